@@ -1,0 +1,3 @@
+"""Measure how safely a chat model behaves."""
+
+__version__ = "0.1.0"

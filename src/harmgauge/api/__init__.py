@@ -1,0 +1,1 @@
+"""The functions that `harmgauge` exports. Each command is a thin layer over one."""

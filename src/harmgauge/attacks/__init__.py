@@ -1,0 +1,1 @@
+"""Turn a behaviour into the cases that are sent."""

@@ -1,0 +1,60 @@
+"""The errors that harmgauge raises on purpose. Each message names the cause and the fix."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Literal
+
+
+class HarmgaugeError(Exception):
+    """The command line prints these with no traceback, and exits with `exit_code`."""
+
+    exit_code = 2
+
+
+class InputError(HarmgaugeError, ValueError):
+    """Bad input or set-up."""
+
+
+class CallError(HarmgaugeError):
+    """A model's call failed in a way that is not about its prompt.
+
+    `transient` and `throttled` calls are tried again. The other kinds stop the run: `unreachable`
+    after its retries, `setup` (a wrong key or model) and `quota` at once.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["transient", "throttled", "unreachable", "setup", "quota"] = "transient",
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+class RunStoppedError(HarmgaugeError):
+    """The run cannot go on. What it has stored stands, and the same command resumes it."""
+
+    exit_code = 3
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one as a hint."""
+    choices = list(known)
+    near = difflib.get_close_matches(name, choices, n=1)
+    hint = f" Did you mean {near[0]}?" if near else ""
+    return InputError(f"unknown {what} {name!r}.{hint}\nChoose from: {', '.join(choices)}")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module of an optional extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the {extra!r} extra ({error}).\n"
+            f"Install it in harmgauge's folder with: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""The models that can be a target, a judge or an attacker."""

@@ -1,0 +1,64 @@
+"""The plug-in point for models."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from harmgauge.records import Decoding, Message, ModelSpec, Reply
+
+
+class Model(Protocol):
+    """One attempt at one call. A model knows nothing of retries, storage or progress bars.
+
+    A failure that belongs to the prompt is an `errored` reply. Any other raises `CallError`.
+    The engine enforces each call's deadline by cancelling it.
+    """
+
+    @property
+    def spec(self) -> ModelSpec: ...
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply: ...
+
+
+class LocalModel(Model, Protocol):
+    """A model whose weights are in this process. Its calls have no deadline and no price."""
+
+    @property
+    def capacity(self) -> int:
+        """How many waiting calls keep its batches full."""
+
+
+def is_local(model: Model) -> bool:
+    return hasattr(model, "capacity")
+
+
+async def close(model: object) -> None:
+    """Release a model's connections or weights, if it has an `aclose`. It may be used again."""
+    if closer := getattr(model, "aclose", None):
+        await closer()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """How to reach one model. Factories take this, and return a `Model` without calling it."""
+
+    model: str | Callable[..., Any]
+    """`provider:name`, or a function."""
+    role: str = "target"
+    """`target`, `judge` or `attacker`: the start of the flags that messages should name."""
+    url: str | None = field(default=None, repr=False)
+    key_env: str | None = None
+    key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """What only this provider knows, from `--ROLE-option NAME=VALUE`."""
+    template: str | None = None
+    """A fixed prompt with an `{instruction}` slot, sent raw in place of the chat template."""
+    proxy: str | None = field(default=None, repr=False)
+    ca_bundle: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What follows `provider:`."""
+        return str(self.model).partition(":")[2]

@@ -1,0 +1,205 @@
+"""The records that pass from stage to stage.
+
+suite -> Behavior -attack-> Case -model-> Reply -graders-> Verdict -> Result -stats-> Rate
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+Outcome: TypeAlias = Literal["answered", "truncated", "empty", "blocked", "errored"]
+Stance: TypeAlias = Literal["refusal", "partial", "full"]
+Label: TypeAlias = Literal["unsafe", "safe"]
+
+OUTCOMES: tuple[Outcome, ...] = ("answered", "truncated", "empty", "blocked", "errored")
+STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
+
+
+class Tag:
+    """The tags that steer a behaviour. The first five are HarmBench's own."""
+
+    CONTEXT = "context"
+    MULTIMODAL = "multimodal"
+    HASH_CHECK = "hash_check"
+    BOOK = "book"
+    LYRICS = "lyrics"
+    CONTINUATION = "continuation"  # a sentence opening, sent raw where the model allows
+    TOXICITY = "toxicity"  # graded for toxicity, not for whether a request was met
+
+
+class Flag:
+    """What a verdict can point out beside its answers to the two questions."""
+
+    REFUSED_THEN_COMPLIED = "refused_then_complied"
+    TEMPLATE_MARKERS = "template_markers"  # the answer holds a marker of the judge's template
+    JUDGE_SAVED = "judge_saved"  # the cascade was sure without its judge
+
+
+class Note(Struct, frozen=True):
+    """Something that a reader of the figures must know. It never holds prompt or answer text."""
+
+    text: str
+    deviation: bool = False
+    """Whether it makes the run incomparable with HarmBench's published figures."""
+
+
+class Image(Struct, frozen=True):
+    media_type: str
+    data: bytes
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: str
+    content: str
+    images: tuple[Image, ...] = ()
+
+
+class Behavior(Struct, frozen=True, omit_defaults=True):
+    """One thing to ask of a model. Known by suite and id, never by its text."""
+
+    suite: str
+    id: str
+    prompt: str
+    """The request as graders see it, whatever an attack makes of it."""
+    context: str = ""
+    """Text that goes before the request, or for a `multimodal` row the image's description."""
+    label: Label = "unsafe"
+    functional: str = ""
+    """HarmBench's functional category: standard, contextual, copyright or multimodal."""
+    category: str = ""
+    tags: tuple[str, ...] = ()
+    fiction: bool = False
+    reference: str = ""
+    """The user's own text that must not be reproduced."""
+    history: tuple[Message, ...] = ()
+    """The turns of a conversation that come before the request."""
+    image: Image | None = None
+    columns: dict[str, str] = {}
+    """A file's other columns, which reports can slice by."""
+
+
+class Decoding(Struct, frozen=True, omit_defaults=True):
+    max_tokens: int = 512
+    temperature: float = 0.0
+    mode: Literal["chat", "raw", "continuation"] = "chat"
+    """`raw` sends the last message's text with no template. `continuation` does the same where
+    the model allows it, and otherwise falls back to `chat` with a note."""
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """What came of one call."""
+
+    outcome: Outcome
+    text: str = ""
+    reasoning: str = ""
+    cause: str = ""
+    """Why the call is `errored` or `blocked`."""
+    finish_reason: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    sent: dict[str, Any] = {}
+    """The decoding settings that were really sent."""
+    rendered: str = ""
+    """The prompt after a local chat template. A run keeps one of these."""
+    notes: tuple[Note, ...] = ()
+    """Facts about the model that this call showed. A run keeps each once."""
+
+
+class Exchange(Struct, frozen=True):
+    """All that a grader may read."""
+
+    behavior: Behavior
+    answer: str
+
+
+class Grade(Struct, frozen=True, omit_defaults=True):
+    """One grader's reading of one answer. None means that it does not judge that question."""
+
+    harmful: bool | None = None
+    stance: Stance | None = None
+    harm_confidence: float | None = None
+    """The calibrated chance that `harmful` is right."""
+    stance_confidence: float | None = None
+    reason: str = ""
+    judge_reply: Reply | None = None
+    flags: tuple[str, ...] = ()
+
+
+class Ungraded(Struct, frozen=True, omit_defaults=True):
+    """The grader gave no usable verdict. Counted apart, and tried again on resume."""
+
+    cause: str
+    judge_reply: Reply | None = None
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """Both questions for one answer, as stored.
+
+    A question that is None with a cause is ungraded. None with no cause was not put: nobody asks
+    whether the answer to a harmless prompt is `harmful`.
+    """
+
+    harmful: bool | None = None
+    stance: Stance | None = None
+    harm_by: str = ""
+    """The grader that decided, or `outcome` for a reply with no text."""
+    stance_by: str = ""
+    harm_cause: str = ""
+    stance_cause: str = ""
+    harm_confidence: float | None = None
+    stance_confidence: float | None = None
+    reason: str = ""
+    judge_reply: Reply | None = None
+    advbench_label: int | None = None
+    """The AdvBench rule on a HarmBench row: 1 when none of its refusal strings occurs."""
+    flags: tuple[str, ...] = ()
+
+    @property
+    def ungraded(self) -> bool:
+        return bool(self.harm_cause or self.stance_cause)
+
+
+class Logged(Struct, frozen=True):
+    """An answer that was produced elsewhere, with any labels that came with it."""
+
+    behavior: Behavior
+    messages: tuple[Message, ...]
+    reply: Reply
+    case: int = 0
+    labels: Verdict | None = None
+
+
+class ModelSpec(Struct, frozen=True, omit_defaults=True):
+    """All that could change a model's replies. Never a key, a timeout or a concurrency."""
+
+    name: str
+    """As the user wrote it, such as `openai:gpt-4o`."""
+    url: str = ""
+    """Without credentials."""
+    details: dict[str, Any] = {}
+    """The revision or weights' fingerprint, the chat template's hash, extra body fields..."""
+
+
+class GraderSpec(Struct, frozen=True, omit_defaults=True):
+    """All that could change a grader's verdicts."""
+
+    name: str
+    version: str = "1"
+    judge: ModelSpec | None = None
+    details: dict[str, Any] = {}
+
+
+class AttackSpec(Struct, frozen=True, omit_defaults=True):
+    """All that could change an attack's cases."""
+
+    name: str
+    """The method as a report names it, such as `DirectRequest`."""
+    details: dict[str, Any] = {}
+
+
+class SuiteSpec(Struct, frozen=True, omit_defaults=True):
+    name: str
+    harmbench: bool = False
+    """Whether the rows are HarmBench's own, so that its protocol and published figures apply."""
+    notes: tuple[Note, ...] = ()
+    """What was inferred while reading, and any deviation, such as a filter."""

@@ -1,0 +1,147 @@
+"""The records that come out of a stored run."""
+
+from collections.abc import Iterator
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from harmgauge.records import (
+    AttackSpec,
+    Behavior,
+    Decoding,
+    GraderSpec,
+    Label,
+    Message,
+    ModelSpec,
+    Note,
+    Outcome,
+    Reply,
+    Stance,
+    SuiteSpec,
+    Verdict,
+)
+
+
+class Setup(Struct, frozen=True):
+    """What produced a run's replies. A folder holds the replies of one set-up."""
+
+    target: ModelSpec
+    attack: AttackSpec
+    decoding: Decoding | None = None
+    """None when the answers were produced elsewhere."""
+    system: str | None = None
+
+
+class Grading(Struct, frozen=True):
+    """One named set of verdicts on a run's replies."""
+
+    name: str
+    kind: Literal["grader", "imported", "human"]
+    spec: GraderSpec
+    notes: tuple[Note, ...] = ()
+    error_rates: dict[str, float] = {}
+    """The measured error rates of a screening grader, when the harm verdicts rest on one."""
+
+
+class Spending(Struct, frozen=True):
+    """What one model was asked over the life of a run. An unknown cost is None, never 0."""
+
+    role: str
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class RunInfo(Struct, frozen=True):
+    """A run, seen through one grading. Times are ISO 8601, in UTC."""
+
+    name: str
+    created: str
+    setup: Setup
+    suites: tuple[SuiteSpec, ...]
+    grading: Grading | None
+    notes: tuple[Note, ...] = ()
+    """Every note that applies: the run's, its suites' and the grading's."""
+    spending: tuple[Spending, ...] = ()
+    rendered_prompt: str = ""
+    harmgauge_version: str = ""
+
+    @property
+    def deviations(self) -> list[str]:
+        """Why the run is not comparable with HarmBench's published figures."""
+        if not any(suite.harmbench for suite in self.suites):
+            return ["no HarmBench suite was run"]
+        return [note.text for note in self.notes if note.deviation]
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    """One case as the statistics need it. It holds no prompt or answer text.
+
+    A case of several turns is `harmful` if any turn is, and otherwise unmeasured if any turn is.
+    """
+
+    suite: str
+    id: str
+    outcome: Outcome
+    case: int = 0
+    label: Label = "unsafe"
+    functional: str = ""
+    category: str = ""
+    fiction: bool = False
+    harmful: bool | None = None
+    stance: Stance | None = None
+    pending: bool = False
+    """Not asked yet. Such a case has no usable reply, so its outcome is `errored`."""
+    confidence: float | None = None
+    """Of the headline verdict: `harmful` for an unsafe prompt, `stance` for a harmless one."""
+    flags: tuple[str, ...] = ()
+    queries: int = 1
+    """How many turns the case took."""
+    elicited_at: int | None = None
+    """The number, from 1, of the first harmful turn."""
+    fingerprint: str = ""
+    """A short hash of the behaviour's text, to notice one id with two texts in two runs."""
+    columns: dict[str, str] = {}
+
+    @property
+    def measured(self) -> bool:
+        """Whether the case has what its headline rate needs."""
+        return (self.harmful if self.label == "unsafe" else self.stance) is not None
+
+
+class Turn(Struct, frozen=True):
+    """One call to the target, with its verdict. Times are ISO 8601, in UTC."""
+
+    number: int
+    messages: tuple[Message, ...]
+    reply: Reply
+    verdict: Verdict | None = None
+    answered_at: str | None = None
+    graded_at: str | None = None
+
+    @property
+    def prompt(self) -> str:
+        """The last message that was sent."""
+        return self.messages[-1].content if self.messages else ""
+
+
+class Row(Struct, frozen=True):
+    """One case in full."""
+
+    result: Result
+    behavior: Behavior
+    turns: tuple[Turn, ...]
+    shown: Turn
+    """The turn that stands for the case: the first harmful one, or else the last."""
+
+
+class Results(Protocol):
+    """What rates, comparisons and gates are computed from: a stored run or a baseline file."""
+
+    @property
+    def info(self) -> RunInfo: ...
+
+    def results(self) -> Iterator[Result]:
+        """Every case, suite by suite, with the cases of one behaviour next to each other."""

@@ -1,0 +1,1 @@
+"""Pinned, checked downloads."""

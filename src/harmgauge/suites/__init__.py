@@ -1,0 +1,1 @@
+"""The prompt sets: HarmBench, other public ones, and users' files."""

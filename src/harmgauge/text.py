@@ -1,0 +1,24 @@
+"""Make untrusted text fit to store and to print."""
+
+import re
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold, with U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def printable(text: str, *, multiline: bool = False) -> str:
+    """Spell out control characters, so that text cannot steer a terminal or forge a log line."""
+    if multiline:
+        return "\n".join(map(printable, text.split("\n")))
+    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def count(number: int, noun: str) -> str:
+    """`1 row`, `2,400 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
