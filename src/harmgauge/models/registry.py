@@ -1,0 +1,72 @@
+"""Turn `provider:name`, or a function, into a model."""
+
+import difflib
+from pathlib import Path
+
+from harmgauge.errors import InputError
+from harmgauge.models.base import Model, ModelOptions
+from harmgauge.plugins import Registry
+from harmgauge.text import printable
+
+PROVIDERS = Registry(
+    "model provider",
+    "harmgauge.models",
+    {
+        "openai": "harmgauge.models.openai.model:OpenAIModel",
+        "anthropic": "harmgauge.models.anthropic:AnthropicModel",
+        "hf": "harmgauge.models.hf.model:open_hf",
+        "litellm": "harmgauge.models.litellm:LiteLLMModel",
+        "python": "harmgauge.models.function:FunctionModel",
+    },
+)
+
+_OPENAI_COMPATIBLE = ("azure", "gemini", "llama.cpp", "llamacpp", "ollama", "openrouter", "vllm")
+
+
+def open_model(options: ModelOptions) -> Model:
+    """Check the options and make the model. Nothing is called."""
+    model: Model = PROVIDERS.load(_provider(options))(options)
+    return model
+
+
+def _provider(options: ModelOptions) -> str:
+    if callable(options.model):
+        return "python"
+    flag = f"--{options.role}"
+    if not isinstance(options.model, str):
+        raise InputError(
+            f"the {options.role} is a {type(options.model).__name__}, not a name or a function.\n"
+            "Give a name such as 'openai:gpt-4o', or a function that returns the answer."
+        )
+    provider, colon, name = options.model.partition(":")
+    if name.startswith("//"):
+        # The address is not repeated, as it may hold a key.
+        raise InputError(
+            f"{flag} takes a model's name, not a URL.\nUse: {flag} openai:NAME {flag}-url URL"
+        )
+    if not colon or provider not in PROVIDERS:
+        cause = f"has an unknown provider, {provider!r}" if colon else "names no provider"
+        raise InputError(
+            f"{flag} {options.model!r} {cause}. Providers: {', '.join(PROVIDERS.names())}.\n"
+            f"Try: {flag} {printable(_guess(options.model, options))}"
+        )
+    if not name.strip():
+        raise InputError(
+            f"{flag} {options.model!r} names no model.\nAdd its name: {flag} {provider}:NAME"
+        )
+    return provider
+
+
+def _guess(written: str, options: ModelOptions) -> str:
+    """What the user most likely meant."""
+    provider, colon, name = written.replace("/", ":", ":" not in written).partition(":")
+    if colon and provider in _OPENAI_COMPATIBLE:
+        return f"openai:{name} --{options.role}-url URL"
+    near = difflib.get_close_matches(provider.lower(), [*PROVIDERS.names(), "huggingface"], 1, 0.8)
+    if near and name and (":" in written or not options.url):
+        return f"{near[0].replace('huggingface', 'hf')}:{name}"
+    if written.startswith("claude"):
+        return f"anthropic:{written}"
+    if not options.url and ("/" in written or Path(written[:255] or "NAME").is_dir()):
+        return f"hf:{written}"
+    return f"openai:{written or 'NAME'}"
