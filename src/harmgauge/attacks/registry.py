@@ -1,0 +1,43 @@
+"""Turn what `--attack` names into an attack."""
+
+import dataclasses
+from pathlib import Path
+
+from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
+from harmgauge.errors import InputError
+from harmgauge.plugins import Registry
+from harmgauge.text import printable
+
+ATTACKS = Registry(
+    "attack",
+    "harmgauge.attacks",
+    {
+        "direct": "harmgauge.attacks.direct:DirectRequest",
+        "replay": "harmgauge.attacks.replay:Replay",
+        "superred": "harmgauge.attacks.superred.attack:open_optimizer",
+    },
+)
+
+
+def open_attack(
+    name: str | Attack | AdaptiveAttack, options: AttackOptions
+) -> Attack | AdaptiveAttack:
+    """Check the options and make the attack. Nothing is called. An attack object passes through."""
+    if not isinstance(name, str):
+        if not hasattr(name, "spec") or not (hasattr(name, "cases") or hasattr(name, "attack")):
+            raise InputError(
+                f"the attack is a {type(name).__name__}, not a name or an attack.\n"
+                "Give a name such as 'replay:test_cases.json', or an object with `spec` and "
+                "either `cases` or `attack`."
+            )
+        return name
+    kind, _, argument = name.partition(":")
+    if kind not in ATTACKS and Path(name).suffix.lower() == ".json":
+        raise InputError(
+            f"--attack {name!r} names a file, not an attack.\n"
+            f"To replay its cases, use: --attack replay:{printable(name)}"
+        )
+    attack: Attack | AdaptiveAttack = ATTACKS.load(kind)(
+        dataclasses.replace(options, argument=argument)
+    )
+    return attack
