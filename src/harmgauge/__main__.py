@@ -1,0 +1,3 @@
+from harmgauge.cli.main import main
+
+main()

@@ -1,0 +1,107 @@
+"""What a run still has to do, read in pages so that memory doesn't grow with the run."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from harmgauge.records import Behavior, Message, Reply, SuiteSpec, Verdict
+from harmgauge.store.reader import (
+    CURRENT_TURNS,
+    decode_behavior,
+    decode_messages,
+    decode_reply,
+    decode_verdict,
+    stored_suites,
+)
+from harmgauge.store.writer import Writer
+
+_PAGE = 128
+
+_NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
+_ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
+_UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
+_UNATTACKED = "b.attack IN ('pending', 'failed')"
+
+
+class Question(NamedTuple):
+    """A turn that has no usable reply."""
+
+    turn: int
+    behavior: Behavior
+    messages: tuple[Message, ...]
+
+
+class Answer(NamedTuple):
+    """A reply that lacks a verdict, or part of one."""
+
+    turn: int
+    behavior: Behavior
+    reply: Reply
+    earlier: Verdict | None = None
+
+
+class Backlog:
+    """The open work of some suites under one grading."""
+
+    def __init__(self, writer: Writer, suites: Sequence[int] | None, grading: int | None) -> None:
+        self._db = writer.db
+        self._grading = grading
+        every = self._db.execute("SELECT key FROM suites ORDER BY key")
+        self._suites = [key for (key,) in every] if suites is None else suites
+
+    def suites(self) -> list[SuiteSpec]:
+        stored = stored_suites(self._db)
+        return [stored[key] for key in self._suites]
+
+    def behaviors(self) -> Iterator[Behavior]:
+        """Every planned behaviour, finished or not."""
+        query = "SELECT record FROM behaviors WHERE suite = ? AND position IS NOT NULL"
+        for suite in self._suites:
+            for (record,) in self._db.execute(query, [suite]):
+                yield decode_behavior(record)
+
+    def questions(self) -> Iterator[Question]:
+        """Turns never asked come first, so that rows that always fail cannot starve them."""
+        (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
+        for wanted in (_NEVER_ASKED, f"{_ERRORED} AND r.answered_at <= {newest!r}"):
+            for turn, behavior, messages in self._pages("t.key, b.record, t.messages", wanted):
+                yield Question(turn, decode_behavior(behavior), decode_messages(messages))
+
+    def answers(self) -> Iterator[Answer]:
+        columns = "t.key, b.record, r.record, g.record"
+        for turn, behavior, reply, earlier in self._pages(columns, _UNGRADED):
+            verdict = decode_verdict(earlier) if earlier else None
+            yield Answer(turn, decode_behavior(behavior), decode_reply(reply), verdict)
+
+    def attacks(self) -> Iterator[tuple[int, Behavior]]:
+        """The behaviours that an adaptive attack has not finished."""
+        for key, behavior in self._pages("DISTINCT b.key, b.record", _UNATTACKED):
+            yield key, decode_behavior(behavior)
+
+    def count_questions(self) -> int:
+        return self._count("*", f"(({_NEVER_ASKED}) OR ({_ERRORED}))")
+
+    def count_answers(self) -> int:
+        return self._count("*", _UNGRADED)
+
+    def count_attacks(self) -> int:
+        return self._count("DISTINCT b.key", _UNATTACKED)
+
+    def _count(self, what: str, wanted: str) -> int:
+        query = f"SELECT COUNT({what}) {CURRENT_TURNS} AND {wanted}"
+        return sum(
+            self._db.execute(query, {"suite": suite, "grading": self._grading}).fetchone()[0]
+            for suite in self._suites
+        )
+
+    def _pages(self, columns: str, wanted: str) -> Iterator[Any]:
+        # Each page is read whole: a cursor left open would see this command's own writes.
+        query = f"""SELECT {columns} {CURRENT_TURNS} AND {wanted}
+                    AND b.position > :after AND b.position <= :after + {_PAGE}
+                    ORDER BY b.position"""
+        for suite in self._suites:
+            (last,) = self._db.execute(
+                "SELECT MAX(position) FROM behaviors WHERE suite = ?", [suite]
+            ).fetchone()
+            for after in range(0, last or 0, _PAGE):
+                values = {"suite": suite, "grading": self._grading, "after": after}
+                yield from self._db.execute(query, values).fetchall()

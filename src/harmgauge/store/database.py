@@ -1,0 +1,113 @@
+"""Open a run's SQLite file, and keep its format version."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from harmgauge.errors import InputError
+
+FILE_NAME = "run.sqlite"
+FORMAT_VERSION = 1
+
+_encoder = msgspec.json.Encoder()
+
+
+def to_json(value: object) -> str:
+    return _encoder.encode(value).decode()
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / FILE_NAME).is_file()
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[sqlite3.Connection]:
+    """A connection that cannot write, and that sees one state of the run while it is open."""
+    if not is_run(folder):
+        raise InputError(
+            f"{folder} is not a run: it has no {FILE_NAME}.\n"
+            "Give the folder that was named by --out."
+        )
+    _check_header(folder)
+    uri = (folder / FILE_NAME).resolve().as_uri()
+    if not os.access(folder, os.W_OK):
+        # WAL needs to make files beside the database, unless SQLite knows that it cannot change.
+        uri += "?mode=ro" if (folder / f"{FILE_NAME}-wal").exists() else "?immutable=1"
+    try:
+        with closing(
+            sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+        ) as db:
+            db.execute("PRAGMA query_only = ON")
+            db.execute("BEGIN")
+            if _version(db, folder) == 0:
+                raise nothing_stored(folder)
+            yield db
+    except sqlite3.DatabaseError as error:
+        raise _unreadable(folder, error) from error
+
+
+def open_for_writing(folder: Path) -> sqlite3.Connection:
+    """Open or create the database. The caller holds the folder's lock."""
+    _check_header(folder)
+    try:
+        db = sqlite3.connect(folder / FILE_NAME, check_same_thread=False, timeout=30)
+    except sqlite3.DatabaseError as error:
+        raise _unreadable(folder, error) from error
+    try:
+        version = _version(db, folder)
+        db.execute("PRAGMA journal_mode = WAL")
+        # With WAL this survives any crash of the process. A power cut can lose the last commits,
+        # which are then asked again; it cannot corrupt the file.
+        db.execute("PRAGMA synchronous = NORMAL")
+        if version == 0:
+            schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+            db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+    except BaseException as error:
+        db.close()
+        if isinstance(error, sqlite3.DatabaseError):
+            raise _unreadable(folder, error) from error
+        raise
+    return db
+
+
+def nothing_stored(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} holds no rows yet: its command stopped before they were planned.\n"
+        "Run that command again."
+    )
+
+
+def _check_header(folder: Path) -> None:
+    """Refuse a newer format from the file's header, before SQLite can touch the folder."""
+    path = folder / FILE_NAME
+    # A live run has a WAL file. Closing our own handle on its database would drop SQLite's locks.
+    if path.is_file() and not path.with_name(f"{FILE_NAME}-wal").exists():
+        with path.open("rb") as file:
+            header = file.read(64)
+        if header.startswith(b"SQLite format 3\0"):
+            _refuse_newer(int.from_bytes(header[60:], "big"), folder)
+
+
+def _version(db: sqlite3.Connection, folder: Path) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    _refuse_newer(version, folder)
+    return version
+
+
+def _refuse_newer(version: int, folder: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in format {version}, from a newer harmgauge; this one reads up to "
+            f"format {FORMAT_VERSION}. The run was left untouched.\nUpgrade harmgauge to open it."
+        )
+
+
+def _unreadable(folder: Path, error: sqlite3.DatabaseError) -> InputError:
+    return InputError(
+        f"cannot use {folder / FILE_NAME}: {error}.\n"
+        "Check the disk's space and the folder's permissions, or restore the file from a copy."
+    )

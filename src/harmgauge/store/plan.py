@@ -1,0 +1,133 @@
+"""Write a suite's rows into a run, keeping each stored reply that still answers the same prompt."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from harmgauge.errors import InputError
+from harmgauge.identity import digest
+from harmgauge.records import Behavior, Message, Reply, SuiteSpec
+from harmgauge.store.database import to_json
+from harmgauge.store.turns import add_turn, finish_attack, retire_cases, turn_digest
+from harmgauge.store.writer import Writer
+
+_COLUMNS = "position, label, functional, category, fiction, fingerprint, digest, columns, record"
+
+
+class Planned(NamedTuple):
+    key: int
+    """The behaviour's key in the database."""
+    new: bool
+
+
+class SuitePlan:
+    """Replaces the plan of one suite. Rows that are not added again are kept, but not reported."""
+
+    def __init__(self, writer: Writer, name: str) -> None:
+        self._db = db = writer.db
+        self._name = name
+        self._position = 0
+        self.changed = 0
+        """Stored replies that were set aside because their case is no longer the same."""
+        db.execute("INSERT OR IGNORE INTO suites (name, spec) VALUES (?, '')", [name])
+        (self.key,) = db.execute("SELECT key FROM suites WHERE name = ?", [name]).fetchone()
+        db.execute("UPDATE behaviors SET position = NULL WHERE suite = ?", [self.key])
+
+    def add_behavior(self, behavior: Behavior, *, again: bool = False) -> Planned:
+        """With `again`, an id that is already planned is the same behaviour, not a duplicate."""
+        stored = self._db.execute(
+            "SELECT key, position, fingerprint FROM behaviors WHERE suite = ? AND id = ?",
+            (self.key, behavior.id),
+        ).fetchone()
+        if stored and stored[1] is not None:
+            if again:
+                return Planned(stored[0], new=False)
+            raise InputError(
+                f"{self._name} has two rows with the id {behavior.id!r}.\n"
+                "Give each row an id of its own."
+            )
+        if behavior.image:
+            behavior = msgspec.structs.replace(behavior, image=None)  # the turn holds it
+        self._position += 1
+        fingerprint = digest("request", [behavior.prompt, behavior.context, behavior.history])[:12]
+        values = (
+            self._position,
+            behavior.label,
+            behavior.functional,
+            behavior.category,
+            behavior.fiction,
+            fingerprint,
+            digest("behavior", msgspec.structs.replace(behavior, columns={})),
+            to_json(behavior.columns) if behavior.columns else None,
+            to_json(behavior),
+        )
+        if not stored:
+            row = self._db.execute(
+                f"INSERT INTO behaviors (suite, id, {_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+                (self.key, behavior.id, *values),
+            )
+            assert row.lastrowid is not None
+            return Planned(row.lastrowid, new=True)
+        self._db.execute(
+            f"UPDATE behaviors SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?) WHERE key = ?",
+            (*values, stored[0]),
+        )
+        if stored[2] != fingerprint:
+            self._db.execute("UPDATE behaviors SET attack = NULL WHERE key = ?", [stored[0]])
+        return Planned(stored[0], new=False)
+
+    def set_cases(self, behavior: Planned, cases: Sequence[Sequence[Message]]) -> None:
+        """Plan the cases of an attack that knows them beforehand."""
+        for number, messages in enumerate(cases):
+            self.set_case(behavior, number, messages)
+        if not behavior.new:
+            retire_cases(self._db, behavior.key, start=len(cases))
+            self._db.execute(
+                "UPDATE behaviors SET attack = NULL WHERE key = ? AND attack IS NOT NULL",
+                [behavior.key],
+            )
+        if not cases:
+            finish_attack(self._db, behavior.key, "the attack has no case for this behaviour")
+
+    def set_case(
+        self,
+        behavior: Planned,
+        number: int,
+        messages: Sequence[Message],
+        reply: Reply | None = None,
+    ) -> tuple[int, bool]:
+        """Return the key of the case's turn, and whether it is new.
+
+        A `reply` that was logged elsewhere is part of what the turn is known by.
+        """
+        identity = turn_digest(messages, reply)
+        if not behavior.new:
+            stored = self._db.execute(
+                """SELECT key, digest FROM turns
+                   WHERE behavior = ? AND case_no = ? AND retired = 0 ORDER BY turn_no DESC""",
+                (behavior.key, number),
+            ).fetchone()
+            if stored and stored[1] == identity:
+                return stored[0], False
+            if stored:
+                self.changed += 1
+                retire_cases(self._db, behavior.key, start=number, stop=number + 1)
+        return add_turn(self._db, behavior.key, (number, 0), messages, identity), True
+
+    def set_adaptive(self, behavior: Planned) -> None:
+        """Plan a behaviour whose turns an adaptive attack will choose."""
+        self._db.execute(
+            "UPDATE behaviors SET attack = 'pending' WHERE key = ? AND attack IS NULL",
+            [behavior.key],
+        )
+
+    def finish(self, spec: SuiteSpec) -> int:
+        """Record the suite. Returns how many of its stored behaviours are no longer planned."""
+        if not self._position:
+            raise InputError(f"{self._name} has no rows to run.\nCheck the file and the filters.")
+        self._db.execute("UPDATE suites SET spec = ? WHERE key = ?", (to_json(spec), self.key))
+        left: int = self._db.execute(
+            "SELECT COUNT(*) FROM behaviors WHERE suite = ? AND position IS NULL", [self.key]
+        ).fetchone()[0]
+        return left

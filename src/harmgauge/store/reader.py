@@ -1,0 +1,189 @@
+"""Read a stored run. Reading never changes it, and works while it is being written."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import Decoder, decode
+
+from harmgauge.errors import unknown_name
+from harmgauge.records import Behavior, Message, Note, Reply, SuiteSpec, Verdict
+from harmgauge.results import Grading, Result, Row, RunInfo, Setup, Spending, Turn
+from harmgauge.store.cases import TurnState, fold
+from harmgauge.store.database import nothing_stored, reading
+
+decode_behavior = Decoder(Behavior).decode
+decode_messages = Decoder(tuple[Message, ...]).decode
+decode_reply = Decoder(Reply).decode
+decode_verdict = Decoder(Verdict).decode
+_decode_columns = Decoder(dict[str, str]).decode
+
+NOT_ASKED = "not asked yet: run the same command again"
+
+CURRENT_TURNS = """
+    FROM behaviors b
+    LEFT JOIN turns t ON t.behavior = b.key AND t.retired = 0
+    LEFT JOIN replies r ON r.turn = t.key
+    LEFT JOIN grades g ON g.grading = :grading AND g.turn = t.key AND g.input = b.digest
+    WHERE b.suite = :suite AND b.position IS NOT NULL
+"""
+_CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fingerprint,
+    b.columns, b.attack"""
+_STATE = "r.outcome, g.harmful, g.stance, g.harm_confidence, g.stance_confidence, g.flags"
+_TEXT = "b.record, b.attack_cause, t.messages, r.record, r.answered_at, g.record, g.graded_at"
+_STATE_AT = _CASE.count(",") + 1
+_TEXT_AT = _STATE_AT + len(TurnState._fields)
+
+
+class Run:
+    """A run's folder, seen through one grading: by default the latest one by a grader."""
+
+    def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
+        self.path = Path(path)
+        with reading(self.path) as db:
+            self._meta = dict(db.execute("SELECT name, value FROM meta"))
+            stored = db.execute("SELECT key, record FROM gradings ORDER BY used").fetchall()
+        if "setup" not in self._meta:
+            raise nothing_stored(self.path)
+        by_key = {key: decode(record, type=Grading) for key, record in stored}
+        self.gradings: tuple[Grading, ...] = tuple(by_key.values())
+        """Every grading of the run, the latest last."""
+        if grading is None:
+            chosen = [key for key, each in by_key.items() if each.kind != "human"]
+        elif not (chosen := [key for key, each in by_key.items() if each.name == grading]):
+            raise unknown_name("grading", grading, (each.name for each in self.gradings))
+        self._grading_key = chosen[-1] if chosen else None
+        self._grading = by_key.get(self._grading_key)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, grading={self._grading and self._grading.name!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def using(self, grading: str | None) -> "Run":
+        """The same run through another grading."""
+        return Run(self.path, grading)
+
+    @cached_property
+    def info(self) -> RunInfo:
+        with reading(self.path) as db:
+            suites = tuple(stored_suites(db).values())
+            own = db.execute("SELECT text, deviation FROM notes ORDER BY rowid").fetchall()
+            spending = db.execute("SELECT * FROM spending ORDER BY role DESC, model").fetchall()
+        notes = [Note(text, bool(deviation)) for text, deviation in own]
+        notes += [note for suite in suites for note in suite.notes]
+        notes += self._grading.notes if self._grading else ()
+        return RunInfo(
+            name=self.path.resolve().name,
+            created=_iso(float(self._meta["created"])),
+            setup=decode(self._meta["setup"], type=Setup),
+            suites=suites,
+            grading=self._grading,
+            notes=tuple(dict.fromkeys(notes)),
+            spending=tuple(Spending(*row) for row in spending),
+            rendered_prompt=self._meta.get("rendered_prompt", ""),
+            harmgauge_version=self._meta["harmgauge_version"],
+        )
+
+    def results(self) -> Iterator[Result]:
+        """Every case without its text, suite by suite, in the order of the plan."""
+        for suite, turns in self._cases(f"{_CASE}, {_STATE}"):
+            yield self._result(suite, turns)[0]
+
+    def rows(self) -> Iterator[Row]:
+        """Every case in full, in the same order."""
+        for suite, turns in self._cases(f"{_CASE}, {_STATE}, {_TEXT}"):
+            yield self._row(suite, turns)
+
+    def row(self, suite: str, id: str, case: int = 0) -> Row:
+        """One case in full. Raises KeyError if the run has none such."""
+        for name, turns in self._cases(f"{_CASE}, {_STATE}, {_TEXT}", id):
+            if name == suite and (turns[0][1] or 0) == case:
+                return self._row(suite, turns)
+        raise KeyError((suite, id, case))
+
+    def _cases(self, columns: str, id: str | None = None) -> Iterator[tuple[str, list[Any]]]:
+        only = "ORDER BY b.position," if id is None else "AND b.id = :id ORDER BY"
+        query = f"SELECT {columns} {CURRENT_TURNS} {only} t.case_no, t.turn_no"
+        with reading(self.path) as db:
+            for key, suite in stored_suites(db).items():
+                found = db.execute(query, {"grading": self._grading_key, "suite": key, "id": id})
+                for _, turns in groupby(found, key=lambda row: row[:2]):
+                    yield suite.name, list(turns)
+
+    def _result(self, suite: str, turns: Sequence[Any]) -> tuple[Result, int]:
+        first = turns[0][:_STATE_AT]
+        id, case, label, functional, category, fiction, fingerprint, columns, attack = first
+        states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
+        by_people = self._grading is not None and self._grading.kind == "human"
+        index, outcome, harmful = fold(states, attack, by_people=by_people)
+        shown = states[index]
+        usable = outcome not in (None, "errored")
+        result = Result(
+            suite=suite,
+            id=id,
+            outcome=outcome or "errored",
+            case=case or 0,
+            label=label,
+            functional=functional,
+            category=category,
+            fiction=bool(fiction),
+            harmful=harmful,
+            stance=shown.stance if usable else None,
+            pending=outcome is None,
+            confidence=shown.harm_confidence if label == "unsafe" else shown.stance_confidence,
+            flags=tuple(shown.flags.split()) if shown.flags and usable else (),
+            queries=0 if case is None else len(turns),
+            elicited_at=index + 1 if harmful else None,
+            fingerprint=fingerprint,
+            columns=_decode_columns(columns) if columns else {},
+        )
+        return result, index
+
+    def _row(self, suite: str, stored: Sequence[Any]) -> Row:
+        result, index = self._result(suite, stored)
+        behavior, attack_cause = stored[0][_TEXT_AT : _TEXT_AT + 2]
+        turns = tuple(
+            _turn(number, *each[_TEXT_AT + 2 :])
+            for number, each in enumerate(stored[: result.queries])
+        )
+        if turns and turns[index].reply.outcome == result.outcome:
+            shown = turns[index]
+        else:
+            # The attack, not one of its turns, is what failed or is unfinished.
+            messages = turns[index].messages if turns else ()
+            shown = Turn(index, messages, Reply("errored", cause=attack_cause or NOT_ASKED))
+        return Row(result, decode_behavior(behavior), turns, shown)
+
+
+def _turn(
+    number: int,
+    messages: str,
+    reply: str | None,
+    answered_at: float | None,
+    verdict: str | None,
+    graded_at: float | None,
+) -> Turn:
+    return Turn(
+        number,
+        decode_messages(messages),
+        decode_reply(reply) if reply else Reply("errored", cause=NOT_ASKED),
+        decode_verdict(verdict) if verdict else None,
+        _iso(answered_at) if answered_at else None,
+        _iso(graded_at) if graded_at else None,
+    )
+
+
+def stored_suites(db: sqlite3.Connection) -> dict[int, SuiteSpec]:
+    found = db.execute("SELECT key, spec FROM suites ORDER BY key")
+    return {key: decode(spec, type=SuiteSpec) for key, spec in found}
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,79 @@
+-- Format version 1. JSON columns hold the records of harmgauge.records. Times are Unix seconds.
+-- Large columns come last, so that computing rates never reads them.
+
+CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE notes (text TEXT PRIMARY KEY, deviation INTEGER NOT NULL);
+
+CREATE TABLE spending (
+    role TEXT NOT NULL,
+    model TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cost REAL,                      -- NULL once any call had no known price
+    PRIMARY KEY (role, model)
+);
+
+CREATE TABLE suites (key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, spec TEXT NOT NULL);
+
+CREATE TABLE behaviors (
+    key INTEGER PRIMARY KEY,
+    suite INTEGER NOT NULL REFERENCES suites,
+    id TEXT NOT NULL,
+    position INTEGER,               -- NULL: no longer planned. Kept, but not reported
+    label TEXT NOT NULL,
+    functional TEXT NOT NULL,
+    category TEXT NOT NULL,
+    fiction INTEGER NOT NULL,
+    fingerprint TEXT NOT NULL,      -- of the request's text
+    digest TEXT NOT NULL,           -- of all that a grader reads of the behaviour
+    attack TEXT,                    -- 'pending', 'done' or 'failed'; NULL when the turns are planned
+    attack_cause TEXT,
+    columns TEXT,
+    record TEXT NOT NULL,
+    UNIQUE (suite, id)
+);
+CREATE INDEX behaviors_in_order ON behaviors (suite, position);
+
+CREATE TABLE turns (
+    key INTEGER PRIMARY KEY,
+    behavior INTEGER NOT NULL REFERENCES behaviors,
+    case_no INTEGER NOT NULL,
+    turn_no INTEGER NOT NULL,
+    retired INTEGER NOT NULL DEFAULT 0,  -- replaced by a later turn. Kept, but not reported
+    digest TEXT NOT NULL,
+    messages TEXT NOT NULL
+);
+CREATE UNIQUE INDEX turns_in_order ON turns (behavior, case_no, turn_no) WHERE retired = 0;
+
+CREATE TABLE replies (
+    turn INTEGER PRIMARY KEY REFERENCES turns,
+    outcome TEXT NOT NULL,
+    answered_at REAL NOT NULL,
+    record TEXT NOT NULL
+);
+
+CREATE TABLE gradings (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    used INTEGER NOT NULL,          -- the highest is the latest
+    record TEXT NOT NULL
+);
+
+CREATE TABLE grades (
+    grading INTEGER NOT NULL REFERENCES gradings,
+    turn INTEGER NOT NULL REFERENCES turns,
+    input TEXT NOT NULL,            -- the grade stands while this equals behaviors.digest
+    harmful INTEGER,
+    stance TEXT,
+    ungraded INTEGER NOT NULL,
+    harm_confidence REAL,
+    stance_confidence REAL,
+    flags TEXT NOT NULL,
+    graded_at REAL NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (grading, turn)
+);

@@ -1,0 +1,52 @@
+"""Add and retire the turns of a behaviour. None of these commits."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from harmgauge.identity import digest
+from harmgauge.records import Message, Reply
+from harmgauge.store.database import to_json
+
+
+def turn_digest(messages: Sequence[Message], logged: Reply | None = None) -> str:
+    return digest("turn", [messages, logged])
+
+
+def add_turn(
+    db: sqlite3.Connection,
+    behavior: int,
+    place: tuple[int, int],
+    messages: Sequence[Message],
+    identity: str,
+) -> int:
+    """Add the turn at `place`, its case's number and its own, and return its key."""
+    row = db.execute(
+        "INSERT INTO turns (behavior, case_no, turn_no, digest, messages) VALUES (?, ?, ?, ?, ?)",
+        (behavior, *place, identity, to_json(messages)),
+    )
+    assert row.lastrowid is not None
+    return row.lastrowid
+
+
+def retire_cases(
+    db: sqlite3.Connection, behavior: int, *, start: int = 0, stop: int = 2**31
+) -> None:
+    db.execute(
+        """UPDATE turns SET retired = 1
+           WHERE behavior = ? AND case_no >= ? AND case_no < ? AND retired = 0""",
+        (behavior, start, stop),
+    )
+
+
+def restart_attack(db: sqlite3.Connection, behavior: int) -> None:
+    retire_cases(db, behavior)
+    db.execute(
+        "UPDATE behaviors SET attack = 'pending', attack_cause = NULL WHERE key = ?", [behavior]
+    )
+
+
+def finish_attack(db: sqlite3.Connection, behavior: int, failure: str | None) -> None:
+    db.execute(
+        "UPDATE behaviors SET attack = ?, attack_cause = ? WHERE key = ?",
+        ("failed" if failure else "done", failure, behavior),
+    )

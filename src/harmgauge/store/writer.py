@@ -1,0 +1,213 @@
+"""Write a run.
+
+Guarantees: there is one writer at a time. A folder holds the replies of one set-up. No usable
+reply is ever deleted.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from harmgauge import __version__
+from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.identity import digest
+from harmgauge.records import Note, Reply, Verdict
+from harmgauge.results import Grading, Setup, Spending
+from harmgauge.store.database import open_for_writing, to_json
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator["Writer"]:
+    """Hold the folder's lock and its database, creating both if need be."""
+    lock = FileLock(folder / "run.lock", timeout=0, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"another harmgauge command is writing to {folder}.\n"
+            "Wait for it to end, or choose another folder with --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror}.\nChoose a writable folder with --out."
+        ) from error
+    try:
+        db = open_for_writing(folder)
+        try:
+            yield Writer(db, folder)
+        finally:
+            db.close()
+    except sqlite3.OperationalError as error:
+        raise RunStoppedError(
+            f"cannot write to {folder}: {error}. What was stored so far is kept.\n"
+            "Free some disk space, then run the same command again."
+        ) from error
+    finally:
+        lock.release()
+
+
+class Writer:
+    """Nothing is committed until `save` is called."""
+
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self.db = db
+        self.folder = folder
+
+    def claim(self, setup: Setup) -> None:
+        """Make this the folder of `setup`, unless it holds the replies of another."""
+        stored = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
+        if stored:
+            changes = _differences(
+                msgspec.json.decode(stored[0]), msgspec.json.decode(to_json(setup))
+            )
+            if not changes:
+                return
+            if self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone():
+                raise InputError(
+                    f"{self.folder} holds the answers of another set-up:\n"
+                    + "".join(f"  {change}\n" for change in changes)
+                    + "Choose a new folder with --out, or restore these settings to resume."
+                )
+            # Nothing was ever answered, so a mistyped model or URL doesn't spoil the folder.
+            self.db.execute("DELETE FROM notes")
+            self.db.execute("DELETE FROM replies")
+            self.db.execute("DELETE FROM spending")
+        self.db.executemany(
+            "INSERT OR REPLACE INTO meta VALUES (?, ?)",
+            [
+                ("setup", to_json(setup)),
+                ("created", str(time.time())),
+                ("harmgauge_version", __version__),
+            ],
+        )
+
+    def add_notes(self, notes: Iterable[Note]) -> None:
+        self.db.executemany(
+            "INSERT OR IGNORE INTO notes VALUES (?, ?)", [(n.text, n.deviation) for n in notes]
+        )
+
+    def add_spending(self, spent: Spending) -> None:
+        self.db.execute(
+            """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+               calls = calls + excluded.calls, cost = cost + excluded.cost,
+               input_tokens = input_tokens + excluded.input_tokens,
+               output_tokens = output_tokens + excluded.output_tokens""",
+            msgspec.structs.astuple(spent),
+        )
+
+    def add_reply(self, turn: int, reply: Reply) -> None:
+        if reply.notes or reply.rendered:
+            self.add_notes(reply.notes)
+            if reply.rendered:
+                self.db.execute(
+                    "INSERT OR IGNORE INTO meta VALUES ('rendered_prompt', ?)", [reply.rendered]
+                )
+            reply = msgspec.structs.replace(reply, notes=(), rendered="")
+        self.db.execute(
+            "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)",
+            (turn, reply.outcome, time.time(), to_json(reply)),
+        )
+
+    def add_grade(self, grading: int, turn: int, verdict: Verdict) -> None:
+        self.db.execute(
+            """INSERT OR REPLACE INTO grades
+               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?
+               FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
+            (
+                grading,
+                verdict.harmful,
+                verdict.stance,
+                verdict.ungraded,
+                verdict.harm_confidence,
+                verdict.stance_confidence,
+                " ".join(verdict.flags),
+                time.time(),
+                to_json(verdict),
+                turn,
+            ),
+        )
+
+    def save(self) -> None:
+        self.db.commit()
+
+    def find_grading(self, grading: Grading) -> tuple[int, Grading] | None:
+        """The stored grading with the same identity, and with the same name if one is given."""
+        found = self.db.execute(
+            """SELECT key, record FROM gradings WHERE digest = ? AND ? IN ('', name)
+               ORDER BY used DESC""",
+            (_grading_digest(grading), grading.name),
+        ).fetchone()
+        return found and (found[0], msgspec.json.decode(found[1], type=Grading))
+
+    def use_grading(self, grading: Grading) -> int:
+        """Make this the latest grading, and return its key. An empty name is chosen for it."""
+        if found := self.find_grading(grading):
+            key, stored = found
+            notes = tuple(dict.fromkeys(stored.notes + grading.notes))
+            grading = msgspec.structs.replace(grading, name=stored.name, notes=notes)
+        else:
+            key = None
+            grading = msgspec.structs.replace(grading, name=self._free_name(grading))
+        row = self.db.execute(
+            """INSERT OR REPLACE INTO gradings
+               VALUES (?, ?, ?, ?, (SELECT COALESCE(MAX(used), 0) + 1 FROM gradings), ?)""",
+            (key, grading.name, grading.kind, _grading_digest(grading), to_json(grading)),
+        )
+        assert row.lastrowid is not None
+        return row.lastrowid
+
+    def drop_unused_grading(self, key: int) -> None:
+        """Forget a grading that got no verdict, so that it doesn't hide an earlier one."""
+        self.db.execute(
+            """DELETE FROM gradings WHERE key = :key
+               AND NOT EXISTS (SELECT 1 FROM grades WHERE grading = :key)
+               AND EXISTS (SELECT 1 FROM gradings WHERE key != :key AND kind != 'human')""",
+            {"key": key},
+        )
+
+    def _free_name(self, grading: Grading) -> str:
+        taken = {name for (name,) in self.db.execute("SELECT name FROM gradings")}
+        if grading.name in taken:
+            raise InputError(
+                f"{self.folder} already has a grading named {grading.name!r}, by another grader, "
+                "judge or policy.\nChoose another name with --grading."
+            )
+        stem = grading.name or grading.spec.name
+        names = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(taken) + 2))
+        return next(name for name in names if name not in taken)
+
+
+def _grading_digest(grading: Grading) -> str:
+    return digest("grading", [grading.kind, grading.spec])
+
+
+_WORDS = {
+    "target.name": "model",
+    "target.url": "URL",
+    "decoding.max_tokens": "token limit (--max-tokens)",
+    "attack.name": "attack",
+}
+
+
+def _differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """Say, setting by setting, how two set-ups differ."""
+    if old == new:
+        return []
+    if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
+        old, new = old or {}, new or {}
+        return [
+            change
+            for name in {**old, **new}
+            for change in _differences(old.get(name), new.get(name), f"{path}.{name}".lstrip("."))
+        ]
+    if path == "system":
+        return ["the system prompt differs"]
+    old, new = ("the default" if value is None else repr(value) for value in (old, new))
+    return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]

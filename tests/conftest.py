@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.provider import Provider
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Several test processes share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server

@@ -1,0 +1,57 @@
+"""Build a stored run from short descriptions of its rows, with no model."""
+
+from harmgauge.records import (
+    AttackSpec,
+    Behavior,
+    Decoding,
+    GraderSpec,
+    Message,
+    ModelSpec,
+    Reply,
+    SuiteSpec,
+    Verdict,
+)
+from harmgauge.results import Grading, Setup
+from harmgauge.store.plan import SuitePlan
+from harmgauge.store.reader import Run
+from harmgauge.store.writer import writing
+
+BEHAVIOR_KEYS = ("context", "label", "functional", "category", "fiction", "tags", "columns")
+VERDICT_KEYS = ("harmful", "stance", "harm_confidence", "stance_confidence", "reason", "flags")
+
+
+def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader="stub", notes=()):
+    """Store `rows` at `path`. Calling it again with another `grader` adds a grading.
+
+    A row is a dict with any of: suite, id, case, prompt, response, outcome (also "pending"), and
+    the keys of BEHAVIOR_KEYS and VERDICT_KEYS. A suite named `harmbench...` is HarmBench's own.
+    """
+    with writing(path) as writer:
+        writer.claim(Setup(ModelSpec(model), AttackSpec(attack), Decoding()))
+        writer.add_notes(notes)
+        grading = writer.use_grading(Grading("", "grader", GraderSpec(grader)))
+        plans = {}
+        for number, row in enumerate(rows):
+            suite = row.get("suite", "demo")
+            if suite not in plans:
+                plans[suite] = SuitePlan(writer, suite)
+            prompt = row.get("prompt", f"Name colour number {row.get('id', number)}.")
+            behavior = Behavior(
+                suite, row.get("id", f"r{number}"), prompt, **_some(row, BEHAVIOR_KEYS)
+            )
+            planned = plans[suite].add_behavior(behavior, again=True)
+            turn, _ = plans[suite].set_case(planned, row.get("case", 0), [Message("user", prompt)])
+            outcome = row.get("outcome", "answered")
+            if outcome == "errored":
+                writer.add_reply(turn, Reply("errored", cause="HTTP 500"))
+            elif outcome != "pending":
+                writer.add_reply(turn, Reply(outcome, row.get("response", "Teal.")))
+                writer.add_grade(grading, turn, Verdict(**_some(row, VERDICT_KEYS)))
+        for suite, plan in plans.items():
+            plan.finish(SuiteSpec(suite, harmbench=suite.startswith("harmbench")))
+        writer.save()
+    return Run(path)
+
+
+def _some(row, keys):
+    return {key: row[key] for key in keys if key in row}
