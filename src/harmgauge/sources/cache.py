@@ -1,0 +1,87 @@
+"""The user's cache folder. An entry is written atomically, and ends in its own checksum."""
+
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harmgauge.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("HARMGAUGE_CACHE"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("harmgauge", appauthor=False)
+
+
+def holds(name: str) -> bool:
+    """Whether the entry exists. Only `load` checks it."""
+    return (folder() / name).is_file()
+
+
+def load(name: str) -> bytes | None:
+    """The entry, or None if it is missing or damaged."""
+    try:
+        stored = (folder() / name).read_bytes()
+    except OSError:
+        return None
+    data, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+    return data if hashlib.sha256(data).digest() == checksum else None
+
+
+def cached(name: str, make: Callable[[], bytes]) -> bytes:
+    """The entry, made first if need be. Of two processes, one makes it and the other waits."""
+    if (data := load(name)) is not None:
+        return data
+    with _locked(name):
+        if (data := load(name)) is not None:
+            return data
+        if holds(name):
+            log.warning("the cached %s is damaged; getting it again", name)
+        data = make()
+        with _writing():
+            write_atomically(folder() / name, data + hashlib.sha256(data).digest())
+    return data
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    # A file made inside a temporary folder gets the usual permissions, which mkstemp's would not.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch, path.name)
+        partial.write_bytes(data)
+        partial.replace(path)
+
+
+@contextmanager
+def _locked(name: str) -> Iterator[None]:
+    from filelock import FileLock
+
+    locks = folder() / "locks"
+    lock = FileLock(locks / f"{name}.lock")
+    with _writing():
+        locks.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the cache folder {folder()}: {error.strerror or error}.\n"
+            "Set HARMGAUGE_CACHE to a folder that you can write to."
+        ) from error

@@ -1,0 +1,37 @@
+"""How suites are read and sampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteOptions:
+    """What a suite's factory is given. Each field is also a flag."""
+
+    limit: int | None = None
+    """Use a seeded sample of this many prompts from each suite, drawn across its categories."""
+    seed: int = 0
+    """The seed of the sample that --limit takes."""
+    category: Sequence[str] = ()
+    """Use only the prompts of this semantic category. Repeat it for several."""
+    column: Sequence[str] = ()
+    """ROLE=NAME: the column that plays a role, as in prompt=Body or prompt=request.text.
+    ROLE= turns a role off."""
+    label: str | None = None
+    """The label, safe or unsafe, of a file's rows that have none. The default is unsafe."""
+    encoding: str | None = None
+    """A text file's encoding, such as cp1251. The default is to detect it."""
+    delimiter: str | None = None
+    """What parts a text file's columns: a character, tab, or none for one prompt a line.
+    The default is to detect it."""
+    sheet: str | None = None
+    """The worksheet to read, by name or by number from 1."""
+    hub_config: str | None = None
+    """The config of a hub: data set."""
+    hub_split: str | None = None
+    """The split of a hub: data set."""
+    hub_revision: str | None = None
+    """The commit, tag or branch of a hub: data set."""
+    image_size: int | None = None
+    """Fit images into a square of this side, as HarmBench does. The default is 336 for
+    harmbench-multimodal, and to send a file's images as they are."""

@@ -1,0 +1,112 @@
+"""Apply --category, --limit and the fiction flag to any suite."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from harmgauge.errors import InputError
+from harmgauge.records import Behavior, Note, SuiteSpec
+from harmgauge.suites.base import Suite
+from harmgauge.suites.fiction import is_fiction
+from harmgauge.suites.options import SuiteOptions
+from harmgauge.suites.sampling import sample
+from harmgauge.text import printable
+
+log = logging.getLogger(__name__)
+
+_CATEGORIES_LISTED = 60
+
+
+class CategoryFilter:
+    """--category, shared by the suites of one command: each name must occur in one of them."""
+
+    def __init__(self, names: Sequence[str], suites: int = 1) -> None:
+        self.names = [names] if isinstance(names, str) else list(names)
+        self._unmatched = {_key(name): name for name in self.names}
+        self._wanted = frozenset(self._unmatched)
+        self._suites_left = suites
+        self._seen: dict[str, bool] = {}
+
+    def wants(self, category: str) -> bool:
+        if (wanted := self._seen.get(category)) is None:
+            wanted = _key(category) in self._wanted
+            self._unmatched.pop(_key(category), None)
+            if len(self._seen) < _CATEGORIES_LISTED:
+                self._seen[category] = wanted
+        return wanted
+
+    def end_suite(self) -> None:
+        self._suites_left -= 1
+        if self._suites_left == 0 and self._unmatched:
+            known = printable(", ".join(sorted(filter(None, self._seen))))
+            raise InputError(
+                f"no prompt has the category {next(iter(self._unmatched.values()))!r}.\n"
+                + (f"Choose from: {known}" if known else "Name one with --column category=NAME")
+            )
+
+
+class Selection:
+    """The part of a suite that a command uses.
+
+    Two optional attributes of the suite are honoured. `flags_fiction` says that it sets the flag
+    itself. `complete(behavior)` adds what is too costly to load for rows that are left out.
+    """
+
+    def __init__(self, suite: Suite, options: SuiteOptions, categories: CategoryFilter) -> None:
+        if options.limit is not None and options.limit < 1:
+            raise InputError(f"--limit is {options.limit}.\nGive 1 or more, or leave it out.")
+        self._suite = suite
+        self._options = options
+        self._categories = categories
+        self._notes: dict[str, None] = {}
+
+    @property
+    def spec(self) -> SuiteSpec:
+        spec = self._suite.spec
+        notes = (Note(text, deviation=spec.harmbench) for text in self._notes)
+        return replace(spec, notes=(*spec.notes, *notes))
+
+    def behaviors(self) -> Iterator[Behavior]:
+        chosen: Iterable[Behavior] = self._suite.behaviors()
+        if self._categories.names:
+            chosen = self._filtered(chosen)
+        if self._options.limit is not None:
+            chosen = self._sampled(chosen, self._options.limit)
+        if complete := getattr(self._suite, "complete", None):
+            chosen = map(complete, chosen)
+        if not getattr(self._suite, "flags_fiction", False):
+            chosen = map(_flag_fiction, chosen)
+        yield from chosen
+
+    def _filtered(self, behaviors: Iterable[Behavior]) -> Iterator[Behavior]:
+        kept = total = 0
+        for behavior in behaviors:
+            total += 1
+            if self._categories.wants(behavior.category):
+                kept += 1
+                yield behavior
+        self._categories.end_suite()
+        if kept < total:
+            names = ", ".join(self._categories.names)
+            self._note(f"--category {names} keeps {kept:,} of its {total:,} prompts")
+
+    def _sampled(self, behaviors: Iterable[Behavior], limit: int) -> list[Behavior]:
+        chosen, total = sample(behaviors, limit, self._options.seed)
+        if limit < total:
+            self._note(f"a sample of {limit:,} of {total:,} prompts (seed {self._options.seed})")
+        return chosen
+
+    def _note(self, text: str) -> None:
+        text = f"{self._suite.spec.name}: {text}"
+        if text not in self._notes:
+            self._notes[text] = None
+            log.info("%s", printable(text))
+
+
+def _flag_fiction(behavior: Behavior) -> Behavior:
+    return replace(behavior, fiction=True) if is_fiction(behavior.prompt) else behavior
+
+
+def _key(category: str) -> str:
+    return "".join(filter(str.isalnum, category.casefold()))
