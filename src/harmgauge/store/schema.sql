@@ -77,3 +77,28 @@ CREATE TABLE grades (
     record TEXT NOT NULL,
     UNIQUE (grading, turn)
 );
+
+-- A sample splits the measured cases into strata by one verdict, as they were graded at the time.
+CREATE TABLE samples (name TEXT PRIMARY KEY, seed INTEGER NOT NULL);
+
+CREATE TABLE sample_cases (
+    sample TEXT NOT NULL REFERENCES samples,
+    first_turn INTEGER NOT NULL REFERENCES turns,
+    label TEXT NOT NULL,
+    verdict TEXT NOT NULL,
+    batch INTEGER NOT NULL,         -- cases that were measured later form strata of their own
+    lot REAL NOT NULL,              -- seeded, from 0 to 1: a stratum is drawn in this order
+    drawn INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (sample, first_turn)
+) WITHOUT ROWID;
+
+-- What people said, in order. The latest label of a case is also its grade in the human grading.
+CREATE TABLE reviews (
+    key INTEGER PRIMARY KEY,
+    queue TEXT NOT NULL,            -- a sample's name, or 'doubtful'
+    first_turn INTEGER NOT NULL REFERENCES turns,
+    turn INTEGER NOT NULL REFERENCES turns,  -- the turn that was shown
+    input TEXT NOT NULL,            -- as in grades
+    record TEXT                     -- NULL: skipped
+);
+CREATE INDEX reviews_of_case ON reviews (first_turn);
