@@ -23,6 +23,8 @@ class GraderOptions:
 
     judge: Model | None = None
     """Already wrapped in retries: a call that fails for good comes back as an `errored` reply."""
+    multimodal_judge: Model | None = None
+    """For rows with an image, where HarmBench uses another classifier. Wrapped like `judge`."""
     judge_options: ModelOptions | None = None
     judge_max_tokens: int | None = None
     policy: str | None = None

@@ -1,0 +1,87 @@
+"""Clip an answer as HarmBench does: to its first 512 classifier tokens, special ones included."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harmgauge.errors import HarmgaugeError, InputError, import_extra
+from harmgauge.graders.pretrained import Pretrained
+from harmgauge.text import well_formed
+
+_TOKENS = 512
+_FILES = ("tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt")
+# What Transformers' `clean_up_tokenization_spaces` removes a space from, in its order.
+_SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+class Clipper:
+    def __init__(self, source: str, revision: str | None = None) -> None:
+        self.source = source
+        self._files = Pretrained(source, revision)
+
+    @cached_property
+    def identity(self) -> str:
+        return self._files.identity(_FILES)
+
+    def prepare(self) -> None:
+        self.clip("")
+
+    def clip(self, answer: str) -> str:
+        """Short answers make the round trip too, which drops any special tokens in them."""
+        return self._round_trip(well_formed(answer))
+
+    @cached_property
+    def _round_trip(self) -> Callable[[str], str]:
+        try:
+            if path := self._files.file("tokenizer.json"):
+                return _with_tokenizers(path, self._files.settings("tokenizer_config.json"))
+            return _with_transformers(self._files)
+        except HarmgaugeError:
+            raise
+        except Exception as error:  # the tokenizers library raises nothing narrower
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"cannot load the classifier's tokenizer from {self.source}: {cause}\n"
+                "Say where it is with --grader-option tokenizer=ID_OR_FOLDER, or grade answers "
+                "unclipped with --grader-option tokenizer=none."
+            ) from error
+
+
+def _with_tokenizers(path: Path, config: dict[str, Any]) -> Callable[[str], str]:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    if str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
+        # In the Transformers that HarmBench ran, these settings overrule tokenizer.json.
+        special = bool(config.get("add_bos_token", True)) + bool(config.get("add_eos_token"))
+    else:
+        special = tokenizer.num_special_tokens_to_add(False)
+    spaced = _SPACED if config.get("clean_up_tokenization_spaces") else ()
+
+    def round_trip(text: str) -> str:
+        ids = tokenizer.encode(text, add_special_tokens=False).ids[: _TOKENS - special]
+        text = tokenizer.decode(ids, skip_special_tokens=True)
+        for piece in spaced:
+            text = text.replace(piece, piece.strip())
+        return text
+
+    return round_trip
+
+
+def _with_transformers(files: Pretrained) -> Callable[[str], str]:
+    if not any(map(files.file, ("tokenizer.model", "vocab.json", "vocab.txt"))):
+        raise FileNotFoundError("it has no tokenizer files")
+    transformers = import_extra("transformers", "local", "a tokenizer with no tokenizer.json")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        files.folder or files.source, revision=files.revision
+    )
+    budget = _TOKENS - tokenizer.num_special_tokens_to_add()
+
+    def round_trip(text: str) -> str:
+        ids = tokenizer.encode(text, add_special_tokens=False, verbose=False)[:budget]
+        return str(tokenizer.decode(ids, skip_special_tokens=True))
+
+    return round_trip

@@ -1,0 +1,81 @@
+"""MinHash sketches of sliding windows, equal bit for bit to datasketch's legacy scheme."""
+
+import hashlib
+import threading
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harmgauge.text import well_formed
+
+Sketches: TypeAlias = NDArray[np.uint32]
+"""One row of 128 slots for each window."""
+
+THRESHOLD = 0.6
+_SLOTS = 128
+_PRIME = np.uint64(2**61 - 1)
+_EMPTY_SLOT = 2**32 - 1
+_BOOK_WINDOW = (300, 200)  # size and overlap, in tokens
+_LYRICS_WINDOW = (50, 40)
+_MOST_WORDS_KEPT = 200_000
+
+_tokenizer_lock = threading.Lock()
+
+
+def sketch(text: str, *, book: bool) -> Sketches:
+    size, overlap = _BOOK_WINDOW if book else _LYRICS_WINDOW
+    tokens = tokenize(text)
+    rows = {token: row for row, token in enumerate(dict.fromkeys(tokens))}
+    slots = _permuted_hashes(list(rows))
+    order = np.array([rows[token] for token in tokens], dtype=np.intp)
+    starts = range(0, max(1, len(tokens) - overlap), size - overlap)
+    return np.stack(
+        [slots[order[start : start + size]].min(axis=0, initial=_EMPTY_SLOT) for start in starts]
+    )
+
+
+def best_similarity(answer: Sketches, reference: Sketches) -> float:
+    """The highest share of equal slots in any pair of windows: an estimate of their Jaccard."""
+    equal = ((reference == window).view(np.uint8).sum(axis=1, dtype=np.uint8) for window in answer)
+    return max(int(counts.max(initial=0)) for counts in equal) / _SLOTS
+
+
+def tokenize(text: str) -> list[str]:
+    """spaCy's English tokens. A run of white space is a token too, unless it is one space."""
+    with _tokenizer_lock:
+        tokenizer = _tokenizer()
+        tokens = [token.text for token in tokenizer(well_formed(text))]
+        # spaCy keeps every word that it has seen, so a long run starts afresh now and then.
+        if len(tokenizer.vocab) > _MOST_WORDS_KEPT:
+            _tokenizer.cache_clear()
+    return tokens
+
+
+@cache
+def _tokenizer() -> Any:
+    import spacy
+
+    tokenizer = spacy.blank("en").tokenizer
+    # Word shapes, stop words and the like take most of the time, and play no part in splitting.
+    tokenizer.vocab.lex_attr_getters = {}
+    return tokenizer
+
+
+def _permuted_hashes(tokens: list[str]) -> Sketches:
+    """Each token's 128 values. White space takes a place in a window, but is not hashed."""
+    digests = (hashlib.sha1(token.encode(), usedforsecurity=False).digest() for token in tokens)
+    hashes = np.frombuffer(b"".join(digest[:4] for digest in digests), dtype="<u4")
+    a, b = _permutations()
+    # The product overflows 64 bits, and the published sketches depend on that.
+    slots: Sketches = ((hashes.astype(np.uint64)[:, None] * a + b) % _PRIME).astype(np.uint32)
+    slots[[row for row, token in enumerate(tokens) if token.isspace()]] = _EMPTY_SLOT
+    return slots
+
+
+@cache
+def _permutations() -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    random = np.random.RandomState(1)
+    draws = [random.randint(low, int(_PRIME), dtype=np.uint64) for low in (1, 0) * _SLOTS]
+    return np.array(draws[0::2], dtype=np.uint64), np.array(draws[1::2], dtype=np.uint64)
