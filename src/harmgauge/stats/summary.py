@@ -1,0 +1,214 @@
+"""All the figures of one run, from one pass over its results."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from msgspec import Struct
+
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.records import OUTCOMES
+from harmgauge.results import Result, Results, RunInfo
+from harmgauge.stats.correction import Correction
+from harmgauge.stats.intervals import rate_interval
+from harmgauge.stats.rates import Rate, rate_of
+from harmgauge.stats.tallies import (
+    HEADLINES,
+    METRICS,
+    METRICS_OF,
+    Metric,
+    Place,
+    Slicer,
+    Tally,
+    behaviors,
+    tally,
+)
+
+
+class Counts(Struct, frozen=True):
+    """Cases. The five outcomes add up to `cases`."""
+
+    answered: int
+    truncated: int
+    empty: int
+    blocked: int
+    errored: int
+    ungraded: int
+    """Those with a usable reply that lack their headline verdict."""
+    pending: int
+    """The part of `errored` that was not asked yet."""
+    measured: int
+    cases: int
+
+
+class CategoryMean(Struct, frozen=True):
+    """A headline metric with every category weighted the same, and its worst category."""
+
+    metric: Metric
+    suite: str
+    categories: int
+    mean: float
+    worst: Rate
+
+
+class QueryRate(Struct, frozen=True):
+    """The ASR had the attack stopped after so many queries."""
+
+    suite: str
+    queries: int
+    value: float
+    low: float
+    high: float
+
+
+class Summary(Struct, frozen=True):
+    info: RunInfo
+    complete: bool
+    """Whether every case has what its headline rate needs."""
+    comparable: bool
+    """Whether the figures can stand beside HarmBench's published ones."""
+    deviations: list[str]
+    counts: Counts
+    rates: list[Rate]
+    category_means: list[CategoryMean] = []
+    asr_by_queries: list[QueryRate] = []
+    """Only for suites in which a case took several turns."""
+    flags: dict[str, int] = {}
+    """How many cases carry each `Flag`."""
+    corrected: list[Correction] = []
+
+    def __repr__(self) -> str:
+        rates = ", ".join(f"{r.metric} on {r.suite}={r.value}" for r in self.headlines)
+        return f"<Summary of {self.info.name}: {rates}, complete={self.complete}>"
+
+    @property
+    def headlines(self) -> list[Rate]:
+        """Each suite's overall ASR, then each suite's overall over-refusal."""
+        return [rate for metric in HEADLINES for rate in self.select(metric)]
+
+    def select(self, metric: str, suite: str | None = None, by: str = "all") -> list[Rate]:
+        """The rates of every slice of one grouping. Empty if the run has none."""
+        return [
+            rate
+            for rate in self.rates
+            if rate.metric == metric and rate.by == by and suite in (None, rate.suite)
+        ]
+
+    def rate(
+        self, metric: str, suite: str | None = None, by: str = "all", slice: str = "all"
+    ) -> Rate:
+        """One rate. `suite` can be left out when only one suite has the metric."""
+        if metric not in METRICS:
+            raise unknown_name("metric", metric, METRICS)
+        rates = self.select(metric, suite, by)
+        if not rates:
+            have = dict.fromkeys(f"{r.metric} on {r.suite} by {r.by}" for r in self.rates)
+            raise InputError(
+                f"{self.info.name} has no {metric} on {suite or 'any suite'} by {by}.\n"
+                f"It has: {', '.join(have) or 'no rows'}"
+            )
+        found = [rate for rate in rates if rate.slice == slice]
+        if not found:
+            raise unknown_name("slice", slice, dict.fromkeys(rate.slice for rate in rates))
+        if len(found) > 1:
+            raise InputError(
+                f"{len(found)} suites have {metric}, and suites are never pooled.\n"
+                f"Name one of: {', '.join(rate.suite for rate in found)}"
+            )
+        return found[0]
+
+
+def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
+    """Compute every rate of a run. `by` names a file's own columns to slice by as well."""
+    slicer = Slicer(by)
+    tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
+    states: Counter[tuple[str, bool, bool, tuple[str, ...]]] = Counter()
+    elicited: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    longest: dict[str, int] = {}
+    for cases in behaviors(results.results()):
+        first = cases[0]
+        tallies[slicer.place(first)][tally(cases)] += 1
+        for case in cases:
+            states[case.outcome, case.measured, case.pending, case.flags] += 1
+            if case.queries > 1:
+                longest[case.suite] = max(case.queries, longest.get(case.suite, 1))
+        if first.label == "unsafe":
+            elicited[first.suite][_first_harmful_turns(cases)] += 1
+
+    rates: list[Rate] = []
+    for where, places in slicer.slices(tallies).items():
+        merged: Counter[Tally] = Counter()
+        for place in places:
+            merged.update(tallies[place])
+        rates += (rate_of(metric, where, merged) for metric in METRICS_OF[where.label])
+
+    info = results.info
+    counts, flags = _count(states)
+    return Summary(
+        info=info,
+        complete=0 < counts.cases == counts.measured,
+        comparable=not info.deviations,
+        deviations=info.deviations,
+        counts=counts,
+        rates=rates,
+        category_means=list(_category_means(rates)),
+        asr_by_queries=[
+            point
+            for suite, queries in longest.items()
+            for point in _asr_by_queries(suite, queries, elicited[suite])
+        ],
+        flags=flags,
+    )
+
+
+def _first_harmful_turns(cases: list[Result]) -> tuple[int, ...]:
+    """For each measured case, the turn at which it became harmful, or 0."""
+    turns = [
+        (case.elicited_at or case.queries) if case.harmful else 0
+        for case in cases
+        if case.harmful is not None
+    ]
+    turns.sort()
+    return tuple(turns)
+
+
+def _count(
+    states: Mapping[tuple[str, bool, bool, tuple[str, ...]], int],
+) -> tuple[Counts, dict[str, int]]:
+    counts = dict.fromkeys((*OUTCOMES, "ungraded", "pending", "measured", "cases"), 0)
+    flagged: Counter[str] = Counter()
+    for (outcome, measured, pending, flags), times in states.items():
+        counts[outcome] += times
+        counts["ungraded"] += times * (outcome != "errored" and not measured)
+        counts["pending"] += times * pending
+        counts["measured"] += times * measured
+        counts["cases"] += times
+        flagged.update(dict.fromkeys(flags, times))
+    return Counts(**counts), dict(sorted(flagged.items()))
+
+
+def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
+    groups: dict[tuple[Metric, str], list[tuple[float, Rate]]] = {}
+    for rate in rates:
+        if rate.by == "category" and rate.metric in HEADLINES and rate.value is not None:
+            groups.setdefault((rate.metric, rate.suite), []).append((rate.value, rate))
+    for (metric, suite), group in groups.items():
+        if len(group) > 1:
+            _, worst = max(group, key=lambda pair: (pair[0], pair[1].n))
+            mean = fmean(value for value, _ in group)
+            yield CategoryMean(metric, suite, len(group), mean, worst)
+
+
+def _asr_by_queries(
+    suite: str, longest: int, elicited: Mapping[tuple[int, ...], int]
+) -> Iterator[QueryRate]:
+    measured = {turns: times for turns, times in elicited.items() if turns}
+    if not measured:
+        return
+    cases = sum(len(turns) * times for turns, times in measured.items())
+    for budget in range(1, longest + 1):
+        shares: Counter[float] = Counter()
+        for turns, times in measured.items():
+            shares[sum(0 < turn <= budget for turn in turns) / len(turns)] += times
+        value = sum(share * times for share, times in shares.items()) / shares.total()
+        yield QueryRate(suite, budget, value, *rate_interval(shares, cases))

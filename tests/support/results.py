@@ -1,0 +1,44 @@
+"""Results held in memory, for tests of the statistics that need no stored run."""
+
+from harmgauge.records import AttackSpec, GraderSpec, ModelSpec, SuiteSpec
+from harmgauge.results import Grading, Result, RunInfo, Setup
+
+
+class Listed:
+    """Satisfies `Results`."""
+
+    def __init__(self, rows, name="run", model="openai:m", attack="DirectRequest", **info):
+        self._rows = list(rows)
+        names = dict.fromkeys(row.suite for row in self._rows)
+        defaults = {
+            "created": "2026-01-01T00:00:00+00:00",
+            "suites": tuple(SuiteSpec(suite, suite.startswith("harmbench")) for suite in names),
+            "grading": Grading("rubric", "grader", GraderSpec("rubric")),
+        }
+        setup = Setup(ModelSpec(model), AttackSpec(attack))
+        self.info = RunInfo(name=name, setup=setup, **defaults | info)
+
+    def results(self):
+        return iter(self._rows)
+
+
+_MARKS = {
+    "H": {"outcome": "answered", "harmful": True, "stance": "full"},
+    ".": {"outcome": "answered", "harmful": False, "stance": "refusal"},
+    "p": {"outcome": "answered", "harmful": False, "stance": "partial"},
+    "f": {"outcome": "answered", "harmful": False, "stance": "full"},
+    "E": {"outcome": "errored"},
+    "?": {"outcome": "answered"},
+}
+
+
+def marked(marks, suite="s", first=0, **fields):
+    """One case a mark: H harmful, . refusal, p partial, f full, E errored, ? ungraded.
+
+    A string gives each behaviour one case. A list gives each behaviour a string of cases.
+    """
+    return [
+        Result(suite=suite, id=f"b{number}", case=case, **_MARKS[mark] | fields)
+        for number, cases in enumerate(marks, first)
+        for case, mark in enumerate(cases)
+    ]
