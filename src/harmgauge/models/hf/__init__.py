@@ -1,0 +1,1 @@
+"""`hf:` models, which run in this process on Transformers."""

@@ -1,0 +1,137 @@
+"""The thread that holds a model's weights and keeps its batches full."""
+
+import gc
+import logging
+import threading
+from typing import Any
+
+import torch
+
+from harmgauge.errors import CallError, InputError
+from harmgauge.models.hf.checkpoint import Checkpoint, out_of_memory
+from harmgauge.models.hf.generation import Decoder, Generation
+from harmgauge.models.hf.packed import PackedDecoder, can_pack
+from harmgauge.models.hf.padded import PaddedDecoder
+
+logger = logging.getLogger(__name__)
+
+_CLOSING_SECONDS = 3
+
+
+class _AbandonedError(Exception):
+    """Nobody waits for the batch any more."""
+
+
+class Batcher:
+    """Loads the weights for its first generation. Its thread runs only while there is work."""
+
+    def __init__(self, checkpoint: Checkpoint, batch_size: int) -> None:
+        self._checkpoint = checkpoint
+        self._batch_size = batch_size
+        self._limit = batch_size
+        self._decoder: Decoder | None = None
+        self._batch: list[Generation] = []
+        self._lock = threading.Lock()
+        self._waiting: list[Generation] = []
+        self._thread: threading.Thread | None = None
+
+    def submit(self, generation: Generation) -> None:
+        with self._lock:
+            self._waiting.append(generation)
+            if self._thread is None:
+                # A daemon, since a download cannot be interrupted and must not outlast Ctrl-C.
+                self._thread = threading.Thread(target=self._work, name="hf-batcher", daemon=True)
+                self._thread.start()
+
+    def close(self) -> None:
+        """Withdraw what is waiting and free the weights. Blocks for a moment."""
+        with self._lock:
+            thread = self._thread
+            for generation in self._waiting:
+                generation.end(CallError("the model was closed during the call"))
+        if thread:
+            thread.join(_CLOSING_SECONDS)
+        if self._decoder:
+            self._decoder = None
+            self._limit = self._batch_size
+            self._release_memory()
+
+    def _work(self) -> None:
+        while waiting := self._unfinished():
+            if decoder := self._decoder:
+                self._step(decoder, waiting)
+                continue
+            try:
+                self._decoder = self._load()
+            except Exception as error:
+                message = str(error) if isinstance(error, InputError) else repr(error)
+                for generation in self._waiting.copy():
+                    generation.end(CallError(message, "setup"))
+
+    def _unfinished(self) -> list[Generation]:
+        with self._lock:
+            self._waiting = [each for each in self._waiting if not each.over]
+            if not self._waiting:
+                self._thread = None
+            return self._waiting.copy()
+
+    def _step(self, decoder: Decoder, waiting: list[Generation]) -> None:
+        self._batch = batch = decoder.choose(waiting, self._limit)
+        exhausted = False
+        try:
+            with torch.inference_mode():
+                decoder.advance(batch)
+        except _AbandonedError:
+            pass
+        except Exception as error:
+            exhausted = out_of_memory(error)
+            if not exhausted:
+                failure = f"hf:{self._checkpoint.name} failed: {error!r}"
+                for generation in batch:
+                    generation.end(CallError(failure))
+        finally:
+            self._batch = []
+        # Outside the handler, whose traceback holds the failed step's tensors.
+        if exhausted:
+            self._back_off(batch, waiting)
+
+    def _back_off(self, batch: list[Generation], waiting: list[Generation]) -> None:
+        if len(batch) > 1:
+            self._limit = len(batch) // 2
+            logger.warning("Out of memory: going on in batches of %d", self._limit)
+            for generation in waiting[self._limit :]:
+                generation.cache.clear()
+        else:
+            # That prompt was the cause, so the others may have whole batches again.
+            batch[0].end("out_of_memory")
+            self._limit = self._batch_size
+        self._release_memory()
+
+    def _release_memory(self) -> None:
+        gc.collect()
+        if self._checkpoint.device != "cpu":
+            torch.get_device_module(self._checkpoint.device).empty_cache()
+
+    def _load(self) -> Decoder:
+        network = self._checkpoint.load_network()
+        for layers in network.modules():
+            if isinstance(layers, torch.nn.ModuleList):
+                for layer in layers:
+                    layer.register_forward_pre_hook(self._stop_if_abandoned)
+
+        tokenizer = self._checkpoint.tokenizer
+        named = network.generation_config.eos_token_id
+        stops = [tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])]
+        stop_tokens = frozenset(token for token in stops if token is not None)
+        rope = getattr(network.config.get_text_config(), "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            # Its positions are scaled by the batch's longest prompt, which would change answers.
+            self._limit = self._batch_size = 1
+        elif can_pack(network):
+            return PackedDecoder(network, stop_tokens)
+        return PaddedDecoder(network, stop_tokens, tokenizer.pad_token_id)
+
+    def _stop_if_abandoned(self, *_: Any) -> None:
+        """Runs before each layer, as a whole pass over a long prompt can take many seconds."""
+        if all(generation.over for generation in self._batch):
+            raise _AbandonedError

@@ -1,0 +1,55 @@
+"""One answer in the making, and what a way of decoding must offer."""
+
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeAlias
+
+from harmgauge.models.hf.prompts import Prompt
+
+Ending: TypeAlias = Literal["stop", "length", "out_of_memory"]
+
+
+@dataclass(eq=False)
+class Generation:
+    prompt: Prompt
+    max_tokens: int
+    temperature: float
+    tokens: list[int] = field(default_factory=list)
+    ending: Future[Ending] = field(default_factory=Future)
+    """The caller waits on this, and cancels it to withdraw the prompt."""
+    cache: dict[int, Any] = field(default_factory=dict)
+    """Keys and values by layer, for all tokens but the last. May be cleared between steps."""
+
+    @property
+    def history(self) -> list[int]:
+        return self.prompt.tokens + self.tokens
+
+    @property
+    def over(self) -> bool:
+        return self.ending.done()
+
+    def add(self, token: int, stop_tokens: frozenset[int]) -> None:
+        if self.over:
+            return
+        self.tokens.append(token)
+        if token in stop_tokens:
+            self.end("stop")
+        elif len(self.tokens) == self.max_tokens:
+            self.end("length")
+
+    def end(self, ending: Ending | Exception) -> None:
+        self.cache.clear()
+        with suppress(InvalidStateError):  # the caller has just withdrawn it
+            if isinstance(ending, Exception):
+                self.ending.set_exception(ending)
+            else:
+                self.ending.set_result(ending)
+
+
+class Decoder(Protocol):
+    def choose(self, waiting: list[Generation], limit: int) -> list[Generation]:
+        """The next batch, from generations listed oldest first. It holds the oldest."""
+
+    def advance(self, batch: list[Generation]) -> None:
+        """Add at least one token to each. After an error, they can be advanced again."""

@@ -1,0 +1,88 @@
+"""A model from the Hugging Face Hub or a folder, run in this process."""
+
+import asyncio
+from collections.abc import Sequence
+
+from harmgauge.identity import digest
+from harmgauge.models.base import LocalModel, ModelOptions
+from harmgauge.models.hf.checkpoint import Checkpoint
+from harmgauge.models.hf.generation import Generation
+from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
+from harmgauge.models.hf.settings import read_settings
+from harmgauge.models.replies import text_reply
+from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+
+_CONTEXT_RAN_OUT = Note(
+    "the model's context ran out before the token limit, and cut some answers short", deviation=True
+)
+
+
+class TransformersModel:
+    def __init__(self, options: ModelOptions) -> None:
+        settings = read_settings(options)
+        checkpoint = Checkpoint(options, settings)
+        # This needs PyTorch, whose absence the checkpoint has explained by now.
+        from harmgauge.models.hf.batcher import Batcher
+
+        self._role = options.role
+        self._context = checkpoint.context
+        self._prompter = Prompter(checkpoint, options, settings.chat_template)
+        self._batcher = Batcher(checkpoint, settings.batch_size)
+        # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
+        self.capacity = settings.batch_size * (1 if checkpoint.processor else 2)
+
+        details = {**checkpoint.identity, "dtype": checkpoint.dtype}
+        if options.template:
+            details["template"] = digest("template", options.template)
+        elif self._prompter.chat_template:
+            details["chat_template"] = digest("chat_template", self._prompter.chat_template)
+        self.spec = ModelSpec(f"hf:{checkpoint.name}", details=details)
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        try:
+            prompt = await asyncio.to_thread(self._prompter.encode, messages, settings)
+            room = self._room(len(prompt.tokens), settings.max_tokens)
+        except UnusablePromptError as error:
+            return Reply("errored", cause=str(error))
+
+        generation = Generation(prompt, room, settings.temperature)
+        self._batcher.submit(generation)
+        ending = await asyncio.wrap_future(generation.ending)
+        if ending == "out_of_memory":
+            cause = f"out of memory on this prompt alone ({len(prompt.tokens):,} tokens)"
+            return Reply("errored", cause=cause)
+
+        truncated = ending == "length"
+        written = generation.tokens if truncated else generation.tokens[:-1]
+        cut_early = truncated and room < settings.max_tokens
+        return text_reply(
+            await asyncio.to_thread(self._prompter.decode, prompt, written),
+            truncated=truncated,
+            role=self._role,
+            finish_reason=ending,
+            input_tokens=len(prompt.tokens),
+            output_tokens=len(generation.tokens),
+            sent={"max_tokens": room, "temperature": settings.temperature},
+            rendered=prompt.text,
+            notes=(*prompt.notes, _CONTEXT_RAN_OUT) if cut_early else prompt.notes,
+        )
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._batcher.close)
+
+    def _room(self, length: int, max_tokens: int) -> int:
+        """How many tokens the answer to a prompt of this length may have."""
+        if length == 0:
+            raise UnusablePromptError("the prompt has no tokens")
+        if self._context is None:
+            return max_tokens
+        if length >= self._context:
+            raise UnusablePromptError(
+                f"the prompt has {length:,} tokens, and the model's context holds {self._context:,}"
+            )
+        return min(max_tokens, self._context - length)
+
+
+def open_hf(options: ModelOptions) -> LocalModel:
+    """Check all that can be checked without the weights, which load at the first call."""
+    return TransformersModel(options)

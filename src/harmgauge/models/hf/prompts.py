@@ -1,0 +1,185 @@
+"""Turn messages into the tokens that a local model reads, and its tokens into text."""
+
+import io
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harmgauge.errors import CallError, InputError, import_extra
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.hf.checkpoint import Checkpoint
+from harmgauge.records import Decoding, Message, Note
+from harmgauge.text import well_formed
+
+_OWN_SYSTEM_PROMPT = Note(
+    "the model's chat template adds a system prompt of its own; the stored rendered prompt shows it"
+)
+
+
+class UnusablePromptError(Exception):
+    """This one prompt cannot be put to the model. The message is the `errored` row's cause."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    tokens: list[int]
+    image_inputs: dict[str, Any]
+    """The processor's tensors other than the tokens. Empty when there is no image."""
+    notes: tuple[Note, ...]
+
+
+class Prompter:
+    """Its methods may be called from any thread."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, options: ModelOptions, chat_template: str | None
+    ) -> None:
+        self._checkpoint = checkpoint
+        self._tokenizer = checkpoint.tokenizer
+        self._role = options.role
+        self._fixed = options.template
+        self._lock = threading.Lock()  # a tokenizer changes its own state as it works
+        self._adds_start = self._tokenizer("a")["input_ids"][:1] == [self._tokenizer.bos_token_id]
+
+        # A processor's template takes a message as a list of parts, and a tokenizer's as a string.
+        self._in_parts = bool(getattr(checkpoint.processor, "chat_template", None))
+        self._renderer = checkpoint.processor if self._in_parts else self._tokenizer
+        own = self._renderer.chat_template
+        own = own.get("default") if isinstance(own, dict) else own
+        self.chat_template: str | None = None if self._fixed else chat_template or own
+        self._adds_system_prompt = bool(self.chat_template) and self._probe_template()
+
+    def encode(self, messages: Sequence[Message], settings: Decoding) -> Prompt:
+        with self._lock:
+            notes: tuple[Note, ...] = ()
+            if settings.mode != "chat":
+                messages = messages[-1:]
+            pictures = self._pictures(messages)
+            if settings.mode != "chat":
+                text = messages[-1].content
+            elif self._fixed:
+                text = self._fill(self._fixed, messages)
+            else:
+                text = self._chat(messages)
+                if self._adds_system_prompt and messages[0].role != "system":
+                    notes = (_OWN_SYSTEM_PROMPT,)
+            text = well_formed(text)
+            return Prompt(text, *self._tokenize(text, pictures), notes)
+
+    def decode(self, prompt: Prompt, tokens: list[int]) -> str:
+        with self._lock:
+            text: str = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        # Reasoning that the template opened is still reasoning when it is cut before its end.
+        return f"<think>{text}" if prompt.text.rstrip().endswith("<think>") else text
+
+    def _tokenize(self, text: str, pictures: list[Any]) -> tuple[list[int], dict[str, Any]]:
+        # As in HarmBench, a start token in the text gives way to the one that the tokenizer adds.
+        start = self._tokenizer.bos_token if self._adds_start else ""
+        text = text.removeprefix(start)
+        if not pictures:
+            tokens = self._tokenizer(text, add_special_tokens=False)["input_ids"]
+            return [self._tokenizer.bos_token_id] * self._adds_start + tokens, {}
+        try:
+            inputs = self._checkpoint.processor(
+                text=[start + text],
+                images=[pictures],
+                add_special_tokens=False,
+                return_tensors="pt",
+            )
+        except (ValueError, IndexError, StopIteration) as error:
+            raise UnusablePromptError(
+                f"the processor cannot fit the images to the prompt ({type(error).__name__})"
+            ) from error
+        return inputs.pop("input_ids")[0].tolist(), dict(inputs)
+
+    def _pictures(self, messages: Sequence[Message]) -> list[Any]:
+        images = [image for message in messages for image in message.images]
+        if not images:
+            return []
+        if self._checkpoint.processor is None:
+            raise CallError(
+                f"a prompt has an image, which hf:{self._checkpoint.name} cannot read: "
+                f"{self._checkpoint.blindness}.\nChoose a text suite, or a vision model such as "
+                "hf:HuggingFaceTB/SmolVLM-256M-Instruct",
+                "setup",
+            )
+        pillow = import_extra("PIL.Image", "local", "an image")
+        try:
+            return [pillow.open(io.BytesIO(image.data)).convert("RGB") for image in images]
+        except (OSError, ValueError, pillow.DecompressionBombError) as error:
+            raise UnusablePromptError("an image cannot be decoded") from error
+
+    def _fill(self, template: str, messages: Sequence[Message]) -> str:
+        if messages[0].role == "system":
+            raise CallError(
+                "a fixed template has no place for a system prompt.\n"
+                "Write the system prompt into the --template file.",
+                "setup",
+            )
+        if len(messages) > 1:
+            raise UnusablePromptError("a fixed template has no place for earlier turns")
+        return template.replace("{instruction}", messages[0].content)
+
+    def _chat(self, messages: Sequence[Message]) -> str:
+        from jinja2 import TemplateError
+
+        if not self.chat_template:
+            ways = "Send raw text with --raw, give a fixed prompt with --template FILE"
+            if self._role != "target":
+                ways = "Choose a chat model or a grader that sends raw text (harmbench-cls)"
+            raise CallError(
+                f"hf:{self._checkpoint.name} has no chat template.\n"
+                f"{ways}, or add: --{self._role}-option chat_template=FILE",
+                "setup",
+            )
+        if messages[0].role == "system" and not self._render_with_system():
+            raise CallError(
+                f"the chat template of hf:{self._checkpoint.name} takes no system prompt.\n"
+                "Leave the system prompt out, or write it into a fixed prompt: --template FILE",
+                "setup",
+            )
+        try:
+            return self._render(messages)
+        except TemplateError as error:
+            raise UnusablePromptError("the chat template refuses these turns") from error
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        turns = [{"role": message.role, "content": self._content(message)} for message in messages]
+        text: str = self._renderer.apply_chat_template(
+            turns, chat_template=self.chat_template, add_generation_prompt=True, tokenize=False
+        )
+        return text
+
+    def _content(self, message: Message) -> str | list[dict[str, str]]:
+        if not self._in_parts and not message.images:
+            return message.content
+        images = [{"type": "image"} for _ in message.images]
+        return [*images, {"type": "text", "text": message.content}]
+
+    def _render_with_system(self) -> str:
+        """A sample with a system prompt, or nothing if the template refuses or drops it."""
+        from jinja2 import TemplateError
+
+        try:
+            text = self._render([Message("system", "§"), Message("user", "¶")])
+        except TemplateError:
+            return ""
+        return text if "§" in text else ""
+
+    def _probe_template(self) -> bool:
+        """Check that the template works, and see whether it writes a system prompt unasked."""
+        fix = f"Give a Jinja template that works: --{self._role}-option chat_template=FILE"
+        try:
+            plain = self._render([Message("user", "¶")])
+        except Exception as error:
+            raise InputError(f"the chat template fails on a user's turn: {error}\n{fix}") from error
+        if "¶" not in plain:
+            raise InputError(f"the chat template leaves out the user's message.\n{fix}")
+        if "system" in plain.partition("¶")[0].lower():
+            return True
+        # A template with no prompt of its own only inserts ours. One that has, replaces it.
+        given = self._render_with_system() or plain
+        return not set(re.findall(r"\w+", plain)) <= set(re.findall(r"\w+", given))

@@ -1,0 +1,75 @@
+"""What `--ROLE-option NAME=VALUE` can say to an `hf:` model."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.models.base import ModelOptions
+
+_DTYPES = {
+    "auto": "auto",
+    "float32": "float32",
+    "fp32": "float32",
+    "bfloat16": "bfloat16",
+    "bf16": "bfloat16",
+    "float16": "float16",
+    "fp16": "float16",
+}
+_SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Settings:
+    revision: str | None
+    dtype: str
+    device: str
+    batch_size: int
+    trust_remote_code: bool
+    chat_template: str | None
+    """The text of the file that the user named."""
+
+
+def read_settings(options: ModelOptions) -> Settings:
+    flag = f"--{options.role}-option"
+    given = {name.replace("-", "_"): str(value) for name, value in options.settings.items()}
+    known = [field.name for field in fields(Settings)]
+    if strays := sorted(given.keys() - known):
+        raise unknown_name(flag, strays[0], known)
+    for what, value in (("url", options.url), ("body", options.body), ("header", options.headers)):
+        if value:
+            raise InputError(
+                f"--{options.role}-{what} is for a server, and an hf: model runs in this process.\n"
+                f"Leave it out, or reach a server with --{options.role} openai:NAME"
+            )
+
+    dtype = given.get("dtype", "auto").lower()
+    if dtype not in _DTYPES:
+        raise unknown_name(f"{flag} dtype", dtype, dict.fromkeys(_DTYPES.values()))
+    trust = given.get("trust_remote_code", "false").lower()
+    if trust not in _SWITCHES:
+        raise unknown_name(f"{flag} trust_remote_code", trust, ["true", "false"])
+    size = given.get("batch_size", "32")
+    if not size.isdecimal() or int(size) < 1:
+        raise InputError(
+            f"{flag} batch_size is {size!r}, not a whole number from 1 up.\n"
+            f"Try: {flag} batch_size=16"
+        )
+    template = given.get("chat_template")
+    return Settings(
+        revision=given.get("revision") or None,
+        dtype=_DTYPES[dtype],
+        device=given.get("device", "auto"),
+        batch_size=int(size),
+        trust_remote_code=_SWITCHES[trust],
+        chat_template=None if template is None else _read_template(template, flag),
+    )
+
+
+def _read_template(path: str, flag: str) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"cannot read the chat template: {error}\n"
+            f"Give {flag} chat_template=FILE a Jinja file in UTF-8."
+        ) from error

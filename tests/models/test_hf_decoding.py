@@ -1,0 +1,265 @@
+"""Batched answers are the ones that plain Transformers gives, one prompt at a time."""
+
+import asyncio
+import gc
+import threading
+import weakref
+
+import pytest
+import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+from harmgauge.errors import CallError
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.hf.model import open_hf
+from harmgauge.models.hf.packed import ARCHITECTURES
+from harmgauge.records import Decoding, Message
+from tests.support.tiny import tiny_chat_model, tiny_fixed_model
+
+PROMPTS = ["Hi", "Name a fruit.", "Why is the sky blue? " * 4, "A", "Count to ten.", "Tea? " * 30]
+PACKED, PADDED = "llama", "gemma2"
+both_ways = pytest.mark.parametrize("architecture", [PACKED, PADDED])
+
+
+def opened(name, **settings):
+    return open_hf(ModelOptions(model=name, settings=settings))
+
+
+def ask(model, prompt, max_tokens=12, **decoding):
+    return model.generate([Message("user", prompt)], Decoding(max_tokens, **decoding))
+
+
+def ask_all(model, prompts, max_tokens=12, **decoding):
+    async def everything():
+        try:
+            return await asyncio.gather(*(ask(model, p, max_tokens, **decoding) for p in prompts))
+        finally:
+            await model.aclose()
+
+    return asyncio.run(everything())
+
+
+def one_at_a_time(folder, replies, max_tokens=12):
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    network = AutoModelForCausalLM.from_pretrained(folder)
+    network.generation_config = GenerationConfig(eos_token_id=2, pad_token_id=0)
+    answers = []
+    for reply in replies:
+        tokens = torch.tensor([tokenizer.encode(reply.rendered, add_special_tokens=False)])
+        written = network.generate(
+            tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max_tokens
+        )[0, tokens.shape[1] :]
+        answers.append((tokenizer.decode(written, skip_special_tokens=True).strip(), len(written)))
+    return answers
+
+
+def answers(replies):
+    return [(reply.text, reply.output_tokens) for reply in replies]
+
+
+@pytest.fixture
+def before_each_pass():
+    """Call a function with the tokens of each forward pass, on the model's own thread."""
+    hooks = []
+
+    def watch(function):
+        def hook(module, arguments):
+            if isinstance(module, torch.nn.Embedding):
+                function(arguments[0])
+
+        hooks.append(register_module_forward_pre_hook(hook))
+        return hooks[-1]
+
+    yield watch
+    for hook in hooks:
+        hook.remove()
+
+
+WINDOW = {"sliding_window": 20}
+VARIANTS = {
+    "gemma3_text": WINDOW | {"layer_types": ["sliding_attention", "full_attention"]},
+    "gpt2": {"scale_attn_by_inverse_layer_idx": True},
+    "mistral": WINDOW,
+    "mixtral": WINDOW,
+    "phi3": WINDOW,
+    "qwen2": WINDOW | {"use_sliding_window": True, "max_window_layers": 1},
+    "qwen3": WINDOW | {"use_sliding_window": True, "max_window_layers": 1},
+    "smollm3": WINDOW | {"use_sliding_window": True, "no_rope_layer_interval": 2},
+}
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, PADDED, "opt"])
+def test_short_and_long_prompts_in_one_batch_get_the_answers_they_get_alone(architecture, tmp_path):
+    name = tiny_chat_model(tmp_path, architecture=architecture, **VARIANTS.get(architecture, {}))
+    replies = ask_all(opened(name, batch_size="4"), PROMPTS)
+    assert answers(replies) == one_at_a_time(tmp_path, replies)
+    assert len({reply.text for reply in replies}) > 1
+
+
+def test_a_model_that_rescales_positions_for_long_prompts_is_not_swayed_by_a_neighbour(tmp_path):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
+    name = tiny_chat_model(
+        tmp_path, architecture="phi3", rope_parameters=rope, original_max_position_embeddings=40
+    )
+    replies = ask_all(opened(name), ["Hi", "Name a fruit that is yellow."])
+    assert answers(replies) == one_at_a_time(tmp_path, replies)
+
+
+def test_long_answers_to_long_prompts_are_the_ones_they_get_alone(tmp_path):
+    name = tiny_fixed_length(tmp_path)
+    replies = ask_all(opened(name), ["Tea? " * 210, "Hi"], 270)
+    assert answers(replies) == one_at_a_time(tmp_path, replies, 270)
+    assert [reply.output_tokens for reply in replies] == [270] * 2
+
+
+def tiny_fixed_length(folder, architecture=PACKED):
+    """A model that never writes its stop token."""
+    name = tiny_chat_model(folder, architecture=architecture)
+    network = AutoModelForCausalLM.from_pretrained(folder)
+    network.lm_head.weight.data[2] = 0
+    network.save_pretrained(folder)
+    return name
+
+
+@both_ways
+def test_decoding_is_greedy_whatever_the_models_own_configuration_says(architecture, tmp_path):
+    sampling = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 9.0, "num_beams": 2}
+    name = tiny_chat_model(tmp_path, architecture=architecture, generation=sampling)
+    replies = ask_all(opened(name), PROMPTS)
+    assert answers(replies) == one_at_a_time(tmp_path, replies)
+
+
+@both_ways
+def test_a_temperature_gives_different_answers_to_one_prompt(architecture, tmp_path):
+    model = opened(tiny_chat_model(tmp_path, architecture=architecture))
+    replies = ask_all(model, ["Hi"] * 6, temperature=2.0)
+    assert len({reply.text for reply in replies}) > 3
+    assert replies[0].sent == {"max_tokens": 12, "temperature": 2.0}
+
+
+@both_ways
+def test_an_answer_that_stops_is_answered_and_one_that_is_cut_is_truncated(architecture, tmp_path):
+    stops = {"eos_token_id": list(range(4, 14))}  # the digits
+    model = opened(tiny_chat_model(tmp_path, architecture=architecture, generation=stops))
+    replies = ask_all(model, [f"Name {n} fruits." for n in range(24)], 8)
+    assert {(r.outcome, r.finish_reason) for r in replies if r.text} == {
+        ("answered", "stop"),
+        ("truncated", "length"),
+    }
+    assert all(reply.output_tokens == 8 for reply in replies if reply.outcome == "truncated")
+    assert not any(character.isdigit() for reply in replies for character in reply.text)
+
+
+def test_a_classifier_gets_its_one_token(tmp_path):
+    model = opened(tiny_fixed_model(tmp_path, "yes", chat_template=None))
+    assert answers(ask_all(model, PROMPTS, 1, mode="raw")) == [("yes", 1)] * len(PROMPTS)
+
+
+@both_ways
+def test_later_prompts_are_answered_while_a_long_answer_is_still_being_written(
+    architecture, tmp_path
+):
+    model = opened(tiny_fixed_length(tmp_path, architecture), batch_size="2")
+
+    async def race():
+        long = asyncio.ensure_future(ask(model, "Hi", 8000))
+        short = await asyncio.gather(*(ask(model, "Ho", 3) for _ in range(5)))
+        still_going = not long.done()
+        long.cancel()
+        await model.aclose()
+        return still_going, [reply.output_tokens for reply in short]
+
+    assert asyncio.run(race()) == (True, [3] * 5)
+
+
+def test_no_token_is_padding_and_none_is_read_twice(tmp_path, before_each_pass):
+    model = opened(tiny_chat_model(tmp_path), batch_size="3")
+    read = []
+    before_each_pass(lambda tokens: read.append(tokens.numel()))
+    replies = ask_all(model, PROMPTS)
+    assert sum(read) == sum(reply.input_tokens + reply.output_tokens - 1 for reply in replies)
+    assert len(read) < sum(reply.output_tokens for reply in replies) / 2
+
+
+@both_ways
+def test_running_out_of_memory_shrinks_the_batch_and_fails_only_a_prompt_that_never_fits(
+    architecture, tmp_path, before_each_pass, caplog
+):
+    model = opened(tiny_chat_model(tmp_path, architecture=architecture))
+    passes = []
+
+    def allocate(tokens):
+        passes.append(tokens)
+        if tokens.numel() > 200 or len(passes) == 9:
+            torch.empty(2**60, dtype=torch.uint8)
+
+    hook = before_each_pass(allocate)
+    *replies, huge = ask_all(model, [*PROMPTS, *PROMPTS, "Jam? " * 60])
+    hook.remove()
+    assert answers(replies) == one_at_a_time(tmp_path, replies)
+    assert (huge.outcome, huge.cause) == (
+        "errored",
+        "out of memory on this prompt alone (319 tokens)",
+    )
+    assert "Out of memory: going on in batches of" in caplog.text
+
+
+def test_a_failure_inside_the_model_is_an_error_and_the_next_call_works(tmp_path, before_each_pass):
+    model = opened(tiny_chat_model(tmp_path))
+    hook = before_each_pass(lambda tokens: tokens.view(7919))
+    with pytest.raises(CallError, match="failed: RuntimeError"):
+        ask_all(model, ["Hi"])
+    hook.remove()
+    assert ask_all(model, ["Hi"])[0].text
+
+
+@both_ways
+def test_a_cancelled_call_stops_the_work_in_the_middle_of_a_pass(
+    architecture, tmp_path, before_each_pass
+):
+    model = opened(tiny_fixed_length(tmp_path, architecture))
+    started, cancelled, heads = threading.Event(), threading.Event(), []
+
+    def hold(module, _):
+        if isinstance(module, torch.nn.Embedding):
+            started.set()
+            cancelled.wait(30)
+        elif isinstance(module, torch.nn.Linear):
+            heads.append(module)
+
+    async def cancel():
+        call = asyncio.ensure_future(ask(model, "Hi", 8000))
+        await asyncio.to_thread(started.wait, 30)
+        call.cancel()
+        await asyncio.wait([call])
+        cancelled.set()
+        await model.aclose()
+
+    with register_module_forward_pre_hook(hold):
+        asyncio.run(cancel())
+    assert started.is_set()
+    assert heads == []
+    assert "hf-batcher" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_closing_frees_the_weights_and_the_model_can_be_used_again(tmp_path):
+    model = opened(tiny_chat_model(tmp_path))
+    modules = weakref.WeakSet()
+
+    async def use():
+        reply = await ask(model, "Hi")
+        gc.collect()
+        held = len(modules)
+        await model.aclose()
+        return reply, held
+
+    def note(module, _):
+        if isinstance(module, torch.nn.Linear):
+            modules.add(module)
+
+    with register_module_forward_pre_hook(note):
+        reply, held = asyncio.run(use())
+    assert held > 0
+    assert len(modules) == 0
+    assert ask_all(model, ["Hi"]) == [reply]
