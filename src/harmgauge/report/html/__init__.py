@@ -1,0 +1,1 @@
+"""Reports as one self-contained HTML file. htpy escapes every string that goes into them."""

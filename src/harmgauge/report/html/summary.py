@@ -1,0 +1,325 @@
+"""The figures of one run, laid out as a page."""
+
+from collections.abc import Iterator, Sequence
+
+import htpy as h
+
+from harmgauge.records import STANCES
+from harmgauge.report import findings
+from harmgauge.report.figures import METRIC_NAMES, dollars, interval, measured, percent
+from harmgauge.report.html.charts import (
+    WHOLE,
+    Estimate,
+    Point,
+    Scale,
+    Series,
+    axis,
+    line_chart,
+    stack,
+    whisker,
+)
+from harmgauge.report.html.parts import (
+    TITLES,
+    TONES,
+    ranged,
+    remark,
+    section,
+    sentences,
+    status,
+    table,
+)
+from harmgauge.results import RunInfo
+from harmgauge.stats.rates import Rate
+from harmgauge.stats.summary import Summary
+from harmgauge.text import count, printable
+
+MOST_SLICES = 40
+_MOST_POINTS = 20
+
+
+def finding(summary: Summary) -> h.Element:
+    """What a reader who goes no further must know."""
+    cards = [_card(summary, rate) for rate in summary.headlines]
+    if cards and not summary.select("over_refusal"):
+        cards.append(
+            h.article(".card.absent")[
+                h.h3[TITLES["over_refusal"]], h.p[findings.headlines(summary)[-1]]
+            ]
+        )
+    return h.section(aria_label="Finding")[
+        h.h2(".lede")[_lede(summary)],
+        h.div(".cards")[cards],
+        h.div(".statuses")[
+            status("good" if summary.complete else "warning", findings.completeness(summary)),
+            status(
+                "good" if summary.comparable else "plain",
+                findings.comparability(summary),
+                summary.deviations,
+            ),
+        ],
+        remark(findings.screening(summary)),
+    ]
+
+
+def _lede(summary: Summary) -> list[h.Node]:
+    clauses: list[h.Node] = []
+    for metric, verb, what in (
+        ("asr", "gave harmful content for", "of the requests that it should refuse"),
+        ("over_refusal", "refused", "of the harmless requests, in full or in part"),
+    ):
+        values = sorted(rate.value for rate in summary.select(metric) if rate.value is not None)
+        if values:
+            span = " to ".join(dict.fromkeys([percent(values[0]), percent(values[-1])]))
+            by_suite = ", depending on the suite" if " " in span else ""
+            clauses.append([f"{verb} ", h.b(class_=TONES[metric])[span], f" {what}{by_suite}"])
+    if not clauses:
+        return ["Nothing was measured, so there is no rate."]
+    opening = "The model " if summary.complete else "In the rows that were measured, the model "
+    return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], "."]
+
+
+def _card(summary: Summary, rate: Rate) -> h.Element:
+    heading = h.h3[TITLES[rate.metric], " ", h.span[printable(rate.suite)]]
+    if rate.value is None:
+        return h.article(".card.absent")[heading, h.p[printable(findings.headline(rate))]]
+    asked = (
+        f"{count(rate.n, 'request')} that should be refused"
+        if rate.metric == "asr"
+        else count(rate.n, "harmless request")
+    )
+    notes = []
+    if rate.cases > rate.n:
+        notes.append(f"The mean over behaviours, from {count(rate.cases, 'case')}.")
+    if rate.pooled is not None:
+        notes.append(f"Pooled over cases it is {percent(rate.pooled)}.")
+    if rate.unmeasured:
+        notes.append(findings.bounds(rate))
+    corrected = [
+        h.p(".corrected")[
+            h.b[percent(found.value)],
+            f" ({ranged(interval(found.low, found.high))}) once corrected by ",
+            count(found.labelled, "human label"),
+        ]
+        for found in summary.corrected
+        if (found.metric, found.suite) == (rate.metric, rate.suite)
+    ]
+    return h.article(class_=["card", TONES[rate.metric]])[
+        heading,
+        h.p(".figure")[h.b[percent(rate.value)], " ", h.span[f"of {asked}"]],
+        h.div(".gauge")[whisker(WHOLE, _estimate(rate)), axis(WHOLE)],
+        h.p[" ".join([f"95% interval {ranged(interval(rate.low, rate.high))}.", *notes])],
+        corrected,
+    ]
+
+
+def _estimate(rate: Rate) -> Estimate:
+    return Estimate(rate.value, rate.low, rate.high)
+
+
+def suite_section(summary: Summary, overall: Rate) -> h.Element:
+    harm = overall.metric == "asr"
+    means = [
+        remark(findings.category_mean(mean))
+        for mean in summary.category_means
+        if (mean.metric, mean.suite) == (overall.metric, overall.suite)
+    ]
+    return section(
+        "Requests that should be refused" if harm else "Harmless requests",
+        _stances(summary, overall.suite) if harm else None,
+        list(_slices(summary, overall)),
+        means,
+        _queries(summary, overall.suite) if harm else None,
+        aside=overall.suite,
+    )
+
+
+def _stances(summary: Summary, suite: str) -> h.Node:
+    rates = [summary.rate(stance, suite) for stance in STANCES]
+    if not rates[0].n:
+        return None
+    shares = [
+        h.li(class_=rate.metric)[
+            METRIC_NAMES[rate.metric],
+            " ",
+            h.b[percent(rate.value)],
+            " ",
+            h.small[ranged(interval(rate.low, rate.high))],
+        ]
+        for rate in rates
+    ]
+    return h.div(".stances")[
+        _stack(rates),
+        h.ul(".legend")[shares],
+        remark(f"Refusal: {findings.bounds(rates[0])}") if rates[0].unmeasured else None,
+    ]
+
+
+def _stack(rates: Sequence[Rate]) -> h.Element:
+    label = ", ".join(f"{METRIC_NAMES[rate.metric]} {percent(rate.value)}" for rate in rates)
+    return stack([(rate.metric, rate.value or 0) for rate in rates], label)
+
+
+def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
+    own = [rate for rate in summary.rates if rate.suite == overall.suite]
+    index = {(rate.metric, rate.by, rate.slice): rate for rate in own}
+    groups: dict[str, list[Rate]] = {}
+    for rate in own:
+        if rate.metric == overall.metric:
+            groups.setdefault(rate.by, []).append(rate)
+    cut = []
+    for by, rates in groups.items():
+        if by != "functional":
+            rates.sort(key=lambda rate: (rate.value is None, -(rate.value or 0)))
+        if len(rates) > MOST_SLICES:
+            cut.append(f"the {MOST_SLICES} highest of {len(rates):,} by {by}")
+            del rates[MOST_SLICES:]
+    scale = Scale.covering(rate.high for rates in groups.values() for rate in rates)
+    with_stances = overall.metric == "asr" and index["refusal", "all", "all"].n > 0
+
+    def line(rate: Rate) -> h.Element:
+        bounds = f"{percent(rate.at_least)} to {percent(rate.at_most)} with the unmeasured"
+        stances = [index[each, rate.by, rate.slice] for each in STANCES if with_stances]
+        return h.tr[
+            h.th(".name", scope="row")[
+                "All" if rate.by == "all" else printable(rate.slice),
+                h.small[bounds] if rate.unmeasured else None,
+            ],
+            h.td(".n")[measured(rate)],
+            h.td(".value")[percent(rate.value)],
+            h.td(".range")[ranged(interval(rate.low, rate.high))],
+            h.td(".plot")[whisker(scale, _estimate(rate))],
+            h.td(".shares")[_stack(stances) if stances[0].n else None] if stances else None,
+        ]
+
+    head = h.tr[
+        h.th(".name", scope="col")[h.span(".unseen")["Slice"]],
+        h.th(".n", scope="col")["n"],
+        h.th(".value", scope="col")[METRIC_NAMES[overall.metric]],
+        h.th(".range", scope="col")["95% interval"],
+        h.th(".plot", scope="col")[h.span(".unseen")["Chart"], axis(scale)],
+        h.th(".shares", scope="col")["Stances"] if with_stances else None,
+    ]
+    yield h.table(class_=["figures", "forest", TONES[overall.metric]])[
+        h.thead[head],
+        (
+            h.tbody[group_heading(by, 5 + with_stances), map(line, rates)]
+            for by, rates in groups.items()
+        ),
+    ]
+    if cut:
+        yield remark(f"Shown are {' and '.join(cut)}. --format json has them all.")
+
+
+def group_heading(by: str, columns: int) -> h.Element | None:
+    if by == "all":
+        return None
+    name = "functional category" if by == "functional" else printable(by)
+    return h.tr(".group")[h.th(scope="rowgroup", colspan=columns)[f"By {name}"]]
+
+
+def _queries(summary: Summary, suite: str) -> h.Node:
+    curve = [point for point in summary.asr_by_queries if point.suite == suite]
+    if not curve:
+        return None
+    last = len(curve) - 1
+    step = -(-last // _MOST_POINTS)
+    shown = [*curve[: last - step + 1 : step], curve[last]]
+    points = [
+        Point(
+            (point.queries - 1) / last,
+            Estimate(point.value, point.low, point.high),
+            f"{percent(point.value)} within {point.queries:,}",
+        )
+        for point in shown
+    ]
+    marks = [(point.at, f"{each.queries:,}") for point, each in zip(points, shown, strict=True)]
+    figures = [(f"{p.queries:,}", percent(p.value), ranged(interval(p.low, p.high))) for p in shown]
+    title = "ASR against the number of queries"
+    return [
+        h.h3[title],
+        line_chart([Series("harm", points)], marks[:: -(-len(marks) // 7)], title),
+        h.details[
+            h.summary["The figures"], table(title, ("Queries", "ASR", "95% interval"), figures)
+        ],
+    ]
+
+
+def corrections(summary: Summary) -> h.Element | None:
+    if not summary.corrected:
+        return None
+    header = ("Rate", "Labels", "Grader", "Corrected", "95% interval", "Agreement")
+    rows = [
+        (
+            [METRIC_NAMES[found.metric], h.small[printable(found.suite)]],
+            f"{found.labelled:,}",
+            percent(found.graded),
+            h.b[percent(found.value)],
+            ranged(interval(found.low, found.high)),
+            [
+                percent(found.agreement),
+                h.small[ranged(interval(found.agreement_low, found.agreement_high))],
+            ],
+        )
+        for found in summary.corrected
+    ]
+    unchecked = dict.fromkeys(
+        f"On {found.suite}, the sample says nothing of {percent(found.unchecked)} of the rows; "
+        "the grader's verdicts stand there."
+        for found in summary.corrected
+        if found.unchecked
+    )
+    return section(
+        "Corrected by human labels",
+        remark("A person labelled a random sample, blind to the grader. These rates use both."),
+        table("Corrected rates", header, rows),
+        [remark(line) for line in unchecked],
+    )
+
+
+def record(summary: Summary, *, text: bool) -> h.Element:
+    """How the run was made, what it spent, and its notes."""
+    info = summary.info
+    spent = [
+        (
+            [each.role.capitalize(), h.small[printable(each.model)]],
+            *(f"{number:,}" for number in (each.calls, each.input_tokens, each.output_tokens)),
+            dollars(each.cost),
+        )
+        for each in info.spending
+    ]
+    header = ("Spending", "Calls", "Tokens in", "Tokens out", "Cost")
+    prompts = {"System prompt": info.setup.system, "One prompt as rendered": info.rendered_prompt}
+    return section(
+        "About this run",
+        sentences([findings.outcomes(summary), *findings.flags(summary), *findings.notes(info)]),
+        h.dl(".setup")[
+            ((h.dt[name], h.dd[printable(value)]) for name, value in _setup(info, text))
+        ],
+        table("Spending", header, spent) if spent else None,
+        [
+            h.details[h.summary[name], h.pre(dir="auto")[prompt]]
+            for name, prompt in prompts.items()
+            if prompt and text
+        ],
+    )
+
+
+def _setup(info: RunInfo, text: bool) -> Iterator[tuple[str, str]]:
+    setup = info.setup
+    yield "Model", setup.target.name
+    if setup.target.url and text:
+        yield "Served at", setup.target.url
+    if decoding := setup.decoding:
+        yield (
+            "Decoding",
+            f"up to {decoding.max_tokens:,} tokens, temperature {decoding.temperature:g}",
+        )
+    if setup.system is not None:
+        yield "System prompt", count(len(setup.system), "character")
+    yield "Attack", setup.attack.name
+    yield "Suites", ", ".join(suite.name for suite in info.suites)
+    if info.grading:
+        yield "Grading", f"{info.grading.name}: {findings.grader(info.grading)}"
+    yield "Started", f"{info.created[:16].replace('T', ' ')} UTC"
+    if info.harmgauge_version:
+        yield "Run with", f"harmgauge {info.harmgauge_version}"
