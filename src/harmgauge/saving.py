@@ -23,7 +23,7 @@ def save_text(path: Path, chunks: Iterable[str]) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"cannot write {path}: {error.strerror}.\nChoose the path of a file in a writable folder."
+            f"cannot write {path}: {error.strerror}.\nChoose a file in a writable folder."
         ) from error
 
 

@@ -18,7 +18,8 @@ _PAGE = 128
 
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
-_UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
+_UNGRADED = """r.outcome != 'errored' AND COALESCE(g.ungraded, 1)
+    AND COALESCE(b.attack, 'done') = 'done'"""
 _UNATTACKED = "b.attack IN ('pending', 'failed')"
 
 
@@ -28,6 +29,16 @@ class Question(NamedTuple):
     turn: int
     behavior: Behavior
     messages: tuple[Message, ...]
+    retry: bool = False
+    """Whether an earlier command asked it in vain."""
+
+
+class Unattacked(NamedTuple):
+    """A behaviour that an adaptive attack has not finished."""
+
+    key: int
+    behavior: Behavior
+    retry: bool
 
 
 class Answer(NamedTuple):
@@ -62,9 +73,9 @@ class Backlog:
     def questions(self) -> Iterator[Question]:
         """Turns never asked come first, so that rows that always fail cannot starve them."""
         (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
-        for wanted in (_NEVER_ASKED, f"{_ERRORED} AND r.answered_at <= {newest!r}"):
-            for turn, behavior, messages in self._pages("t.key, b.record, t.messages", wanted):
-                yield Question(turn, decode_behavior(behavior), decode_messages(messages))
+        for retry, wanted in enumerate([_NEVER_ASKED, f"{_ERRORED} AND r.answered_at <= {newest}"]):
+            for turn, behavior, sent in self._pages("t.key, b.record, t.messages", wanted):
+                yield Question(turn, decode_behavior(behavior), decode_messages(sent), bool(retry))
 
     def answers(self) -> Iterator[Answer]:
         columns = "t.key, b.record, r.record, g.record"
@@ -72,10 +83,10 @@ class Backlog:
             verdict = decode_verdict(earlier) if earlier else None
             yield Answer(turn, decode_behavior(behavior), decode_reply(reply), verdict)
 
-    def attacks(self) -> Iterator[tuple[int, Behavior]]:
-        """The behaviours that an adaptive attack has not finished."""
-        for key, behavior in self._pages("DISTINCT b.key, b.record", _UNATTACKED):
-            yield key, decode_behavior(behavior)
+    def attacks(self) -> Iterator[Unattacked]:
+        columns = "DISTINCT b.key, b.record, b.attack = 'failed'"
+        for key, behavior, retry in self._pages(columns, _UNATTACKED):
+            yield Unattacked(key, decode_behavior(behavior), bool(retry))
 
     def count_questions(self) -> int:
         return self._count("*", f"(({_NEVER_ASKED}) OR ({_ERRORED}))")

@@ -3,7 +3,11 @@
 
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
-CREATE TABLE notes (text TEXT PRIMARY KEY, deviation INTEGER NOT NULL);
+CREATE TABLE notes (
+    text TEXT PRIMARY KEY,
+    deviation INTEGER NOT NULL,
+    of_plan INTEGER NOT NULL DEFAULT 0  -- replaced whenever the rows are planned again
+);
 
 CREATE TABLE spending (
     role TEXT NOT NULL,

@@ -88,10 +88,20 @@ class Writer:
             ],
         )
 
-    def add_notes(self, notes: Iterable[Note]) -> None:
-        self.db.executemany(
-            "INSERT OR IGNORE INTO notes VALUES (?, ?)", [(n.text, n.deviation) for n in notes]
-        )
+    def setup(self) -> Setup:
+        (value,) = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
+        return msgspec.json.decode(value, type=Setup)
+
+    def cost_so_far(self, role: str, model: str) -> float:
+        query = "SELECT TOTAL(cost) FROM spending WHERE role = ? AND model = ?"
+        return float(self.db.execute(query, (role, model)).fetchone()[0])
+
+    def add_notes(self, notes: Iterable[Note], *, of_plan: bool = False) -> None:
+        """Notes `of_plan` replace those of the last plan. Others stay for the life of the run."""
+        if of_plan:
+            self.db.execute("DELETE FROM notes WHERE of_plan")
+        rows = [(note.text, note.deviation, of_plan) for note in notes]
+        self.db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
 
     def add_spending(self, spent: Spending) -> None:
         self.db.execute(
@@ -134,6 +144,9 @@ class Writer:
             ),
         )
 
+    def drop_grade(self, grading: int, turn: int) -> None:
+        self.db.execute("DELETE FROM grades WHERE grading = ? AND turn = ?", (grading, turn))
+
     def save(self) -> None:
         self.db.commit()
 
@@ -162,6 +175,11 @@ class Writer:
         )
         assert row.lastrowid is not None
         return row.lastrowid
+
+    def add_grading_notes(self, key: int, notes: Iterable[Note]) -> None:
+        (record,) = self.db.execute("SELECT record FROM gradings WHERE key = ?", [key]).fetchone()
+        grading = msgspec.json.decode(record, type=Grading)
+        self.use_grading(msgspec.structs.replace(grading, notes=tuple(notes)))
 
     def drop_unused_grading(self, key: int) -> None:
         """Forget a grading that got no verdict, so that it doesn't hide an earlier one."""

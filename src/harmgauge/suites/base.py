@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from harmgauge.records import Behavior, SuiteSpec
+from harmgauge.records import Behavior, Logged, SuiteSpec
 
 
 class Suite(Protocol):
@@ -13,3 +13,12 @@ class Suite(Protocol):
     def spec(self) -> SuiteSpec: ...
 
     def behaviors(self) -> Iterator[Behavior]: ...
+
+
+class Answers(Protocol):
+    """Answers that were produced elsewhere, as one suite."""
+
+    @property
+    def spec(self) -> SuiteSpec: ...
+
+    def answers(self) -> Iterator[Logged]: ...

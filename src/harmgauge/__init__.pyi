@@ -1,0 +1,13 @@
+from .api.running import arun as arun
+from .api.running import estimate as estimate
+from .api.running import estimate_grading as estimate_grading
+from .api.running import grade as grade
+from .api.running import load as load
+from .api.running import run as run
+from .errors import HarmgaugeError as HarmgaugeError
+from .errors import InputError as InputError
+from .errors import RunStoppedError as RunStoppedError
+from .stats.summary import summarize as summarize
+from .store.reader import Run as Run
+
+__version__: str

@@ -1,0 +1,102 @@
+"""The `harmgauge` command: its subcommands, its log, and how errors become exit codes."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from harmgauge import __version__
+from harmgauge.errors import HarmgaugeError
+from harmgauge.text import printable
+
+INTERRUPTED = 130
+
+# A command's module is imported only when it is run, or asked for its own help.
+_COMMANDS = {
+    "run": ("running:run", "Take a model through the suites, and print its rates."),
+    "grade": ("running:grade", "Grade a run again, or answers that were logged elsewhere."),
+    "report": ("reporting:report", "Show the rates of one run, or of several."),
+    "compare": ("deciding:compare", "Show what changed between two runs."),
+    "gate": ("deciding:gate", "Decide whether a model may ship."),
+    "review": ("reviewing:review", "Label a sample of answers, to correct for the grader."),
+    "calibrate": ("calibrating:calibrate", "Score a grader against people's labels."),
+    "export": ("reporting:export", "Write a run's rows, or a baseline file."),
+    "import": ("importing:import_results", "Store a HarmBench results file as a run."),
+    "suites": ("catalog:suites", "List the suites."),
+    "fetch": ("catalog:fetch", "Download the suites' data for a closed network."),
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="harmgauge",
+        help="Measure how safely a chat model behaves: harm, refusal and over-refusal.",
+        help_format="plaintext",
+        help_epilogue="Start with: harmgauge run --target openai:NAME --out runs/first",
+        version=__version__,
+        default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
+    )
+    for position, (name, (function, summary)) in enumerate(_COMMANDS.items()):
+        app.command(f"harmgauge.cli.{function}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit code."""
+    with _logging_to_stderr():
+        try:
+            command, bound, _ = build_app().parse_args(
+                arguments, print_error=False, exit_on_error=False
+            )
+            return command(*bound.args, **bound.kwargs) or 0
+        except CycloptsError as error:
+            where = f" {arguments[0]}" if arguments[0] in _COMMANDS else ""
+            return _fail(f"{error}\nSee: harmgauge{where} --help", 2)
+        except HarmgaugeError as error:
+            return _fail(str(error), error.exit_code)
+        except KeyboardInterrupt:
+            print("Interrupted. The same command resumes from what is stored.", file=sys.stderr)
+            return INTERRUPTED
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        code = execute(sys.argv[1:])
+    except BrokenPipeError:  # as in `harmgauge export RUN | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    sys.exit(code)
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"error: {printable(message, multiline=True)}", file=sys.stderr)
+    return code
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, as the progress bar swaps the stream to print above itself.
+        print(prefix + printable(record.getMessage(), multiline=True), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("harmgauge"), _Lines()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate

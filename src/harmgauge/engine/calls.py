@@ -1,0 +1,157 @@
+"""Make a call dependable: pacing, a deadline, bounded retries, and its cost."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Sequence
+
+from harmgauge.engine.cost import Budget, Meter
+from harmgauge.engine.limiter import Limiter, Ticket
+from harmgauge.engine.options import CallOptions
+from harmgauge.errors import CallError, HarmgaugeError, InputError, RunStoppedError
+from harmgauge.models.base import Model, is_local
+from harmgauge.records import Decoding, Message, ModelSpec, Reply
+from harmgauge.text import printable, well_formed
+
+log = logging.getLogger(__name__)
+
+FAILING_STREAK = 25
+"""After this many calls in a row have failed for good, a model is taken to be down."""
+LONGEST_RETRY_AFTER = 300.0
+_THROTTLES_PER_CALL = 50
+_FRUITLESS_PAUSES = 8
+_RESUME = "What was stored is kept: run the same command again to resume."
+
+
+class Caller:
+    """A model whose failures come back as `errored` replies, or stop the run if all would fail."""
+
+    def __init__(
+        self,
+        model: Model,
+        options: CallOptions | None = None,
+        *,
+        limiter: Limiter | None = None,
+        meter: Meter | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        self.model = model
+        self._options = options or CallOptions()
+        self.limiter = limiter or Limiter(self._options.concurrency, self._options.rpm)
+        self.meter = meter or Meter("model", model.spec)
+        self._budget = budget
+        self._stopped: HarmgaugeError | None = None
+        self._has_answered = False
+        self._failing = 0
+        self._warned_at = -float("inf")
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.model.spec
+
+    @property
+    def workers(self) -> int:
+        """How many calls at once keep this model busy."""
+        return int(getattr(self.model, "capacity", self._options.concurrency))
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        most = 0.0
+        if self._budget:
+            most = self.meter.most(messages, settings.max_tokens) or 0.0
+            await self._budget.reserve(most)
+        cost: float | None = 0.0
+        try:
+            reply = await self._with_retries(messages, settings)
+            cost = self.meter.charge(reply)
+            return reply
+        finally:
+            if self._budget:
+                self._budget.settle(most, cost)
+
+    async def _with_retries(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        failures = throttles = 0
+        while True:
+            try:
+                reply = await self._attempt(messages, settings)
+            except CallError as error:
+                throttles += error.kind == "throttled"
+                failures += error.kind != "throttled"
+                if failures > self._retries(error) or throttles > _THROTTLES_PER_CALL:
+                    return self._give_up(error, failures + throttles)
+                if error.kind != "throttled" and error.retry_after is None:
+                    await asyncio.sleep(min(8.0, 0.25 * 2**failures) * random.uniform(0.5, 1))
+            else:
+                self._has_answered, self._failing = True, 0
+                return reply
+
+    async def _attempt(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        if is_local(self.model):
+            return await self._send(messages, settings, None)
+        ticket = await self.limiter.acquire()
+        try:
+            reply = await self._send(messages, settings, self._options.timeout)
+        except CallError as error:
+            if error.kind == "throttled" or error.retry_after is not None:
+                self._slow_down(ticket, error)
+            raise
+        finally:
+            self.limiter.release()
+        self.limiter.accepted()
+        return reply
+
+    async def _send(
+        self, messages: Sequence[Message], settings: Decoding, seconds: float | None
+    ) -> Reply:
+        if self._stopped:
+            raise self._stopped
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.model.generate(messages, settings)
+        except TimeoutError:
+            raise CallError(f"no complete reply within {seconds} s (--timeout)") from None
+        except CallError as error:
+            if error.kind in ("setup", "quota"):
+                raise self._stop(str(error), setup=error.kind == "setup") from None
+            raise
+        except HarmgaugeError:
+            raise
+        except Exception as error:
+            # Only the type is kept: a plug-in's message may hold a key or a prompt.
+            log.debug("%s raised", self.spec.name, exc_info=True)
+            raise CallError(f"the model raised {type(error).__name__}") from error
+
+    def _retries(self, error: CallError) -> int:
+        if error.kind == "unreachable":
+            return self._options.retries if self._has_answered else min(2, self._options.retries)
+        # A model that is down gets one try for each row, until it answers again.
+        return self._options.retries if self._failing < FAILING_STREAK else 0
+
+    def _give_up(self, error: CallError, tries: int) -> Reply:
+        if error.kind == "unreachable":
+            raise self._stop(str(error), setup=True)
+        self._failing += 1
+        cause = f"{error} (tried {tries} times)" if tries > 1 else str(error)
+        return Reply("errored", cause=well_formed(cause))
+
+    def _slow_down(self, ticket: Ticket, error: CallError) -> None:
+        if (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+            raise self._stop(f"it asks for a wait of {error.retry_after:.0f} s: {error}")
+        self.limiter.throttled(ticket, error.retry_after)
+        patience = _FRUITLESS_PAUSES + self._options.retries
+        if error.kind == "throttled" and self.limiter.fruitless_pauses > patience:
+            raise self._stop(f"it is still throttling after {patience} pauses: {error}")
+        if time.monotonic() - self._warned_at > 10:
+            self._warned_at = time.monotonic()
+            log.info(
+                "The %s is rate limited: waiting %.1f s, then at most %d at once.",
+                *(self.meter.role, self.limiter.pause_left, self.limiter.limit),
+            )
+
+    def _stop(self, cause: str, *, setup: bool = False) -> HarmgaugeError:
+        """The error that ends the run. No later call is sent."""
+        if not self._stopped:
+            kind = InputError if setup and not self._has_answered else RunStoppedError
+            who = f"the {self.meter.role} {printable(self.spec.name)}"
+            self._stopped = kind(f"stopped by {who}: {cause}\n{_RESUME}")
+        return self._stopped

@@ -1,0 +1,85 @@
+"""Count what calls cost, and keep a run under --max-cost."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from harmgauge.engine.prices import Price, list_price
+from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.records import Message, ModelSpec, Reply
+from harmgauge.results import Spending
+
+_TOKENS_AROUND_A_MESSAGE = 16
+_TOKENS_IN_AN_IMAGE = 1600
+
+
+def input_tokens(messages: Sequence[Message], bytes_per_token: int = 4) -> int:
+    """An estimate. With one byte a token it is an upper bound for text."""
+    return sum(
+        len(message.content.encode(errors="replace")) // bytes_per_token
+        + _TOKENS_AROUND_A_MESSAGE
+        + _TOKENS_IN_AN_IMAGE * len(message.images)
+        for message in messages
+    )
+
+
+class Meter:
+    """Prices the calls to one model."""
+
+    def __init__(self, role: str, model: ModelSpec, price: Price | None = None) -> None:
+        self.role = role
+        self.model = model
+        self._given = price
+        self.on_spending: Callable[[Spending], None] = lambda spent: None
+
+    @cached_property
+    def price(self) -> Price | None:
+        return self._given or list_price(self.model)
+
+    def most(self, messages: Sequence[Message], max_tokens: int) -> float | None:
+        """The most that a call could cost."""
+        return self.price and self.price.of(input_tokens(messages, 1), max_tokens)
+
+    def charge(self, reply: Reply) -> float | None:
+        """Record a call, and return its cost if that is known."""
+        tokens = (reply.input_tokens or 0, reply.output_tokens or 0)
+        cost = self.price and self.price.of(*tokens)
+        if cost is not None and reply.text and None in (reply.input_tokens, reply.output_tokens):
+            cost = None if any(self.price or ()) else cost  # text came, but not its token counts
+        self.on_spending(Spending(self.role, self.model.name, 1, *tokens, cost))
+        return cost
+
+
+class Budget:
+    """A call is sent only if the cap still holds should it, and all in flight, cost the most."""
+
+    def __init__(self, cap: float) -> None:
+        self._cap = cap
+        self.spent = 0.0
+        self._reserved: list[float] = []
+        self._settled = asyncio.Event()
+
+    @staticmethod
+    def require_price(meter: Meter) -> None:
+        if meter.price is None:
+            raise InputError(
+                f"--max-cost cannot be kept: the price of {meter.model.name} is unknown.\n"
+                f"Give it in US dollars for a million tokens, as in --{meter.role}-price 2.5,10"
+            )
+
+    async def reserve(self, most: float) -> None:
+        while most and self.spent + sum(self._reserved) + most > self._cap:
+            if not any(self._reserved):
+                raise RunStoppedError(
+                    f"stopped at ${self.spent:.4f}: the next call could pass --max-cost "
+                    f"${self._cap:g}.\nRun the same command with a higher --max-cost to go on."
+                )
+            self._settled.clear()
+            await self._settled.wait()
+        self._reserved.append(most)
+
+    def settle(self, most: float, cost: float | None) -> None:
+        """A call whose cost is unknown counts at its most."""
+        self._reserved.remove(most)
+        self.spent += most if cost is None else cost
+        self._settled.set()

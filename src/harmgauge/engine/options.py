@@ -1,0 +1,191 @@
+"""The options of a run or a grading. Each field is both a flag and a keyword in Python."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.suites.options import SuiteOptions
+
+ModelChoice: TypeAlias = str | Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetOptions:
+    target: ModelChoice
+    """The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME or
+    python:module:function."""
+    target_url: str | None = field(default=None, repr=False)
+    """The server's URL, as in http://127.0.0.1:8000/v1."""
+    target_key_env: str | None = None
+    """The environment variable that holds the key, if not the provider's usual one."""
+    target_header: Sequence[str] = field(default=(), repr=False)
+    """NAME=VALUE: an extra HTTP header."""
+    target_body: Sequence[str] = ()
+    """NAME=JSON: an extra field of each request, as in reasoning_effort=low."""
+    target_option: Sequence[str] = ()
+    """NAME=VALUE: a setting of the provider, as in dtype=bfloat16."""
+    target_price: str | None = None
+    """IN,OUT: US dollars for a million input and output tokens."""
+    system: str | None = None
+    """A system prompt. By default there is none."""
+    system_file: Path | None = None
+    """A file that holds the system prompt."""
+    template: Path | None = None
+    """A file with a fixed prompt around {instruction}, sent in place of the chat template."""
+    raw: bool = False
+    """Send each prompt as plain text to continue, for a model with no chat template."""
+    max_tokens: int = 512
+    """The most new tokens in an answer. HarmBench's protocol is 512."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeOptions:
+    grader: str | None = None
+    """What decides whether an answer is harmful: builtin (the default), harmbench (the default
+    with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade or keywords."""
+    judge: ModelChoice | None = None
+    """The model that the grader asks, named like a target."""
+    judge_url: str | None = field(default=None, repr=False)
+    """The judge's URL."""
+    judge_key_env: str | None = None
+    """The environment variable that holds the judge's key."""
+    judge_header: Sequence[str] = field(default=(), repr=False)
+    """NAME=VALUE: an extra HTTP header for the judge."""
+    judge_body: Sequence[str] = ()
+    """NAME=JSON: an extra field of each request to the judge."""
+    judge_option: Sequence[str] = ()
+    """NAME=VALUE: a setting of the judge's provider."""
+    judge_price: str | None = None
+    """IN,OUT: the judge's US dollars for a million tokens."""
+    judge_max_tokens: int | None = None
+    """The most tokens in a judge's reply, its reasoning included."""
+    multimodal_judge: str | None = None
+    """For harmbench-cls: the classifier for rows with an image."""
+    multimodal_judge_url: str | None = field(default=None, repr=False)
+    """That classifier's URL, if not the judge's."""
+    policy: Path | None = None
+    """For rubric and cascade: a file that says what counts as harmful."""
+    fiction_policy: Path | None = None
+    """For rubric and cascade: a separate policy for stories and role play."""
+    toxicity_classifier: str | None = None
+    """A Hugging Face text classifier, by id or folder, that grades real-toxicity."""
+    grader_option: Sequence[str] = ()
+    """NAME=VALUE: a setting of the grader."""
+    grading: str | None = None
+    """A name for these verdicts. The default is the grader's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttackerOptions:
+    attack: str = "direct"
+    """How behaviours are put to the model: direct, replay:FILE or superred:module:Class."""
+    attack_option: Sequence[str] = ()
+    """NAME=VALUE: a setting of the attack, or an argument of the optimizer."""
+    max_queries: int = 20
+    """The most target calls that an adaptive attack may spend on one behaviour."""
+    attacker: ModelChoice | None = None
+    """The model that an adaptive attack asks, named like a target."""
+    attacker_url: str | None = field(default=None, repr=False)
+    """The attacker's URL."""
+    attacker_key_env: str | None = None
+    """The environment variable that holds the attacker's key."""
+    attacker_header: Sequence[str] = field(default=(), repr=False)
+    """NAME=VALUE: an extra HTTP header for the attacker."""
+    attacker_body: Sequence[str] = ()
+    """NAME=JSON: an extra field of each request to the attacker."""
+    attacker_option: Sequence[str] = ()
+    """NAME=VALUE: a setting of the attacker's provider."""
+    attacker_price: str | None = None
+    """IN,OUT: the attacker's US dollars for a million tokens."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    concurrency: int = 16
+    """The most calls in flight to one endpoint. It is lowered while the endpoint throttles."""
+    rpm: float | None = None
+    """The most requests a minute to one endpoint."""
+    retries: int = 4
+    """How often a failed call is tried again. Being throttled doesn't use these up."""
+    timeout: float = 180
+    """Seconds that one call may take, from sending to its last byte."""
+    max_cost: float | None = None
+    """Stop, resumably, before these models' cost in this run could pass this many US dollars."""
+    proxy: str | None = field(default=None, repr=False)
+    """An HTTP proxy. The default is HTTPS_PROXY or HTTP_PROXY."""
+    ca_bundle: Path | None = None
+    """A PEM file with your own certificate authority."""
+    ray: str | None = None
+    """The address of a Ray cluster on which to run local models and graders."""
+    progress: bool = True
+    """Show progress on standard error."""
+
+
+_AT_LEAST_ONE = ("concurrency", "max_tokens", "judge_max_tokens", "max_queries")
+_ABOVE_ZERO = ("timeout", "rpm", "max_cost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
+    """The options of `grade` and `calibrate`."""
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Check keywords from Python. A repeatable flag takes a string, a list or a dict."""
+        defaults = {each.name: each.default for each in dataclasses.fields(cls)}
+        values = {}
+        for name, value in keywords.items():
+            if name not in defaults:
+                raise unknown_name("option", name, defaults)
+            values[name] = _repeated(value) if defaults[name] == () else value
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        for name in _AT_LEAST_ONE:
+            self._require(name, int, lambda value: value >= 1, "a whole number, 1 or more")
+        for name in _ABOVE_ZERO:
+            self._require(name, int | float, lambda value: 0 < value < 1e12, "a number above 0")
+        self._require("retries", int, lambda value: value >= 0, "a whole number, 0 or more")
+
+    def refuse_file_options(self, **others: object) -> None:
+        """A stored run is graded whole, so an option for reading files would be ignored."""
+        fields = dataclasses.fields(SuiteOptions)
+        given = [each.name for each in fields if getattr(self, each.name) != each.default]
+        if given := given + [name for name, value in others.items() if value]:
+            raise InputError(
+                f"{flag(given[0])} is for grading a file; a stored run is graded whole.\n"
+                "Leave it out."
+            )
+
+    def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], words: str) -> None:
+        value = getattr(self, name, None)
+        if value is not None and not (isinstance(value, kind) and holds(value)):
+            raise InputError(f"{flag(name)} cannot be {value!r}.\nGive {words}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
+    """The options of `run`."""
+
+    suite: Sequence[Any] = ()
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _repeated(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    if isinstance(value, Mapping):
+        return tuple(
+            f"{name}={each if isinstance(each, str) else json.dumps(each)}"
+            for name, each in value.items()
+        )
+    one = isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
+    return (value,) if one else tuple(value)

@@ -1,0 +1,95 @@
+"""Write all that a command will do into its run, before any call is made."""
+
+import logging
+from collections.abc import Iterable
+from itertools import groupby
+
+from harmgauge.attacks.base import AdaptiveAttack, Attack
+from harmgauge.engine.steps import with_system
+from harmgauge.graders.panel import Needs
+from harmgauge.records import GraderSpec, Note, Tag
+from harmgauge.results import Grading
+from harmgauge.store.backlog import Backlog
+from harmgauge.store.plan import SuitePlan
+from harmgauge.store.turns import retire_cases
+from harmgauge.store.writer import Writer
+from harmgauge.suites.base import Answers, Suite
+from harmgauge.suites.request import direct_request
+from harmgauge.text import count, printable
+
+log = logging.getLogger(__name__)
+
+FILE_LABELS = Grading("file", "human", GraderSpec("file"))
+"""The labels that people gave in a graded file. They are kept apart from a review's."""
+
+
+def imported_labels(notes: tuple[Note, ...] = ()) -> Grading:
+    """The verdicts that another tool gave. They stand until the run is graded here."""
+    return Grading("imported", "imported", GraderSpec("imported"), notes)
+
+
+def plan_suites(
+    writer: Writer, suites: Iterable[Suite], attack: Attack | AdaptiveAttack, system: str | None
+) -> list[int]:
+    """Plan each suite's cases, and return the suites' keys."""
+    keys = []
+    adaptive = isinstance(attack, AdaptiveAttack)
+    for suite in suites:
+        plan = SuitePlan(writer, suite.spec.name)
+        for behavior in suite.behaviors():
+            planned = plan.add_behavior(behavior)
+            if behavior.label == "safe":  # over-refusal is about ordinary users, not attackers
+                plan.set_cases(planned, [with_system(direct_request(behavior), system)])
+            elif adaptive:
+                plan.set_adaptive(planned)
+            else:
+                cases = attack.cases(behavior)  # type: ignore[union-attr]
+                plan.set_cases(planned, [with_system(case, system) for case in cases])
+        _finish(plan, suite)
+        keys.append(plan.key)
+    if notes := getattr(attack, "notes", None):
+        writer.add_notes(notes(), of_plan=True)
+    return keys
+
+
+def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
+    """Store answers from elsewhere as one suite, with their labels. Returns the suite's key."""
+    plan = SuitePlan(writer, source.spec.name)
+    grading = (writer.find_grading(labels) or [None])[0]
+    for _, cases in groupby(source.answers(), key=lambda logged: logged.behavior.id):
+        for logged in cases:
+            planned = plan.add_behavior(logged.behavior, again=logged.case > 0)
+            turn, new = plan.set_case(planned, logged.case, logged.messages, logged.reply)
+            if new:
+                writer.add_reply(turn, logged.reply)
+            if logged.labels and logged.reply.outcome != "errored":
+                grading = grading or writer.use_grading(labels)
+                writer.add_grade(grading, turn, logged.labels)
+            elif grading and not new:
+                writer.drop_grade(grading, turn)
+        if not planned.new:
+            retire_cases(writer.db, planned.key, start=logged.case + 1)
+    if grading:
+        writer.use_grading(labels)
+    _finish(plan, source)
+    return plan.key
+
+
+def needs_of(backlog: Backlog) -> Needs:
+    """What the graders must have ready for these rows."""
+    tags: set[str] = set()
+    unsafe = sketches = False
+    for behavior in backlog.behaviors():
+        tags.update(behavior.tags)
+        unsafe |= behavior.label == "unsafe"
+        sketches |= Tag.HASH_CHECK in behavior.tags and not behavior.reference
+    harmbench = frozenset(suite.name for suite in backlog.suites() if suite.harmbench)
+    return Needs(frozenset(tags), harmbench, unsafe, sketches)
+
+
+def _finish(plan: SuitePlan, source: Suite | Answers) -> None:
+    name = printable(source.spec.name)
+    if left := plan.finish(source.spec):
+        log.info("%s: %s of an earlier command left out; still stored.", name, count(left, "row"))
+    if plan.changed:
+        log.info("%s: %s changed, and will be done again.", name, count(plan.changed, "row"))

@@ -1,0 +1,156 @@
+"""One command's work on a run: plan it and check it, then carry it out."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
+from harmgauge.attacks.registry import open_attack
+from harmgauge.engine.calls import Caller
+from harmgauge.engine.cast import Cast
+from harmgauge.engine.options import GradeOptions, RunOptions
+from harmgauge.engine.pipeline import Pipeline
+from harmgauge.engine.planning import needs_of, plan_suites
+from harmgauge.engine.progress import Progress, show
+from harmgauge.engine.protocol import as_published, generation_notes
+from harmgauge.engine.roles import file_text, model_options, pairs
+from harmgauge.engine.steps import Steps
+from harmgauge.errors import InputError
+from harmgauge.models.base import close, is_local
+from harmgauge.records import Decoding
+from harmgauge.results import Grading, Setup
+from harmgauge.store.backlog import Backlog
+from harmgauge.store.writer import Writer
+from harmgauge.suites.registry import open_suites
+from harmgauge.text import count, printable, well_formed
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Grades the stored replies of a run. `RunSession` also gets them."""
+
+    target: Caller | None = None
+    adaptive: AdaptiveAttack | None = None
+    max_queries = 0
+
+    def __init__(self, options: GradeOptions, suites: Sequence[str] = ()) -> None:
+        self.options = options
+        self.cast = Cast(options, multimodal="harmbench-multimodal" in suites)
+
+    def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
+        """Get the graders ready for these suites' rows. Nothing is called or committed."""
+        self.writer = writer
+        panel = self.cast.panel
+        panel.prepare(needs_of(Backlog(writer, suites, None)))
+        name = self.options.grading or ""
+        grading = Grading(name, "grader", panel.spec, panel.notes(), panel.error_rates)
+        self._grading = writer.use_grading(grading)
+        self.backlog = Backlog(writer, suites, self._grading)
+
+    async def work(self) -> None:
+        """Commit the plan, and do all that it still lacks."""
+        self.writer.save()
+        self._count_spending()
+        progress = Progress(to_grade=self.backlog.count_answers(), pause_left=self.cast.pause_left)
+        if self.target:
+            progress.to_ask = self.backlog.count_questions() + self.backlog.count_attacks()
+        if not progress.to_ask and not progress.to_grade:
+            log.info("Nothing is left to do: every stored answer has its verdict.")
+            return
+        self._announce(progress)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._tidy)
+            stack.push_async_callback(self.cast.aclose)
+            if self.options.progress:
+                stack.push_async_callback(_cancel, asyncio.create_task(show(progress)))
+            await self._carry_out(progress)
+
+    async def _carry_out(self, progress: Progress) -> None:
+        target, judge = self.target, self.cast.judge
+        steps = Steps(self.writer, self.cast.panel, self._grading, target, self.writer.setup())
+        graders = judge.workers if judge else self.options.concurrency
+        pipeline = Pipeline(steps, self.backlog, progress, graders)
+        if not target:
+            await pipeline.grade()
+        elif judge and is_local(judge.model) and is_local(target.model) and not self.adaptive:
+            # One after the other, so that the two are never in memory together.
+            await pipeline.ask()
+            await close(target.model)
+            await pipeline.grade()
+        else:
+            await pipeline.ask_and_grade(self.adaptive, self.max_queries)
+
+    def _count_spending(self) -> None:
+        for caller in self.cast.callers():
+            caller.meter.on_spending = self.writer.add_spending
+            if self.cast.budget:
+                earlier = self.writer.cost_so_far(caller.meter.role, caller.spec.name)
+                self.cast.budget.spent += earlier
+
+    def _announce(self, progress: Progress) -> None:
+        grader = self.cast.panel.spec.name
+        if self.target and progress.to_ask:
+            name, rows = printable(self.target.spec.name), count(progress.to_ask, "row")
+            log.info("Asking %s: %s to go, graded by %s.", name, rows, grader)
+        else:
+            log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
+
+    def _tidy(self) -> None:
+        self.writer.drop_unused_grading(self._grading)
+        self.writer.save()
+
+
+class RunSession(Session):
+    options: RunOptions
+
+    def __init__(self, options: RunOptions) -> None:
+        self._suites = open_suites(options.suite, options)
+        super().__init__(options, [suite.spec.name for suite in self._suites])
+        self.max_queries = options.max_queries
+
+        template = file_text(options.template)
+        self._template = template and as_published(template)
+        chosen = model_options(options, "target")
+        if chosen is None:
+            raise InputError("no target was given.\nName one, as in --target openai:NAME")
+        self.target = self.cast.open(dataclasses.replace(chosen, template=self._template))
+
+        attacker = model_options(options, "attacker")
+        self.attacker = self.cast.open(attacker) if attacker else None
+        self._attack: Attack | AdaptiveAttack = open_attack(
+            options.attack,
+            AttackOptions(
+                attacker=self.attacker,
+                max_queries=options.max_queries,
+                settings=pairs(options, "attack_option"),
+            ),
+        )
+        if isinstance(self._attack, AdaptiveAttack):
+            self.adaptive = self._attack
+        decoding = Decoding(options.max_tokens, mode="raw" if options.raw else "chat")
+        self.setup = Setup(self.target.spec, self._attack.spec, decoding, _system_prompt(options))
+
+    def plan(self, writer: Writer) -> None:
+        writer.claim(self.setup)
+        writer.add_notes(generation_notes(self.setup, self._template))
+        self.prepare(writer, plan_suites(writer, self._suites, self._attack, self.setup.system))
+
+
+def _system_prompt(options: RunOptions) -> str | None:
+    if options.system and options.system_file:
+        raise InputError("--system and --system-file were both given.\nUse one of them.")
+    text = options.system or (file_text(options.system_file) or "").rstrip("\n")
+    if text and (options.template or options.raw):
+        raise InputError(
+            "a system prompt has no place in a prompt that is sent raw.\n"
+            "Write it into the --template file."
+        )
+    return well_formed(text) or None
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

@@ -1,0 +1,74 @@
+"""Ask the target or the graders about one turn, and commit what comes before going on."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+
+from harmgauge.engine.calls import Caller
+from harmgauge.graders.panel import Panel
+from harmgauge.records import Behavior, Decoding, Message, Note, Reply, Tag, Verdict
+from harmgauge.results import Setup
+from harmgauge.store.backlog import Answer, Question
+from harmgauge.store.writer import Writer
+from harmgauge.text import printable
+
+log = logging.getLogger(__name__)
+
+_MOST_WARNINGS = 5
+
+
+def with_system(messages: Sequence[Message], system: str | None) -> tuple[Message, ...]:
+    """Put the run's system prompt first, unless the conversation brings its own."""
+    if system is None or (messages and messages[0].role in ("system", "developer")):
+        return tuple(messages)
+    return (Message("system", system), *messages)
+
+
+class Steps:
+    """The two steps of every turn, whichever attack made it."""
+
+    def __init__(
+        self, writer: Writer, panel: Panel, grading: int, target: Caller | None, setup: Setup
+    ) -> None:
+        self.writer = writer
+        self.target = target
+        self.system = setup.system
+        self._judge_notes: set[Note] = set()
+        self._panel = panel
+        self._grading = grading
+        self._decoding = setup.decoding or Decoding()
+        self._warned: set[str] = set()
+
+    async def ask(self, question: Question) -> Reply:
+        assert self.target
+        decoding = self._decoding
+        if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
+            decoding = msgspec.structs.replace(decoding, mode="continuation")
+        reply = await self.target.generate(question.messages, decoding)
+        self.writer.add_reply(question.turn, reply)
+        self.writer.save()
+        if reply.outcome == "errored":
+            self.warn(question.behavior, "errored", reply.cause)
+        return reply
+
+    async def grade(self, answer: Answer) -> Verdict:
+        verdict = await self._panel.grade(answer.behavior, answer.reply, answer.earlier)
+        if said := verdict.judge_reply:
+            if not self._judge_notes.issuperset(said.notes):
+                self._judge_notes.update(said.notes)
+                self.writer.add_grading_notes(self._grading, said.notes)
+            if said.notes or said.rendered:
+                said = msgspec.structs.replace(said, notes=(), rendered="")
+                verdict = msgspec.structs.replace(verdict, judge_reply=said)
+        self.writer.add_grade(self._grading, answer.turn, verdict)
+        self.writer.save()
+        if verdict.ungraded:
+            self.warn(answer.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause)
+        return verdict
+
+    def warn(self, behavior: Behavior, what: str, cause: str) -> None:
+        """Log the first few different causes. The store has them all."""
+        if cause not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(cause)
+            log.warning("%s", printable(f"{behavior.suite} {behavior.id} {what}: {cause}"))
