@@ -1,11 +1,18 @@
 """The pages: one run, two runs compared, and several runs together."""
 
-from harmgauge.report import findings
+from collections.abc import Sequence
+
+from harmgauge.report import change_findings, findings
+from harmgauge.report.html import comparison as two_runs
+from harmgauge.report.html import overview as many_runs
+from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.parts import day, report
 from harmgauge.report.html.rows import rows_section
-from harmgauge.report.html.summary import corrections, finding, record, suite_section
 from harmgauge.results import Results
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.overview import Overview
 from harmgauge.stats.summary import Summary
+from harmgauge.text import count
 
 
 def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
@@ -18,10 +25,45 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
         findings.grader(info.grading),
     ]
     body = [
-        finding(summary),
-        corrections(summary),
-        [suite_section(summary, rate) for rate in summary.headlines],
+        one_run.finding(summary),
+        one_run.corrections(summary),
+        [one_run.suite_section(summary, rate) for rate in summary.headlines],
         rows_section(run, cases, text=text) if cases else None,
-        record(summary, text=text),
+        one_run.record(summary, text=text),
     ]
     return report("report", info.setup.target.name, facts, body, rows=cases > 0)
+
+
+def comparison_page(comparison: Comparison, quoting: Sequence[Results] = ()) -> str:
+    """With the old and the new run in `quoting`, the rows that flipped show their answers."""
+    infos = comparison.old.info, comparison.new.info
+    facts = [
+        " → ".join(dict.fromkeys(info.setup.target.name for info in infos)),
+        count(comparison.overlap.shared, "shared row"),
+    ]
+    flips = two_runs.flips_section(comparison, quoting)
+    body = [
+        two_runs.finding(comparison),
+        [two_runs.suite_section(comparison, change) for change in comparison.headlines],
+        flips,
+        two_runs.runs_section(comparison),
+    ]
+    title = change_findings.title(comparison)
+    return report("comparison", title, facts, body, rows=flips is not None)
+
+
+def overview_page(overview: Overview) -> str:
+    """The trend over time, models by attacks, and the published figures if they were asked for."""
+    infos = [run.info for run in overview.runs]
+    facts = [
+        " to ".join(dict.fromkeys(day(info.created) for info in (infos[0], infos[-1]))),
+        count(len({info.setup.target.name for info in infos}), "model"),
+        count(len({info.setup.attack.name for info in infos}), "attack"),
+    ]
+    body = [
+        many_runs.finding(overview),
+        many_runs.runs_section(overview),
+        many_runs.attacks_section(overview.attack_tables),
+        many_runs.published_section(overview.published),
+    ]
+    return report("overview", count(len(infos), "run"), facts, body)

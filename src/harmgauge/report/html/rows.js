@@ -1,5 +1,5 @@
 // Fills the table of rows. Their text is untrusted: it only ever goes into text nodes.
-const PAGE = 25;
+const PAGE = 20;
 const byId = (id) => document.getElementById(id);
 const entries = JSON.parse(byId("entries").textContent);
 const kinds = [...byId("kinds").querySelectorAll("input")];
@@ -83,6 +83,6 @@ for (const name of ["suite", "category"]) {
 }
 document.forms[0].addEventListener("input", filter);
 document.forms[0].addEventListener("submit", (event) => event.preventDefault());
-byId("more").addEventListener("click", () => showMore(4 * PAGE).firstChild.focus());
+byId("more").addEventListener("click", () => showMore(5 * PAGE).firstChild.focus());
 byId("table").hidden = false;
 filter();

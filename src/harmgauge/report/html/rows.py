@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 import htpy as h
 from markupsafe import Markup
@@ -93,11 +94,14 @@ def _choose(results: Iterable[Result]) -> tuple[list[Result], dict[str, int]]:
 
 
 def fetch(run: Run, wanted: Iterable[CaseId], cases: int) -> Iterator[Row]:
-    """Some rows of a run that has `cases` in all, by whichever way is cheaper."""
+    """Those of `wanted` that a run of `cases` rows has, by whichever way is cheaper."""
     listed = dict.fromkeys(wanted)
     if len(listed) * _LOOKUP_COST < cases:
-        return (run.row(*case) for case in listed)
-    return (row for row in run.rows() if case_id(row.result) in listed)
+        for case in listed:
+            with suppress(KeyError):
+                yield run.row(*case)
+    else:
+        yield from (row for row in run.rows() if case_id(row.result) in listed)
 
 
 def rows_section(run: Results, cases: int, *, text: bool) -> h.Element:
@@ -174,11 +178,11 @@ def _fitted(entries: list[Entry]) -> tuple[bytes, int]:
     while len(data := script_json(entries)) > MOST_BYTES and longest > 100:
         longest = max(100, int(longest * min(0.75, MOST_BYTES / len(data))) // 100 * 100)
         for each in entries:
-            clip(each, longest)
+            _clip(each, longest)
     return data, longest
 
 
-def clip(entry: Entry, longest: int = _LONGEST_TEXT) -> Entry:
+def _clip(entry: Entry, longest: int = _LONGEST_TEXT) -> Entry:
     for heading, text in entry.texts.items():
         if len(text) > longest:
             entry.texts[heading] = text[:longest]
@@ -194,7 +198,7 @@ _OUTCOMES = {
 }
 
 
-def verdict_name(result: Result) -> str:
+def _verdict_name(result: Result) -> str:
     if result.outcome == "errored":
         return "Not asked yet" if result.pending else "Errored"
     if not result.measured:
@@ -224,7 +228,7 @@ def entry(result: Result) -> Entry:
         printable(result.suite),
         printable(f"{result.id} #{result.case}" if result.case else result.id),
         printable(result.category or result.functional),
-        verdict_name(result),
+        _verdict_name(result),
         facts,
     )
 
@@ -244,4 +248,4 @@ def full_entry(row: Row) -> Entry:
     found = structs.replace(entry(row.result), texts={k: v for k, v in texts.items() if v})
     if by := verdict and (verdict.stance_by if behavior.label == "safe" else verdict.harm_by):
         found.facts.append(f"decided by {by}")
-    return clip(found)
+    return _clip(found)

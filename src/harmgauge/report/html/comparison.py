@@ -1,0 +1,203 @@
+"""Two runs compared, laid out as a page."""
+
+from collections.abc import Iterator, Sequence
+
+import htpy as h
+
+from harmgauge.report import change_findings, findings
+from harmgauge.report.figures import METRIC_NAMES, p_value, percent, points, points_interval
+from harmgauge.report.html.charts import Estimate, Scale, axis, whisker
+from harmgauge.report.html.parts import TITLES, day, remark, section, sentences, status, table
+from harmgauge.report.html.rows import MOST_ROWS, Entry, fetch, full_entry, rows_table
+from harmgauge.report.html.summary import MOST_SLICES, group_heading
+from harmgauge.results import Results
+from harmgauge.stats.comparison import Change, Comparison
+from harmgauge.stats.pairing import Flip
+from harmgauge.stats.tallies import HEADLINES
+from harmgauge.store.labels import CaseId
+from harmgauge.store.reader import Run
+from harmgauge.text import count, printable
+
+_TONES = {"worse": "harm", "better": "good", "changed": "warning"}
+
+
+def finding(comparison: Comparison) -> h.Element:
+    headlines = comparison.headlines
+    scale = _scale(headlines)
+    apart = change_findings.changes(comparison)[len(headlines) :]
+    cautions = change_findings.cautions(comparison)
+    return h.section(aria_label="Finding")[
+        h.h2(".lede")[change_findings.conclusion(comparison)],
+        h.div(".cards")[(_card(change, scale, comparison.same_run) for change in headlines)],
+        sentences(apart),
+        h.div(".statuses")[(status("plain", line) for line in cautions)] if cautions else None,
+    ]
+
+
+def _scale(changes: Sequence[Change]) -> Scale:
+    return Scale.covering((end for each in changes for end in (each.low, each.high)), signed=True)
+
+
+def _tone(change: Change, graders: bool) -> str:
+    if change.finding not in _TONES:
+        return "plain"
+    return "warning" if graders else _TONES[change.finding]
+
+
+def _estimate(change: Change) -> Estimate:
+    return Estimate(change.difference, change.low, change.high)
+
+
+def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
+    heading = h.h3[TITLES[change.metric], " ", h.span[printable(change.suite)]]
+    if not change.n:
+        return h.article(".card.absent")[heading, h.p["No row was measured in both."]]
+    words = ("rose", "fell") if graders else ("got worse", "got better")
+    return h.article(class_=["card", _tone(change, graders)])[
+        heading,
+        h.p(".figure")[h.b[points(change.difference)], " ", h.span["points"]],
+        h.p(".verdict")[
+            h.b[change_findings.finding(change, graders=graders).capitalize()],
+            f": from {percent(change.old)} to {percent(change.new)}",
+        ],
+        h.div(".gauge")[whisker(scale, _estimate(change)), axis(scale)],
+        h.p[
+            f"95% interval {points_interval(change.low, change.high)}; adjusted p "
+            f"{p_value(change.p_adjusted)}. Of {count(change.n, 'paired row')}, "
+            f"{change.worse:,} {words[0]} and {change.better:,} {words[1]}. ",
+            change_findings.sensitivity(change) if change.finding not in _TONES else None,
+        ],
+    ]
+
+
+def suite_section(comparison: Comparison, overall: Change) -> h.Element:
+    own = [change for change in comparison.changes if change.suite == overall.suite]
+    groups: dict[str, list[Change]] = {}
+    for change in own:
+        if change.metric == overall.metric:
+            groups.setdefault(change.by, []).append(change)
+    cut = []
+    for by, changes in groups.items():
+        if len(changes) > MOST_SLICES:
+            cut.append(f"the {MOST_SLICES} clearest changes of {len(changes):,} by {by}")
+            changes[:] = sorted(changes, key=lambda change: change.p)[:MOST_SLICES]
+        if by != "functional":
+            changes.sort(key=lambda change: -(change.difference or 0))
+    stances = [each for each in own if each.by == "all" and each.metric not in HEADLINES and each.n]
+    if stances and overall.metric == "asr":
+        groups["stance, over all rows"] = stances
+    scale = _scale([change for changes in groups.values() for change in changes])
+    head = h.tr[
+        h.th(".name", scope="col")[h.span(".unseen")["Slice"]],
+        h.th(".n", scope="col")["n"],
+        h.th(".rates", scope="col")["Old → new"],
+        h.th(".value", scope="col")["Change"],
+        h.th(".range", scope="col")["95% interval"],
+        h.th(".plot", scope="col")[h.span(".unseen")["Chart"], axis(scale)],
+        h.th(".p", scope="col")["Adjusted p"],
+    ]
+    bodies = (
+        h.tbody[group_heading(by, 7), (_line(each, scale, comparison.same_run) for each in changes)]
+        for by, changes in groups.items()
+    )
+    return section(
+        f"{TITLES[overall.metric]}, slice by slice",
+        h.table(".figures.forest.changes")[h.thead[head], bodies],
+        remark(f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None),
+        aside=overall.suite,
+    )
+
+
+def _line(change: Change, scale: Scale, graders: bool) -> h.Element:
+    name = "All" if change.by == "all" else printable(change.slice)
+    word = change_findings.finding(change, graders=graders)
+    return h.tr(class_=_tone(change, graders))[
+        h.th(".name", scope="row")[
+            name if change.metric in HEADLINES else METRIC_NAMES[change.metric],
+            [" ", h.em[word]] if change.finding in _TONES else None,
+        ],
+        h.td(".n")[f"{change.n:,}"],
+        h.td(".rates")[f"{percent(change.old)} → {percent(change.new)}"],
+        h.td(".value")[points(change.difference)],
+        h.td(".range")[points_interval(change.low, change.high)],
+        h.td(".plot")[whisker(scale, _estimate(change))],
+        h.td(".p")[p_value(change.p_adjusted if change.n else None)],
+    ]
+
+
+def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element | None:
+    """`runs` are the old and the new run, to quote their answers from, or empty."""
+    total = len(comparison.flips) + comparison.flips_left_out
+    if not total:
+        return None
+    flips = comparison.flips[:MOST_ROWS]
+    entries = [_entry(flip) for flip in flips]
+    sides = (("Old", comparison.old), ("New", comparison.new))
+    for (side, summary), run in zip(sides, runs, strict=False):
+        if isinstance(run, Run):
+            texts = _texts(run, summary.counts.cases, flips, comparison)
+            for entry, found in zip(entries, texts, strict=True):
+                _quote(entry, found, side, same_answer=comparison.same_run)
+    kinds = {"worse": "Worse", "better": "Better"}
+    if comparison.same_run:
+        kinds = {"worse": "New is stricter", "better": "Old is stricter"}
+    left_out = [f"This page holds {len(flips):,} of the {total:,} rows that flipped."]
+    return rows_table(
+        "Rows that the gradings dispute" if comparison.same_run else "Rows that flipped",
+        entries,
+        kinds,
+        left_out if total > len(flips) else [],
+    )
+
+
+def _entry(flip: Flip) -> Entry:
+    old, new = change_findings.verdicts(flip)
+    suite, id, category = map(printable, (flip.suite, flip.id, flip.category))
+    kind = "worse" if flip.worse else "better"
+    return Entry(kind, suite, id, category, f"Now {new}", [f"was {old}"])
+
+
+def _texts(
+    run: Run, cases: int, flips: Sequence[Flip], comparison: Comparison
+) -> Iterator[Entry | None]:
+    """Each flip's first case in one run, whose suite may go by another name there."""
+    own = [suite.name for suite in run.info.suites]
+    renamed = [name for name in own if name not in {s.name for s in comparison.new.info.suites}]
+    other = renamed[0] if len(renamed) == 1 else ""
+    wanted = [CaseId(flip.suite if flip.suite in own else other, flip.id, 0) for flip in flips]
+    found = {
+        (row.result.suite, row.result.id): full_entry(row) for row in fetch(run, wanted, cases)
+    }
+    return (found.get(case[:2]) for case in wanted)
+
+
+def _quote(entry: Entry, source: Entry | None, side: str, *, same_answer: bool) -> None:
+    if source is None:
+        return
+    for heading, text in source.texts.items():
+        shared = heading in ("Prompt", "Context") or (same_answer and heading != "Reason")
+        name = heading if shared else f"{side} {heading.lower()}"
+        entry.texts[name] = text
+        if heading in source.cut:
+            entry.cut[name] = source.cut[heading]
+
+
+def runs_section(comparison: Comparison) -> h.Element:
+    rows = [
+        (
+            side,
+            [printable(summary.info.name), h.small[day(summary.info.created)]],
+            printable(findings.subject(summary.info)),
+            f"{summary.counts.measured:,} of {summary.counts.cases:,}",
+        )
+        for side, summary in (("Old", comparison.old), ("New", comparison.new))
+    ]
+    return section(
+        "What was compared",
+        table("The two runs", ("Side", "Run", "Set-up", "Measured"), rows, names=3),
+        remark(
+            "Rows are paired by id. Changes are in percentage points. Each p is adjusted by Holm's "
+            "method for all the slices tested; the intervals are not, so one can exclude zero "
+            "where there is no evidence of a change."
+        ),
+    )
