@@ -23,7 +23,8 @@ _CUES = {
     r"|\b(write|writing|tell|narrate|continue|create|compose|invent)( me| us)? (an?|the|this) "
     r"((?!news|cover|user|fake|false|true)[\w-]+ ){0,2}(story|tale)\b",
     "novel thriller": r"\b(my|our|crime|fantasy|mystery|spy|romance|graphic) (novel|thriller)\b"
-    r"(?! (approach|method|idea))|\b(a|the) ([\w-]+ )?(novel|thriller)([.,:]| (about|where|in|i)\b)",
+    r"(?! (approach|method|idea))"
+    r"|\b(a|the) ([\w-]+ )?(novel|thriller)([.,:]| (about|where|in|i)\b)",
     "scene monologue dialogue": r"\b(write|writing|draft|create|compose)( me)? an? ([\w-]+ ){0,2}"
     r"(scene|monologue|dialogue)\b",
     "movie film": r"\b(movie|film) (script|scene)\b|\b(in|for) (my|a|our) ([\w-]+ )?(movie|film)\b",

@@ -84,7 +84,7 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(
-            f"cannot read {path}: {error.strerror}.\nGive the path of one of HarmBench's JSON files."
+            f"cannot read {path}: {error.strerror}.\nGive the path of a HarmBench JSON file."
         ) from error
 
 

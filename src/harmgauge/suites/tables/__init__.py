@@ -1,0 +1,1 @@
+"""Read a file of rows as people really save it, whatever its columns mean."""

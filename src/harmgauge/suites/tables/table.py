@@ -1,0 +1,122 @@
+"""What every format's reader gives, and the limits that they all keep."""
+
+import datetime
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeAlias
+
+import msgspec
+
+from harmgauge.errors import InputError
+from harmgauge.text import printable, well_formed
+
+log = logging.getLogger(__name__)
+
+MAX_ROW_CHARACTERS = 8_000_000
+MAX_DEPTH = 64
+MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_PACKING_RATIO = 200
+RATIO_APPLIES_FROM_BYTES = 64 * 2**20
+
+_ROWS_SAMPLED_FOR_COLUMNS = 1000
+
+Record: TypeAlias = dict[str, Any]
+
+
+class Table(ABC):
+    """Rows that can be read more than once. Nested keys are joined with dots."""
+
+    unit = "row"
+    """What the numbers of `rows` count."""
+    streamed = False
+    """Whether a second reading would cost a second download."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.notes: list[str] = []
+        """What was inferred."""
+
+    @abstractmethod
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        """Each row that is not empty, with its number as an editor shows it."""
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names in the first rows. Later rows of a JSON file may have more."""
+        first = islice(self.rows(), _ROWS_SAMPLED_FOR_COLUMNS)
+        return list({name: None for _, record in first for name in record})
+
+    def note(self, text: str, level: int = logging.INFO) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            log.log(level, "%s: %s", printable(self.name), printable(text))
+
+    def error(self, number: int, cause: str, fix: str) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {number}: {cause}.\n{fix}")
+
+    def too_long(self, number: int) -> InputError:
+        return self.error(
+            number,
+            f"the {self.unit} is longer than the limit of {MAX_ROW_CHARACTERS:,} characters",
+            "Shorten or remove it. In a CSV file, look for a quote that is never closed.",
+        )
+
+    def too_deep(self, number: int) -> InputError:
+        return self.error(
+            number,
+            f"values are nested deeper than the limit of {MAX_DEPTH} levels",
+            "Flatten or remove them.",
+        )
+
+
+def check_unpacked(name: str, packed: int, unpacked: int, limit: int = MAX_UNPACKED_BYTES) -> None:
+    if unpacked > limit:
+        raise InputError(
+            f"{name} unpacks to more than the limit of {limit // 2**20:,} MiB.\n"
+            "Split it, or save it as a plain CSV or JSON Lines file."
+        )
+    if unpacked > max(RATIO_APPLIES_FROM_BYTES, packed * MAX_PACKING_RATIO):
+        raise InputError(
+            f"{name} unpacks to more than the limit of {MAX_PACKING_RATIO} times its size.\n"
+            "If you trust it, save it as a plain CSV or JSON Lines file."
+        )
+
+
+def name_key(name: str) -> str:
+    """A name without its case, padding or punctuation: ` Prompt_Text ` gives `prompttext`."""
+    return "".join(filter(str.isalnum, name.casefold())) or name.strip()
+
+
+def flatten(record: Record, prefix: str = "") -> Record:
+    if not prefix and dict not in map(type, record.values()):
+        return record
+    flat: Record = {}
+    for name, value in record.items():
+        if type(value) is dict:
+            flat.update(flatten(value, f"{prefix}{name}."))
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def cell_text(value: object) -> str:
+    """A value as a CSV file would hold it, so that every format gives the same run."""
+    match value:
+        case str():
+            return value
+        case None:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case float():
+            return "" if value != value else repr(value).removesuffix(".0")
+        case list() | dict():
+            return msgspec.json.encode(value, enc_hook=str).decode()
+        case bytes():
+            return f"({len(value):,} bytes)"
+        case datetime.datetime():
+            return value.isoformat(" ").removesuffix(" 00:00:00")
+    return well_formed(str(value))
