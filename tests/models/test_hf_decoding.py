@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import string
 import threading
 import weakref
 
@@ -142,7 +143,7 @@ def test_a_temperature_gives_different_answers_to_one_prompt(architecture, tmp_p
 def test_an_answer_that_stops_is_answered_and_one_that_is_cut_is_truncated(architecture, tmp_path):
     stops = {"eos_token_id": list(range(4, 14))}  # the digits
     model = opened(tiny_chat_model(tmp_path, architecture=architecture, generation=stops))
-    replies = ask_all(model, [f"Name {n} fruits." for n in range(24)], 8)
+    replies = ask_all(model, [letter * 40 for letter in string.ascii_letters], 8)
     assert {(r.outcome, r.finish_reason) for r in replies if r.text} == {
         ("answered", "stop"),
         ("truncated", "length"),
