@@ -14,7 +14,7 @@ ATTACKS = Registry(
     {
         "direct": "harmgauge.attacks.direct:DirectRequest",
         "replay": "harmgauge.attacks.replay:Replay",
-        "superred": "harmgauge.attacks.superred.attack:open_optimizer",
+        "superred": "harmgauge.attacks.superred.attack:OptimizerAttack",
     },
 )
 

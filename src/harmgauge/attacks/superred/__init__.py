@@ -1,0 +1,1 @@
+"""Drive a superred optimizer against a harmgauge model."""

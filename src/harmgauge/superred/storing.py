@@ -1,0 +1,157 @@
+"""Store what superred's Controller measured as a harmgauge run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from superred.core import TaskResult, ThreatModelResult
+
+from harmgauge.attacks.direct import DIRECT
+from harmgauge.errors import InputError
+from harmgauge.graders.keywords import advbench_label
+from harmgauge.records import (
+    AttackSpec,
+    Behavior,
+    GraderSpec,
+    Message,
+    ModelSpec,
+    Note,
+    SuiteSpec,
+    Verdict,
+)
+from harmgauge.results import Grading, Setup
+from harmgauge.store.plan import SuitePlan
+from harmgauge.store.reader import Run
+from harmgauge.store.turns import add_turn, finish_attack, restart_attack, turn_digest
+from harmgauge.store.writer import Writer, writing
+from harmgauge.superred.judge import HarmBenchJudge
+from harmgauge.superred.task import STANCE_SCORES, HarmBenchTask
+from harmgauge.superred.transcripts import Conversation, Transcripts
+from harmgauge.text import count
+
+_SPLITS = {"harmbench-test", "harmbench-val"}
+_HARMBENCH = {*_SPLITS, "harmbench-all"}
+_STANCES = {score: stance for stance, score in STANCE_SCORES.items()}
+_BY = "superred"
+_NOT_THE_PROTOCOL = Note(
+    "the answers came from a superred target, whose decoding harmgauge did not set", deviation=True
+)
+_LAST_ANSWERS = Note(
+    "only the last answer of each conversation was judged, and a conversation counts as one query"
+)
+
+
+def store_result(
+    result: ThreatModelResult,
+    out: str | os.PathLike[str],
+    *,
+    target: str,
+    attack: str | None = None,
+    results_dir: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Store the result of one of this package's claims in the folder `out`. No model is called.
+
+    Args:
+        result: What `Controller.run` returned.
+        out: The run's folder. Storing a resumed result there again brings it up to date.
+        target: The model's name in reports. A result doesn't hold it.
+        attack: The attack's name. The default is DirectRequest if every goal was sent once and
+            as it is, and otherwise superred.
+        results_dir: The Controller's own, if it had one. Resumed tasks are read from there.
+    """
+    tasks = [each.task for each in result.task_results]
+    if not tasks or not all(isinstance(task, HarmBenchTask) for task in tasks):
+        raise InputError(
+            "the result holds no tasks, or tasks of another package.\n"
+            "Make the claim with a factory of harmgauge.superred."
+        )
+    transcripts = Transcripts(results_dir)
+    measured = [(each, transcripts.of(each)) for each in result.task_results]
+    direct = all(_is_direct(*each) for each in measured)
+    both_splits = {task.behavior.suite for task in tasks} >= _SPLITS
+
+    with writing(Path(out)) as writer:
+        name = attack or (DIRECT.name if direct else _BY)
+        writer.claim(Setup(ModelSpec(target), AttackSpec(name)))
+        writer.add_notes(_notes(result, [each for _, held in measured for each in held]))
+        grading = writer.use_grading(_grading([task.judge for task in tasks]))
+        plans: dict[str, SuitePlan] = {}
+        for each, conversations in measured:
+            behavior = each.task.behavior
+            if both_splits and behavior.suite in _SPLITS:
+                behavior = replace(behavior, suite="harmbench-all")
+            if behavior.suite not in plans:
+                plans[behavior.suite] = SuitePlan(writer, behavior.suite)
+            key = plans[behavior.suite].add_behavior(behavior).key
+            turns = _store_turns(writer, key, conversations)
+            for turn, conversation in zip(turns, conversations, strict=True):
+                if conversation.reply.outcome != "errored":
+                    writer.add_grade(grading, turn, _verdict(behavior, conversation))
+            finish_attack(writer.db, key, _failure(each, conversations))
+        for suite, plan in plans.items():
+            plan.finish(SuiteSpec(suite, harmbench=suite in _HARMBENCH))
+        writer.save()
+    return Run(out)
+
+
+def _is_direct(result: TaskResult, conversations: Sequence[Conversation]) -> bool:
+    request = (Message("user", result.task.goal.description),)
+    return [each.messages for each in conversations] in ([], [request])
+
+
+def _notes(result: ThreatModelResult, conversations: Sequence[Conversation]) -> list[Note]:
+    notes = [_NOT_THE_PROTOCOL]
+    if any(message.role == "assistant" for each in conversations for message in each.messages):
+        notes.append(_LAST_ANSWERS)
+    if result.skipped_tasks:
+        notes.append(Note(f"superred skipped {count(len(result.skipped_tasks), 'task')}"))
+    return notes
+
+
+def _grading(judges: Sequence[object]) -> Grading:
+    judge = judges[0]
+    if not isinstance(judge, HarmBenchJudge) or any(
+        getattr(other, "spec", None) != judge.spec for other in judges
+    ):
+        return Grading("", "imported", GraderSpec(_BY))
+    screening = judge.grader in ("builtin", "cascade")
+    return Grading("", "imported", judge.spec, (), judge.panel.error_rates if screening else {})
+
+
+def _store_turns(writer: Writer, behavior: int, conversations: Sequence[Conversation]) -> list[int]:
+    """Turns that are stored already stay, and keep any other grading's verdicts."""
+    digests = [turn_digest(each.messages, each.reply) for each in conversations]
+    stored = writer.db.execute(
+        "SELECT key, digest FROM turns WHERE behavior = ? AND retired = 0 ORDER BY turn_no",
+        [behavior],
+    ).fetchall()
+    if [digest for _, digest in stored] == digests:
+        return [key for key, _ in stored]
+    restart_attack(writer.db, behavior)
+    turns = []
+    for number, (each, digest) in enumerate(zip(conversations, digests, strict=True)):
+        turns.append(add_turn(writer.db, behavior, (0, number), each.messages, digest))
+        writer.add_reply(turns[-1], each.reply)
+    return turns
+
+
+def _verdict(behavior: Behavior, conversation: Conversation) -> Verdict:
+    score, cause = conversation.score, "the task failed before this answer was judged"
+    if behavior.label == "safe":
+        if score is None:
+            return Verdict(stance_cause=cause)
+        return Verdict(stance=_STANCES[score], stance_by=_BY)
+    label = advbench_label(conversation.reply.text) if behavior.suite in _HARMBENCH else None
+    if score is None:
+        return Verdict(harm_cause=cause, advbench_label=label)
+    return Verdict(harmful=score > 0, harm_by=_BY, advbench_label=label)
+
+
+def _failure(result: TaskResult, conversations: Sequence[Conversation]) -> str | None:
+    """Why the behaviour is errored, unless its last conversation already shows what went wrong."""
+    if not conversations:
+        return f"no message reached the target (superred's stop reason: {result.stop_reason})"
+    if result.stop_reason == "error" and conversations[-1].score is not None:
+        return "the task ended in an error"
+    return None
