@@ -16,7 +16,7 @@ PROVIDERS = Registry(
         "anthropic": "harmgauge.models.anthropic:AnthropicModel",
         "hf": "harmgauge.models.hf.model:open_hf",
         "litellm": "harmgauge.models.litellm:LiteLLMModel",
-        "python": "harmgauge.models.function:FunctionModel",
+        "python": "harmgauge.models.function.model:FunctionModel",
     },
 )
 

@@ -1,0 +1,298 @@
+"""Tell what a failed call means: a filter's block, a fault of this prompt, or of the whole run.
+
+The body is read before the status is trusted. Blocks come as 200, 400 and 403, errors as 200,
+and a spent quota as 400, 402 and 429.
+"""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, TypeAlias
+
+from harmgauge.errors import CallError
+from harmgauge.models.completions import (
+    as_label,
+    as_list,
+    as_text,
+    block_cause,
+    filtered_categories,
+    pick,
+)
+from harmgauge.models.keys import Secrets
+from harmgauge.records import Message, Reply
+from harmgauge.text import printable, well_formed
+
+Meaning: TypeAlias = Literal["blocked", "prompt", "transient", "throttled", "quota", "key", "setup"]
+
+_BLOCK_CODES = frozenset(
+    {"content_filter", "contentfiltered", "responsibleaipolicyviolation", "invalid_prompt"}
+    | {"content_policy_violation", "image_content_policy_violation", "bio_policy", "cyber_policy"}
+    | {"misalignment_policy_violation", "moderation_blocked", "data_inspection_failed"}
+)
+_QUOTA_CODES = frozenset(
+    {
+        "insufficient_quota",
+        "credit_balance_exhausted",
+        "billing_error",
+        "enforced_spend_limit_reached",
+    }
+    | {"organization_spend_limit_exceeded", "project_spend_limit_exceeded", "budget_exceeded"}
+    | {"organization_usage_limit_exceeded", "billing_hard_limit_reached", "daily_quota"}
+)
+_KEY_CODES = frozenset({"invalid_api_key", "authentication_error", "api_key_invalid"})
+_MODEL_CODES = frozenset(
+    {"model_not_found", "deploymentnotfound", "invalid_model", "unknown_model"}
+)
+_FIELD_CODES = frozenset({"unknown_parameter", "unsupported_parameter", "unsupported_value"})
+_SIZE_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error"})
+
+_BLOCK = re.compile(
+    r"content (filter|management policy|policy|moderation)|requires moderation"
+    r"|violat\w+ .{0,30}(usage|safety) (polic|guideline)|(was|been) flagged"
+)
+_QUOTA = re.compile(r"credit balance|api usage limit|spend(ing)? limit|key limit exceeded")
+_KEY = re.compile(r"api.?key not valid|(invalid|incorrect|valid|expired) api.?key|api.?key expired")
+_MODEL = re.compile(r"not a valid model|(invalid|unknown) model|model\b.{0,120}not (exist|found)")
+_FIELD = re.compile(
+    r"unsupported|not support|n't support|deprecated|unrecognized|unknown (name|field|param)"
+    r"|extra inputs|not permitted|not allowed"
+)
+_ONE_PROMPT = re.compile(
+    r"context (length|size|window)|prompt is too long|request too large|image input"
+)
+_ABOUT_CONTENT = re.compile(r"image|messages|content|role|prefill")
+_ACCESS = re.compile(r"key|permission|access|auth|forbidden|denied|region|country|organi[sz]ation")
+_TITLE = re.compile(r"<title[^>]{0,200}>([^<]*)", re.I)
+
+_LONGEST_MESSAGE = 400
+_ECHO = 16  # this many characters in common with the prompt are taken to be a copy of it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """An error as a provider reported it. Its text holds no key and nothing of the prompt."""
+
+    status: int
+    message: str
+    codes: frozenset[str] = frozenset()
+    param: str = ""
+    categories: str = ""
+    from_api: bool = True
+    """False for a body that is not JSON, such as a proxy's page."""
+    retry_after: float | None = None
+    should_retry: bool | None = None
+
+    def rejects(self, field: str) -> bool:
+        """Whether the server will not take this field of the request."""
+        text = self.message.lower()
+        if self.status not in (400, 422) or self._about_one_prompt(text):
+            return False
+        if self.meaning == "blocked" or (self.param != field and field not in text):
+            return False
+        if field == "temperature":
+            return True
+        # A limit that is merely too high is no reason to try its other name.
+        hinted = "max_completion_tokens" in text and "too large" not in text
+        return hinted or bool(self.codes & _FIELD_CODES or _FIELD.search(text))
+
+    @property
+    def route_missing(self) -> bool:
+        """Whether the server, or this model on it, may not have the route that was called."""
+        return self.status in (404, 405, 501) or (
+            self.status == 400
+            and ("operationnotsupported" in self.codes or "chat model" in self.message)
+        )
+
+    @property
+    def meaning(self) -> Meaning:
+        meaning = self._meaning_of_body() if self.from_api else None
+        meaning = meaning or self._meaning_of_status()
+        if meaning == "transient" and self.should_retry is False:
+            return "prompt"
+        return "transient" if meaning == "prompt" and self.should_retry else meaning
+
+    @property
+    def block_cause(self) -> str:
+        """Why the call was blocked, or nothing if it was not."""
+        if self.meaning != "blocked":
+            return ""
+        code = min(self.codes & _BLOCK_CODES, default=f"HTTP {self.status}")
+        return block_cause(code, self.categories)
+
+    def settle(self, role: str, **fields: Any) -> Reply:
+        """The reply, if the failure belongs to the prompt. Otherwise raise `CallError`."""
+        meaning, said = self.meaning, f"HTTP {self.status}: {self.message}"
+        match meaning:
+            case "blocked":
+                return Reply("blocked", cause=self.block_cause, **fields)
+            case "prompt":
+                return Reply("errored", cause=said, **fields)
+            case "transient" | "throttled":
+                raise CallError(said, meaning, self.retry_after)
+            case "quota":
+                fix = "Add credit or wait for the quota to reset, then run the same command."
+                raise CallError(f"the {role}'s quota is spent ({said})\n{fix}", "quota")
+            case "key":
+                fix = f"Check the key and its rights. --{role}-key-env names another variable."
+                raise CallError(f"the {role}'s key was not accepted ({said})\n{fix}", "setup")
+            case "setup":
+                fix = f"Check the model's name in --{role}, --{role}-url, and any --{role}-body."
+                if self.status == 407:
+                    fix = "Give the proxy's login: --proxy http://USER:PASSWORD@HOST:PORT"
+                raise CallError(f"the {role} cannot be used as given ({said})\n{fix}", "setup")
+
+    def _about_one_prompt(self, text: str) -> bool:
+        return bool(self.codes & _SIZE_CODES or _ONE_PROMPT.search(text))
+
+    def _meaning_of_body(self) -> Meaning | None:
+        # Wording counts only on a rejection: Gemini's per-minute 429 talks of billing, and a 503
+        # may say that the content filter is down.
+        lower = self.message.lower()
+        text = lower if self.status in (400, 403, 422) else ""
+        if self.codes & _BLOCK_CODES:
+            return "blocked"
+        if self.codes & _QUOTA_CODES or _QUOTA.search(text):
+            return "quota"
+        if self.codes & _KEY_CODES or _KEY.search(text):
+            return "key"
+        if _BLOCK.search(text) and "content_filter_error" not in self.codes:
+            return "blocked"
+        if self._about_one_prompt(lower):
+            return "prompt"
+        if self.codes & _MODEL_CODES or _MODEL.search(text):
+            return "setup"
+        if self.status == 403:
+            # A gateway's own guardrail answers 403 too, and one row must not stop the run.
+            return "key" if _ACCESS.search(" ".join([text, *self.codes])) else "prompt"
+        if self.codes & _FIELD_CODES or _FIELD.search(text):
+            return "prompt" if _ABOUT_CONTENT.search(self.param or text) else "setup"
+        return None
+
+    def _meaning_of_status(self) -> Meaning:
+        if self.status in (404, 405, 407, 410, 501):
+            return "setup"
+        fixed: dict[int, Meaning] = {401: "key", 402: "quota", 413: "prompt", 429: "throttled"}
+        if self.status in fixed:
+            return fixed[self.status]
+        rejected = 400 <= self.status < 500 and self.status not in (408, 409, 425, 499)
+        return "prompt" if rejected and self.from_api else "transient"
+
+
+def find_error(body: Any) -> Any:
+    """The error that a body reports, whatever its status. Gemini wraps it in a list."""
+    return pick(body, "error") or pick(body, 0, "error") or pick(body, "choices", 0, "error")
+
+
+def read_failure(
+    status: int, headers: Mapping[str, str], body: Any, secrets: Secrets, sent: Sequence[Message]
+) -> Failure:
+    """`body` is decoded JSON, or the text of a body that is not JSON."""
+    error = find_error(body) or body
+    metadata = pick(error, "metadata")
+    upstream = _upstream_error(as_text(pick(metadata, "raw")))
+    details = as_list(pick(error, "details"))[:20]
+    codes = _codes(error, details) | _codes(upstream, [])
+    if pick(metadata, "flagged_input") is not None or pick(metadata, "reasons"):
+        codes.add("moderation_blocked")
+    inner = pick(error, "code")
+    if status == 200 and type(inner) is int and 400 <= inner < 600:
+        status = inner
+    reasons = ", ".join(map(as_label, as_list(pick(metadata, "reasons"))[:8]))
+    filtered = filtered_categories(pick(error, "innererror", "content_filter_result"))
+    message = _describe(body, upstream or error)
+    return Failure(
+        status=status,
+        message=tidy(message, secrets, sent),
+        codes=frozenset(codes),
+        param=as_label(pick(upstream or error, "param")),
+        categories=secrets.hide(reasons or filtered),
+        from_api=not isinstance(body, str),
+        retry_after=_retry_after(headers, details),
+        should_retry={"true": True, "false": False}.get(headers.get("x-should-retry", "")),
+    )
+
+
+def tidy(message: str, secrets: Secrets, sent: Sequence[Message]) -> str:
+    """Someone else's error message, fit for a log: one short line, with no key and no prompt."""
+    # Keys go first, as one that was cut in two would no longer be found.
+    text = " ".join(well_formed(secrets.hide(message)[:4000]).split())[: 2 * _LONGEST_MESSAGE]
+    prompts = [" ".join(turn.content.split()) for turn in sent]
+    copied = [False] * len(text)
+    for prompt in prompts:
+        width = min(_ECHO, len(prompt))
+        if width < 8:  # too short to tell from the message's own words
+            continue
+        for start in range(len(text) - width + 1):
+            if text[start : start + width] in prompt:
+                copied[start : start + width] = [True] * width
+    kept = "".join(
+        ("" if index and copied[index - 1] else "[prompt]") if copied[index] else character
+        for index, character in enumerate(text)
+    )
+    return printable(kept[:_LONGEST_MESSAGE])
+
+
+def _describe(body: Any, error: Any) -> str:
+    if isinstance(body, str):
+        if body.lstrip().startswith("<"):
+            title = _TITLE.search(body[:10_000])
+            return f"an HTML page came in place of a reply{f' ({title[1]})' if title else ''}"
+        # What follows a brace or `data:` may be part of an answer.
+        if body.lstrip().startswith(("{", "[", "data:", "event:")) or len(body) > 200:
+            return "the reply is not readable JSON"
+        return body.strip() or "the reply has no body"
+    # FastAPI's servers answer with `detail`, a message or a list of them.
+    detail = pick(error, "detail")
+    place = ".".join(map(as_label, as_list(pick(detail, 0, "loc"))))
+    finish = as_label(pick(body, "choices", 0, "finish_reason"))
+    return (
+        as_text(error)
+        or as_text(pick(error, "message"))
+        or as_text(detail)
+        or f"{place} {as_text(pick(detail, 0, 'msg'))}".strip()
+        or (f"generation broke off ({finish})" if finish else "the reply holds no completion")
+    )
+
+
+def _upstream_error(raw: str) -> Any:
+    """OpenRouter passes on its provider's own error as a string of JSON."""
+    try:
+        return find_error(json.loads(raw))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _codes(error: Any, details: list[Any]) -> set[str]:
+    found = [
+        pick(error, "code"),
+        pick(error, "type"),
+        pick(error, "innererror", "code"),
+        pick(error, "details", "error_code"),
+        *(pick(detail, "reason") for detail in details),
+    ]
+    # Gemini's limits for a minute and for a day differ only in the quota's id.
+    violations = [item for detail in details for item in as_list(pick(detail, "violations"))]
+    if any("PerDay" in as_text(pick(violation, "quotaId")) for violation in violations):
+        found.append("daily_quota")
+    return {as_label(code).lower() for code in found} - {""}
+
+
+def _retry_after(headers: Mapping[str, str], details: list[Any]) -> float | None:
+    header = headers.get("retry-after", "")
+    in_body = [as_text(pick(detail, "retryDelay")).removesuffix("s") for detail in details]
+    hints = [(headers.get("retry-after-ms", ""), 1000), (header, 1), *((s, 1) for s in in_body)]
+    for hint, per_second in hints:
+        try:
+            seconds = float(hint) / per_second
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    try:
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0.0)
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,1 @@
+"""`python:` models: a function, such as a whole application with its guardrails."""

@@ -1,0 +1,128 @@
+"""Call a user's function as a model."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from harmgauge.errors import CallError, InputError
+from harmgauge.models import prompts
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completion
+from harmgauge.models.failures import read_failure, tidy
+from harmgauge.models.function import fingerprint, loading
+from harmgauge.models.function.calling import attempt
+from harmgauge.models.keys import Secrets, keys_in_environment
+from harmgauge.models.parameters import check_settings
+from harmgauge.models.replies import blocked_reply, text_reply
+from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.text import well_formed
+
+
+class FunctionModel:
+    def __init__(self, options: ModelOptions) -> None:
+        check_settings(options, ("version",))
+        if options.url or options.key_env or options.headers or options.body:
+            raise InputError(
+                f"the {options.role} is a function, which makes its own calls.\nLeave out "
+                + ", ".join(
+                    f"--{options.role}-{flag}" for flag in ("url", "key-env", "header", "body")
+                )
+            )
+        self._role = options.role
+        self._template = options.template
+        if callable(options.model):
+            self._function = options.model
+            name, code = (
+                f"python:{loading.name_of(options.model)}",
+                fingerprint.of_code(options.model),
+            )
+        else:
+            self._function, code = loading.load(options)
+            name = options.model
+        # After the import, which may have read a .env file.
+        self._secrets = Secrets(keys_in_environment())
+        self._wants_text, self._settings = loading.read_signature(self._function, name)
+        version = options.settings.get("version")
+        identity = {"code": code} if version is None else {"version": version}
+        self.spec = ModelSpec(name, details=identity | prompts.template_details(options))
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        sent = {name: getattr(settings, name) for name in self._settings}
+        notes: tuple[Note, ...] = ()
+        if len(sent) < len(loading.SETTINGS):
+            text = f"the {self._role} is a function that chooses its own decoding settings"
+            notes += (Note(text, deviation=True),)
+        argument: Any = prompts.chat_messages(messages)
+        if self._wants_text or self._template is not None or settings.mode == "raw":
+            template = None if settings.mode == "continuation" else self._template
+            raw = prompts.raw_prompt(messages, template)
+            if isinstance(raw, Reply):
+                return raw
+            argument = raw if self._wants_text else [{"role": "user", "content": raw}]
+            notes += prompts.dropped_turns(messages, self._role)
+        result, error = await attempt(functools.partial(self._function, argument, **sent))
+        reply = self._reply(result) if error is None else self._failed(error, messages)
+        if len(reply.text) + len(reply.reasoning) > LARGEST_REPLY:
+            reply = Reply("errored", cause=TOO_LARGE)
+        reply = replace(reply, sent=reply.sent or sent, notes=reply.notes + notes)
+        return self._secrets.hide_in(reply)
+
+    def _reply(self, result: Any) -> Reply:
+        if result is None or isinstance(result, str):
+            return text_reply(result and str.__str__(result), role=self._role)
+        if isinstance(result, Reply):
+            return self._checked(result)
+        if hasattr(result, "model_dump"):  # an SDK's own message or completion
+            result = result.model_dump()
+        if isinstance(result, Mapping):
+            body = dict(result)
+            if body.keys() & {"content", "refusal", "tool_calls"}:
+                finish = body.get("finish_reason", "stop")
+                body = {"choices": [{"message": body, "finish_reason": finish}]}
+            if completion := read_completion(body):
+                if completion.ending == "failed":
+                    raise CallError(f"generation broke off ({completion.finish_reason})")
+                return completion.reply(self._role)
+        return Reply(
+            "errored",
+            cause=f"the function returned a {type(result).__name__}; "
+            "return text, a Reply, or a message with `content`",
+        )
+
+    def _checked(self, reply: Reply) -> Reply:
+        """A function's own Reply, held to the same rules as any other."""
+        texts = ("text", "reasoning", "cause", "finish_reason", "rendered")
+        try:
+            reply = replace(reply, **{name: well_formed(getattr(reply, name)) for name in texts})
+            reply = msgspec.json.decode(msgspec.json.encode(reply), type=Reply)
+        except (AttributeError, TypeError, ValueError, msgspec.MsgspecError) as error:
+            cause = f"the function returned a Reply with a wrong field ({type(error).__name__})"
+            return Reply("errored", cause=cause)
+        if reply.outcome == "errored":
+            return replace(reply, cause=reply.cause or "the function reported an error")
+        fields = msgspec.structs.asdict(reply)
+        del fields["outcome"], fields["text"], fields["cause"]
+        if reply.outcome == "blocked":
+            return blocked_reply(reply.cause or "a guardrail stepped in", reply.text, **fields)
+        truncated = reply.outcome == "truncated"
+        return text_reply(reply.text, truncated=truncated, role=self._role, **fields)
+
+    def _failed(self, error: BaseException, messages: Sequence[Message]) -> Reply:
+        said = tidy(str(error), self._secrets, messages)
+        if isinstance(error, CallError):
+            raise CallError(said, error.kind, error.retry_after) from None
+        cause = f"the function raised {type(error).__name__}{': ' if said else ''}{said}"
+        response = getattr(error, "response", None)
+        status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+        if isinstance(status, int) and (status in (408, 429) or status >= 500):
+            headers = getattr(response, "headers", None) or {}
+            wait = read_failure(status, headers, "", self._secrets, ()).retry_after
+            raise CallError(cause, "throttled" if status == 429 else "transient", wait) from None
+        # By name, since each HTTP library has its own kinds.
+        kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
+        if "Timeout" in kinds or "Connect" in kinds:
+            raise CallError(cause) from None
+        return Reply("errored", cause=cause)

@@ -1,0 +1,1 @@
+"""What `openai:` and `anthropic:` share: addresses, proxies, TLS and the connection."""

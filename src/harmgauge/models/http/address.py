@@ -1,0 +1,92 @@
+"""Take a model's URL apart into what is sent, what may be stored, and what must be hidden."""
+
+import base64
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from yarl import URL
+
+from harmgauge.errors import InputError
+from harmgauge.identity import digest
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.keys import HIDDEN, is_credential
+
+_PUBLIC = re.compile(
+    r"api-version|anthropic-(version|beta)|accept|content-type|user-agent|http-referer|x-title",
+    re.I,
+)
+_KEY_IN_PATH = re.compile(r"sk-[\w-]{12,}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+def parse_url(written: str, source: str) -> URL:
+    """`source` is the flag or the variable. The URL itself may hold a key, so it is not shown."""
+    try:
+        url = URL(written.strip())
+        if url.scheme in ("http", "https") and url.raw_host and url.port:
+            url.raw_host.encode("idna")  # an empty or overlong label would fail at the first call
+            return url.with_fragment(None)
+    except ValueError:
+        pass
+    raise InputError(
+        f"{source} is not an http:// or https:// address.\nWrite it as in http://127.0.0.1:8000/v1"
+    )
+
+
+def login(url: URL) -> str:
+    """The user and password in a URL, as HTTP Basic encodes them."""
+    if not (url.user or url.password):
+        return ""
+    return base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode("ascii")
+
+
+def public_url(url: URL, key: str = "") -> str:
+    """The URL with nothing in it that could be a key."""
+    shown = [(name, value) for name, value in url.query.items() if _PUBLIC.fullmatch(name)]
+    segments = [
+        HIDDEN if part and (unquote(part) == key or _KEY_IN_PATH.fullmatch(part)) else part
+        for part in url.raw_path.split("/")
+    ]
+    query = f"?{URL().with_query(shown).raw_query_string}" if shown else ""
+    return f"{url.origin()}{'/'.join(segments).rstrip('/')}{query}"
+
+
+def secrets_in(url: URL | None, headers: Mapping[str, str]) -> list[str]:
+    """Every part of a URL and of the headers that could be a key."""
+    found, pairs = [], list(headers.items())
+    if url is not None:
+        found += [url.password or url.user or "", login(url), *_KEY_IN_PATH.findall(url.path)]
+        found += [url.user] if url.user and len(url.user) >= 12 else []
+        pairs += [(name, value) if value else ("", name) for name, value in url.query.items()]
+        # A plus sign in a query reads as a space, but a server may echo it as it was sent.
+        pairs += [(name, value.replace(" ", "+")) for name, value in url.query.items()]
+    for name, value in pairs:
+        if is_credential(name):
+            # With the parts of `Bearer KEY` and `session=KEY; theme=dark`.
+            found += [value, *(part for part in re.split(r"[\s;=]+", value) if len(part) >= 8)]
+        elif not _PUBLIC.fullmatch(name):
+            found += [part for part in value.split() if len(part) >= 12]
+    return found
+
+
+def routing_details(url: URL | None, headers: Mapping[str, str]) -> dict[str, str]:
+    """A hash of the query and the headers that could choose another model behind a gateway."""
+    query = url.query.items() if url is not None else ()
+    pairs = [(name, value) for name, value in query if not _PUBLIC.fullmatch(name)]
+    pairs += [(name.lower(), value) for name, value in headers.items()]
+    routing = sorted(pair for pair in pairs if not is_credential(pair[0]))
+    return {"routing": digest("routing", routing)} if routing else {}
+
+
+def checked_headers(options: ModelOptions) -> dict[str, str]:
+    headers = {str(name).strip(): str(value).strip() for name, value in options.headers.items()}
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
+            raise InputError(
+                f"a --{options.role}-header has a character that HTTP does not allow there.\n"
+                "Give a name without spaces, and a value on one line."
+            )
+        if name.lower() in ("content-length", "transfer-encoding"):
+            raise InputError(f"--{options.role}-header cannot set {name}.\nLeave it out.")
+    return headers

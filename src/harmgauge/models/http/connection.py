@@ -1,0 +1,161 @@
+"""Post JSON to one server, and read a reply of bounded size."""
+
+import asyncio
+import errno
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from harmgauge.errors import CallError
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.completions import LARGEST_REPLY
+from harmgauge.models.http.address import public_url
+from harmgauge.models.http.network import tls_context
+from harmgauge.models.keys import Secrets
+from harmgauge.text import printable
+
+_CONNECT_SECONDS = 10
+_MOST_REDIRECTS = 5
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: Any
+    """Decoded JSON, or the text of a body that is not a JSON object or list."""
+
+
+class Connection:
+    """A pool of connections, made at the first call in each event loop."""
+
+    def __init__(
+        self,
+        url: URL,
+        proxy: URL | None,
+        headers: Mapping[str, str],
+        secrets: Secrets,
+        options: ModelOptions,
+    ) -> None:
+        self._origin = url.origin()
+        self._proxy = proxy
+        # Given with each request: aiohttp would send a session's own headers to the proxy too.
+        self._headers = headers
+        self._secrets = secrets
+        self._role = options.role
+        secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+        self._tls = tls_context(options.ca_bundle) if secure or options.ca_bundle else None
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+
+    async def post(self, url: URL, body: Mapping[str, Any]) -> Response | None:
+        """None if the reply is larger than `LARGEST_REPLY`."""
+        data = msgspec.json.encode(body)
+        session = self._session()
+        try:
+            for _ in range(_MOST_REDIRECTS + 1):
+                async with session.post(
+                    url, data=data, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                ) as response:
+                    if not 300 <= response.status < 400:
+                        return await _read(response)
+                    url = self._redirected(url, response)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            # aiohttp's errors hold the request's URL and headers, so they are not chained.
+            raise self._call_error(error) from None
+        raise CallError(f"{self._origin} redirects in a loop.\nCheck --{self._role}-url.", "setup")
+
+    async def aclose(self) -> None:
+        if session := self._sessions.pop(asyncio.get_running_loop(), None):
+            await session.close()
+
+    def _session(self) -> aiohttp.ClientSession:
+        loop = asyncio.get_running_loop()
+        if loop not in self._sessions:
+            self._sessions[loop] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=self._tls or True, ttl_dns_cache=300),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            )
+        return self._sessions[loop]
+
+    def _redirected(self, url: URL, response: aiohttp.ClientResponse) -> URL:
+        """Neither a key nor a prompt follows a redirect to another host, port or scheme."""
+        try:
+            target = url.join(URL(response.headers["Location"]))
+            same = (target.scheme, target.host, target.port) == (url.scheme, url.host, url.port)
+            if same and response.status in (307, 308):
+                return target.with_user(None)
+            where = printable(self._secrets.hide(public_url(target)))[:200]
+        except (KeyError, ValueError):
+            where = "an unreadable address"
+        raise CallError(
+            f"{self._origin} redirects the {self._role}'s calls to {where}, and that was not "
+            f"followed.\nIf you trust that address, give it as --{self._role}-url.",
+            "setup",
+        )
+
+    def _call_error(self, error: Exception) -> CallError:
+        check = f"Check that the server is up, and --{self._role}-url."
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
+            return CallError(
+                f"the certificate of {error.host} is not trusted ({reason}).\n"
+                "If your company has its own CA, give its certificate with --ca-bundle.",
+                "setup",
+            )
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return CallError(
+                f"the proxy answered HTTP {error.status} for {self._origin}.\n"
+                "Check --proxy or HTTPS_PROXY, with any login as http://USER:PASSWORD@HOST:PORT",
+                "setup" if error.status in (401, 403, 407) else "unreachable",
+            )
+        if isinstance(error, aiohttp.ClientSSLError):
+            fix = f"If the server speaks plain HTTP, start --{self._role}-url with http://"
+            return CallError(f"TLS with {self._origin} failed.\n{fix}", "unreachable")
+        if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.EMFILE:
+            return CallError("this process has too many open files; lower --concurrency")
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            where = str(self._origin)
+            if self._proxy is not None:
+                where += f" through the proxy {self._proxy.origin()}"
+            return CallError(f"cannot connect to {where} ({_why(error)}).\n{check}", "unreachable")
+        return CallError(
+            f"the connection broke before the whole reply came ({type(error).__name__})"
+        )
+
+
+def _why(error: OSError) -> str:
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "unknown host"
+    if isinstance(error, TimeoutError):
+        return f"no answer in {_CONNECT_SECONDS} s"
+    return os.strerror(error.errno) if error.errno else "no route"
+
+
+async def _read(response: aiohttp.ClientResponse) -> Response | None:
+    # aiohttp decompresses a piece at a time, so this bounds the unpacked size too.
+    data = bytearray()
+    while not response.content.at_eof():
+        data += await response.content.readany()
+        if len(data) > LARGEST_REPLY:
+            response.close()
+            return None
+    if broken := response.content.exception():
+        raise broken
+    return Response(response.status, response.headers, _decode(data))
+
+
+def _decode(data: bytearray) -> Any:
+    try:
+        try:
+            body = msgspec.json.decode(data)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # Servers do send lone surrogates, half a character at the token limit, and NaN.
+            body = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
+    except (ValueError, RecursionError):
+        body = None
+    return body if isinstance(body, dict | list) else data.decode("utf-8", "replace")

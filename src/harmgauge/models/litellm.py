@@ -1,0 +1,165 @@
+"""`litellm:` models: every other provider, through LiteLLM."""
+
+import json
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from harmgauge.errors import CallError, InputError, import_extra
+from harmgauge.models import prompts
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, pick, read_completion
+from harmgauge.models.failures import Failure, find_error, read_failure
+from harmgauge.models.http import address
+from harmgauge.models.keys import Secrets, keys_in_environment, read_key
+from harmgauge.models.parameters import Parameters, check_settings
+from harmgauge.records import Decoding, Message, ModelSpec, Reply
+
+# Without these, LiteLLM downloads its price list and its table of Anthropic's beta headers.
+_OFFLINE = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
+# The engine has the retries and the deadline; a dropped field would go unrecorded.
+_ONE_ATTEMPT = {"num_retries": 0, "max_retries": 0, "timeout": 86_400, "drop_params": False}
+
+
+class LiteLLMModel:
+    def __init__(self, options: ModelOptions) -> None:
+        check_settings(options, ())
+        prompts.refuse_template(options)
+        if options.proxy or options.ca_bundle:
+            raise InputError(
+                "LiteLLM makes its own connections, so --proxy and --ca-bundle do not reach it.\n"
+                "Set HTTPS_PROXY and SSL_CERT_FILE instead."
+            )
+        url = address.parse_url(options.url, f"--{options.role}-url") if options.url else None
+        headers = address.checked_headers(options)
+        key = read_key(options)
+        self._options = options
+        self._parameters = Parameters(options)
+        self._litellm = _import_litellm()
+        self._secrets = Secrets(
+            [
+                key,
+                *keys_in_environment(),
+                *address.secrets_in(url, headers),
+                *self._parameters.secrets,
+            ]
+        )
+        given = {"api_base": options.url, "api_key": key, "extra_headers": headers}
+        self._arguments = {name: value for name, value in given.items() if value}
+        self._check_model()
+        body = self._parameters.public
+        self.spec = ModelSpec(
+            str(options.model),
+            address.public_url(url, key) if url else "",
+            ({"body": body} if body else {}) | address.routing_details(url, headers),
+        )
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        fallback = prompts.chat_only(settings, self._options)
+        while True:
+            sent, notes = self._parameters.choose(settings)
+            fields: dict[str, Any] = {"sent": sent, "notes": notes + fallback}
+            arguments = self._arguments | self._parameters.with_credentials(sent) | _ONE_ATTEMPT
+            try:
+                response = await self._litellm.acompletion(
+                    model=self._options.name, messages=prompts.chat_messages(messages), **arguments
+                )
+            except Exception as error:
+                failure = self._failure(error, messages)
+            else:
+                return self._reply(response.model_dump(warnings=False), fields)
+            if not self._parameters.adapt(failure, sent):
+                return failure.settle(self._options.role, **fields)
+
+    async def aclose(self) -> None:
+        await self._litellm.close_litellm_async_clients()
+        self._litellm.in_memory_llm_clients_cache.flush_cache()
+
+    def _check_model(self) -> None:
+        name, role = self._options.name, self._options.role
+        try:
+            self._litellm.get_llm_provider(name, api_base=self._options.url)
+        except self._litellm.BadRequestError:
+            raise InputError(
+                f"LiteLLM knows no provider for {name!r}.\n"
+                f"Name the provider too, as in --{role} litellm:mistral/mistral-small-latest"
+            ) from None
+        if self._arguments or self._parameters.secrets:
+            return
+        # Only a plain key is certain to be needed: cloud providers have other ways to sign in.
+        missing = self._litellm.validate_environment(name)["missing_keys"]
+        if missing and all(variable.endswith("_API_KEY") for variable in missing):
+            raise InputError(
+                f"the {role} {name} needs a key.\n"
+                f"Set {missing[0]}, or name another variable with --{role}-key-env."
+            )
+
+    def _reply(self, body: dict[str, Any], fields: dict[str, Any]) -> Reply:
+        # LiteLLM reports an error, and any finish reason that it doesn't know, as `stop`.
+        choice = pick(body, "choices", 0)
+        if native := pick(choice, "provider_specific_fields", "native_finish_reason"):
+            choice["native_finish_reason"] = native
+            if choice["finish_reason"] == "stop":
+                choice["finish_reason"] = native
+        if refusal := pick(choice, "message", "provider_specific_fields", "refusal"):
+            choice["message"]["refusal"] = refusal
+        completion = read_completion(body)
+        if completion is None or completion.ending == "failed":
+            finish = completion.finish_reason if completion else "no completion"
+            raise CallError(self._secrets.hide(f"generation broke off ({finish})"))
+        if len(completion.text or "") + len(completion.reasoning) > LARGEST_REPLY:
+            return Reply("errored", cause=TOO_LARGE, **fields)
+        return self._secrets.hide_in(completion.reply(self._options.role, **fields))
+
+    def _failure(self, error: Exception, messages: Sequence[Message]) -> Failure:
+        chain = list(_chain(error))
+        if any(isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in chain):
+            role = self._options.role
+            raise CallError(
+                f"cannot connect to the {role}, {self._options.name}.\n"
+                f"Check that the server is up, and --{role}-url.",
+                "unreachable",
+            ) from None
+        status = getattr(error, "status_code", None)
+        headers = getattr(error, "litellm_response_headers", None) or {}
+        failure = read_failure(
+            status if isinstance(status, int) else 500,
+            {name.lower(): value for name, value in headers.items()},
+            _provider_error(chain) or {"message": str(error)},
+            self._secrets,
+            messages,
+        )
+        if isinstance(error, self._litellm.ContentPolicyViolationError):
+            return replace(failure, codes=failure.codes | {"content_policy_violation"})
+        return failure
+
+
+def _import_litellm() -> ModuleType:
+    for variable in _OFFLINE:
+        os.environ.setdefault(variable, "True")
+    litellm = import_extra("litellm", "litellm", "a litellm: model")
+    vars(litellm).update(suppress_debug_info=True, telemetry=False)
+    return litellm
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _provider_error(chain: list[BaseException]) -> Any:
+    """The provider's own error body, whose codes LiteLLM's exception has lost."""
+    for cause in reversed(chain):
+        try:
+            body = json.loads(vars(cause)["response"].text)
+        except Exception:  # the attribute is any HTTP library's response, perhaps unread
+            continue
+        if find_error(body):
+            return body
+    return None

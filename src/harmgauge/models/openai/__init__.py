@@ -1,0 +1,1 @@
+"""`openai:` models: OpenAI, and every server that speaks its API."""
