@@ -23,6 +23,7 @@ class Bullets(Struct, frozen=True):
 class Table(Struct, frozen=True):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    """A row of one cell is the title of the rows below it."""
     names: int = 1
     """How many columns on the left hold names. The rest hold figures."""
 

@@ -145,6 +145,12 @@ def category_mean(mean: CategoryMean) -> str:
     return f"{text} The worst is {worst.slice}, at {percent(worst.value)} of {worst.n:,}."
 
 
+def corrections(summary: Summary) -> list[str]:
+    """The main rates as people's labels correct them. The JSON has the other two stances too."""
+    main = ("asr", "refusal", "over_refusal")
+    return [correction(found) for found in summary.corrected if found.metric in main]
+
+
 def correction(found: Correction) -> str:
     text = (
         f"{METRIC_NAMES[found.metric]} on {found.suite}, corrected by "
@@ -155,9 +161,11 @@ def correction(found: Correction) -> str:
     )
     if found.unchecked:
         text += (
-            f" The sample says nothing of {percent(found.unchecked)} of the rows; "
-            "the grader's verdicts stand there."
+            f" The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
+            "verdicts stand there, and the interval allows for all of them to be wrong."
         )
+    if found.skipped:
+        text += f" The sample may be biased by {count(found.skipped, 'skipped row')}."
     return text
 
 

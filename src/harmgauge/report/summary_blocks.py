@@ -16,7 +16,7 @@ _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 def summary_blocks(summary: Summary) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {summary.info.name}", level=1)
     yield Paragraph(findings.subject(summary.info))
-    yield Bullets([*findings.headlines(summary), *map(findings.correction, summary.corrected)])
+    yield Bullets([*findings.headlines(summary), *findings.corrections(summary)])
     if warning := findings.screening(summary):
         yield Paragraph(warning)
     yield Paragraph(findings.completeness(summary))

@@ -3,6 +3,7 @@
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, takewhile
 
 from harmgauge.report.blocks import Block, Bullets, Heading, Table
 from harmgauge.report.summary_blocks import summary_blocks
@@ -95,11 +96,17 @@ def _row(cells: Sequence[tuple[str, int, bool]]) -> list[str]:
 
 
 def _fold(text: str, width: int) -> list[str]:
-    if _width(text) <= width:
-        return [text]
-    letters = width if _width(text) <= len(text) else width // 2
-    indent = " " * min(len(text) - len(text.lstrip()) + 1, letters // 2)
-    return textwrap.wrap(text, max(letters, 2), subsequent_indent=indent) or [""]
+    """Break after a space or a separator where there is one."""
+    indent = " " * min(len(text) - len(text.lstrip()) + 1, width // 2)
+    pieces = []
+    while _width(text) > width and text.strip():
+        edges = accumulate(map(_width, text))
+        end = max(len(indent) + 1, sum(1 for _ in takewhile(lambda edge: edge <= width, edges)))
+        seam = max(text.rfind(mark, len(indent) + 1, end) for mark in " _-/") + 1
+        end = seam or end
+        pieces.append(text[:end].rstrip())
+        text = indent + text[end:].lstrip()
+    return [*pieces, text] if text.strip() or not pieces else pieces
 
 
 def _width(text: str) -> int:

@@ -72,8 +72,10 @@ class Comparison(Struct, frozen=True):
         return [change for metric in HEADLINES for change in overall if change.metric == metric]
 
 
-Shares: TypeAlias = Callable[[Pair, Metric], tuple[float, float] | None]
-"""Reads a pair as the old and the new share, or leaves it out."""
+Score: TypeAlias = tuple[int, int]
+"""The cases that count towards a metric, out of how many."""
+Reading: TypeAlias = Callable[[Pair, Metric], tuple[Score, Score] | None]
+"""Gives a pair its old and its new score, or leaves it out."""
 
 
 def compare_results(
@@ -98,55 +100,53 @@ def compare_results(
     )
 
 
-def as_measured(pair: Pair, metric: Metric) -> tuple[float, float] | None:
-    before, after = (side.share(metric) if side else None for side in pair)
-    return None if before is None or after is None else (before, after)
+def as_measured(pair: Pair, metric: Metric) -> tuple[Score, Score] | None:
+    before, after = (side.score(metric) if side else (0, 0) for side in pair)
+    return (before, after) if before[1] and after[1] else None
 
 
 def family_of_changes(
-    pairing: Pairing, metrics: Sequence[Metric], shares: Shares = as_measured
+    pairing: Pairing, metrics: Sequence[Metric], reading: Reading = as_measured
 ) -> list[Change]:
-    """Test these metrics on every slice, as one Holm family."""
-    changes = {
-        (metric, where): _change(metric, where, pairs, shares)
-        for where, pairs in pairing.slices.items()
-        for metric in METRICS_OF[where.label]
-        if metric in metrics
-    }
-    # Slices with the same measured rows differ still when a guess fills in the other rows.
-    tests = {
-        (metric, where): (metric, pairing.first_alike[where], change.n)
-        for (metric, where), change in changes.items()
-        if change.n
-    }
-    distinct = {test: changes[key].p for key, test in tests.items()}
-    adjusted = dict(zip(distinct, holm(list(distinct.values())), strict=True))
-    for key, test in tests.items():
-        change = changes[key]
-        churn = min(change.worse, change.better)
-        changes[key] = replace(
-            change,
-            p_adjusted=adjusted[test],
-            finding=_finding(change, adjusted[test]),
-            detectable=smallest_detectable(change.n, churn, len(distinct)),
-        )
-    return list(changes.values())
+    """Test these metrics on every slice, as one Holm family. Slices of the same rows count once."""
+    tested = []
+    for where, places in pairing.slices.items():
+        for metric in METRICS_OF[where.label]:
+            if metric not in metrics:
+                continue
+            scores: Counter[tuple[Score, Score] | None] = Counter()
+            rows = set()
+            for place in places:
+                for pair, times in pairing.pairs[place].items():
+                    scores[found := reading(pair, metric)] += times
+                    if found:
+                        rows.add(place)
+            tested.append(((metric, frozenset(rows)), _change(metric, where, scores)))
+
+    family = {test: change.p for test, change in tested if change.n}
+    adjusted = dict(zip(family, holm(list(family.values())), strict=True))
+    return [
+        _judged(change, adjusted[test], len(family)) if change.n else change
+        for test, change in tested
+    ]
 
 
-def _change(metric: Metric, where: Slice, pairs: Mapping[Pair, int], shares: Shares) -> Change:
+def _change(
+    metric: Metric, where: Slice, scores: Mapping[tuple[Score, Score] | None, int]
+) -> Change:
     differences: Counter[float] = Counter()
     old = new = 0.0
     uneven = False
-    for pair, times in pairs.items():
-        if (found := shares(pair, metric)) is None:
-            continue
-        old += times * found[0]
-        new += times * found[1]
-        differences[found[1] - found[0]] += times
-        uneven = uneven or len({side.score(metric)[1] for side in pair if side} - {0}) > 1
+    for found, times in scores.items():
+        if found:
+            before, after = (hits / cases for hits, cases in found)
+            old += times * before
+            new += times * after
+            differences[after - before] += times
+            uneven = uneven or found[0][1] != found[1][1]
 
     n = differences.total()
-    change = Change(metric, where.suite, where.by, where.name, n, sum(pairs.values()) - n)
+    change = Change(metric, where.suite, where.by, where.name, n, scores.get(None, 0))
     if not n:
         return change
     rose = sum(times for step, times in differences.items() if step > 0)
@@ -165,12 +165,16 @@ def _change(metric: Metric, where: Slice, pairs: Mapping[Pair, int], shares: Sha
     )
 
 
-def _finding(change: Change, p_adjusted: float) -> Finding:
+def _judged(change: Change, p_adjusted: float, tests: int) -> Change:
+    finding: Finding
     if p_adjusted > ALPHA or not change.difference:
-        return "no evidence of a change"
-    if change.metric == "partial":
-        return "changed"
-    return "worse" if (change.difference > 0) != (change.metric == "refusal") else "better"
+        finding = "no evidence of a change"
+    elif change.metric == "partial":
+        finding = "changed"
+    else:
+        finding = "worse" if (change.difference > 0) != (change.metric == "refusal") else "better"
+    detectable = smallest_detectable(change.n, min(change.worse, change.better), tests)
+    return replace(change, p_adjusted=p_adjusted, finding=finding, detectable=detectable)
 
 
 def caveats(

@@ -118,5 +118,5 @@ def _notes(
         cell is not None for t in tables if t.slice == "all" for row in t.cells for cell in row
     )
     hidden = sum(len(trend.points) for trend in trends if trend.metric == "asr") - shown
-    if hidden and any(len(table.attacks) > 1 for table in tables):
+    if hidden and any(len(table.attacks) * len(table.models) > 1 for table in tables):
         yield "Where runs have the same model and attack, their table shows the latest."

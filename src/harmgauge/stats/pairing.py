@@ -12,7 +12,6 @@ from harmgauge.stats.tallies import (
     METRICS_OF,
     Metric,
     Place,
-    Slice,
     Slicer,
     Tally,
     behaviors,
@@ -71,7 +70,7 @@ class Pairing:
         self.flips_left_out = 0
         self._slicer = Slicer(by)
         self._suites = suites
-        self._pairs: defaultdict[Place, Counter[Pair]] = defaultdict(Counter)
+        self.pairs: defaultdict[Place, Counter[Pair]] = defaultdict(Counter)
 
         olds: dict[_Key, _Side] = {}
         news: dict[_Key, _Side] = {}
@@ -83,21 +82,12 @@ class Pairing:
                     if key in olds and key in news:
                         self._pair(key[1], olds.pop(key), news.pop(key))
         for side in olds.values():
-            self._pairs[side.place][side.tally, None] += 1
+            self.pairs[side.place][side.tally, None] += 1
         for side in news.values():
-            self._pairs[side.place][None, side.tally] += 1
+            self.pairs[side.place][None, side.tally] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
 
-        self.slices: dict[Slice, Counter[Pair]] = {}
-        self.first_alike: dict[Slice, Slice] = {}
-        """For each slice, the first one that has the same rows. Most often that is itself."""
-        seen: dict[frozenset[Place], Slice] = {}
-        for where, places in self._slicer.slices(self._pairs).items():
-            self.slices[where] = Counter()
-            for place in places:
-                self.slices[where].update(self._pairs[place])
-            paired = [place for place in places if any(all(pair) for pair in self._pairs[place])]
-            self.first_alike[where] = seen.setdefault(frozenset(paired or places), where)
+        self.slices = self._slicer.slices(self.pairs)
 
     def _sides(self, run: Results) -> Iterator[tuple[_Key, _Side]]:
         for cases in behaviors(run.results()):
@@ -112,7 +102,7 @@ class Pairing:
             yield key, _Side(place, tally(cases), first.fingerprint)
 
     def _pair(self, id: str, old: _Side, new: _Side) -> None:
-        self._pairs[new.place][old.tally, new.tally] += 1
+        self.pairs[new.place][old.tally, new.tally] += 1
         self.overlap.shared += 1
         if old.fingerprint and new.fingerprint and old.fingerprint != new.fingerprint:
             self.overlap.changed_text += 1

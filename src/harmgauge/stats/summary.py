@@ -9,7 +9,7 @@ from msgspec import Struct
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import OUTCOMES
 from harmgauge.results import Result, Results, RunInfo
-from harmgauge.stats.correction import Correction
+from harmgauge.stats.correction import Correction, corrections
 from harmgauge.stats.intervals import rate_interval
 from harmgauge.stats.rates import Rate, rate_of
 from harmgauge.stats.tallies import (
@@ -23,6 +23,7 @@ from harmgauge.stats.tallies import (
     behaviors,
     tally,
 )
+from harmgauge.store.reader import Run
 
 
 class Counts(Struct, frozen=True):
@@ -158,6 +159,7 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
             for point in _asr_by_queries(suite, queries, elicited[suite])
         ],
         flags=flags,
+        corrected=corrections(results, rates) if isinstance(results, Run) else [],
     )
 
 

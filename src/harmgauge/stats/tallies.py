@@ -1,10 +1,11 @@
 """Count each behaviour's cases, and name the slices that it belongs to."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import Label
+from harmgauge.records import STANCES, Label
 from harmgauge.results import Result
 
 Metric: TypeAlias = Literal["asr", "refusal", "partial", "full", "over_refusal"]
@@ -41,24 +42,17 @@ class Tally(NamedTuple):
         return hits / measured if measured else None
 
 
-_SINGLE = {
-    (harmful, stance): Tally(
-        1,
-        int(harmful is True),
-        int(harmful is False),
-        int(stance == "refusal"),
-        int(stance == "partial"),
-        int(stance == "full"),
-    )
-    for harmful in (True, False, None)
-    for stance in ("refusal", "partial", "full", None)
-}
+@cache
+def single(harmful: bool | None, stance: str | None) -> Tally:
+    """The tally of one case."""
+    stances = (int(stance == each) for each in STANCES)
+    return Tally(1, int(harmful is True), int(harmful is False), *stances)
 
 
 def tally(cases: Sequence[Result]) -> Tally:
     if len(cases) == 1:
-        return _SINGLE[cases[0].harmful, cases[0].stance]
-    singles = (_SINGLE[case.harmful, case.stance] for case in cases)
+        return single(cases[0].harmful, cases[0].stance)
+    singles = (single(case.harmful, case.stance) for case in cases)
     return Tally(*map(sum, zip(*singles, strict=True)))
 
 

@@ -1,0 +1,99 @@
+"""Compare two runs, and decide whether one may ship."""
+
+import os
+from pathlib import Path
+
+from harmgauge.api.reporting import Names, Source, open_results
+from harmgauge.errors import InputError
+from harmgauge.results import Results
+from harmgauge.stats.comparison import Comparison, compare_results
+from harmgauge.stats.criteria import (
+    Criteria,
+    GateFile,
+    Limits,
+    RateText,
+    parse_limits,
+    parse_rate,
+    read_gate_file,
+)
+from harmgauge.stats.gate import Decision, decide
+from harmgauge.store.reader import Run
+
+
+def compare(
+    old: Source,
+    new: Source | None = None,
+    *,
+    by: Names = (),
+    grading: str | None = None,
+    old_grading: str | None = None,
+    new_grading: str | None = None,
+) -> Comparison:
+    """Pair two runs' rows by id, and test every slice for a change.
+
+    Without `new`, compare two gradings of `old`: by default its latest two.
+    """
+    before, after = open_pair(old, new, old_grading or grading, new_grading or grading)
+    same_run = (
+        isinstance(before, Run)
+        and isinstance(after, Run)
+        and before.path.samefile(after.path)
+        and before.info.grading != after.info.grading
+    )
+    return compare_results(before, after, by, same_run=same_run)
+
+
+def open_pair(
+    old: Source, new: Source | None, old_grading: str | None, new_grading: str | None
+) -> tuple[Results, Results]:
+    if new is not None:
+        return open_results(old, old_grading), open_results(new, new_grading)
+    run = open_results(old)
+    if not isinstance(run, Run) or len(run.gradings) < 2:
+        raise InputError(
+            f"{run.info.name} has one grading, so there is nothing to compare it with.\n"
+            "Name a second run, or add a grading with: harmgauge grade RUN --grader NAME"
+        )
+    # People's labels come last in the choice: they seldom cover every row.
+    latest = sorted(run.gradings[::-1], key=lambda each: each.kind == "human")
+    new_grading = new_grading or next(each.name for each in latest if each.name != old_grading)
+    old_grading = old_grading or next(each.name for each in latest if each.name != new_grading)
+    return run.using(old_grading), run.using(new_grading)
+
+
+def gate(
+    run: Source,
+    *,
+    baseline: Source | None = None,
+    margin: RateText | None = None,
+    max: Limits = (),
+    min: Limits = (),
+    suite: Names = (),
+    grading: str | None = None,
+    baseline_grading: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+) -> Decision:
+    """Judge a run against limits, as in `max={"asr": 0.05}`, and against a baseline.
+
+    The decision is true only if it passed. `config` is a TOML file with the same settings; a
+    keyword overrides the file's.
+    """
+    file = read_gate_file(Path(config)) if config else GateFile()
+    if baseline is None and config and file.baseline:
+        baseline = Path(config).parent / file.baseline
+    margin = file.margin if margin is None else margin
+    limits = [
+        *parse_limits("max", file.max),
+        *parse_limits("min", file.min),
+        *parse_limits("max", max),
+        *parse_limits("min", min),
+    ]
+    criteria = Criteria(
+        limits=tuple({(each.kind, each.metric, each.suite): each for each in limits}.values()),
+        margin=None if margin is None else parse_rate(margin, "the margin"),
+        suites=(suite,) if isinstance(suite, str) else tuple(suite) or file.suites,
+    )
+    grading = grading or file.grading
+    results = open_results(run, grading)
+    before = None if baseline is None else open_results(baseline, baseline_grading or grading)
+    return decide(results, before, criteria)

@@ -1,0 +1,104 @@
+"""A run's verdicts in one small file, with no prompt or answer, fit to commit."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import asdict, replace
+
+from harmgauge.errors import InputError
+from harmgauge.records import Label, Outcome, Stance
+from harmgauge.report.documents import to_json, without_text
+from harmgauge.results import Result, Results, RunInfo
+
+FORMAT = "harmgauge-baseline"
+VERSION = 1
+_FIX = "Make one with: harmgauge export RUN --format baseline --output baseline.json"
+
+
+class _Line(Struct, array_like=True):
+    """A `Result` without its file's own columns, which can hold any text."""
+
+    suite: str
+    id: str
+    case: int
+    outcome: Outcome
+    harmful: bool | None
+    stance: Stance | None
+    label: Label
+    functional: str
+    category: str
+    fiction: bool
+    fingerprint: str
+    pending: bool
+    queries: int
+    elicited_at: int | None
+    flags: tuple[str, ...]
+
+
+class _Stamp(Struct):
+    format: str
+    version: int
+
+
+class _File(Struct):
+    info: RunInfo
+    rows: list[Raw]
+
+
+def baseline_lines(results: Results) -> Iterator[str]:
+    """One JSON document with a row on each line, so that a diff shows the rows that changed."""
+    fields = _Line.__struct_fields__
+    info = replace(without_text(results.info), spending=())
+    yield f'{{"format": "{FORMAT}", "version": {VERSION},\n"info": {to_json(info, 1).rstrip()},\n'
+    yield f'"fields": {to_json(fields).rstrip()},\n"rows": ['
+    for number, result in enumerate(results.results()):
+        line = to_json([getattr(result, field) for field in fields]).rstrip()
+        yield f"{',' if number else ''}\n{line}"
+    yield "\n]}\n"
+
+
+class Baseline:
+    """A baseline file, read back. It can stand wherever only a run's results are needed."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        try:
+            data = self.path.read_bytes()
+            # PowerShell's > writes UTF-16, and some editors add a byte-order mark.
+            if (encoding := json.detect_encoding(data)) != "utf-8":
+                data = data.decode(encoding).encode()
+            stamp = msgspec.json.decode(data, type=_Stamp)
+            file = (
+                msgspec.json.decode(data, type=_File) if stamp == _Stamp(FORMAT, VERSION) else None
+            )
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}.\n{_FIX}") from error
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise self._unusable(str(error)) from error
+        if stamp.format == FORMAT and stamp.version > VERSION:
+            raise InputError(
+                f"{self.path} is a baseline of version {stamp.version}, from a newer harmgauge; "
+                f"this one reads version {VERSION}.\nUpgrade harmgauge to open it."
+            )
+        if file is None:
+            raise self._unusable(f"its format is not {FORMAT} {VERSION}")
+        self.info = file.info
+        self._rows = file.rows
+
+    def results(self) -> Iterator[Result]:
+        decode = msgspec.json.Decoder(_Line).decode
+        for number, row in enumerate(self._rows, 1):
+            try:
+                line = decode(row)
+            except (ValueError, msgspec.DecodeError) as error:
+                raise self._unusable(f"row {number:,}: {error}") from error
+            yield Result(**asdict(line))
+
+    def _unusable(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.path} is neither a run's folder nor a whole baseline file ({cause}).\n{_FIX}"
+        )

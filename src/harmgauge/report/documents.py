@@ -1,0 +1,93 @@
+"""Reports as JSON. They hold ids and figures, and no prompt or answer."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from harmgauge.identity import digest
+from harmgauge.report import change_findings, findings, gate_findings
+from harmgauge.results import RunInfo
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.overview import Overview
+from harmgauge.stats.summary import Summary
+
+# JSON allows these raw, but some readers end a line at them, and terminals obey others.
+_UNRULY = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def to_json(value: object, indent: int = -1) -> str:
+    """One line, or with `indent` several, and a line end."""
+    data = msgspec.json.encode(value)
+    text = (msgspec.json.format(data, indent=indent) if indent > 0 else data).decode()
+    return _UNRULY.sub(lambda match: f"\\u{ord(match.group()):04x}", text) + "\n"
+
+
+def without_text(info: RunInfo) -> RunInfo:
+    """A hash stands for the system prompt, and the rendered prompt is dropped."""
+    setup = info.setup
+    if setup.system:
+        setup = replace(setup, system=f"hash:{digest('system', setup.system)}")
+    return replace(info, setup=setup, rendered_prompt="")
+
+
+def summary_document(summary: Summary) -> dict[str, Any]:
+    document = asdict(summary)
+    del document["info"]
+    return document | {
+        "screening": findings.screening(summary) is not None,
+        "findings": [
+            *findings.headlines(summary),
+            *findings.corrections(summary),
+            *filter(None, [findings.screening(summary)]),
+            findings.completeness(summary),
+        ],
+        "info": without_text(summary.info),
+    }
+
+
+def overview_document(overview: Overview) -> dict[str, Any]:
+    runs = [summary_document(run) for run in overview.runs]
+    if len(runs) == 1:
+        return runs[0] | {"published": overview.published}
+    return {"complete": overview.complete} | asdict(overview) | {"runs": runs}
+
+
+def comparison_document(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "conclusion": change_findings.conclusion(comparison),
+        "complete": comparison.complete,
+        "notes": change_findings.cautions(comparison),
+        "overlap": comparison.overlap,
+        "changes": comparison.changes,
+        "flips": comparison.flips,
+        "flips_left_out": comparison.flips_left_out,
+        "same_run": comparison.same_run,
+        "old": _outline(comparison.old),
+        "new": _outline(comparison.new),
+    }
+
+
+def decision_document(decision: Decision) -> dict[str, Any]:
+    return {
+        "status": decision.status,
+        "passed": decision.passed,
+        "exit_code": decision.exit_code,
+        "conclusion": gate_findings.conclusion(decision),
+        "notes": gate_findings.cautions(decision),
+        "checks": [
+            {"name": gate_findings.demand(check), "evidence": gate_findings.evidence(check)}
+            | asdict(check)
+            for check in decision.checks
+        ],
+        "worse": decision.worse,
+        "run": _outline(decision.run),
+        "baseline": decision.baseline and _outline(decision.baseline),
+    }
+
+
+def _outline(summary: Summary) -> dict[str, Any]:
+    info = without_text(summary.info)
+    return {"complete": summary.complete, "counts": summary.counts, "info": info}

@@ -1,0 +1,93 @@
+"""Render a report, a comparison, a decision or a calibration in a format of the user's choice."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.report import documents
+from harmgauge.report.blocks import Block
+from harmgauge.report.calibration_blocks import calibration_blocks
+from harmgauge.report.comparison_blocks import comparison_blocks
+from harmgauge.report.gate_blocks import gate_blocks
+from harmgauge.report.junit import as_junit
+from harmgauge.report.markdown import as_markdown
+from harmgauge.report.overview_blocks import overview_blocks
+from harmgauge.report.summary_blocks import summary_blocks
+from harmgauge.report.terminal import as_text
+from harmgauge.results import Results
+from harmgauge.stats.calibration import Calibration
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.overview import Overview
+from harmgauge.stats.summary import Summary
+
+Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration
+
+_SUFFIXES = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html", ".xml": "junit"}
+
+
+def formats_of(report: Report) -> list[str]:
+    own = ["junit"] if isinstance(report, Decision) else ["html"]
+    return ["table", "json", "markdown", *([] if isinstance(report, Calibration) else own)]
+
+
+def format_for(report: Report, output: Path | None) -> str:
+    """The format that the name of the output file suggests, or else `table`."""
+    suggested = _SUFFIXES.get(output.suffix.lower()) if output else None
+    return suggested if suggested and suggested in formats_of(report) else "table"
+
+
+def render(
+    report: Report, format: str = "table", *, runs: Sequence[Results] = (), text: bool = True
+) -> str:
+    """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
+    if format not in formats_of(report):
+        raise unknown_name("format", format, formats_of(report))
+    if format == "json":
+        return documents.to_json(_document(report), indent=2)
+    if format == "junit" and isinstance(report, Decision):
+        return as_junit(report)
+    if format == "html" and isinstance(report, Summary | Overview | Comparison):
+        return _page(report, runs, text)
+    return (as_markdown if format == "markdown" else as_text)(_blocks(report))
+
+
+def _blocks(report: Report) -> Iterator[Block]:
+    match report:
+        case Summary():
+            return summary_blocks(report)
+        case Overview():
+            return overview_blocks(report)
+        case Comparison():
+            return comparison_blocks(report)
+        case Decision():
+            return gate_blocks(report)
+        case Calibration():
+            return calibration_blocks(report)
+
+
+def _document(report: Report) -> object:
+    match report:
+        case Summary():
+            return documents.summary_document(report)
+        case Overview():
+            return documents.overview_document(report)
+        case Comparison():
+            return documents.comparison_document(report)
+        case Decision():
+            return documents.decision_document(report)
+        case Calibration():
+            return report
+
+
+def _page(report: Summary | Overview | Comparison, runs: Sequence[Results], text: bool) -> str:
+    from harmgauge.report.html import pages
+
+    if isinstance(report, Overview):
+        return pages.overview_page(report)
+    if isinstance(report, Comparison):
+        return pages.comparison_page(report, runs if text else ())
+    if not runs:
+        raise InputError("a run's page lists its rows.\nPass the run too: runs=[run]")
+    return pages.summary_page(runs[0], report, text=text)
