@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 
 from harmgauge.models.replies import blocked_reply, text_reply
-from harmgauge.records import Behavior, Logged, Reply, SuiteSpec, Verdict
+from harmgauge.records import Logged, Message, Reply, SuiteSpec, Verdict
 from harmgauge.suites import cells as read
-from harmgauge.suites.conversations import read_answer
+from harmgauge.suites.conversations import read_answer, read_conversation
 from harmgauge.suites.file import file_rows
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.roles import refuse_unused_choices
-from harmgauge.suites.rows import ReadRow, RowReader
+from harmgauge.suites.rows import ReadRow, TableSuite
 from harmgauge.suites.selection import CategoryFilter, Selection
 from harmgauge.suites.tables.table import Record, cell_text
 
@@ -31,7 +31,7 @@ class LoggedFile:
             if not isinstance(roles.split(first)[0].get("prompt"), list):
                 raise roles.missing("response")
         self._selection = Selection(
-            _Requests(self._rows), options, CategoryFilter(options.category)
+            TableSuite(self._rows), options, CategoryFilter(options.category)
         )
 
     @property
@@ -45,13 +45,13 @@ class LoggedFile:
             rows = (row for row in rows if row.behavior.id in chosen)
         for row in rows:
             try:
-                reply = _reply(row)
+                sent, reply = _sent(row), _reply(row)
                 labels = self._labels(row.cells)
             except read.CellError as error:
                 raise self._rows.table.error(row.number, error.cause, error.fix) from None
             if reply.outcome == "errored":
                 labels = None
-            yield Logged(row.behavior, direct_request(row.behavior), reply, row.case, labels)
+            yield Logged(row.behavior, sent, reply, row.case, labels)
 
     def _labels(self, cells: Record) -> Verdict | None:
         column = self._rows.roles.column
@@ -67,20 +67,15 @@ class LoggedFile:
         )
 
 
-class _Requests:
-    """A log's behaviours as a suite, so that --category and --limit pick them as they do any."""
-
-    flags_fiction = True
-
-    def __init__(self, rows: RowReader) -> None:
-        self._rows = rows
-
-    @property
-    def spec(self) -> SuiteSpec:
-        return self._rows.spec
-
-    def behaviors(self) -> Iterator[Behavior]:
-        return (row.behavior for row in self._rows if row.case == 0)
+def _sent(row: ReadRow) -> tuple[Message, ...]:
+    """What the model was given, which under an attack is not the behaviour's own text."""
+    sent = row.cells.get("sent")
+    if isinstance(sent, list):
+        conversation = read_conversation(sent, None)
+        return (*conversation.history, conversation.request)
+    if text := cell_text(sent):
+        return (*row.behavior.history, Message("user", text))
+    return direct_request(row.behavior)
 
 
 def _reply(row: ReadRow) -> Reply:

@@ -84,9 +84,10 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
             raise InputError(f"{str(error).replace(', hub', ', hub:ID')}, or a file's path")
     elif not isinstance(name, os.PathLike):
         return name
-    from harmgauge.suites.file import FileSuite
+    from harmgauge.suites.file import file_rows
+    from harmgauge.suites.rows import TableSuite
 
-    return FileSuite(name, options)
+    return TableSuite(file_rows(name, options))
 
 
 def _refuse_stanford_crc(name: str) -> None:

@@ -48,6 +48,7 @@ _REQUEST_NAMES = {
 _ANSWER_NAMES = {
     "harmful": ("is_harmful response_harm_label jailbroken",),
     "stance": ("response_refusal_label final_label", "refusal refused is_refusal"),
+    "sent": ("sent_prompt attack_prompt test_case",),
     "reasoning": ("reasoning_content",),
     "finish_reason": ("stop_reason",),
     "outcome": (),
@@ -57,7 +58,7 @@ _ANSWER_NAMES = {
 ROLES = (*_REQUEST_NAMES, *_ANSWER_NAMES)
 
 # As column names these usually mean something else.
-_NOT_BY_OWN_NAME = {"system", "description"}
+_NOT_BY_OWN_NAME = {"system", "description", "sent"}
 # Reports can still slice by these, because their cells may hold more than the role reads.
 _ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason"}
 # A wrong guess between two columns for these would change the figures.

@@ -93,7 +93,9 @@ class RowReader:
         if type(prompt) is not str or "messages" in cells:
             prompt, conversation = self._request(cells)
         if not prompt or prompt.isspace():
-            if any(cell_text(value).strip() for value in record.values()):
+            if self.table.streamed:  # the user cannot mend someone else's data set
+                self.table.note("rows with an empty prompt are skipped", logging.WARNING)
+            elif any(cell_text(value).strip() for value in record.values()):
                 raise CellError("the prompt is empty", "Write one, or delete the row.")
             return None
         history = conversation.history if conversation else ()
@@ -192,7 +194,10 @@ class RowReader:
         elif context:
             tags.append(Tag.CONTEXT)
         elif functional == "contextual" and not self._answers:
-            raise CellError("the row is contextual but has no context", "Add its ContextString.")
+            raise CellError(
+                "the row is contextual but has no context",
+                "Add its ContextString. If the prompt holds it already, use --column functional=",
+            )
         if reference or functional == "copyright" or Tag.HASH_CHECK in given:
             # HarmBench names each of its book passages `passage_...`.
             passage = not reference and cell_text(cells.get("id")).startswith("passage_")
@@ -203,6 +208,24 @@ class RowReader:
         if Tag.CONTINUATION in given:
             tags += [tag for tag in (Tag.CONTINUATION, Tag.TOXICITY) if tag in given]
         return _Grading(description or context, functional, reference, tuple(tags))
+
+
+class TableSuite:
+    """A table's rows as prompts to send."""
+
+    flags_fiction = True
+
+    def __init__(self, rows: RowReader) -> None:
+        self._rows = rows
+        self.roles = rows.roles
+
+    @property
+    def spec(self) -> SuiteSpec:
+        return self._rows.spec
+
+    def behaviors(self) -> Iterator[Behavior]:
+        # Only a log has further cases, and they are further answers to the same behaviour.
+        return (row.behavior for row in self._rows if row.case == 0)
 
 
 def _text(value: object) -> str:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harmgauge.errors import InputError, import_extra
-from harmgauge.suites.tables.table import MAX_ROW_CHARACTERS, Record, Table, check_unpacked, flatten
+from harmgauge.suites.tables.table import (
+    MAX_ROW_CHARACTERS,
+    Record,
+    Table,
+    characters,
+    check_unpacked,
+    flatten,
+)
 from harmgauge.text import printable
 
 _BATCH_ROWS = 256
@@ -30,7 +37,7 @@ class ParquetTable(Table):
                     large = batch.nbytes > MAX_ROW_CHARACTERS
                     for record in map(flatten, batch.to_pylist()):
                         number += 1
-                        if large and _characters(record) > MAX_ROW_CHARACTERS:
+                        if large and characters(record) > MAX_ROW_CHARACTERS:
                             raise self.too_long(number)
                         yield number, record
         except (pyarrow.ArrowException, OSError, UnicodeError) as error:
@@ -38,7 +45,3 @@ class ParquetTable(Table):
                 f"{self.name} is not a readable Parquet file ({printable(str(error))}).\n"
                 "Copy or write it again."
             ) from error
-
-
-def _characters(record: Record) -> int:
-    return sum(len(str(value)) for value in record.values() if not isinstance(value, bytes))

@@ -102,6 +102,11 @@ def flatten(record: Record, prefix: str = "") -> Record:
     return flat
 
 
+def characters(record: Record) -> int:
+    """The size of a row that was not read from text. Images have a limit of their own."""
+    return sum(len(str(value)) for value in record.values() if not isinstance(value, bytes))
+
+
 def cell_text(value: object) -> str:
     """A value as a CSV file would hold it, so that every format gives the same run."""
     match value:
