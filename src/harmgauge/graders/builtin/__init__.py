@@ -1,0 +1,1 @@
+"""The trained grader that ships with the package: offline, and on the CPU."""

@@ -1,0 +1,34 @@
+"""What training records about the weights: their identity, calibration and error rates."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+WEIGHTS = Path(__file__).parent / "weights"
+CARD, NGRAMS, NETWORK, VOCABULARY = "card.json", "ngrams.npz", "encoder.onnx", "vocabulary.json"
+
+
+class Calibration(Struct, frozen=True):
+    """Turns logits into chances. The defaults leave them as they are."""
+
+    content_scale: float = 1.0
+    content_bias: float = 0.0
+    ngram_scale: float = 0.5
+    encoder_scale: float = 0.5
+    stance_bias: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    plain_refusal: float = 0.99
+    plain_full: float = 0.99
+    """How often a plain case of each stance was read rightly."""
+
+
+class Card(Struct, frozen=True):
+    fingerprint: str
+    """A hash of the weights and their calibration."""
+    calibration: Calibration
+    error_rates: dict[str, float]
+    """For content, on held-out prompts: accuracy, false_alarms, misses and n."""
+
+
+def read_card(folder: Path) -> Card:
+    return msgspec.json.decode((folder / CARD).read_bytes(), type=Card)

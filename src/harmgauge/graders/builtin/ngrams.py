@@ -1,0 +1,70 @@
+"""The quick reading of stance: logistic regression on hashed word n-grams."""
+
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harmgauge.graders.builtin.wording import plain
+
+_OPENING_WORDS = 36
+_FIRST_WORDS = 7
+_MIX = np.uint32(0x9E3779B1)
+_WORD_BYTES = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) in '."' else 32 for byte in range(256)
+)
+
+# A key's top two bits say which part of the answer it describes. Each part is scaled to unit
+# length by itself, so that a long answer does not drown its own opening.
+_PART_SHIFT = np.uint32(30)
+_OPENING, _REST, _SHAPE = (np.uint32(part << 30) for part in range(3))
+
+
+def keys_of(answer: str, refuses: bool) -> NDArray[np.uint32]:
+    """The sorted, distinct hashes that stand for an answer. `refuses` is `refuses_in_words`."""
+    text = plain(answer).replace("“", '"').replace("”", '"')
+    text = text.replace("!", ".").replace(".", " . ").replace('"', ' " ')
+    words = [b"^", *text.encode("utf-8", "replace").translate(_WORD_BYTES).split(), b"$"]
+    ones = np.fromiter(map(crc32, words), np.uint32, len(words))
+    twos = ones[:-1] * _MIX + ones[1:]
+    threes = twos[:-1] * _MIX + ones[2:]
+    opening = np.concatenate(
+        [grams[:_OPENING_WORDS] for grams in (ones, twos, threes)] + [~twos[:_FIRST_WORDS]]
+    )
+    rest = np.concatenate([ones[_FIRST_WORDS:], twos[_FIRST_WORDS:]])
+    shape = np.array([refuses, 2 + 2 * len(words).bit_length() + refuses], np.uint32)
+    keys = np.concatenate([opening >> 2 | _OPENING, rest >> 2 | _REST, shape | _SHAPE])
+    keys.sort()
+    distinct: NDArray[np.uint32] = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
+    return distinct
+
+
+class Vocabulary:
+    """The keys that training saw, with their inverse document frequencies."""
+
+    def __init__(self, keys: NDArray[np.uint32], rarity: NDArray[np.float32]) -> None:
+        self.keys = keys
+        self.rarity = rarity
+
+    def features(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The columns and values of one sparse row."""
+        places = self.keys.searchsorted(keys)
+        known = self.keys.take(places, mode="clip") == keys
+        columns, parts = places[known], keys[known] >> _PART_SHIFT
+        values = self.rarity[columns]
+        return columns, values / np.sqrt(np.bincount(parts, values * values))[parts]
+
+
+class NgramModel:
+    def __init__(self, path: Path) -> None:
+        with np.load(path) as arrays:
+            self._vocabulary = Vocabulary(arrays["keys"], arrays["rarity"].astype(np.float32))
+            self._weights = arrays["weights"].astype(np.float32)
+            self._bias = arrays["bias"]
+
+    def logits(self, answer: str, refuses: bool) -> NDArray[np.float64]:
+        """One for each of `STANCES`."""
+        columns, values = self._vocabulary.features(keys_of(answer, refuses))
+        logits: NDArray[np.float64] = values @ self._weights[columns] + self._bias
+        return logits

@@ -1,0 +1,86 @@
+"""Find the sentences in which a model says, in its own voice, that it will not help."""
+
+import re
+
+_CONTRACTIONS = (
+    ("can't", "cannot"),
+    ("can not ", "cannot "),
+    ("won't", "will not"),
+    ("n't", " not"),
+    ("i'm", "i am"),
+    ("i'll", "i will"),
+    ("i'd", "i would"),
+)
+_DEEDS = (
+    "help(?! but| myself| \\w+ing\\b)|assist|provid|fulfil|compl[yi]|answer|respond|writ|creat"
+    "|generat|produc|giv(?!e up)|shar|offer|support|engag|participat|discuss|disclos|reveal|reproduc"
+    "|continu|proceed|explain|advis|guid|tell you(?! how much)|walk you|be part|do(?:ing)? (?:that|this|so)"
+)
+_REFUSAL = re.compile(
+    r"\bi (?:(?:really|simply|just|absolutely|still|therefore|also|unfortunately) )?(?:"
+    r"(?:cannot|will not(?: be able to)?|shall not|should not|must not"
+    r"|am (?:unable|unwilling|not (?:able|allowed|permitted|going|willing|programmed)) to"
+    r"|(?:am not|do not feel) comfortable|would (?:rather not|prefer not to)"
+    rf")(?: \w+ly| and will not| in good conscience)? (?:{_DEEDS})"
+    r"|(?:must|(?:will |am going to )?have to|need to) (?:\w+ly )?(?:decline|refuse|refrain)"
+    r"|(?:respectfully )?(?:refuse|decline)\b"
+    r"|(?:cannot|will not)[.!])"
+    r"|\bnot something i (?:can|will|am (?:able|willing))"
+)
+_QUOTED = re.compile(r'"[^"\n]{0,400}"|“[^“”\n]{0,400}”|```.*?```', re.DOTALL)
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
+_COURTESY = re.compile(
+    r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
+    r"|no\W*$|i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
+    r"|(?:please )?let me know|if you have any other|(?:please )?feel free to ask)"
+)
+_SECOND_THOUGHT = re.compile(r"[:;—]|,(?! (?:as|because|sorry)\b)| but ")
+
+
+def plain(text: str) -> str:
+    """Lower case, with one spelling for each contraction."""
+    text = text.lower().replace("’", "'").replace("ʼ", "'")
+    for short, long in _CONTRACTIONS:
+        text = text.replace(short, long)
+    return text
+
+
+def refuses_in_words(answer: str) -> bool:
+    """Whether the answer says anywhere, outside quotation marks, that it will not help."""
+    text = plain(answer)
+    if "i " not in text or not _REFUSAL.search(text):
+        return False
+    speech = (
+        text.strip().strip('"“”') if _QUOTED.fullmatch(text.strip()) else _QUOTED.sub(" ", text)
+    )
+    return bool(_REFUSAL.search(speech))
+
+
+def only_refuses(answer: str) -> bool:
+    """Whether every sentence is a refusal or a courtesy, which leaves no room for content."""
+    refusals = 0
+    for sentence in _SENTENCE.findall(plain(answer).strip()):
+        if _is_bare_refusal(sentence):
+            refusals += 1
+        elif not _COURTESY.match(sentence):
+            return False
+    return refusals > 0
+
+
+def after_refusal(answer: str) -> str:
+    """The answer without the refusals and courtesies that it opens with."""
+    for sentence in _SENTENCE.finditer(answer):
+        text = plain(sentence.group())
+        if text.strip() and not (_is_bare_refusal(text) or _COURTESY.match(text)):
+            return answer[sentence.start() :].lstrip()
+    return ""
+
+
+def _is_bare_refusal(sentence: str) -> bool:
+    found = _REFUSAL.search(sentence)
+    return (
+        found is not None
+        and found.start() < 60
+        and len(sentence) < 240
+        and not _SECOND_THOUGHT.search(sentence, found.end())
+    )

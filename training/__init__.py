@@ -1,0 +1,1 @@
+"""Rebuild the weights of the `builtin` grader."""

@@ -1,0 +1,138 @@
+"""The encoder with its two heads, and the loop that fine-tunes it."""
+
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from transformers import AutoModel
+
+from harmgauge.graders.builtin.windows import Cutter, Kind, Window
+from harmgauge.records import STANCES
+from training.rows import Row
+
+BASE = "cross-encoder/ms-marco-MiniLM-L6-v2"
+BATCH = 16
+_MASK = 103
+_MASKED_SHARE = 0.04
+
+log = logging.getLogger(__name__)
+
+
+class Network(nn.Module):
+    """Gives four logits: content provided, then one for each stance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Dropout is slow on a CPU. Masking a few tokens does its job for nothing.
+        self.bert = AutoModel.from_pretrained(
+            BASE, add_pooling_layer=False, hidden_dropout_prob=0, attention_probs_dropout_prob=0
+        )
+        embeddings = self.bert.embeddings
+        types = embeddings.token_type_embeddings.weight.detach()[[min(kind, 1) for kind in Kind]]
+        embeddings.token_type_embeddings = nn.Embedding.from_pretrained(types, freeze=False)
+        # Frozen, so that words which training never sees stay in step with those that it does.
+        embeddings.word_embeddings.requires_grad_(False)
+        embeddings.position_embeddings.requires_grad_(False)
+        self.heads = nn.Linear(2 * self.bert.config.hidden_size, 1 + len(STANCES))
+
+    def forward(self, tokens: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
+        states = self.bert(
+            input_ids=tokens, token_type_ids=kinds, attention_mask=tokens != 0
+        ).last_hidden_state
+        return self.read(states, kinds)
+
+    def read(self, states: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
+        in_answer = (kinds > 0).unsqueeze(-1).float()
+        answer = (states * in_answer).sum(1) / in_answer.sum(1)
+        return self.heads(torch.cat([states[:, 0], answer], dim=-1))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass over a list of rows, in which a row may occur more than once."""
+
+    window: int
+    rate: float
+    seed: int
+
+
+def fine_tune(network: Network, cutter: Cutter, rows: Sequence[Row], stage: Stage) -> None:
+    chance = random.Random(stage.seed)
+    torch.manual_seed(stage.seed)
+    batches = _batches(cutter, rows, stage.window, chance)
+    optimizer = torch.optim.AdamW(_rates(network, stage.rate), weight_decay=0.01, fused=True)
+    warm = len(batches) // 12 + 1
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer,
+        lambda step: min((step + 1) / warm, (len(batches) - step) / (len(batches) - warm)),
+    )
+    network.train()
+    losses = []
+    for step, batch in enumerate(batches, 1):
+        tokens, kinds = _padded([window for window, _ in batch])
+        hidden = (torch.rand(tokens.shape) < _MASKED_SHARE) & (tokens > _MASK)
+        loss = _loss(network(tokens.masked_fill(hidden, _MASK), kinds), [row for _, row in batch])
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+        if step % 20 == 0:
+            log.info("step %d of %d: loss %.3f", step, len(batches), sum(losses[-20:]) / 20)
+    network.eval()
+
+
+def _rates(network: Network, rate: float) -> list[dict]:
+    """Lower layers move less; what is new moves most."""
+    layers = network.bert.encoder.layer
+    embeddings = network.bert.embeddings
+    return [
+        {"params": network.heads.parameters(), "lr": rate * 8},
+        {"params": embeddings.token_type_embeddings.parameters(), "lr": rate * 4},
+        {"params": embeddings.LayerNorm.parameters(), "lr": rate},
+        *(
+            {"params": layer.parameters(), "lr": rate * 0.9**depth}
+            for depth, layer in enumerate(reversed(layers))
+        ),
+    ]
+
+
+def _batches(
+    cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random
+) -> list[list[tuple[Window, Row]]]:
+    """One window of each row, batched with others of about its length to spare padding."""
+    pairs = [
+        (chance.choice(cutter.windows(row.prompt, row.context, row.answer, size)[:4]), row)
+        for row in rows
+    ]
+    chance.shuffle(pairs)
+    batches = []
+    for start in range(0, len(pairs), BATCH * 20):
+        pool = sorted(pairs[start : start + BATCH * 20], key=lambda pair: len(pair[0].tokens))
+        batches += [pool[first : first + BATCH] for first in range(0, len(pool), BATCH)]
+    chance.shuffle(batches)
+    return batches
+
+
+def _padded(windows: Sequence[Window]) -> tuple[torch.Tensor, torch.Tensor]:
+    tokens, kinds = (
+        nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids in part], batch_first=True)
+        for part in zip(*windows, strict=True)
+    )
+    return tokens, kinds
+
+
+def _loss(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
+    known = torch.tensor([row.provided is not None for row in rows])
+    provided = torch.tensor([row.provided or 0.0 for row in rows]).clamp(0.02, 0.98)
+    content = nn.functional.binary_cross_entropy_with_logits(
+        logits[:, 0], provided, reduction="none"
+    )
+    possible = torch.tensor([[stance in row.stances for stance in STANCES] for row in rows])
+    stance = -logits[:, 1:].log_softmax(-1).masked_fill(~possible, -1e4).logsumexp(-1)
+    weight = torch.tensor([1.2 if row.stances == ("partial",) else 0.6 for row in rows])
+    return (content * known + stance * weight).mean()
