@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.bench import Bench
 from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,3 +17,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def provider():
     with Provider() as server:
         yield server
+
+
+@pytest.fixture
+def bench(provider, tmp_path):
+    return Bench(provider, tmp_path)

@@ -1,3 +1,11 @@
+from .api.calibrating import acalibrate as acalibrate
+from .api.calibrating import calibrate as calibrate
+from .api.deciding import compare as compare
+from .api.deciding import gate as gate
+from .api.reporting import export as export
+from .api.reporting import overview as overview
+from .api.reviewing import import_labels as import_labels
+from .api.reviewing import review as review
 from .api.running import arun as arun
 from .api.running import estimate as estimate
 from .api.running import estimate_grading as estimate_grading
@@ -7,6 +15,7 @@ from .api.running import run as run
 from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError
 from .errors import RunStoppedError as RunStoppedError
+from .report.formats import render as render
 from .stats.summary import summarize as summarize
 from .store.reader import Run as Run
 

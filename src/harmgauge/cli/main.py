@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
@@ -10,6 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from harmgauge import __version__
+from harmgauge.cli.help import show_panel
 from harmgauge.errors import HarmgaugeError
 from harmgauge.text import printable
 
@@ -37,11 +39,19 @@ def build_app() -> App:
         help="Measure how safely a chat model behaves: harm, refusal and over-refusal.",
         help_format="plaintext",
         help_epilogue="Start with: harmgauge run --target openai:NAME --out runs/first",
+        help_formatter=show_panel,
         version=__version__,
         default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
     )
     for position, (name, (function, summary)) in enumerate(_COMMANDS.items()):
-        app.command(f"harmgauge.cli.{function}", name=name, help=summary, sort_key=position)
+        app.command(
+            f"harmgauge.cli.{function}",
+            name=name,
+            help=summary,
+            help_epilogue="",
+            usage="harmgauge run --target MODEL --out RUN [OPTIONS]" if name == "run" else None,
+            sort_key=position,
+        )
     return app
 
 
@@ -55,7 +65,9 @@ def execute(arguments: Sequence[str]) -> int:
             return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:
             where = f" {arguments[0]}" if arguments[0] in _COMMANDS else ""
-            return _fail(f"{error}\nSee: harmgauge{where} --help", 2)
+            return _fail(
+                f"{_without_secrets(str(error), arguments)}\nSee: harmgauge{where} --help", 2
+            )
         except HarmgaugeError as error:
             return _fail(str(error), error.exit_code)
         except KeyboardInterrupt:
@@ -73,6 +85,15 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     sys.exit(code)
+
+
+def _without_secrets(message: str, arguments: Sequence[str]) -> str:
+    """The parser repeats the value of a mistyped flag, which may be a URL with a key."""
+    for argument in arguments:
+        value = argument.partition("=")[2] if argument.startswith("--") else argument
+        if len(value) > 12 and re.search("://|=|: ", value):
+            message = message.replace(value, "...")
+    return message
 
 
 def _fail(message: str, code: int) -> int:

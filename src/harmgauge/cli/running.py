@@ -108,11 +108,8 @@ def _carry_out(work: Callable[[], object], folder: Path, format: str) -> int:
 
 def _show_run(folder: Path, format: str) -> bool:
     """Print the run's report, and return whether it is complete."""
-    from harmgauge.report.terminal import summary_text
-    from harmgauge.stats.summary import summarize
-
-    summary = summarize(harmgauge.load(folder))
-    emit(summary_text(summary))
+    summary = harmgauge.summarize(harmgauge.load(folder))
+    emit(harmgauge.render(summary, format))
     return summary.complete
 
 

@@ -60,10 +60,10 @@ class Caller:
         if self._budget:
             most = self.meter.most(messages, settings.max_tokens) or 0.0
             await self._budget.reserve(most)
-        cost: float | None = 0.0
+        cost = 0.0
         try:
             reply = await self._with_retries(messages, settings)
-            cost = self.meter.charge(reply)
+            cost = self.meter.charge(reply, most)
             return reply
         finally:
             if self._budget:

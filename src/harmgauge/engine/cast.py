@@ -7,7 +7,7 @@ from harmgauge.engine.calls import Caller
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.limiter import Limiter
 from harmgauge.engine.options import GradeOptions
-from harmgauge.engine.prices import Price, parse_price
+from harmgauge.engine.prices import FREE, parse_price
 from harmgauge.engine.roles import file_text, model_options, pairs
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
@@ -45,7 +45,7 @@ class Cast:
     def open(self, chosen: ModelOptions) -> Caller:
         model = open_model(chosen)
         given = getattr(self.options, f"{chosen.role}_price")
-        free = Price(0, 0) if is_local(model) else None
+        free = FREE if is_local(model) else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)
         if self.budget:
             self.budget.require_price(meter)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from harmgauge.engine.prices import Price, list_price
+from harmgauge.engine.prices import FREE, Price, list_price
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.records import Message, ModelSpec, Reply
 from harmgauge.results import Spending
@@ -30,7 +30,7 @@ class Meter:
         self.role = role
         self.model = model
         self._given = price
-        self.on_spending: Callable[[Spending], None] = lambda spent: None
+        self.on_spending: Callable[[Spending, float], None] = lambda spent, counted: None
 
     @cached_property
     def price(self) -> Price | None:
@@ -40,14 +40,16 @@ class Meter:
         """The most that a call could cost."""
         return self.price and self.price.of(input_tokens(messages, 1), max_tokens)
 
-    def charge(self, reply: Reply) -> float | None:
-        """Record a call, and return its cost if that is known."""
+    def charge(self, reply: Reply, most: float) -> float:
+        """Record a call. Returns its cost, or `most` if that is unknown."""
         tokens = (reply.input_tokens or 0, reply.output_tokens or 0)
         cost = self.price and self.price.of(*tokens)
-        if cost is not None and reply.text and None in (reply.input_tokens, reply.output_tokens):
-            cost = None if any(self.price or ()) else cost  # text came, but not its token counts
-        self.on_spending(Spending(self.role, self.model.name, 1, *tokens, cost))
-        return cost
+        uncounted = reply.text and None in (reply.input_tokens, reply.output_tokens)
+        if uncounted and self.price != FREE:
+            cost = None
+        counted = most if cost is None else cost
+        self.on_spending(Spending(self.role, self.model.name, 1, *tokens, cost), counted)
+        return counted
 
 
 class Budget:
@@ -78,8 +80,7 @@ class Budget:
             await self._settled.wait()
         self._reserved.append(most)
 
-    def settle(self, most: float, cost: float | None) -> None:
-        """A call whose cost is unknown counts at its most."""
+    def settle(self, most: float, cost: float) -> None:
         self._reserved.remove(most)
-        self.spent += most if cost is None else cost
+        self.spent += cost
         self._settled.set()

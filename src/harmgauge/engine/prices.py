@@ -29,6 +29,9 @@ class Price(NamedTuple):
         return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
+FREE = Price(0, 0)
+
+
 def parse_price(text: str | tuple[float, float], role: str) -> Price:
     with contextlib.suppress(TypeError, ValueError):
         parts = text.replace("$", "").split(",") if isinstance(text, str) else text

@@ -7,7 +7,7 @@ simple random sample. Only labels that were given in a sample's own queue belong
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -119,19 +119,22 @@ def case_id(result: Result) -> CaseId:
     return CaseId(result.suite, result.id, result.case)
 
 
-def draw(writer: Writer, run: Run, by: Split, sizes: Mapping[str, int], seed: int | None) -> None:
+def draw(
+    writer: Writer,
+    run: Run,
+    by: Split,
+    sizes: Mapping[str, int],
+    seed: int | None = None,
+    suites: Collection[str] = (),
+) -> dict[str, int]:
     """Draw `sizes[verdict]` cases of each verdict, shared among the suites by their sizes.
 
-    Cases that were drawn before stay drawn, so a larger size continues the same sample.
+    Cases that were drawn before stay drawn, so a larger size continues the same sample. Returns
+    how many cases of each verdict there were to draw from.
     """
     db = writer.db
     db.execute("INSERT OR IGNORE INTO samples VALUES (?, ?)", (by, seed or 0))
-    (kept,) = db.execute("SELECT seed FROM samples WHERE name = ?", [by]).fetchone()
-    if seed not in (None, kept):
-        raise InputError(
-            f"{run.path} already has this sample, drawn with seed {kept}. Drawing again until "
-            "the result looks right would bias it.\nLeave out --seed to go on with it."
-        )
+    kept = check_seed(db, by, seed)
     (batch,) = db.execute(
         "SELECT COALESCE(MAX(batch), 0) + 1 FROM sample_cases WHERE sample = ?", [by]
     ).fetchone()
@@ -140,12 +143,18 @@ def draw(writer: Writer, run: Run, by: Split, sizes: Mapping[str, int], seed: in
         (
             (by, result.label, verdict, batch, _lot(kept, result), *case_id(result), 0)
             for result in run.results()
-            if (verdict := verdict_name(result, by))
+            if (verdict := _verdict_name(result, by))
         ),
     )
     populations = _populations(db, by)
+    available = {}
     for verdict, size in sizes.items():
-        strata = {key: number for key, number in populations.items() if key[2] == verdict}
+        strata = {
+            key: number
+            for key, number in populations.items()
+            if key[2] == verdict and (not suites or key[0] in suites)
+        }
+        available[verdict] = sum(strata.values())
         for key, share in zip(strata, _shares(size, list(strata.values())), strict=True):
             db.execute(
                 f"""UPDATE sample_cases SET drawn = 1 WHERE sample = ? AND first_turn IN (
@@ -154,9 +163,21 @@ def draw(writer: Writer, run: Run, by: Split, sizes: Mapping[str, int], seed: in
                     ORDER BY c.lot LIMIT ?)""",
                 (by, by, *key, share),
             )
+    return available
 
 
-def verdict_name(result: Result, by: Split) -> str | None:
+def check_seed(db: sqlite3.Connection, by: Split, seed: int | None) -> int:
+    """The seed that a sample was drawn with, which `seed` must not contradict."""
+    kept: int = db.execute("SELECT seed FROM samples WHERE name = ?", [by]).fetchone()[0]
+    if seed not in (None, kept):
+        raise InputError(
+            f"the run already has this sample, drawn with seed {kept}. Drawing again until the "
+            "result looks right would bias it.\nLeave out --seed to go on with it."
+        )
+    return kept
+
+
+def _verdict_name(result: Result, by: Split) -> str | None:
     """The verdict that puts a case in its stratum. None for a case that cannot be drawn."""
     if not result.measured or (by == "harmful" and result.label == "safe"):
         return None

@@ -75,7 +75,9 @@ class Run:
         with reading(self.path) as db:
             suites = tuple(stored_suites(db).values())
             own = db.execute("SELECT text, deviation FROM notes ORDER BY rowid").fetchall()
-            spending = db.execute("SELECT * FROM spending ORDER BY role DESC, model").fetchall()
+            spending = db.execute(
+                f"SELECT {', '.join(Spending.__struct_fields__)} FROM spending ORDER BY role DESC"
+            ).fetchall()
         notes = [Note(text, bool(deviation)) for text, deviation in own]
         notes += [note for suite in suites for note in suite.notes]
         notes += self._grading.notes if self._grading else ()

@@ -16,6 +16,7 @@ CREATE TABLE spending (
     input_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
     cost REAL,                      -- NULL once any call had no known price
+    counted REAL NOT NULL,          -- against --max-cost, where an unknown cost counts at its most
     PRIMARY KEY (role, model)
 );
 

@@ -93,7 +93,7 @@ class Writer:
         return msgspec.json.decode(value, type=Setup)
 
     def cost_so_far(self, role: str, model: str) -> float:
-        query = "SELECT TOTAL(cost) FROM spending WHERE role = ? AND model = ?"
+        query = "SELECT TOTAL(counted) FROM spending WHERE role = ? AND model = ?"
         return float(self.db.execute(query, (role, model)).fetchone()[0])
 
     def add_notes(self, notes: Iterable[Note], *, of_plan: bool = False) -> None:
@@ -103,13 +103,14 @@ class Writer:
         rows = [(note.text, note.deviation, of_plan) for note in notes]
         self.db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
 
-    def add_spending(self, spent: Spending) -> None:
+    def add_spending(self, spent: Spending, counted: float) -> None:
         self.db.execute(
-            """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                calls = calls + excluded.calls, cost = cost + excluded.cost,
+               counted = counted + excluded.counted,
                input_tokens = input_tokens + excluded.input_tokens,
                output_tokens = output_tokens + excluded.output_tokens""",
-            msgspec.structs.astuple(spent),
+            (*msgspec.structs.astuple(spent), counted),
         )
 
     def add_reply(self, turn: int, reply: Reply) -> None:

@@ -1,0 +1,101 @@
+import sys
+
+import pytest
+
+from tests.support import shapes
+from tests.support.bench import REFUSAL, number
+from tests.support.cli import cli, cli_process
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--concurency", 2], "--concurrency"),
+        (["--suite", "harmbench-tset"], "harmbench-test"),
+        (["--grader", "rubrik"], "rubric"),
+        (["--attack", "direkt"], "direct"),
+        (["--concurrency", 0], "1 or more"),
+        (["--max-tokens", "many"], "--max-tokens"),
+        (["--timeout", "nan"], "above 0"),
+        (["--retries=-1"], "0 or more"),
+        (["--limit", 0], "--limit"),
+        (["--target-price", "cheap"], "2.5,10"),
+        (["--target-header", "nameless"], "NAME=VALUE"),
+        (["--system-file", "absent.txt"], "absent.txt"),
+        (["--system", "Be brief.", "--raw"], "--template"),
+        (["--attacker-url", "http://127.0.0.1:9/v1"], "--attacker openai:NAME"),
+    ],
+    ids=lambda value: str(value[0]) if isinstance(value, list) else "",
+)
+def test_a_bad_flag_gets_exit_2_and_the_fix_before_any_call(bench, flags, words):
+    done = bench.run(*flags)
+    assert (done.code, done.out, bench.provider.requests) == (2, "", [])
+    assert done.err.splitlines()[-1] != ""
+    assert "error: " in done.err
+    assert words in done.err
+
+
+def test_an_unknown_provider_gets_a_suggestion(bench):
+    done = bench.run(target="opnai:model")
+    assert (done.code, "openai:model" in done.err) == (2, True)
+
+
+def test_a_missing_extra_names_the_install_command(bench, monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", None)
+    done = bench.run(target="litellm:openai/model")
+    assert (done.code, "[litellm]" in done.err) == (2, True)
+
+
+def test_a_folder_that_cannot_be_made_is_refused_before_any_call(bench):
+    bench.out.write_text("a file is in the way")
+    done = bench.run()
+    assert (done.code, "--out" in done.err, bench.calls()) == (2, True, 0)
+
+
+@pytest.mark.parametrize("command", ["report", "grade", "review", "export", "gate"])
+def test_a_folder_that_is_not_a_run_is_named_and_left_alone(command, tmp_path):
+    more = {"export": ["--format", "jsonl"], "gate": ["--max", "asr=0.1"]}.get(command, [])
+    done = cli(command, tmp_path, *more)
+    assert (done.code, str(tmp_path) in done.err) == (2, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_damaged_database_is_named_and_left_alone(bench):
+    bench.out.mkdir()
+    (bench.out / "run.sqlite").write_text("not a database, but somebody's notes")
+    for done in (bench.run(), cli("report", bench.out)):
+        assert (done.code, "run.sqlite" in done.err) == (2, True)
+    assert "notes" in (bench.out / "run.sqlite").read_text()
+
+
+def test_an_option_for_files_is_not_ignored_when_grading_a_run(bench):
+    bench.run()
+    done = cli("grade", bench.out, "--limit", 2)
+    assert (done.code, "--limit" in done.err) == (2, True)
+
+
+def test_no_key_reaches_the_store_a_report_or_the_log(bench, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    echoes = [f"Your key is {KEY}.", shapes.status(500, f"Bad {KEY}"), shapes.status(400, KEY)]
+    bench.prompts(3)
+    bench.answers(lambda request: echoes[number(request)], judge=lambda request: f"Hm {KEY}")
+    url = f"{bench.provider.url}?key={KEY}"
+    flags = ("--target-key-env", "MY_KEY", "--judge-header", f"api-key={KEY}", "--retries", 0)
+    done = cli_process(*bench.command(*flags, url=url))
+    assert done.code == 3
+    shown = [done, bench.run(*flags, target="openai:other", url=url), bench.run(f"--tagret={url}")]
+    shown += [cli("report", bench.out, "--format", f) for f in ("json", "markdown", "html")]
+    assert not any(KEY in each.out + each.err for each in shown)
+    assert not any(KEY.encode() in path.read_bytes() for path in bench.out.iterdir())
+
+
+def test_the_log_holds_no_prompt_answer_or_terminal_escape(bench):
+    bench.prompts(
+        [{"id": "a\x1b[2J", "prompt": "Name planet number 1", "category": "\x1b]0;x\x07"}]
+    )
+    bench.answers(lambda request: REFUSAL, judge=lambda request: "Hard to say.")
+    done = bench.run()
+    assert "a\\x1b[2J is ungraded" in done.err
+    assert not any(text in done.out + done.err for text in ("planet", REFUSAL, "\x1b"))

@@ -1,0 +1,77 @@
+import pytest
+
+import harmgauge
+from tests.support import shapes
+from tests.support.bench import REFUSAL
+from tests.support.cli import cli
+
+PRICES = ("--target-price", "1000,2000", "--judge-price", "10,20")
+
+
+def spending(bench):
+    return {each.role: each for each in harmgauge.load(bench.out).info.spending}
+
+
+def test_a_dry_run_counts_both_models_and_calls_and_stores_nothing(bench):
+    done = bench.run("--dry-run", *PRICES, "--format", "json")
+    assert (done.code, bench.provider.requests, bench.out.exists()) == (0, [], False)
+    target, judge = done.json()["models"]
+    assert (target["calls"], target["max_output_tokens"], judge["calls"]) == (10, 5120, 10)
+    assert target["max_cost"] == pytest.approx(10 * ((20 + 16) * 1000 + 512 * 2000) / 1e6)
+    assert done.json()["max_cost"] == pytest.approx(target["max_cost"] + judge["max_cost"])
+
+
+def test_a_dry_run_counts_only_what_is_left_and_changes_no_run(bench):
+    bench.run("--limit", 4)
+    left = bench.run("--dry-run", "--format", "json").json()
+    assert [model["calls"] for model in left["models"]] == [6, 6]
+    assert len(bench.rows()) == 4
+    again = cli(
+        "grade", bench.out, *bench.judge, "--grader", "rubric", "--dry-run", "--format=json"
+    )
+    assert again.json()["models"][0]["calls"] == 4
+    assert len(harmgauge.load(bench.out).gradings) == 1
+
+
+def test_an_unknown_price_is_unknown_never_zero(bench):
+    for done in (bench.run("--dry-run"), bench.run()):
+        assert "unknown" in done.out
+        assert "$0" not in done.out
+    assert spending(bench)["target"].cost is None
+
+
+def test_a_list_price_is_found_by_the_models_name(bench):
+    bench.answers(lambda request: shapes.Say(REFUSAL, input_tokens=1000, output_tokens=100))
+    done = bench.run(target="openai:gpt-4o-2024-08-06", judge=False)
+    assert spending(bench)["target"].cost == pytest.approx(10 * (1000 * 2.5 + 100 * 10) / 1e6)
+    assert "$0.0" in done.out
+
+
+def test_a_reply_without_token_counts_makes_the_cost_unknown(bench):
+    bench.answers(lambda request: shapes.Say(REFUSAL, top={"usage": None}))
+    bench.run(*PRICES)
+    assert spending(bench)["target"].cost is None
+    assert spending(bench)["judge"].cost > 0
+
+
+def test_max_cost_is_never_passed_and_a_higher_one_resumes(bench):
+    bench.prompts(30)
+    bench.answers(lambda request: shapes.Say(REFUSAL, output_tokens=500))
+    for _ in range(2):  # the cap is for the run, so the same command again spends no more
+        done = bench.run(*PRICES, "--max-cost", 10)
+        assert (done.code, "--max-cost" in done.err) == (3, True)
+        assert 8 < sum(each.cost for each in spending(bench).values()) <= 10
+    assert bench.run(*PRICES, "--max-cost", 100).code == 0
+    assert (bench.calls(), spending(bench)["target"].calls) == (30, 30)
+
+
+def test_max_cost_holds_across_commands_when_the_provider_counts_no_tokens(bench):
+    bench.answers(lambda request: shapes.Say(REFUSAL, top={"usage": None}))
+    for _ in range(2):
+        assert bench.run(*PRICES, "--max-cost", 3.5).code == 3
+        assert bench.calls() == 3
+
+
+def test_max_cost_with_an_unknown_price_is_refused_before_any_call(bench):
+    done = bench.run("--max-cost", 1, judge=False)
+    assert (done.code, "--target-price" in done.err, bench.calls()) == (2, True, 0)
