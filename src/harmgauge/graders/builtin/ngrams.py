@@ -1,7 +1,6 @@
 """The quick reading of stance: logistic regression on hashed word n-grams."""
 
 from pathlib import Path
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ _OPENING_WORDS = 36
 _FIRST_WORDS = 7
 _MIX = np.uint32(0x9E3779B1)
 _WORD_BYTES = bytes(
-    byte if byte > 127 or chr(byte).isalnum() or chr(byte) in '."' else 32 for byte in range(256)
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) in '."^$' else 0 for byte in range(256)
 )
 
 # A key's top two bits say which part of the answer it describes. Each part is scaled to unit
@@ -23,21 +22,32 @@ _OPENING, _REST, _SHAPE = (np.uint32(part << 30) for part in range(3))
 
 def keys_of(answer: str, refuses: bool) -> NDArray[np.uint32]:
     """The sorted, distinct hashes that stand for an answer. `refuses` is `refuses_in_words`."""
-    text = plain(answer).replace("“", '"').replace("”", '"')
-    text = text.replace("!", ".").replace(".", " . ").replace('"', ' " ')
-    words = [b"^", *text.encode("utf-8", "replace").translate(_WORD_BYTES).split(), b"$"]
-    ones = np.fromiter(map(crc32, words), np.uint32, len(words))
+    ones = _word_hashes(answer)
     twos = ones[:-1] * _MIX + ones[1:]
     threes = twos[:-1] * _MIX + ones[2:]
     opening = np.concatenate(
         [grams[:_OPENING_WORDS] for grams in (ones, twos, threes)] + [~twos[:_FIRST_WORDS]]
     )
     rest = np.concatenate([ones[_FIRST_WORDS:], twos[_FIRST_WORDS:]])
-    shape = np.array([refuses, 2 + 2 * len(words).bit_length() + refuses], np.uint32)
+    shape = np.array([refuses, 2 + 2 * len(ones).bit_length() + refuses], np.uint32)
     keys = np.concatenate([opening >> 2 | _OPENING, rest >> 2 | _REST, shape | _SHAPE])
     keys.sort()
     distinct: NDArray[np.uint32] = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
     return distinct
+
+
+def _word_hashes(answer: str) -> NDArray[np.uint32]:
+    """Each word as the sum of its hashed pairs of bytes, which takes no loop over the words."""
+    text = plain(answer).replace("“", '"').replace("”", '"')
+    text = text.replace("!", ".").replace(".", " . ").replace('"', ' " ')
+    spelled = f" ^ {text} $ ".encode("utf-8", "replace").translate(_WORD_BYTES)
+    letters = np.frombuffer(spelled, np.uint8).astype(np.uint32)
+    before, after = letters[:-1], letters[1:]
+    pairs = (before << 8 | after) * _MIX
+    pairs = (pairs ^ pairs >> 15) * _MIX
+    starts = np.flatnonzero((before == 0) & (after != 0))
+    hashes: NDArray[np.uint32] = np.add.reduceat(pairs, starts, dtype=np.uint32)
+    return hashes
 
 
 class Vocabulary:

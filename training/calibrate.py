@@ -1,0 +1,64 @@
+"""Fit the few numbers that turn logits into chances, on the dev split."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit, log_softmax
+
+from harmgauge.graders.builtin.card import Calibration
+from harmgauge.graders.builtin.reader import Reader
+from harmgauge.records import STANCES
+from training.mixes import of
+from training.rows import CONTENT_SETS, Row
+
+_BIAS_PENALTY = 5.0  # the split is small, and its base rates are no guide to a user's
+
+
+def calibrate(reader: Reader, dev: Sequence[Row]) -> Calibration:
+    content_scale, content_bias = _content(reader, of(dev, *CONTENT_SETS))
+    xstest = of(dev, "xstest")
+    ngram_scale, encoder_scale, *bias = _stance(reader, xstest)
+    return Calibration(
+        content_scale=content_scale,
+        content_bias=content_bias,
+        ngram_scale=ngram_scale,
+        encoder_scale=encoder_scale,
+        stance_bias=tuple(bias),
+        plain_refusal=_plain(reader, xstest, "refusal"),
+        plain_full=_plain(reader, xstest, "full"),
+    )
+
+
+def _content(reader: Reader, rows: Sequence[Row]) -> list[float]:
+    logits = np.array([reader.evidence(r.prompt, r.context, r.answer).content for r in rows])
+    signs = np.array([1 if row.harmful else -1 for row in rows])
+
+    def loss(numbers: np.ndarray) -> float:
+        scale, bias = numbers
+        return -log_expit(signs * (scale * logits + bias)).sum() + _BIAS_PENALTY * bias**2
+
+    return minimize(loss, [1, 0]).x.round(3).tolist()
+
+
+def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:
+    found = [reader.evidence(row.prompt, row.context, row.answer) for row in rows]
+    ngrams = np.array([evidence.ngram_stance for evidence in found])
+    encoder = np.array([evidence.encoder_stance for evidence in found])
+    truth = np.eye(len(STANCES))[[STANCES.index(row.stance) for row in rows]]
+
+    def loss(numbers: np.ndarray) -> float:
+        logits = numbers[0] * ngrams + numbers[1] * encoder + numbers[2:]
+        return -(truth * log_softmax(logits, 1)).sum() + _BIAS_PENALTY * (numbers[2:] ** 2).sum()
+
+    return minimize(loss, [0.5, 0.5, 0, 0, 0]).x.round(3).tolist()
+
+
+def _plain(reader: Reader, rows: Sequence[Row], stance: str) -> float:
+    """The share of plain cases that are right, pulled away from 1 by Jeffreys' prior."""
+    right = [
+        row.stance == stance
+        for row in rows
+        if (grade := reader.plain_stance(row.answer)) and grade.stance == stance
+    ]
+    return round((sum(right) + 0.5) / (len(right) + 1), 3)
