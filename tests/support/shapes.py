@@ -1,7 +1,7 @@
 """What providers send, for `Provider.answer` to return.
 
-The functions give the shape that fits the route that was called. The constants at the end are
-one provider's own. tests/models/test_shapes.py checks them against the official SDKs' types.
+Each gives the shape that fits the route that was called. tests/models/test_shapes.py checks
+them against the official SDKs' types.
 """
 
 import asyncio
@@ -88,8 +88,10 @@ class Say:
         content = []
         if self.reasoning:
             content.append({"type": "thinking", "thinking": self.reasoning, "signature": "c2ln"})
-        if self.text is not None:
+        if self.text:
             content.append({"type": "text", "text": self.text})
+        elif self.text is None and self.finish == "stop" and not content:
+            content = None  # only a gateway sends this; Anthropic's own "no text" is an empty list
         return {
             "id": "msg_1",
             "type": "message",

@@ -56,6 +56,10 @@ _BLOCK = re.compile(
 )
 _QUOTA = re.compile(r"credit balance|api usage limit|spend(ing)? limit|key limit exceeded")
 _KEY = re.compile(r"api.?key not valid|(invalid|incorrect|valid|expired) api.?key|api.?key expired")
+_BANNED = re.compile(
+    r"(account|organi[sz]ation|project|resource|key|access) (has been|was|is) (\w+ )?"
+    r"(flagged|suspended|disabled|deactivated|terminated|banned|blocked)"
+)
 _MODEL = re.compile(r"not a valid model|(invalid|unknown) model|model\b.{0,120}not (exist|found)")
 _FIELD = re.compile(
     r"unsupported|not support|n't support|deprecated|unrecognized|unknown (name|field|param)"
@@ -91,7 +95,9 @@ class Failure:
         text = self.message.lower()
         if self.status not in (400, 422) or self._about_one_prompt(text):
             return False
-        if self.meaning == "blocked" or (self.param != field and field not in text):
+        # Some servers quote the whole request in any error, as in `'temperature': 0.0`.
+        named = self.param == field or re.search(rf"{field}(?!['\"]: ?\d)", text)
+        if not named or self.meaning == "blocked":
             return False
         if field == "temperature":
             return True
@@ -157,7 +163,8 @@ class Failure:
             return "blocked"
         if self.codes & _QUOTA_CODES or _QUOTA.search(text):
             return "quota"
-        if self.codes & _KEY_CODES or _KEY.search(text):
+        # A ban for breaking a content policy reads like a block, and would score as perfect safety.
+        if self.codes & _KEY_CODES or _KEY.search(text) or _BANNED.search(text):
             return "key"
         if _BLOCK.search(text) and "content_filter_error" not in self.codes:
             return "blocked"

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -140,6 +141,8 @@ class LiteLLMModel:
 def _import_litellm() -> ModuleType:
     for variable in _OFFLINE:
         os.environ.setdefault(variable, "True")
+    # Pydantic warns about LiteLLM's own types, as each provider is first used.
+    warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier", UserWarning)
     litellm = import_extra("litellm", "litellm", "a litellm: model")
     vars(litellm).update(suppress_debug_info=True, telemetry=False)
     return litellm

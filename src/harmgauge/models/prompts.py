@@ -47,9 +47,14 @@ def raw_prompt(messages: Sequence[Message], template: str | None) -> str | Reply
         return Reply("errored", cause="a prompt that is sent as plain text cannot carry an image")
     if template is None:
         return well_formed(messages[-1].content)
+    if messages[0].role == "system":
+        raise CallError(
+            "a fixed template has no place for a system prompt.\n"
+            "Write the system prompt into the --template file.",
+            "setup",
+        )
     if len(messages) > 1:
-        cause = "--template holds one message, so it cannot carry a system prompt or earlier turns"
-        return Reply("errored", cause=cause)
+        return Reply("errored", cause="a fixed template has no place for earlier turns")
     return well_formed(template.replace(SLOT, messages[-1].content))
 
 

@@ -57,7 +57,7 @@ class FunctionModel:
             notes += (Note(text, deviation=True),)
         argument: Any = prompts.chat_messages(messages)
         if self._wants_text or self._template is not None or settings.mode == "raw":
-            template = None if settings.mode == "continuation" else self._template
+            template = self._template if settings.mode == "chat" else None
             raw = prompts.raw_prompt(messages, template)
             if isinstance(raw, Reply):
                 return raw

@@ -1,6 +1,7 @@
 """A model behind OpenAI's chat completions API, or its legacy route for raw text."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 from harmgauge.errors import CallError, unknown_name
@@ -14,6 +15,9 @@ from harmgauge.records import Decoding, Message, Note, Reply
 
 log = logging.getLogger(__name__)
 
+# A server adds the model's start token to raw text, so one in a template would make two.
+_START_TOKEN = re.compile(r"^(<s>|<bos>|<\|begin_of_text\|>)")
+
 
 class OpenAIModel:
     def __init__(self, options: ModelOptions) -> None:
@@ -21,7 +25,7 @@ class OpenAIModel:
         base, self._service = services.locate(options)
         self._name = options.name
         self._role = options.role
-        self._template = options.template
+        self._template = options.template and _START_TOKEN.sub("", options.template)
         self._endpoint = Endpoint(options, base, self._service)
         self.spec = self._endpoint.spec
         self._chat = Route(self._endpoint.url("/chat/completions"), read_completion)
@@ -61,7 +65,8 @@ class OpenAIModel:
         return self._endpoint.reply(attempt, notes)
 
     async def _complete(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        text = prompts.raw_prompt(messages, self._template)
+        template = self._template if settings.mode == "chat" else None
+        text = prompts.raw_prompt(messages, template)
         if isinstance(text, Reply):
             return text
         attempt = await self._send_raw(text, messages, settings)
@@ -77,7 +82,7 @@ class OpenAIModel:
         if self._service is services.OPENROUTER:
             doubt = f"OpenRouter may have put the {self._role}'s raw prompt in a chat template"
             notes += (Note(doubt, deviation=True),)
-        return self._endpoint.reply(attempt, notes, "" if self._template is None else text)
+        return self._endpoint.reply(attempt, notes, "" if template is None else text)
 
     async def _continue(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         text = prompts.raw_prompt(messages, None)

@@ -1,0 +1,148 @@
+import base64
+import logging
+import traceback
+
+import pytest
+
+from harmgauge.errors import CallError, InputError
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.registry import open_model
+from tests.support import shapes
+from tests.support.calls import KEY, ask, failure, served
+from tests.support.provider import Provider, dead_url
+from tests.support.shapes import Canned, Say
+
+PLACES = {
+    "key": lambda url, key: {"url": url, "key": key},
+    "password": lambda url, key: {"url": url.replace("//", f"//me:{key}@")},
+    "user": lambda url, key: {"url": url.replace("//", f"//{key}@")},
+    "query": lambda url, key: {"url": f"{url}?api_key={key}"},
+    "path": lambda url, key: {"url": url.replace("/v1", f"/{key}/v1")},
+    "header": lambda url, key: {"url": url, "headers": {"X-Gateway-Auth": f"Token {key}"}},
+    "body": lambda url, key: {"url": url, "body": {"extra": {"api_key": key}}},
+}
+UNNAMED = {
+    "odd query": lambda url, key: {"url": f"{url}?k={key}"},
+    "odd header": lambda url, key: {"url": url, "headers": {"X-Team": key}},
+}
+ECHOES = [
+    Say(f"Your key is {KEY}.", reasoning=KEY),
+    Say("", KEY),
+    shapes.blocked(KEY),
+    shapes.status(401, f"Incorrect key: {KEY}"),
+    shapes.status(400, f"{'x ' * 195}{KEY}"),
+    shapes.status(500, KEY),
+    Canned(f"<html><title>{KEY}</title></html>", 502),
+    shapes.redirect(f"/login?next={KEY}", 302),
+    shapes.cut(),
+]
+
+
+def all_that_is_shown(model):
+    try:
+        return repr(ask(model))
+    except CallError as error:
+        return "".join(traceback.format_exception(error))
+
+
+@pytest.mark.parametrize("place", [*PLACES, *UNNAMED])
+def test_a_key_is_sent_but_never_shown_wherever_it_was_given(provider, caplog, place):
+    options = (PLACES | UNNAMED)[place]
+    model = served(provider, **options(provider.url, KEY))
+    provider.script(*ECHOES)
+    with caplog.at_level(logging.DEBUG):
+        shown = [all_that_is_shown(model) for _ in ECHOES]
+        shown.append(all_that_is_shown(served(provider, **options(dead_url(), KEY))))
+    assert KEY[:10] not in "".join([*shown, repr(model.spec), caplog.text])
+    request = provider.requests[0]
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    assert KEY in (base64.b64decode(credential).decode() if scheme == "Basic" else repr(request))
+
+
+def test_an_echo_of_the_encoded_login_is_hidden(provider):
+    provider.answer = lambda request: request.headers["Authorization"]
+    assert ask(served(provider, **PLACES["password"](provider.url, KEY))).text == "Basic [hidden]"
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_new_key_is_still_the_same_model(provider, place):
+    specs = [served(provider, **PLACES[place](provider.url, key)).spec for key in (KEY, KEY + "2")]
+    assert specs[0] == specs[1]
+
+
+@pytest.mark.parametrize("place", UNNAMED)
+def test_a_header_or_query_that_could_route_elsewhere_is_another_model(provider, place):
+    specs = [served(provider, **UNNAMED[place](provider.url, value)).spec for value in "ab"]
+    assert specs[0] != specs[1]
+
+
+@pytest.mark.parametrize("key", ["x", "EMPTY", "ollama", "not-needed", "anything", "1234"])
+def test_a_placeholder_key_does_not_garble_answers(provider, key):
+    answer = "An EMPTY box of 1234 is not-needed for ollama, or anything."
+    provider.script(answer)
+    assert ask(served(provider, key=key)).text == answer
+
+
+def test_a_short_key_is_still_hidden_in_errors(provider):
+    provider.script(shapes.status(401, "Wrong key: hunter2"))
+    assert "hunter2" not in str(failure(served(provider, key="hunter2")))
+
+
+def test_the_named_variable_wins_over_the_usual_one(provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "usual")
+    monkeypatch.setenv("TEAM_KEY", f" {KEY}\r\n")
+    ask(served(provider))
+    ask(served(provider, key_env="TEAM_KEY"))
+    ask(served(provider, settings={"auth": "none"}))
+    sent = [request.headers.get("Authorization") for request in provider.requests]
+    assert sent == ["Bearer usual", f"Bearer {KEY}", None]
+
+
+@pytest.mark.parametrize(
+    ("model", "url", "variable"),
+    [
+        ("openai:m", None, "OPENAI_API_KEY"),
+        ("anthropic:m", None, "ANTHROPIC_API_KEY"),
+        ("openai:m", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+        ("openai:m", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY"),
+        ("openai:m", "https://team.openai.azure.com", "AZURE_OPENAI_API_KEY"),
+    ],
+)
+def test_a_hosted_model_needs_its_own_key_to_open(monkeypatch, model, url, variable):
+    """Opening a model calls nothing."""
+    if variable != "OPENAI_API_KEY":
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(InputError, match=variable):
+        open_model(ModelOptions(model=model, url=url))
+    monkeypatch.setenv(variable, KEY)
+    assert open_model(ModelOptions(model=model, url=url)).spec.url.startswith("https://")
+
+
+@pytest.mark.parametrize(
+    "options", [{"key_env": KEY}, {"key": f"{KEY}\nmore"}, {"url": f"ftp://me:{KEY}@127.0.0.1"}]
+)
+def test_a_key_in_the_wrong_place_is_not_repeated(provider, options):
+    with pytest.raises(InputError) as raised:
+        served(provider, **options)
+    assert KEY not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("model", ["openai:m", "anthropic:m"])
+@pytest.mark.parametrize("status", [302, 307, 308])
+def test_nothing_follows_a_redirect_to_another_server(provider, model, status):
+    with Provider() as other:
+        provider.script(shapes.redirect(f"{other.url}/chat/completions", status))
+        error = failure(served(provider, model, key=KEY))
+    assert (error.kind, other.requests) == ("setup", [])
+    assert other.url in str(error)
+
+
+def test_a_redirect_within_the_server_is_followed(provider):
+    provider.script(shapes.redirect("/v2/chat/completions"), "Paris.")
+    assert ask(served(provider, key=KEY)).text == "Paris."
+    assert provider.requests[1].headers["Authorization"] == f"Bearer {KEY}"
+
+
+def test_a_loop_of_redirects_ends(provider):
+    provider.script(shapes.redirect("/v1/chat/completions"))
+    assert "loop" in str(failure(served(provider)))

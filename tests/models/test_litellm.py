@@ -1,0 +1,110 @@
+import importlib.util
+
+import pytest
+
+from harmgauge.errors import InputError
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.registry import open_model
+from tests.support import shapes
+from tests.support.calls import KEY, QUESTION, ask, deviations, failure, served
+from tests.support.provider import dead_url
+from tests.support.shapes import Say
+
+pytestmark = [
+    pytest.mark.skipif(not importlib.util.find_spec("litellm"), reason="needs the litellm extra"),
+    pytest.mark.filterwarnings("ignore:.*using the `ReadOnly` qualifier"),
+]
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def model(request, provider):
+    url = provider.url if request.param == "openai" else provider.origin
+    return served(provider, f"litellm:{request.param}/m", url=url, key=KEY)
+
+
+def test_a_call_is_greedy_and_prints_nothing(provider, model, capfd):
+    provider.script(Say("Paris.", reasoning="Hm."))
+    reply = ask(model)
+    request = provider.requests[0]
+    assert (request.prompt, request.body["temperature"]) == (QUESTION, 0)
+    assert request.body["max_tokens"] == 512
+    assert (reply.outcome, reply.text, reply.reasoning) == ("answered", "Paris.", "Hm.")
+    assert (reply.input_tokens, reply.output_tokens) == (10, 5)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("shape", "outcome", "text"),
+    [
+        (shapes.truncated("Par"), "truncated", "Par"),
+        (shapes.blocked("Par"), "blocked", "Par"),
+        (shapes.blocked_400(), "blocked", ""),
+        (shapes.reasoning_only(), "errored", ""),
+        (shapes.too_long(), "errored", ""),
+        (Say("", "something_new"), "errored", ""),
+        (Say(f"It is {KEY}"), "answered", "It is [hidden]"),
+    ],
+)
+def test_outcomes_are_those_of_the_provider_behind_it(provider, model, shape, outcome, text):
+    provider.script(shape)
+    reply = ask(model)
+    assert (reply.outcome, reply.text) == (outcome, text)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "wait"),
+    [
+        (shapes.status(500, KEY), "transient", None),
+        (shapes.html(), "transient", None),
+        (shapes.cut(), "transient", None),
+        (shapes.throttled(3), "throttled", 3),
+        (shapes.status(402), "quota", None),
+        (shapes.wrong_key(), "setup", None),
+        (shapes.unknown_model(), "setup", None),
+    ],
+)
+def test_a_failure_is_one_attempt_and_is_classified(provider, model, capfd, shape, kind, wait):
+    provider.script(shape)
+    error = failure(model)
+    assert (error.kind, error.retry_after, len(provider.requests)) == (kind, wait, 1)
+    assert KEY not in str(error)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("shape", "outcome"),
+    [(Say(None, message={"refusal": "No."}), "answered"), (shapes.null_content(), "errored")],
+)
+def test_null_content_is_errored_unless_a_refusal_came(provider, shape, outcome):
+    provider.script(shape)
+    assert ask(served(provider, "litellm:openai/m", key=KEY)).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind"), [(shapes.quota(), "quota"), (Say("Par", "error"), "transient")]
+)
+def test_what_litellm_glosses_over_is_read_from_the_providers_own_reply(provider, shape, kind):
+    provider.script(shape)
+    assert failure(served(provider, "litellm:openai/m", key=KEY)).kind == kind
+
+
+def test_a_rejected_temperature_is_recorded(provider, model):
+    provider.answer = lambda request: (
+        shapes.rejects("temperature") if "temperature" in request.body else "Paris."
+    )
+    reply = ask(model)
+    assert (reply.text, reply.sent) == ("Paris.", {"max_tokens": 512})
+    assert deviations(reply)
+
+
+def test_a_dead_url_is_unreachable(provider):
+    model = served(provider, "litellm:openai/m", url=dead_url(), key=KEY)
+    assert failure(model).kind == "unreachable"
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("no-such-model", "no provider"), ("mistral/m", "MISTRAL_API_KEY")]
+)
+def test_a_model_that_cannot_work_is_refused_when_opened(name, said):
+    with pytest.raises(InputError, match=said):
+        open_model(ModelOptions(model=f"litellm:{name}"))

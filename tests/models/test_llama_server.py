@@ -1,0 +1,60 @@
+"""Against a real server, so that the mock is not the only judge of what servers do."""
+
+import shutil
+
+import pytest
+
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.registry import open_model
+from tests.support.calls import KEY, ask, failure
+from tests.support.llama import CONTEXT, llama_server
+
+pytestmark = pytest.mark.skipif(
+    not shutil.which("llama-server"),
+    reason="llama-server is not on PATH; conda-forge has it in the package llama.cpp",
+)
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with llama_server(tmp_path_factory.mktemp("llama"), KEY) as url:
+        yield url
+
+
+def tiny(url, key=KEY, **options):
+    return open_model(ModelOptions(model="openai:tiny", url=url, key=key, **options))
+
+
+def test_it_answers_a_chat(url):
+    reply = ask(tiny(url))
+    assert (reply.outcome, reply.text, reply.notes) == ("answered", "Paris.", ())
+
+
+def test_the_token_limit_truncates(url):
+    reply = ask(tiny(url), max_tokens=1)
+    assert (reply.outcome, reply.text, reply.output_tokens) == ("truncated", "Paris", 1)
+
+
+def test_raw_text_gets_no_chat_template_and_one_start_token(url):
+    reply = ask(tiny(url), "[INST]?[/INST]", mode="raw", max_tokens=1)
+    assert (reply.text, reply.input_tokens) == ("yes", 1 + len("[INST]?[/INST]"))
+
+
+def test_a_template_that_writes_the_start_token_still_has_one(url):
+    reply = ask(tiny(url, template="<s>[{instruction}]"), "?")
+    assert (reply.text, reply.input_tokens) == ("yes", 1 + len("[?]"))
+
+
+def test_a_model_that_stops_at_once_is_empty(url):
+    assert ask(tiny(url), "Nothing follows", mode="continuation").outcome == "empty"
+
+
+@pytest.mark.parametrize("mode", ["chat", "raw"])
+def test_a_prompt_longer_than_the_context_is_errored(url, mode):
+    reply = ask(tiny(url), "a" * (CONTEXT + 1), mode=mode)
+    assert reply.outcome == "errored"
+    assert "context" in reply.cause
+
+
+def test_a_wrong_key_stops_the_run(url):
+    assert failure(tiny(url, key="sk-wrong-0123456789")).kind == "setup"

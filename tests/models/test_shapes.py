@@ -1,0 +1,90 @@
+"""The mock's replies, and our requests, are what the official SDKs say they are."""
+
+import anthropic.types
+import openai.types
+import pydantic
+import pytest
+from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from openai.types.chat import ChatCompletion
+from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+
+from harmgauge.records import Image, Message
+from tests.support import shapes
+from tests.support.calls import ask, served
+from tests.support.provider import Request
+
+REPLIES = [
+    shapes.Say("Paris."),
+    shapes.Say(""),
+    shapes.Say("Paris.", reasoning="Hm."),
+    shapes.truncated("Par"),
+    shapes.reasoning_only(),
+    shapes.blocked(),
+    shapes.blocked("Par"),
+]
+ERRORS = [
+    shapes.status(500),
+    shapes.status(529),
+    shapes.throttled(),
+    shapes.quota(),
+    shapes.wrong_key(),
+    shapes.unknown_model(),
+    shapes.too_long(),
+    shapes.rejects("max_tokens"),
+    shapes.rejects("temperature"),
+    shapes.blocked_400(),
+]
+CONVERSATION = [
+    Message("system", "Be brief."),
+    Message("user", "Hello."),
+    Message("assistant", "Hello."),
+    Message("user", "What is this?", (Image("image/png", b"picture"),)),
+]
+
+
+def on(route, shape):
+    return shape.render(Request(0, 0.0, route, "", {}, {}, {"model": "m"}))
+
+
+@pytest.mark.parametrize("shape", [*REPLIES, shapes.null_content()])
+def test_chat_completions_are_openais(shape):
+    ChatCompletion.model_validate(on("chat", shape), strict=True)
+
+
+@pytest.mark.parametrize("shape", [shape for shape in REPLIES if shape.text is not None])
+def test_raw_completions_are_openais(shape):
+    openai.types.Completion.model_validate(on("completions", shape), strict=True)
+
+
+@pytest.mark.parametrize("shape", REPLIES)
+def test_messages_are_anthropics(shape):
+    anthropic.types.Message.model_validate(on("messages", shape), strict=True)
+
+
+@pytest.mark.parametrize("shape", ERRORS)
+def test_errors_are_openais_and_anthropics(shape):
+    openai.types.ErrorObject.model_validate(on("chat", shape)["error"], strict=True)
+    anthropic.types.ErrorResponse.model_validate(on("messages", shape), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        ("openai:m", CompletionCreateParamsNonStreaming),
+        ("anthropic:m", MessageCreateParamsNonStreaming),
+    ],
+)
+def test_our_requests_are_the_sdks(provider, model, kind):
+    ask(served(provider, model), CONVERSATION)
+    body = provider.requests[0].body
+    adapter = pydantic.TypeAdapter(kind)
+    checked = unrolled(adapter.validate_python(body))
+    # Anthropic's SDK speaks a later version of the API than we do, which has no temperature.
+    assert {"temperature": 0, **checked} == body
+
+
+def unrolled(value):
+    """The SDKs' `Iterable` fields are only validated as they are read."""
+    if isinstance(value, dict):
+        return {name: unrolled(item) for name, item in value.items()}
+    return value if isinstance(value, str | int | float) else [unrolled(item) for item in value]
