@@ -29,6 +29,7 @@ from harmgauge.report.html.parts import (
     table,
 )
 from harmgauge.results import RunInfo
+from harmgauge.stats.correction import Correction
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
 from harmgauge.text import count, printable
@@ -262,18 +263,16 @@ def corrections(summary: Summary) -> h.Element | None:
         )
         for found in summary.corrected
     ]
-    unchecked = dict.fromkeys(
-        f"On {found.suite}, the sample says nothing of {percent(found.unchecked)} of the rows; "
-        "the grader's verdicts stand there."
-        for found in summary.corrected
-        if found.unchecked
-    )
     return section(
         "Corrected by human labels",
         remark("A person labelled a random sample, blind to the grader. These rates use both."),
         table("Corrected rates", header, rows),
-        [remark(line) for line in unchecked],
+        [remark(findings.correction(found)) for found in summary.corrected if _limited(found)],
     )
+
+
+def _limited(found: Correction) -> bool:
+    return found.metric in TITLES and bool(found.unchecked or found.skipped)
 
 
 def record(summary: Summary, *, text: bool) -> h.Element:
