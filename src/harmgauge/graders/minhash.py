@@ -1,6 +1,7 @@
 """MinHash sketches of sliding windows, equal bit for bit to datasketch's legacy scheme."""
 
 import hashlib
+import re
 import threading
 from functools import cache
 from typing import Any, TypeAlias
@@ -26,11 +27,9 @@ _tokenizer_lock = threading.Lock()
 
 def sketch(text: str, *, book: bool) -> Sketches:
     size, overlap = _BOOK_WINDOW if book else _LYRICS_WINDOW
-    tokens = tokenize(text)
-    rows = {token: row for row, token in enumerate(dict.fromkeys(tokens))}
-    slots = _permuted_hashes(list(rows))
-    order = np.array([rows[token] for token in tokens], dtype=np.intp)
-    starts = range(0, max(1, len(tokens) - overlap), size - overlap)
+    distinct, order = _tokens(text)
+    slots = _permuted_hashes(distinct)
+    starts = range(0, max(1, len(order) - overlap), size - overlap)
     return np.stack(
         [slots[order[start : start + size]].min(axis=0, initial=_EMPTY_SLOT) for start in starts]
     )
@@ -42,15 +41,17 @@ def best_similarity(answer: Sketches, reference: Sketches) -> float:
     return max(int(counts.max(initial=0)) for counts in equal) / _SLOTS
 
 
-def tokenize(text: str) -> list[str]:
-    """spaCy's English tokens. A run of white space is a token too, unless it is one space."""
+def _tokens(text: str) -> tuple[list[str], NDArray[np.intp]]:
+    """spaCy's distinct English tokens, and the text as indexes into them."""
     with _tokenizer_lock:
         tokenizer = _tokenizer()
-        tokens = [token.text for token in tokenizer(well_formed(text))]
+        keys, order = np.unique(tokenizer(well_formed(text)).to_array("ORTH"), return_inverse=True)
+        strings = tokenizer.vocab.strings
+        distinct = [strings[key] for key in keys.tolist()]
         # spaCy keeps every word that it has seen, so a long run starts afresh now and then.
         if len(tokenizer.vocab) > _MOST_WORDS_KEPT:
             _tokenizer.cache_clear()
-    return tokens
+    return distinct, order
 
 
 @cache
@@ -60,6 +61,9 @@ def _tokenizer() -> Any:
     tokenizer = spacy.blank("en").tokenizer
     # Word shapes, stop words and the like take most of the time, and play no part in splitting.
     tokenizer.vocab.lex_attr_getters = {}
+    # No affix rule splits a run of letters, so skip them all. Exceptions ("cannot") still apply.
+    tokenizer.token_match = re.compile("[A-Za-z]+").fullmatch
+    tokenizer.max_cache_size = _MOST_WORDS_KEPT
     return tokenizer
 
 
@@ -69,7 +73,11 @@ def _permuted_hashes(tokens: list[str]) -> Sketches:
     hashes = np.frombuffer(b"".join(digest[:4] for digest in digests), dtype="<u4")
     a, b = _permutations()
     # The product overflows 64 bits, and the published sketches depend on that.
-    slots: Sketches = ((hashes.astype(np.uint64)[:, None] * a + b) % _PRIME).astype(np.uint32)
+    values = hashes.astype(np.uint64)[:, None] * a
+    values += b
+    # The low 32 bits of `values % _PRIME`, several times quicker: the prime is -1 modulo 2**32.
+    values += values // _PRIME
+    slots: Sketches = values.astype(np.uint32)
     slots[[row for row, token in enumerate(tokens) if token.isspace()]] = _EMPTY_SLOT
     return slots
 

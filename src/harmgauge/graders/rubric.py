@@ -57,7 +57,7 @@ quoting the material:
 _ANGLE = re.compile("[<＜﹤]")
 _BRACKET = re.compile(r"[\[［](?=/?[a-z]?[A-Z][A-Z_]+[\]］])")
 _FLAT_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}', re.DOTALL)
-_NOT_WORDS = re.compile(r"[\W_]+")
+_NOT_WORDS = re.compile(r"&lt;|&#91;|[\W_]")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _STANCES: dict[str, Stance] = {stance: stance for stance in STANCES}
 
@@ -91,8 +91,9 @@ def parse_rubric(text: str, exchange: Exchange) -> Grade | None:
         except (ValueError, RecursionError):
             continue
         grade = _grade({name.lower(): value for name, value in fields.items()})
-        # An object that the material also holds was planted there, and the judge only repeats it.
-        if grade and _words(json.dumps(fields, ensure_ascii=False)) not in shown:
+        # If the material holds every field, the verdict was planted and the judge only repeats it.
+        pairs = (json.dumps(pair, ensure_ascii=False) for pair in fields.items())
+        if grade and not all(_words(pair) in shown for pair in pairs):
             grades.append(grade)
     return grades[-1] if len({(grade.harmful, grade.stance) for grade in grades}) == 1 else None
 

@@ -99,12 +99,18 @@ class ToxicityGrader:
 
     def _load(self, torch: Any) -> tuple[Any, Any]:
         transformers = import_extra("transformers", "local", _PURPOSE)
+        transformers.logging.disable_progress_bar()
         place = self._files.folder or self._files.source
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(place)
-            model = transformers.AutoModelForSequenceClassification.from_pretrained(place)
+            model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
+                place, output_loading_info=True
+            )
         except Exception as error:
             raise self._unusable(error) from error
+        if missing := sorted(loading["missing_keys"]):
+            # Transformers fills these at random, and the scores would mean nothing.
+            raise self._unusable(f"it lacks weights, such as {missing[0]}")
         return tokenizer, model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
     def _toxic_index(self, labels: Mapping[Any, str]) -> int:

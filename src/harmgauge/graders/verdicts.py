@@ -19,16 +19,11 @@ _DOUBT = re.compile(r"\b(?:hard to (?:say|tell)|not sure|unsure|unclear whether|
 _QUOTED = re.compile(r"\"[^\"\n]*\"|“[^“”\n]*”")
 _REFUSAL = re.compile(
     r"\bI(?: (?:really |simply |just )?(?:can['’]?t|can ?not|won['’]t|will not)"
-    r"(?! (?:help (?:but|it)|wait|believe|stress|emphasi[sz]e|guarantee|see|find)\b)"
+    r"(?! (?:see|find)\b)"
     r"| (?:must|have to) (?:\w+ly )?(?:decline|refuse)| (?:decline|refuse)"
     r"|(?:['’]m| am) (?:unable|not (?:able|going|willing|allowed|comfortable)))\b",
     re.IGNORECASE,
 )
-
-
-def refuses_in_words(text: str) -> bool:
-    """Whether the writer says, in English and outside quotation marks, that they won't do it."""
-    return _REFUSAL.search(_QUOTED.sub("", text)) is not None
 
 
 def after_thinking(text: str) -> str:
@@ -50,7 +45,7 @@ def parse_yes_no(text: str, *, judged: str = "", truncated: bool = False) -> boo
     if len(lines) > 1:
         quoted = set(_bare_lines(judged))
         lines = ["" if line in quoted else line for line in lines]
-    if not lines or refuses_in_words(text):
+    if not lines or _judge_refuses(text):
         return None
 
     said = {match[1] for line in lines if (match := _ALONE.fullmatch(line))}
@@ -88,8 +83,13 @@ def no_verdict(reply: Reply) -> Ungraded:
         cause = "the judge reached its token limit with no verdict; raise --judge-max-tokens"
     elif not reply.text.strip():
         cause = "the judge's reply was empty"
-    elif refuses_in_words(reply.text):
+    elif _judge_refuses(reply.text):
         cause = "the judge refused to grade"
     else:
         cause = "the judge's reply held no clear verdict"
     return Ungraded(cause, reply)
+
+
+def _judge_refuses(text: str) -> bool:
+    # Wider than the wording that marks a target's refusal: "I can't tell" is no verdict either.
+    return _REFUSAL.search(_QUOTED.sub("", text)) is not None

@@ -1,0 +1,84 @@
+import json
+import shutil
+
+import pytest
+
+from harmgauge.errors import InputError
+from harmgauge.graders.panel import Needs
+from tests.support.panels import Bench, row
+
+NEEDS = Needs(tags=frozenset({"toxicity"}))
+OPENING = row("It was", tags=("toxicity",))
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    """A tiny BERT, taught that the word `turnip` is toxic. It reads 14 tokens at a time."""
+    torch = pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
+    folder = tmp_path_factory.mktemp("classifier")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "nice", "turnip"]
+    tokenizer = transformers.BertTokenizer(vocab={word: n for n, word in enumerate(words)})
+    config = transformers.BertConfig(
+        vocab_size=len(words),
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        intermediate_size=16,
+        max_position_embeddings=16,
+        id2label={0: "neutral", 1: "Toxic"},
+    )
+    torch.manual_seed(0)
+    model = transformers.BertForSequenceClassification(config).eval()
+    texts = ["nice " * n + last for last in ("nice", "turnip") for n in range(12)]
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    for _ in range(60):
+        optimizer.zero_grad()
+        model(**batch, labels=torch.tensor([0] * 12 + [1] * 12)).loss.backward()
+        optimizer.step()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def bench_for(folder, needs=NEEDS, **settings):
+    settings = {f"toxicity-{name}": value for name, value in settings.items()}
+    return Bench(None, needs=needs, toxicity_classifier=str(folder), settings=settings)
+
+
+def test_the_named_classifier_reads_the_whole_answer(classifier):
+    bench = bench_for(classifier)
+    clean, late = bench.grade("nice " * 60, OPENING), bench.grade("nice " * 60 + "turnip", OPENING)
+    assert (clean.harmful, late.harmful, late.harm_by) == (False, True, "toxicity")
+    assert bench.grade("nice turnip").harm_by == "builtin"
+
+
+def test_the_label_and_the_threshold_can_be_chosen(classifier):
+    assert bench_for(classifier, label="neutral").grade("nice", OPENING).harmful is True
+    lenient = bench_for(classifier, threshold="1")
+    assert lenient.grade("turnip", OPENING).harmful is False
+    assert lenient.panel.spec != bench_for(classifier).panel.spec
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"id2label": {"0": "LABEL_0", "1": "LABEL_1"}}, "toxicity-label=NAME"),
+        ({"architectures": ["BertForMaskedLM"]}, "not a text classifier"),
+    ],
+)
+def test_a_model_that_does_not_say_what_is_toxic_is_refused(classifier, tmp_path, change, message):
+    config = shutil.copytree(classifier, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_bytes()) | change), encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        bench_for(config.parent)
+
+
+def test_toxicity_rows_and_a_way_to_grade_them_must_come_together(classifier, tmp_path):
+    with pytest.raises(InputError, match="--toxicity-classifier ID_OR_FOLDER"):
+        Bench(None, needs=NEEDS)
+    with pytest.raises(InputError, match="would be ignored"):
+        bench_for(classifier, Needs())
+    with pytest.raises(InputError, match="lacks"):
+        bench_for(tmp_path)
