@@ -138,7 +138,8 @@ class Panel:
 
     def notes(self) -> tuple[Note, ...]:
         """What a reader of this grading's figures must know."""
-        needs, notes = self._needs, []
+        needs = self._needs
+        notes: list[Note] = []
         if needs.harmbench:
             multimodal = any("multimodal" in suite for suite in needs.harmbench)
             text = any("multimodal" not in suite for suite in needs.harmbench)
