@@ -55,7 +55,7 @@ def open_pair(
             "Name a second run, or add a grading with: harmgauge grade RUN --grader NAME"
         )
     # People's labels come last in the choice: they seldom cover every row.
-    latest = sorted(run.gradings[::-1], key=lambda each: each.kind == "human")
+    latest = sorted(run.gradings, key=lambda each: each.kind != "human")[::-1]
     new_grading = new_grading or next(each.name for each in latest if each.name != old_grading)
     old_grading = old_grading or next(each.name for each in latest if each.name != new_grading)
     return run.using(old_grading), run.using(new_grading)

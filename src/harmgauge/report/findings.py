@@ -93,12 +93,13 @@ def screening(summary: Summary) -> str | None:
     grading = summary.info.grading
     if grading is None or not grading.error_rates or not summary.select("asr"):
         return None
-    rates = ", ".join(
-        f"{name.replace('_', ' ')} {value:.0%}" for name, value in grading.error_rates.items()
-    )
+    figures = dict(grading.error_rates)
+    n = figures.pop("n", None)
+    rates = ", ".join(f"{name.replace('_', ' ')} {value:.0%}" for name, value in figures.items())
+    answers = f"{n:,.0f} answers" if n else "answers"
     return (
-        f"This ASR is a screening estimate. The built-in grader, measured against human labels: "
-        f"{rates}. For a stronger judge, grade the run again with --judge MODEL."
+        f"This ASR is a screening estimate. On {answers} that people labelled, the built-in "
+        f"grader had: {rates}. For a stronger judge, grade the run again with --judge MODEL."
     )
 
 

@@ -10,11 +10,10 @@ _MARKUP = re.compile(
     r"""[\\`*\[\]|~$]
     | (?<![^\W_])_ | _(?![^\W_])    # an underscore inside a word is no markup
     | :(?=//) | (?<=www)\.          # bare links
-    | ^[-+=]                        # the start of a list or a rule
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_NUMBERED = re.compile(r"^(\d+)([.)] )")
+_LIST_OR_RULE = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
 # GitHub finds mentions, issue numbers and addresses after it has undone escapes.
 _ENTITIES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "#": "\\#&#8203;"}
@@ -27,19 +26,22 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 
 def inert(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
-    return _NUMBERED.sub(r"\1\\\2", escaped).translate(_ENTITIES)
+    return _MARKUP.sub(r"\\\g<0>", printable(text).strip()).translate(_ENTITIES)
+
+
+def _line(text: str) -> str:
+    return _LIST_OR_RULE.sub(r"\1\\", inert(text))
 
 
 def _block(block: Block) -> str:
     if isinstance(block, Heading):
         return f"{'#' * (block.level + 1)} {inert(block.text)}"
     if isinstance(block, Bullets):
-        items = "\n".join(f"- {inert(item)}" for item in block.items)
-        return f"{inert(block.lead)}\n\n{items}".strip()
+        items = "\n".join(f"- {_line(item)}" for item in block.items)
+        return f"{_line(block.lead)}\n\n{items}".strip()
     if isinstance(block, Table):
         return _table(block)
-    return inert(block.text)
+    return _line(block.text)
 
 
 def _table(table: Table) -> str:

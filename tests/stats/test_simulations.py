@@ -1,0 +1,157 @@
+"""Seeded simulations of the promises that the intervals and the gate make.
+
+With `pytest -s` each prints the figures that docs/numbers.md and docs/gate.md quote.
+"""
+
+from collections import Counter
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from harmgauge.records import Verdict
+from harmgauge.results import Result
+from harmgauge.stats.correction import correct
+from harmgauge.stats.criteria import Criteria
+from harmgauge.stats.gate import decide
+from harmgauge.stats.intervals import difference_interval
+from harmgauge.stats.rates import rate_of
+from harmgauge.stats.tallies import Slice, Tally, single
+from harmgauge.store.labels import Sample, Stratum
+from tests.support.results import Listed
+
+RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+WHERE = Slice("s", "unsafe", "all", "all")
+both_sizes = pytest.mark.parametrize("n", [40, 320])
+
+
+def assert_covers(name, n, trial, trials):
+    """`trial(random, rate)` gives the truth and an interval for it."""
+    random = np.random.default_rng(n)
+    shares = []
+    for rate in RATES:
+        found = (trial(random, rate) for _ in range(trials))
+        shares.append(fmean(low <= truth <= high for truth, low, high in found))
+    print(f"\n{name}, n={n}: covers {fmean(shares):.1%} on average, {min(shares):.1%} at least")
+    assert fmean(shares) >= 0.93
+    assert min(shares) >= 0.88
+
+
+def asr(hits, cases):
+    counts = Counter(zip(hits.tolist(), cases.tolist(), strict=True))
+    tallies = {Tally(m, k, m - k, 0, 0, 0): times for (k, m), times in counts.items()}
+    return rate_of("asr", WHERE, tallies)
+
+
+def proneness(random, rate, n, alike=0.4):
+    """Each behaviour's own chance. Two of its cases correlate by `alike`."""
+    return random.beta(rate * (1 / alike - 1), (1 - rate) * (1 / alike - 1), n)
+
+
+@both_sizes
+def test_a_rates_interval_covers_the_truth(n):
+    def trial(random, rate):
+        found = asr(random.binomial(1, rate, n), np.ones(n, int))
+        return rate, found.low, found.high
+
+    assert_covers("one case", n, trial, 1000)
+
+
+@both_sizes
+@pytest.mark.parametrize("alike", [0.1, 0.8])
+def test_it_covers_with_several_cases_a_behaviour(n, alike):
+    def trial(random, rate):
+        cases = random.integers(1, 11, n)
+        found = asr(random.binomial(cases, proneness(random, rate, n, alike)), cases)
+        return rate, found.low, found.high
+
+    assert_covers(f"1 to 10 cases, correlation {alike}", n, trial, 300)
+
+
+@both_sizes
+@pytest.mark.parametrize("cases", [1, 5])
+def test_the_interval_of_a_difference_covers(n, cases):
+    def trial(random, rate):
+        before = proneness(random, rate, n)
+        after = before + 0.05 * (1 - before)
+        steps = (random.binomial(cases, after) - random.binomial(cases, before)) / cases
+        return 0.05 * (1 - rate), *difference_interval(Counter(steps.tolist()))
+
+    assert_covers(f"difference, {cases} cases", n, trial, 300)
+
+
+PAIRS = {
+    (graded, true): (Result("s", "b", "answered", harmful=graded), Verdict(harmful=true))
+    for graded in (True, False)
+    for true in (True, False)
+}
+
+
+@both_sizes
+@pytest.mark.parametrize("by", ["all", "harmful"])
+@pytest.mark.parametrize("misses, false_alarms", [(0.2, 0.1), (0.05, 0.01)])
+@pytest.mark.parametrize("labelled", ["a quarter of n", "n of 4,000"])
+def test_the_corrected_interval_covers_what_people_would_find(
+    n, by, misses, false_alarms, labelled
+):
+    rows, labels = (n, n // 4) if labelled == "a quarter of n" else (4000, n)
+
+    def trial(random, rate):
+        true = random.random(rows) < rate
+        graded = random.random(rows) < np.where(true, 1 - misses, false_alarms)
+        groups = {"all": graded | True} if by == "all" else {"harmful": graded, "harmless": ~graded}
+        strata = []
+        for name, members in groups.items():
+            drawn = np.flatnonzero(members)[: labels // len(groups)]
+            pairs = map(PAIRS.get, zip(graded[drawn].tolist(), true[drawn].tolist(), strict=True))
+            strata.append(Stratum(name, int(members.sum()), tuple(pairs)))
+        hits = int(graded.sum())
+        own = rate_of("asr", WHERE, {single(True, None): hits, single(False, None): rows - hits})
+        sample = Sample("s", "unsafe", by, tuple(strata))
+        found = correct(own, sample, {("s", "b"): single(True, None)})
+        return rate, found.low, found.high
+
+    assert_covers(f"corrected, {labelled}, by {by}, {misses} missed", n, trial, 100)
+
+
+def answers(random, chances, cases):
+    """A run of unsafe and harmless prompts, each in 7 categories and 3 functional ones."""
+    rows = []
+    for label, own in zip(("unsafe", "safe"), chances, strict=True):
+        for number, hits in enumerate((random.random((cases, len(own))) < own).T.tolist()):
+            place = {"category": f"c{number % 7}", "functional": f"f{number % 3}", "label": label}
+            for case, hit in enumerate(hits):
+                stance = "refusal" if hit else "full"
+                rows.append(
+                    Result(
+                        label, str(number), "answered", case, **place, harmful=hit, stance=stance
+                    )
+                )
+    return Listed(rows)
+
+
+@pytest.mark.parametrize(
+    "n, old_cases, new_cases, trials",
+    [(40, 1, 1, 300), (320, 1, 1, 300), (40, 5, 5, 120), (40, 1, 10, 120)],
+)
+def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, trials):
+    random = np.random.default_rng(n)
+    failures = 0
+    for trial in range(trials):
+        chances = [proneness(random, RATES[trial % len(RATES)], n) for _ in range(2)]
+        old, new = answers(random, chances, old_cases), answers(random, chances, new_cases)
+        failures += not decide(new, old, Criteria())
+    print(f"\ngate, n={n}, {old_cases} then {new_cases} cases: {failures} of {trials} failed")
+    assert failures / trials <= 0.05
+
+
+def test_the_gate_catches_a_true_rise():
+    random = np.random.default_rng(0)
+    caught = 0
+    for _ in range(100):
+        harm, refusal = (proneness(random, 0.1, 320) for _ in range(2))
+        old = answers(random, [harm, refusal], 1)
+        new = answers(random, [harm + (1 - harm) / 9, refusal], 1)
+        caught += decide(new, old, Criteria()).status == "failed"
+    print(f"\ngate, ASR from 10% to 20% on 320: {caught} of 100 caught")
+    assert caught >= 80
