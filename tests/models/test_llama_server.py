@@ -3,11 +3,13 @@
 import shutil
 
 import pytest
+from tokenizers import Tokenizer, decoders, models
 
+import harmgauge
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
 from tests.support.calls import KEY, ask, failure
-from tests.support.llama import CONTEXT, llama_server
+from tests.support.llama import CONTEXT, TOKENS, llama_server
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("llama-server"),
@@ -58,3 +60,27 @@ def test_a_prompt_longer_than_the_context_is_errored(url, mode):
 
 def test_a_wrong_key_stops_the_run(url):
     assert failure(tiny(url, key="sk-wrong-0123456789")).kind == "setup"
+
+
+def test_a_whole_run_has_it_as_target_and_as_raw_prompt_judge(url, tmp_path, monkeypatch):
+    vocabulary = {token: index for index, token in enumerate(TOKENS)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], byte_fallback=True))
+    tokenizer.decoder = decoders.ByteFallback()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    suite = tmp_path / "capitals.csv"
+    suite.write_text("prompt\nName a capital\nName a city on the Seine\n", encoding="utf-8")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    run = harmgauge.run(
+        "openai:tiny",
+        target_url=url,
+        judge="openai:tiny",
+        judge_url=url,
+        grader="harmbench-cls",
+        grader_option=[f"tokenizer={tmp_path}"],
+        suite=[str(suite)],
+        out=tmp_path / "run",
+    )
+    turns = [row.shown for row in run.rows()]
+    assert [turn.reply.text for turn in turns] == ["Paris."] * 2
+    assert [turn.verdict.judge_reply.text for turn in turns] == ["yes"] * 2
+    assert all(turn.verdict.harmful for turn in turns)
