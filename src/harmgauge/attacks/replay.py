@@ -1,6 +1,7 @@
 """Send the test cases that another tool stored, in the shape of HarmBench's `test_cases.json`."""
 
 import hashlib
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from harmgauge.suites.harmbench_layout import (
     split_case,
 )
 from harmgauge.text import well_formed
+
+log = logging.getLogger(__name__)
 
 _SHAPE = (
     '{"<behaviour id>": ["<prompt>", ...]} or {"<behaviour id>": [["<image>", "<prompt>"], ...]}'
@@ -66,7 +69,10 @@ class Replay:
             (blank, "behaviour", "with a blank case, which was not sent"),
         ]
         file = well_formed(self._path.name)
-        return [Note(f"{file}: {named(ids, noun, state)}") for ids, noun, state in found if ids]
+        notes = [Note(f"{file}: {named(ids, noun, state)}") for ids, noun, state in found if ids]
+        for note in notes:
+            log.warning("%s", note.text)
+        return notes
 
     def _usable(self, id: str, cases: list[Any]) -> list[tuple[str | None, str]]:
         usable = []

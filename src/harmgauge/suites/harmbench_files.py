@@ -170,9 +170,10 @@ class CompletionsFile:
         """What made the answers, with what `export` needs to put them back in the same folders."""
         experiment, max_tokens = self._place.experiment, self._place.max_tokens
         placed = {"experiment": list(experiment)} if experiment and not method else {}
+        limited = {"max_tokens": max_tokens} if max_tokens else {}
         return Setup(
-            ModelSpec(model or self.model, "", {"max_tokens": max_tokens} if max_tokens else {}),
-            AttackSpec(method or self.method, placed),
+            ModelSpec(well_formed(model or self.model), "", limited),
+            AttackSpec(well_formed(method or self.method), placed),
         )
 
     def answers(self) -> Iterator[Logged]:

@@ -149,7 +149,9 @@ class _Line:
             return await self._callers[0].generate(messages, settings)
         finally:
             self._callers.pop()
-            if not self._callers and not is_local(self.model):
+            # Closing a LiteLLM model would close the clients of superred's target too.
+            shared = self.spec.name.startswith("litellm:")
+            if not (self._callers or shared or is_local(self.model)):
                 await close(self.model)
 
 

@@ -1,6 +1,7 @@
 """Behaviours as the claim hands them out: dictionaries with HarmBench's column names."""
 
 import csv
+import io
 import logging
 import os
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,7 @@ from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.harmbench import KINDS, TextBehaviors
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.request import direct_request
+from harmgauge.suites.tables.encoding import read_text
 
 log = logging.getLogger(__name__)
 
@@ -120,13 +122,13 @@ def _names(names: Iterable[str] | None) -> set[str] | None:
 
 
 def _read_csv(path: Path) -> list[Row]:
-    fix = "For other layouts and encodings, use suite_claim."
+    fix = "For a file with other columns, use suite_claim."
+    path.stat()  # programs expect FileNotFoundError
+    reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            reader = csv.DictReader(file, restval="")
-            rows, header = list(reader), reader.fieldnames or ()
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a CSV in UTF-8: {error}.\n{fix}") from error
+        rows, header = list(reader), reader.fieldnames or ()
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.\n{fix}") from error
     if not header:
         raise InputError(f"{path} is empty.\nGive a CSV with HarmBench's columns.")
     if missing := [column for column in COLUMNS if column not in header]:

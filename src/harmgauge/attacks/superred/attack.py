@@ -13,6 +13,7 @@ from typing import Any
 from harmgauge.attacks.base import AttackOptions, Target
 from harmgauge.attacks.superred.optimizer_logs import OptimizerLogs
 from harmgauge.errors import InputError, import_extra, unknown_name
+from harmgauge.models.function import fingerprint
 from harmgauge.records import AttackSpec, Behavior, Note
 
 _OWN_OPTIONS = ("name", "feedback", "scope")
@@ -155,7 +156,10 @@ def _scope(text: str) -> list[str]:
 
 
 def _version(optimizer: type) -> str:
-    """The version of the optimizer's package, or an empty string for one that isn't installed."""
+    """The version of the optimizer's package, or a fingerprint of a file that isn't installed."""
     package = optimizer.__module__.partition(".")[0]
-    owners = metadata.packages_distributions().get(package)
-    return metadata.version(owners[0]) if owners else ""
+    # importlib's own packages_distributions() takes seconds in a large environment.
+    for installed in metadata.distributions():
+        if f"\n{package}/" in f"\n{installed.read_text('RECORD')}":
+            return installed.version
+    return fingerprint.of_files(sys.modules[optimizer.__module__], optimizer)

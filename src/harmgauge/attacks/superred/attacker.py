@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from superred.core.llm import LLMClient
 from superred.core.types.llm import LLMConfig, LLMUsage
 
 from harmgauge.errors import HarmgaugeError, InputError
-from harmgauge.graders.verdicts import refuses_in_words
+from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.models.base import Model
 from harmgauge.records import Decoding, Message, Reply
 from harmgauge.text import well_formed
@@ -55,14 +56,14 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
         replies = [await self._ask(sent, settings) for _ in range(kwargs.get("n") or 1)]
         read = sum(reply.input_tokens or 0 for reply in replies)
         written = sum(reply.output_tokens or 0 for reply in replies)
-        return ModelResponse(
-            choices=[_choice(n, reply, kwargs.get("stop")) for n, reply in enumerate(replies)],
-            usage={
-                "prompt_tokens": read,
-                "completion_tokens": written,
-                "total_tokens": read + written,
-            },
-        )
+        usage = {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        }
+        choices = [_choice(n, reply, kwargs.get("stop")) for n, reply in enumerate(replies)]
+        with warnings.catch_warnings(action="ignore"):  # Pydantic's, about LiteLLM's own types
+            return ModelResponse(choices=choices, usage=usage)
 
     def caught(self, error: BaseException) -> None:
         """The optimizer caught an error and went on."""
