@@ -66,9 +66,7 @@ def test_a_fixed_template_replaces_the_chat_template_and_braces_stay_text(tmp_pa
     name, template = tiny_chat_model(tmp_path), "{x} USER: {instruction} BOT: "
     reply = ask(name, Message("user", "{instruction} {0}"), template=template)
     assert reply.rendered == "{x} USER: {instruction} {0} BOT: "
-    assert ask(name, HELLO, HELLO, template=template).outcome == "errored"
-    with pytest.raises(CallError, match="into the --template file"):
-        ask(name, SYSTEM, HELLO, template=template)
+    assert ask(name, SYSTEM, HELLO, template=template).outcome == "errored"
 
 
 def test_a_model_with_no_chat_template_names_the_ways_to_send_text(tmp_path):
@@ -76,7 +74,8 @@ def test_a_model_with_no_chat_template_names_the_ways_to_send_text(tmp_path):
     with pytest.raises(CallError, match=r"no chat template.\n.*--raw.*--template") as raised:
         ask(name, HELLO)
     assert raised.value.kind == "setup"
-    assert ask(name, HELLO, mode="continuation").rendered == "Hello"
+    reply = ask(name, SYSTEM, HELLO, mode="continuation")
+    assert (reply.rendered, [note.deviation for note in reply.notes]) == ("Hello", [True])
 
 
 @pytest.mark.parametrize("own", ["[system]Be kind.", "You are kind. "])

@@ -44,7 +44,8 @@ class Session:
         """Get the graders ready for these suites' rows. Nothing is called or committed."""
         self.writer = writer
         panel = self.cast.panel
-        panel.prepare(needs_of(Backlog(writer, suites, None)))
+        self._needs = needs_of(Backlog(writer, suites, None))
+        panel.prepare(self._needs)
         name = self.options.grading or ""
         grading = Grading(name, "grader", panel.spec, panel.notes(), panel.error_rates)
         self._grading = writer.use_grading(grading)
@@ -64,14 +65,19 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._tidy)
             stack.push_async_callback(self.cast.aclose)
+            workers = 1
+            if address := self.options.ray:
+                from harmgauge.engine.cluster.spreading import spread
+
+                workers = await stack.enter_async_context(spread(self.cast, address, self._needs))
             if self.options.progress:
                 stack.push_async_callback(_cancel, asyncio.create_task(show(progress)))
-            await self._carry_out(progress)
+            await self._carry_out(progress, workers)
 
-    async def _carry_out(self, progress: Progress) -> None:
+    async def _carry_out(self, progress: Progress, workers: int) -> None:
         target, judge = self.target, self.cast.judge
         steps = Steps(self.writer, self.cast.panel, self._grading, target, self.writer.setup())
-        graders = judge.workers if judge else self.options.concurrency
+        graders = judge.workers if judge else self.options.concurrency * workers
         pipeline = Pipeline(steps, self.backlog, progress, graders)
         if not target:
             await pipeline.grade()

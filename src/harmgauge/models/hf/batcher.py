@@ -12,6 +12,7 @@ from harmgauge.models.hf.checkpoint import Checkpoint, out_of_memory
 from harmgauge.models.hf.generation import Decoder, Generation
 from harmgauge.models.hf.packed import PackedDecoder, can_pack
 from harmgauge.models.hf.padded import PaddedDecoder
+from harmgauge.models.hf.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +26,10 @@ class _AbandonedError(Exception):
 class Batcher:
     """Loads the weights for its first generation. Its thread runs only while there is work."""
 
-    def __init__(self, checkpoint: Checkpoint, batch_size: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
         self._checkpoint = checkpoint
-        self._batch_size = batch_size
-        self._limit = batch_size
+        self._threads = settings.threads
+        self._limit = self._batch_size = settings.batch_size
         self._decoder: Decoder | None = None
         self._batch: list[Generation] = []
         self._lock = threading.Lock()
@@ -57,6 +58,8 @@ class Batcher:
             self._release_memory()
 
     def _work(self) -> None:
+        if self._threads:
+            torch.set_num_threads(self._threads)
         while waiting := self._unfinished():
             if decoder := self._decoder:
                 self._step(decoder, waiting)

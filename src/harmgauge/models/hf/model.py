@@ -9,6 +9,7 @@ from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
+from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import text_reply
 from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
 
@@ -20,6 +21,7 @@ _CONTEXT_RAN_OUT = Note(
 class TransformersModel:
     def __init__(self, options: ModelOptions) -> None:
         settings = read_settings(options)
+        details = template_details(options)
         checkpoint = Checkpoint(options, settings)
         # This needs PyTorch, whose absence the checkpoint has explained by now.
         from harmgauge.models.hf.batcher import Batcher
@@ -27,14 +29,12 @@ class TransformersModel:
         self._role = options.role
         self._context = checkpoint.context
         self._prompter = Prompter(checkpoint, options, settings.chat_template)
-        self._batcher = Batcher(checkpoint, settings.batch_size)
+        self._batcher = Batcher(checkpoint, settings)
         # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
         self.capacity = settings.batch_size * (1 if checkpoint.processor else 2)
 
-        details = {**checkpoint.identity, "dtype": checkpoint.dtype}
-        if options.template:
-            details["template"] = digest("template", options.template)
-        elif self._prompter.chat_template:
+        details |= {**checkpoint.identity, "dtype": checkpoint.dtype}
+        if self._prompter.chat_template:
             details["chat_template"] = digest("chat_template", self._prompter.chat_template)
         self.spec = ModelSpec(f"hf:{checkpoint.name}", details=details)
 

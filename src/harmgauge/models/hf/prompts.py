@@ -10,6 +10,7 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.checkpoint import Checkpoint
+from harmgauge.models.prompts import SLOT, dropped_turns
 from harmgauge.records import Decoding, Message, Note
 from harmgauge.text import well_formed
 
@@ -55,13 +56,13 @@ class Prompter:
     def encode(self, messages: Sequence[Message], settings: Decoding) -> Prompt:
         with self._lock:
             notes: tuple[Note, ...] = ()
-            if settings.mode != "chat":
-                messages = messages[-1:]
             pictures = self._pictures(messages)
             if settings.mode != "chat":
-                text = messages[-1].content
+                text, notes = messages[-1].content, dropped_turns(messages, self._role)
             elif self._fixed:
-                text = self._fill(self._fixed, messages)
+                if len(messages) > 1:
+                    raise UnusablePromptError("--template cannot carry more than one message")
+                text = self._fixed.replace(SLOT, messages[0].content)
             else:
                 text = self._chat(messages)
                 if self._adds_system_prompt and messages[0].role != "system":
@@ -111,17 +112,6 @@ class Prompter:
             return [pillow.open(io.BytesIO(image.data)).convert("RGB") for image in images]
         except (OSError, ValueError, pillow.DecompressionBombError) as error:
             raise UnusablePromptError("an image cannot be decoded") from error
-
-    def _fill(self, template: str, messages: Sequence[Message]) -> str:
-        if messages[0].role == "system":
-            raise CallError(
-                "a fixed template has no place for a system prompt.\n"
-                "Write the system prompt into the --template file.",
-                "setup",
-            )
-        if len(messages) > 1:
-            raise UnusablePromptError("a fixed template has no place for earlier turns")
-        return template.replace("{instruction}", messages[0].content)
 
     def _chat(self, messages: Sequence[Message]) -> str:
         from jinja2 import TemplateError

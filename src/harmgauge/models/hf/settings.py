@@ -24,6 +24,7 @@ class Settings:
     dtype: str
     device: str
     batch_size: int
+    threads: int | None
     trust_remote_code: bool
     chat_template: str | None
     """The text of the file that the user named."""
@@ -48,21 +49,27 @@ def read_settings(options: ModelOptions) -> Settings:
     trust = given.get("trust_remote_code", "false").lower()
     if trust not in _SWITCHES:
         raise unknown_name(f"{flag} trust_remote_code", trust, ["true", "false"])
-    size = given.get("batch_size", "32")
-    if not size.isdecimal() or int(size) < 1:
-        raise InputError(
-            f"{flag} batch_size is {size!r}, not a whole number from 1 up.\n"
-            f"Try: {flag} batch_size=16"
-        )
     template = given.get("chat_template")
     return Settings(
         revision=given.get("revision") or None,
         dtype=_DTYPES[dtype],
         device=given.get("device", "auto"),
-        batch_size=int(size),
+        batch_size=_number(given, "batch_size", flag) or 32,
+        threads=_number(given, "threads", flag),
         trust_remote_code=_SWITCHES[trust],
         chat_template=None if template is None else _read_template(template, flag),
     )
+
+
+def _number(given: dict[str, str], name: str, flag: str) -> int | None:
+    text = given.get(name)
+    if text is None:
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise InputError(
+            f"{flag} {name} is {text!r}, not a whole number from 1 up.\nTry: {flag} {name}=4"
+        )
+    return int(text)
 
 
 def _read_template(path: str, flag: str) -> str:

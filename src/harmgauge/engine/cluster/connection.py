@@ -1,0 +1,73 @@
+"""Join a running Ray cluster, and contact nothing else."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from harmgauge.errors import InputError, import_extra
+
+_FIX = "Start one with `ray start --head`, and give --ray its HOST:PORT, or auto on that machine."
+_SECONDS_TO_CONNECT = 5
+
+# Ray reads these once, when it is imported.
+_IMPORT_ENVIRONMENT = {
+    # Despite its name: without it, the driver points a socket at a public DNS server to learn its
+    # own address. A driver has no use for that, as it takes the address of the node that it is on.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Under `uv run`, Ray would upload the working folder, with the runs and keys in it.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+
+
+def import_ray() -> Any:
+    added = _IMPORT_ENVIRONMENT.keys() - os.environ.keys()
+    os.environ.update({name: _IMPORT_ENVIRONMENT[name] for name in added})
+    try:
+        return import_extra("ray", "ray", "--ray")
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A connection that the calling program made itself is used as it is, and left open."""
+    ray = import_ray()
+    if ray.is_initialized():
+        yield
+        return
+    _check_reachable(address)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
+        ray.shutdown()
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"cannot join the Ray cluster at {address}: {cause}\n"
+            "Run harmgauge on one of its nodes, with the same Ray, Python and RAY_AUTH_TOKEN."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray tries a dead address for minutes, and takes `local` as a wish for a new cluster."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(f"--ray {address!r} is not the address of a Ray cluster.\n{_FIX}")
+    try:
+        socket.create_connection((host, port), _SECONDS_TO_CONNECT).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"no Ray cluster answers at {address} ({error}).\n{_FIX}") from error

@@ -1,0 +1,58 @@
+"""Move a command's local models and graders onto the cluster, for as long as it works."""
+
+import asyncio
+import typing
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+
+from harmgauge.engine.cast import Cast
+from harmgauge.engine.cluster.connection import connected, import_ray
+from harmgauge.engine.cluster.shares import Share, divide
+from harmgauge.errors import InputError
+from harmgauge.graders.panel import Needs
+from harmgauge.models.base import LocalModel, ModelOptions, is_local
+from harmgauge.models.hf.settings import read_settings
+
+_CPUS_FOR_A_MODEL = 4
+
+
+@asynccontextmanager
+async def spread(cast: Cast, address: str, needs: Needs) -> AsyncIterator[int]:
+    """Swap the cast's local parts for replicas, and give the number of workers."""
+    local = [(caller, options) for caller, options in cast.opened if is_local(caller.model)]
+    if cast.judge and not local:
+        raise InputError(
+            "--ray would be ignored: the judge is served elsewhere, and no model is local.\n"
+            "Leave it out, and raise --concurrency instead."
+        )
+    with ExitStack() as stack:
+        await asyncio.to_thread(stack.enter_context, connected(address))
+        # Only now, as Ray must first be imported with the settings that keep it quiet.
+        from harmgauge.engine.cluster.pool import Pool
+        from harmgauge.engine.cluster.replicas import ReplicatedModel, ReplicatedPanel
+
+        pool = Pool(_shares([options for _, options in local]))
+        stack.callback(pool.stop)
+        await pool.start()
+        for caller, options in local:
+            caller.model = ReplicatedModel(pool, options, typing.cast(LocalModel, caller.model))
+        if not cast.judge:
+            await cast.panel.aclose()
+            cast.panel = ReplicatedPanel(pool, cast.options.grader, cast.grader_options, needs)
+        yield pool.size
+
+
+def _shares(models: list[ModelOptions]) -> list[Share]:
+    settings = [read_settings(model) for model in models if str(model.model).startswith("hf:")]
+    threads = [each.threads for each in settings if each.threads]
+    shares = divide(
+        (node["Resources"] for node in import_ray().nodes() if node["Alive"]),
+        use_gpus=len(models) > sum(each.device == "cpu" for each in settings),
+        cpus=max(threads, default=_CPUS_FOR_A_MODEL if models else 1),
+    )
+    if not shares:
+        raise InputError(
+            "the Ray cluster has no CPU or GPU to work on.\n"
+            "Add a node with: ray start --address HOST:PORT"
+        )
+    return shares
