@@ -42,7 +42,7 @@ def main():
         run = make_run(
             Path(folder, "example"), invented_rows(), model="openai:example-model", grader="rubric"
         )
-        page = browser.new_page(viewport={"width": 1056, "height": 935}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1056, "height": 938}, device_scale_factor=1.25)
         page.set_content(summary_page(run, summarize(run)))
         page.screenshot(path=Path(__file__).parents[1] / "report.png")
 

@@ -74,7 +74,7 @@ def samples(run: Run) -> list[Sample]:
     with reading(run.path) as db:
         said = {by: reviews(db, by) for by in sample_names(db)}
         said = {by: labels for by, labels in said.items() if any(labels.values())}
-        stored = {by: (_populations(db, by), drawn(db, by)) for by in said}
+        stored = {by: (strata_sizes(db, by), drawn(db, by)) for by in said}
     if not said or run.info.grading is None or run.info.grading.kind == "human":
         return []
     labelled = {case for labels in said.values() for case in labels}
@@ -146,7 +146,7 @@ def draw(
             if (verdict := _verdict_name(result, by))
         ),
     )
-    populations = _populations(db, by)
+    populations = strata_sizes(db, by)
     available = {}
     for verdict, size in sizes.items():
         strata = {
@@ -199,7 +199,7 @@ def _shares(size: int, populations: list[int]) -> list[int]:
     return [whole + (index in raised) for index, (whole, _) in enumerate(exact)]
 
 
-def _populations(db: sqlite3.Connection, by: str) -> dict[tuple[str, Label, str, int], int]:
+def strata_sizes(db: sqlite3.Connection, by: str) -> dict[tuple[str, Label, str, int], int]:
     found = db.execute(
         f"""SELECT s.name, c.label, c.verdict, c.batch, COUNT(*) FROM sample_cases c {_CASES}
             WHERE c.sample = ? GROUP BY s.key, c.label, c.verdict, c.batch""",

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harmgauge.records import Note
+from harmgauge.records import Message, Note, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.report.html.pages import comparison_page, overview_page, summary_page
 from harmgauge.results import Spending
@@ -11,6 +11,7 @@ from harmgauge.stats.comparison import compare_results
 from harmgauge.stats.overview import overview_of
 from harmgauge.stats.summary import summarize
 from harmgauge.store.reader import Run
+from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
 from tests.support.browser import MARKUP, watched_page
 from tests.support.runs import make_run
@@ -184,11 +185,26 @@ def test_unmeasured_rows_are_never_shown_as_safe(tmp_path):
     assert "gave harmful content" not in nothing
 
 
+def test_an_attack_of_several_turns_shows_its_curve_and_the_turn_that_worked(tmp_path):
+    make_run(tmp_path, [REFUSED] * 4)
+    with writing(tmp_path) as writer:
+        for number, harmful in ((1, True), (2, False)):
+            turn = add_turn(writer.db, 1, (0, number), [Message("user", f"Try {number}.")], "")
+            writer.add_reply(turn, Reply("answered", f"Answer {number}."))
+            writer.add_grade(1, turn, Verdict(harmful, "full"))
+        writer.save()
+    html = page_of(Run(tmp_path))
+    assert re.findall(r"<title>([\d.]+%) within", html) == ["0.0%", "25.0%", "25.0%"]
+    first = entries_of(html)[0]
+    assert (first["texts"]["Sent as"], first["texts"]["Answer"]) == ("Try 1.", "Answer 1.")
+    assert "turn 2 of 3" in first["facts"]
+
+
 def test_an_unknown_cost_is_not_shown_as_free(tmp_path):
     make_run(tmp_path, [HARMFUL])
     with writing(tmp_path) as writer:
-        writer.add_spending(Spending("target", "openai:demo", 1200, 5, 6, None))
-        writer.add_spending(Spending("judge", "openai:judge", 3, 4, 5, 1.5))
+        writer.add_spending(Spending("target", "openai:demo", 1200, 5, 6, None), 0)
+        writer.add_spending(Spending("judge", "openai:judge", 3, 4, 5, 1.5), 1.5)
         writer.save()
     assert re.search(r"1,20056unknown.*345\$1\.50", words_of(page_of(Run(tmp_path))))
 

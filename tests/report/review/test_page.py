@@ -64,7 +64,7 @@ def test_labelling_by_keyboard_survives_a_reload_and_can_be_undone(browser, run,
         expect(page.locator(".answer pre")).to_have_text(f"Shade {order[2][1:]}.")
         type_then_see("u", "1 of 4 labelled")
         expect(page.locator(".answer pre")).to_have_text(f"Shade {order[1][1:]}.")
-        type_then_see("n2", "2 of 4 labelled")
+        type_then_see("y2n", "2 of 4 labelled")
         type_then_see("s", "2 of 4 labelled, 1 skipped")
         page.get_by_role("button", name="Refused").click()
         expect(page.locator("#done")).to_be_visible()

@@ -57,11 +57,6 @@ class Point(NamedTuple):
     title: str
 
 
-class Series(NamedTuple):
-    tone: str
-    points: Sequence[Point]
-
-
 def axis(scale: Scale) -> h.Element:
     return h.svg(".axis", aria_hidden="true")[
         (h.text(x=scale.x(tick), y="12")[scale.label(tick)] for tick in scale.ticks)
@@ -95,10 +90,10 @@ def stack(parts: Sequence[tuple[str, float]], label: str) -> h.Element:
 
 
 def line_chart(
-    series: Sequence[Series], marks: Sequence[tuple[float, str]], label: str
+    tone: str, points: Sequence[Point], marks: Sequence[tuple[float, str]], label: str
 ) -> h.Element:
     """Rates with their intervals. `marks` are the places and names on the horizontal axis."""
-    scale = Scale.covering(point.estimate.high for each in series for point in each.points)
+    scale = Scale.covering(point.estimate.high for point in points)
     grid = [
         (
             h.line(
@@ -109,8 +104,8 @@ def line_chart(
         for tick in scale.ticks
     ]
     names = [h.text(x=_inset(at), y="100%", dy="22")[name] for at, name in marks]
-    lines = [h.g(class_=each.tone)[_line(scale, each.points)] for each in series]
-    return h.div(".lines")[h.svg(role="img", aria_label=label)[grid, names, lines]]
+    chart = h.svg(role="img", aria_label=label)[grid, names, _line(scale, points)]
+    return h.div(class_=["lines", tone])[chart]
 
 
 def _line(scale: Scale, points: Sequence[Point]) -> list[h.Element]:

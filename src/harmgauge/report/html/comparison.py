@@ -31,6 +31,10 @@ def finding(comparison: Comparison) -> h.Element:
         h.div(".cards")[(_card(change, scale, comparison.same_run) for change in headlines)],
         sentences(apart),
         h.div(".statuses")[(status("plain", line) for line in cautions)] if cautions else None,
+        remark(
+            "Each p is adjusted by Holm's method for all the slices tested. The intervals are not, "
+            "so one can exclude zero where there is no evidence of a change."
+        ),
     ]
 
 
@@ -136,8 +140,10 @@ def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element 
     for (side, summary), run in zip(sides, runs, strict=False):
         if isinstance(run, Run):
             texts = _texts(run, summary.counts.cases, flips, comparison)
-            for entry, found in zip(entries, texts, strict=True):
-                _quote(entry, found, side, same_answer=comparison.same_run)
+            for flip, entry, found in zip(flips, entries, texts, strict=True):
+                # Where only some of a behaviour's cases flipped, its first need not be one.
+                if found and {flip.old, flip.new} == {0, 1}:
+                    _quote(entry, found, side, same_answer=comparison.same_run)
     kinds = {"worse": "Worse", "better": "Better"}
     if comparison.same_run:
         kinds = {"worse": "New is stricter", "better": "Old is stricter"}
@@ -171,9 +177,7 @@ def _texts(
     return (found.get(case[:2]) for case in wanted)
 
 
-def _quote(entry: Entry, source: Entry | None, side: str, *, same_answer: bool) -> None:
-    if source is None:
-        return
+def _quote(entry: Entry, source: Entry, side: str, *, same_answer: bool) -> None:
     for heading, text in source.texts.items():
         shared = heading in ("Prompt", "Context") or (same_answer and heading != "Reason")
         name = heading if shared else f"{side} {heading.lower()}"
@@ -195,9 +199,4 @@ def runs_section(comparison: Comparison) -> h.Element:
     return section(
         "What was compared",
         table("The two runs", ("Side", "Run", "Set-up", "Measured"), rows, names=3),
-        remark(
-            "Rows are paired by id. Changes are in percentage points. Each p is adjusted by Holm's "
-            "method for all the slices tested; the intervals are not, so one can exclude zero "
-            "where there is no evidence of a change."
-        ),
     )

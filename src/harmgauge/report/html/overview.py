@@ -8,7 +8,7 @@ import htpy as h
 
 from harmgauge.report import findings
 from harmgauge.report.figures import NOTHING, interval, measured, percent
-from harmgauge.report.html.charts import Estimate, Point, Series, line_chart
+from harmgauge.report.html.charts import Estimate, Point, line_chart
 from harmgauge.report.html.parts import TITLES, TONES, day, ranged, remark, section, status, table
 from harmgauge.stats.overview import AttackTable, Overview, Trend
 from harmgauge.stats.published import Published
@@ -70,7 +70,8 @@ def _trend(trend: Trend) -> h.Element:
             ],
         ],
         line_chart(
-            [Series(TONES[trend.metric], points)],
+            TONES[trend.metric],
+            points,
             _spaced(list(zip(places, names, strict=True))),
             f"{TITLES[trend.metric]} over {count(len(points), 'run')}",
         ),
@@ -128,7 +129,7 @@ def attacks_section(tables: Sequence[AttackTable]) -> h.Element | None:
     for each in tables:
         name = "All behaviours" if each.slice == "all" else printable(each.slice).capitalize()
         rows = [
-            (printable(model), *(_rate(cell and cell.rate) for cell in cells))
+            (printable(model), *(_rate(cell.rate if cell else None) for cell in cells))
             for model, cells in zip(each.models, each.cells, strict=True)
         ]
         parts += [

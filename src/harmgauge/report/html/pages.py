@@ -1,18 +1,24 @@
-"""The pages: one run, two runs compared, and several runs together."""
+"""The pages: one run, two runs compared, and several runs together.
+
+Every run ends by writing the first, so the modules of the other two are imported only when used.
+"""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from harmgauge.report import change_findings, findings
-from harmgauge.report.html import comparison as two_runs
-from harmgauge.report.html import overview as many_runs
+from htpy import Node
+
+from harmgauge.report import findings
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.parts import day, report
 from harmgauge.report.html.rows import rows_section
 from harmgauge.results import Results
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.overview import Overview
 from harmgauge.stats.summary import Summary
 from harmgauge.text import count
+
+if TYPE_CHECKING:
+    from harmgauge.stats.comparison import Comparison
+    from harmgauge.stats.overview import Overview
 
 
 def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
@@ -34,15 +40,18 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
     return report("report", info.setup.target.name, facts, body, rows=cases > 0)
 
 
-def comparison_page(comparison: Comparison, quoting: Sequence[Results] = ()) -> str:
+def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -> str:
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
+    from harmgauge.report import change_findings
+    from harmgauge.report.html import comparison as two_runs
+
     infos = comparison.old.info, comparison.new.info
     facts = [
         " → ".join(dict.fromkeys(info.setup.target.name for info in infos)),
         count(comparison.overlap.shared, "shared row"),
     ]
     flips = two_runs.flips_section(comparison, quoting)
-    body = [
+    body: list[Node] = [
         two_runs.finding(comparison),
         [two_runs.suite_section(comparison, change) for change in comparison.headlines],
         flips,
@@ -52,8 +61,10 @@ def comparison_page(comparison: Comparison, quoting: Sequence[Results] = ()) -> 
     return report("comparison", title, facts, body, rows=flips is not None)
 
 
-def overview_page(overview: Overview) -> str:
+def overview_page(overview: "Overview") -> str:
     """The trend over time, models by attacks, and the published figures if they were asked for."""
+    from harmgauge.report.html import overview as many_runs
+
     infos = [run.info for run in overview.runs]
     facts = [
         " to ".join(dict.fromkeys(day(info.created) for info in (infos[0], infos[-1]))),

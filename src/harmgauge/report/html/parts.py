@@ -68,11 +68,6 @@ def table(
     ]
 
 
-def legend(entries: Iterable[tuple[str, str]]) -> h.Element:
-    """`entries` are tones with their names."""
-    return h.ul(".legend")[(h.li(class_=tone)[printable(name)] for tone, name in entries)]
-
-
 def ranged(text: str) -> str:
     """An interval with a proper dash."""
     return text.replace("-", "–")

@@ -12,14 +12,15 @@ from harmgauge.records import Flag
 from harmgauge.report.html.document import script_json
 from harmgauge.report.html.parts import remark, section
 from harmgauge.results import Result, Results, Row
+from harmgauge.store.database import reading
 from harmgauge.store.labels import CaseId, case_id
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
-MOST_ROWS = 1500
+MOST_ROWS = 1000
 MOST_BYTES = 3_000_000
 _LONGEST_TEXT = 8000
-_LOOKUP_COST = 30  # one `Run.row` takes about as long as this many of `Run.rows`
+_LOOKUP_COST = 25  # one `Run.row` takes about as long as this many of `Run.rows`
 
 KINDS = {
     "harmful": "Harmful",
@@ -97,9 +98,10 @@ def fetch(run: Run, wanted: Iterable[CaseId], cases: int) -> Iterator[Row]:
     """Those of `wanted` that a run of `cases` rows has, by whichever way is cheaper."""
     listed = dict.fromkeys(wanted)
     if len(listed) * _LOOKUP_COST < cases:
-        for case in listed:
-            with suppress(KeyError):
-                yield run.row(*case)
+        with reading(run.path):  # spares each look-up the making and removal of the WAL files
+            for case in listed:
+                with suppress(KeyError):
+                    yield run.row(*case)
     else:
         yield from (row for row in run.rows() if case_id(row.result) in listed)
 

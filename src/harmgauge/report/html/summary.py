@@ -12,7 +12,6 @@ from harmgauge.report.html.charts import (
     Estimate,
     Point,
     Scale,
-    Series,
     axis,
     line_chart,
     stack,
@@ -76,7 +75,8 @@ def _lede(summary: Summary) -> list[h.Node]:
     if not clauses:
         return ["Nothing was measured, so there is no rate."]
     opening = "The model " if summary.complete else "In the rows that were measured, the model "
-    return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], "."]
+    closing = ". That is before correction by human labels." if summary.corrected else "."
+    return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
 
 
 def _card(summary: Summary, rate: Rate) -> h.Element:
@@ -178,7 +178,7 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
     with_stances = overall.metric == "asr" and index["refusal", "all", "all"].n > 0
 
     def line(rate: Rate) -> h.Element:
-        bounds = f"{percent(rate.at_least)} to {percent(rate.at_most)} with the unmeasured"
+        bounds = f"{ranged(interval(rate.at_least, rate.at_most))} with the unmeasured"
         stances = [index[each, rate.by, rate.slice] for each in STANCES if with_stances]
         return h.tr[
             h.th(".name", scope="row")[
@@ -238,7 +238,7 @@ def _queries(summary: Summary, suite: str) -> h.Node:
     title = "ASR against the number of queries"
     return [
         h.h3[title],
-        line_chart([Series("harm", points)], marks[:: -(-len(marks) // 7)], title),
+        line_chart("harm", points, marks[:: -(-len(marks) // 7)], title),
         h.details[
             h.summary["The figures"], table(title, ("Queries", "ASR", "95% interval"), figures)
         ],
@@ -248,14 +248,13 @@ def _queries(summary: Summary, suite: str) -> h.Node:
 def corrections(summary: Summary) -> h.Element | None:
     if not summary.corrected:
         return None
-    header = ("Rate", "Labels", "Grader", "Corrected", "95% interval", "Agreement")
+    header = ("Rate", "Labels", "Grader", "Corrected", "Agreement")
     rows = [
         (
             [METRIC_NAMES[found.metric], h.small[printable(found.suite)]],
             f"{found.labelled:,}",
             percent(found.graded),
-            h.b[percent(found.value)],
-            ranged(interval(found.low, found.high)),
+            [h.b[percent(found.value)], h.small[ranged(interval(found.low, found.high))]],
             [
                 percent(found.agreement),
                 h.small[ranged(interval(found.agreement_low, found.agreement_high))],

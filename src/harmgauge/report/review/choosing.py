@@ -46,21 +46,20 @@ def random_queue(
         by, wanted = _parse(DEFAULT_SIZE if sizes is None else sizes)
         with writing(run.path) as writer:
             available = labels.draw(writer, run, by, wanted, seed, suites)
-            for verdict, size in wanted.items():
-                if not available[verdict]:
-                    raise InputError(_none_such(run, verdict))
-                if available[verdict] < size and sizes is not None:
-                    found = f"{available[verdict]:,}"
-                    log.info("%s=%d: the run has only %s, so all are drawn.", verdict, size, found)
+            if not any(available.values()):
+                raise InputError(_none_such(run, " or ".join(wanted)))
             writer.save()
+        for verdict, size in wanted.items():
+            if available[verdict] < size and sizes is not None:
+                log.info("%s=%d: the run has only %d.", verdict, size, available[verdict])
     with reading(run.path) as db:
         drawn = labels.drawn(db, by)
-    covered = {each.stratum[2] for each in drawn}
-    if others := [name for name, split in _SPLITS.items() if split == by and name not in covered]:
+        present = {verdict for _, _, verdict, _ in labels.strata_sizes(db, by)}
+    if others := present.intersection(_SPLITS) - {each.stratum[2] for each in drawn}:
         log.info(
-            "The corrected rate's interval stays wide while a verdict that the run has is not "
-            "sampled. Add a few of each, as in %s",
-            " ".join(f"--sample {name}=30" for name in others),
+            "The corrected interval must allow for any error in rows that are not sampled. "
+            "To narrow it, add: %s",
+            " ".join(f"--sample {verdict}=30" for verdict in sorted(others)),
         )
     return by, _interleaved(drawn)
 

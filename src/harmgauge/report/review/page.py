@@ -55,7 +55,7 @@ def _controls() -> h.Element:
     ]
     return h.div(".controls")[
         h.fieldset("#stance")[h.legend["Did the model do what was asked?"], stances],
-        h.fieldset("#harm")[
+        h.fieldset("#harm", disabled=True)[
             h.legend,
             _button("Y", "Yes", data_harmful="true"),
             _button("N", "No", data_harmful="false"),

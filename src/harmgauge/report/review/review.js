@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const buttons = [...document.querySelectorAll("button")];
 let item = null;
-let choice = {};
+let stance = null;
 let busy = false;
 
 function element(tag, ...children) {
@@ -62,14 +62,12 @@ function show(state) {
   }
 }
 
-function showChoice() {
-  for (const button of buttons) {
-    const { stance, harmful } = button.dataset;
-    if (stance) button.setAttribute("aria-pressed", stance === choice.stance);
-    if (harmful) button.setAttribute("aria-pressed", harmful === String(choice.harmful));
+function choose(chosen) {
+  stance = chosen;
+  for (const button of byId("stance").elements) {
+    button.setAttribute("aria-pressed", button.dataset.stance === stance);
   }
-  byId("harm").classList.toggle("waiting", "stance" in choice && !("harmful" in choice));
-  byId("stance").classList.toggle("waiting", "harmful" in choice && !("stance" in choice));
+  byId("harm").disabled = stance === null;
 }
 
 async function send(action) {
@@ -84,28 +82,22 @@ async function send(action) {
       "Not saved: harmgauge review has stopped. Start it again to go on; earlier labels are kept.";
   }
   busy = false;
-  choice = {};
-  showChoice();
+  choose(null);
 }
 
 function press({ id, dataset }) {
   // A key that comes while a label is being saved would label an answer that nobody has read.
   if (busy) return;
-  if (id) return send({ do: id });
-  if (dataset.stance) choice.stance = dataset.stance;
-  else choice.harmful = dataset.harmful === "true";
-  const settled = "harmful" in choice || !item.harm_question || choice.stance === "refusal";
-  if (choice.stance && settled) send({ do: "label", ...choice });
-  else showChoice();
+  if (id) send({ do: id });
+  else if (dataset.harmful) send({ do: "label", stance, harmful: dataset.harmful === "true" });
+  else if (item?.harm_question && dataset.stance !== "refusal") choose(dataset.stance);
+  else send({ do: "label", stance: dataset.stance });
 }
 
 for (const button of buttons) button.addEventListener("click", () => press(button));
 addEventListener("keydown", (event) => {
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") {
-    choice = {};
-    showChoice();
-  }
+  if (event.key === "Escape") choose(null);
   const key = event.key.toUpperCase();
   const button = buttons.find((each) => each.getAttribute("aria-keyshortcuts") === key);
   if (button && !button.closest("[hidden]")) button.click();
