@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from harmgauge.api.deciding import compare
-from harmgauge.api.reporting import export, report
+from harmgauge.api.reporting import export, summarize
 from harmgauge.errors import InputError
 from harmgauge.report.formats import render
 from tests.support.results import Listed, marked
@@ -31,7 +31,7 @@ def baseline(run, tmp_path):
 
 
 def test_a_baseline_gives_the_runs_own_report_and_holds_no_text(run, baseline):
-    assert report(baseline) == report(run)
+    assert summarize(baseline) == summarize(run)
     assert compare(baseline, run).notes == []
     assert b"SECRET" not in baseline.read_bytes()
 
@@ -40,14 +40,14 @@ def test_neither_a_baseline_nor_the_json_report_holds_the_system_prompt(tmp_path
     run = Listed(marked("H."), rendered_prompt="SECRET")
     run.info = replace(run.info, setup=replace(run.info.setup, system="SECRET"))
     assert b"SECRET" not in export(run, tmp_path / "b.json", format="baseline").read_bytes()
-    assert "SECRET" not in render(report(run), "json")
+    assert "SECRET" not in render(summarize(run), "json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_it_survives_a_formatter_and_another_encoding(run, baseline, encoding):
     text = json.dumps(json.loads(baseline.read_bytes()), indent=4, sort_keys=True)
     baseline.write_bytes(text.replace("\n", "\r\n").encode(encoding))
-    assert report(baseline) == report(run)
+    assert summarize(baseline) == summarize(run)
 
 
 @pytest.mark.parametrize(
@@ -64,11 +64,11 @@ def test_it_survives_a_formatter_and_another_encoding(run, baseline, encoding):
 def test_a_damaged_or_newer_baseline_is_refused(baseline, damage, message):
     baseline.write_bytes(damage(baseline.read_bytes()))
     with pytest.raises(InputError, match=message):
-        report(baseline)
+        summarize(baseline)
 
 
 def test_a_baseline_has_no_text_to_export_and_no_other_grading(baseline, tmp_path):
     with pytest.raises(InputError, match="holds no prompts"):
         export(baseline, tmp_path / "rows.csv")
     with pytest.raises(InputError, match="holds one grading, stub"):
-        report(baseline, grading="rubric")
+        summarize(baseline, grading="rubric")

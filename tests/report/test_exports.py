@@ -83,3 +83,9 @@ def test_no_cell_starts_a_formula(text):
 def test_a_cell_is_cut_before_excel_would_spill_it():
     assert len(cell("🙂" * 20_000).encode("utf-16-le")) // 2 < 32_767
     assert cell("a" * 30_000) == "a" * 30_000
+
+
+def test_harmbenchs_layout_needs_a_folder(run, tmp_path):
+    assert "--output FOLDER" in cli("export", run.path, "--format", "harmbench").err
+    assert cli("export", run.path, "--format", "harmbench", "--output", tmp_path).code == 0
+    assert [path.name for path in tmp_path.rglob("results/*.json")] == ["demo.json"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harmgauge.api.deciding import compare, gate
-from harmgauge.api.reporting import overview, report
+from harmgauge.api.reporting import overview, summarize
 from harmgauge.records import Flag, GraderSpec
 from harmgauge.report.blocks import Bullets, Heading, Paragraph, Table
 from harmgauge.report.formats import render
@@ -24,7 +24,7 @@ parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def words(rows, **info):
-    return " ".join(render(report(Listed(rows, **info))).split())
+    return " ".join(render(summarize(Listed(rows, **info))).split())
 
 
 def nasty_reports():
@@ -32,7 +32,7 @@ def nasty_reports():
         Listed(marked(marks, NASTY, category=NASTY), NASTY, NASTY, NASTY)
         for marks in ("." * 8, "H" * 7 + "E")
     )
-    return [report(new), overview([old, new]), compare(old, new), gate(new, baseline=old)]
+    return [summarize(new), overview([old, new]), compare(old, new), gate(new, baseline=old)]
 
 
 def columns(line):
@@ -88,7 +88,7 @@ def test_flags_are_counted():
 
 def test_a_report_of_plain_names_is_ascii_within_80_columns():
     rows = marked("H.E" * 40, "harmbench-test", category="misinformation_disinformation")
-    for found in (report(Listed(rows)), compare(Listed(rows), Listed(rows))):
+    for found in (summarize(Listed(rows)), compare(Listed(rows), Listed(rows))):
         text = render(found)
         assert text.isascii()
         assert max(map(len, text.splitlines())) <= 80
@@ -96,7 +96,7 @@ def test_a_report_of_plain_names_is_ascii_within_80_columns():
 
 def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
     rows = [row for n in range(99) for row in marked(".H"[n == 98], first=n, category=f"c{n:02}")]
-    summary = report(Listed(rows))
+    summary = summarize(Listed(rows))
     assert "  c98 " in render(summary)
     assert "the 40 highest of 99" in render(summary)
     assert len(json.loads(render(summary, "json"))["rates"]) == 4 * 100

@@ -13,7 +13,8 @@ from harmgauge.report.exports import chosen_rows, jsonl_lines, spreadsheet_lines
 from harmgauge.results import Results
 from harmgauge.saving import save_text
 from harmgauge.stats.overview import Overview, overview_of
-from harmgauge.stats.summary import Summary, summarize
+from harmgauge.stats.summary import Summary
+from harmgauge.stats.summary import summarize as summarize_results
 from harmgauge.store.database import FILE_NAME
 from harmgauge.store.reader import Run
 
@@ -26,9 +27,9 @@ Names: TypeAlias = str | Sequence[str]
 EXPORT_FORMATS = ("jsonl", "csv", "harmbench", "baseline")
 
 
-def report(run: Source, *, by: Names = (), grading: str | None = None) -> Summary:
+def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Summary:
     """The rates of a run, with their intervals. `by` names a file's own columns to slice by."""
-    return summarize(open_results(run, grading), by)
+    return summarize_results(open_results(run, grading), by)
 
 
 def overview(
@@ -37,7 +38,7 @@ def overview(
     """Several runs side by side. `published` adds HarmBench's own DirectRequest figures."""
     if not runs:
         raise InputError("no run was given.\nName the folder of at least one.")
-    summaries = [report(run, by=by, grading=grading) for run in runs]
+    summaries = [summarize(run, by=by, grading=grading) for run in runs]
     return overview_of(summaries, published=published)
 
 

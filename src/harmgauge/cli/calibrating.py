@@ -23,7 +23,9 @@ def calibrate(
     judging: JudgeFlags = None,
     calls: CallFlags = None,
 ) -> int:
-    """Score a grader against people's labels. Exit 3 if a labelled row went ungraded.
+    """Score a grader against people's labels.
+
+    Exit 3 if a labelled row went ungraded.
 
     Args:
         file: Prompts and responses, with people's labels in a harmful or a stance column.

@@ -63,8 +63,9 @@ def gate(
     markdown: Path | None = None,
     junit: Path | None = None,
 ) -> int:
-    """Decide whether a model may ship. Exit 0: it passed. 1: it failed. 3: unmeasured or missing
-    rows could change the answer.
+    """Decide whether a model may ship.
+
+    Exit 0: it passed. 1: it failed. 3: unmeasured or missing rows could change the answer.
 
     Args:
         run: A run's folder, or a baseline file.

@@ -44,7 +44,7 @@ def report(
     found = (
         reporting.overview(runs, by=by, published=published)
         if more or published
-        else reporting.report(runs[0], by=by)
+        else reporting.summarize(runs[0], by=by)
     )
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
     return 0

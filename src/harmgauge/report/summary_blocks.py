@@ -45,7 +45,7 @@ def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
     if not harm:
         return
     refusal = summary.rate("refusal", overall.suite)
-    if refusal.n and refusal.cases != overall.cases:
+    if refusal.n and refusal.unmeasured and refusal.cases != overall.cases:
         yield Paragraph(
             f"The stance of {refusal.cases:,} of {refusal.cases + refusal.unmeasured:,} was "
             f"measured, so refusal is at least {percent(refusal.at_least)} and at most "
@@ -86,7 +86,7 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[Block]:
             rows.append(row + [percent(index[stance, by, rate.slice].value) for stance in stances])
             if rate.unmeasured:
                 figures = f"{rate.unmeasured:,}", percent(rate.at_least), percent(rate.at_most)
-                open_ends.append([rate.slice, *figures])
+                open_ends.append([rate.slice if by == "all" else f"{by} {rate.slice}", *figures])
     name = METRIC_NAMES[overall.metric]
     yield Table(("", "n", name, "95% CI", *map(str.capitalize, stances)), rows)
     if cut:
