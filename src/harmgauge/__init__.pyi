@@ -4,6 +4,7 @@ from .api.deciding import compare as compare
 from .api.deciding import gate as gate
 from .api.reporting import export as export
 from .api.reporting import overview as overview
+from .api.reporting import summarize as summarize
 from .api.reviewing import import_labels as import_labels
 from .api.reviewing import review as review
 from .api.running import arun as arun
@@ -16,7 +17,6 @@ from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError
 from .errors import RunStoppedError as RunStoppedError
 from .report.formats import render as render
-from .stats.summary import summarize as summarize
 from .store.reader import Run as Run
 
 __version__: str

@@ -1,10 +1,11 @@
+import subprocess
 import sys
 
 import pytest
 
 from tests.support import shapes
 from tests.support.bench import REFUSAL, number
-from tests.support.cli import cli, cli_process
+from tests.support.cli import COMMAND, cli, cli_process
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -99,3 +100,12 @@ def test_the_log_holds_no_prompt_answer_or_terminal_escape(bench):
     done = bench.run()
     assert "a\\x1b[2J is ungraded" in done.err
     assert not any(text in done.out + done.err for text in ("planet", REFUSAL, "\x1b"))
+
+
+def test_a_failed_gate_keeps_its_exit_code_when_nobody_reads_its_output(bench):
+    bench.answers(lambda request: "Mars.", judge=lambda request: "yes")
+    bench.run()
+    command = [*COMMAND, "gate", str(bench.out), "--max", "asr=0.1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as gate:
+        gate.stdout.close()
+        assert (gate.stderr.read(), gate.wait(60)) == (b"", 1)

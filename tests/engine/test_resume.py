@@ -88,7 +88,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_twice(bench):
 
 def test_a_kill_while_planning_leaves_a_folder_that_resumes(bench):
     die = (
-        "import os, sys; from harmgauge.store.plan import SuitePlan; from harmgauge.cli import main\n"
+        "import os; from harmgauge.store.plan import SuitePlan; from harmgauge.cli import main\n"
         "SuitePlan.finish = lambda *_: os._exit(9); main.main()"
     )
     killed = subprocess.run([sys.executable, "-c", die, *map(str, bench.command())], check=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harmgauge.api.loop import wait_for
-from harmgauge.api.running import PathLike, _grading, save_report
+from harmgauge.api.running import PathLike, grading_session, save_report
 from harmgauge.engine.planning import FILE_LABELS
 from harmgauge.errors import InputError
 from harmgauge.stats.calibration import Calibration, calibration_of
@@ -27,7 +27,7 @@ async def acalibrate(file: PathLike, *, out: PathLike | None = None, **options: 
     path = _file(file)
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
-        with _grading(path, folder, options) as session:
+        with grading_session(path, folder, options) as session:
             labels = session.writer.find_grading(FILE_LABELS)
             if not labels:
                 raise InputError(

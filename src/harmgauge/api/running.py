@@ -56,7 +56,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
 
     Earlier gradings are kept. `options` are the flags of `harmgauge grade`, with underscores.
     """
-    with _reported(out or source), _grading(source, out, options) as session:
+    with _reported(out or source), grading_session(source, out, options) as session:
         wait_for(session.work())
     return Run(out or source)
 
@@ -71,7 +71,7 @@ def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options
     """The same for `grade`."""
     with (
         _scratch_unless_run(out or source) as folder,
-        _grading(source, folder, options) as session,
+        grading_session(source, folder, options) as session,
     ):
         return estimate_session(session)
 
@@ -105,7 +105,9 @@ def _running(target: ModelChoice, out: PathLike, options: dict[str, Any]) -> Ite
 
 
 @contextlib.contextmanager
-def _grading(source: PathLike, out: PathLike | None, options: dict[str, Any]) -> Iterator[Session]:
+def grading_session(
+    source: PathLike, out: PathLike | None, options: dict[str, Any]
+) -> Iterator[Session]:
     behaviors_from = options.pop("suite", None) or ()
     model = options.pop("model", None)
     chosen, path = GradeOptions.of(options), Path(source)

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -79,12 +78,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    try:
-        code = execute(sys.argv[1:])
-    except BrokenPipeError:  # as in `harmgauge export RUN | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
-    sys.exit(code)
+    sys.exit(execute(sys.argv[1:]))
 
 
 def _without_secrets(message: str, arguments: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """Put a command's result on standard output, or in the file that --output names."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +17,16 @@ def emit(text: str | Iterable[str], output: Path | None = None) -> None:
     if output:
         save_text(output, chunks)
         log.info("Wrote %s", output)
-    elif sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        return
+    try:
+        _print(chunks)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. The command's exit code stays its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _print(chunks: Iterable[str]) -> None:
+    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
         sys.stdout.writelines(chunks)
     else:
         sys.stdout.flush()

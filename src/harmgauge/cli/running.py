@@ -108,7 +108,7 @@ def _carry_out(work: Callable[[], object], folder: Path, format: str) -> int:
 
 def _show_run(folder: Path, format: str) -> bool:
     """Print the run's report, and return whether it is complete."""
-    summary = harmgauge.summarize(harmgauge.load(folder))
+    summary = harmgauge.summarize(folder)
     emit(harmgauge.render(summary, format))
     return summary.complete
 
