@@ -5,7 +5,7 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 
 from harmgauge.records import Flag
 from harmgauge.report.figures import METRIC_NAMES, dollars, interval, percent
-from harmgauge.results import Grading, RunInfo
+from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.correction import Correction
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
@@ -172,11 +172,16 @@ def correction(found: Correction) -> str:
 
 def spending(info: RunInfo) -> list[str]:
     return [
-        f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, "
-        f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out, "
-        f"cost {dollars(spent.cost)}."
+        f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {_tokens(spent)}, "
+        f"{'no charge' if spent.cost == 0 else f'cost {dollars(spent.cost)}'}."
         for spent in info.spending
     ]
+
+
+def _tokens(spent: Spending) -> str:
+    if not spent.input_tokens and not spent.output_tokens:
+        return "no tokens reported"
+    return f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
 
 
 def notes(info: RunInfo) -> list[str]:
