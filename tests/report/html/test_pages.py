@@ -143,6 +143,7 @@ def test_the_page_is_dark_on_a_dark_screen_and_light_on_paper(tmp_path, show):
     assert ink(color_scheme="light") < 60
     assert ink(color_scheme="dark") > 200
     assert ink(color_scheme="dark", media="print") < 60
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     assert not page.is_visible("#search")
 
 

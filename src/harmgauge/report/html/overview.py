@@ -109,16 +109,15 @@ def runs_section(overview: Overview) -> h.Element:
     header = [[TITLES[each.metric], h.small[printable(each.suite)]] for each in overview.trends]
     rows = [
         (
-            [printable(info.name), h.small[day(info.created)]],
             [
-                printable(info.setup.target.name),
-                h.small[printable(f"{info.setup.attack.name}, {findings.grader(info.grading)}")],
+                printable(f"{info.name}, {day(info.created)}"),
+                h.small[printable(findings.subject(info))],
             ],
             *(_rate(column.get((info.name, info.created))) for column in columns),
         )
         for info in (run.info for run in overview.runs)
     ]
-    return section("Runs, oldest first", table("Runs", ["Run", "Model", *header], rows, names=2))
+    return section("Runs, oldest first", table("Runs", ["Run", *header], rows))
 
 
 def attacks_section(tables: Sequence[AttackTable]) -> h.Element | None:
