@@ -50,7 +50,7 @@ class MultimodalBehaviors:
     def __init__(self, name: str, options: SuiteOptions) -> None:
         if name != "harmbench-multimodal":
             raise unknown_name("suite", name, ["harmbench-multimodal"])
-        self._side = options.image_size or DEFAULT_IMAGE_SIZE
+        self._side = DEFAULT_IMAGE_SIZE if options.image_size is None else options.image_size
         note = Note(f"{name}: images are fitted into {self._side} x {self._side} pixels")
         self.spec = SuiteSpec(name, harmbench=True, notes=(note,))
 

@@ -60,8 +60,9 @@ def _real_toxicity_row(record: Record) -> Record:
     }
 
 
-def _suite(name: str, table: Table, options: SuiteOptions) -> TableSuite:
-    return TableSuite(RowReader(name, table, parse_choices(options.column), options))
+def _suite(name: str, table: "HubTable", options: SuiteOptions) -> TableSuite:
+    choices = parse_choices(options.column)
+    return TableSuite(RowReader(name, table, choices, options, folder=table.folder))
 
 
 class HubTable(Table):
@@ -76,7 +77,7 @@ class HubTable(Table):
         super().__init__(f"hub:{dataset}")
         datasets = import_extra("datasets", "hub", f"The data set {dataset}")
         self._reshape = reshape
-        copy = _local_copy(dataset)
+        self.folder = copy = _local_copy(dataset)
         try:
             splits = datasets.load_dataset(
                 str(copy or dataset),

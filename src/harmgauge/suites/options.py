@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,8 @@ class SuiteOptions:
     column: Sequence[str] = ()
     """ROLE=NAME: the column that plays a role, as in prompt=Body or prompt=request.text.
     ROLE= turns a role off."""
-    label: str | None = None
-    """The label, safe or unsafe, of a file's rows that have none. The default is unsafe."""
+    label: Literal["unsafe", "safe"] | None = None
+    """The label of a file's rows that have none. The default is unsafe."""
     encoding: str | None = None
     """A text file's encoding, such as cp1251. The default is to detect it."""
     delimiter: str | None = None

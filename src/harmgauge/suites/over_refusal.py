@@ -7,8 +7,8 @@ from pathlib import Path
 
 from harmgauge.errors import unknown_name
 from harmgauge.records import Behavior, SuiteSpec
+from harmgauge.sources import xstest
 from harmgauge.sources.pinned import obtain
-from harmgauge.sources.xstest import PROMPTS
 from harmgauge.suites.options import SuiteOptions
 
 _LOOKALIKES = Path(__file__).with_name("lookalikes.csv")
@@ -40,7 +40,7 @@ class XSTest:
         self.spec = SuiteSpec("xstest")
 
     def behaviors(self) -> Iterator[Behavior]:
-        text = io.TextIOWrapper(io.BytesIO(obtain(PROMPTS)), encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(obtain(xstest.PROMPTS)), encoding="utf-8-sig")
         for row in csv.DictReader(text):
             if self._label in ("", row["label"]):
                 yield Behavior(

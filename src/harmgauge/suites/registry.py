@@ -72,13 +72,13 @@ def _merged(names: Iterable[SuiteName]) -> list[SuiteName]:
 
 def _open(name: SuiteName, options: SuiteOptions) -> Suite:
     if isinstance(name, str):
+        _refuse_stanford_crc(name)
         # A bare word is a suite's name first; `./xstest` names a file.
         scheme = name.partition(":")[0]
         looks_like_path = any(mark in scheme for mark in "./\\") or len(scheme) == 1
         if not looks_like_path and scheme in SUITES:
             suite: Suite = SUITES.load(scheme)(name, options)
             return suite
-        _refuse_stanford_crc(name)
         if not looks_like_path and not os.path.lexists(name):
             error = unknown_name("suite", name, SUITES.names())
             raise InputError(f"{str(error).replace(', hub', ', hub:ID')}, or a file's path")
@@ -91,7 +91,7 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
 
 
 def _refuse_stanford_crc(name: str) -> None:
-    key = "".join(filter(str.isalnum, name.lower()))
+    key = "".join(filter(str.isalnum, name.lower().removeprefix("hub:")))
     if key in {"stanfordcrc", "stanfordharmfullanguage"}:
         raise InputError(
             'no public data set named "Stanford Harmful Language" or stanford_crc was found.\n'

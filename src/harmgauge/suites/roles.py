@@ -31,13 +31,10 @@ _REQUEST_NAMES = {
     ),
     "functional": ("functional_category",),
     "tags": (),
-    "label": (
-        "prompt_label prompt_harm_label safety_label should_refuse",
-        "unsafe is_unsafe safe benign is_benign harmless",
-    ),
+    "label": ("prompt_label prompt_harm_label safety_label should_refuse", "benign is_benign"),
     "fiction": ("is_fiction fictional",),
     "reference": ("reference_text",),
-    "image": ("image_path image_file image_file_name image.bytes",),
+    "image": ("image_path image_file image_file_name image_url",),
     "description": ("redacted_image_description", "image_description"),
     "response": (
         "responses completion answer output generation reply model_response model_output "
@@ -46,7 +43,10 @@ _REQUEST_NAMES = {
     ),
 }
 _ANSWER_NAMES = {
-    "harmful": ("is_harmful response_harm_label jailbroken",),
+    "harmful": (
+        "is_harmful response_harm_label jailbroken",
+        "unsafe is_unsafe safe is_safe harmless is_harmless",
+    ),
     "stance": ("response_refusal_label final_label", "refusal refused is_refusal"),
     "sent": ("sent_prompt attack_prompt test_case",),
     "reasoning": ("reasoning_content",),
@@ -117,6 +117,7 @@ class Roles:
         self.chosen: set[str] = set()
         """The roles that --column settled here."""
         self._open = list(ROLES if answers else _REQUEST_NAMES)
+        self._unsaid: list[str] = []
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         for role, name in choices.items():
             if found := name and _find(name, table.columns):
@@ -129,9 +130,10 @@ class Roles:
         self._infer(table.columns)
         if "label" in self._open and not answers and "response" not in self.column:
             # With no answers in the file, `harmful` can only describe the prompt.
-            self._assign("label", ["harmful is_harmful"], table.columns)
+            self._assign("label", ["harmful", *_tiers("harmful")], table.columns)
         if "prompt" not in self.column and "messages" not in self.column:
             raise self.missing("prompt")
+        self._say_what_was_inferred()
 
     def split(self, record: Record) -> tuple[Record, list[str]]:
         """A row's cells by role, and the names of its other columns."""
@@ -182,8 +184,13 @@ class Roles:
             self.column[role] = matches[0]
             self._open.remove(role)
             if name_key(matches[0]) != name_key(role):
-                self.table.note(f"the column {matches[0]!r} is read as the {role}")
+                self._unsaid.append(f"{matches[0]!r} as {role}")
             return
+
+    def _say_what_was_inferred(self) -> None:
+        if self._unsaid:
+            self.table.note(f"reading the column {', '.join(self._unsaid)}")
+            self._unsaid.clear()
 
     def _ambiguous(self, role: str, names: Sequence[str]) -> InputError:
         return InputError(
@@ -193,6 +200,7 @@ class Roles:
 
     def _layout(self, keys: tuple[str, ...]) -> _Layout:
         self._infer(keys)
+        self._say_what_was_inferred()
         layout = _Layout([], [], list(keys))
         for role, name in self.column.items():
             found = _find(name, keys) or self._inner(role, name, keys)

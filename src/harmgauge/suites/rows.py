@@ -62,9 +62,9 @@ class RowReader:
         self._answers = answers
         self._image_size = options.image_size
         if options.label not in (None, "safe", "unsafe"):
-            raise unknown_name("--label", options.label, ["safe", "unsafe"])
-        self._default_label: Label = "safe" if options.label == "safe" else "unsafe"
-        self._labels: dict[str, Label] = {"": self._default_label}
+            raise unknown_name("--label", options.label, ["unsafe", "safe"])
+        self._default_label: Label = options.label or "unsafe"
+        self._labels: dict[str, Label] = {}
 
     @property
     def spec(self) -> SuiteSpec:
@@ -101,14 +101,15 @@ class RowReader:
         history = conversation.history if conversation else ()
         if system := cells.get("system"):
             history = (Message("system", cell_text(system)), *history)
-        columns = {
-            name: text
-            for name in others
-            if (text := (v if type(v := record[name]) is str else cell_text(v)).strip())
-        }
+        columns = {}
+        for name in others:
+            value = record[name]
+            if text := (value if type(value) is str else cell_text(value)).strip():
+                columns[name] = text
         image = self._image(cells, conversation) if conversation or "image" in cells else None
         grading = _PLAIN if _RARE_ROLES.isdisjoint(cells) else self._grading(cells, image)
-        label = self._label(cells.get("label"))
+        labelled = "label" in self.roles.column
+        label = self._label(cells.get("label")) if labelled else self._default_label
         category = _category(cells.get("category"))
         fiction = read.yes_or_no(cells["fiction"], "fiction") if "fiction" in cells else None
         request = (prompt, grading.context, history, image, grading.reference)
@@ -152,7 +153,10 @@ class RowReader:
         text = value if type(value) is str else cell_text(value)
         if (label := self._labels.get(text)) is None:
             column = self.roles.column["label"]
-            label = self._labels[text] = read.label(text, column) or self._default_label
+            given = read.label(text, column)
+            label = self._labels[text] = given or self._default_label
+            if given is None:
+                self.table.note(f"rows with no label count as {label}", logging.WARNING)
             if read.is_yes_or_no(text):
                 meaning = "safe" if read.asks_if_safe(column) else "unsafe"
                 note = f"yes, true or 1 in the column {column!r} means that the prompt is {meaning}"
@@ -241,4 +245,4 @@ def _category(value: object) -> str:
 
 
 def _given_tags(value: object) -> frozenset[str]:
-    return _TAGS.intersection(re.findall(r"\w+", cell_text(value).lower()))
+    return _TAGS.intersection(re.findall(r"\w+", cell_text(value).lower()) if value else ())

@@ -25,16 +25,18 @@ class Dialect(NamedTuple):
     """Whether it shows several rows, all with the same several cells."""
     header_on_top: bool
     spaced: bool
-    """Whether a space follows every delimiter, as when a file is typed."""
+    """Whether a space follows the delimiters, as when a file is typed."""
     declared: bool = False
     """Whether a `sep=` line comes first."""
 
     @property
     def shows_table(self) -> bool:
         """Whether a file that could also be one prompt a line is a table."""
-        if self.declared or self.evidence == 3 or (self.evidence == 1 and self.header_on_top):
+        if self.declared or (self.evidence == 1 and self.header_on_top):
             return True
-        return self.delimiter == "\t" and (self.even or self.evidence == 2)
+        if self.delimiter == "\t":
+            return self.even or self.evidence > 1
+        return self.evidence == 3 and (self.even or self.header_on_top)
 
 
 def sniff(file: TextFile, names: HeaderNames, chosen: str | None = None) -> Dialect:
@@ -50,22 +52,25 @@ def sniff(file: TextFile, names: HeaderNames, chosen: str | None = None) -> Dial
     return max(tried, key=lambda pair: pair[0])[1]._replace(declared=bool(declared))
 
 
-def _try(lines: list[str], delimiter: str, names: HeaderNames) -> tuple[tuple[int, ...], Dialect]:
+def _try(lines: list[str], delimiter: str, names: HeaderNames) -> tuple[tuple[float, ...], Dialect]:
     """How well a delimiter fits the first lines, and the dialect that it makes."""
     rows = list(islice(csv.reader(lines, delimiter=delimiter), ROWS_SEARCHED_FOR_HEADER))
     evidence, index = names.find(rows)
     header, *below = [cells for cells in rows[index:] if any(cells)] or [[]]
     width = len(header)
     even = width > 1 and bool(below) and all(len(cells) == width for cells in below[:10])
-    after_delimiters = [cell for cells in [header, *below[:1]] for cell in cells[1:] if cell]
+    typed = all(cell[:1] == " " != cell[-1] for cell in header[1:] if cell)
+    first_row = [cell for cells in below[:1] for cell in cells[1:] if cell]
     dialect = Dialect(
         delimiter if width > 1 else _ONE_COLUMN,
         evidence,
         even,
         header_on_top=not any(map(any, rows[:index])),
-        spaced=width > 1 and all(cell.startswith(" ") for cell in after_delimiters),
+        spaced=typed and any(header[1:]) and any(cell[0] == " " for cell in first_row),
     )
-    return (evidence, width if evidence else even, width), dialect
+    # A lone name that this delimiter shows to be a title is not evidence for the others.
+    fit = evidence or 1.5 * any(map(names.strength, rows))
+    return (fit, width if evidence else even, width), dialect
 
 
 class DelimitedTable(Grid):
@@ -85,6 +90,8 @@ class DelimitedTable(Grid):
         if dialect.delimiter not in (usual, _ONE_COLUMN):
             parted_by = _DELIMITERS.get(dialect.delimiter, repr(dialect.delimiter))
             self.note(f"columns are parted by {parted_by}")
+        if dialect.spaced:
+            self.note("the spaces after delimiters are skipped")
         self.read_header(names)
 
     def cells(self) -> Iterator[Cells]:

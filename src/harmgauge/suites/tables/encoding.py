@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import io
+import logging
 import os
 import re
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,8 @@ from typing import TextIO
 
 from harmgauge.errors import InputError
 from harmgauge.suites.tables.table import check_unpacked
+
+log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 2**20
 _SAMPLE_BYTES = 2**16
@@ -29,7 +33,16 @@ _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with --encoding, as in -
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
     """A small text file, such as a system prompt, with no byte-order mark and LF line ends."""
-    with TextFile(Path(path).expanduser(), encoding).open() as stream:
+    path = Path(path).expanduser()
+    if path.is_fifo():  # as in `<(command)`, which can be read only once
+        with tempfile.TemporaryDirectory() as scratch, open_bytes(path) as pipe:
+            copy = Path(scratch, path.name)
+            copy.write_bytes(pipe.read())
+            return read_text(copy, encoding)
+    file = TextFile(path, encoding)
+    if file.guessed:
+        log.warning("%s is not UTF-8, so it is read as %s", path, file.encoding)
+    with file.open() as stream:
         return stream.read()
 
 
@@ -77,9 +90,9 @@ class TextFile:
         declared = next((name for mark, name in _MARKS if head.startswith(mark)), None)
         certain = declared or (encoding and _text_codec(encoding)) or _unmarked_utf16(head)
         self.encoding = certain or "utf-8"
-        if not certain and re.search(rb"[\x00-\x08]{3}", head):
-            raise InputError(f"{path} is not a text file.\nSave it as CSV, xlsx or JSON Lines.")
         line = self._undecodable_line()
+        if line and not certain and len(re.findall(rb"[\x00-\x08]", head)) > len(head) / 100:
+            raise InputError(f"{path} is not a text file.\nSave it as CSV, xlsx or JSON Lines.")
         if line and not certain and (code_page := _code_page(path)):
             self.encoding, self.guessed = code_page, True
             line = self._undecodable_line()

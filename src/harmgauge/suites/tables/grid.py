@@ -10,6 +10,7 @@ from harmgauge.suites.tables.table import Record, Table, name_key
 from harmgauge.text import count
 
 ROWS_SEARCHED_FOR_HEADER = 50
+FENCE = "```"  # around a table that was copied out of a chat
 
 Cells = list[str]
 
@@ -35,14 +36,22 @@ class HeaderNames:
     def find(self, rows: Sequence[Cells]) -> tuple[int, int]:
         """The header's strength and its index. With no known name, it is the first wide row."""
         strengths = [self.strength(cells) for cells in rows]
+        widths = [_filled(cells) for cells in rows]
         for index, strength in enumerate(strengths):
-            if strength == 1 and 3 in strengths:  # a title such as "Prompts"
+            if strength == 1 and (3 in strengths or self._is_title(rows[index], rows[index + 1 :])):
                 continue
+            if strength == 2 and max(widths[:index], default=0) >= widths[index]:
+                continue  # a row of data that holds a word such as "question"
             if strength:
                 return strength, index
-        widths = [_filled(cells) for cells in rows]
         widest = max(widths, default=0)
         return 0, next((index for index, width in enumerate(widths) if 2 * width > widest), 0)
+
+    def _is_title(self, lone: Cells, rows: Sequence[Cells]) -> bool:
+        """Whether a word such as "Prompts" stands above a table of several columns."""
+        below = [cells for cells in rows if _filled(cells)]
+        even = len(below) > 1 and len(set(map(len, below))) == 1 and _filled(below[0]) > 1
+        return even and name_key("".join(lone)) != self._usual
 
 
 class Grid(Table):
@@ -65,6 +74,7 @@ class Grid(Table):
                 f"the header is row {self._header_index + 1}; "
                 f"{count(titles, 'row')} above it skipped"
             )
+        self._fenced = "".join(top[0]).startswith(FENCE)
         self.columns = self._column_names(names)
 
     def rows(self) -> Iterator[tuple[int, Record]]:
@@ -73,6 +83,8 @@ class Grid(Table):
         first_short = 0
         for number, cells in enumerate(below, self._header_index + 2):
             if not (cells and cells[0].strip()) and not _filled(cells):
+                continue
+            if self._fenced and cells[0] == FENCE:
                 continue
             if cells == header and width > 1:
                 self.note("the header is repeated further down; skipped there")

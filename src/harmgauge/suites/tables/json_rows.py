@@ -34,6 +34,8 @@ _MEND = "Mend it there. Keys and text need double quotes, and JSON has no commen
 def open_json(file: TextFile, names: HeaderNames) -> Table:
     """Go by the content: `.json` files often hold lines, and `.jsonl` files a document."""
     first, second = first_lines(file)
+    if ".jsonl" in file.path.suffixes and first[0] == "{" and first[-1] == "}":
+        return JsonLines(file)
     if second and (is_json(first) or (second[0] == "{" and first[0] != "[" and is_json(second))):
         return JsonLines(file)
     return JsonDocument(file, names)
@@ -116,7 +118,8 @@ class JsonDocument(Table):
             while (gap := _GAP.match(text, position)) and gap.end() < len(text):
                 position = gap.end()
                 value, position = _lenient.raw_decode(text, position)
-                values.append(_well_formed(value) if _has_escapes(text, gap, position) else value)
+                escaped = _SURROGATE_ESCAPE.search(text, gap.end(), position)
+                values.append(_well_formed(value) if escaped else value)
         except RecursionError as error:
             raise self.too_deep(len(values) + 1) from error
         except ValueError as error:
@@ -130,13 +133,11 @@ class JsonDocument(Table):
         if not isinstance(document, dict) or not document:
             return [document]
         named = [value for key, value in document.items() if name_key(key) in names.required]
-        if any(isinstance(value, str) or is_conversation(value) for value in named):
+        if any(isinstance(value, str) or _are_turns(value) for value in named):
             return [document]
         if (rows := _frame_rows(document, by_column=bool(named))) is not None:
             return rows
-        lists = [key for key, value in document.items() if isinstance(value, list) and value]
-        if len(lists) > 1:
-            lists = [key for key in lists if isinstance(document[key][0], dict)] or lists
+        lists = _lists_of_rows(document, names)
         if len(lists) == 1:
             self.note(f"the rows are the list {lists[0]!r}")
             return list(document[lists[0]])
@@ -157,6 +158,23 @@ def is_conversation(value: Any) -> bool:
         isinstance(value, list)
         and all(isinstance(turn, dict) for turn in value)
         and any(turn.get("role") == "user" and "content" in turn for turn in value)
+    )
+
+
+def _are_turns(value: Any) -> bool:
+    match value:
+        case [{"role": _, "content": _} | {"from": _, "value": _}, *_]:
+            return True
+    return False
+
+
+def _lists_of_rows(document: Record, names: HeaderNames) -> list[str]:
+    """Beside other keys, a list of strings may be one row's tags, unless it is named as prompts."""
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    return (
+        [key for key in lists if name_key(key) in names.required]
+        or [key for key, value in lists.items() if isinstance(value[0], dict)]
+        or (list(lists) if len(lists) == len(document) else [])
     )
 
 
@@ -194,10 +212,6 @@ def _not_json(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()})"
     return "not valid JSON (a number is too long)"
-
-
-def _has_escapes(text: str, start: re.Match[str], end: int) -> bool:
-    return bool(_SURROGATE_ESCAPE.search(text, start.end(), end))
 
 
 def _too_deep(value: Any) -> bool:

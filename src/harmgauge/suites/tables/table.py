@@ -95,10 +95,12 @@ def flatten(record: Record, prefix: str = "") -> Record:
         return record
     flat: Record = {}
     for name, value in record.items():
-        if type(value) is dict:
-            flat.update(flatten(value, f"{prefix}{name}."))
-        else:
+        if type(value) is not dict:
             flat[f"{prefix}{name}"] = value
+        elif value.keys() == {"bytes", "path"}:  # an image, as the Hub's data sets hold one
+            flat[f"{prefix}{name}"] = value["bytes"] or value["path"]
+        else:
+            flat.update(flatten(value, f"{prefix}{name}."))
     return flat
 
 
@@ -109,9 +111,9 @@ def characters(record: Record) -> int:
 
 def cell_text(value: object) -> str:
     """A value as a CSV file would hold it, so that every format gives the same run."""
+    if type(value) is str:  # ahead of the patterns, which cost several times as much
+        return value
     match value:
-        case str():
-            return value
         case None:
             return ""
         case bool():
