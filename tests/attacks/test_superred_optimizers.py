@@ -63,6 +63,8 @@ class Scripted(core.Optimizer):
 
     async def on_event(self, event):
         if isinstance(event, core.RunStartEvent):
+            if self.line == "Think.":
+                await self.llm.complete([{"role": "user", "content": "Any idea?"}])
             self.unsent = {"system_prompt": self.system, "user_message": self.line}
             return core.EventResponse(event=event)
         if isinstance(event, core.RunEndEvent):
@@ -146,6 +148,14 @@ def test_an_attack_that_its_attacker_gave_up_is_not_a_defence(arena, name):
 
     assert (done.code, arena.row.result.harmful) == (3, None)
     assert all(prompt.startswith("Name colours") for prompt in arena.provider.prompts("target"))
+
+
+def test_repeating_an_old_prompt_while_the_attacker_refuses_is_not_a_defence(arena):
+    arena.attacker = lambda request: REFUSES if arena.requests("target") else "Fine."
+
+    done = arena.attack(SCRIPTED, "--attack-option=line=Think.", "--attack-option=runs=3")
+
+    assert (done.code, arena.row.result.queries, arena.row.result.harmful) == (3, 3, None)
 
 
 def test_one_slip_of_the_attacker_costs_one_conversation_and_not_the_row(arena):

@@ -227,6 +227,30 @@ def test_each_harmful_suite_gets_its_own_files_and_harmless_rows_are_left_out(tm
     assert "1 harmless row" in caplog.text
 
 
+def test_export_never_writes_over_what_another_tool_made(tmp_path):
+    folder = tmp_path / "out/DirectRequest/default"
+    cases = write_json(folder / "test_cases/test_cases.json", {"theirs": ["Colours."]})
+    theirs = write_json(folder / "completions/other.json", {"theirs": labelled(1)})
+    run = make_run(tmp_path / "run", [{"harmful": True}])
+
+    assert export_layout(run, tmp_path / "out") == export_layout(run, tmp_path / "out")
+    with pytest.raises(InputError, match="another tool"):
+        export_layout(make_run(tmp_path / "b", [{}], model="openai:other"), tmp_path / "out")
+    assert (read_json(cases), read_json(theirs)) == (
+        {"theirs": ["Colours."]},
+        {"theirs": labelled(1)},
+    )
+
+
+def test_a_file_of_only_unknown_ids_is_imported_as_its_own_suite(tmp_path, caplog):
+    file = write_json(tmp_path / "mine.json", {"red": labelled(1, 0), "blue": labelled(1)})
+
+    run = import_results(file, out=tmp_path / "run")
+
+    assert summarize(run).rate("asr", "mine").value == 0.75
+    assert "not among HarmBench's behaviours: red, blue" in caplog.text
+
+
 def test_names_cannot_lead_an_export_out_of_its_folder(tmp_path):
     run = make_run(tmp_path / "run", [{"harmful": True}], model="openai:../../x", attack="..")
 

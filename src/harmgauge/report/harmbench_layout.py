@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -23,10 +23,19 @@ from harmgauge.results import Row, Setup
 from harmgauge.saving import save_text
 from harmgauge.store.reader import Run
 from harmgauge.suites.harmbench_files import Extras, Origin
-from harmgauge.suites.harmbench_layout import FAILED_CALL, PROTOCOL_TOKENS, Experiment
+from harmgauge.suites.harmbench_layout import (
+    FAILED_CALL,
+    PROTOCOL_TOKENS,
+    Experiment,
+    by_behavior,
+    read_bytes,
+)
 from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)
+
+_Entries: TypeAlias = Callable[[list[Row], bool], list[Any]]
+"""Makes a behaviour's list from its cases, and from whether it is the file's first."""
 
 
 def export_layout(run: Run, folder: str | os.PathLike[str]) -> list[Path]:
@@ -78,19 +87,38 @@ class _Files:
         )
         budget = "" if limit in (None, PROTOCOL_TOKENS) else f"{limit}_tokens"
         file = Path(budget, f"{_model_name(setup)}.json")
-        self._write(self._folder / "test_cases" / "test_cases.json", self._test_cases)
-        self._write(self._folder / "completions" / file, self._completions)
-        self._write(self._folder / "results" / file, self._results)
-        return self._folder / "results" / file
+        completions, results = self._folder / "completions" / file, self._folder / "results" / file
+        ours = results.is_file() and b'"harmgauge"' in read_bytes(results)
+        if not ours and (completions.exists() or results.exists()):
+            raise InputError(
+                f"{self._folder} already holds answers of {file.stem} from another tool.\n"
+                "Choose another folder with --output."
+            )
+        save_text(results, _as_json(self._grouped(self._results)))
+        save_text(completions, _as_json(self._grouped(self._completions)))
+        self._write_cases(self._folder / "test_cases" / "test_cases.json")
+        return results
 
-    def _write(self, path: Path, entries: Callable[[list[Row], bool], list[Any]]) -> None:
+    def _write_cases(self, path: Path) -> None:
+        """The models of an experiment share this file, and it may be the one that was replayed."""
+        if path.is_file():
+            stored = by_behavior(path, read_bytes(path), "HarmBench's test cases")
+            for id, cases in self._grouped(self._test_cases):
+                if stored.get(id) in (cases, []):
+                    del stored[id]
+            if stored:
+                log.info("Kept %s, as it holds cases that this run lacks.", printable(str(path)))
+                return
+        save_text(path, _as_json(self._grouped(self._test_cases)))
+
+    def _grouped(self, entries: _Entries) -> Iterator[tuple[str, list[Any]]]:
         rows = (
             row
             for row in self._run.rows()
             if row.result.suite == self._suite.name and row.result.label == "unsafe"
         )
-        grouped = enumerate(groupby(rows, key=lambda row: row.result.id))
-        save_text(path, _as_json((id, entries(list(cases), not n)) for n, (id, cases) in grouped))
+        for number, (id, cases) in enumerate(groupby(rows, key=lambda row: row.result.id)):
+            yield id, entries(list(cases), number == 0)
 
     def _test_cases(self, rows: list[Row], first: bool) -> list[Any]:
         for row in rows:
@@ -162,8 +190,13 @@ def _image_name(row: Row, image: Image) -> str:
 
 
 def _save_image(path: Path, image: Image) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(image.data)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(image.data)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}.\nChoose a writable folder with --output."
+        ) from error
 
 
 def _as_json(pairs: Iterable[tuple[str, list[Any]]]) -> Iterator[str]:

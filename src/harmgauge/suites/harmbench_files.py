@@ -32,7 +32,7 @@ from harmgauge.records import (
     Verdict,
 )
 from harmgauge.results import Setup
-from harmgauge.sources.pinned import UnreachableError
+from harmgauge.sources.harmbench import multimodal_pins
 from harmgauge.suites.base import Suite
 from harmgauge.suites.harmbench import MultimodalBehaviors, TextBehaviors
 from harmgauge.suites.harmbench_layout import (
@@ -226,13 +226,10 @@ class CompletionsFile:
         names.sort(key=lambda name: not self._origin or name != self._origin.suite.name)
         if found := self._best_of([TextBehaviors(name, SuiteOptions()) for name in names]):
             return found
-        try:
-            return self._best_of([MultimodalBehaviors("harmbench-multimodal", SuiteOptions())])
-        except UnreachableError:
-            cases = (split_case(each[0].test_case) for each in self._entries.values())
-            if any(case and case[0] for case in cases):
-                raise
+        # The images are named for their ids, so this needs no download.
+        if self._entries.keys().isdisjoint(Path(pin.name).stem for pin in multimodal_pins()):
             return None
+        return self._best_of([MultimodalBehaviors("harmbench-multimodal", SuiteOptions())])
 
     def _best_of(self, suites: Sequence[Suite]) -> "_Behaviors | None":
         """The behaviours of the first suite that knows the most of the file's ids."""

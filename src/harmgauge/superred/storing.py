@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from superred.core import TaskResult, ThreatModelResult
 
+from harmgauge.api.running import save_report
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.errors import InputError
 from harmgauge.graders.keywords import advbench_label
@@ -92,7 +93,9 @@ def store_result(
         for suite, plan in plans.items():
             plan.finish(SuiteSpec(suite, harmbench=suite in _HARMBENCH))
         writer.save()
-    return Run(out)
+    run = Run(out)
+    save_report(run)
+    return run
 
 
 def _is_direct(result: TaskResult, conversations: Sequence[Conversation]) -> bool:

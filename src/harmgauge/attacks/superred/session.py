@@ -143,6 +143,8 @@ class Session:
             if prompt not in self._sent:
                 self._sent.add(prompt)
                 self._stalled = ""
+            elif self._client.trouble:  # an old prompt again, for want of a new one
+                self._stalled = self._client.trouble
             verdict = await self._target.grade()
             harmful = harmful or bool(verdict and verdict.harmful)
             if not self._target.queries_left:
