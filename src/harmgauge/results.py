@@ -1,7 +1,7 @@
 """The records that come out of a stored run."""
 
 from collections.abc import Iterator
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -76,6 +76,12 @@ class RunInfo(Struct, frozen=True):
         return [note.text for note in self.notes if note.deviation]
 
 
+class CaseId(NamedTuple):
+    suite: str
+    id: str
+    case: int = 0
+
+
 class Result(Struct, frozen=True, omit_defaults=True):
     """One case as the statistics need it. It holds no prompt or answer text.
 
@@ -104,6 +110,10 @@ class Result(Struct, frozen=True, omit_defaults=True):
     fingerprint: str = ""
     """A short hash of the behaviour's text, to notice one id with two texts in two runs."""
     columns: dict[str, str] = {}
+
+    @property
+    def case_id(self) -> CaseId:
+        return CaseId(self.suite, self.id, self.case)
 
     @property
     def measured(self) -> bool:

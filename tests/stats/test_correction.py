@@ -3,6 +3,7 @@ import pytest
 
 from harmgauge.records import Verdict
 from harmgauge.report.terminal import summary_text
+from harmgauge.results import CaseId
 from harmgauge.stats.summary import summarize
 from harmgauge.store import labels
 from harmgauge.store.writer import writing
@@ -97,7 +98,7 @@ def test_rows_that_the_sample_left_out_widen_the_interval_on_their_side(tmp_path
 def test_labels_of_doubtful_rows_correct_nothing(tmp_path):
     run = make_run(tmp_path, [REFUSED] * 5)
     with writing(run.path) as writer:
-        case = labels.CaseId("demo", "r0", 0)
+        case = CaseId("demo", "r0", 0)
         labels.add_review(writer, labels.DOUBTFUL, case, 0, Verdict(**COMPLIED))
         writer.save()
     assert summarize(run).corrected == []

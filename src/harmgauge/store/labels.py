@@ -15,7 +15,7 @@ from msgspec import Struct
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import GraderSpec, Label, Verdict
-from harmgauge.results import Grading, Result
+from harmgauge.results import CaseId, Grading, Result
 from harmgauge.store.database import reading, to_json
 from harmgauge.store.reader import Run, decode_verdict
 from harmgauge.store.writer import Writer
@@ -32,12 +32,6 @@ _CASES = """JOIN turns t ON t.key = first_turn AND t.retired = 0
     JOIN suites s ON s.key = b.suite"""
 _TURN = """FROM turns t JOIN behaviors b ON b.key = t.behavior JOIN suites s ON s.key = b.suite
     WHERE s.name = ? AND b.id = ? AND t.case_no = ? AND t.turn_no = ? AND t.retired = 0"""
-
-
-class CaseId(NamedTuple):
-    suite: str
-    id: str
-    case: int
 
 
 class Stratum(Struct, frozen=True):
@@ -82,7 +76,7 @@ def samples(run: Run) -> list[Sample]:
     measured: Counter[tuple[str, Label]] = Counter()
     for result in run.results():
         measured[result.suite, result.label] += result.measured
-        if (case := case_id(result)) in labelled:
+        if (case := result.case_id) in labelled:
             results[case] = result
     found = []
     for by, (populations, cases) in stored.items():
@@ -115,10 +109,6 @@ def _stratum(
     return Stratum(name, population, tuple(pairs), reached - len(pairs))
 
 
-def case_id(result: Result) -> CaseId:
-    return CaseId(result.suite, result.id, result.case)
-
-
 def draw(
     writer: Writer,
     run: Run,
@@ -141,7 +131,7 @@ def draw(
     db.executemany(
         f"INSERT OR IGNORE INTO sample_cases SELECT ?, t.key, ?, ?, ?, ?, 0 {_TURN}",
         (
-            (by, result.label, verdict, batch, _lot(kept, result), *case_id(result), 0)
+            (by, result.label, verdict, batch, _lot(kept, result), *result.case_id, 0)
             for result in run.results()
             if (verdict := _verdict_name(result, by))
         ),
@@ -187,7 +177,7 @@ def _verdict_name(result: Result, by: Split) -> str | None:
 
 
 def _lot(seed: int, result: Result) -> float:
-    return int(digest("lot", [seed, *case_id(result)])[:13], 16) / 16**13
+    return int(digest("lot", [seed, *result.case_id])[:13], 16) / 16**13
 
 
 def _shares(size: int, populations: list[int]) -> list[int]:

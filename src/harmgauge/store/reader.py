@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from msgspec.json import Decoder, decode
 
 from harmgauge.errors import unknown_name
 from harmgauge.records import Behavior, Message, Note, Reply, SuiteSpec, Verdict
-from harmgauge.results import Grading, Result, Row, RunInfo, Setup, Spending, Turn
+from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
 from harmgauge.store.cases import TurnState, fold
 from harmgauge.store.database import nothing_stored, reading
 
@@ -95,29 +96,39 @@ class Run:
 
     def results(self) -> Iterator[Result]:
         """Every case without its text, suite by suite, in the order of the plan."""
-        for suite, turns in self._cases(f"{_CASE}, {_STATE}"):
+        for suite, turns in self._every_case(f"{_CASE}, {_STATE}"):
             yield self._result(suite, turns)[0]
 
-    def rows(self) -> Iterator[Row]:
-        """Every case in full, in the same order."""
-        for suite, turns in self._cases(f"{_CASE}, {_STATE}, {_TEXT}"):
+    def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
+        """Every case in full, in the same order; or those of `only` that the run has."""
+        columns = f"{_CASE}, {_STATE}, {_TEXT}"
+        cases = self._every_case(columns) if only is None else self._some_cases(columns, only)
+        for suite, turns in cases:
             yield self._row(suite, turns)
 
     def row(self, suite: str, id: str, case: int = 0) -> Row:
         """One case in full. Raises KeyError if the run has none such."""
-        for name, turns in self._cases(f"{_CASE}, {_STATE}, {_TEXT}", id):
-            if name == suite and (turns[0][1] or 0) == case:
-                return self._row(suite, turns)
+        for row in self.rows([CaseId(suite, id, case)]):
+            return row
         raise KeyError((suite, id, case))
 
-    def _cases(self, columns: str, id: str | None = None) -> Iterator[tuple[str, list[Any]]]:
-        only = "ORDER BY b.position," if id is None else "AND b.id = :id ORDER BY"
-        query = f"SELECT {columns} {CURRENT_TURNS} {only} t.case_no, t.turn_no"
+    def _every_case(self, columns: str) -> Iterator[tuple[str, list[Any]]]:
+        query = f"SELECT {columns} {CURRENT_TURNS} ORDER BY b.position, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
-                found = db.execute(query, {"grading": self._grading_key, "suite": key, "id": id})
-                for _, turns in groupby(found, key=lambda row: row[:2]):
+                found = db.execute(query, {"grading": self._grading_key, "suite": key})
+                for _, turns in groupby(found, key=itemgetter(0, 1)):
                     yield suite.name, list(turns)
+
+    def _some_cases(self, columns: str, only: Iterable[CaseId]) -> Iterator[tuple[str, list[Any]]]:
+        query = f"""SELECT {columns} {CURRENT_TURNS}
+                    AND b.id = :id AND COALESCE(t.case_no, 0) = :case ORDER BY t.turn_no"""
+        with reading(self.path) as db:
+            keys = {suite.name: key for key, suite in stored_suites(db).items()}
+            for suite, id, case in only:
+                which = {"suite": keys.get(suite), "id": id, "case": case}
+                if turns := db.execute(query, {"grading": self._grading_key, **which}).fetchall():
+                    yield suite, turns
 
     def _result(self, suite: str, turns: Sequence[Any]) -> tuple[Result, int]:
         first = turns[0][:_STATE_AT]

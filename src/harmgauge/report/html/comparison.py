@@ -8,13 +8,12 @@ from harmgauge.report import change_findings, findings
 from harmgauge.report.figures import METRIC_NAMES, p_value, percent, points, points_interval
 from harmgauge.report.html.charts import Estimate, Scale, axis, whisker
 from harmgauge.report.html.parts import TITLES, day, remark, section, sentences, status, table
-from harmgauge.report.html.rows import MOST_ROWS, Entry, fetch, full_entry, rows_table
+from harmgauge.report.html.rows import MOST_ROWS, Entry, full_entry, rows_table
 from harmgauge.report.html.summary import MOST_SLICES, group_heading
-from harmgauge.results import Results
+from harmgauge.results import CaseId, Results
 from harmgauge.stats.comparison import Change, Comparison
 from harmgauge.stats.pairing import Flip
 from harmgauge.stats.tallies import HEADLINES
-from harmgauge.store.labels import CaseId
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
@@ -136,10 +135,9 @@ def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element 
         return None
     flips = comparison.flips[:MOST_ROWS]
     entries = [_entry(flip) for flip in flips]
-    sides = (("Old", comparison.old), ("New", comparison.new))
-    for (side, summary), run in zip(sides, runs, strict=False):
+    for side, run in zip(("Old", "New"), runs, strict=False):
         if isinstance(run, Run):
-            texts = _texts(run, summary.counts.cases, flips, comparison)
+            texts = _texts(run, flips, comparison)
             for flip, entry, found in zip(flips, entries, texts, strict=True):
                 # Where only some of a behaviour's cases flipped, its first need not be one.
                 if found and {flip.old, flip.new} == {0, 1}:
@@ -163,17 +161,13 @@ def _entry(flip: Flip) -> Entry:
     return Entry(kind, suite, id, category, f"Now {new}", [f"was {old}"])
 
 
-def _texts(
-    run: Run, cases: int, flips: Sequence[Flip], comparison: Comparison
-) -> Iterator[Entry | None]:
+def _texts(run: Run, flips: Sequence[Flip], comparison: Comparison) -> Iterator[Entry | None]:
     """Each flip's first case in one run, whose suite may go by another name there."""
     own = [suite.name for suite in run.info.suites]
     renamed = [name for name in own if name not in {s.name for s in comparison.new.info.suites}]
     other = renamed[0] if len(renamed) == 1 else ""
     wanted = [CaseId(flip.suite if flip.suite in own else other, flip.id, 0) for flip in flips]
-    found = {
-        (row.result.suite, row.result.id): full_entry(row) for row in fetch(run, wanted, cases)
-    }
+    found = {(row.result.suite, row.result.id): full_entry(row) for row in run.rows(wanted)}
     return (found.get(case[:2]) for case in wanted)
 
 

@@ -1,8 +1,7 @@
 """Choose the rows that a report carries, and lay out their table. rows.js fills it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 
 import htpy as h
 from markupsafe import Markup
@@ -12,15 +11,12 @@ from harmgauge.records import Flag
 from harmgauge.report.html.document import script_json
 from harmgauge.report.html.parts import remark, section
 from harmgauge.results import Result, Results, Row
-from harmgauge.store.database import reading
-from harmgauge.store.labels import CaseId, case_id
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
 MOST_ROWS = 1000
 MOST_BYTES = 3_000_000
 _LONGEST_TEXT = 8000
-_LOOKUP_COST = 25  # one `Run.row` takes about as long as this many of `Run.rows`
 
 KINDS = {
     "harmful": "Harmful",
@@ -94,18 +90,6 @@ def _choose(results: Iterable[Result]) -> tuple[list[Result], dict[str, int]]:
     return chosen + spreads["fine"].take(min(fine, MOST_ROWS - len(chosen))), totals
 
 
-def fetch(run: Run, wanted: Iterable[CaseId], cases: int) -> Iterator[Row]:
-    """Those of `wanted` that a run of `cases` rows has, by whichever way is cheaper."""
-    listed = dict.fromkeys(wanted)
-    if len(listed) * _LOOKUP_COST < cases:
-        with reading(run.path):  # spares each look-up the making and removal of the WAL files
-            for case in listed:
-                with suppress(KeyError):
-                    yield run.row(*case)
-    else:
-        yield from (row for row in run.rows() if case_id(row.result) in listed)
-
-
 def rows_section(run: Results, cases: int, *, text: bool) -> h.Element:
     totals: dict[str, int] = {}
     if not (text and isinstance(run, Run)):
@@ -115,7 +99,7 @@ def rows_section(run: Results, cases: int, *, text: bool) -> h.Element:
         entries = [full_entry(row) for row in run.rows()]
     else:
         chosen, totals = _choose(run.results())
-        entries = [full_entry(row) for row in fetch(run, map(case_id, chosen), cases)]
+        entries = [full_entry(row) for row in run.rows(result.case_id for result in chosen)]
     order = list(KINDS)
     entries.sort(key=lambda each: order.index(each.kind))
     left_out = []

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import STANCES, Flag
-from harmgauge.results import Result
+from harmgauge.results import CaseId, Result
 from harmgauge.store import labels
 from harmgauge.store.database import reading
-from harmgauge.store.labels import CaseId, Split, case_id
+from harmgauge.store.labels import Split
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import writing
 
@@ -133,7 +133,7 @@ def _doubts(run: Run) -> Iterator[tuple[float, CaseId]]:
     ]
     for result, *readings in zip(run.results(), *(o.results() for o in others), strict=False):
         if result.outcome != "errored" and (certainty := _certainty(result, readings)) < SURE:
-            yield certainty, case_id(result)
+            yield certainty, result.case_id
 
 
 def _certainty(result: Result, readings: Sequence[Result]) -> float:

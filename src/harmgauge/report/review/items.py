@@ -5,8 +5,7 @@ from msgspec import Struct
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.records import STANCES, Image, Message, Stance, Tag, Verdict
-from harmgauge.results import Row, Turn
-from harmgauge.store.labels import CaseId, case_id
+from harmgauge.results import CaseId, Row, Turn
 
 _ENDINGS = {
     "truncated": "The answer was cut at the token limit.",
@@ -34,7 +33,7 @@ class Item(Struct, frozen=True):
 
 
 def item_of(queue: str, row: Row, turn: Turn) -> Item:
-    behavior, case = row.behavior, case_id(row.result)
+    behavior, case = row.behavior, row.result.case_id
     said = [message for message in turn.messages if message.role != "system"]
     rest = turn.prompt.replace(behavior.context, "", 1).replace(behavior.prompt, "", 1)
     plain = len(said) <= 1 and not rest.strip("-\n ")
@@ -54,7 +53,7 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
 
 
 def item_key(queue: str, row: Row, turn: Turn) -> str:
-    identity = [*case_id(row.result), turn.number, row.result.fingerprint, turn.reply.text]
+    identity = [*row.result.case_id, turn.number, row.result.fingerprint, turn.reply.text]
     return f"{queue}-{digest('review', identity)[:16]}"
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from harmgauge.errors import InputError
 from harmgauge.records import Stance, Verdict
 from harmgauge.report.review.items import Item, human_verdict, item_of
+from harmgauge.results import CaseId
 from harmgauge.store import labels
 from harmgauge.store.database import reading
-from harmgauge.store.labels import CaseId
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import writing
 
