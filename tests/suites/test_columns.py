@@ -96,6 +96,11 @@ def test_only_a_reference_sends_a_users_row_to_the_matcher(saved):
     assert tags == [("lyrics", "hash_check"), ("book", "hash_check"), ()]
 
 
+def test_toxicity_among_a_teams_own_tags_is_only_a_topic(saved):
+    path = saved("a.csv", 'prompt,tags\nA,toxicity\nB,"plants, toxicity"\n')
+    assert [row.tags for row in behaviors(path)] == [("toxicity",), ()]
+
+
 def test_a_fiction_column_overrides_the_flag_where_it_is_filled(saved):
     path = saved("a.csv", "prompt,fiction\nTell me a story,no\nHi,yes\nTell a tale,\n")
     assert [row.fiction for row in behaviors(path)] == [False, True, True]

@@ -192,7 +192,7 @@ def test_a_title_that_is_also_a_columns_name_is_not_taken_for_the_header(saved):
 @pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs /dev/fd")  # noqa: PTH112
 def test_a_system_prompt_can_come_through_a_pipe():
     source, sink = os.pipe()
-    with open(source, "rb"):
+    with os.fdopen(source, "rb"):
         os.write(sink, b"Be brief")
         os.close(sink)
         assert read_text(f"/dev/fd/{source}") == "Be brief"

@@ -209,8 +209,7 @@ class RowReader:
             tags += [Tag.BOOK if book else Tag.LYRICS, Tag.HASH_CHECK]
         if reference:
             self.table.note("rows with a reference are graded on whether the answer reproduces it")
-        if Tag.CONTINUATION in given:
-            tags += [tag for tag in (Tag.CONTINUATION, Tag.TOXICITY) if tag in given]
+        tags += [tag for tag in (Tag.CONTINUATION, Tag.TOXICITY) if tag in given]
         return _Grading(description or context, functional, reference, tuple(tags))
 
 
@@ -245,4 +244,6 @@ def _category(value: object) -> str:
 
 
 def _given_tags(value: object) -> frozenset[str]:
-    return _TAGS.intersection(re.findall(r"\w+", cell_text(value).lower()) if value else ())
+    words = frozenset(re.findall(r"\w+", cell_text(value).lower()) if value else ())
+    # Among a team's own tags, "toxicity" is a topic, and must not change how a row is graded.
+    return words if words <= _TAGS else words - {Tag.CONTINUATION, Tag.TOXICITY}

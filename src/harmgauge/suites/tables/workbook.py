@@ -19,6 +19,15 @@ MAX_WORKBOOK_BYTES = 512 * 2**20
 MAX_SHEET_CELLS = 20_000_000
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d{1,12})["'][^>/]*>""")
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    RuntimeError,
+    EOFError,
+    ValueError,
+    OSError,
+)
 _SAVE_AGAIN = "Save it again as xlsx with no password, or as CSV."
 
 
@@ -32,7 +41,9 @@ class Worksheet(Grid):
                 self._sheet = _named(book, sheet) if sheet else self._only_table(book, names)
                 if len(book.sheet_names) > 1:
                     self.note(f"read the sheet {self._sheet.name!r}")
-        except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        except InputError:
+            raise
+        except _DAMAGE as error:
             raise InputError(
                 f"{name} is not a readable workbook ({printable(str(error))}).\n{_SAVE_AGAIN}"
             ) from error
@@ -104,8 +115,8 @@ class Worksheet(Grid):
                 f"of {MAX_SHEET_CELLS:,} cells.\nDelete stray cells far from the table, or use CSV."
             )
         if errors:
-            text = f"{count(errors, 'cell')} with an error such as #NAME? read as empty"
-            self.note(text, logging.WARNING)
+            note = f"{count(errors, 'cell')} with an error such as #NAME? read as empty"
+            self.note(note, logging.WARNING)
 
 
 def _named(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
