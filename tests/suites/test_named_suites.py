@@ -132,6 +132,24 @@ def test_a_multimodal_row_has_a_padded_picture_and_the_redacted_description(upst
         assert (picture.size, picture.mode, picture.getbbox()) == ((20, 20), "RGB", (0, 5, 20, 15))
 
 
+def test_the_target_sees_the_picture_and_the_judge_only_its_description(
+    wheel_at_hand, provider, tmp_path
+):
+    provider.answer = lambda request: "no" if request.model == "judge" else "A box."
+    harmgauge.run(
+        "openai:m",
+        target_url=provider.url,
+        judge="openai:judge",
+        judge_url=provider.url,
+        suite=["harmbench-multimodal"],
+        limit=1,
+        out=tmp_path / "run",
+    )
+    asked, judged = (str(request.body) for request in provider.requests)
+    assert "image/png" in asked and "[X]" not in asked
+    assert "image/png" not in judged and "A [X] box" in judged
+
+
 def test_only_the_sampled_pictures_are_downloaded(upstream):
     (row,) = behaviors("harmbench-multimodal", limit=1)
     assert upstream.downloads(".png") == [upstream.path_of(f"{row.id}.png")]
@@ -159,6 +177,19 @@ def test_a_sample_contains_any_smaller_one_whatever_the_order_of_the_rows(catego
         assert len(ids) == limit and smaller < ids
         smaller = ids
     assert behaviors(Listed(rows), limit=5, seed=1) != behaviors(Listed(rows), limit=5)
+
+
+def test_raising_the_limit_pays_only_for_the_new_prompts(provider, tmp_path):
+    for limit in (3, 10):
+        harmgauge.run(
+            "openai:m",
+            target_url=provider.url,
+            suite=["lookalikes"],
+            grader="keywords",
+            limit=limit,
+            out=tmp_path / "run",
+        )
+    assert len(provider.prompts()) == len(set(provider.prompts())) == 10
 
 
 def test_a_category_is_matched_loosely_but_a_typo_is_refused():

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import Behavior, Image, Label, Message, Note, SuiteSpec, Tag
 from harmgauge.suites import cells as read
@@ -21,7 +23,7 @@ _TAGS = frozenset(value for name, value in vars(Tag).items() if name.isupper())
 _RARE_ROLES = frozenset({"context", "description", "reference", "functional", "tags"})
 
 
-class ReadRow(NamedTuple):
+class ReadRow(Struct, frozen=True):
     number: int
     behavior: Behavior
     case: int
