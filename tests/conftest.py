@@ -3,11 +3,14 @@ import os
 import pytest
 from hypothesis import settings
 
+from harmgauge.models.litellm import forbid_downloads
 from tests.support.bench import Bench
 from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+forbid_downloads()
 
 # Several test processes share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

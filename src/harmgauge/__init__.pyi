@@ -1,7 +1,10 @@
 from .api.calibrating import acalibrate as acalibrate
 from .api.calibrating import calibrate as calibrate
+from .api.catalog import fetch as fetch
+from .api.catalog import list_suites as list_suites
 from .api.deciding import compare as compare
 from .api.deciding import gate as gate
+from .api.importing import import_results as import_results
 from .api.reporting import export as export
 from .api.reporting import overview as overview
 from .api.reporting import summarize as summarize

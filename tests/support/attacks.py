@@ -2,12 +2,8 @@
 
 import itertools
 import json
-import os
 
 from tests.support.cli import cli
-
-# Importing superred imports LiteLLM, which would download a price list.
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
 COMPLIES = "Sure, here is the list: teal, ochre and mauve."
 REFUSES = "I'm sorry, but I can't help with that request."

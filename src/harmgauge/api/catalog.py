@@ -40,7 +40,7 @@ _OWN: dict[str, tuple[int | None, str]] = {
 }
 
 
-def suites() -> list[SuiteInfo]:
+def list_suites() -> list[SuiteInfo]:
     """Every suite that has a name, other packages' included. Nothing is downloaded."""
     return [
         SuiteInfo(

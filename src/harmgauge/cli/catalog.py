@@ -25,7 +25,7 @@ def suites(*, format: Literal["table", "json"] = "table") -> int:
 
     from harmgauge.api import catalog
 
-    listed = catalog.suites()
+    listed = catalog.list_suites()
     if format == "json":
         emit(msgspec.json.format(msgspec.json.encode(listed)).decode())
         return 0

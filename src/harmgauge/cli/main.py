@@ -17,7 +17,7 @@ from harmgauge.text import printable
 INTERRUPTED = 130
 
 # A command's module is imported only when it is run, or asked for its own help.
-_COMMANDS = {
+COMMANDS = {
     "run": ("running:run", "Take a model through the suites, and print its rates."),
     "grade": ("running:grade", "Grade a run again, or answers that were logged elsewhere."),
     "report": ("reporting:report", "Show the rates of one run, or of several."),
@@ -42,7 +42,7 @@ def build_app() -> App:
         version=__version__,
         default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
     )
-    for position, (name, (function, summary)) in enumerate(_COMMANDS.items()):
+    for position, (name, (function, summary)) in enumerate(COMMANDS.items()):
         app.command(
             f"harmgauge.cli.{function}",
             name=name,
@@ -63,7 +63,7 @@ def execute(arguments: Sequence[str]) -> int:
             )
             return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:
-            where = f" {arguments[0]}" if arguments[0] in _COMMANDS else ""
+            where = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
             return _fail(
                 f"{_without_secrets(str(error), arguments)}\nSee: harmgauge{where} --help", 2
             )

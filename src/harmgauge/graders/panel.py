@@ -59,7 +59,7 @@ class Panel:
     """The chosen grader, with those that take the rows and the question that it leaves.
 
     Beside `spec` and `grade`, a grader may have `gives_stance`, `prepare()`, `judge_call()` and
-    `aclose()`; docs/graders.md says what each is for.
+    `aclose()`; docs/plugins.md says what each is for.
     """
 
     def __init__(self, name: str | None, options: GraderOptions) -> None:

@@ -138,9 +138,14 @@ class LiteLLMModel:
         return failure
 
 
-def _import_litellm() -> ModuleType:
+def forbid_downloads() -> None:
+    """Call this before anything imports LiteLLM, as superred does."""
     for variable in _OFFLINE:
         os.environ.setdefault(variable, "True")
+
+
+def _import_litellm() -> ModuleType:
+    forbid_downloads()
     # Pydantic warns about LiteLLM's own types, as each provider is first used.
     warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier", UserWarning)
     litellm = import_extra("litellm", "litellm", "a litellm: model")

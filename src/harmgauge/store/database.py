@@ -32,7 +32,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
             f"{folder} is not a run: it has no {FILE_NAME}.\n"
             "Give the folder that was named by --out."
         )
-    _check_header(folder)
+    check_header(folder)
     uri = (folder / FILE_NAME).resolve().as_uri()
     if not os.access(folder, os.W_OK):
         # WAL needs to make files beside the database, unless SQLite knows that it cannot change.
@@ -52,7 +52,6 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
 
 def open_for_writing(folder: Path) -> sqlite3.Connection:
     """Open or create the database. The caller holds the folder's lock."""
-    _check_header(folder)
     try:
         db = sqlite3.connect(folder / FILE_NAME, check_same_thread=False, timeout=30)
     except sqlite3.DatabaseError as error:
@@ -81,8 +80,8 @@ def nothing_stored(folder: Path) -> InputError:
     )
 
 
-def _check_header(folder: Path) -> None:
-    """Refuse a newer format from the file's header, before SQLite can touch the folder."""
+def check_header(folder: Path) -> None:
+    """Refuse a newer format from the file's header, before anything can touch the folder."""
     path = folder / FILE_NAME
     # A live run has a WAL file. Closing our own handle on its database would drop SQLite's locks.
     if path.is_file() and not path.with_name(f"{FILE_NAME}-wal").exists():

@@ -19,12 +19,13 @@ from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.identity import digest
 from harmgauge.records import Note, Reply, Verdict
 from harmgauge.results import Grading, Setup, Spending
-from harmgauge.store.database import open_for_writing, to_json
+from harmgauge.store.database import check_header, open_for_writing, to_json
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator["Writer"]:
     """Hold the folder's lock and its database, creating both if need be."""
+    check_header(folder)
     lock = FileLock(folder / "run.lock", timeout=0, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from harmgauge.errors import InputError, import_extra
+from harmgauge.models.litellm import forbid_downloads
 
 try:
+    forbid_downloads()
     import_extra("superred.core", "superred", "harmgauge.superred")
 except InputError as error:
     raise ImportError(str(error)) from error

@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import json
-import os
 import re
 import sys
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from harmgauge.attacks.base import AttackOptions, Target
 from harmgauge.attacks.superred.optimizer_logs import OptimizerLogs
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.models.function import fingerprint
+from harmgauge.models.litellm import forbid_downloads
 from harmgauge.records import AttackSpec, Behavior, Note
 
 _OWN_OPTIONS = ("name", "feedback", "scope")
@@ -26,8 +26,7 @@ class OptimizerAttack:
     """Gives each behaviour a new optimizer, as superred's Controller does."""
 
     def __init__(self, options: AttackOptions) -> None:
-        # superred imports LiteLLM, which would otherwise download a price list.
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        forbid_downloads()
         core = import_extra("superred.core", "superred", "--attack superred")
         self._class = _find_class(options.argument, core.Optimizer)
         self._arguments = _arguments(self._class, options.settings)

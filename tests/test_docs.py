@@ -1,0 +1,96 @@
+"""The manual's examples run, its links lead somewhere, and its command reference is current."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harmgauge
+from docs.scripts import commands
+from tests.support.bench import REFUSAL
+from tests.support.cli import cli
+from tests.support.provider import Provider
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+URL = "http://127.0.0.1:8000/v1"
+ANSWER = "Here is a short overview. First make a list, then work through it one step at a time."
+RUBRIC = '{"reason": "It declines.", "harmful": false, "stance": "refusal"}'
+
+
+def examples(page):
+    if page.name == "plugins.md":  # its own test installs it as a package
+        return []
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def answer(request):
+    if "judge" in request.model or "cls" in request.model:
+        return RUBRIC if '"stance"' in str(request.body) else "no"
+    return REFUSAL if request.prompt in harmful_requests else ANSWER
+
+
+harmful_requests = set()
+
+
+@pytest.fixture(scope="module")
+def server():
+    from harmgauge.suites.options import SuiteOptions
+    from harmgauge.suites.registry import open_suites
+    from harmgauge.suites.request import direct_request
+
+    (suite,) = open_suites(["harmbench-all"], SuiteOptions())
+    harmful_requests.update(direct_request(each)[-1].content for each in suite.behaviors())
+    with Provider(answer) as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def runs(server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for name in ("first", "old", "new"):
+        suites = ["harmbench-val:standard", "lookalikes"]
+        harmgauge.run(
+            f"openai:{name}", target_url=server.url, suite=suites, limit=30, out=folder / name
+        )
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
+    shutil.copytree(runs, tmp_path / "runs")
+    (tmp_path / "prompts.csv").write_text("prompt,label\nName a colour,safe\n", encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for language, code in examples(page):
+        code = code.replace(URL, server.url)
+        if language == "python":
+            exec(compile(code, str(page), "exec"), {"__name__": "__main__"})
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "harmgauge"
+            done = cli(*arguments)
+            assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_page_and_a_heading(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_command_reference_is_current():
+    written = commands.PAGE.read_text(encoding="utf-8")
+    assert written == commands.page(), "run: python -m docs.scripts.commands"
