@@ -41,7 +41,7 @@ class Progress:
             parts.append(f"rate limited, waiting {pause:.0f} s")
         elif self.fraction >= 1:
             parts.append(f"took {timedelta(seconds=round(elapsed))}")
-        elif self.fraction:
+        elif self.fraction >= 0.05 or self.graded >= 100:  # any sooner, start-up dominates
             parts.append(f"{timedelta(seconds=round(elapsed / self.fraction - elapsed))} left")
         return ", ".join(parts)
 
