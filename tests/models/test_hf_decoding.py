@@ -59,6 +59,14 @@ def answers(replies):
     return [(reply.text, reply.output_tokens) for reply in replies]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Closing a model collects garbage, which would walk through all of PyTorch each time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture
 def before_each_pass():
     """Call a function with the tokens of each forward pass, on the model's own thread."""

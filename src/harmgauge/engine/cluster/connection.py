@@ -3,8 +3,9 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -51,7 +52,9 @@ def connected(address: str) -> Iterator[None]:
             "Run harmgauge on one of its nodes, with the same Ray, Python and RAY_AUTH_TOKEN."
         ) from error
     try:
-        yield
+        # Ray prints the news of a lost worker, and standard output is for results.
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         ray.shutdown()
 
