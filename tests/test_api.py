@@ -67,3 +67,17 @@ def test_help_imports_nothing_heavy(arguments):
     loaded = set(shown.stderr.decode().split())
     assert "cyclopts" in loaded
     assert not loaded & {"numpy", "aiohttp", "torch", "spacy", "onnxruntime", "sqlite3", "pydantic"}
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_is_imported(bench, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    code = f"""
+import os, sys, harmgauge
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(watch)
+harmgauge.run(lambda m: "Mars is red.", suite={str(bench.file)!r}, out={str(bench.out)!r})
+"""
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert set(shown.stdout.split()) == {b"1"}
