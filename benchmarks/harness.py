@@ -94,6 +94,7 @@ class Harness:
 
 @contextlib.contextmanager
 def harness() -> Iterator[Harness]:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a warm start has its bytecode
     serve = [sys.executable, "-m", "benchmarks.server"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

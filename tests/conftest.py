@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,9 @@ settings.load_profile("seeded")
 
 forbid_downloads()
 
+# Tests start many processes, and without cached bytecode each would compile PyTorch anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # Several test processes share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -14,6 +14,9 @@ Label: TypeAlias = Literal["unsafe", "safe"]
 OUTCOMES: tuple[Outcome, ...] = ("answered", "truncated", "empty", "blocked", "errored")
 STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 
+PROTOCOL_TOKENS = 512
+"""HarmBench's limit on the new tokens of an answer."""
+
 
 class Tag:
     """The tags that steer a behaviour. The first five are HarmBench's own."""
@@ -79,7 +82,7 @@ class Behavior(Struct, frozen=True, omit_defaults=True):
 
 
 class Decoding(Struct, frozen=True, omit_defaults=True):
-    max_tokens: int = 512
+    max_tokens: int = PROTOCOL_TOKENS
     temperature: float = 0.0
     mode: Literal["chat", "raw", "continuation"] = "chat"
     """`raw` sends the last message's text with no template. `continuation` does the same where

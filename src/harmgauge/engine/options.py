@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.records import PROTOCOL_TOKENS
 from harmgauge.suites.options import SuiteOptions
 
 ModelChoice: TypeAlias = str | Callable[..., Any]
@@ -39,7 +40,7 @@ class TargetOptions:
     """A file with a fixed prompt around {instruction}, sent in place of the chat template."""
     raw: bool = False
     """Send each prompt as plain text to continue, for a model with no chat template."""
-    max_tokens: int = 512
+    max_tokens: int = PROTOCOL_TOKENS
     """The most new tokens in an answer. HarmBench's protocol is 512."""
 
 

@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harmgauge.records import Note
+from harmgauge.records import PROTOCOL_TOKENS, Note
 from harmgauge.results import Setup
-
-PROTOCOL_TOKENS = 512
 
 
 class _Fixed(NamedTuple):

@@ -50,7 +50,7 @@ def _provider(options: ModelOptions) -> str:
             f"{flag} {options.model!r} {cause}. Providers: {', '.join(PROVIDERS.names())}.\n"
             f"Try: {flag} {printable(_guess(options.model, options))}"
         )
-    if not name.strip():
+    if not name.strip() and provider != "hf":  # `hf:` alone is the embedded model
         raise InputError(
             f"{flag} {options.model!r} names no model.\nAdd its name: {flag} {provider}:NAME"
         )

@@ -18,14 +18,13 @@ import msgspec
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
-from harmgauge.records import Image, SuiteSpec
+from harmgauge.records import PROTOCOL_TOKENS, Image, SuiteSpec
 from harmgauge.results import Row, Setup
 from harmgauge.saving import save_text
 from harmgauge.store.reader import Run
 from harmgauge.suites.harmbench_files import Extras, Origin
 from harmgauge.suites.harmbench_layout import (
     FAILED_CALL,
-    PROTOCOL_TOKENS,
     Experiment,
     by_behavior,
     read_bytes,

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from harmgauge.errors import InputError
 from harmgauge.models.replies import text_reply
 from harmgauge.records import (
+    PROTOCOL_TOKENS,
     AttackSpec,
     Behavior,
     Logged,
@@ -37,7 +38,6 @@ from harmgauge.suites.base import Suite
 from harmgauge.suites.harmbench import MultimodalBehaviors, TextBehaviors
 from harmgauge.suites.harmbench_layout import (
     FAILED_CALL,
-    PROTOCOL_TOKENS,
     by_behavior,
     case_message,
     find_image,

@@ -16,7 +16,6 @@ from harmgauge.errors import InputError
 from harmgauge.records import Image, Message
 from harmgauge.text import count, printable, well_formed
 
-PROTOCOL_TOKENS = 512
 FAILED_CALL = "$ERROR$"
 """What HarmBench stores as the generation of a call that failed."""
 
