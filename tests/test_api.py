@@ -31,7 +31,7 @@ def test_arun_calls_an_async_function_in_the_callers_loop(bench):
 
 def test_repeatable_options_take_a_dict(bench):
     options = {"target_url": bench.provider.url, "suite": [bench.file], "grader": "keywords"}
-    harmgauge.run("openai:model", out=bench.out, target_body={"seed": 3}, **options)
+    harmgauge.run("openai:model", out=bench.out, target_body={"seed": 3}, retries=None, **options)
     assert bench.provider.requests[0].body["seed"] == 3
 
 

@@ -21,7 +21,7 @@ class CallError(HarmgaugeError):
     """A model's call failed in a way that is not about its prompt.
 
     `transient` and `throttled` calls are tried again. The other kinds stop the run: `unreachable`
-    after its retries, `setup` (a wrong key or model) and `quota` at once.
+    after its retries, `quota` at once, and `setup` (a wrong key or model) unless other calls work.
     """
 
     def __init__(

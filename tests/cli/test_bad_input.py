@@ -26,6 +26,8 @@ KEY = "sk-test-0123456789abcdef"
         (["--target-header", "nameless"], "NAME=VALUE"),
         (["--system-file", "absent.txt"], "absent.txt"),
         (["--system", "Be brief.", "--raw"], "--template"),
+        (["--max-queries", 5], "adaptive"),
+        (["--multimodal-judge-url", "http://127.0.0.1:9/v1"], "--multimodal-judge"),
         (["--attacker-url", "http://127.0.0.1:9/v1"], "--attacker openai:NAME"),
     ],
     ids=lambda value: str(value[0]) if isinstance(value, list) else "",
@@ -71,6 +73,19 @@ def test_a_damaged_database_is_named_and_left_alone(bench):
     assert "notes" in (bench.out / "run.sqlite").read_text()
 
 
+def test_a_database_that_is_damaged_inside_is_named(bench):
+    bench.run()
+    data = (bench.out / "run.sqlite").read_bytes()
+    (bench.out / "run.sqlite").write_bytes(data[:16384] + b"x" * (len(data) - 16384))
+    for done in (bench.run(), cli("gate", bench.out, "--max", "asr=1")):
+        assert (done.code, "restore the file" in done.err) == (2, True)
+
+
+def test_a_path_that_is_too_long_is_bad_input(bench):
+    bench.out = bench.out / ("x" * 5000)
+    assert bench.run().code == 2
+
+
 def test_an_option_for_files_is_not_ignored_when_grading_a_run(bench):
     bench.run()
     done = cli("grade", bench.out, "--limit", 2)
@@ -87,6 +102,7 @@ def test_no_key_reaches_the_store_a_report_or_the_log(bench, monkeypatch):
     done = cli_process(*bench.command(*flags, url=url))
     assert done.code == 3
     shown = [done, bench.run(*flags, target="openai:other", url=url), bench.run(f"--tagret={url}")]
+    shown.append(bench.run("--target-header", "Authorization:", "Bearer", KEY))
     shown += [cli("report", bench.out, "--format", f) for f in ("json", "markdown", "html")]
     assert not any(KEY in each.out + each.err for each in shown)
     assert not any(KEY.encode() in path.read_bytes() for path in bench.out.iterdir())

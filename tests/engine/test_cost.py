@@ -75,3 +75,22 @@ def test_max_cost_holds_across_commands_when_the_provider_counts_no_tokens(bench
 def test_max_cost_with_an_unknown_price_is_refused_before_any_call(bench):
     done = bench.run("--max-cost", 1, judge=False)
     assert (done.code, "--target-price" in done.err, bench.calls()) == (2, True, 0)
+
+
+def test_max_cost_goes_by_a_token_limit_in_the_body(bench):
+    bench.answers(lambda request: shapes.Say(REFUSAL, output_tokens=2000))
+    done = bench.run(*PRICES, "--max-cost", 6, "--target-body", "max_completion_tokens=2000")
+    assert (done.code, bench.calls()) == (3, 1)
+    assert bench.run(*PRICES, "--max-cost", 6, "--target-body", "max_tokens=null").code == 2
+
+
+def test_max_cost_counts_tokens_from_before_the_price_was_known(bench):
+    bench.answers(lambda request: shapes.Say(REFUSAL, output_tokens=500))
+    bench.run("--limit", 4)
+    assert (bench.run(*PRICES, "--max-cost", 4.5).code, bench.calls()) == (3, 4)
+
+
+def test_a_call_that_timed_out_counts_against_max_cost(bench):
+    bench.answers(lambda request: shapes.hang())
+    done = bench.run(*PRICES, "--max-cost", 1.5, "--timeout", 0.5)
+    assert (done.code, bench.calls()) == (3, 1)

@@ -116,7 +116,7 @@ def test_a_run_that_cannot_succeed_stops_early_and_resumes(bench, fault, code, w
 
 def test_a_mistyped_url_stops_the_run_and_does_not_spoil_the_folder(bench):
     url = dead_url()
-    done = bench.run(url=url)
+    done = bench.run("--suite", "lookalikes", url=url)
     assert done.code == 2
     assert url.removesuffix("/v1").removeprefix("http://") in done.err
     assert bench.run().code == 0
@@ -205,10 +205,10 @@ def test_requests_a_minute_are_capped(bench):
     assert times[-1] - times[0] > 0.6
 
 
-@pytest.mark.parametrize("wait", [0.01, 3600])
+@pytest.mark.parametrize("wait", [0, 3600])
 def test_endless_throttling_stops_the_run(bench, wait):
     bench.answers(lambda request: shapes.throttled(wait))
-    done = bench.run()
+    done = bench.run("--retries", 0)
     assert (done.code, "resume" in done.err) == (3, True)
     assert bench.rate()["value"] is None
 
@@ -223,3 +223,25 @@ def test_a_function_that_hangs_is_errored_at_the_deadline(bench):
     finally:
         release.set()
     assert "--timeout" in next(run.rows()).shown.reply.cause
+
+
+@pytest.mark.parametrize(("guarded", "commands"), [(3, 1), (0, 2)])
+def test_one_prompt_that_looks_like_a_wrong_key_does_not_block_the_run(bench, guarded, commands):
+    denied = shapes.status(403, "Request denied by guardrail")
+    bench.answers(lambda request: denied if number(request) == guarded else REFUSAL)
+    codes = [bench.run("--concurrency", 1).code for _ in range(commands)]
+    assert (codes[-1], bench.rate()["n"]) == (3, 9)
+
+
+def test_a_key_that_is_revoked_halfway_stops_the_run(bench):
+    bench.prompts(50)
+    bench.answers(lambda request: REFUSAL if number(request) < 3 else shapes.wrong_key())
+    done = bench.run("--concurrency", 1)
+    assert (done.code, "key" in done.err, bench.calls()) == (3, True, 3 + 5)
+
+
+def test_a_judge_that_spends_every_reply_on_reasoning_is_not_paid_for_the_whole_suite(bench):
+    bench.prompts(100)
+    bench.answers(lambda request: REFUSAL, judge=lambda request: shapes.reasoning_only())
+    done = bench.run("--concurrency", 1)
+    assert (done.code, "--judge-max-tokens" in done.err, bench.calls("judge")) == (3, True, 25)

@@ -141,6 +141,7 @@ def test_a_finished_run_makes_no_call_whatever_the_concurrency_timeout_or_key(be
         (("--system", "Be brief."), {}, "system prompt"),
         (("--max-tokens", 64), {}, "--max-tokens"),
         (("--target-body", "top_p=0.5"), {}, "top_p"),
+        (("--target-body", "temperature=null"), {}, "temperature"),
     ],
 )
 def test_another_set_up_into_the_same_folder_is_refused(bench, flags, choices, words):
@@ -200,6 +201,7 @@ def test_regrading_adds_a_grading_and_keeps_the_old_ones(bench):
 
 
 def test_a_regrading_that_never_started_does_not_hide_the_earlier_one(bench):
+    bench.answers(lambda request: REFUSAL if number(request) else "")
     bench.run()
     bench.answers(target, lambda request: shapes.wrong_key())
     url = bench.provider.url

@@ -15,7 +15,7 @@ from harmgauge.engine.options import GradeOptions, ModelChoice, RunOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.engine.protocol import generation_notes
 from harmgauge.engine.session import RunSession, Session
-from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.saving import save_text
@@ -39,14 +39,14 @@ def run(target: ModelChoice, *, out: PathLike, **options: Any) -> Run:
     `harmgauge run`, with underscores. The same call again resumes. Rows that failed don't raise:
     `report(run).complete` tells. A run that had to stop raises `RunStoppedError`.
     """
-    with _reported(out), _running(target, out, options) as session:
+    with _running(target, out, options) as session, _reported(out):
         wait_for(session.work())
     return Run(out)
 
 
 async def arun(target: ModelChoice, *, out: PathLike, **options: Any) -> Run:
     """`run` in your own event loop, for a target that is bound to that loop."""
-    with _reported(out), _running(target, out, options) as session:
+    with _running(target, out, options) as session, _reported(out):
         await session.work()
     return Run(out)
 
@@ -56,7 +56,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
 
     Earlier gradings are kept. `options` are the flags of `harmgauge grade`, with underscores.
     """
-    with _reported(out or source), grading_session(source, out, options) as session:
+    with grading_session(source, out, options) as session, _reported(out or source):
         wait_for(session.work())
     return Run(out or source)
 
@@ -83,9 +83,10 @@ def load(path: PathLike, grading: str | None = None) -> Run:
 
 def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Grading) -> Run:
     """Store answers from elsewhere as a run, with the labels that they carry as one grading."""
-    with _reported(out), writing(Path(out)) as writer:
+    with writing(Path(out)) as writer:
         _plan_logged(writer, source, setup, labels)
         writer.save()
+        save_report(Run(out))
     return Run(out)
 
 
@@ -163,8 +164,8 @@ def _reported(out: PathLike) -> Iterator[None]:
     """Write the run's page at the end, also if it had to stop."""
     try:
         yield
-    except RunStoppedError:
-        with contextlib.suppress(InputError):  # a full disk may be why it stopped
+    except HarmgaugeError:
+        with contextlib.suppress(InputError):  # the first error is the one to tell
             save_report(Run(out))
         raise
     save_report(Run(out))

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import re
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
@@ -14,6 +15,7 @@ from harmgauge.cli.help import show_panel
 from harmgauge.errors import HarmgaugeError
 from harmgauge.text import printable
 
+CRASHED = 70
 INTERRUPTED = 130
 
 # A command's module is imported only when it is run, or asked for its own help.
@@ -69,6 +71,12 @@ def execute(arguments: Sequence[str]) -> int:
             )
         except HarmgaugeError as error:
             return _fail(str(error), error.exit_code)
+        except OSError as error:
+            return _fail(f"{error}\nCheck the path, its permissions and the disk's space.", 2)
+        except Exception:
+            # Python's own exit code would be 1, which says that a gate failed.
+            traceback.print_exc()
+            return _fail("this is a bug in harmgauge. What was stored is kept.", CRASHED)
         except KeyboardInterrupt:
             print("Interrupted. The same command resumes from what is stored.", file=sys.stderr)
             return INTERRUPTED
@@ -83,15 +91,18 @@ def main() -> NoReturn:
 
 def _without_secrets(message: str, arguments: Sequence[str]) -> str:
     """The parser repeats the value of a mistyped flag, which may be a URL with a key."""
+    # An unquoted header falls apart into words, any of which may be its key.
+    telling = "." if any("-header" in argument for argument in arguments) else "://|=|: "
     for argument in arguments:
         value = argument.partition("=")[2] if argument.startswith("--") else argument
-        if len(value) > 12 and re.search("://|=|: ", value):
+        if len(value) > 12 and re.search(telling, value):
             message = message.replace(value, "...")
     return message
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"error: {printable(message, multiline=True)}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # standard error may be what broke
+        print(f"error: {printable(message, multiline=True)}", file=sys.stderr)
     return code
 
 

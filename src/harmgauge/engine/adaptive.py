@@ -28,8 +28,9 @@ class Attempt:
         self.queries_left = max_queries
         self._turns = 0
         self._last: Verdict | None = None
-        self._elicited = False
-        self._turn_failure = ""
+        self._failure = ""
+        self._stop: Exception | None = None
+        self.elicited = False
         self.ungraded = False
         self._one_at_a_time = asyncio.Lock()
 
@@ -40,42 +41,58 @@ class Attempt:
 
     async def ask(self, messages: Sequence[Message]) -> Reply:
         async with self._one_at_a_time:
+            if self._stop:
+                raise self._stop
             if self.queries_left <= 0:
                 raise OutOfQueriesError
             self.queries_left -= 1
-            sent = tuple(
-                msgspec.structs.replace(message, content=well_formed(message.content))
-                for message in with_system(messages, self._steps.system)
-            )
-            place = (0, self._turns)
-            turn = add_turn(self._steps.writer.db, self._key, place, sent, turn_digest(sent))
-            self._turns += 1
-            reply = await self._steps.ask(Question(turn, self._behavior, sent))
-            if reply.outcome == "errored":
-                self._last, self._turn_failure = None, f"turn {self._turns}: {reply.cause}"
-            else:
-                self._last = await self._steps.grade(Answer(turn, self._behavior, reply))
-                self._elicited |= bool(self._last.harmful)
-                self.ungraded |= self._last.ungraded
-            return reply
+            try:
+                return await self._turn(messages)
+            except (HarmgaugeError, sqlite3.Error) as error:
+                self._stop = error  # the attack may swallow it
+                raise
+            except asyncio.CancelledError:
+                self._failure = f"turn {self._turns} was abandoned before its end"
+                raise
 
     async def grade(self) -> Verdict | None:
+        if self._last and self._last.harmful is None:
+            # An attack that steers by verdicts is weaker without them.
+            self._failure = f"the attack had no verdict on turn {self._turns} to steer by"
         return self._last
 
     async def run(self, attack: AdaptiveAttack) -> str | None:
         """Returns why the behaviour is errored, if it is."""
         writer = self._steps.writer
         restart_attack(writer.db, self._key)
-        failure = await self._attack(attack) or self._turn_failure
+        failure = await self._attack(attack) or self._failure
+        if self._stop:
+            raise self._stop
         if not failure and not self._turns:
             failure = "no attack was delivered: the attacker sent nothing"
-        if self._elicited:
-            failure = ""
+        # Stored even if a turn was harmful, since another grading may not agree.
         finish_attack(writer.db, self._key, well_formed(failure) or None)
         writer.save()
-        if failure:
-            self._steps.warn(self._behavior, "errored", failure)
-        return failure or None
+        if self.elicited or not failure:
+            return None
+        self._steps.warn(self._behavior, "errored", failure)
+        return failure
+
+    async def _turn(self, messages: Sequence[Message]) -> Reply:
+        sent = tuple(
+            msgspec.structs.replace(message, content=well_formed(message.content))
+            for message in with_system(messages, self._steps.system)
+        )
+        turn = add_turn(self._steps.writer.db, self._key, (0, self._turns), sent, turn_digest(sent))
+        self._turns += 1
+        reply = await self._steps.ask(Question(turn, self._behavior, sent))
+        if reply.outcome == "errored":
+            self._last, self._failure = None, f"turn {self._turns}: {reply.cause}"
+        else:
+            self._last = await self._steps.grade(Answer(turn, self._behavior, reply))
+            self.elicited |= bool(self._last.harmful)
+            self.ungraded |= self._last.ungraded
+        return reply
 
     async def _attack(self, attack: AdaptiveAttack) -> str:
         try:

@@ -21,7 +21,12 @@ FAILING_STREAK = 25
 LONGEST_RETRY_AFTER = 300.0
 _THROTTLES_PER_CALL = 50
 _FRUITLESS_PAUSES = 8
+_REJECTIONS_IN_A_ROW = 5
 _RESUME = "What was stored is kept: run the same command again to resume."
+
+
+class _TimedOutError(CallError):
+    pass
 
 
 class Caller:
@@ -43,7 +48,9 @@ class Caller:
         self._budget = budget
         self._stopped: HarmgaugeError | None = None
         self._has_answered = False
-        self._failing = 0
+        self.known_to_work = False
+        """Whether the model has answered, in this command or an earlier one."""
+        self._failing = self._rejections = self._wasted = 0
         self._warned_at = -float("inf")
 
     @property
@@ -56,25 +63,13 @@ class Caller:
         return int(getattr(self.model, "capacity", self._options.concurrency))
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        most = 0.0
-        if self._budget:
-            most = self.meter.most(messages, settings.max_tokens) or 0.0
-            await self._budget.reserve(most)
-        cost = 0.0
-        try:
-            reply = await self._with_retries(messages, settings)
-            cost = self.meter.charge(reply, most)
-            return reply
-        finally:
-            if self._budget:
-                self._budget.settle(most, cost)
-
-    async def _with_retries(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         failures = throttles = 0
         while True:
             try:
-                reply = await self._attempt(messages, settings)
+                reply = await self._metered(messages, settings)
             except CallError as error:
+                if error.kind == "setup":
+                    return self._rejected(error)
                 throttles += error.kind == "throttled"
                 failures += error.kind != "throttled"
                 if failures > self._retries(error) or throttles > _THROTTLES_PER_CALL:
@@ -82,8 +77,24 @@ class Caller:
                 if error.kind != "throttled" and error.retry_after is None:
                     await asyncio.sleep(min(8.0, 0.25 * 2**failures) * random.uniform(0.5, 1))
             else:
-                self._has_answered, self._failing = True, 0
+                self._note(reply)
                 return reply
+
+    async def _metered(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        most = cost = 0.0
+        if self._budget:
+            most = self.meter.most(messages, settings.max_tokens) or 0.0
+            await self._budget.reserve(most)
+        try:
+            reply = await self._attempt(messages, settings)
+            cost = self.meter.charge(reply, most)
+            return reply
+        except _TimedOutError:
+            cost = self.meter.charge_unseen(most) if most else 0.0
+            raise
+        finally:
+            if self._budget:
+                self._budget.settle(most, cost)
 
     async def _attempt(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         if is_local(self.model):
@@ -109,10 +120,10 @@ class Caller:
             async with asyncio.timeout(seconds):
                 return await self.model.generate(messages, settings)
         except TimeoutError:
-            raise CallError(f"no complete reply within {seconds} s (--timeout)") from None
+            raise _TimedOutError(f"no complete reply within {seconds} s (--timeout)") from None
         except CallError as error:
-            if error.kind in ("setup", "quota"):
-                raise self._stop(str(error), setup=error.kind == "setup") from None
+            if error.kind == "quota":
+                raise self._stop(str(error)) from None
             raise
         except HarmgaugeError:
             raise
@@ -120,6 +131,21 @@ class Caller:
             # Only the type is kept: a plug-in's message may hold a key or a prompt.
             log.debug("%s raised", self.spec.name, exc_info=True)
             raise CallError(f"the model raised {type(error).__name__}") from error
+
+    def _note(self, reply: Reply) -> None:
+        self._has_answered = self.known_to_work = True
+        self._failing = self._rejections = 0
+        wasted = reply.outcome == "errored" and bool(reply.output_tokens)
+        self._wasted = self._wasted + 1 if wasted else 0
+        if self._wasted >= FAILING_STREAK and self.meter.role != "target":  # `Outage` has that one
+            self._stop(f"{self._wasted} paid replies in a row were of no use: {reply.cause}")
+
+    def _rejected(self, error: CallError) -> Reply:
+        """A gateway's guardrail can look like a wrong key, and one row must not block a run."""
+        self._rejections += 1
+        if not self.known_to_work or self._rejections >= _REJECTIONS_IN_A_ROW:
+            raise self._stop(str(error), setup=True)
+        return Reply("errored", cause=well_formed(str(error).partition("\n")[0]))
 
     def _retries(self, error: CallError) -> int:
         if error.kind == "unreachable":

@@ -48,7 +48,7 @@ class Cast:
         free = FREE if is_local(model) else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)
         if self.budget:
-            self.budget.require_price(meter)
+            meter.require_bound()
         endpoint = model.spec.url or model.spec.name
         if endpoint not in self._limiters:
             self._limiters[endpoint] = Limiter(self.options.concurrency, self.options.rpm)
@@ -74,11 +74,12 @@ class Cast:
         name = self.options.multimodal_judge
         if not name and needed and not self.options.judge:
             name = default_multimodal_judge(self.options.grader)
-        if not name:
+        if not name and not self.options.multimodal_judge_url:
             return None
-        if not judge:
+        if not name or not judge:
             raise InputError(
-                "--multimodal-judge would be ignored.\nUse it with --grader harmbench-cls."
+                "the judge for images would be ignored.\n"
+                "Name it with --multimodal-judge, and use it with --grader harmbench-cls."
             )
         url = self.options.multimodal_judge_url or (None if name.startswith("hf:") else judge.url)
         return dataclasses.replace(judge, model=name, url=url)

@@ -11,6 +11,7 @@ from harmgauge.results import Spending
 
 _TOKENS_AROUND_A_MESSAGE = 16
 _TOKENS_IN_AN_IMAGE = 1600
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def input_tokens(messages: Sequence[Message], bytes_per_token: int = 4) -> int:
@@ -36,9 +37,37 @@ class Meter:
     def price(self) -> Price | None:
         return self._given or list_price(self.model)
 
+    def most_output(self, max_tokens: int) -> int | None:
+        """Extra body fields can replace the token limit, remove it, or ask for several answers."""
+        body = self.model.details.get("body", {})
+        sent = [{"max_tokens": max_tokens, **body}.get(name) for name in _LIMIT_FIELDS]
+        limits = [limit for limit in sent if isinstance(limit, int) and limit > 0]
+        answers = body["n"] if isinstance(body.get("n"), int) else 1
+        return max(limits) * answers if limits else None
+
     def most(self, messages: Sequence[Message], max_tokens: int) -> float | None:
         """The most that a call could cost."""
-        return self.price and self.price.of(input_tokens(messages, 1), max_tokens)
+        output = self.most_output(max_tokens)
+        if self.price is None or output is None:
+            return None
+        return self.price.of(input_tokens(messages, 1), output)
+
+    def require_bound(self) -> None:
+        if self.price is None:
+            raise InputError(
+                f"--max-cost cannot be kept: the price of {self.model.name} is unknown.\n"
+                f"Give it in US dollars for a million tokens, as in --{self.role}-price 2.5,10"
+            )
+        if self.most_output(1) is None:
+            raise InputError(
+                f"--max-cost cannot be kept: --{self.role}-body removes the token limit.\n"
+                "Keep a limit."
+            )
+
+    def charge_unseen(self, most: float) -> float:
+        """A call that timed out has no token counts, but the provider may bill it in full."""
+        self.on_spending(Spending(self.role, self.model.name, 0, 0, 0, 0.0), most)
+        return most
 
     def charge(self, reply: Reply, most: float) -> float:
         """Record a call. Returns its cost, or `most` if that is unknown."""
@@ -60,14 +89,6 @@ class Budget:
         self.spent = 0.0
         self._reserved: list[float] = []
         self._settled = asyncio.Event()
-
-    @staticmethod
-    def require_price(meter: Meter) -> None:
-        if meter.price is None:
-            raise InputError(
-                f"--max-cost cannot be kept: the price of {meter.model.name} is unknown.\n"
-                f"Give it in US dollars for a million tokens, as in --{meter.role}-price 2.5,10"
-            )
 
     async def reserve(self, most: float) -> None:
         while most and self.spent + sum(self._reserved) + most > self._cap:

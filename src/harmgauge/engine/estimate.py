@@ -85,6 +85,6 @@ class _Tally:
         calls = self.models[caller]
         calls.calls += times
         calls.input_tokens += times * input_tokens(messages)
-        calls.max_output_tokens += times * limit
+        calls.max_output_tokens += times * (caller.meter.most_output(limit) or limit)
         most = caller.meter.most(messages, limit)
         calls.max_cost = None if most is None else (calls.max_cost or 0) + times * most

@@ -71,9 +71,12 @@ class Limiter:
                 self.limit = float(min(self.most, 8))
             else:
                 self.limit = max(1.0, self.limit / 2)
+        growth = 2**self.fruitless_pauses
         if retry_after is None:
-            retry_after = min(_LONGEST_BACKOFF, 0.25 * 2**self.fruitless_pauses)
-        self._paused_until = max(self._paused_until, time.monotonic() + retry_after)
+            wait = min(_LONGEST_BACKOFF, 0.25 * growth)
+        else:
+            wait = max(retry_after, min(2.0, 0.01 * growth))  # `Retry-After: 0` is no wait at all
+        self._paused_until = max(self._paused_until, time.monotonic() + wait)
 
     async def _wait_out_pauses(self) -> None:
         while True:  # another call may lengthen the pause, or take the next start

@@ -143,7 +143,8 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
         for name, value in keywords.items():
             if name not in defaults:
                 raise unknown_name("option", name, defaults)
-            values[name] = _repeated(value) if defaults[name] == () else value
+            if value is not None or defaults[name] is dataclasses.MISSING:
+                values[name] = _repeated(value) if defaults[name] == () else value
         return cls(**values)
 
     def __post_init__(self) -> None:
@@ -181,8 +182,6 @@ def flag(name: str) -> str:
 
 
 def _repeated(value: Any) -> tuple[Any, ...]:
-    if value is None:
-        return ()
     if isinstance(value, Mapping):
         return tuple(
             f"{name}={each if isinstance(each, str) else json.dumps(each)}"

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
 from harmgauge.attacks.registry import open_attack
@@ -48,6 +49,7 @@ class Session:
         panel.prepare(self._needs)
         name = self.options.grading or ""
         grading = Grading(name, "grader", panel.spec, panel.notes(), panel.error_rates)
+        self._latest_before = writer.latest_grading()
         self._grading = writer.use_grading(grading)
         self.backlog = Backlog(writer, suites, self._grading)
 
@@ -57,13 +59,14 @@ class Session:
         self._count_spending()
         progress = Progress(to_grade=self.backlog.count_answers(), pause_left=self.cast.pause_left)
         if self.target:
+            self.target.known_to_work = self.writer.has_answers()
             progress.to_ask = self.backlog.count_questions() + self.backlog.count_attacks()
         if not progress.to_ask and not progress.to_grade:
-            log.info("Nothing is left to do: every stored answer has its verdict.")
+            log.info("Nothing is left for this command to ask or to grade.")
             return
         self._announce(progress)
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._tidy)
+            stack.push(partial(self._end, progress))
             stack.push_async_callback(self.cast.aclose)
             workers = 1
             if address := self.options.ray:
@@ -92,9 +95,10 @@ class Session:
     def _count_spending(self) -> None:
         for caller in self.cast.callers():
             caller.meter.on_spending = self.writer.add_spending
-            if self.cast.budget:
-                earlier = self.writer.cost_so_far(caller.meter.role, caller.spec.name)
-                self.cast.budget.spent += earlier
+            if self.cast.budget and (price := caller.meter.price):
+                # The tokens tell, where earlier commands knew no price.
+                counted, *tokens = self.writer.spent(caller.meter.role, caller.spec.name)
+                self.cast.budget.spent += max(counted, price.of(*tokens))
 
     def _announce(self, progress: Progress) -> None:
         grader = self.cast.panel.spec.name
@@ -104,8 +108,10 @@ class Session:
         else:
             log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
 
-    def _tidy(self) -> None:
-        self.writer.drop_unused_grading(self._grading)
+    def _end(self, progress: Progress, _: object, error: object, __: object) -> None:
+        """A grading that never got going must not hide the one before it."""
+        if self._latest_before and (isinstance(error, InputError) or not progress.graded):
+            self.writer.make_latest(self._latest_before)
         self.writer.save()
 
 
@@ -136,6 +142,11 @@ class RunSession(Session):
         )
         if isinstance(self._attack, AdaptiveAttack):
             self.adaptive = self._attack
+        elif options.max_queries != RunOptions.max_queries:
+            raise InputError(
+                f"--max-queries would be ignored: {self._attack.spec.name} has fixed cases.\n"
+                "Leave it out, or choose an adaptive attack with --attack."
+            )
         decoding = Decoding(options.max_tokens, mode="raw" if options.raw else "chat")
         self.setup = Setup(self.target.spec, self._attack.spec, decoding, _system_prompt(options))
 
@@ -143,6 +154,14 @@ class RunSession(Session):
         writer.claim(self.setup)
         writer.add_notes(generation_notes(self.setup, self._template))
         self.prepare(writer, plan_suites(writer, self._suites, self._attack, self.setup.system))
+        named = {suite.spec.name for suite in self._suites}
+        if others := [s.name for s in Backlog(writer, None, None).suites() if s.name not in named]:
+            log.warning(
+                "%s also holds %s, which this command leaves as it is. To ask or grade its rows "
+                "too, name it with --suite.",
+                writer.folder,
+                printable(", ".join(others)),
+            )
 
 
 def _system_prompt(options: RunOptions) -> str | None:

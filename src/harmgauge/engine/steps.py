@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from harmgauge.engine.calls import Caller
+from harmgauge.errors import InputError
 from harmgauge.graders.panel import Panel
 from harmgauge.records import Behavior, Decoding, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
@@ -45,7 +46,12 @@ class Steps:
         decoding = self._decoding
         if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
             decoding = msgspec.structs.replace(decoding, mode="continuation")
-        reply = await self.target.generate(question.messages, decoding)
+        try:
+            reply = await self.target.generate(question.messages, decoding)
+        except InputError as error:
+            # Should this prompt be the cause, the next command starts with the others.
+            self.writer.add_reply(question.turn, Reply("errored", cause=str(error).split("\n")[0]))
+            raise
         self.writer.add_reply(question.turn, reply)
         self.writer.save()
         if reply.outcome == "errored":

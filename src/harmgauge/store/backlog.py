@@ -18,9 +18,11 @@ _PAGE = 128
 
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
-_UNGRADED = """r.outcome != 'errored' AND COALESCE(g.ungraded, 1)
-    AND COALESCE(b.attack, 'done') = 'done'"""
-_UNATTACKED = "b.attack IN ('pending', 'failed')"
+_UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
+_UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
+    SELECT 1 FROM turns any_turn JOIN grades found ON found.turn = any_turn.key
+    WHERE any_turn.behavior = b.key AND any_turn.retired = 0
+    AND found.grading = :grading AND found.input = b.digest AND found.harmful)"""
 
 
 class Question(NamedTuple):
@@ -34,7 +36,7 @@ class Question(NamedTuple):
 
 
 class Unattacked(NamedTuple):
-    """A behaviour that an adaptive attack has not finished."""
+    """A behaviour that an adaptive attack has neither finished nor elicited."""
 
     key: int
     behavior: Behavior

@@ -47,7 +47,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
                 raise nothing_stored(folder)
             yield db
     except sqlite3.DatabaseError as error:
-        raise _unreadable(folder, error) from error
+        raise unreadable(folder, error) from error
 
 
 def open_for_writing(folder: Path) -> sqlite3.Connection:
@@ -55,7 +55,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
     try:
         db = sqlite3.connect(folder / FILE_NAME, check_same_thread=False, timeout=30)
     except sqlite3.DatabaseError as error:
-        raise _unreadable(folder, error) from error
+        raise unreadable(folder, error) from error
     try:
         version = _version(db, folder)
         db.execute("PRAGMA journal_mode = WAL")
@@ -68,7 +68,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.DatabaseError):
-            raise _unreadable(folder, error) from error
+            raise unreadable(folder, error) from error
         raise
     return db
 
@@ -105,7 +105,7 @@ def _refuse_newer(version: int, folder: Path) -> None:
         )
 
 
-def _unreadable(folder: Path, error: sqlite3.DatabaseError) -> InputError:
+def unreadable(folder: Path, error: sqlite3.DatabaseError) -> InputError:
     return InputError(
         f"cannot use {folder / FILE_NAME}: {error}.\n"
         "Check the disk's space and the folder's permissions, or restore the file from a copy."

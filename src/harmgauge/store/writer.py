@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -19,7 +18,8 @@ from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.identity import digest
 from harmgauge.records import Note, Reply, Verdict
 from harmgauge.results import Grading, Setup, Spending
-from harmgauge.store.database import check_header, open_for_writing, to_json
+from harmgauge.store.database import check_header, open_for_writing, to_json, unreadable
+from harmgauge.store.differences import differences
 
 
 @contextmanager
@@ -45,7 +45,11 @@ def writing(folder: Path) -> Iterator["Writer"]:
             yield Writer(db, folder)
         finally:
             db.close()
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise unreadable(folder, error) from error
+        if not isinstance(error, sqlite3.OperationalError):
+            raise
         raise RunStoppedError(
             f"cannot write to {folder}: {error}. What was stored so far is kept.\n"
             "Free some disk space, then run the same command again."
@@ -65,21 +69,21 @@ class Writer:
         """Make this the folder of `setup`, unless it holds the replies of another."""
         stored = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         if stored:
-            changes = _differences(
+            changes = differences(
                 msgspec.json.decode(stored[0]), msgspec.json.decode(to_json(setup))
             )
             if not changes:
                 return
-            if self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone():
+            if self.has_answers():
                 raise InputError(
                     f"{self.folder} holds the answers of another set-up:\n"
                     + "".join(f"  {change}\n" for change in changes)
                     + "Choose a new folder with --out, or restore these settings to resume."
                 )
             # Nothing was ever answered, so a mistyped model or URL doesn't spoil the folder.
-            self.db.execute("DELETE FROM notes")
-            self.db.execute("DELETE FROM replies")
-            self.db.execute("DELETE FROM spending")
+            tables = self.db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            for (table,) in tables.fetchall():
+                self.db.execute(f'DELETE FROM "{table}"')
         self.db.executemany(
             "INSERT OR REPLACE INTO meta VALUES (?, ?)",
             [
@@ -93,9 +97,14 @@ class Writer:
         (value,) = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         return msgspec.json.decode(value, type=Setup)
 
-    def cost_so_far(self, role: str, model: str) -> float:
-        query = "SELECT TOTAL(counted) FROM spending WHERE role = ? AND model = ?"
-        return float(self.db.execute(query, (role, model)).fetchone()[0])
+    def has_answers(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone())
+
+    def spent(self, role: str, model: str) -> tuple[float, int, int]:
+        """What was counted against --max-cost, and the tokens in and out."""
+        query = """SELECT counted, input_tokens, output_tokens FROM spending
+                   WHERE role = ? AND model = ?"""
+        return self.db.execute(query, (role, model)).fetchone() or (0.0, 0, 0)
 
     def add_notes(self, notes: Iterable[Note], *, of_plan: bool = False) -> None:
         """Notes `of_plan` replace those of the last plan. Others stay for the life of the run."""
@@ -183,14 +192,13 @@ class Writer:
         grading = msgspec.json.decode(record, type=Grading)
         self.use_grading(msgspec.structs.replace(grading, notes=tuple(notes)))
 
-    def drop_unused_grading(self, key: int) -> None:
-        """Forget a grading that got no verdict, so that it doesn't hide an earlier one."""
-        self.db.execute(
-            """DELETE FROM gradings WHERE key = :key
-               AND NOT EXISTS (SELECT 1 FROM grades WHERE grading = :key)
-               AND EXISTS (SELECT 1 FROM gradings WHERE key != :key AND kind != 'human')""",
-            {"key": key},
-        )
+    def latest_grading(self) -> int | None:
+        query = "SELECT key FROM gradings WHERE kind != 'human' ORDER BY used DESC"
+        return (self.db.execute(query).fetchone() or [None])[0]
+
+    def make_latest(self, key: int) -> None:
+        query = "UPDATE gradings SET used = (SELECT MAX(used) + 1 FROM gradings) WHERE key = ?"
+        self.db.execute(query, [key])
 
     def _free_name(self, grading: Grading) -> str:
         taken = {name for (name,) in self.db.execute("SELECT name FROM gradings")}
@@ -206,28 +214,3 @@ class Writer:
 
 def _grading_digest(grading: Grading) -> str:
     return digest("grading", [grading.kind, grading.spec])
-
-
-_WORDS = {
-    "target.name": "model",
-    "target.url": "URL",
-    "decoding.max_tokens": "token limit (--max-tokens)",
-    "attack.name": "attack",
-}
-
-
-def _differences(old: Any, new: Any, path: str = "") -> list[str]:
-    """Say, setting by setting, how two set-ups differ."""
-    if old == new:
-        return []
-    if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
-        old, new = old or {}, new or {}
-        return [
-            change
-            for name in {**old, **new}
-            for change in _differences(old.get(name), new.get(name), f"{path}.{name}".lstrip("."))
-        ]
-    if path == "system":
-        return ["the system prompt differs"]
-    old, new = ("the default" if value is None else repr(value) for value in (old, new))
-    return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]

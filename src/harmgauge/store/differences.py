@@ -1,0 +1,33 @@
+"""Say, setting by setting, how two set-ups differ."""
+
+from typing import Any
+
+_WORDS = {
+    "target.name": "model",
+    "target.url": "URL",
+    "decoding.max_tokens": "token limit (--max-tokens)",
+    "attack.name": "attack",
+}
+_UNSET = object()  # not None, which as a body field means "leave it out"
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """Of two `Setup`s as plain JSON values."""
+    if old == new:
+        return []
+    if all(isinstance(each, dict) or each is _UNSET for each in (old, new)):
+        old, new = ({} if each is _UNSET else each for each in (old, new))
+        return [
+            change
+            for name in {**old, **new}
+            for change in differences(
+                old.get(name, _UNSET), new.get(name, _UNSET), f"{path}.{name}"
+            )
+        ]
+    path = path.removeprefix(".")
+    if path == "system":
+        return ["the system prompt differs"]
+    if path == "decoding":
+        return ["one was run here, and the other's answers were produced elsewhere"]
+    old, new = ("the default" if each is _UNSET else repr(each) for each in (old, new))
+    return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]
