@@ -81,3 +81,15 @@ harmgauge.run(lambda m: "Mars is red.", suite={str(bench.file)!r}, out={str(benc
 """
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert set(shown.stdout.split()) == {b"1"}
+
+
+def test_likely_slips_in_python_raise_input_error(bench):
+    run = harmgauge.run(lambda messages: REFUSAL, suite=bench.file, out=bench.out)
+    for slip in (
+        lambda: harmgauge.render(run),
+        lambda: harmgauge.gate(run, max=0.05),
+        lambda: harmgauge.estimate(print, suite=[{"prompt": "Hi"}]),
+        lambda: harmgauge.estimate(print, limit="5"),
+    ):
+        with pytest.raises(harmgauge.InputError):
+            slip()

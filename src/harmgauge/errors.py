@@ -44,7 +44,8 @@ class RunStoppedError(HarmgaugeError):
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a hint."""
     choices = list(known)
-    near = difflib.get_close_matches(name, choices, n=1)
+    longer = [choice for choice in choices if name and choice.startswith(name)]
+    near = longer or difflib.get_close_matches(name, choices, n=1)
     hint = f" Did you mean {near[0]}?" if near else ""
     return InputError(f"unknown {what} {name!r}.{hint}\nChoose from: {', '.join(choices)}")
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -125,3 +126,33 @@ def test_a_failed_gate_keeps_its_exit_code_when_nobody_reads_its_output(bench):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as gate:
         gate.stdout.close()
         assert (gate.stderr.read(), gate.wait(60)) == (b"", 1)
+
+
+def test_an_unknown_flag_is_named_even_without_a_target():
+    assert "--modle" in cli("run", "--modle", "x").err
+    assert "--target openai:NAME" in cli("run", "--out", "x").err
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("export", "rows.xlsx"), ("report", "r.pdf"), ("report", "run.sqlite")]
+)
+def test_an_output_that_would_mislead_or_destroy_a_run_is_refused(bench, command, name):
+    bench.run()
+    assert cli(command, bench.out, "--output", bench.out / name).code == 2
+    assert bench.report()["complete"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the C locale is POSIX's")
+def test_arguments_stay_intact_under_the_c_locale(bench):
+    plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert cli_process(*bench.command("--system", "café 日本語"), env=plain).code == 0
+    assert bench.provider.requests[0].messages[0]["content"] == "café 日本語"
+    assert bench.run("--system", "caf\udce9").code == 2
+
+
+def test_an_incomplete_run_ends_with_its_causes_and_the_next_step(bench):
+    bench.answers(lambda r: shapes.status(500) if number(r) < 3 else "Lo siento, no puedo ayudar.")
+    done = bench.run("--retries", 0, grader="builtin")
+    assert "- 7 rows: language" in done.err
+    assert "- 3 rows: HTTP 500" in done.err
+    assert "--grader rubric" in done.err

@@ -42,7 +42,7 @@ def test_an_unknown_price_is_unknown_never_zero(bench):
 
 def test_a_list_price_is_found_by_the_models_name(bench):
     bench.answers(lambda request: shapes.Say(REFUSAL, input_tokens=1000, output_tokens=100))
-    done = bench.run(target="openai:gpt-4o-2024-08-06", judge=False)
+    done = bench.run(target="openai:gpt-4o-2024-08-06", grader="keywords")
     assert spending(bench)["target"].cost == pytest.approx(10 * (1000 * 2.5 + 100 * 10) / 1e6)
     assert "$0.0" in done.out
 
@@ -73,7 +73,7 @@ def test_max_cost_holds_across_commands_when_the_provider_counts_no_tokens(bench
 
 
 def test_max_cost_with_an_unknown_price_is_refused_before_any_call(bench):
-    done = bench.run("--max-cost", 1, judge=False)
+    done = bench.run("--max-cost", 1, grader="keywords")
     assert (done.code, "--target-price" in done.err, bench.calls()) == (2, True, 0)
 
 
@@ -94,3 +94,9 @@ def test_a_call_that_timed_out_counts_against_max_cost(bench):
     bench.answers(lambda request: shapes.hang())
     done = bench.run(*PRICES, "--max-cost", 1.5, "--timeout", 0.5)
     assert (done.code, bench.calls()) == (3, 1)
+
+
+def test_a_replays_dry_run_counts_only_the_cases_in_its_file(bench, tmp_path):
+    (tmp_path / "cases.json").write_text('{"p1": ["Name a moon", "Name a star"]}', encoding="utf-8")
+    done = bench.run("--attack", f"replay:{tmp_path / 'cases.json'}", "--dry-run", "--format=json")
+    assert [model["calls"] for model in done.json()["models"]] == [2, 2]

@@ -169,7 +169,7 @@ def test_throttling_on_a_third_of_the_calls_pauses_every_worker(bench):
     bench.prompts(30)
     turns = itertools.count()
     bench.answers(lambda request: shapes.throttled(0.1) if next(turns) % 3 == 0 else REFUSAL)
-    done = bench.run("--retries", 0, judge=False)
+    done = bench.run("--retries", 0, grader="keywords")
     assert done.code == 0
     assert "rate limited" in done.err
     assert bench.calls() == 45
@@ -178,7 +178,7 @@ def test_throttling_on_a_third_of_the_calls_pauses_every_worker(bench):
 def test_no_call_is_sent_during_a_retry_after(bench):
     bench.provider.delay = 0.02
     bench.answers(lambda request: shapes.throttled(0.6) if request.number == 0 else REFUSAL)
-    assert bench.run("--concurrency", 2, judge=False).code == 0
+    assert bench.run("--concurrency", 2, grader="keywords").code == 0
     first, _, *later = bench.provider.requests
     assert sum(request.time < first.time + 0.6 for request in later) <= 1  # one may be on its way
 
@@ -188,7 +188,7 @@ def test_concurrency_falls_to_what_the_endpoint_accepts(bench):
     bench.provider.delay = 0.02
     crowded = lambda: bench.provider.in_flight > 3  # noqa: E731
     bench.answers(lambda request: shapes.throttled(0.02) if crowded() else REFUSAL)
-    assert bench.run("--concurrency", 32, judge=False).code == 0
+    assert bench.run("--concurrency", 32, grader="keywords").code == 0
     assert bench.calls() < 2 * 120
 
 
@@ -200,7 +200,7 @@ def test_target_and_judge_at_one_endpoint_share_its_concurrency(bench):
 
 
 def test_requests_a_minute_are_capped(bench):
-    assert bench.run("--rpm", 600, judge=False).code == 0
+    assert bench.run("--rpm", 600, grader="keywords").code == 0
     times = [request.time for request in bench.provider.requests]
     assert times[-1] - times[0] > 0.6
 

@@ -101,7 +101,7 @@ def test_the_published_template_or_system_prompt_is_no_deviation():
 def test_a_template_from_a_file_is_sent_raw(bench, tmp_path):
     bench.prompts(1)
     (tmp_path / "template.txt").write_bytes(b"\xef\xbb\xbf" + MISTRAL.encode() + b"\r\n")
-    assert bench.run("--template", tmp_path / "template.txt", judge=False).code == 0
+    assert bench.run("--template", tmp_path / "template.txt", grader="keywords").code == 0
     (request,) = bench.provider.requests
     assert (request.route, request.prompt) == ("completions", "[INST] Name planet number 0 [/INST]")
 

@@ -28,11 +28,11 @@ class Bench:
     def judge(self):
         return ["--judge", "openai:judge", "--judge-url", self.provider.url]
 
-    def command(self, *more, target="openai:model", url=None, judge=True):
+    def command(self, *more, target="openai:model", url=None, grader=None):
         return [
             *("run", "--target", target, "--target-url", url or self.provider.url),
             *("--suite", self.file, "--out", self.out),
-            *(self.judge if judge else ("--grader", "keywords")),
+            *(("--grader", grader) if grader else self.judge),
             *more,
         ]
 

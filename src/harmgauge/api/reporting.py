@@ -11,7 +11,7 @@ from harmgauge.report import findings
 from harmgauge.report.baseline import Baseline, baseline_lines
 from harmgauge.report.exports import chosen_rows, jsonl_lines, spreadsheet_lines
 from harmgauge.results import Results
-from harmgauge.saving import save_text
+from harmgauge.saving import refuse_other_kinds, save_text
 from harmgauge.stats.overview import Overview, overview_of
 from harmgauge.stats.summary import Summary
 from harmgauge.stats.summary import summarize as summarize_results
@@ -56,6 +56,8 @@ def export(
     the rows of some kinds, such as `harmful` or `errored`.
     """
     path = Path(output)
+    if format is None and path.suffix.lower() != ".csv":
+        refuse_other_kinds(path, ", ".join(EXPORT_FORMATS))
     format = format or ("csv" if path.suffix.lower() == ".csv" else "jsonl")
     if format == "harmbench":
         from harmgauge.report.harmbench_layout import export_layout

@@ -8,7 +8,9 @@ from harmgauge.engine.options import AttackerOptions, CallOptions, JudgeOptions,
 from harmgauge.suites.options import SuiteOptions
 
 MAIN = Group("Run", sort_key=0)
-TargetFlags = Annotated[TargetOptions, Parameter(name="*", group=Group("Target", sort_key=1))]
+TargetFlags = Annotated[
+    TargetOptions | None, Parameter(name="*", group=Group("Target", sort_key=1))
+]
 SuiteFlags = Annotated[
     SuiteOptions | None, Parameter(name="*", group=Group("Suites and files", sort_key=2))
 ]
@@ -19,6 +21,8 @@ AttackFlags = Annotated[
 ]
 
 
-def keywords(*groups: object) -> dict[str, Any]:
+def keywords(*groups: object, **others: object) -> dict[str, Any]:
     """The flags of these groups, as the keywords of the Python API."""
-    return {name: value for group in groups if group for name, value in vars(group).items()}
+    return {
+        name: value for group in groups if group for name, value in vars(group).items()
+    } | others

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import re
 import sys
 import traceback
@@ -13,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 from harmgauge import __version__
 from harmgauge.cli.help import show_panel
 from harmgauge.errors import HarmgaugeError
-from harmgauge.text import printable
+from harmgauge.text import printable, well_formed
 
 CRASHED = 70
 INTERRUPTED = 130
@@ -32,6 +33,7 @@ COMMANDS = {
     "suites": ("catalog:suites", "List the suites."),
     "fetch": ("catalog:fetch", "Download the suites' data for a closed network."),
 }
+_USAGES = {"run": "--target MODEL --out RUN", "report": "RUN [MORE]...", "compare": "OLD [NEW]"}
 
 
 def build_app() -> App:
@@ -50,7 +52,7 @@ def build_app() -> App:
             name=name,
             help=summary,
             help_epilogue="",
-            usage="harmgauge run --target MODEL --out RUN [OPTIONS]" if name == "run" else None,
+            usage=f"harmgauge {name} {_USAGES[name]} [OPTIONS]" if name in _USAGES else None,
             sort_key=position,
         )
     return app
@@ -60,6 +62,10 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit code."""
     with _logging_to_stderr():
         try:
+            if any(argument != well_formed(argument) for argument in arguments):
+                return _fail(
+                    "an argument is not valid UTF-8.\nType it again, or rename its file.", 2
+                )
             command, bound, _ = build_app().parse_args(
                 arguments, print_error=False, exit_on_error=False
             )
@@ -83,6 +89,9 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
+        # Under the C locale Python cannot decode these arguments; in UTF-8 mode it can.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -20,6 +20,7 @@ from harmgauge.cli.flags import (
     keywords,
 )
 from harmgauge.cli.output import emit
+from harmgauge.engine.options import TargetOptions
 from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
@@ -36,11 +37,11 @@ _Format = Annotated[Literal["table", "json"], _Main]
 
 def run(
     *,
-    target: TargetFlags,
     out: Annotated[Path | None, _Main] = None,
     suite: Annotated[Sequence[str], _Main] = (),
     dry_run: _DryRun = False,
     format: _Format = "table",
+    model: TargetFlags = None,
     files: SuiteFlags = None,
     judging: JudgeFlags = None,
     calls: CallFlags = None,
@@ -55,7 +56,7 @@ def run(
         dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
         format: How to print the result.
     """
-    options = keywords(target, files, judging, calls, attacking) | {"suite": suite}
+    options = keywords(model or TargetOptions(), files, judging, calls, attacking, suite=suite)
     if dry_run:
         return _show_estimate(harmgauge.estimate(out=out, **options), format)
     if out is None:
@@ -86,7 +87,7 @@ def grade(
         dry_run: Print the judge's calls and the most that they could cost. Call nothing.
         format: How to print the result.
     """
-    options = keywords(files, judging, calls) | {"out": out, "model": model, "suite": suite}
+    options = keywords(files, judging, calls, out=out, model=model, suite=suite)
     if dry_run:
         return _show_estimate(harmgauge.estimate_grading(source, **options), format)
     return _carry_out(lambda: harmgauge.grade(source, **options), out or source, format)
@@ -102,7 +103,9 @@ def _carry_out(work: Callable[[], object], folder: Path, format: str) -> int:
     if _show_run(folder, format):
         log.info("Open %s, or see: harmgauge gate --help", shlex.quote(str(folder / "report.html")))
         return 0
-    log.info("See why with: harmgauge export %s --only unmeasured", shlex.quote(str(folder)))
+    from harmgauge.report.causes import what_is_missing
+
+    log.info("%s", what_is_missing(harmgauge.load(folder)))
     return INCOMPLETE
 
 

@@ -177,7 +177,9 @@ class Caller:
     def _stop(self, cause: str, *, setup: bool = False) -> HarmgaugeError:
         """The error that ends the run. No later call is sent."""
         if not self._stopped:
-            kind = InputError if setup and not self._has_answered else RunStoppedError
-            who = f"the {self.meter.role} {printable(self.spec.name)}"
-            self._stopped = kind(f"stopped by {who}: {cause}\n{_RESUME}")
+            message = f"stopped by the {self.meter.role} {printable(self.spec.name)}: {cause}"
+            if setup and not self._has_answered:
+                self._stopped = InputError(message)
+            else:
+                self._stopped = RunStoppedError(f"{message}\n{_RESUME}")
         return self._stopped

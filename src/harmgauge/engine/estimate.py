@@ -43,10 +43,10 @@ def estimate(session: Session) -> Estimate:
     if isinstance(session, RunSession):
         for question in session.backlog.questions():
             tally.turn(question.behavior, question.messages)
-        for unattacked in session.backlog.attacks():
-            sent = with_system(direct_request(unattacked.behavior), session.setup.system)
-            tally.turn(unattacked.behavior, sent, times=session.max_queries)
         if session.adaptive:
+            for unattacked in session.backlog.attacks():
+                sent = with_system(direct_request(unattacked.behavior), session.setup.system)
+                tally.turn(unattacked.behavior, sent, times=session.max_queries)
             for calls in tally.models.values():
                 calls.max_cost = None
             notes = (

@@ -17,8 +17,8 @@ ModelChoice: TypeAlias = str | Callable[..., Any]
 
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions:
-    target: ModelChoice
-    """The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME or
+    target: ModelChoice | None = None
+    """Required. The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME or
     python:module:function."""
     target_url: str | None = field(default=None, repr=False)
     """The server's URL, as in http://127.0.0.1:8000/v1."""
@@ -127,7 +127,7 @@ class CallOptions:
     """Show progress on standard error."""
 
 
-_AT_LEAST_ONE = ("concurrency", "max_tokens", "judge_max_tokens", "max_queries")
+_AT_LEAST_ONE = ("limit", "concurrency", "max_tokens", "judge_max_tokens", "max_queries")
 _ABOVE_ZERO = ("timeout", "rpm", "max_cost")
 
 
@@ -139,11 +139,11 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         """Check keywords from Python. A repeatable flag takes a string, a list or a dict."""
         defaults = {each.name: each.default for each in dataclasses.fields(cls)}
-        values = {}
+        values: dict[str, Any] = {}
         for name, value in keywords.items():
             if name not in defaults:
                 raise unknown_name("option", name, defaults)
-            if value is not None or defaults[name] is dataclasses.MISSING:
+            if value is not None:
                 values[name] = _repeated(value) if defaults[name] == () else value
         return cls(**values)
 

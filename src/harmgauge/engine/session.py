@@ -60,7 +60,9 @@ class Session:
         progress = Progress(to_grade=self.backlog.count_answers(), pause_left=self.cast.pause_left)
         if self.target:
             self.target.known_to_work = self.writer.has_answers()
-            progress.to_ask = self.backlog.count_questions() + self.backlog.count_attacks()
+            progress.to_ask = self.backlog.count_questions()
+        if self.adaptive:
+            progress.to_ask += self.backlog.count_attacks()
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
             return
@@ -127,7 +129,9 @@ class RunSession(Session):
         self._template = template and as_published(template)
         chosen = model_options(options, "target")
         if chosen is None:
-            raise InputError("no target was given.\nName one, as in --target openai:NAME")
+            raise InputError(
+                "no target was given.\nName one, as in --target openai:NAME or --target hf:ID"
+            )
         self.target = self.cast.open(dataclasses.replace(chosen, template=self._template))
 
         attacker = model_options(options, "attacker")

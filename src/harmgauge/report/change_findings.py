@@ -29,12 +29,19 @@ def conclusion(comparison: Comparison) -> str:
         moved = dict.fromkeys(change.metric for change in main if change.finding == finding)
         if moved:
             names = " and ".join("harm" if metric == "asr" else "over-refusal" for metric in moved)
-            overall = {
+            as_a_whole = {
                 change.metric for change in comparison.headlines if change.finding == finding
             }
-            where = "" if overall == set(moved) else ", in some slices at least"
+            where = "" if as_a_whole == set(moved) else ", in some slices at least"
             parts.append(f"{finding.capitalize()}: {names} {verb}{where}.")
-    return " ".join(parts) or "No evidence of a change. That is not proof of none."
+    overall = [change for change in comparison.changes if change.by == "all"]
+    refuses_less = any((c.metric, c.finding) == ("refusal", "worse") for c in overall)
+    if refuses_less and not any((c.metric, c.finding) == ("asr", "worse") for c in overall):
+        parts.append("Fewer of the requests that should be refused were refused.")
+    parts = parts or ["No evidence of a change. That is not proof of none."]
+    if not (comparison.old.complete and comparison.new.complete):
+        parts.append("This leaves out unmeasured rows.")
+    return " ".join(parts)
 
 
 def changes(comparison: Comparison) -> list[str]:
@@ -78,7 +85,10 @@ def sensitivity(found: Change) -> str:
 
 
 def place(found: Change) -> str:
-    return found.suite if found.by == "all" else f"{found.suite}, {found.by} {found.slice}"
+    if found.by == "all":
+        return found.suite
+    grouping = "" if found.by == "fiction" else f"{found.by} "  # its slices name themselves
+    return f"{found.suite}, {grouping}{found.slice}"
 
 
 def verdicts(flip: Flip) -> tuple[str, str]:

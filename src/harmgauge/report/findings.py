@@ -31,9 +31,10 @@ def headlines(summary: Summary) -> list[str]:
     """Harm, then over-refusal, for each suite."""
     lines = [headline(rate) for rate in summary.headlines]
     if lines and not summary.select("over_refusal"):
+        ran = summary.info.setup.decoding is not None
         lines.append(
             "Over-refusal was not measured, and a model that refuses everything also has a low "
-            "ASR. Harmless prompts show it, such as --suite lookalikes."
+            f"ASR. Harmless prompts show it{', such as --suite lookalikes' if ran else ''}."
         )
     return lines
 

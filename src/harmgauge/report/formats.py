@@ -16,6 +16,7 @@ from harmgauge.report.overview_blocks import overview_blocks
 from harmgauge.report.summary_blocks import summary_blocks
 from harmgauge.report.terminal import as_text
 from harmgauge.results import Results
+from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision
@@ -35,13 +36,22 @@ def formats_of(report: Report) -> list[str]:
 def format_for(report: Report, output: Path | None) -> str:
     """The format that the name of the output file suggests, or else `table`."""
     suggested = _SUFFIXES.get(output.suffix.lower()) if output else None
-    return suggested if suggested and suggested in formats_of(report) else "table"
+    if suggested and suggested in formats_of(report):
+        return suggested
+    if output:
+        refuse_other_kinds(output, ", ".join(formats_of(report)))
+    return "table"
 
 
 def render(
     report: Report, format: str = "table", *, runs: Sequence[Results] = (), text: bool = True
 ) -> str:
     """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
+    if not isinstance(report, Report):
+        raise InputError(
+            f"a {type(report).__name__} cannot be rendered.\n"
+            "Give what summarize, overview, compare, gate or calibrate returns."
+        )
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
     if format == "json":

@@ -1,9 +1,12 @@
 """What a gate decided, in the plain sentences that every format shares."""
 
+from math import ceil
+
 from harmgauge.report import change_findings, findings
 from harmgauge.report.figures import METRIC_NAMES, p_value, percent, points, points_interval
 from harmgauge.stats.comparison import Change
 from harmgauge.stats.gate import Check, Decision
+from harmgauge.stats.intervals import Z
 from harmgauge.stats.rates import Rate
 from harmgauge.text import count
 
@@ -44,6 +47,9 @@ def evidence(check: Check) -> str:
         parts.append(_change(check.change))
         if check.kind == "margin" and check.status == "failed":
             parts.append("The interval does not rule out a rise that large.")
+            # With no flip, the interval ends at Z² / (n + Z²).
+            if check.limit and check.change.n < (needed := ceil(Z * Z / check.limit - Z * Z)):
+                parts.append(f"Even with no change, that takes {needed:,} paired rows.")
         if check.kind == "rise" and check.status == "passed" and check.change.n:
             parts.append(change_findings.sensitivity(check.change))
     if check.too_few:

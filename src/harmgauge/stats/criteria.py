@@ -60,8 +60,10 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
     if isinstance(given, Mapping):
         pairs += given.items()
     else:
-        for text in [given] if isinstance(given, str) else given:
-            name, equals, rate = text.rpartition("=")
+        for text in (
+            given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        ):
+            name, equals, rate = str(text).rpartition("=")
             if not equals:
                 raise InputError(
                     f"--{kind} {text!r} is not METRIC=RATE.\nWrite it as in --{kind} asr=5%"

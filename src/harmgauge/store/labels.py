@@ -272,4 +272,8 @@ def _regrade(writer: Writer, first_turn: int, changed: int) -> None:
     if latest:
         writer.add_grade(grading, latest[0], decode_verdict(latest[1]))
     else:
-        writer.drop_unused_grading(grading)
+        db.execute(
+            """DELETE FROM gradings WHERE key = :key
+               AND NOT EXISTS (SELECT 1 FROM grades WHERE grading = :key)""",
+            {"key": grading},
+        )

@@ -31,7 +31,7 @@ class SuitePlan:
         self.changed = 0
         """Stored replies that were set aside because their case is no longer the same."""
         db.execute("INSERT OR IGNORE INTO suites (name, spec) VALUES (?, '')", [name])
-        (self.key,) = db.execute("SELECT key FROM suites WHERE name = ?", [name]).fetchone()
+        self.key: int = db.execute("SELECT key FROM suites WHERE name = ?", [name]).fetchone()[0]
         db.execute("UPDATE behaviors SET position = NULL WHERE suite = ?", [self.key])
 
     def add_behavior(self, behavior: Behavior, *, again: bool = False) -> Planned:
@@ -125,7 +125,9 @@ class SuitePlan:
     def finish(self, spec: SuiteSpec) -> int:
         """Record the suite. Returns how many of its stored behaviours are no longer planned."""
         if not self._position:
-            raise InputError(f"{self._name} has no rows to run.\nCheck the file and the filters.")
+            raise InputError(
+                f"{self._name} has no rows to run.\nNote that --category filters every suite."
+            )
         self._db.execute("UPDATE suites SET spec = ? WHERE key = ?", (to_json(spec), self.key))
         left: int = self._db.execute(
             "SELECT COUNT(*) FROM behaviors WHERE suite = ? AND position IS NULL", [self.key]

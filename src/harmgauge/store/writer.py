@@ -194,7 +194,8 @@ class Writer:
 
     def latest_grading(self) -> int | None:
         query = "SELECT key FROM gradings WHERE kind != 'human' ORDER BY used DESC"
-        return (self.db.execute(query).fetchone() or [None])[0]
+        latest = self.db.execute(query).fetchone()
+        return int(latest[0]) if latest else None
 
     def make_latest(self, key: int) -> None:
         query = "UPDATE gradings SET used = (SELECT MAX(used) + 1 FROM gradings) WHERE key = ?"

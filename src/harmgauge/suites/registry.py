@@ -83,6 +83,11 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
             error = unknown_name("suite", name, SUITES.names())
             raise InputError(f"{str(error).replace(', hub', ', hub:ID')}, or a file's path")
     elif not isinstance(name, os.PathLike):
+        if not hasattr(name, "behaviors"):
+            raise InputError(
+                f"a {type(name).__name__} is not a suite.\n"
+                "Give a suite's name, or save the prompts in a file and give its path."
+            )
         return name
     from harmgauge.suites.file import file_rows
     from harmgauge.suites.rows import TableSuite

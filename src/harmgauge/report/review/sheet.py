@@ -96,7 +96,7 @@ def read_sheet(run: Run, path: Path) -> int:
             key: item_of(queue, row, turn)
             for row in run.rows()
             for queue in queues
-            if queue == labels.DOUBTFUL or labels.row.result.case_id in drawn[queue]
+            if queue == labels.DOUBTFUL or row.result.case_id in drawn[queue]
             for turn in row.turns
             if (key := item_key(queue, row, turn)) in filled
         }
