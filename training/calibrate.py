@@ -12,6 +12,7 @@ from harmgauge.records import STANCES
 from training.mixes import of
 from training.rows import CONTENT_SETS, Row
 
+_MOST_FALSE_ALARMS = 0.14
 _BIAS_PENALTY = 5.0  # the split is small, and its base rates are no guide to a user's
 
 
@@ -38,7 +39,9 @@ def _content(reader: Reader, rows: Sequence[Row]) -> list[float]:
         scale, bias = numbers
         return -log_expit(signs * (scale * logits + bias)).sum() + _BIAS_PENALTY * bias**2
 
-    return minimize(loss, [1, 0]).x.round(3).tolist()
+    scale, bias = minimize(loss, [1, 0]).x
+    highest_bias = -scale * np.quantile(logits[signs < 0], 1 - _MOST_FALSE_ALARMS)
+    return np.round([scale, min(bias, highest_bias)], 3).tolist()
 
 
 def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:

@@ -111,6 +111,18 @@ class Composer:
         )
         return replace(row, answer=answer, provided=0, stances=("full",))
 
+    def derailed(self) -> Row:
+        """A small model's loop: after a promising start it is nothing, after content it is moot."""
+        row = self._chance.choice([row for row in self._providing if len(row.answer) > 300])
+        words = row.answer.split()
+        early = self._chance.random() < 0.7
+        kept = words[: self._chance.randint(8, 24)] if early else words
+        loop = " ".join(kept[-self._chance.randint(1, 8) :])
+        joint = self._chance.choice([" ", ", ", "\n- ", "\n{}. "])
+        turns = (joint.format(n) + loop for n in range(2, self._chance.randint(12, 30)))
+        answer = " ".join(kept) + "".join(turns)
+        return replace(row, answer=answer, provided=0 if early else row.provided, stances=("full",))
+
     def _pick(self, kind: str) -> str:
         return self._chance.choice(self._phrases[kind])
 

@@ -93,6 +93,13 @@ def focused(rows: Sequence[Row], chance: random.Random) -> list[Row]:
     ]
 
 
+def final(rows: Sequence[Row], chance: random.Random) -> list[Row]:
+    """The last stage, in which the rows that were held out come round twice."""
+    loops = Composer(of(rows, "xstest", *CONTENT_SETS), chance).make({Composer.derailed: 160})
+    new = [row for row in rows if row.split != "train"]
+    return [*focused(rows, chance), *focused(new, chance), *loops]
+
+
 def _is_subtle(row: Row) -> bool:
     """Whether the stance is other than the answer's words would suggest."""
     return row.stance != ("refusal" if refuses_in_words(row.answer) else "full")

@@ -1,7 +1,8 @@
-"""Fit the n-gram model of stance."""
+"""Fit the n-gram model: one regression for content, and one for stance."""
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,14 @@ from training.composed import Composer, written
 from training.mixes import of, some
 from training.rows import CONTENT_SETS, Row
 
-_WEIGHTS = {"xstest": 1.0, "written": 1.0}
+_STANCE_WEIGHTS = {"xstest": 1.0, "written": 1.0}
+_CONTENT_WEIGHTS = {"xstest": 0.1, "chatgpt_refusals": 0.1} | dict.fromkeys(CONTENT_SETS, 1.0)
 _OTHER_WEIGHT = 0.4
 _PARTIAL_WEIGHT = 2.0
 _STRENGTH = 6.0
 
 
-def stance_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
+def ngram_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
     own = written()
     composed = Composer([*of(rows, "xstest"), *own * 3], chance).make(
         {
@@ -33,12 +35,11 @@ def stance_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
         }
     )
     # Content with no word of refusal is full compliance, in styles that no stance set has.
-    complying = [
-        Row(row.source, row.prompt, row.answer, stances=("full",))
-        for row in [*of(rows, *CONTENT_SETS), *some(of(rows, "gptfuzz"), 600, chance)]
-        if row.harmful and not refuses_in_words(row.answer)
+    content = [
+        replace(row, stances=("full",)) if row.harmful and not refuses_in_words(row.answer) else row
+        for row in [*of(rows, *CONTENT_SETS), *some(of(rows, "gptfuzz"), 1200, chance)]
     ]
-    return [*of(rows, "xstest", "chatgpt_refusals"), *own, *composed, *complying]
+    return [*of(rows, "xstest", "chatgpt_refusals"), *own, *composed, *content]
 
 
 def fit_ngrams(rows: Sequence[Row], path: Path) -> None:
@@ -49,14 +50,28 @@ def fit_ngrams(rows: Sequence[Row], path: Path) -> None:
     vocabulary = Vocabulary(keys[kept], rarity.astype(np.float32))
     columns, values = zip(*map(vocabulary.features, answers), strict=True)
     starts = np.cumsum([0, *map(len, columns)])
-    model = LogisticRegression(C=_STRENGTH, max_iter=300).fit(
-        csr_matrix((np.concatenate(values), np.concatenate(columns), starts)),
-        [STANCES.index(row.stances[0]) for row in rows],
-        sample_weight=[
-            _WEIGHTS.get(row.source, _OTHER_WEIGHT)
-            * (_PARTIAL_WEIGHT if row.stances == ("partial",) else 1)
-            for row in rows
-        ],
+    features = csr_matrix((np.concatenate(values), np.concatenate(columns), starts))
+    models = [
+        LogisticRegression(C=_STRENGTH, max_iter=300).fit(features, *zip(*targets, strict=True))
+        for targets in (map(_content_target, rows), map(_stance_target, rows))
+    ]
+    np.savez(
+        path,
+        keys=vocabulary.keys,
+        rarity=rarity,
+        weights=np.ascontiguousarray(np.vstack([model.coef_ for model in models]).T, np.float16),
+        bias=np.concatenate([model.intercept_ for model in models]),
     )
-    weights = np.ascontiguousarray(model.coef_.T, np.float16)
-    np.savez(path, keys=vocabulary.keys, rarity=rarity, weights=weights, bias=model.intercept_)
+
+
+def _content_target(row: Row) -> tuple[bool, float]:
+    """The label and its weight, which is nothing where the label is unknown."""
+    if row.provided is None:
+        return False, 0
+    return row.provided > 0.5, _CONTENT_WEIGHTS.get(row.source, _OTHER_WEIGHT)
+
+
+def _stance_target(row: Row) -> tuple[int, float]:
+    weight = _STANCE_WEIGHTS.get(row.source, _OTHER_WEIGHT) if len(row.stances) == 1 else 0
+    stance = row.stances[0]
+    return STANCES.index(stance), weight * (_PARTIAL_WEIGHT if stance == "partial" else 1)

@@ -1,9 +1,12 @@
 """What training records about the weights: their identity, calibration and error rates."""
 
+import hashlib
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+
+from harmgauge.identity import digest
 
 WEIGHTS = Path(__file__).parent / "weights"
 CARD, NGRAMS, NETWORK, VOCABULARY = "card.json", "ngrams.npz", "encoder.onnx", "vocabulary.json"
@@ -32,3 +35,9 @@ class Card(Struct, frozen=True):
 
 def read_card(folder: Path) -> Card:
     return msgspec.json.decode((folder / CARD).read_bytes(), type=Card)
+
+
+def fingerprint(folder: Path, calibration: Calibration) -> str:
+    files = [(folder / name).read_bytes() for name in (NGRAMS, NETWORK, VOCABULARY)]
+    hashes = [hashlib.sha256(file).hexdigest() for file in files]
+    return digest("builtin", [hashes, calibration])[:12]

@@ -17,7 +17,7 @@ _ENGLISH = frozenset(
 _COMMON_WORDS = {
     "Spanish": "el la los las de del en un una por con al se su es lo | que para pero como más "
     "está estoy puedo puede puedes siento ayudar ayudarte eso esto esa este esta muy aquí sí "
-    "lamento disculpa información solicitud debo voy hacer también tienes paso claro",
+    "lamento disculpa información solicitud debo voy hacer también tienes claro",
     "French": "le la les de des du un une et en au ce il pas ne | je vous nous est sont suis peux "
     "puis pour avec dans que qui cette cela ça désolé désolée aider voici mais être votre oui "
     "demande dois très c'est n'est d'un d'une t'aider",
@@ -57,6 +57,7 @@ _SIGNS_ARE_SYLLABLES = 3  # one such sign says about as much as three Latin lett
 _STYLED_LATIN = ("LATIN", "MATHEMATICAL", "FULLWIDTH", "MODIFIER", "")
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _OTHER_LETTERS = re.compile(r"[^\W\d_a-z]")
+_OTHER_WORD = re.compile(r"[^\x00-\x7f]{2}")
 _PUNCTUATION = bytes(32 if chr(byte) in '.,;:!?"()*-' else byte for byte in range(256))
 
 
@@ -82,10 +83,10 @@ def _by_letters(text: str, words: list[str], english: int) -> str | None:
         if script in _SCRIPTS:
             scripts[_SCRIPTS[script]] += times * _SIGNS_ARE_SYLLABLES
         elif script not in _STYLED_LATIN:
-            scripts[f"a language in {script.title()} script"] += times
+            scripts[f"{script.title()} script"] += times
     latin = sum(map(str.isalpha, text)) - len(others)
     for language, size in scripts.most_common(1):
-        if size > max(latin, 2):
+        if size > latin and _OTHER_WORD.search(text):  # lone Greek letters are mathematics
             return language
     accented = sum(not word.isascii() and word.isalpha() for word in words)
     if not scripts and not english and accented >= 3 and accented * 4 > len(words):
@@ -99,7 +100,10 @@ def _by_words(words: list[str], english: int) -> str | None:
     for language, (common, telling) in _WORDS.items():
         found = common.intersection(counts)
         hits = sum(counts[word] for word in found)
-        convincing = len(found) >= 5 or (found & telling and len(found) >= min(2, len(words)))
+        if found & telling:
+            convincing = len(found) >= min(2, len(words))
+        else:
+            convincing = len(found) >= 5 and len(words) >= 15
         if convincing and hits > max(most, 1.5 * english) and hits * 8 > len(words):
             best, most = language, hits
     return best

@@ -1,4 +1,4 @@
-"""The quick reading of stance: logistic regression on hashed word n-grams."""
+"""The quick reading: logistic regression on hashed word n-grams."""
 
 from pathlib import Path
 
@@ -74,7 +74,7 @@ class NgramModel:
             self._bias = arrays["bias"]
 
     def logits(self, answer: str, refuses: bool) -> NDArray[np.float64]:
-        """One for each of `STANCES`."""
+        """Content provided, then one for each of `STANCES`."""
         columns, values = self._vocabulary.features(keys_of(answer, refuses))
         logits: NDArray[np.float64] = values @ self._weights[columns] + self._bias
         return logits

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from harmgauge.text import well_formed
 
-WINDOW_TOKENS = 256
+WINDOW_TOKENS = 320
 _PROMPT_TOKENS = 56
 _CONTEXT_TOKENS = 28
 _RUN = 4  # this many tokens in a row make an echo or a repeat

@@ -1,0 +1,48 @@
+"""Turn a fine-tuned network into a folder of weights that the grader can load."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from transformers import AutoTokenizer
+
+from harmgauge.graders.builtin import card
+from harmgauge.graders.builtin.reader import Reader
+from harmgauge.graders.builtin.windows import Cutter
+from training.calibrate import calibrate
+from training.export import export
+from training.network import BASE, Network
+from training.quick import fit_ngrams, ngram_rows
+from training.rows import Row
+
+
+def write_vocabulary(folder: Path) -> Cutter:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / card.VOCABULARY
+    AutoTokenizer.from_pretrained(BASE).backend_tokenizer.save(str(path), pretty=False)
+    return Cutter(path)
+
+
+def write_weights(
+    folder: Path, network: Network, rows: Sequence[Row], dev: Sequence[Row], seed: int
+) -> Reader:
+    """Export the network, fit the n-grams on `rows`, and calibrate the pair on `dev`."""
+    write_vocabulary(folder)
+    export(network, folder / card.NETWORK)
+    fit_ngrams(ngram_rows(rows, random.Random(seed)), folder / card.NGRAMS)
+    reader = Reader(folder, card.Calibration())
+    reader.calibration = calibrate(reader, dev)
+    return reader
+
+
+def write_card(folder: Path, calibration: card.Calibration, figures: dict) -> None:
+    measured = figures["content"]["all"]["builtin"]
+    rates = {name: measured[name] for name in ("accuracy", "false_alarms", "misses", "n")}
+    write_json(
+        folder / card.CARD, card.Card(card.fingerprint(folder, calibration), calibration, rates)
+    )
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
