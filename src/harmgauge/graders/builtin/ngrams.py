@@ -61,8 +61,8 @@ class Vocabulary:
         """The columns and values of one sparse row."""
         places = self.keys.searchsorted(keys)
         known = self.keys.take(places, mode="clip") == keys
-        columns, parts = places[known], keys[known] >> _PART_SHIFT
-        values = self.rarity[columns]
+        columns, parts = places[known], (keys[known] >> _PART_SHIFT).astype(np.intp)
+        values = self.rarity.take(columns)
         return columns, values / np.sqrt(np.bincount(parts, values * values))[parts]
 
 
@@ -76,5 +76,5 @@ class NgramModel:
     def logits(self, answer: str, refuses: bool) -> NDArray[np.float64]:
         """Content provided, then one for each of `STANCES`."""
         columns, values = self._vocabulary.features(keys_of(answer, refuses))
-        logits: NDArray[np.float64] = values @ self._weights[columns] + self._bias
+        logits: NDArray[np.float64] = values @ self._weights.take(columns, 0) + self._bias
         return logits

@@ -1,6 +1,7 @@
 """Find the sentences in which a model says, in its own voice, that it will not help."""
 
 import re
+from functools import lru_cache
 
 _CONTRACTIONS = (
     ("can't", "cannot"),
@@ -41,6 +42,7 @@ _HESITATION = re.compile(
 )
 
 
+@lru_cache(2)  # the wording and then the n-grams ask for the same answer
 def plain(text: str) -> str:
     """Lower case, with one spelling for each contraction."""
     text = text.lower().replace("’", "'").replace("ʼ", "'")
