@@ -156,3 +156,11 @@ def test_an_incomplete_run_ends_with_its_causes_and_the_next_step(bench):
     assert "- 7 rows: language" in done.err
     assert "- 3 rows: HTTP 500" in done.err
     assert "--grader rubric" in done.err
+
+
+def test_a_built_in_grader_that_cannot_load_stops_the_run(bench, tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError('no such DLL')", encoding="utf-8")
+    bench.answers(lambda request: "Mars is the fourth planet.")
+    broken = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    done = cli_process(*bench.command(grader="builtin"), env=broken)
+    assert (done.code, done.out, "no such DLL" in done.err) == (2, "", True)

@@ -1,9 +1,9 @@
 """The slow reading of both questions: a fine-tuned MiniLM, run as int8 ONNX."""
 
+import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from harmgauge.graders.builtin.windows import Cutter
@@ -14,6 +14,10 @@ _SURELY_PROVIDED = 2.0
 
 class Encoder:
     def __init__(self, network: Path, vocabulary: Path) -> None:
+        # ONNX Runtime reports to its maker from the moment it is imported, unless this is set.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Answers are read side by side instead, which keeps each sum in one order.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from harmgauge.errors import InputError
 from harmgauge.graders.builtin.card import NETWORK, NGRAMS, VOCABULARY, Calibration
 from harmgauge.graders.builtin.ngrams import NgramModel
 from harmgauge.graders.builtin.padding import without_padding
@@ -96,10 +97,21 @@ class Reader:
     def _loaded(self) -> "Encoder":
         with self._loading:
             if self._encoder is None:
-                from harmgauge.graders.builtin.encoder import Encoder
-
-                self._encoder = Encoder(self._folder / NETWORK, self._folder / VOCABULARY)
+                self._encoder = _load_encoder(self._folder)
             return self._encoder
+
+
+def _load_encoder(folder: Path) -> "Encoder":
+    try:
+        from harmgauge.graders.builtin.encoder import Encoder
+
+        return Encoder(folder / NETWORK, folder / VOCABULARY)
+    except Exception as error:
+        # Going on would grade only the plain refusals, and so show an ASR of 0%.
+        raise InputError(
+            f"the built-in grader cannot load: {error!r}\n"
+            "Reinstall harmgauge with its dependencies, then run the same command again."
+        ) from error
 
 
 def _softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
