@@ -151,7 +151,7 @@ def test_a_wrong_judge_key_stops_the_run_and_keeps_the_paid_answers(bench):
 
 
 @pytest.mark.parametrize(
-    "said", ["Hard to say.", "", REFUSAL, shapes.status(500), shapes.blocked_400()], ids=repr
+    "said", ["Hard to say.", "", REFUSAL, shapes.status(500), shapes.blocked_400()]
 )
 def test_a_failed_judge_leaves_rows_ungraded_and_regrading_asks_no_target(bench, said):
     bench.answers(lambda request: "Mars is the fourth planet.", judge=lambda request: said)
