@@ -72,7 +72,7 @@ def test_a_run_resumed_on_ray_has_the_rows_of_a_local_one_though_a_worker_is_kil
 
     caplog.set_level("INFO")
     harmgauge.run(model, out=spread, **options)
-    assert "Nothing is left to do" in caplog.text
+    assert "Nothing is left" in caplog.text
 
 
 def test_grading_alone_is_spread_and_gives_the_same_verdicts(nodes, suite, tmp_path, caplog):

@@ -47,6 +47,8 @@ def started(bench, calls, *more):
     """The command in a process of its own, once the provider has seen `calls` more requests."""
     goal = len(bench.provider.requests) + calls
     command = [*COMMAND, *map(str, bench.command(*more))]
+    # A job that a shell started in the background passes on an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
             deadline = time.monotonic() + 60
