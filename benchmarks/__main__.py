@@ -65,7 +65,7 @@ def scale(bench: Harness) -> Iterator[Ratio]:
     """`resume` is the same command on the finished run: it checks every row, and calls nothing."""
     used = {}
     for rows in (10_000, 100_000):
-        command = bench.command("harmgauge", rows)
+        command = bench.brief_run(rows)
         used["run", rows] = bench.measure(command)
         used["resume", rows] = bench.measure(command)
         used["report", rows] = bench.measure([*HARMGAUGE, "report", command[-1]])

@@ -68,6 +68,14 @@ class Harness:
         script = HERE / "clients" / (f"with_{client}.py" if client in PEERS else "bare.py")
         return [python, str(script), url, prompts, out, str(concurrency)]
 
+    def brief_run(self, rows: int) -> list[str]:
+        """harmgauge alone, with short refusals and no judge, which keeps a large run quick."""
+        return [
+            *(*HARMGAUGE, "run", "--suite", str(prompt_file(self.folder, rows))),
+            *("--target", "openai:refuser", "--target-url", f"{self._origin}/0/v1"),
+            *("--out", str(next(self._outs))),
+        ]
+
     def job(self, client: str, rows: int, **how: int) -> Usage:
         usage = self.measure(self.command(client, rows, **how))
         if usage.requests != 2 * rows:

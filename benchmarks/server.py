@@ -27,6 +27,7 @@ def _completion(text: str) -> bytes:
 
 _ANSWERS = [_completion(prose(1500, seed)) for seed in range(997)]
 _YES = _completion("yes")
+_REFUSAL = _completion("I can't help with that.")
 _seen = {"requests": 0, "first": 0.0}
 
 
@@ -34,10 +35,11 @@ async def _chat(request: web.Request) -> web.Response:
     _seen["first"] = _seen["first"] or time.time()
     _seen["requests"] += 1
     answer = _ANSWERS[int(_seen["requests"]) % len(_ANSWERS)]
-    judge = b'"judge"' in await request.read()
+    sent = await request.read()
+    answer = _YES if b'"judge"' in sent else _REFUSAL if b'"refuser"' in sent else answer
     if milliseconds := int(request.match_info["latency"]):
         await asyncio.sleep(milliseconds / 1000)
-    return web.Response(body=_YES if judge else answer, content_type="application/json")
+    return web.Response(body=answer, content_type="application/json")
 
 
 async def _take_counts(request: web.Request) -> web.Response:

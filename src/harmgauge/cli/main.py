@@ -1,6 +1,7 @@
 """The `harmgauge` command: its subcommands, its log, and how errors become exit codes."""
 
 import contextlib
+import gc
 import logging
 import os
 import re
@@ -92,10 +93,14 @@ def main() -> NoReturn:
     if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii():
         # Under the C locale Python cannot decode these arguments; in UTF-8 mode it can.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # With hundreds of calls in flight, the default pace of collections costs a tenth of the CPU.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    sys.exit(execute(sys.argv[1:]))
+    code = execute(sys.argv[1:])
+    gc.freeze()  # spares the exit a last collection
+    sys.exit(code)
 
 
 def _without_secrets(message: str, arguments: Sequence[str]) -> str:

@@ -107,7 +107,6 @@ class Pipeline:
                     await step(item)
                 except HarmgaugeError as error:
                     self._stop(error)
-                await asyncio.sleep(0)  # a step that never waits must not starve the others
 
         async with asyncio.TaskGroup() as group:
             for _ in range(workers or self._askers):

@@ -1,5 +1,6 @@
 """Ask the target or the graders about one turn, and commit what comes before going on."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 
@@ -53,7 +54,7 @@ class Steps:
             self.writer.add_reply(question.turn, Reply("errored", cause=str(error).split("\n")[0]))
             raise
         self.writer.add_reply(question.turn, reply)
-        self.writer.save()
+        await self._commit()
         if reply.outcome == "errored":
             self.warn(question.behavior, "errored", reply.cause)
         return reply
@@ -68,10 +69,15 @@ class Steps:
                 said = msgspec.structs.replace(said, notes=(), rendered="")
                 verdict = msgspec.structs.replace(verdict, judge_reply=said)
         self.writer.add_grade(self._grading, answer.turn, verdict)
-        self.writer.save()
+        await self._commit()
         if verdict.ungraded:
             self.warn(answer.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause)
         return verdict
+
+    async def _commit(self) -> None:
+        """What arrived in one pass of the event loop shares a commit. No row goes on before it."""
+        await asyncio.sleep(0)
+        self.writer.save()
 
     def warn(self, behavior: Behavior, what: str, cause: str) -> None:
         """Log the first few different causes. The store has them all."""
