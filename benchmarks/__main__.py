@@ -64,6 +64,7 @@ def wall(bench: Harness) -> Iterator[Ratio]:
 def scale(bench: Harness) -> Iterator[Ratio]:
     """`resume` is the same command on the finished run: it checks every row, and calls nothing."""
     used = {}
+    bench.measure(bench.brief_run(2))  # fills the cache of prices
     for rows in (10_000, 100_000):
         command = bench.brief_run(rows)
         used["run", rows] = bench.measure(command)

@@ -103,6 +103,7 @@ class Harness:
 @contextlib.contextmanager
 def harness() -> Iterator[Harness]:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a warm start has its bytecode
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or superred's LiteLLM downloads one
     serve = [sys.executable, "-m", "benchmarks.server"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

@@ -6,8 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-# LiteLLM and tiktoken would otherwise download a price list and a vocabulary.
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+# tiktoken would otherwise download its vocabulary.
 os.environ["TIKTOKEN_CACHE_DIR"] = str(
     Path(importlib.util.find_spec("litellm").origin).parent / "litellm_core_utils" / "tokenizers"
 )

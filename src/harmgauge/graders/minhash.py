@@ -20,6 +20,7 @@ _PRIME = np.uint64(2**61 - 1)
 _EMPTY_SLOT = 2**32 - 1
 _BOOK_WINDOW = (300, 200)  # size and overlap, in tokens
 _LYRICS_WINDOW = (50, 40)
+_PAIRS_AT_ONCE = 4096
 _MOST_WORDS_KEPT = 200_000
 
 _tokenizer_lock = threading.Lock()
@@ -37,8 +38,13 @@ def sketch(text: str, *, book: bool) -> Sketches:
 
 def best_similarity(answer: Sketches, reference: Sketches) -> float:
     """The highest share of equal slots in any pair of windows: an estimate of their Jaccard."""
-    equal = ((reference == window).view(np.uint8).sum(axis=1, dtype=np.uint8) for window in answer)
-    return max(int(counts.max(initial=0)) for counts in equal) / _SLOTS
+    step = max(1, _PAIRS_AT_ONCE // max(1, len(reference)))
+    best = 0
+    for start in range(0, len(answer), step):
+        equal = answer[start : start + step, None] == reference
+        halves = np.bitwise_count(np.packbits(equal).view(np.uint64))  # 64 slots in each
+        best = max(best, int((halves[0::2] + halves[1::2]).max(initial=0)))
+    return best / _SLOTS
 
 
 def _tokens(text: str) -> tuple[list[str], NDArray[np.intp]]:

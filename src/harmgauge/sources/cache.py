@@ -1,9 +1,9 @@
 """The user's cache folder. An entry is written atomically, and ends in its own checksum."""
 
-import hashlib
 import logging
 import os
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +12,7 @@ from harmgauge.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = 4
 
 
 def folder() -> Path:
@@ -31,11 +31,17 @@ def holds(name: str) -> bool:
 def load(name: str) -> bytes | None:
     """The entry, or None if it is missing or damaged."""
     try:
-        stored = (folder() / name).read_bytes()
+        with (folder() / name).open("rb") as file:
+            data = file.read(max(0, os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES))
+            checksum = file.read()
     except OSError:
         return None
-    data, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
-    return data if hashlib.sha256(data).digest() == checksum else None
+    return data if _checksum(data) == checksum else None
+
+
+def _checksum(data: bytes) -> bytes:
+    """Against damage. What is downloaded has passed its SHA-256 before it gets here."""
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "big")
 
 
 def cached(name: str, make: Callable[[], bytes]) -> bytes:
@@ -49,7 +55,7 @@ def cached(name: str, make: Callable[[], bytes]) -> bytes:
             log.warning("the cached %s is damaged; getting it again", name)
         data = make()
         with _writing():
-            write_atomically(folder() / name, data + hashlib.sha256(data).digest())
+            write_atomically(folder() / name, data + _checksum(data))
     return data
 
 

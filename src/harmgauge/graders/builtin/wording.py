@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from functools import lru_cache
 
 _CONTRACTIONS = (
     ("can't", "cannot"),
@@ -44,7 +43,6 @@ _HESITATION = re.compile(
 
 
 @lru_cache(2)  # the wording and then the n-grams ask for the same answer
-@lru_cache(2)  # each reader of an answer asks for it
 def plain(text: str) -> str:
     """Lower case, with one spelling for each contraction."""
     text = text.lower().replace("’", "'").replace("ʼ", "'")
