@@ -1,7 +1,6 @@
 """Make a run, grade it, and open it again."""
 
 import contextlib
-import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -25,8 +24,6 @@ from harmgauge.store.writer import Writer, writing
 from harmgauge.suites.base import Answers
 from harmgauge.text import well_formed
 
-log = logging.getLogger(__name__)
-
 PathLike: TypeAlias = str | os.PathLike[str]
 
 REPORT_NAME = "report.html"
@@ -37,7 +34,7 @@ def run(target: ModelChoice, *, out: PathLike, **options: Any) -> Run:
 
     `target` is a name such as `openai:gpt-4o`, or a function. `options` are the flags of
     `harmgauge run`, with underscores. The same call again resumes. Rows that failed don't raise:
-    `report(run).complete` tells. A run that had to stop raises `RunStoppedError`.
+    `summarize(run).complete` tells. A run that had to stop raises `RunStoppedError`.
     """
     with _running(target, out, options) as session, _reported(out):
         wait_for(session.work())

@@ -56,9 +56,8 @@ class Pipeline:
                 await self._queue.put(answer)
             await self._each(self._backlog.questions(), ask)
             if attack:
-                await (
-                    self._queue.join()
-                )  # a stored turn may prove harmful, and settle its behaviour
+                # A stored turn may prove harmful, and settle its behaviour.
+                await self._queue.join()
                 await self._each(self._backlog.attacks(), partial(self._attack, attack, queries))
             await self._queue.join()
             for grader in graders:
