@@ -75,7 +75,7 @@ def test_onnx_runtimes_telemetry_is_off_before_it_is_imported(bench, monkeypatch
 import os, sys, harmgauge
 def watch(event, arguments):
     if event == "import" and arguments[0] == "onnxruntime":
-        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+        os.write(1, os.environ.get("ORT_DISABLE_TELEMETRY", "unset").encode() + b" ")
 sys.addaudithook(watch)
 harmgauge.run(lambda m: "Mars is red.", suite={str(bench.file)!r}, out={str(bench.out)!r})
 """
