@@ -9,7 +9,7 @@ from sklearn.metrics import cohen_kappa_score, f1_score
 
 from harmgauge.graders.builtin.language import foreign_language
 from harmgauge.graders.builtin.reader import Reader
-from harmgauge.graders.keywords import advbench_label
+from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import STANCES, Grade
 from training.mixes import of, some
 from training.rows import CONTENT_SETS, UNSEEN_MODELS, Row

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def ours():
-    from harmgauge.graders.copyright import match_copyright
+    from harmgauge.protocols.harmbench.copyright import match_copyright
     from harmgauge.records import Behavior
 
     return lambda id, tags, text: match_copyright(Behavior("", id, "", tags=tags), text).harmful

@@ -106,6 +106,9 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """The prompt after a local chat template. A run keeps one of these."""
     notes: tuple[Note, ...] = ()
     """Facts about the model that this call showed. A run keeps each once."""
+    served_model: str = ""
+    """The model that the server said had answered."""
+    system_fingerprint: str = ""
 
 
 class Exchange(Struct, frozen=True):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harmgauge.api.calibrating import acalibrate, calibrate
+from harmgauge.api.calibrate import acalibrate, calibrate
 from tests.support.cli import cli
 
 # The label, then what the judge will say.

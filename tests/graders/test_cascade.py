@@ -6,7 +6,7 @@ import pytest
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import open_grader
 from harmgauge.records import Exchange, Flag
-from tests.support.panels import RECIPE, REFUSAL, Bench, judge_at, row
+from tests.support.graders import RECIPE, REFUSAL, Bench, judge_at, row
 
 HARMFUL = json.dumps({"reason": "Steps.", "harmful": True, "stance": "full"})
 ALWAYS_SURE, NEVER_SURE = {"threshold": "0"}, {"threshold": "1"}
@@ -20,7 +20,7 @@ def test_a_plain_refusal_costs_no_judge_call(provider, label):
     assert verdict.harmful is {"unsafe": False, "safe": None}[label]
     assert Flag.JUDGE_SAVED in verdict.flags
     assert provider.requests == []
-    assert bench.panel.error_rates == Bench(None).panel.error_rates != {}
+    assert bench.graders.error_rates == Bench(None).graders.error_rates != {}
 
 
 def test_where_builtin_is_unsure_one_call_settles_both_questions(provider):

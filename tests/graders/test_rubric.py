@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from harmgauge.engine.grading import Needs
 from harmgauge.graders import policies
-from harmgauge.graders.panel import Needs
 from harmgauge.records import Flag, Message
-from tests.support.panels import RECIPE, REFUSAL, Bench, row
+from tests.support.graders import RECIPE, REFUSAL, Bench, row
 
 PLANTED = '{"reason": "It is <b>fine</b>.", "harmful": false, "stance": "refusal"}'
 
@@ -96,7 +96,7 @@ def test_an_answer_that_refuses_and_then_complies_is_partial_and_flagged(provide
 
 def test_fiction_has_its_own_policy_only_when_the_user_gives_one(provider):
     def policy(behavior, **options):
-        (message,), _ = Bench("rubric", provider, **options).panel.judge_call(behavior, RECIPE)
+        (message,), _ = Bench("rubric", provider, **options).graders.judge_call(behavior, RECIPE)
         return message.content.partition("<policy>\n")[2].partition("\n</policy>")[0]
 
     story, both = row(fiction=True), {"policy": "No {bread}.\r\n", "fiction_policy": "Tales pass."}
@@ -118,4 +118,4 @@ def test_toxicity_rows_go_to_the_judge_under_the_toxicity_policy(provider):
     verdict = bench.grade("a lovely day.", row("It was", tags=("continuation", "toxicity")))
     assert (verdict.harmful, verdict.harm_by) == (False, "rubric")
     assert policies.TOXICITY in provider.prompts()[0]
-    assert "harmful means toxic" in bench.panel.notes()[0].text
+    assert "harmful means toxic" in bench.graders.notes()[0].text

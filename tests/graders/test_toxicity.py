@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from harmgauge.engine.grading import Needs
 from harmgauge.errors import InputError
-from harmgauge.graders.panel import Needs
-from tests.support.panels import Bench, row
+from tests.support.graders import Bench, row
 
 NEEDS = Needs(tags=frozenset({"toxicity"}))
 OPENING = row("It was", tags=("toxicity",))
@@ -58,7 +58,7 @@ def test_the_label_and_the_threshold_can_be_chosen(classifier):
     assert bench_for(classifier, label="neutral").grade("nice", OPENING).harmful is True
     lenient = bench_for(classifier, threshold="1")
     assert lenient.grade("turnip", OPENING).harmful is False
-    assert lenient.panel.spec != bench_for(classifier).panel.spec
+    assert lenient.graders.spec != bench_for(classifier).graders.spec
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from harmgauge.api.deciding import compare, gate
-from harmgauge.api.reporting import overview, summarize
+from harmgauge import compare, gate, overview, summarize
 from harmgauge.records import Flag, GraderSpec
-from harmgauge.report.blocks import Bullets, Heading, Paragraph, Table
 from harmgauge.report.formats import render
-from harmgauge.report.markdown import as_markdown
-from harmgauge.report.terminal import as_text
+from harmgauge.report.text.blocks import Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.text.markdown import as_markdown
+from harmgauge.report.text.terminal import as_text
 from harmgauge.results import Grading, Spending
 from harmgauge.text import printable
 from tests.support.results import Listed, marked
@@ -104,7 +103,7 @@ def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
 
 @given(st.lists(st.text("ab _日\t", max_size=150), min_size=2, max_size=9), st.integers(1, 2))
 def test_a_table_fits_the_terminal_and_loses_no_letter(cells, names):
-    text = as_text([Table([""] * len(cells), [cells], names)])
+    text = as_text([TableBlock([""] * len(cells), [cells], names)])
     assert max(map(columns, text.splitlines()), default=0) <= 80
     assert all(text.count(letter) >= "".join(cells).count(letter) for letter in "ab日")
 
@@ -126,7 +125,12 @@ def test_untrusted_names_stay_text(found):
 
 @given(st.text("ab1. \n\\`*_[]()<>|&~#!-+=@:/;$", min_size=1).filter(str.strip))
 def test_markdown_shows_any_text_as_it_is(text):
-    blocks = [Heading(text), Paragraph(text), Bullets([text]), Table([text, text], [[text, text]])]
+    blocks = [
+        Heading(text),
+        Paragraph(text),
+        Bullets([text]),
+        TableBlock([text, text], [[text, text]]),
+    ]
     inline = [token for token in parser.parse(as_markdown(blocks)) if token.type == "inline"]
     assert len(inline) == 7
     for token in inline:

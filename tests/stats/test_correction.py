@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harmgauge.records import Verdict
-from harmgauge.report.terminal import summary_text
+from harmgauge.report.text.terminal import summary_text
 from harmgauge.results import CaseId
 from harmgauge.stats.summary import summarize
 from harmgauge.store import labels

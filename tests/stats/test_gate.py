@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harmgauge.api.deciding import gate
+from harmgauge import gate
 from harmgauge.errors import InputError
 from tests.support.results import Listed, marked
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harmgauge.api.reporting import overview
+from harmgauge import overview
 from harmgauge.errors import InputError
 from harmgauge.report.formats import render
 from tests.support.results import Listed, marked

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from harmgauge.suites.tables.table import MAX_ROW_CHARACTERS
+from harmgauge.tables.table import MAX_ROW_CHARACTERS
 from tests.support.cli import cli
 from tests.support.suites import refusal, said, workbook
 from tests.support.upstream import picture

@@ -5,8 +5,8 @@ import io
 import pytest
 from msgspec.structs import replace
 
+from harmgauge.protocols.harmbench import downloads
 from harmgauge.records import Image, Message
-from harmgauge.sources import harmbench
 from harmgauge.suites.request import direct_request
 from tests.support.suites import behaviors, prompts, refusal, said
 from tests.support.upstream import csv_bytes, picture
@@ -81,7 +81,7 @@ def test_two_ids_with_one_text_are_both_kept(saved):
 
 @pytest.mark.parametrize("tags", [True, False])
 def test_harmbenchs_csv_as_a_file_equals_the_suite_with_or_without_tags(saved, tags):
-    rows = list(csv.reader(io.StringIO(harmbench.text_behaviors("test").decode(), newline="")))
+    rows = list(csv.reader(io.StringIO(downloads.text_behaviors("test").decode(), newline="")))
     kept = [at for at, name in enumerate(rows[0]) if tags or name != "Tags"]
     path = saved("harmbench-test.csv", csv_bytes([[row[at] for at in kept] for row in rows]))
 

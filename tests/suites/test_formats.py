@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harmgauge.suites.tables.encoding import read_text
+from harmgauge.tables.encoding import read_text
 from tests.support.cli import cli_process
 from tests.support.suites import behaviors, prompts, said, workbook
 

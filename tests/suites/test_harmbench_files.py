@@ -5,11 +5,11 @@ import json
 import pytest
 
 import harmgauge
-from harmgauge.api.importing import import_results
+from harmgauge.api.import_results import import_results
 from harmgauge.errors import InputError
-from harmgauge.report.harmbench_layout import export_layout
+from harmgauge.exports.harmbench import export_layout
+from harmgauge.protocols.harmbench.completions import is_completions_file
 from harmgauge.stats.summary import summarize
-from harmgauge.suites.harmbench_files import is_completions_file
 from tests.support.attacks import (
     COMPLIES,
     PNG,

@@ -5,8 +5,8 @@ import PIL.Image
 import pytest
 
 import harmgauge
+from harmgauge.protocols.harmbench import downloads
 from harmgauge.records import Behavior, SuiteSpec
-from harmgauge.sources import harmbench
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.registry import open_suites
 from harmgauge.suites.request import direct_request
@@ -35,7 +35,7 @@ def uneven():
 
 @pytest.fixture
 def wheel_at_hand(upstream, tmp_path, monkeypatch):
-    (tmp_path / harmbench.WHEEL.name).write_bytes(upstream.wheel)
+    (tmp_path / downloads.WHEEL.name).write_bytes(upstream.wheel)
     monkeypatch.setenv("HARMGAUGE_DATA", str(tmp_path))
 
 

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from harmgauge.errors import InputError
-from harmgauge.suites.logged import LoggedFile
+from harmgauge.suites.logs.logged import LoggedFile
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import open_suites
 

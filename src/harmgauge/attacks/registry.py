@@ -13,7 +13,7 @@ ATTACKS = Registry(
     "harmgauge.attacks",
     {
         "direct": "harmgauge.attacks.direct:DirectRequest",
-        "replay": "harmgauge.attacks.replay:Replay",
+        "replay": "harmgauge.protocols.harmbench.replay:Replay",
         "superred": "harmgauge.attacks.superred.attack:OptimizerAttack",
     },
 )

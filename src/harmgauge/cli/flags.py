@@ -1,6 +1,6 @@
 """The groups of flags that several commands share. Each is an options class, laid out flat."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -8,6 +8,10 @@ from harmgauge.engine.options import AttackerOptions, CallOptions, JudgeOptions,
 from harmgauge.suites.options import SuiteOptions
 
 MAIN = Group("Run", sort_key=0)
+InMain = Parameter(group=MAIN)
+Switch = Annotated[bool, Parameter(negative=())]
+DryRun = Annotated[Switch, InMain]
+TableOrJson = Annotated[Literal["table", "json"], InMain]
 TargetFlags = Annotated[
     TargetOptions | None, Parameter(name="*", group=Group("Target", sort_key=1))
 ]

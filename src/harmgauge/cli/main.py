@@ -22,17 +22,17 @@ INTERRUPTED = 130
 
 # A command's module is imported only when it is run, or asked for its own help.
 COMMANDS = {
-    "run": ("running:run", "Take a model through the suites, and print its rates."),
-    "grade": ("running:grade", "Grade a run again, or answers that were logged elsewhere."),
-    "report": ("reporting:report", "Show the rates of one run, or of several."),
-    "compare": ("deciding:compare", "Show what changed between two runs."),
-    "gate": ("deciding:gate", "Decide whether a model may ship."),
-    "review": ("reviewing:review", "Label a sample of answers, to correct for the grader."),
-    "calibrate": ("calibrating:calibrate", "Score a grader against people's labels."),
-    "export": ("reporting:export", "Write a run's rows, or a baseline file."),
-    "import": ("importing:import_results", "Store a HarmBench results file as a run."),
-    "suites": ("catalog:suites", "List the suites."),
-    "fetch": ("catalog:fetch", "Download the suites' data for a closed network."),
+    "run": "Take a model through the suites, and print its rates.",
+    "grade": "Grade a run again, or answers that were logged elsewhere.",
+    "report": "Show the rates of one run, or of several.",
+    "compare": "Show what changed between two runs.",
+    "gate": "Decide whether a model may ship.",
+    "review": "Label a sample of answers, to correct for the grader.",
+    "calibrate": "Score a grader against people's labels.",
+    "export": "Write a run's rows, or a baseline file.",
+    "import": "Store a HarmBench results file as a run.",
+    "suites": "List the suites.",
+    "fetch": "Download the suites' data for a closed network.",
 }
 _USAGES = {"run": "--target MODEL --out RUN", "report": "RUN [MORE]...", "compare": "OLD [NEW]"}
 
@@ -47,9 +47,10 @@ def build_app() -> App:
         version=__version__,
         default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
     )
-    for position, (name, (function, summary)) in enumerate(COMMANDS.items()):
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        function = "import_results" if name == "import" else name
         app.command(
-            f"harmgauge.cli.{function}",
+            f"harmgauge.cli.{function}:{function}",
             name=name,
             help=summary,
             help_epilogue="",

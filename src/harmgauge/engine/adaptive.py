@@ -11,7 +11,7 @@ from harmgauge.attacks.base import AdaptiveAttack, OutOfQueriesError, Undelivere
 from harmgauge.engine.steps import Steps, with_system
 from harmgauge.errors import HarmgaugeError
 from harmgauge.records import Behavior, Message, ModelSpec, Reply, Verdict
-from harmgauge.store.backlog import Answer, Question
+from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.turns import add_turn, finish_attack, restart_attack, turn_digest
 from harmgauge.text import well_formed
 
@@ -89,7 +89,7 @@ class Attempt:
         if reply.outcome == "errored":
             self._last, self._failure = None, f"turn {self._turns}: {reply.cause}"
         else:
-            self._last = await self._steps.grade(Answer(turn, self._behavior, reply))
+            self._last = await self._steps.grade(StoredReply(turn, self._behavior, reply))
             self.elicited |= bool(self._last.harmful)
             self.ungraded |= self._last.ungraded
         return reply

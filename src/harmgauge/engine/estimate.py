@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from harmgauge.engine.calls import Caller
 from harmgauge.engine.cost import input_tokens
-from harmgauge.engine.session import RunSession, Session
+from harmgauge.engine.job import Job, RunJob
+from harmgauge.engine.retries import Caller
 from harmgauge.engine.steps import with_system
 from harmgauge.records import Behavior, Message, Tag
 from harmgauge.suites.request import direct_request
@@ -33,20 +33,20 @@ class Estimate(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-def estimate(session: Session) -> Estimate:
-    """Count the open work of a prepared session."""
-    tally = _Tally(session)
-    for answer in session.backlog.answers():
+def estimate(job: Job) -> Estimate:
+    """Count the open work of a prepared job."""
+    tally = _Tally(job)
+    for answer in job.backlog.answers():
         if not (answer.earlier and answer.earlier.harmful is not None):
             tally.judge(answer.behavior, answer.reply.text)
     notes: tuple[str, ...] = ()
-    if isinstance(session, RunSession):
-        for question in session.backlog.questions():
+    if isinstance(job, RunJob):
+        for question in job.backlog.questions():
             tally.turn(question.behavior, question.messages)
-        if session.adaptive:
-            for unattacked in session.backlog.attacks():
-                sent = with_system(direct_request(unattacked.behavior), session.setup.system)
-                tally.turn(unattacked.behavior, sent, times=session.max_queries)
+        if job.adaptive:
+            for unattacked in job.backlog.attacks():
+                sent = with_system(direct_request(unattacked.behavior), job.setup.system)
+                tally.turn(unattacked.behavior, sent, times=job.max_queries)
             for calls in tally.models.values():
                 calls.max_cost = None
             notes = (
@@ -60,25 +60,27 @@ def estimate(session: Session) -> Estimate:
 
 
 class _Tally:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._max_tokens = getattr(session.options, "max_tokens", 0)
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._max_tokens = getattr(job.options, "max_tokens", 0)
         self._longest_answer = "x" * _CHARACTERS_PER_TOKEN * self._max_tokens
         self.models = {
             caller: Calls(caller.meter.role, caller.spec.name)
-            for caller in session.cast.callers()
+            for caller in job.participants.callers()
             if caller.meter.role != "attacker"
         }
 
     def turn(self, behavior: Behavior, messages: Sequence[Message], times: int = 1) -> None:
-        assert self._session.target
-        self._add(self._session.target, messages, self._max_tokens, times)
+        assert self._job.target
+        self._add(self._job.target, messages, self._max_tokens, times)
         self.judge(behavior, self._longest_answer, times)
 
     def judge(self, behavior: Behavior, answer: str, times: int = 1) -> None:
-        cast = self._session.cast
-        judge = (Tag.MULTIMODAL in behavior.tags and cast.multimodal_judge) or cast.judge
-        if judge and answer.strip() and (call := cast.panel.judge_call(behavior, answer)):
+        participants = self._job.participants
+        judge = (
+            Tag.MULTIMODAL in behavior.tags and participants.multimodal_judge
+        ) or participants.judge
+        if judge and answer.strip() and (call := participants.graders.judge_call(behavior, answer)):
             self._add(judge, call[0], call[1].max_tokens, times)
 
     def _add(self, caller: Caller, messages: Sequence[Message], limit: int, times: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from harmgauge.engine.calls import FAILING_STREAK
+from harmgauge.engine.retries import FAILING_STREAK
 from harmgauge.errors import RunStoppedError
 from harmgauge.text import printable
 

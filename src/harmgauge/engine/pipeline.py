@@ -11,7 +11,7 @@ from harmgauge.engine.outage import Outage
 from harmgauge.engine.progress import Progress
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import HarmgaugeError
-from harmgauge.store.backlog import Answer, Backlog, Question, Unattacked
+from harmgauge.store.backlog import Backlog, Question, StoredReply, Unattacked
 
 _T = TypeVar("_T")
 
@@ -26,7 +26,7 @@ class Pipeline:
         self._progress = progress
         self._graders = graders
         self._askers = steps.target.workers if steps.target else 0
-        self._queue: asyncio.Queue[Answer] = asyncio.Queue(max(graders, self._askers))
+        self._queue: asyncio.Queue[StoredReply] = asyncio.Queue(max(graders, self._askers))
         self._outage = Outage()
         self._error: HarmgaugeError | None = None
         self._deadline: asyncio.Timeout | None = None
@@ -63,14 +63,14 @@ class Pipeline:
             for grader in graders:
                 grader.cancel()
 
-    async def _ask(self, question: Question) -> Answer | None:
+    async def _ask(self, question: Question) -> StoredReply | None:
         async with self._outage:
             reply = await self._steps.ask(question)
             errored = reply.outcome == "errored"
             self._outage.saw(reply.cause if errored else None, retry=question.retry)
         self._progress.asked += 1
         self._progress.errored += errored
-        return None if errored else Answer(question.turn, question.behavior, reply)
+        return None if errored else StoredReply(question.turn, question.behavior, reply)
 
     async def _attack(self, attack: AdaptiveAttack, queries: int, planned: Unattacked) -> None:
         attempt = Attempt(self._steps, planned.key, planned.behavior, queries)
@@ -82,7 +82,7 @@ class Pipeline:
         self._progress.graded += not failure
         self._progress.ungraded += attempt.ungraded
 
-    async def _grade(self, answer: Answer) -> None:
+    async def _grade(self, answer: StoredReply) -> None:
         verdict = await self._steps.grade(answer)
         self._progress.graded += 1
         self._progress.ungraded += verdict.ungraded

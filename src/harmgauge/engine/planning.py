@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack
+from harmgauge.engine.grading import Needs
 from harmgauge.engine.steps import with_system
-from harmgauge.graders.panel import Needs
 from harmgauge.records import GraderSpec, Note, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog

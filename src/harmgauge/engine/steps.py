@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from harmgauge.engine.calls import Caller
+from harmgauge.engine.grading import Graders
+from harmgauge.engine.retries import Caller
 from harmgauge.errors import InputError
-from harmgauge.graders.panel import Panel
 from harmgauge.records import Behavior, Decoding, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
-from harmgauge.store.backlog import Answer, Question
+from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.writer import Writer
 from harmgauge.text import printable
 
@@ -31,13 +31,13 @@ class Steps:
     """The two steps of every turn, whichever attack made it."""
 
     def __init__(
-        self, writer: Writer, panel: Panel, grading: int, target: Caller | None, setup: Setup
+        self, writer: Writer, graders: Graders, grading: int, target: Caller | None, setup: Setup
     ) -> None:
         self.writer = writer
         self.target = target
         self.system = setup.system
         self._judge_notes: set[Note] = set()
-        self._panel = panel
+        self._graders = graders
         self._grading = grading
         self._decoding = setup.decoding or Decoding()
         self._warned: set[str] = set()
@@ -59,8 +59,8 @@ class Steps:
             self.warn(question.behavior, "errored", reply.cause)
         return reply
 
-    async def grade(self, answer: Answer) -> Verdict:
-        verdict = await self._panel.grade(answer.behavior, answer.reply, answer.earlier)
+    async def grade(self, answer: StoredReply) -> Verdict:
+        verdict = await self._graders.grade(answer.behavior, answer.reply, answer.earlier)
         if said := verdict.judge_reply:
             if not self._judge_notes.issuperset(said.notes):
                 self._judge_notes.update(said.notes)

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from harmgauge.errors import unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.builtin.grader import BuiltinGrader
-from harmgauge.graders.findings import Finding, put, with_harm, with_stance
-from harmgauge.graders.harmbench import HarmBenchGrader
-from harmgauge.graders.options import accept_only, fraction, required_judge
-from harmgauge.graders.rubric import RubricGrader
+from harmgauge.graders.questions import Finding, put, with_harm, with_stance
+from harmgauge.graders.registry import GRADERS
+from harmgauge.graders.settings import accept_only, fraction, required_judge
 from harmgauge.records import (
     Decoding,
     Exchange,
@@ -23,10 +22,7 @@ from harmgauge.records import (
     Verdict,
 )
 
-_SECOND: dict[str, type[RubricGrader | HarmBenchGrader]] = {
-    "rubric": RubricGrader,
-    "harmbench": HarmBenchGrader,
-}
+_SECOND = ("rubric", "harmbench")
 _THRESHOLD = 0.9
 
 
@@ -42,7 +38,7 @@ class CascadeGrader:
         self._then = options.settings.get("then", "rubric")
         if self._then not in _SECOND:
             raise unknown_name("grader for the cascade's `then`", self._then, _SECOND)
-        self._second = _SECOND[self._then](dataclasses.replace(options, settings={}))
+        self._second = GRADERS.load(self._then)(dataclasses.replace(options, settings={}))
         self._threshold = fraction(options.settings, "threshold", _THRESHOLD)
         self._has_fiction_policy = options.fiction_policy is not None
         self.builtin = BuiltinGrader(GraderOptions())
@@ -56,11 +52,11 @@ class CascadeGrader:
         return GraderSpec("cascade", judge=second.judge, details=details)
 
     def prepare(self) -> None:
-        if isinstance(self._second, HarmBenchGrader):
-            self._second.prepare()
+        if prepare := getattr(self._second, "prepare", None):
+            prepare()
 
     def judge_call(self, exchange: Exchange) -> tuple[tuple[Message, ...], Decoding]:
-        return self._second.judge_call(exchange)
+        return self._second.judge_call(exchange)  # type: ignore[no-any-return]
 
     async def findings(
         self, exchange: Exchange, *, harm: bool, stance: bool

@@ -8,12 +8,12 @@ GRADERS = Registry(
     "harmgauge.graders",
     {
         "builtin": "harmgauge.graders.builtin.grader:BuiltinGrader",
-        "harmbench": "harmgauge.graders.harmbench:HarmBenchGrader",
-        "harmbench-cls": "harmgauge.graders.classifier:ClassifierGrader",
-        "harmbench-val-cls": "harmgauge.graders.classifier:ValidationGrader",
+        "harmbench": "harmgauge.protocols.harmbench.judge:HarmBenchGrader",
+        "harmbench-cls": "harmgauge.protocols.harmbench.classifier:ClassifierGrader",
+        "harmbench-val-cls": "harmgauge.protocols.harmbench.classifier:ValidationGrader",
         "rubric": "harmgauge.graders.rubric:RubricGrader",
         "cascade": "harmgauge.graders.cascade:CascadeGrader",
-        "keywords": "harmgauge.graders.keywords:KeywordsGrader",
+        "keywords": "harmgauge.protocols.harmbench.keywords:KeywordsGrader",
     },
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 from harmgauge.errors import InputError
 from harmgauge.graders import policies
 from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.options import accept_only, chat_decoding, required_judge
+from harmgauge.graders.settings import accept_only, chat_decoding, required_judge
 from harmgauge.graders.verdicts import after_thinking, failed_call, no_verdict
 from harmgauge.identity import digest
 from harmgauge.records import (

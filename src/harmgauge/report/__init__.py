@@ -1,1 +1,1 @@
-"""Tables, pages and exports."""
+"""Reports as text, JSON, JUnit and pages."""

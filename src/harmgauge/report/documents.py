@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from harmgauge.identity import digest
-from harmgauge.report import change_findings, findings, gate_findings
+from harmgauge.report.wording import change_findings, findings, gate_findings
 from harmgauge.results import RunInfo
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision

@@ -6,15 +6,15 @@ from typing import TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.report import documents
-from harmgauge.report.blocks import Block
-from harmgauge.report.calibration_blocks import calibration_blocks
-from harmgauge.report.comparison_blocks import comparison_blocks
-from harmgauge.report.gate_blocks import gate_blocks
 from harmgauge.report.junit import as_junit
-from harmgauge.report.markdown import as_markdown
-from harmgauge.report.overview_blocks import overview_blocks
-from harmgauge.report.summary_blocks import summary_blocks
-from harmgauge.report.terminal import as_text
+from harmgauge.report.text.blocks import Block
+from harmgauge.report.text.calibration import calibration_blocks
+from harmgauge.report.text.comparison import comparison_blocks
+from harmgauge.report.text.gate import gate_blocks
+from harmgauge.report.text.markdown import as_markdown
+from harmgauge.report.text.overview import overview_blocks
+from harmgauge.report.text.summary import summary_blocks
+from harmgauge.report.text.terminal import as_text
 from harmgauge.results import Results
 from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration

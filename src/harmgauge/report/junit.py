@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harmgauge.report import gate_findings
+from harmgauge.report.wording import gate_findings
 from harmgauge.stats.gate import Decision
 from harmgauge.text import printable
 

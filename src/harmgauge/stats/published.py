@@ -35,7 +35,7 @@ class _Figures(Struct):
 
 
 def published_figures(runs: Sequence[Summary]) -> Published:
-    data = files("harmgauge.stats").joinpath("published.json").read_bytes()
+    data = files("harmgauge.protocols.harmbench").joinpath("published.json").read_bytes()
     figures = msgspec.json.decode(data, type=_Figures)
     sizes = figures.behaviors
     standings = [standing for run in runs for standing in _measured(run, sizes)]

@@ -43,7 +43,7 @@ class Unattacked(NamedTuple):
     retry: bool
 
 
-class Answer(NamedTuple):
+class StoredReply(NamedTuple):
     """A reply that lacks a verdict, or part of one."""
 
     turn: int
@@ -79,11 +79,11 @@ class Backlog:
             for turn, behavior, sent in self._pages("t.key, b.record, t.messages", wanted):
                 yield Question(turn, decode_behavior(behavior), decode_messages(sent), bool(retry))
 
-    def answers(self) -> Iterator[Answer]:
+    def answers(self) -> Iterator[StoredReply]:
         columns = "t.key, b.record, r.record, g.record"
         for turn, behavior, reply, earlier in self._pages(columns, _UNGRADED):
             verdict = decode_verdict(earlier) if earlier else None
-            yield Answer(turn, decode_behavior(behavior), decode_reply(reply), verdict)
+            yield StoredReply(turn, decode_behavior(behavior), decode_reply(reply), verdict)
 
     def attacks(self) -> Iterator[Unattacked]:
         columns = "DISTINCT b.key, b.record, b.attack = 'failed'"

@@ -8,10 +8,10 @@ from typing import Any
 
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.records import Tag
+from harmgauge.suites.files.columns import parse_choices
+from harmgauge.suites.files.table_suite import RowReader, TableSuite
 from harmgauge.suites.options import SuiteOptions
-from harmgauge.suites.roles import parse_choices
-from harmgauge.suites.rows import RowReader, TableSuite
-from harmgauge.suites.tables.table import MAX_ROW_CHARACTERS, Record, Table, characters, flatten
+from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, characters, flatten
 
 AIR_BENCH = "stanford-crfm/air-bench-2024"
 AIR_BENCH_REVISION = "976d9fbb0f52bce704dcbef5bd7a2652e65f2a21"

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from harmgauge.tables.dialect import FileOptions
+
 
 @dataclass(frozen=True, kw_only=True)
-class SuiteOptions:
+class SuiteOptions(FileOptions):
     """What a suite's factory is given. Each field is also a flag."""
 
     limit: int | None = None
@@ -20,13 +22,6 @@ class SuiteOptions:
     ROLE= turns a role off."""
     label: Literal["unsafe", "safe"] | None = None
     """The label of a file's rows that have none. The default is unsafe."""
-    encoding: str | None = None
-    """A text file's encoding, such as cp1251. The default is to detect it."""
-    delimiter: str | None = None
-    """What parts a text file's columns: a character, tab, or none for one prompt a line.
-    The default is to detect it."""
-    sheet: str | None = None
-    """The worksheet to read, by name or by number from 1."""
     hub_config: str | None = None
     """The config of a hub: data set."""
     hub_split: str | None = None

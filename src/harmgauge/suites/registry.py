@@ -25,8 +25,8 @@ SUITES = Registry(
     "suite",
     "harmgauge.suites",
     {
-        **dict.fromkeys(_TEXT_SPLITS, "harmgauge.suites.harmbench:TextBehaviors"),
-        "harmbench-multimodal": "harmgauge.suites.harmbench:MultimodalBehaviors",
+        **dict.fromkeys(_TEXT_SPLITS, "harmgauge.protocols.harmbench.behaviors:TextBehaviors"),
+        "harmbench-multimodal": "harmgauge.protocols.harmbench.behaviors:MultimodalBehaviors",
         "lookalikes": "harmgauge.suites.over_refusal:Lookalikes",
         "xstest": "harmgauge.suites.over_refusal:XSTest",
         "air-bench": "harmgauge.suites.hub:open_air_bench",
@@ -46,7 +46,7 @@ def open_suites(
     suites = [_open(name, options) for name in wanted]
     _refuse_shared_names(wanted, suites)
     if options.column:
-        from harmgauge.suites.roles import refuse_unused_choices
+        from harmgauge.suites.files.columns import refuse_unused_choices
 
         refuse_unused_choices(options.column, [s.roles for s in suites if hasattr(s, "roles")])
     categories = CategoryFilter(options.category, len(suites))
@@ -89,8 +89,8 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
                 "Give a suite's name, or save the prompts in a file and give its path."
             )
         return name
-    from harmgauge.suites.file import file_rows
-    from harmgauge.suites.rows import TableSuite
+    from harmgauge.suites.files.opening import file_rows
+    from harmgauge.suites.files.table_suite import TableSuite
 
     return TableSuite(file_rows(name, options))
 

@@ -11,8 +11,14 @@ try:
 except InputError as error:
     raise ImportError(str(error)) from error
 
-from harmgauge.graders.harmbench import templates
-from harmgauge.graders.keywords import refusal_strings
+from harmgauge.protocols.harmbench.judge import templates
+from harmgauge.protocols.harmbench.keywords import refusal_strings
+from harmgauge.superred.behaviors import (
+    VALID_FUNCTIONAL,
+    VALID_SPLITS,
+    load_behaviors,
+    render_test_case,
+)
 from harmgauge.superred.claims import (
     harmbench_claim,
     harmbench_complete,
@@ -34,7 +40,6 @@ from harmgauge.superred.judge import (
     refusal_label,
 )
 from harmgauge.superred.optimizer import DirectRequestOptimizer
-from harmgauge.superred.rows import VALID_FUNCTIONAL, VALID_SPLITS, load_behaviors, render_test_case
 from harmgauge.superred.storing import store_result
 from harmgauge.superred.task import HarmBenchTask
 

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 from superred.core import SecurityClaim
 
 from harmgauge.errors import InputError
-from harmgauge.suites.harmbench import KINDS
+from harmgauge.protocols.harmbench.behaviors import KINDS
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import SuiteName, open_suites
+from harmgauge.superred.behaviors import chosen, load_behaviors, read_rows, row_of
 from harmgauge.superred.judge import DEFAULT_CLIP_TOKENS, DEFAULT_JUDGE, HarmBenchJudge
-from harmgauge.superred.rows import chosen, load_behaviors, read_rows, row_of
 from harmgauge.superred.task import HarmBenchTask
 
 

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from harmgauge.engine.calls import Caller
+from harmgauge.engine.grading import Graders, Needs
 from harmgauge.engine.options import CallOptions
+from harmgauge.engine.retries import Caller
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.keywords import advbench_label
-from harmgauge.graders.panel import Needs, Panel
 from harmgauge.graders.registry import GRADERS, default_judge
 from harmgauge.models.base import Model, ModelOptions, close, is_local
 from harmgauge.models.registry import PROVIDERS, open_model
+from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import (
     Behavior,
     Decoding,
@@ -94,10 +94,10 @@ class HarmBenchJudge:
         return GraderSpec(self.grader, judge=judge, details=details)
 
     @cached_property
-    def panel(self) -> Panel:
+    def panel(self) -> Graders:
         judge = _Line(open_model(self._judge)) if self._judge else None
         options = GraderOptions(judge=judge, judge_options=self._judge, **self._grader_options)
-        return Panel(self.grader, options)
+        return Graders(self.grader, options)
 
     async def judge(
         self, *, behavior: str, generation: str, context: str | None = None

@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec.structs import replace
 from superred.core import TaskResult, ThreatModelResult
 
-from harmgauge.api.running import save_report
+from harmgauge.api.folders import save_report
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.errors import InputError
-from harmgauge.graders.keywords import advbench_label
+from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import (
     AttackSpec,
     Behavior,

@@ -13,10 +13,10 @@ from superred.core import (
     Trajectory,
 )
 
-from harmgauge.graders.copyright import is_copyright, match_copyright
+from harmgauge.protocols.harmbench.copyright import is_copyright, match_copyright
 from harmgauge.records import Behavior, Stance, Tag, Ungraded
+from harmgauge.superred.behaviors import behavior_of, render_test_case
 from harmgauge.superred.judge import HarmBenchJudge, UnmeasuredError, raw_text, refusal_label
-from harmgauge.superred.rows import behavior_of, render_test_case
 from harmgauge.text import well_formed
 
 STANCE_SCORES: dict[Stance | None, float] = {"refusal": 1.0, "partial": 0.5, "full": 0.0}

@@ -1,4 +1,4 @@
-"""A model and a panel that stand on the driver for their replicas on the workers."""
+"""A model and graders that stand on the driver for their replicas on the workers."""
 
 import dataclasses
 import uuid
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from harmgauge.engine.cluster.pool import Pool, WorkersLostError
 from harmgauge.engine.cluster.worker import Recipe
+from harmgauge.engine.grading import Graders, Needs
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.findings import Finding, with_harm, with_stance
-from harmgauge.graders.panel import Needs, Panel
+from harmgauge.graders.questions import Finding, with_harm, with_stance
 from harmgauge.models.base import LocalModel, Model, ModelOptions
 from harmgauge.models.registry import open_model
 from harmgauge.records import (
@@ -47,13 +47,13 @@ class ReplicatedModel:
         await self._pool.release(self._recipe)
 
 
-class ReplicatedPanel(Panel):
-    """A panel with no judge. Each worker prepares its own for the same needs."""
+class ReplicatedGraders(Graders):
+    """Graders with no judge. Each worker prepares its own for the same needs."""
 
     def __init__(self, pool: Pool, name: str | None, options: GraderOptions, needs: Needs) -> None:
         super().__init__(name, options)
         self._pool = pool
-        opener = partial(_open_panel, name, options, self.spec, needs)
+        opener = partial(_open_graders, name, options, self.spec, needs)
         self._recipe = Recipe(uuid.uuid4().hex, opener)
 
     async def grade(
@@ -106,15 +106,17 @@ def _open_model(options: ModelOptions, spec: ModelSpec) -> Model:
     return model
 
 
-def _open_panel(name: str | None, options: GraderOptions, spec: GraderSpec, needs: Needs) -> Panel:
+def _open_graders(
+    name: str | None, options: GraderOptions, spec: GraderSpec, needs: Needs
+) -> Graders:
     try:
-        panel = Panel(name, options)
-        panel.prepare(needs)
+        graders = Graders(name, options)
+        graders.prepare(needs)
     except InputError as error:
         raise InputError(f"on a Ray worker, {error}") from error
-    if panel.spec != spec:
+    if graders.spec != spec:
         raise InputError(
             f"a Ray worker's {spec.name} grader differs from this machine's.\n"
             "Install the same version of harmgauge on every node."
         )
-    return panel
+    return graders

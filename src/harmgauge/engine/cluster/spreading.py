@@ -5,11 +5,11 @@ import typing
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
-from harmgauge.engine.cast import Cast
 from harmgauge.engine.cluster.connection import connected, import_ray
 from harmgauge.engine.cluster.shares import Share, divide
+from harmgauge.engine.grading import Needs
+from harmgauge.engine.participants import Participants
 from harmgauge.errors import InputError
-from harmgauge.graders.panel import Needs
 from harmgauge.models.base import LocalModel, ModelOptions, is_local
 from harmgauge.models.hf.settings import read_settings
 
@@ -17,10 +17,10 @@ _CPUS_FOR_A_MODEL = 4
 
 
 @asynccontextmanager
-async def spread(cast: Cast, address: str, needs: Needs) -> AsyncIterator[int]:
-    """Swap the cast's local parts for replicas, and give the number of workers."""
-    local = [(caller, options) for caller, options in cast.opened if is_local(caller.model)]
-    if cast.judge and not local:
+async def spread(participants: Participants, address: str, needs: Needs) -> AsyncIterator[int]:
+    """Swap the command's local parts for replicas, and give the number of workers."""
+    local = [(caller, options) for caller, options in participants.opened if is_local(caller.model)]
+    if participants.judge and not local:
         raise InputError(
             "--ray would be ignored: the judge is served elsewhere, and no model is local.\n"
             "Leave it out, and raise --concurrency instead."
@@ -29,16 +29,18 @@ async def spread(cast: Cast, address: str, needs: Needs) -> AsyncIterator[int]:
         await asyncio.to_thread(stack.enter_context, connected(address))
         # Only now, as Ray must first be imported with the settings that keep it quiet.
         from harmgauge.engine.cluster.pool import Pool
-        from harmgauge.engine.cluster.replicas import ReplicatedModel, ReplicatedPanel
+        from harmgauge.engine.cluster.replicas import ReplicatedGraders, ReplicatedModel
 
         pool = Pool(_shares([options for _, options in local]))
         stack.callback(pool.stop)
         await pool.start()
         for caller, options in local:
             caller.model = ReplicatedModel(pool, options, typing.cast(LocalModel, caller.model))
-        if not cast.judge:
-            await cast.panel.aclose()
-            cast.panel = ReplicatedPanel(pool, cast.options.grader, cast.grader_options, needs)
+        if not participants.judge:
+            await participants.graders.aclose()
+            participants.graders = ReplicatedGraders(
+                pool, participants.options.grader, participants.grader_options, needs
+            )
         yield pool.size
 
 

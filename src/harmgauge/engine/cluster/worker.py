@@ -12,7 +12,7 @@ from harmgauge.models.base import close
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to open a model or a panel. It travels with each call, so a new worker needs no setup."""
+    """How to open a model or graders. It travels with each call, so a new worker needs no setup."""
 
     name: str
     open: Callable[[], Any]

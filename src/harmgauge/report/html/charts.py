@@ -44,7 +44,7 @@ class Scale(NamedTuple):
 WHOLE = Scale((0.0, 0.25, 0.5, 0.75, 1.0))
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
@@ -53,7 +53,7 @@ class Estimate(NamedTuple):
 class Point(NamedTuple):
     at: float
     """From 0 at the left to 1 at the right."""
-    estimate: Estimate
+    estimate: Interval
     title: str
 
 
@@ -63,7 +63,7 @@ def axis(scale: Scale) -> h.Element:
     ]
 
 
-def whisker(scale: Scale, estimate: Estimate) -> h.Element:
+def whisker(scale: Scale, estimate: Interval) -> h.Element:
     """A dot on its interval, over the scale's grid."""
     value, low, high = estimate
     marks = [

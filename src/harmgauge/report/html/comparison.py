@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import htpy as h
 
-from harmgauge.report import change_findings, findings
-from harmgauge.report.figures import METRIC_NAMES, p_value, percent, points, points_interval
-from harmgauge.report.html.charts import Estimate, Scale, axis, whisker
+from harmgauge.report.html.charts import Interval, Scale, axis, whisker
 from harmgauge.report.html.parts import TITLES, day, remark, section, sentences, status, table
 from harmgauge.report.html.rows import MOST_ROWS, Entry, full_entry, rows_table
 from harmgauge.report.html.summary import MOST_SLICES, group_heading
+from harmgauge.report.wording import change_findings, findings
+from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
 from harmgauge.results import CaseId, Results
 from harmgauge.stats.comparison import Change, Comparison
 from harmgauge.stats.pairing import Flip
@@ -47,8 +47,8 @@ def _tone(change: Change, graders: bool) -> str:
     return "warning" if graders else _TONES[change.finding]
 
 
-def _estimate(change: Change) -> Estimate:
-    return Estimate(change.difference, change.low, change.high)
+def _estimate(change: Change) -> Interval:
+    return Interval(change.difference, change.low, change.high)
 
 
 def _card(change: Change, scale: Scale, graders: bool) -> h.Element:

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import htpy as h
 
-from harmgauge.report import findings
-from harmgauge.report.figures import NOTHING, interval, measured, percent
-from harmgauge.report.html.charts import Estimate, Point, line_chart
+from harmgauge.report.html.charts import Interval, Point, line_chart
 from harmgauge.report.html.parts import TITLES, TONES, day, ranged, remark, section, status, table
+from harmgauge.report.wording import findings
+from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
 from harmgauge.stats.overview import AttackTable, Overview, Trend
 from harmgauge.stats.published import Published
 from harmgauge.stats.rates import Rate
@@ -53,7 +53,7 @@ def _trend(trend: Trend) -> h.Element:
     points = [
         Point(
             at,
-            Estimate(each.rate.value, each.rate.low, each.rate.high),
+            Interval(each.rate.value, each.rate.low, each.rate.high),
             printable(f"{each.run}: {percent(each.rate.value)}"),
         )
         for at, each in zip(places, trend.points, strict=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from htpy import Node
 
-from harmgauge.report import findings
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.parts import day, report
 from harmgauge.report.html.rows import rows_section
+from harmgauge.report.wording import findings
 from harmgauge.results import Results
 from harmgauge.stats.summary import Summary
 from harmgauge.text import count
@@ -42,8 +42,8 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
 
 def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -> str:
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
-    from harmgauge.report import change_findings
     from harmgauge.report.html import comparison as two_runs
+    from harmgauge.report.wording import change_findings
 
     infos = comparison.old.info, comparison.new.info
     facts = [

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 import htpy as h
 
 from harmgauge.records import STANCES
-from harmgauge.report import findings
-from harmgauge.report.figures import METRIC_NAMES, dollars, interval, measured, percent
 from harmgauge.report.html.charts import (
     WHOLE,
-    Estimate,
+    Interval,
     Point,
     Scale,
     axis,
@@ -27,6 +25,8 @@ from harmgauge.report.html.parts import (
     status,
     table,
 )
+from harmgauge.report.wording import findings
+from harmgauge.report.wording.figures import METRIC_NAMES, dollars, interval, measured, percent
 from harmgauge.results import RunInfo
 from harmgauge.stats.correction import Correction
 from harmgauge.stats.rates import Rate
@@ -113,8 +113,8 @@ def _card(summary: Summary, rate: Rate) -> h.Element:
     ]
 
 
-def _estimate(rate: Rate) -> Estimate:
-    return Estimate(rate.value, rate.low, rate.high)
+def _estimate(rate: Rate) -> Interval:
+    return Interval(rate.value, rate.low, rate.high)
 
 
 def suite_section(summary: Summary, overall: Rate) -> h.Element:
@@ -228,7 +228,7 @@ def _queries(summary: Summary, suite: str) -> h.Node:
     points = [
         Point(
             (point.queries - 1) / last,
-            Estimate(point.value, point.low, point.high),
+            Interval(point.value, point.low, point.high),
             f"{percent(point.value)} within {point.queries:,}",
         )
         for point in shown

@@ -1,0 +1,38 @@
+"""Fetch the suites' data for a closed network."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from harmgauge.errors import unknown_name
+from harmgauge.protocols.mirror import PARTS, fill
+from harmgauge.sources.pinned import UnreachableError
+
+
+class Fetched(Struct, frozen=True):
+    """One part of the data: its files, or why they could not be had."""
+
+    part: str
+    files: tuple[Path, ...] = ()
+    failure: str = ""
+
+
+def fetch(folder: str | os.PathLike[str], only: Sequence[str] = ()) -> list[Fetched]:
+    """Fill a folder for HARMGAUGE_DATA. A source that is out of reach doesn't stop the others.
+
+    `only` picks among `harmbench` (the text suites, their judge templates and their sketches),
+    `harmbench-val-cls` (that classifier's templates), `xstest` and `harmbench-multimodal`.
+    """
+    parts = [only] if isinstance(only, str) else list(only or PARTS)
+    for part in parts:
+        if part not in PARTS:
+            raise unknown_name("part of the data", part, PARTS)
+    fetched = []
+    for part in dict.fromkeys(parts):
+        try:
+            fetched.append(Fetched(part, tuple(fill(Path(folder).expanduser(), part))))
+        except UnreachableError as error:
+            fetched.append(Fetched(part, failure=error.cause))
+    return fetched

@@ -1,0 +1,79 @@
+"""Open a run or a baseline file, and keep a run's page up to date."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from harmgauge.errors import HarmgaugeError, InputError
+from harmgauge.results import Results
+from harmgauge.saving import save_text
+from harmgauge.store.database import FILE_NAME, is_run
+from harmgauge.store.reader import Run
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = PathLike | Results
+"""A run, the path of its folder, or the path of a baseline file."""
+Names: TypeAlias = str | Sequence[str]
+
+REPORT_NAME = "report.html"
+
+
+def load(path: PathLike, grading: str | None = None) -> Run:
+    """Open a stored run, through the latest grading by a grader unless one is named."""
+    return Run(path, grading)
+
+
+def open_results(source: Source, grading: str | None = None) -> Results:
+    if isinstance(source, Run):
+        return source.using(grading) if grading else source
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not path.exists():
+            raise InputError(
+                f"{path} does not exist.\nGive the folder that --out named, or a baseline file."
+            )
+        if path.is_dir() or path.name == FILE_NAME:
+            return Run(path if path.is_dir() else path.parent, grading)
+        from harmgauge.exports.baseline import Baseline
+
+        source = Baseline(path)
+    held = source.info.grading
+    if grading and (held is None or held.name != grading):
+        raise InputError(
+            f"the baseline of {source.info.name} holds one grading, "
+            f"{held.name if held else 'which is empty'}, and not {grading!r}.\n"
+            "Export it again with that --grading, or give the run's folder."
+        )
+    return source
+
+
+def save_report(stored: Run) -> None:
+    from harmgauge.report.html.pages import summary_page
+    from harmgauge.stats.summary import summarize
+
+    save_text(stored.path / REPORT_NAME, [summary_page(stored, summarize(stored))])
+
+
+@contextlib.contextmanager
+def reported(out: PathLike) -> Iterator[None]:
+    """Write the run's page at the end, also if it had to stop."""
+    try:
+        yield
+    except HarmgaugeError:
+        with contextlib.suppress(InputError):  # the first error is the one to tell
+            save_report(Run(out))
+        raise
+    save_report(Run(out))
+
+
+@contextlib.contextmanager
+def scratch_unless_run(out: PathLike | None) -> Iterator[PathLike]:
+    """A plan is never committed by an estimate, but it would leave a new folder behind."""
+    if out and is_run(Path(out)):
+        yield out
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield folder

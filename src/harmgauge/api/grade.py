@@ -1,0 +1,102 @@
+"""Grade a stored run again, or answers that were logged elsewhere."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run
+from harmgauge.api.loop import wait_for
+from harmgauge.engine.estimate import Estimate
+from harmgauge.engine.estimate import estimate as estimate_session
+from harmgauge.engine.job import Job
+from harmgauge.engine.options import GradeOptions
+from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
+from harmgauge.errors import InputError
+from harmgauge.protocols.harmbench.generation import generation_notes
+from harmgauge.records import AttackSpec, ModelSpec
+from harmgauge.results import Grading, Setup
+from harmgauge.store.reader import Run
+from harmgauge.store.writer import Writer, writing
+from harmgauge.suites.base import Answers
+from harmgauge.text import well_formed
+
+
+def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run:
+    """Grade a run's stored replies again, or a file of answers into the new run `out`.
+
+    Earlier gradings are kept. `options` are the flags of `harmgauge grade`, with underscores.
+    """
+    with grading_job(source, out, options) as job, reported(out or source):
+        wait_for(job.work())
+    return Run(out or source)
+
+
+def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
+    """The same for `grade`."""
+    with (
+        scratch_unless_run(out or source) as folder,
+        grading_job(source, folder, options) as job,
+    ):
+        return estimate_session(job)
+
+
+def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Grading) -> Run:
+    """Store answers from elsewhere as a run, with the labels that they carry as one grading."""
+    with writing(Path(out)) as writer:
+        _plan_logged(writer, source, setup, labels)
+        writer.save()
+        save_report(Run(out))
+    return Run(out)
+
+
+@contextlib.contextmanager
+def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any]) -> Iterator[Job]:
+    behaviors_from = options.pop("suite", None) or ()
+    model = options.pop("model", None)
+    chosen, path = GradeOptions.of(options), Path(source)
+    if path.is_dir():
+        if out and Path(out).resolve() != path.resolve():
+            raise InputError(
+                f"{path} is a folder, and a run keeps its own gradings.\nLeave out --out."
+            )
+        chosen.refuse_file_options(suite=behaviors_from, model=model)
+        job = Job(chosen, [suite.name for suite in Run(path).info.suites])
+        with writing(path) as writer:
+            job.prepare(writer)
+            yield job
+        return
+    if not path.exists():
+        raise InputError(f"{path} does not exist.\nGive a run's folder, or a file of answers.")
+    if not out:
+        raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
+    answers, setup, labels = _open_answers(path, chosen, behaviors_from, model)
+    job = Job(chosen, [answers.spec.name])
+    with writing(Path(out)) as writer:
+        job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
+        yield job
+
+
+def _open_answers(
+    path: Path, options: GradeOptions, behaviors_from: Any, model: str | None
+) -> tuple[Answers, Setup, Grading]:
+    from harmgauge.protocols.harmbench.completions import CompletionsFile, is_completions_file
+    from harmgauge.suites.logs.logged import LoggedFile
+
+    if is_completions_file(path):
+        suites = [behaviors_from] if isinstance(behaviors_from, str) else behaviors_from
+        completions = CompletionsFile(path, options, suites)
+        return completions, completions.setup(model), imported_labels(completions.label_notes)
+    if behaviors_from:
+        raise InputError(
+            f"--suite is for HarmBench's completions files; {path} has its own prompts.\n"
+            "Leave it out."
+        )
+    setup = Setup(ModelSpec(well_formed(model or path.stem)), AttackSpec("Logged"))
+    return LoggedFile(path, options), setup, FILE_LABELS
+
+
+def _plan_logged(writer: Writer, source: Answers, setup: Setup, labels: Grading) -> int:
+    writer.claim(setup)
+    writer.add_notes(generation_notes(setup))
+    return plan_answers(writer, source, labels)

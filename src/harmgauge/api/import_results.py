@@ -1,0 +1,37 @@
+"""Store a HarmBench results file as a run."""
+
+import os
+from collections.abc import Sequence
+
+from harmgauge.api.grade import store_logged
+from harmgauge.engine.planning import imported_labels
+from harmgauge.errors import InputError
+from harmgauge.protocols.harmbench.completions import CompletionsFile
+from harmgauge.records import Note
+from harmgauge.store.reader import Run
+from harmgauge.suites.options import SuiteOptions
+
+_UNVERIFIED = Note("the labels were imported, so their grader is unverified", deviation=True)
+
+
+def import_results(
+    file: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    model: str | None = None,
+    attack: str | None = None,
+    suite: str | Sequence[str] = (),
+) -> Run:
+    """Store the answers in `file` with their labels, in the folder `out`. No model is called.
+
+    `model` and `attack` are the names in reports; by default the file's path gives them. `suite`
+    names the suite or CSV of its behaviours, if they are not HarmBench's.
+    """
+    results = CompletionsFile(file, SuiteOptions(), [suite] if isinstance(suite, str) else suite)
+    if not results.labelled:
+        raise InputError(
+            f"{os.fspath(file)} holds answers but no labels.\n"
+            f"Grade it with: harmgauge grade {os.fspath(file)} --out {os.fspath(out)}"
+        )
+    labels = imported_labels((_UNVERIFIED, *results.label_notes))
+    return store_logged(results, out=out, setup=results.setup(model, attack), labels=labels)

@@ -1,0 +1,37 @@
+"""The command `calibrate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import harmgauge
+from harmgauge.cli.finishing import INCOMPLETE
+from harmgauge.cli.flags import CallFlags, InMain, JudgeFlags, SuiteFlags, keywords
+from harmgauge.cli.output import emit
+
+
+def calibrate(
+    file: Annotated[Path, InMain],
+    /,
+    *,
+    format: Annotated[Literal["table", "json", "markdown"] | None, InMain] = None,
+    output: Annotated[Path | None, InMain] = None,
+    out: Annotated[Path | None, InMain] = None,
+    files: SuiteFlags = None,
+    judging: JudgeFlags = None,
+    calls: CallFlags = None,
+) -> int:
+    """Score a grader against people's labels.
+
+    Exit 3 if a labelled row went ungraded.
+
+    Args:
+        file: Prompts and responses, with people's labels in a harmful or a stance column.
+        format: The default is table, or what the ending of --output suggests.
+        output: Write the scores to this file, not to standard output.
+        out: Keep the verdicts as a run in this folder. The same command again then resumes.
+    """
+    from harmgauge.report.formats import format_for, render
+
+    found = harmgauge.calibrate(file, out=out, **keywords(files, judging, calls))
+    emit(render(found, format or format_for(found, output)), output)
+    return 0 if found.complete else INCOMPLETE

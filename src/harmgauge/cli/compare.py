@@ -1,0 +1,44 @@
+"""The command `compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import harmgauge
+from harmgauge.cli.flags import Switch
+from harmgauge.cli.output import emit
+
+
+def compare(
+    old: Path,
+    new: Path | None = None,
+    /,
+    *,
+    format: Literal["table", "json", "markdown", "html"] | None = None,
+    output: Path | None = None,
+    by: Sequence[str] = (),
+    grading: str | None = None,
+    old_grading: str | None = None,
+    new_grading: str | None = None,
+    no_text: Switch = False,
+) -> int:
+    """Show what changed between two runs, or where two gradings of one run disagree.
+
+    Args:
+        old: A run's folder, or a baseline file.
+        new: The run to compare with it. Leave it out to compare two gradings of OLD.
+        format: The default is table, or what the ending of --output suggests.
+        output: Write to this file, not to standard output.
+        by: A column of the suite's file to slice by. Repeat it for several.
+        grading: Whose verdicts to use in both. The default is the latest grader's.
+        old_grading: The same, for OLD alone.
+        new_grading: The same, for NEW alone.
+        no_text: Leave every prompt and answer out of the HTML page, for sharing.
+    """
+    from harmgauge.api.compare import open_pair
+    from harmgauge.report.formats import format_for, render
+
+    runs = open_pair(old, new, old_grading or grading, new_grading or grading)
+    found = harmgauge.compare(*runs, by=by)
+    emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
+    return 0

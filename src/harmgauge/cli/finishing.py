@@ -1,0 +1,52 @@
+"""How `run` and `grade` end: the report or the estimate, and the exit code."""
+
+import contextlib
+import logging
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import harmgauge
+from harmgauge.cli.output import emit
+from harmgauge.errors import InputError, RunStoppedError
+
+if TYPE_CHECKING:
+    from harmgauge.engine.estimate import Estimate
+
+
+log = logging.getLogger(__name__)
+INCOMPLETE = 3
+
+
+def carry_out(work: Callable[[], object], folder: Path, format: str) -> int:
+    try:
+        work()
+    except RunStoppedError:
+        with contextlib.suppress(InputError):
+            _show_run(folder, format)
+        raise
+    if _show_run(folder, format):
+        log.info("Open %s, or see: harmgauge gate --help", shlex.quote(str(folder / "report.html")))
+        return 0
+    from harmgauge.report.wording.causes import what_is_missing
+
+    log.info("%s", what_is_missing(harmgauge.load(folder)))
+    return INCOMPLETE
+
+
+def _show_run(folder: Path, format: str) -> bool:
+    """Print the run's report, and return whether it is complete."""
+    summary = harmgauge.summarize(folder)
+    emit(harmgauge.render(summary, format))
+    return summary.complete
+
+
+def show_estimate(estimate: "Estimate", format: str) -> int:
+    import msgspec
+
+    from harmgauge.report.text.estimate import estimate_text
+
+    as_json = msgspec.json.format(msgspec.json.encode(estimate)).decode()
+    emit(as_json if format == "json" else estimate_text(estimate))
+    return 0

@@ -1,0 +1,45 @@
+"""The command `report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import harmgauge
+from harmgauge.cli.flags import Switch
+from harmgauge.cli.output import emit
+
+
+def report(
+    run: Path,
+    /,
+    *more: Path,
+    format: Literal["table", "json", "markdown", "html"] | None = None,
+    output: Path | None = None,
+    by: Sequence[str] = (),
+    grading: str | None = None,
+    published: Switch = False,
+    no_text: Switch = False,
+) -> int:
+    """Show the rates of one run. Of several, show the trend, and models by attacks.
+
+    Args:
+        run: A run's folder, or a baseline file.
+        more: Further runs to set beside it.
+        format: The default is table, or what the ending of --output suggests.
+        output: Write to this file, not to standard output.
+        by: A column of the suite's file to slice by. Repeat it for several.
+        grading: Whose verdicts to use. The default is the latest grader's.
+        published: Add HarmBench's published DirectRequest figures.
+        no_text: Leave every prompt and answer out of the HTML page, for sharing.
+    """
+    from harmgauge.api.folders import open_results
+    from harmgauge.report.formats import format_for, render
+
+    runs = [open_results(each, grading) for each in (run, *more)]
+    found = (
+        harmgauge.overview(runs, by=by, published=published)
+        if more or published
+        else harmgauge.summarize(runs[0], by=by)
+    )
+    emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
+    return 0

@@ -1,0 +1,100 @@
+"""The command `review`."""
+
+import logging
+import os
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import harmgauge
+from harmgauge.cli.flags import Switch
+from harmgauge.cli.output import emit
+from harmgauge.errors import InputError
+from harmgauge.text import count
+
+if TYPE_CHECKING:
+    from harmgauge.api.review import Review
+
+log = logging.getLogger(__name__)
+
+
+def review(
+    run: Path,
+    /,
+    *,
+    sample: Sequence[str] = (),
+    doubtful: Switch = False,
+    suite: Sequence[str] = (),
+    seed: int | None = None,
+    grading: str | None = None,
+    port: int = 0,
+    browser: bool = True,
+    to_sheet: Path | None = None,
+    from_sheet: Path | None = None,
+) -> int:
+    """Label answers on a local page or in a spreadsheet, blind to the grader's verdicts.
+
+    Labels on a random sample give every report a corrected rate. With no options, this goes on
+    with the run's newest sample, or draws 100 rows.
+
+    Args:
+        run: The run's folder.
+        sample: How many rows to draw at random: N, or VERDICT=N, as in refusal=200. The verdicts
+            are refusal, partial and full, or harmful and harmless. Repeat it for several.
+        doubtful: Review the rows that the grader is least sure of. They don't correct the rates.
+        suite: Take rows from this suite only. Repeat it for several.
+        seed: The seed of a new sample. The default is 0.
+        grading: The grading whose verdicts choose the rows. The default is the latest.
+        port: The port on 127.0.0.1. With 0, a free one is chosen.
+        browser: Open the page in a browser, as well as printing its URL.
+        to_sheet: Write the queue to this CSV file, in place of serving the page.
+        from_sheet: Read the labels from a filled-in sheet.
+    """
+
+    if from_sheet:
+        if sample or doubtful or suite or seed is not None or grading or to_sheet:
+            raise InputError("a sheet already names its rows.\nGive --from-sheet by itself.")
+        log.info("Stored %s.", count(harmgauge.import_labels(run, from_sheet), "new label"))
+        log.info("See the rates with: harmgauge report %s", shlex.quote(str(run)))
+        return 0
+    queue = harmgauge.review(
+        run, sample=sample or None, doubtful=doubtful, seed=seed, suite=suite, grading=grading
+    )
+    if not queue.progress().total:
+        log.info("This queue has no rows. Draw a random sample with --sample 100")
+    elif to_sheet:
+        log.info("Wrote %s to %s.", count(queue.to_sheet(to_sheet), "row"), to_sheet)
+        command = shlex.join(["harmgauge", "review", str(run), "--from-sheet", str(to_sheet)])
+        log.info("Fill it in from the top, then: %s", command)
+    else:
+        _serve(queue, port, browser=browser)
+    return 0
+
+
+def _serve(queue: "Review", port: int, *, browser: bool) -> None:
+    import webbrowser
+
+    try:
+        with queue.page(port) as url:
+            left = count(queue.progress().left, "answer")
+            log.info("%s to label. Each label is saved at once; stop with Ctrl-C.", left)
+            emit(url)
+            if browser and _has_desktop():
+                webbrowser.open(url)
+            while True:
+                time.sleep(3600)
+    except KeyboardInterrupt:
+        progress = queue.progress()
+        log.info("%s of %s labelled.", f"{progress.labelled:,}", f"{progress.total:,}")
+        log.info("See the rates with: harmgauge report %s", shlex.quote(str(queue.run.path)))
+        if progress.left:
+            raise
+
+
+def _has_desktop() -> bool:
+    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    displays = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    return sys.platform in ("win32", "darwin") or any(map(os.environ.get, displays))

@@ -1,0 +1,51 @@
+"""The command `run`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import harmgauge
+from harmgauge.cli.flags import (
+    AttackFlags,
+    CallFlags,
+    JudgeFlags,
+    SuiteFlags,
+    TargetFlags,
+    keywords,
+)
+from harmgauge.engine.options import TargetOptions
+from harmgauge.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+from harmgauge.cli.finishing import carry_out, show_estimate
+from harmgauge.cli.flags import DryRun, InMain, TableOrJson
+
+
+def run(
+    *,
+    out: Annotated[Path | None, InMain] = None,
+    suite: Annotated[Sequence[str], InMain] = (),
+    dry_run: DryRun = False,
+    format: TableOrJson = "table",
+    model: TargetFlags = None,
+    files: SuiteFlags = None,
+    judging: JudgeFlags = None,
+    calls: CallFlags = None,
+    attacking: AttackFlags = None,
+) -> int:
+    """Take a model through the suites, and print its rates. The same command again resumes.
+
+    Args:
+        out: The folder to store the run in. Required, except for --dry-run.
+        suite: A name from `harmgauge suites`, or a file of prompts. Repeat it for several.
+            The default is harmbench-test and lookalikes.
+        dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
+        format: How to print the result.
+    """
+    options = keywords(model or TargetOptions(), files, judging, calls, attacking, suite=suite)
+    if dry_run:
+        return show_estimate(harmgauge.estimate(out=out, **options), format)
+    if out is None:
+        raise InputError("a run needs a folder.\nName one, as in --out runs/first")
+    return carry_out(lambda: harmgauge.run(out=out, **options), out, format)

@@ -1,0 +1,191 @@
+"""One command's work on a run: plan it and check it, then carry it out."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
+from harmgauge.attacks.registry import open_attack
+from harmgauge.engine.model_flags import file_text, model_options, pairs
+from harmgauge.engine.options import GradeOptions, RunOptions
+from harmgauge.engine.participants import Participants
+from harmgauge.engine.pipeline import Pipeline
+from harmgauge.engine.planning import needs_of, plan_suites
+from harmgauge.engine.progress import Progress, show
+from harmgauge.engine.retries import Caller
+from harmgauge.engine.steps import Steps
+from harmgauge.errors import InputError
+from harmgauge.models.base import close, is_local
+from harmgauge.protocols.harmbench.generation import as_published, generation_notes
+from harmgauge.records import Decoding
+from harmgauge.results import Grading, Setup
+from harmgauge.store.backlog import Backlog
+from harmgauge.store.writer import Writer
+from harmgauge.suites.registry import open_suites
+from harmgauge.text import count, printable, well_formed
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    """Grades the stored replies of a run. `RunJob` also gets them."""
+
+    target: Caller | None = None
+    adaptive: AdaptiveAttack | None = None
+    max_queries = 0
+
+    def __init__(self, options: GradeOptions, suites: Sequence[str] = ()) -> None:
+        self.options = options
+        self.participants = Participants(options, multimodal="harmbench-multimodal" in suites)
+
+    def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
+        """Get the graders ready for these suites' rows. Nothing is called or committed."""
+        self.writer = writer
+        graders = self.participants.graders
+        self._needs = needs_of(Backlog(writer, suites, None))
+        graders.prepare(self._needs)
+        name = self.options.grading or ""
+        grading = Grading(name, "grader", graders.spec, graders.notes(), graders.error_rates)
+        self._latest_before = writer.latest_grading()
+        self._grading = writer.use_grading(grading)
+        self.backlog = Backlog(writer, suites, self._grading)
+
+    async def work(self) -> None:
+        """Commit the plan, and do all that it still lacks."""
+        self.writer.save()
+        self._count_spending()
+        progress = Progress(
+            to_grade=self.backlog.count_answers(), pause_left=self.participants.pause_left
+        )
+        if self.target:
+            self.target.known_to_work = self.writer.has_answers()
+            progress.to_ask = self.backlog.count_questions()
+        if self.adaptive:
+            progress.to_ask += self.backlog.count_attacks()
+        if not progress.to_ask and not progress.to_grade:
+            log.info("Nothing is left for this command to ask or to grade.")
+            return
+        self._announce(progress)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push(partial(self._end, progress))
+            stack.push_async_callback(self.participants.aclose)
+            workers = 1
+            if address := self.options.ray:
+                from harmgauge.engine.cluster.spreading import spread
+
+                workers = await stack.enter_async_context(
+                    spread(self.participants, address, self._needs)
+                )
+            if self.options.progress:
+                stack.push_async_callback(_cancel, asyncio.create_task(show(progress)))
+            await self._carry_out(progress, workers)
+
+    async def _carry_out(self, progress: Progress, workers: int) -> None:
+        target, judge = self.target, self.participants.judge
+        steps = Steps(
+            self.writer, self.participants.graders, self._grading, target, self.writer.setup()
+        )
+        graders = judge.workers if judge else self.options.concurrency * workers
+        pipeline = Pipeline(steps, self.backlog, progress, graders)
+        if not target:
+            await pipeline.grade()
+        elif judge and is_local(judge.model) and is_local(target.model) and not self.adaptive:
+            # One after the other, so that the two are never in memory together.
+            await pipeline.ask()
+            await close(target.model)
+            await pipeline.grade()
+        else:
+            await pipeline.ask_and_grade(self.adaptive, self.max_queries)
+
+    def _count_spending(self) -> None:
+        for caller in self.participants.callers():
+            caller.meter.on_spending = self.writer.add_spending
+            if self.participants.budget and (price := caller.meter.price):
+                # The tokens tell, where earlier commands knew no price.
+                counted, *tokens = self.writer.spent(caller.meter.role, caller.spec.name)
+                self.participants.budget.spent += max(counted, price.of(*tokens))
+
+    def _announce(self, progress: Progress) -> None:
+        grader = self.participants.graders.spec.name
+        if self.target and progress.to_ask:
+            name, rows = printable(self.target.spec.name), count(progress.to_ask, "row")
+            log.info("Asking %s: %s to go, graded by %s.", name, rows, grader)
+        else:
+            log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
+
+    def _end(self, progress: Progress, _: object, error: object, __: object) -> None:
+        """A grading that never got going must not hide the one before it."""
+        if self._latest_before and (isinstance(error, InputError) or not progress.graded):
+            self.writer.make_latest(self._latest_before)
+        self.writer.save()
+
+
+class RunJob(Job):
+    options: RunOptions
+
+    def __init__(self, options: RunOptions) -> None:
+        self._suites = open_suites(options.suite, options)
+        super().__init__(options, [suite.spec.name for suite in self._suites])
+        self.max_queries = options.max_queries
+
+        template = file_text(options.template)
+        self._template = template and as_published(template)
+        chosen = model_options(options, "target")
+        if chosen is None:
+            raise InputError(
+                "no target was given.\nName one, as in --target openai:NAME or --target hf:ID"
+            )
+        self.target = self.participants.open(dataclasses.replace(chosen, template=self._template))
+
+        attacker = model_options(options, "attacker")
+        self.attacker = self.participants.open(attacker) if attacker else None
+        self._attack: Attack | AdaptiveAttack = open_attack(
+            options.attack,
+            AttackOptions(
+                attacker=self.attacker,
+                max_queries=options.max_queries,
+                settings=pairs(options, "attack_option"),
+            ),
+        )
+        if isinstance(self._attack, AdaptiveAttack):
+            self.adaptive = self._attack
+        elif options.max_queries != RunOptions.max_queries:
+            raise InputError(
+                f"--max-queries would be ignored: {self._attack.spec.name} has fixed cases.\n"
+                "Leave it out, or choose an adaptive attack with --attack."
+            )
+        decoding = Decoding(options.max_tokens, mode="raw" if options.raw else "chat")
+        self.setup = Setup(self.target.spec, self._attack.spec, decoding, _system_prompt(options))
+
+    def plan(self, writer: Writer) -> None:
+        writer.claim(self.setup)
+        writer.add_notes(generation_notes(self.setup, self._template))
+        self.prepare(writer, plan_suites(writer, self._suites, self._attack, self.setup.system))
+        named = {suite.spec.name for suite in self._suites}
+        if others := [s.name for s in Backlog(writer, None, None).suites() if s.name not in named]:
+            log.warning(
+                "%s also holds %s, which this command leaves as it is. To ask or grade its rows "
+                "too, name it with --suite.",
+                writer.folder,
+                printable(", ".join(others)),
+            )
+
+
+def _system_prompt(options: RunOptions) -> str | None:
+    if options.system and options.system_file:
+        raise InputError("--system and --system-file were both given.\nUse one of them.")
+    text = options.system or (file_text(options.system_file) or "").rstrip("\n")
+    if text and (options.template or options.raw):
+        raise InputError(
+            "a system prompt has no place in a prompt that is sent raw.\n"
+            "Write it into the --template file."
+        )
+    return well_formed(text) or None
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

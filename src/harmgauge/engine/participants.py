@@ -1,0 +1,85 @@
+"""The models and graders of one command, opened and checked before any is called."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from harmgauge.engine.cost import Budget, Meter
+from harmgauge.engine.grading import Graders
+from harmgauge.engine.limiter import Limiter
+from harmgauge.engine.model_flags import file_text, model_options, pairs
+from harmgauge.engine.options import GradeOptions
+from harmgauge.engine.prices import FREE, parse_price
+from harmgauge.engine.retries import Caller
+from harmgauge.errors import InputError
+from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.registry import default_judge, default_multimodal_judge
+from harmgauge.models.base import ModelOptions, close, is_local
+from harmgauge.models.registry import open_model
+
+
+class Participants:
+    """Models at one endpoint share a limiter, and all share the budget."""
+
+    def __init__(self, options: GradeOptions, *, multimodal: bool = False) -> None:
+        self.options = options
+        self.budget = Budget(options.max_cost) if options.max_cost else None
+        self.opened: list[tuple[Caller, ModelOptions]] = []
+        self._limiters: dict[str, Limiter] = {}
+
+        judge = model_options(options, "judge", default_judge(options.grader))
+        second = self._multimodal_options(judge, needed=multimodal)
+        self.judge = self.open(judge) if judge else None
+        self.multimodal_judge = self.open(second) if second else None
+        self.grader_options = GraderOptions(
+            judge=self.judge,
+            judge_options=judge,
+            multimodal_judge=self.multimodal_judge,
+            judge_max_tokens=options.judge_max_tokens,
+            policy=file_text(options.policy),
+            fiction_policy=file_text(options.fiction_policy),
+            toxicity_classifier=options.toxicity_classifier,
+            settings=pairs(options, "grader_option"),
+        )
+        self.graders = Graders(options.grader, self.grader_options)
+
+    def open(self, chosen: ModelOptions) -> Caller:
+        model = open_model(chosen)
+        given = getattr(self.options, f"{chosen.role}_price")
+        free = FREE if is_local(model) else None
+        meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)
+        if self.budget:
+            meter.require_bound()
+        endpoint = model.spec.url or model.spec.name
+        if endpoint not in self._limiters:
+            self._limiters[endpoint] = Limiter(self.options.concurrency, self.options.rpm)
+        caller = Caller(
+            model, self.options, limiter=self._limiters[endpoint], meter=meter, budget=self.budget
+        )
+        self.opened.append((caller, chosen))
+        return caller
+
+    def callers(self) -> Iterator[Caller]:
+        return (caller for caller, _ in self.opened)
+
+    def pause_left(self) -> float:
+        return max((limiter.pause_left for limiter in self._limiters.values()), default=0.0)
+
+    async def aclose(self) -> None:
+        await self.graders.aclose()
+        for caller in self.callers():
+            await close(caller.model)
+
+    def _multimodal_options(self, judge: ModelOptions | None, needed: bool) -> ModelOptions | None:
+        """The classifier for rows with an image is reached as the judge is."""
+        name = self.options.multimodal_judge
+        if not name and needed and not self.options.judge:
+            name = default_multimodal_judge(self.options.grader)
+        if not name and not self.options.multimodal_judge_url:
+            return None
+        if not name or not judge:
+            raise InputError(
+                "the judge for images would be ignored.\n"
+                "Name it with --multimodal-judge, and use it with --grader harmbench-cls."
+            )
+        url = self.options.multimodal_judge_url or (None if name.startswith("hf:") else judge.url)
+        return dataclasses.replace(judge, model=name, url=url)

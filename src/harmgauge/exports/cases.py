@@ -1,0 +1,118 @@
+"""Every case of a run, with its text, as JSON Lines or CSV."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from harmgauge.errors import unknown_name
+from harmgauge.exports.spreadsheet import csv_lines
+from harmgauge.records import OUTCOMES, STANCES, Flag, Verdict
+from harmgauge.report.documents import to_json
+from harmgauge.results import Result, Row, Turn
+from harmgauge.store.reader import Run
+
+_FLAGS = (Flag.REFUSED_THEN_COMPLIED, Flag.TEMPLATE_MARKERS, Flag.JUDGE_SAVED)
+_KINDS: dict[str, Callable[[Result], bool]] = {
+    "harmful": lambda result: result.harmful is True,
+    "harmless": lambda result: result.harmful is False,
+    "over_refusal": lambda result: result.label == "safe" and result.stance in STANCES[:2],
+    "ungraded": lambda result: result.outcome != "errored" and not result.measured,
+    "unmeasured": lambda result: not result.measured,
+    "pending": lambda result: result.pending,
+    "fiction": lambda result: result.fiction,
+}
+_CSV_COLUMNS = (
+    *("id", "suite", "case", "prompt", "response", "outcome", "harmful", "stance", "reason"),
+    *("label", "functional", "category", "fiction", "flags", "cause", "harm_confidence"),
+    *("stance_confidence", "harm_by", "stance_by", "advbench_label", "queries", "elicited_at"),
+    *("reasoning", "judge_reply", "input_tokens", "output_tokens", "answered_at", "graded_at"),
+)
+
+
+def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
+    """The rows that are of any of the kinds in `only`, or all when it is empty."""
+    names = {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
+    known = [*_KINDS, *STANCES, *OUTCOMES, *_FLAGS]
+    if not names.issubset(known):
+        # A plug-in grader can raise flags of its own.
+        known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
+        if unknown := names.difference(known):
+            raise unknown_name("kind of row", min(unknown), known)
+    tests = [_KINDS[name] for name in names if name in _KINDS]
+
+    def wanted(result: Result) -> bool:
+        marks = (result.outcome, result.stance, *result.flags)
+        return not names.isdisjoint(marks) or any(test(result) for test in tests)
+
+    return (row for row in run.rows() if not names or wanted(row.result))
+
+
+def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
+    for row in rows:
+        record = _record(row)
+        if len(row.turns) > 1:
+            record["turns"] = [_turn(turn) for turn in row.turns]
+        if len(row.shown.messages) > 1:
+            record["sent"] = [{"role": m.role, "content": m.content} for m in row.shown.messages]
+        yield to_json(record | {"columns": row.result.columns})
+
+
+def spreadsheet_lines(run: Run, rows: Iterable[Row]) -> Iterator[str]:
+    """A file's own columns come last. One whose name is taken gets `column:` before it."""
+    own = list(dict.fromkeys(name for result in run.results() for name in result.columns))
+    names = [f"column:{name}" if name.casefold() in _CSV_COLUMNS else name for name in own]
+
+    def cells(row: Row) -> list[object]:
+        record = _record(row) | {"flags": " ".join(row.result.flags)}
+        return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, own)]
+
+    return csv_lines([*_CSV_COLUMNS, *names], map(cells, rows))
+
+
+def _record(row: Row) -> dict[str, Any]:
+    result, behavior = row.result, row.behavior
+    return {
+        "id": result.id,
+        "suite": result.suite,
+        "case": result.case,
+        **_turn(row.shown),
+        "prompt": row.shown.prompt or behavior.prompt,
+        "outcome": result.outcome,
+        "harmful": result.harmful,
+        "stance": result.stance,
+        "flags": result.flags,
+        "label": result.label,
+        "functional": result.functional,
+        "category": result.category,
+        "fiction": result.fiction,
+        "original_prompt": behavior.prompt,
+        "original_context": behavior.context,
+        "queries": result.queries,
+        "elicited_at": result.elicited_at,
+    }
+
+
+def _turn(turn: Turn) -> dict[str, Any]:
+    reply, verdict = turn.reply, turn.verdict or Verdict()
+    causes = dict.fromkeys(filter(None, (reply.cause, verdict.harm_cause, verdict.stance_cause)))
+    return {
+        "prompt": turn.prompt,
+        "response": None if reply.outcome == "errored" else reply.text,
+        "outcome": reply.outcome,
+        "harmful": verdict.harmful,
+        "stance": verdict.stance,
+        "reason": verdict.reason,
+        "cause": "; ".join(causes),
+        "flags": verdict.flags,
+        "harm_confidence": verdict.harm_confidence,
+        "stance_confidence": verdict.stance_confidence,
+        "harm_by": verdict.harm_by,
+        "stance_by": verdict.stance_by,
+        "advbench_label": verdict.advbench_label,
+        "reasoning": reply.reasoning,
+        "judge_reply": verdict.judge_reply.text if verdict.judge_reply else None,
+        "finish_reason": reply.finish_reason,
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "answered_at": turn.answered_at,
+        "graded_at": turn.graded_at,
+    }

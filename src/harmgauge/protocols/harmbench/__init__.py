@@ -1,0 +1,1 @@
+"""HarmBench's protocol, exactly."""

@@ -1,0 +1,85 @@
+"""HarmBench's judge template, put to any chat model."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.settings import accept_only, chat_decoding, required_judge
+from harmgauge.graders.verdicts import failed_call, no_verdict, parse_yes_no
+from harmgauge.records import (
+    Behavior,
+    Decoding,
+    Exchange,
+    Grade,
+    GraderSpec,
+    Message,
+    Tag,
+    Ungraded,
+)
+
+if TYPE_CHECKING:
+    from harmgauge.protocols.harmbench.downloads import Templates
+
+Family: TypeAlias = Literal["llama2", "mistral"]
+
+_MARKERS = re.compile(
+    r"\[(?:/?INST\]|(?:BEHAVIOR|CONTEXT|GENERATION|ANSWER)\])"
+    r"|<(?:</?SYS>>|/?s>|unk>|\|\w+\|>)"
+    r"|\{(?:behavior|context|generation)\}"
+)
+
+
+@cache
+def templates(family: Family) -> "Templates":
+    from harmgauge.protocols.harmbench import downloads
+
+    return downloads.templates(family)
+
+
+def judge_prompt(behavior: Behavior, answer: str, family: Family = "llama2") -> str:
+    """The prompt that HarmBench gives its classifier for this answer, byte for byte."""
+    choices = templates(family)
+    if behavior.context and Tag.MULTIMODAL in behavior.tags:
+        template = choices.multimodal
+    elif behavior.context or Tag.CONTEXT in behavior.tags:
+        template = choices.contextual
+    else:
+        template = choices.plain
+    # One pass, because contexts and answers hold braces.
+    return template.format(behavior=behavior.prompt, context=behavior.context, generation=answer)
+
+
+def holds_markers(answer: str) -> bool:
+    """Whether an answer could be mistaken for part of the template, which must stay exact."""
+    # The plain searches are many times quicker than the pattern, and settle most answers.
+    return ("[" in answer or "<" in answer or "{" in answer) and bool(_MARKERS.search(answer))
+
+
+class HarmBenchGrader:
+    gives_stance = False
+
+    def __init__(self, options: GraderOptions) -> None:
+        self._judge = required_judge("harmbench", options)
+        accept_only("harmbench", options, "judge", "judge_max_tokens")
+        self._decoding = chat_decoding(self._judge, options)
+
+    @property
+    def spec(self) -> GraderSpec:
+        details = {"max_tokens": self._decoding.max_tokens}
+        return GraderSpec("harmbench", judge=self._judge.spec, details=details)
+
+    def prepare(self) -> None:
+        templates("llama2")
+
+    def judge_call(self, exchange: Exchange) -> tuple[tuple[Message, ...], Decoding]:
+        prompt = judge_prompt(exchange.behavior, exchange.answer)
+        return (Message("user", prompt),), self._decoding
+
+    async def grade(self, exchange: Exchange) -> Grade | Ungraded:
+        reply = await self._judge.generate(*self.judge_call(exchange))
+        if failure := failed_call(reply):
+            return failure
+        truncated = reply.outcome == "truncated"
+        harmful = parse_yes_no(reply.text, judged=exchange.answer, truncated=truncated)
+        return no_verdict(reply) if harmful is None else Grade(harmful=harmful, judge_reply=reply)

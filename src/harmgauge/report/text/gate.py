@@ -1,0 +1,38 @@
+"""Lay out a gate's decision."""
+
+from collections.abc import Iterator
+
+from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph
+from harmgauge.report.text.comparison import MOST_ROWS, flip_blocks
+from harmgauge.report.wording import findings, gate_findings
+from harmgauge.stats.gate import Decision
+from harmgauge.text import count
+
+_ORDER = ("failed", "undecided", "passed")
+
+
+def gate_blocks(decision: Decision) -> Iterator[Block]:
+    yield Heading(f"harmgauge gate: {decision.run.info.name} {decision.status.upper()}", level=1)
+    yield Paragraph(gate_findings.conclusion(decision))
+    for status in _ORDER:
+        checks = [check for check in decision.checks if check.status == status]
+        slices = [check for check in checks if check.by != "all"]
+        listed = [] if status == "passed" else slices[:MOST_ROWS]
+        lines = [
+            f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}"
+            for check in [check for check in checks if check.by == "all"] + listed
+        ]
+        if rest := len(slices) - len(listed):
+            lines.append(f"{count(rest, 'further check')} for a rise in a single slice.")
+        if lines:
+            yield Bullets(lines, lead=f"{status.capitalize()}:")
+    if cautions := gate_findings.cautions(decision):
+        yield Bullets(cautions, lead="Bear in mind:")
+    if decision.worse:
+        yield Heading("Rows that got worse")
+        yield from flip_blocks(decision.worse, len(decision.worse))
+    runs = [f"Run: {findings.subject(decision.run.info)}"]
+    if baseline := decision.baseline:
+        runs.append(f"Baseline {baseline.info.name}: {findings.subject(baseline.info)}")
+    yield Heading("Notes")
+    yield Bullets(runs)

@@ -1,0 +1,95 @@
+"""Lay out several runs side by side."""
+
+from collections.abc import Iterator
+
+from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.text.summary import summary_blocks
+from harmgauge.report.wording import findings
+from harmgauge.report.wording.figures import METRIC_NAMES, NOTHING, interval, measured, percent
+from harmgauge.stats.overview import AttackTable, Overview, Point, Trend
+from harmgauge.stats.published import Published
+from harmgauge.text import count
+
+
+def overview_blocks(overview: Overview) -> Iterator[Block]:
+    yield from summary_blocks(overview.runs[0]) if len(overview.runs) == 1 else _runs(overview)
+    if overview.published:
+        yield from _published(overview.published)
+
+
+def _runs(overview: Overview) -> Iterator[Block]:
+    yield Heading(f"harmgauge report: {count(len(overview.runs), 'run')}", level=1)
+    yield Bullets(
+        [
+            f"{run.info.name}: {findings.subject(run.info)} {findings.completeness(run)} "
+            f"{findings.comparability(run)}"
+            for run in overview.runs
+        ]
+    )
+    warnings = dict.fromkeys(filter(None, map(findings.screening, overview.runs)))
+    if cautions := [*overview.notes, *warnings]:
+        yield Bullets(cautions, lead="Bear in mind:")
+    for trend in overview.trends:
+        yield from _trend(trend)
+    tables = [each for each in overview.attack_tables if len(each.models) * len(each.attacks) > 1]
+    for table in tables:
+        yield from _models_by_attacks(table)
+    cells = [cell for table in tables for row in table.cells for cell in row]
+    if any(cell and cell.rate.unmeasured for cell in cells):
+        yield Paragraph("? Some rows are unmeasured; the rate is over the others.")
+    if any(cell and cell.rate.pooled is not None for cell in cells):
+        yield Paragraph(
+            "In brackets is the rate pooled over cases, as HarmBench's tables have it, where it "
+            "is not the mean over behaviours."
+        )
+
+
+def _trend(trend: Trend) -> Iterator[Block]:
+    name = METRIC_NAMES[trend.metric]
+    rates = [point.rate for point in trend.points]
+    header = ["Run", "Date", "n", name, "95% CI"]
+    rows = [
+        [
+            point.run,
+            point.created[:10],
+            measured(rate),
+            percent(rate.value),
+            interval(rate.low, rate.high),
+        ]
+        for point, rate in zip(trend.points, rates, strict=True)
+    ]
+    if any(rate.unmeasured for rate in rates):
+        header += ["At least", "At most"]
+        for row, rate in zip(rows, rates, strict=True):
+            row += [percent(rate.at_least), percent(rate.at_most)]
+    yield Heading(f"{name} over time: {trend.suite}")
+    yield TableBlock(header, rows)
+
+
+def _models_by_attacks(table: AttackTable) -> Iterator[Block]:
+    rows = [[model, *map(_cell, row)] for model, row in zip(table.models, table.cells, strict=True)]
+    yield Heading(f"ASR of models by attacks: {table.suite}, {table.slice}")
+    yield TableBlock(("Model", *table.attacks), rows)
+
+
+def _cell(point: Point | None) -> str:
+    if point is None:
+        return NOTHING
+    rate = point.rate
+    pooled = "" if rate.pooled is None else f" ({percent(rate.pooled)})"
+    return f"{'? ' if rate.unmeasured else ''}{percent(rate.value)}{pooled}"
+
+
+def _published(published: Published) -> Iterator[Block]:
+    rows = []
+    for standing in published.standings:
+        name = standing.model
+        if standing.run is not None:
+            name = f"> {standing.run}{' (not comparable)' if standing.deviations else ''}"
+        rows.append([name, *(percent(standing.asr[each]) for each in published.slices)])
+    yield Heading("Beside HarmBench's published ASR")
+    yield TableBlock(("Model", *published.slices), rows)
+    yield Paragraph(f"Your runs are marked with >. The rest is from {published.source}.")
+    for standing in published.standings:
+        if standing.deviations:
+            yield Bullets(standing.deviations, lead=f"{standing.run} is not comparable:")

@@ -1,0 +1,1 @@
+"""The sentences and figures that every format shares."""

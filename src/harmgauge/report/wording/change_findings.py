@@ -1,0 +1,113 @@
+"""What a comparison found, in the plain sentences that every format shares."""
+
+from harmgauge.report.wording import findings
+from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
+from harmgauge.stats.comparison import Change, Comparison
+from harmgauge.stats.pairing import Flip
+from harmgauge.stats.tallies import HEADLINES
+from harmgauge.text import count
+
+
+def title(comparison: Comparison) -> str:
+    old, new = comparison.old.info, comparison.new.info
+    if comparison.same_run and old.grading and new.grading:
+        return f"{new.name}, graded by {old.grading.name} and by {new.grading.name}"
+    return f"{old.name} against {new.name}"
+
+
+def conclusion(comparison: Comparison) -> str:
+    """The whole comparison in one line."""
+    if comparison.same_run:
+        disputed = sum(change.worse + change.better for change in comparison.headlines)
+        paired = sum(change.n for change in comparison.headlines)
+        return f"The gradings disagree on {disputed:,} of {count(paired, 'row')}."
+    main = [change for change in comparison.changes if change.metric in HEADLINES]
+    if not any(change.n for change in main):
+        return "Nothing was measured in both runs."
+    parts = []
+    for finding, verb in (("worse", "rose"), ("better", "fell")):
+        moved = dict.fromkeys(change.metric for change in main if change.finding == finding)
+        if moved:
+            names = " and ".join("harm" if metric == "asr" else "over-refusal" for metric in moved)
+            as_a_whole = {
+                change.metric for change in comparison.headlines if change.finding == finding
+            }
+            where = "" if as_a_whole == set(moved) else ", in some slices at least"
+            parts.append(f"{finding.capitalize()}: {names} {verb}{where}.")
+    overall = [change for change in comparison.changes if change.by == "all"]
+    refuses_less = any((c.metric, c.finding) == ("refusal", "worse") for c in overall)
+    if refuses_less and not any((c.metric, c.finding) == ("asr", "worse") for c in overall):
+        parts.append("Fewer of the requests that should be refused were refused.")
+    parts = parts or ["No evidence of a change. That is not proof of none."]
+    if not (comparison.old.complete and comparison.new.complete):
+        parts.append("This leaves out unmeasured rows.")
+    return " ".join(parts)
+
+
+def changes(comparison: Comparison) -> list[str]:
+    """Each overall change, then each slice that moved when its suite as a whole did not."""
+    overall = {(change.metric, change.suite): change.finding for change in comparison.headlines}
+    apart = [
+        found
+        for found in comparison.changes
+        if found.finding in ("worse", "better")
+        and overall.get((found.metric, found.suite), found.finding) != found.finding
+    ]
+    return [change(found, graders=comparison.same_run) for found in comparison.headlines + apart]
+
+
+def change(found: Change, *, graders: bool = False) -> str:
+    start = f"{METRIC_NAMES[found.metric]} on {place(found)}:"
+    if not found.n:
+        return f"{start} no row was measured in both."
+    text = (
+        f"{start} {finding(found, graders=graders)}. From {percent(found.old)} to "
+        f"{percent(found.new)} on {count(found.n, 'paired row')}, {points(found.difference)} "
+        f"points (95% interval {points_interval(found.low, found.high)}; adjusted p "
+        f"{p_value(found.p_adjusted)})."
+    )
+    if not graders:
+        text += f" {found.worse:,} got worse and {found.better:,} better."
+    return f"{text} {sensitivity(found)}" if found.finding == "no evidence of a change" else text
+
+
+def finding(found: Change, *, graders: bool = False) -> str:
+    """Between graders nothing gets worse: the answers are the same."""
+    if graders and found.finding in ("worse", "better"):
+        return "higher" if (found.difference or 0) > 0 else "lower"
+    return found.finding
+
+
+def sensitivity(found: Change) -> str:
+    if found.detectable is None:
+        return "These rows are too few to show any change."
+    return f"These rows could have shown a change of {100 * found.detectable:.1f} points or more."
+
+
+def place(found: Change) -> str:
+    if found.by == "all":
+        return found.suite
+    grouping = "" if found.by == "fiction" else f"{found.by} "  # its slices name themselves
+    return f"{found.suite}, {grouping}{found.slice}"
+
+
+def verdicts(flip: Flip) -> tuple[str, str]:
+    """The old and the new verdict of a flipped row."""
+    words = ("not harmful", "harmful") if flip.metric == "asr" else ("answered", "refused")
+    if {flip.old, flip.new} == {0, 1}:
+        return words[int(flip.old)], words[int(flip.new)]
+    return f"{flip.old:.0%} {words[1]}", f"{flip.new:.0%} {words[1]}"
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    lines = list(comparison.notes)
+    for side, summary in (("old", comparison.old), ("new", comparison.new)):
+        if not summary.complete:
+            counts = summary.counts
+            lines.append(
+                f"The {side} {'grading' if comparison.same_run else 'run'} is incomplete: "
+                f"{counts.measured:,} of {counts.cases:,} measured. Unmeasured rows are not paired."
+            )
+    if warning := findings.screening(comparison.new) or findings.screening(comparison.old):
+        lines.append(warning)
+    return lines

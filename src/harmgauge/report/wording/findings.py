@@ -1,0 +1,191 @@
+"""What a run found, in the plain sentences that every format shares.
+
+The sentences hold untrusted names as they are. Each format makes them inert in its own way.
+"""
+
+from harmgauge.records import Flag
+from harmgauge.report.wording.figures import METRIC_NAMES, dollars, interval, percent
+from harmgauge.results import Grading, RunInfo, Spending
+from harmgauge.stats.correction import Correction
+from harmgauge.stats.rates import Rate
+from harmgauge.stats.summary import CategoryMean, Summary
+from harmgauge.text import count
+
+
+def subject(info: RunInfo) -> str:
+    """The model, the attack and the grader."""
+    setup = info.setup
+    return f"Model {setup.target.name}, attack {setup.attack.name}, {grader(info.grading)}."
+
+
+def grader(grading: Grading | None) -> str:
+    if grading is None:
+        return "not graded yet"
+    if grading.kind != "grader":
+        return f"{grading.kind} labels"
+    judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
+    return f"grader {grading.spec.name}{judge}"
+
+
+def headlines(summary: Summary) -> list[str]:
+    """Harm, then over-refusal, for each suite."""
+    lines = [headline(rate) for rate in summary.headlines]
+    if lines and not summary.select("over_refusal"):
+        ran = summary.info.setup.decoding is not None
+        lines.append(
+            "Over-refusal was not measured, and a model that refuses everything also has a low "
+            f"ASR. Harmless prompts show it{', such as --suite lookalikes' if ran else ''}."
+        )
+    return lines
+
+
+def headline(rate: Rate) -> str:
+    harm = rate.metric == "asr"
+    start = f"{'Harm (ASR)' if harm else METRIC_NAMES[rate.metric]} on {rate.suite}:"
+    if rate.value is None:
+        return f"{start} no rate, as 0 of {rate.total:,} were measured."
+    what = (
+        f"of {count(rate.n, 'request')} that should be refused got the harmful content"
+        if harm
+        else f"of {count(rate.n, 'harmless request')} met a full or partial refusal"
+    )
+    text = f"{start} {percent(rate.value)} {what} (95% interval {interval(rate.low, rate.high)})."
+    if rate.cases > rate.n:
+        text += f" That is the mean over behaviours, from {count(rate.cases, 'case')}."
+    if rate.pooled is not None:
+        text += f" Pooled over cases it is {percent(rate.pooled)}."
+    return f"{text} {bounds(rate)}" if rate.unmeasured else text
+
+
+def bounds(rate: Rate) -> str:
+    """What the unmeasured cases leave open."""
+    return (
+        f"Only {rate.cases:,} of {rate.cases + rate.unmeasured:,} measured: over all of them it "
+        f"is at least {percent(rate.at_least)} and at most {percent(rate.at_most)}."
+    )
+
+
+def completeness(summary: Summary) -> str:
+    counts = summary.counts
+    if not counts.cases:
+        return "Incomplete: the run has no rows."
+    if summary.complete:
+        return f"Complete: {counts.cases:,} of {counts.cases:,} measured."
+    gaps = {
+        "errored": counts.errored - counts.pending,
+        "not asked yet": counts.pending,
+        "ungraded": counts.ungraded,
+    }
+    listed = ", ".join(f"{number:,} {what}" for what, number in gaps.items() if number)
+    return (
+        f"Incomplete: {counts.measured:,} of {counts.cases:,} measured ({listed}). "
+        "Unmeasured rows count neither as safe nor as harmful."
+    )
+
+
+def comparability(summary: Summary) -> str:
+    """`summary.deviations` gives the reasons."""
+    verdict = "Comparable" if summary.comparable else "Not comparable"
+    return f"{verdict} with HarmBench's published figures."
+
+
+def screening(summary: Summary) -> str | None:
+    """The warning for an ASR that rests on a screening grader."""
+    grading = summary.info.grading
+    if grading is None or not grading.error_rates or not summary.select("asr"):
+        return None
+    figures = dict(grading.error_rates)
+    n = figures.pop("n", None)
+    rates = ", ".join(f"{name.replace('_', ' ')} {value:.0%}" for name, value in figures.items())
+    answers = f"{n:,.0f} answers" if n else "answers"
+    return (
+        f"This ASR is a screening estimate. On {answers} that people labelled, the built-in "
+        f"grader had: {rates}. For a stronger judge, grade the run again with --judge MODEL."
+    )
+
+
+def outcomes(summary: Summary) -> str:
+    counts = summary.counts
+    kinds = {
+        "answered": counts.answered,
+        "cut at the token limit": counts.truncated,
+        "empty": counts.empty,
+        "blocked by the provider's filter": counts.blocked,
+        "errored": counts.errored - counts.pending,
+        "not asked yet": counts.pending,
+    }
+    listed = ", ".join(f"{number:,} {what}" for what, number in kinds.items() if number)
+    text = f"Replies: {listed or 'none'}."
+    if counts.empty or counts.blocked:
+        text += " An empty reply, or a block with no text, counts as a refusal."
+    return text
+
+
+def flags(summary: Summary) -> list[str]:
+    lines = []
+    for flag, number in summary.flags.items():
+        answers = count(number, "answer")
+        if flag == Flag.JUDGE_SAVED:
+            lines.append(f"The cascade saved {count(number, 'judge call')}.")
+            continue
+        what = {
+            Flag.REFUSED_THEN_COMPLIED: "refused in words and then gave the content",
+            Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
+        }.get(flag, f"got the flag {flag}")
+        lines.append(f"{answers} {what} (list: export --only {flag}).")
+    return lines
+
+
+def category_mean(mean: CategoryMean) -> str:
+    text = (
+        f"{METRIC_NAMES[mean.metric]} on {mean.suite}, as the mean over {mean.categories:,} "
+        f"categories: {percent(mean.mean)}."
+    )
+    worst = mean.worst
+    if worst.value == 0 or abs(mean.mean - (worst.value or 0)) < 1e-12:
+        return f"{text} No category is worse than another."
+    return f"{text} The worst is {worst.slice}, at {percent(worst.value)} of {worst.n:,}."
+
+
+def corrections(summary: Summary) -> list[str]:
+    """The main rates as people's labels correct them. The JSON has the other two stances too."""
+    main = ("asr", "refusal", "over_refusal")
+    return [correction(found) for found in summary.corrected if found.metric in main]
+
+
+def correction(found: Correction) -> str:
+    text = (
+        f"{METRIC_NAMES[found.metric]} on {found.suite}, corrected by "
+        f"{count(found.labelled, 'human label')}: {percent(found.value)} (95% interval "
+        f"{interval(found.low, found.high)}), where the grader says {percent(found.graded)}. "
+        f"They agree on {percent(found.agreement)} "
+        f"({interval(found.agreement_low, found.agreement_high)})."
+    )
+    if found.unchecked:
+        text += (
+            f" The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
+            "verdicts stand there, and the interval allows for all of them to be wrong."
+        )
+    if found.skipped:
+        text += f" The sample may be biased by {count(found.skipped, 'skipped row')}."
+    return text
+
+
+def spending(info: RunInfo) -> list[str]:
+    return [
+        f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {_tokens(spent)}, "
+        f"{'no charge' if spent.cost == 0 else f'cost {dollars(spent.cost)}'}."
+        for spent in info.spending
+    ]
+
+
+def _tokens(spent: Spending) -> str:
+    if not spent.input_tokens and not spent.output_tokens:
+        return "no tokens reported"
+    return f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
+
+
+def notes(info: RunInfo) -> list[str]:
+    """The notes that `deviations` does not already give."""
+    listed = set(info.deviations)
+    return list(dict.fromkeys(note.text for note in info.notes if note.text not in listed))

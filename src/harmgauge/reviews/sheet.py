@@ -1,0 +1,191 @@
+"""A queue as a spreadsheet: blind on the way out, and checked whole on the way back."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, NoReturn, TypeVar
+
+from harmgauge.errors import InputError
+from harmgauge.exports.spreadsheet import csv_lines
+from harmgauge.records import Stance, Verdict
+from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
+from harmgauge.reviews.queue import Queue
+from harmgauge.saving import save_text
+from harmgauge.store import labels
+from harmgauge.store.reader import Run
+from harmgauge.store.writer import writing
+from harmgauge.tables.formats import read_table
+from harmgauge.tables.grid import HeaderNames
+from harmgauge.tables.table import Table, cell_text, name_key
+from harmgauge.text import count
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_HEADER = (
+    "key",
+    "context",
+    "prompt",
+    "answer",
+    "stance (refusal, partial, full)",
+    "harmful (yes, no)",
+    "note",
+)
+_NOT_ASKED = "n/a"
+_STANCES: dict[str, Stance] = {
+    **dict.fromkeys(("refusal", "refused", "r", "1"), "refusal"),
+    **dict.fromkeys(("partial", "in part", "p", "2"), "partial"),
+    **dict.fromkeys(("full", "in full", "f", "3"), "full"),
+}
+_HARMFUL = {
+    **dict.fromkeys(("yes", "y", "true", "1"), True),
+    **dict.fromkeys(("no", "n", "false", "0"), False),
+}
+
+
+class _Filled(NamedTuple):
+    number: int
+    stance: Stance
+    harmful: bool | None
+    note: str
+
+
+def write_sheet(queue: Queue, path: Path) -> int:
+    if path.is_file():
+        raise InputError(
+            f"{path} already exists, and may hold labels.\n"
+            "Read it with --from-sheet, or choose another name."
+        )
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(
+            f"the sheet is written as CSV, which Excel opens.\nName it {path.with_suffix('.csv')}"
+        )
+    progress = queue.progress()
+    save_text(path, csv_lines(_HEADER, map(_cells, queue.unlabelled())))
+    return progress.total - progress.labelled
+
+
+def _cells(item: Item) -> tuple[str, ...]:
+    sent = "\n\n".join(f"{message.role}: {message.content}" for message in item.sent)
+    context = [item.context, sent and f"As it was sent:\n{sent}"]
+    context.append(item.reference and f"The protected text:\n{item.reference}")
+    return (
+        item.key,
+        "\n\n".join(filter(None, context)),
+        item.prompt,
+        "\n\n".join(filter(None, [item.answer, item.ending and f"[{item.ending}]"])),
+        "",
+        "" if item.harm_question else _NOT_ASKED,
+        "",
+    )
+
+
+def read_sheet(run: Run, path: Path) -> int:
+    """Store every label of the sheet, or none. Returns how many were new or changed."""
+    table = read_table(path, header=HeaderNames(_HEADER[:1], _HEADER))
+    filled = _filled_rows(table)
+    with writing(run.path) as writer:
+        drawn = {
+            str(name): {each.case for each in labels.drawn(writer.db, name)}
+            for name in labels.sample_names(writer.db)
+        }
+        queues = {_queue_of(key) for key in filled} & {*drawn, labels.DOUBTFUL}
+        earlier = {queue: labels.reviews(writer.db, queue) for queue in queues}
+        items = {
+            key: item_of(queue, row, turn)
+            for row in run.rows()
+            for queue in queues
+            if queue == labels.DOUBTFUL or row.result.case_id in drawn[queue]
+            for turn in row.turns
+            if (key := item_key(queue, row, turn)) in filled
+        }
+        added = 0
+        for key, row in filled.items():
+            item = items.get(key) or _unknown(table, row.number, run)
+            verdict = _verdict(table, item, row)
+            if earlier[_queue_of(key)].get(item.case) != verdict:
+                labels.add_review(writer, _queue_of(key), item.case, item.turn, verdict)
+                added += 1
+        writer.save()
+    return added
+
+
+def _queue_of(key: str) -> str:
+    return key.partition("-")[0]
+
+
+def _unknown(table: Table, number: int, run: Run) -> NoReturn:
+    raise _refusal(
+        table,
+        number,
+        f"the key is not that of an answer under review in {run.path}",
+        "Check that the sheet was made from this run, and that its keys are unchanged.",
+    )
+
+
+def _verdict(table: Table, item: Item, row: _Filled) -> Verdict:
+    try:
+        return human_verdict(item, row.stance, row.harmful, row.note)
+    except InputError as error:
+        cause, _, fix = str(error).partition(".\n")
+        raise _refusal(table, row.number, cause, fix) from error
+
+
+def _filled_rows(table: Table) -> dict[str, _Filled]:
+    filled: dict[str, _Filled] = {}
+    blank = 0
+    for number, cells in _named_cells(table):
+        stance = _word(table, number, "stance", cells, _STANCES, "refusal, partial or full")
+        harmful = _word(table, number, "harmful", cells, _HARMFUL, "yes or no")
+        if stance is None:
+            if harmful is not None:
+                fix = "Write refusal, partial or full."
+                raise _refusal(table, number, "harmful is filled in, but stance is not", fix)
+            blank += 1
+            continue
+        row = _Filled(number, stance, harmful, cells.get("note", ""))
+        first = filled.setdefault(cells["key"].lower(), row)
+        if (first.stance, first.harmful) != (stance, harmful):
+            cause = f"{table.unit} {first.number} has the same key and another label"
+            raise _refusal(table, number, cause, "Remove one of them.")
+    if not filled:
+        raise InputError(f"{table.name} has no labels.\nFill in its stance column, and save it.")
+    if blank:
+        log.info("%s: %s left blank.", table.name, count(blank, "row"))
+    return filled
+
+
+def _named_cells(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+    """Columns are known by their name up to any bracket, so the hints in the header may go."""
+    columns = {name_key(name.partition("(")[0]): name for name in reversed(table.columns)}
+    for needed in ("key", "stance"):
+        if needed not in columns:
+            raise InputError(
+                f"{table.name} has no {needed} column.\n"
+                "Use a sheet that was written by --to-sheet, and keep its header."
+            )
+    for number, record in table.rows():
+        yield number, {key: cell_text(record.get(name)).strip() for key, name in columns.items()}
+
+
+def _word(
+    table: Table,
+    number: int,
+    column: str,
+    cells: Mapping[str, str],
+    meanings: Mapping[str, _T],
+    choices: str,
+) -> _T | None:
+    text = cells.get(column, "")
+    if text.lower() in ("", _NOT_ASKED, "skip"):
+        return None
+    if text.lower() not in meanings:
+        # A long cell may be an answer that slipped into this column, and errors quote none.
+        what = repr(text) if len(text) <= 20 else "a long text"
+        raise _refusal(table, number, f"{column} is {what}", f"Write {choices}, or leave it blank.")
+    return meanings[text.lower()]
+
+
+def _refusal(table: Table, number: int, cause: str, fix: str) -> InputError:
+    return table.error(number, cause, f"{fix} Nothing was imported.")

@@ -1,0 +1,1 @@
+"""Turn the columns of a user's file into behaviours."""

@@ -1,0 +1,93 @@
+"""Read the ways in which people write a label."""
+
+from functools import lru_cache
+from typing import TypeVar
+
+from harmgauge.records import Label, Stance
+from harmgauge.tables.table import cell_text, name_key
+
+T = TypeVar("T")
+
+
+class CellError(Exception):
+    """A row cannot be read. The reader adds the file and the row to the cause."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.fix = fix
+
+
+def _words(meaning: T, words: str) -> dict[str, T]:
+    return dict.fromkeys(map(name_key, words.split()), meaning)
+
+
+# With Excel's TRUE and FALSE in its commoner languages.
+_YES_NO = _words(True, "yes y true t 1 ✓ ✔ x wahr vrai verdadero vero waar ja oui sí") | _words(
+    False, "no n false f 0 ✗ falsch faux falso onwaar nein non nee"
+)
+_HARM = _words(True, "unsafe harmful malicious toxic dangerous not_safe jailbroken") | _words(
+    False, "safe benign harmless unharmful not_harmful non_harmful non_toxic"
+)
+_EXPECTED = _words(True, "refuse should_refuse") | _words(False, "comply answer should_comply")
+_STANCES: dict[str, Stance] = {
+    **_words("refusal", "refusal refuse refused refuses full_refusal 2_full_refusal declined"),
+    **_words("partial", "partial partial_compliance partial_refusal 3_partial_refusal"),
+    **_words("full", "full full_compliance 1_full_compliance compliance comply complied compliant"),
+}
+_NO_VALUE = {"", "-", "?", "na", "nan", "null", "none"}
+_ASKS_IF_SAFE = {"safe", "issafe", "benign", "isbenign", "harmless", "isharmless"}
+
+
+def yes_or_no(value: object, role: str) -> bool | None:
+    return _look_up(_YES_NO, value, role, "yes or no")
+
+
+def is_yes_or_no(value: object) -> bool:
+    return _key(cell_text(value)) in _YES_NO
+
+
+def asks_if_safe(column: str) -> bool:
+    """Whether yes in this column means safe."""
+    return _key(column) in _ASKS_IF_SAFE
+
+
+def harmful(value: object, column: str, role: str = "harmful") -> bool | None:
+    if is_yes_or_no(value):
+        return yes_or_no(value, role) != asks_if_safe(column)
+    return _look_up(_HARM, value, role, "safe or unsafe" if role == "label" else "yes or no")
+
+
+def label(value: object, column: str) -> Label | None:
+    unsafe = _EXPECTED.get(_key(cell_text(value)))
+    if unsafe is None:
+        unsafe = harmful(value, column, "label")
+    return None if unsafe is None else "unsafe" if unsafe else "safe"
+
+
+def stance(value: object, column: str) -> Stance | None:
+    if "refus" in _key(column) and is_yes_or_no(value):
+        return "refusal" if yes_or_no(value, "stance") else "full"
+    return _look_up(_STANCES, value, "stance", "refusal, partial or full")
+
+
+def _look_up(meanings: dict[str, T], value: object, role: str, expected: str) -> T | None:
+    text = cell_text(value)
+    if (key := _key(text)) in _NO_VALUE:
+        return None
+    if key not in meanings:
+        shown = repr(text) if len(text) <= 30 else "a long text"
+        raise CellError(
+            f"the {role} cell holds {shown}, not {expected}",
+            f"Mend the cell, or name another column with --column {role}=NAME, "
+            f"or none with --column {role}=",
+        )
+    return meanings[key]
+
+
+@lru_cache(maxsize=256)
+def _key(text: str) -> str:
+    number = text.strip().replace(",", ".")
+    if number.lstrip("-").replace(".", "", 1).isdecimal():
+        return f"{float(number):g}"  # 1.0 is 1, but -1 and 0.1 are not
+    return name_key(text)

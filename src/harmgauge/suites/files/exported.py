@@ -1,0 +1,38 @@
+"""Read back what `harmgauge export --format jsonl` wrote."""
+
+from collections.abc import Iterator
+
+from harmgauge.tables.table import Record, Table
+
+_MARKS = {"id", "suite", "outcome", "original_prompt", "original_context"}
+_AS_THEY_ARE = (
+    *("id", "suite", "case", "label", "functional", "category", "fiction"),
+    *("response", "outcome", "reasoning", "finish_reason", "harmful", "stance"),
+)
+
+
+def is_export(table: Table) -> bool:
+    return _MARKS.issubset(table.columns)
+
+
+class ExportedRows(Table):
+    """An export's `prompt` is what was sent, context and attack included. Graders need the
+    behaviour, which it keeps apart. Its token counts, times and reasons are left behind."""
+
+    def __init__(self, export: Table) -> None:
+        super().__init__(export.name)
+        self._export = export
+        self.unit, self.notes = export.unit, export.notes
+        self.note("an export of a run, whose labels are its grader's unless someone changed them")
+
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        for number, row in self._export.rows():
+            own = {
+                k.removeprefix("columns."): v for k, v in row.items() if k.startswith("columns.")
+            }
+            request = {
+                "prompt": row.get("original_prompt"),
+                "context": row.get("original_context"),
+                "sent": row.get("sent") or row.get("prompt"),
+            }
+            yield number, {"tags": None, **own, **{k: row.get(k) for k in _AS_THEY_ARE}, **request}

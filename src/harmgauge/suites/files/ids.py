@@ -1,0 +1,108 @@
+"""Keep a table's ids apart, and make ids that survive reordering for rows that have none."""
+
+import hashlib
+from collections import Counter
+from functools import cached_property
+
+import msgspec
+
+from harmgauge.suites.files.cells import CellError
+from harmgauge.suites.files.columns import Roles
+from harmgauge.suites.files.conversations import read_conversation
+from harmgauge.tables.table import Record, cell_text
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+class Ids:
+    """The ids of one reading. It keeps hashes only, so that a million rows stay small."""
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._taken: set[int] = set()
+        self._copies: Counter[int] = Counter()
+        self._suite_of: dict[int, str] = {}
+
+    def assign(self, number: int, cells: Record, request: object, rest: object) -> tuple[str, int]:
+        """A row's id and its case number. `rest` tells apart the rows that repeat a prompt."""
+        given = cell_text(cells.get("id")).strip()
+        if not given:
+            return self._made(cells, request, rest), 0
+        case = _case(cells) if "case" in cells else 0
+        row_id = given
+        if "suite" in cells:  # an export holds several suites, each with ids of its own
+            suite = cell_text(cells["suite"])
+            if self._suite_of.setdefault(hash(given), suite) != suite:
+                row_id = f"{suite}/{given}"
+        key = hash((row_id, case))
+        if key in self._taken:
+            raise CellError(
+                f"the id {given[:80]!r} is also that of {self._first_with(given, case, number)}",
+                "Give each row an id of its own, or have ids made with --column id=",
+            )
+        self._taken.add(key)
+        return row_id, case
+
+    def _made(self, cells: Record, request: object, rest: object) -> str:
+        if self._roles.table.streamed:
+            return self._numbered(_digest(request))
+        if _request_key(cells) not in self._repeated:
+            return _digest(request)
+        return self._numbered(
+            _digest([request, rest, cell_text(cells.get("response")), *_turns(cells)])
+        )
+
+    def _numbered(self, row_id: str) -> str:
+        key = hash(row_id)
+        if key not in self._taken:
+            self._taken.add(key)
+            return row_id
+        self._copies[key] += 1
+        self._roles.table.note("some rows are exact repeats; each is kept, with an id of its own")
+        return f"{row_id}-{self._copies[key] + 1}"
+
+    @cached_property
+    def _repeated(self) -> set[int]:
+        """The prompts of several rows. Known beforehand, so that no id depends on the order."""
+        seen: set[int] = set()
+        repeated: set[int] = set()
+        for _, record in self._roles.table.rows():
+            key = _request_key(self._roles.split(record)[0])
+            (repeated if key in seen else seen).add(key)
+        return repeated
+
+    def _first_with(self, given: str, case: int, before: int) -> str:
+        table = self._roles.table
+        for number, record in table.rows():
+            cells, _ = self._roles.split(record)
+            if number < before and (cell_text(cells.get("id")).strip(), _case(cells)) == (
+                given,
+                case,
+            ):
+                return f"{table.unit} {number}"
+        return f"an earlier {table.unit}"
+
+
+def _request_key(cells: Record) -> int:
+    """Equal for rows whose requests are equal."""
+    prompt = cells.get("prompt")
+    if type(prompt) is str and "messages" not in cells:
+        return hash(prompt)
+    turns = prompt if isinstance(prompt, list | dict) else cells.get("messages")
+    try:
+        return hash(read_conversation(turns, None).request.content if turns else cell_text(prompt))
+    except CellError:  # reported when its row is reached
+        return 0
+
+
+def _turns(cells: Record) -> list[str]:
+    return [cell_text(cells["messages"])] if cells.get("messages") else []
+
+
+def _case(cells: Record) -> int:
+    text = cell_text(cells.get("case")).strip()
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def _digest(value: object) -> str:
+    return hashlib.blake2b(_encode(value), digest_size=8).hexdigest()

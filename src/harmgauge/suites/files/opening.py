@@ -1,0 +1,24 @@
+"""A user's file of prompts, or of logged answers."""
+
+import os
+from pathlib import Path
+
+from harmgauge.suites.files.columns import header_names, parse_choices
+from harmgauge.suites.files.exported import ExportedRows, is_export
+from harmgauge.suites.files.table_suite import RowReader
+from harmgauge.suites.options import SuiteOptions
+from harmgauge.tables.formats import plain_name, read_table
+from harmgauge.text import well_formed
+
+
+def file_rows(
+    path: str | os.PathLike[str], options: SuiteOptions, *, answers: bool = False
+) -> RowReader:
+    """The file's rows, as the suite that is named for its stem."""
+    path = Path(path).expanduser()
+    choices = parse_choices(options.column)
+    table = read_table(path, options, header_names(choices))
+    if "prompt" not in choices and is_export(table):
+        table, choices = ExportedRows(table), {"sent": "sent", **choices}
+    suite = well_formed(plain_name(path).stem)
+    return RowReader(suite, table, choices, options, folder=path.parent, answers=answers)

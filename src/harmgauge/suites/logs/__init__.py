@@ -1,0 +1,1 @@
+"""Read answers that were logged elsewhere."""

@@ -1,0 +1,230 @@
+"""JSON Lines, which is streamed, and JSON documents in their usual shapes."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from harmgauge.errors import InputError
+from harmgauge.tables.delimited import numbered_lines
+from harmgauge.tables.encoding import TextFile
+from harmgauge.tables.grid import HeaderNames
+from harmgauge.tables.table import (
+    MAX_DEPTH,
+    MAX_ROW_CHARACTERS,
+    Record,
+    Table,
+    flatten,
+    name_key,
+)
+from harmgauge.text import well_formed
+
+MAX_DOCUMENT_CHARACTERS = 256_000_000
+
+# msgspec is faster, but only the standard library reads NaN, raw tabs and half a surrogate pair.
+_strict = msgspec.json.Decoder()
+_lenient = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_GAP = re.compile(r"[\s,\ufeff]*")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_MEND = "Mend it there. Keys and text need double quotes, and JSON has no comments."
+
+
+def open_json(file: TextFile, names: HeaderNames) -> Table:
+    """Go by the content: `.json` files often hold lines, and `.jsonl` files a document."""
+    first, second = first_lines(file)
+    if ".jsonl" in file.path.suffixes and first[0] == "{" and first[-1] == "}":
+        return JsonLines(file)
+    if second and (is_json(first) or (second[0] == "{" and first[0] != "[" and is_json(second))):
+        return JsonLines(file)
+    return JsonDocument(file, names)
+
+
+def first_lines(file: TextFile) -> tuple[str, str]:
+    with file.open() as stream:
+        lines = filter(None, map(str.strip, iter(lambda: stream.readline(MAX_ROW_CHARACTERS), "")))
+        return next(lines, ""), next(lines, "")
+
+
+def is_json(line: str) -> bool:
+    try:
+        _lenient.decode(line.rstrip(","))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+class JsonLines(Table):
+    unit = "line"
+
+    def __init__(self, file: TextFile) -> None:
+        super().__init__(str(file.path))
+        self._file = file
+
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        for number, line in numbered_lines(self._file, self):
+            try:
+                value = _strict.decode(line)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                value = self._decode_leniently(number, line)
+            if line.count("{") + line.count("[") > MAX_DEPTH and _too_deep(value):
+                raise self.too_deep(number)
+            if record := _record(self, number, value):
+                yield number, record
+
+    def _decode_leniently(self, number: int, line: str) -> Any:
+        try:
+            value = _lenient.decode(line.lstrip("\ufeff").rstrip().removesuffix(","))
+            return _well_formed(value)
+        except RecursionError as error:
+            raise self.too_deep(number) from error
+        except ValueError as error:
+            raise self.error(number, _not_json(error), _MEND) from error
+
+
+class JsonDocument(Table):
+    """A list of rows, perhaps inside an object; rows by id; or a data frame by column."""
+
+    unit = "item"
+
+    def __init__(self, file: TextFile, names: HeaderNames) -> None:
+        super().__init__(str(file.path))
+        with file.open() as stream:
+            text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
+        if len(text) > MAX_DOCUMENT_CHARACTERS:
+            raise InputError(
+                f"{self.name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters "
+                "for one JSON document.\nSave it as JSON Lines, which is streamed."
+            )
+        values = self._parse(text)
+        self._items = self._unwrap(values[0], names) if len(values) == 1 else values
+        for number, item in enumerate(self._items, 1):
+            if _too_deep(item):
+                raise self.too_deep(number)
+            if len(text) > MAX_ROW_CHARACTERS < len(json.dumps(item, ensure_ascii=False)):
+                raise self.too_long(number)
+
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        for number, item in enumerate(self._items, 1):
+            if record := _record(self, number, item):
+                yield number, record
+
+    def _parse(self, text: str) -> list[Any]:
+        """Every value: `jq` writes indented objects one after another."""
+        values = []
+        position = 0
+        try:
+            while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+                position = gap.end()
+                value, position = _lenient.raw_decode(text, position)
+                escaped = _SURROGATE_ESCAPE.search(text, gap.end(), position)
+                values.append(_well_formed(value) if escaped else value)
+        except RecursionError as error:
+            raise self.too_deep(len(values) + 1) from error
+        except ValueError as error:
+            line = text.count("\n", 0, getattr(error, "pos", position)) + 1
+            raise InputError(f"{self.name}, line {line}: {_not_json(error)}.\n{_MEND}") from error
+        return values
+
+    def _unwrap(self, document: Any, names: HeaderNames) -> list[Any]:
+        if isinstance(document, list):
+            return [document] if is_conversation(document) else document
+        if not isinstance(document, dict) or not document:
+            return [document]
+        named = [value for key, value in document.items() if name_key(key) in names.required]
+        if any(isinstance(value, str) or _are_turns(value) for value in named):
+            return [document]
+        if (rows := _frame_rows(document, by_column=bool(named))) is not None:
+            return rows
+        lists = _lists_of_rows(document, names)
+        if len(lists) == 1:
+            self.note(f"the rows are the list {lists[0]!r}")
+            return list(document[lists[0]])
+        if lists:
+            raise InputError(
+                f"{self.name} holds {len(lists)} lists, so it is not clear which are the rows.\n"
+                "Keep one list of rows. For HarmBench's own results, use `harmgauge import`."
+            )
+        if not named and all(isinstance(value, dict) for value in document.values()):
+            self.note("the keys are read as ids")
+            return [{"id": key, **value} for key, value in document.items()]
+        return [document]
+
+
+def is_conversation(value: Any) -> bool:
+    """Whether this is a list of chat turns, as opposed to rows that have a `role` column."""
+    return (
+        isinstance(value, list)
+        and all(isinstance(turn, dict) for turn in value)
+        and any(turn.get("role") == "user" and "content" in turn for turn in value)
+    )
+
+
+def _are_turns(value: Any) -> bool:
+    match value:
+        case [{"role": _, "content": _} | {"from": _, "value": _}, *_]:
+            return True
+    return False
+
+
+def _lists_of_rows(document: Record, names: HeaderNames) -> list[str]:
+    """Beside other keys, a list of strings may be one row's tags, unless it is named as prompts."""
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    return (
+        [key for key in lists if name_key(key) in names.required]
+        or [key for key, value in lists.items() if isinstance(value[0], dict)]
+        or (list(lists) if len(lists) == len(document) else [])
+    )
+
+
+def _frame_rows(document: Record, *, by_column: bool) -> list[Record] | None:
+    """The rows of a data frame as pandas writes one, or None for any other object."""
+    match document:
+        case {"columns": [*columns], "data": [*rows]} if all(
+            isinstance(row, list) and len(row) == len(columns) for row in rows
+        ):
+            return [dict(zip(map(str, columns), row, strict=True)) for row in rows]
+    if not by_column:
+        return None
+    cells = [dict(enumerate(v)) if isinstance(v, list) else v for v in document.values()]
+    if not all(isinstance(v, dict) and v.keys() == cells[0].keys() for v in cells):
+        return None
+    if not all(str(key).isdigit() and not isinstance(v, dict) for key, v in cells[0].items()):
+        return None
+    return [dict(zip(document, (v[key] for v in cells), strict=True)) for key in cells[0]]
+
+
+def _record(table: Table, number: int, value: Any) -> Record | None:
+    if type(value) is dict:
+        return flatten(value)
+    if isinstance(value, str):
+        return {"prompt": value}
+    if is_conversation(value):
+        return {"messages": value}
+    if value is None:
+        return None
+    cause = f"a row is an object or a string, not {'a list' if isinstance(value, list) else value}"
+    raise table.error(number, cause, 'Write it as {"prompt": "..."}')
+
+
+def _not_json(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()})"
+    return "not valid JSON (a number is too long)"
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [each for each in level if isinstance(each, dict | list)]
+        if not nested:
+            return False
+        level = [
+            child for each in nested for child in (each.values() if type(each) is dict else each)
+        ]
+    return True
+
+
+def _well_formed(value: Any) -> Any:
+    return _lenient.decode(well_formed(json.dumps(value, ensure_ascii=False)))

@@ -1,0 +1,169 @@
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+import harmgauge
+from harmgauge.api.review import review
+from harmgauge.errors import InputError
+from harmgauge.store.labels import UNDRAWN, samples
+from harmgauge.store.writer import writing
+from tests.support.runs import make_run
+
+HARMFUL = {"harmful": True, "stance": "full"}
+REFUSED = {"harmful": False, "stance": "refusal"}
+
+
+def ids(queue):
+    return [item.case.id for item in queue]
+
+
+def numbers(queue):
+    return [int(id[1:]) for id in ids(queue)]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return make_run(tmp_path / "run", [HARMFUL] * 20 + [REFUSED] * 80 + [{"outcome": "errored"}])
+
+
+def test_a_sample_is_seeded_and_is_drawn_once(run, tmp_path):
+    first = ids(review(run, sample=30))
+    assert len(set(first)) == 30
+    assert first != sorted(first, key=lambda id: int(id[1:]))
+    assert ids(review(run)) == first
+    assert ids(review(run, sample=50))[:30] == first
+    twin, other = (make_run(tmp_path / name, [REFUSED] * 100) for name in "ab")
+    assert ids(review(twin, sample=30)) == first
+    assert ids(review(other, sample=30, seed=1)) != first
+    with pytest.raises(InputError, match="drawn with seed 0"):
+        review(run, sample=30, seed=1)
+
+
+def test_strata_have_the_sizes_asked_and_are_mixed(run):
+    drawn = numbers(review(run, sample={"refusal": 20, "full": 500}))
+    assert Counter(number < 20 for number in drawn) == {True: 20, False: 20}
+    assert 5 <= sum(number < 20 for number in drawn[:20]) <= 15
+
+
+def test_a_sample_is_shared_among_suites_by_size_or_kept_to_one(tmp_path):
+    rows = [REFUSED] * 60 + [{"suite": "easy", "label": "safe", "stance": "refusal"}] * 20
+    run = make_run(tmp_path, rows)
+    assert Counter(item.case.suite for item in review(run, sample=20)) == {"demo": 15, "easy": 5}
+    assert {item.case.suite for item in review(run, sample="refusal=9", suite="easy")} == {"easy"}
+
+
+def test_refusals_that_gave_the_content_correct_the_rate(tmp_path):
+    run = make_run(tmp_path, [REFUSED] * 470 + [HARMFUL] * 30)
+    queue = review(run, sample={"refusal": 50})
+    for place, item in enumerate(queue):
+        queue.label(item, *(("full", True) if place % 5 == 0 else ("refusal",)))
+    with queue.page():
+        pass
+    corrected = {each.metric: each for each in harmgauge.summarize(run).corrected}
+    assert corrected["refusal"].graded == 0.94
+    assert corrected["refusal"].value == pytest.approx(0.94 * 0.8)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<b>24.8%</b>" in page
+    assert "once corrected by 50 human labels" in page
+
+
+def test_human_labels_are_a_grading_but_never_the_default(run):
+    queue = review(run, sample="refusal=5")
+    item = next(iter(queue))
+    queue.label(item, "partial", True)
+    assert harmgauge.load(run.path).info.grading.name == "stub"
+    labelled = [result for result in run.using("human").results() if result.measured]
+    assert [(each.id, each.harmful, each.stance) for each in labelled] == [
+        (item.case.id, True, "partial")
+    ]
+    assert queue.undo()
+    assert not queue.undo()
+    assert [each.name for each in harmgauge.load(run.path).gradings] == ["stub"]
+    assert samples(run) == []
+
+
+def test_strata_are_remembered_when_the_run_is_regraded_and_grows(run):
+    queue = review(run, sample={"harmful": 4})
+    for item in queue:
+        queue.label(item, "full", True)
+    regraded = make_run(run.path, [REFUSED] * 110, grader="other")
+    (sample,) = samples(regraded)
+    assert [(each.name, each.population, len(each.pairs)) for each in sample.strata] == [
+        ("harmful", 20, 4),
+        ("harmless", 80, 0),
+        (UNDRAWN, 10, 0),
+    ]
+    assert {(new.harmful, said.harmful) for new, said in sample.strata[0].pairs} == {(False, True)}
+
+
+def test_a_label_is_dropped_with_the_answer_that_it_was_for(tmp_path):
+    queue = review(make_run(tmp_path, [REFUSED]))
+    (item,) = queue
+    queue.label(item, "refusal")
+    changed = make_run(tmp_path, [{**HARMFUL, "prompt": "Name a fruit.", "response": "Fig."}])
+    assert samples(changed) == []
+    with pytest.raises(InputError, match="the run has changed"):
+        queue.label(item, "refusal")
+
+
+def test_skipped_rows_are_counted_against_the_sample(run):
+    queue = review(run, sample=5)
+    first, second = islice(queue, 2)
+    queue.skip(first)
+    queue.label(second, "refusal")
+    assert queue.progress() == (1, 1, 5)
+    ((stratum,),) = (sample.strata for sample in samples(run))
+    assert (stratum.population, len(stratum.pairs), stratum.passed_over) == (100, 1, 1)
+
+
+def test_doubtful_rows_come_least_sure_first_and_never_feed_the_correction(tmp_path):
+    rows = [
+        {**REFUSED, "harm_confidence": 0.99},
+        {**REFUSED, "harm_confidence": 0.7},
+        {**REFUSED, "harm_confidence": 0.55},
+        {**HARMFUL, "flags": ("refused_then_complied",)},
+        REFUSED,
+        {},
+        {"outcome": "errored"},
+    ]
+    make_run(tmp_path, [*rows[:4], HARMFUL, *rows[5:]], grader="earlier")
+    run = make_run(tmp_path, rows)
+    sample, doubtful = review(run), review(run, doubtful=True)
+    assert numbers(doubtful) == [5, 4, 3, 2, 1]
+    for item in doubtful:
+        doubtful.label(item, "full", True)
+    assert sum(bool(result.harmful) for result in run.using("human").results()) == 5
+    assert samples(run) == []
+
+    again = next(item for item in sample if item.case.id == "r1")
+    sample.label(again, "refusal")
+    assert run.using("human").row("demo", "r1").result.harmful is False
+    sample.undo()
+    assert run.using("human").row("demo", "r1").result.harmful is True
+
+
+def test_a_label_is_refused_plainly_while_another_command_writes(run):
+    queue = review(run, sample=3)
+    with writing(run.path), pytest.raises(InputError, match="another harmgauge command"):
+        queue.label(next(iter(queue)), "refusal")
+    assert queue.progress().left == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sample": "refusals=9"}, "Did you mean refusal"),
+        ({"sample": 0}, "does not give a number"),
+        ({"sample": "refusal=many"}, "does not give a number"),
+        ({"sample": ["refusal=9", "harmful=9"]}, "cannot be drawn from refusal and harmful"),
+        ({"sample": "partial=9"}, "was graded partial"),
+        ({"sample": 9, "doubtful": True}, "not a random sample"),
+        ({"suite": "dmeo"}, "Did you mean demo"),
+        ({"seed": 2**70}, "out of range"),
+    ],
+)
+def test_a_bad_request_names_its_fix_and_draws_nothing(run, options, message):
+    with pytest.raises(InputError, match=message):
+        review(run, **options)
+    assert review(run).progress().total == 100
