@@ -1,6 +1,5 @@
 """A run's verdicts in one small file, with no prompt or answer, fit to commit."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from harmgauge.errors import InputError
 from harmgauge.records import Label, Outcome, Stance
 from harmgauge.report.documents import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
+from harmgauge.tables.encoding import read_text
 
 FORMAT = "harmgauge-baseline"
 VERSION = 1
@@ -67,16 +67,13 @@ class Baseline:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         try:
-            data = self.path.read_bytes()
-            # PowerShell's > writes UTF-16, and some editors add a byte-order mark.
-            if (encoding := json.detect_encoding(data)) != "utf-8":
-                data = data.decode(encoding).encode()
+            data = read_text(self.path)
             stamp = msgspec.json.decode(data, type=_Stamp)
             file = (
                 msgspec.json.decode(data, type=_File) if stamp == _Stamp(FORMAT, VERSION) else None
             )
-        except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}.\n{_FIX}") from error
+        except InputError as error:
+            raise self._unusable(str(error).partition(".\n")[0]) from error
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise self._unusable(str(error)) from error
         if stamp.format == FORMAT and stamp.version > VERSION:

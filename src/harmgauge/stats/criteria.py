@@ -1,6 +1,5 @@
 """What a gate demands, from flags or from a TOML file."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.stats.tallies import METRICS, Metric
+from harmgauge.tables.toml_file import read_toml
 
 RateText: TypeAlias = float | str
 """A fraction, or a percentage such as `5%`."""
@@ -85,24 +85,18 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
 
 def read_gate_file(path: Path) -> GateFile:
     """The settings stand at the top, under `[gate]`, or under `[tool.harmgauge.gate]`."""
+    table: Any = read_toml(path)
     try:
-        data = path.read_bytes()
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        table: Any = tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
         if "tool" in table:
             table = table["tool"]["harmgauge"]["gate"]
         elif table.keys() == {"gate"}:
             table = table["gate"]
         return msgspec.convert(table, GateFile)
-    except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}.\nGive --config the path of a TOML file."
-        ) from error
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{path} has no [tool.harmgauge.gate] table.\nPut the gate's settings there."
         ) from error
-    except (ValueError, msgspec.ValidationError) as error:
+    except msgspec.ValidationError as error:
         raise InputError(
             f"{path} is not a gate's settings: {error}.\nIts keys are "
             f'{", ".join(GateFile.__struct_fields__)}. A percentage needs quotes: margin = "2%"'

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 from harmgauge.errors import InputError
-from harmgauge.tables.table import check_unpacked
+from harmgauge.tables.table import MAX_DOCUMENT_CHARACTERS, check_unpacked
 
 log = logging.getLogger(__name__)
 
@@ -31,19 +31,22 @@ _CODE_PAGES = "cp1250 cp1251 cp1253 cp1255 cp1256 cp874 cp932 gb18030 cp949 cp95
 _SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with --encoding, as in --encoding cp1251"
 
 
-def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+def read_text(path: str | os.PathLike[str], limit: int = MAX_DOCUMENT_CHARACTERS) -> str:
     """A small text file, such as a system prompt, with no byte-order mark and LF line ends."""
     path = Path(path).expanduser()
     if path.is_fifo():  # as in `<(command)`, which can be read only once
         with tempfile.TemporaryDirectory() as scratch, open_bytes(path) as pipe:
             copy = Path(scratch, path.name)
             copy.write_bytes(pipe.read())
-            return read_text(copy, encoding)
-    file = TextFile(path, encoding)
+            return read_text(copy, limit)
+    file = TextFile(path)
     if file.guessed:
         log.warning("%s is not UTF-8, so it is read as %s", path, file.encoding)
     with file.open() as stream:
-        return stream.read()
+        text = stream.read(limit + 1)
+    if len(text) > limit:
+        raise InputError(f"{path} is over the limit of {limit:,} characters.\nCheck the path.")
+    return text
 
 
 @contextmanager

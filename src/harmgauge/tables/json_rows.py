@@ -13,15 +13,15 @@ from harmgauge.tables.encoding import TextFile
 from harmgauge.tables.grid import HeaderNames
 from harmgauge.tables.table import (
     MAX_DEPTH,
+    MAX_DOCUMENT_CHARACTERS,
     MAX_ROW_CHARACTERS,
     Record,
     Table,
     flatten,
     name_key,
+    nested_too_deep,
 )
 from harmgauge.text import well_formed
-
-MAX_DOCUMENT_CHARACTERS = 256_000_000
 
 # msgspec is faster, but only the standard library reads NaN, raw tabs and half a surrogate pair.
 _strict = msgspec.json.Decoder()
@@ -68,7 +68,7 @@ class JsonLines(Table):
                 value = _strict.decode(line)
             except (ValueError, msgspec.DecodeError, RecursionError):
                 value = self._decode_leniently(number, line)
-            if line.count("{") + line.count("[") > MAX_DEPTH and _too_deep(value):
+            if line.count("{") + line.count("[") > MAX_DEPTH and nested_too_deep(value):
                 raise self.too_deep(number)
             if record := _record(self, number, value):
                 yield number, record
@@ -100,7 +100,7 @@ class JsonDocument(Table):
         values = self._parse(text)
         self._items = self._unwrap(values[0], names) if len(values) == 1 else values
         for number, item in enumerate(self._items, 1):
-            if _too_deep(item):
+            if nested_too_deep(item):
                 raise self.too_deep(number)
             if len(text) > MAX_ROW_CHARACTERS < len(json.dumps(item, ensure_ascii=False)):
                 raise self.too_long(number)
@@ -212,18 +212,6 @@ def _not_json(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()})"
     return "not valid JSON (a number is too long)"
-
-
-def _too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        nested = [each for each in level if isinstance(each, dict | list)]
-        if not nested:
-            return False
-        level = [
-            child for each in nested for child in (each.values() if type(each) is dict else each)
-        ]
-    return True
 
 
 def _well_formed(value: Any) -> Any:

@@ -16,6 +16,7 @@ from harmgauge.text import printable, well_formed
 log = logging.getLogger(__name__)
 
 MAX_ROW_CHARACTERS = 8_000_000
+MAX_DOCUMENT_CHARACTERS = 256_000_000
 MAX_DEPTH = 64
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_PACKING_RATIO = 200
@@ -83,6 +84,18 @@ def check_unpacked(name: str, packed: int, unpacked: int, limit: int = MAX_UNPAC
             f"{name} unpacks to more than the limit of {MAX_PACKING_RATIO} times its size.\n"
             "If you trust it, save it as a plain CSV or JSON Lines file."
         )
+
+
+def nested_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [each for each in level if isinstance(each, dict | list)]
+        if not nested:
+            return False
+        level = [
+            child for each in nested for child in (each.values() if type(each) is dict else each)
+        ]
+    return True
 
 
 def name_key(name: str) -> str:
