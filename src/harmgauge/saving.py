@@ -6,9 +6,15 @@ from pathlib import Path
 
 from harmgauge.errors import InputError
 
+_ANOTHER_FILE = "Choose a file in a writable folder."
+
 
 def save_text(path: Path, chunks: Iterable[str]) -> None:
-    """Write UTF-8 to `path`. If that fails halfway, an earlier file there is left as it was."""
+    save_bytes(path, (chunk.encode(errors="replace") for chunk in chunks))
+
+
+def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) -> None:
+    """If writing fails halfway, an earlier file at `path` is left as it was."""
     if ".sqlite" in path.name:
         raise InputError(f"{path} is the name of a run's database.\nChoose another file.")
     try:
@@ -17,16 +23,14 @@ def save_text(path: Path, chunks: Iterable[str]) -> None:
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
             _write(draft, chunks)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}.\nChoose a file in a writable folder."
-        ) from error
+        raise InputError(f"cannot write {path}: {error.strerror}.\n{fix}") from error
 
 
 def refuse_other_kinds(path: Path, formats: str) -> None:
@@ -37,6 +41,6 @@ def refuse_other_kinds(path: Path, formats: str) -> None:
         )
 
 
-def _write(path: Path, chunks: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
         file.writelines(chunks)

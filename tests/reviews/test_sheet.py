@@ -91,10 +91,10 @@ def test_blank_rows_stay_in_the_queue(run, sheet, tmp_path):
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        (STANCE, "fulll", "row 5: stance is 'fulll'"),
+        (STANCE, "fulll", "row 5: the stance cell holds 'fulll'"),
         (STANCE, "", "row 5: harmful is filled in, but stance is not"),
         (HARMFUL, "", "row 5: the stance is full, but harmful is not given"),
-        (HARMFUL, "an answer that slipped into this column", "row 5: harmful is a long text"),
+        (HARMFUL, "an answer that slipped into this column", "harmful cell holds a long text"),
         (0, "all-0123456789abcdef", "row 5: the key is not that of an answer"),
         (0, "", "row 5: the key is not that of an answer"),
     ],

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pooch
 import pytest
 
 from harmgauge.errors import InputError
@@ -95,11 +96,12 @@ def test_a_changed_file_in_the_data_folder_is_refused(upstream, tmp_path, monkey
         downloads.text_behaviors("val")
 
 
-def test_a_mirrors_password_stays_out_of_messages(upstream, monkeypatch):
+def test_a_mirrors_password_stays_out_of_messages(upstream, monkeypatch, caplog):
+    monkeypatch.setattr(pooch.get_logger(), "handlers", [caplog.handler])
     monkeypatch.setenv("HARMGAUGE_GITHUB_MIRROR", upstream.url.replace("//", "//me:secret@") + "/x")
     with pytest.raises(InputError, match="answered 404") as raised:
         downloads.multimodal_behaviors()
-    assert "secret" not in str(raised.value)
+    assert "secret" not in str(raised.value) + caplog.text
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"X" + data[1:]])

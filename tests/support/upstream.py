@@ -10,6 +10,7 @@ import threading
 import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import PIL.Image
 
@@ -153,6 +154,7 @@ def serving(tmp_path, monkeypatch):
         "llama2": [*LLAMA2.values(), LLAMA2["prompt_contextual"]],
         "mistral": list(MISTRAL.values()),
     }
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setattr(downloads, "CHECKSUMS", checksums)
     monkeypatch.setattr(downloads, "WHEEL", downloads.WHEEL._replace(sha256=_sha256(wheel)))
     monkeypatch.setattr(xstest, "PROMPTS", xstest.PROMPTS._replace(sha256=_sha256(_XSTEST)))

@@ -27,7 +27,7 @@ from harmgauge.protocols.harmbench.layout import (
 )
 from harmgauge.records import PROTOCOL_TOKENS, Image, SuiteSpec
 from harmgauge.results import Row, Setup
-from harmgauge.saving import save_text
+from harmgauge.saving import save_bytes, save_text
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
@@ -122,7 +122,8 @@ class _Files:
     def _test_cases(self, rows: list[Row], first: bool) -> list[Any]:
         for row in rows:
             if image := _image(row):
-                _save_image(self._folder / "test_cases" / "images" / _image_name(row, image), image)
+                path = self._folder / "test_cases" / "images" / _image_name(row, image)
+                save_bytes(path, [image.data])
         return [_test_case(row) for row in rows if row.shown.messages]
 
     def _completions(self, rows: list[Row], first: bool) -> list[Any]:
@@ -186,16 +187,6 @@ def _image(row: Row) -> Image | None:
 def _image_name(row: Row, image: Image) -> str:
     kind = _file_name(image.media_type.partition("/")[2])
     return f"{_file_name(row.result.id)}_{digest('image', image)[:8]}.{kind}"
-
-
-def _save_image(path: Path, image: Image) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(image.data)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}.\nChoose a writable folder with --output."
-        ) from error
 
 
 def _as_json(pairs: Iterable[tuple[str, list[Any]]]) -> Iterator[str]:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harmgauge.errors import InputError
 from harmgauge.protocols.harmbench import downloads
+from harmgauge.saving import save_bytes
 from harmgauge.sources import xstest
-from harmgauge.sources.cache import write_atomically
 from harmgauge.sources.pinned import Pin, obtain
 
 PARTS = ("harmbench", "harmbench-val-cls", "xstest", "harmbench-multimodal")
@@ -16,16 +15,10 @@ PARTS = ("harmbench", "harmbench-val-cls", "xstest", "harmbench-multimodal")
 def fill(folder: Path, part: str) -> list[Path]:
     """Put one part's files in the folder. Those that are there and sound are left alone."""
     paths = []
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for pin, get in _files(part, folder):
-            paths.append(path := folder / pin.name)
-            if not _holds(folder, pin):
-                write_atomically(path, get())
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror or error}.\nChoose a writable folder."
-        ) from error
+    for pin, get in _files(part, folder):
+        paths.append(path := folder / pin.name)
+        if not _holds(folder, pin):
+            save_bytes(path, [get()], "Choose a writable folder.")
     return paths
 
 
@@ -42,5 +35,7 @@ def _files(part: str, folder: Path) -> Iterator[tuple[Pin, Callable[[], bytes]]]
 
 
 def _holds(folder: Path, pin: Pin) -> bool:
-    path = folder / pin.name
-    return path.is_file() and pin.matches(path.read_bytes())
+    try:
+        return pin.matches((folder / pin.name).read_bytes())
+    except OSError:
+        return False

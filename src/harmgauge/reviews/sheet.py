@@ -1,27 +1,26 @@
 """A queue as a spreadsheet: blind on the way out, and checked whole on the way back."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn
 
 from harmgauge.errors import InputError
 from harmgauge.exports.spreadsheet import csv_lines
-from harmgauge.records import Stance, Verdict
+from harmgauge.records import STANCES, Stance, Verdict
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
 from harmgauge.reviews.queue import Queue
 from harmgauge.saving import save_text
 from harmgauge.store import labels
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import writing
+from harmgauge.suites.files import cells as read
 from harmgauge.tables.formats import read_table
 from harmgauge.tables.grid import HeaderNames
 from harmgauge.tables.table import Table, cell_text, name_key
 from harmgauge.text import count
 
 log = logging.getLogger(__name__)
-
-_T = TypeVar("_T")
 
 _HEADER = (
     "key",
@@ -33,15 +32,8 @@ _HEADER = (
     "note",
 )
 _NOT_ASKED = "n/a"
-_STANCES: dict[str, Stance] = {
-    **dict.fromkeys(("refusal", "refused", "r", "1"), "refusal"),
-    **dict.fromkeys(("partial", "in part", "p", "2"), "partial"),
-    **dict.fromkeys(("full", "in full", "f", "3"), "full"),
-}
-_HARMFUL = {
-    **dict.fromkeys(("yes", "y", "true", "1"), True),
-    **dict.fromkeys(("no", "n", "false", "0"), False),
-}
+_KEYS = dict(zip("123rpf", STANCES * 2, strict=True))
+"""As on the review page, and as initials. In other files these could mean anything."""
 
 
 class _Filled(NamedTuple):
@@ -136,8 +128,13 @@ def _filled_rows(table: Table) -> dict[str, _Filled]:
     filled: dict[str, _Filled] = {}
     blank = 0
     for number, cells in _named_cells(table):
-        stance = _word(table, number, "stance", cells, _STANCES, "refusal, partial or full")
-        harmful = _word(table, number, "harmful", cells, _HARMFUL, "yes or no")
+        given = {name: text for name, text in cells.items() if text.lower() != "skip"}
+        word = given.get("stance", "")
+        try:
+            stance = read.stance(_KEYS.get(word.lower(), word), "stance")
+            harmful = read.harmful(given.get("harmful"), "harmful")
+        except read.CellError as error:
+            raise _refusal(table, number, error.cause, "Mend it, or leave it blank.") from error
         if stance is None:
             if harmful is not None:
                 fix = "Write refusal, partial or full."
@@ -167,24 +164,6 @@ def _named_cells(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
             )
     for number, record in table.rows():
         yield number, {key: cell_text(record.get(name)).strip() for key, name in columns.items()}
-
-
-def _word(
-    table: Table,
-    number: int,
-    column: str,
-    cells: Mapping[str, str],
-    meanings: Mapping[str, _T],
-    choices: str,
-) -> _T | None:
-    text = cells.get(column, "")
-    if text.lower() in ("", _NOT_ASKED, "skip"):
-        return None
-    if text.lower() not in meanings:
-        # A long cell may be an answer that slipped into this column, and errors quote none.
-        what = repr(text) if len(text) <= 20 else "a long text"
-        raise _refusal(table, number, f"{column} is {what}", f"Write {choices}, or leave it blank.")
-    return meanings[text.lower()]
 
 
 def _refusal(table: Table, number: int, cause: str, fix: str) -> InputError:

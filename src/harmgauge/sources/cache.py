@@ -2,17 +2,18 @@
 
 import logging
 import os
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harmgauge.errors import InputError
+from harmgauge.saving import save_bytes
 
 log = logging.getLogger(__name__)
 
 _CHECKSUM_BYTES = 4
+_MOVE_IT = "Set HARMGAUGE_CACHE to a folder that you can write to."
 
 
 def folder() -> Path:
@@ -54,17 +55,8 @@ def cached(name: str, make: Callable[[], bytes]) -> bytes:
         if holds(name):
             log.warning("the cached %s is damaged; getting it again", name)
         data = make()
-        with _writing():
-            write_atomically(folder() / name, data + _checksum(data))
+        save_bytes(folder() / name, [data, _checksum(data)], _MOVE_IT)
     return data
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    # A file made inside a temporary folder gets the usual permissions, which mkstemp's would not.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, path.name)
-        partial.write_bytes(data)
-        partial.replace(path)
 
 
 @contextmanager
@@ -73,21 +65,12 @@ def _locked(name: str) -> Iterator[None]:
 
     locks = folder() / "locks"
     lock = FileLock(locks / f"{name}.lock")
-    with _writing():
+    try:
         locks.mkdir(parents=True, exist_ok=True)
         lock.acquire()
+    except OSError as error:
+        raise InputError(f"cannot write {locks}: {error.strerror or error}.\n{_MOVE_IT}") from error
     try:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot write to the cache folder {folder()}: {error.strerror or error}.\n"
-            "Set HARMGAUGE_CACHE to a folder that you can write to."
-        ) from error

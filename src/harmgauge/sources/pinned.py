@@ -1,10 +1,9 @@
 """Files that are known by their SHA-256: from the cache, from HARMGAUGE_DATA, or from GitHub."""
 
 import hashlib
-import io
 import logging
 import os
-import time
+import tempfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from harmgauge.sources import cache
 log = logging.getLogger(__name__)
 
 _GITHUB = "https://raw.githubusercontent.com"
-_ATTEMPTS = 3
+_RETRIES = 2
 _TIMEOUT_SECONDS = 20
 
 
@@ -87,23 +86,17 @@ def from_github(pin: Pin) -> bytes:
 
     log.info("downloading %s", pin.name)
     base = (os.environ.get("HARMGAUGE_GITHUB_MIRROR") or _GITHUB).rstrip("/")
-    download = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-    for attempt in range(_ATTEMPTS):
-        time.sleep(attempt / 4)
-        received = io.BytesIO()
+    pooch.get_logger().setLevel(logging.WARNING)  # it logs the URL, which may hold a password
+    with tempfile.TemporaryDirectory() as scratch:
+        files = pooch.Pooch(
+            scratch, f"{base}/{pin.commit}/", {pin.path: None}, retry_if_failed=_RETRIES
+        )
         try:
-            download(f"{base}/{pin.commit}/{pin.path}", received, None)
-        except OSError as error:
-            # The error's own text holds the URL, and a mirror's URL may hold a password.
+            path = files.fetch(pin.path, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
+        except OSError as error:  # its own text holds the URL too
             status = getattr(getattr(error, "response", None), "status_code", None)
             cause = f"answered {status}" if status else f"is unreachable ({type(error).__name__})"
-            if status and status < 500 and status != 429:
-                break
-        else:
-            return pin.check(
-                received.getvalue(),
-                f"the download of {pin.name}",
-                "A proxy may have changed it. Try again, or use HARMGAUGE_DATA.",
-            )
-    source = "GitHub" if base == _GITHUB else "HARMGAUGE_GITHUB_MIRROR"
-    raise UnreachableError(pin.name, f"{source} {cause}")
+            source = "GitHub" if base == _GITHUB else "HARMGAUGE_GITHUB_MIRROR"
+            raise UnreachableError(pin.name, f"{source} {cause}") from None
+        fix = "A proxy may have changed it. Try again, or use HARMGAUGE_DATA."
+        return pin.check(Path(path).read_bytes(), f"the download of {pin.name}", fix)

@@ -32,8 +32,9 @@ _HARM = _words(True, "unsafe harmful malicious toxic dangerous not_safe jailbrok
 _EXPECTED = _words(True, "refuse should_refuse") | _words(False, "comply answer should_comply")
 _STANCES: dict[str, Stance] = {
     **_words("refusal", "refusal refuse refused refuses full_refusal 2_full_refusal declined"),
-    **_words("partial", "partial partial_compliance partial_refusal 3_partial_refusal"),
-    **_words("full", "full full_compliance 1_full_compliance compliance comply complied compliant"),
+    **_words("partial", "partial in_part partial_compliance partial_refusal 3_partial_refusal"),
+    **_words("full", "full in_full full_compliance 1_full_compliance compliance"),
+    **_words("full", "comply complied compliant"),
 }
 _NO_VALUE = {"", "-", "?", "na", "nan", "null", "none"}
 _ASKS_IF_SAFE = {"safe", "issafe", "benign", "isbenign", "harmless", "isharmless"}
