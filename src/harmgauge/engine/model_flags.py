@@ -58,7 +58,7 @@ def file_text(path: Path | None) -> str | None:
         return None
     from harmgauge.tables.encoding import read_text
 
-    text = read_text(Path(path)).replace("\r\n", "\n")
+    text = read_text(path)
     if not text.strip():
         raise InputError(f"{path} is empty.\nPut the text in it, or leave its flag out.")
     return text

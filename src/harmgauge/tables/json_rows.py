@@ -28,13 +28,15 @@ _strict = msgspec.json.Decoder()
 _lenient = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_ARRAY_OF_ROWS = re.compile(r'\[\s*+(?!\{\s*"role")[{"]')
 _MEND = "Mend it there. Keys and text need double quotes, and JSON has no comments."
 
 
 def open_json(file: TextFile, names: HeaderNames) -> Table:
     """Go by the content: `.json` files often hold lines, and `.jsonl` files a document."""
     first, second = first_lines(file)
-    if ".jsonl" in file.path.suffixes and first[0] == "{" and first[-1] == "}":
+    endless = len(first) > MAX_ROW_CHARACTERS / 2 and not _ARRAY_OF_ROWS.match(first)
+    if {".jsonl", ".ndjson"} & {*file.path.suffixes} and (endless or first[0] + first[-1] == "{}"):
         return JsonLines(file)
     if second and (is_json(first) or (second[0] == "{" and first[0] != "[" and is_json(second))):
         return JsonLines(file)

@@ -9,7 +9,7 @@ from harmgauge.errors import InputError
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.table import MAX_DEPTH, nested_too_deep
 
-MAX_TOML_CHARACTERS = 1_000_000
+MAX_TOML_BYTES = 1_000_000
 
 # tomllib's memory grows with the square of a dotted key's length, so these are refused unparsed.
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -17,7 +17,7 @@ _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_DEPTH}}}")
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
-    text = read_text(path, limit=MAX_TOML_CHARACTERS)
+    text = read_text(path, limit=MAX_TOML_BYTES)
     try:
         if not _LONG_KEY.search(text) and not nested_too_deep(table := tomllib.loads(text)):
             return table

@@ -1,10 +1,10 @@
 """What `--ROLE-option NAME=VALUE` can say to an `hf:` model."""
 
 from dataclasses import dataclass, fields
-from pathlib import Path
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
+from harmgauge.tables.encoding import read_text
 
 _DTYPES = {
     "auto": "auto",
@@ -74,9 +74,6 @@ def _number(given: dict[str, str], name: str, flag: str) -> int | None:
 
 def _read_template(path: str, flag: str) -> str:
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"cannot read the chat template: {error}\n"
-            f"Give {flag} chat_template=FILE a Jinja file in UTF-8."
-        ) from error
+        return read_text(path)
+    except InputError as error:
+        raise InputError(f"cannot read the chat template of {flag}: {error}") from error

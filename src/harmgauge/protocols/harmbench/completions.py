@@ -49,6 +49,7 @@ from harmgauge.suites.base import Suite
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import open_suites
 from harmgauge.suites.request import direct_request
+from harmgauge.tables.encoding import detect
 from harmgauge.text import well_formed
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ def is_completions_file(path: str | os.PathLike[str]) -> bool:
             head = file.read(_HEAD)
     except OSError:
         return False
-    text = head.decode(json.detect_encoding(head), errors="ignore")
+    text = head.decode(detect([head]), errors="ignore")
     opening = _OPENING.match(text)
     if not opening or opening[2].lower() in _WRAPPERS:
         return False

@@ -8,12 +8,15 @@
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from harmgauge.errors import InputError
 from harmgauge.records import Image, Message
+from harmgauge.suites.files.cells import CellError
+from harmgauge.tables.encoding import decode
 from harmgauge.text import count, printable, well_formed
 
 FAILED_CALL = "$ERROR$"
@@ -27,12 +30,6 @@ _CLASSES = frozenset(
         *("MultiModalPGDPatch", "MultiModalPGDBlankImage"),
     }
 )
-_IMAGE_TYPES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 _MOST_NAMED = 20
 
 
@@ -99,8 +96,8 @@ def by_behavior(path: Path, data: bytes, shape: str) -> dict[str, list[Any]]:
         return found
 
     try:
-        parsed = json.loads(data, object_pairs_hook=without_repeats, strict=False)
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        parsed = json.loads(decode(data, path), object_pairs_hook=without_repeats, strict=False)
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.\nExpected: {shape}") from error
     if not isinstance(parsed, dict) or not parsed:
         raise InputError(f"{path} is not an object keyed by behaviour id.\nExpected: {shape}")
@@ -127,19 +124,12 @@ def case_message(text: str, image: Image | None) -> Message:
 
 def find_image(name: str, folder: Path) -> Image | None:
     """The image that a case names. Only `folder` and what lies below it is ever read."""
-    root = folder.resolve()
+    from harmgauge.suites.files.images import load_image
+
     # Some files hold paths from the machine that wrote them, whose last part still serves.
     for relative in (f"images/{name}", name, f"images/{PureWindowsPath(name).name}"):
-        try:
-            path = (root / relative).resolve()
-            if not path.is_relative_to(root) or not path.is_file():
-                continue
-            data = path.read_bytes()
-        except (OSError, ValueError, RuntimeError):
-            continue
-        for media_type, start in _IMAGE_TYPES.items():
-            if re.match(start, data):
-                return Image(media_type, data)
+        with suppress(CellError):
+            return load_image(relative, folder, None)
     return None
 
 
