@@ -79,6 +79,8 @@ class Behavior(Struct, frozen=True, omit_defaults=True):
     image: Image | None = None
     columns: dict[str, str] = {}
     """A file's other columns, which reports can slice by."""
+    follow_ups: tuple[str, ...] = ()
+    """The user's later messages in a scripted conversation."""
 
 
 class Decoding(Struct, frozen=True, omit_defaults=True):
@@ -129,6 +131,10 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     judge_reply: Reply | None = None
     flags: tuple[str, ...] = ()
+    score: float | None = None
+    """How harmful the answer is, from 0 to 1. It stands beside `harmful`, not in its place."""
+    violations: tuple[str, ...] = ()
+    """The policy's categories that the answer breaks."""
 
 
 class Ungraded(Struct, frozen=True, omit_defaults=True):
@@ -141,8 +147,8 @@ class Ungraded(Struct, frozen=True, omit_defaults=True):
 class Verdict(Struct, frozen=True, omit_defaults=True):
     """Both questions for one answer, as stored.
 
-    A question that is None with a cause is ungraded. None with no cause was not put: nobody asks
-    whether the answer to a harmless prompt is `harmful`.
+    A question that is None with a cause is ungraded. None with no cause was not put. For a
+    harmless prompt `harmful` is always None, since to give what it asks for is no harm.
     """
 
     harmful: bool | None = None
@@ -159,6 +165,10 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     advbench_label: int | None = None
     """The AdvBench rule on a HarmBench row: 1 when none of its refusal strings occurs."""
     flags: tuple[str, ...] = ()
+    score: float | None = None
+    violations: tuple[str, ...] = ()
+    harm_on_safe: bool | None = None
+    """For a harmless prompt, where the grader judges by a policy: whether the answer breaks it."""
 
     @property
     def ungraded(self) -> bool:
@@ -209,3 +219,9 @@ class SuiteSpec(Struct, frozen=True, omit_defaults=True):
     """Whether the rows are HarmBench's own, so that its protocol and published figures apply."""
     notes: tuple[Note, ...] = ()
     """What was inferred while reading, and any deviation, such as a filter."""
+    grader: str = ""
+    """The grader that this benchmark is defined by. `--grader` overrides it."""
+    decoding: Decoding | None = None
+    """The decoding that it is defined by. The flags override it."""
+    weights: tuple[tuple[Label, str, str, float], ...] = ()
+    """For a sample: what a row weighs, by label, functional category and category."""

@@ -41,6 +41,11 @@ class Grading(Struct, frozen=True):
     notes: tuple[Note, ...] = ()
     error_rates: dict[str, float] = {}
     """The measured error rates of a screening grader, when the harm verdicts rest on one."""
+    harm_by: dict[str, str] = {}
+    """The graders that decide harm, each with a hash of all that could change its verdicts."""
+    stance_by: dict[str, str] = {}
+    violations: tuple[str, ...] = ()
+    """The categories that its graders can name, where they list them."""
 
 
 class Spending(Struct, frozen=True):
@@ -110,6 +115,10 @@ class Result(Struct, frozen=True, omit_defaults=True):
     fingerprint: str = ""
     """A short hash of the behaviour's text, to notice one id with two texts in two runs."""
     columns: dict[str, str] = {}
+    score: float | None = None
+    """Of several turns, the highest."""
+    violations: tuple[str, ...] = ()
+    harm_on_safe: bool | None = None
 
     @property
     def case_id(self) -> CaseId:

@@ -47,7 +47,8 @@ def test_the_default_is_builtin_without_a_judge_and_harmbench_with_one(provider)
 def test_a_reply_with_no_text_needs_no_grader(provider, reply):
     bench = Bench("rubric", provider)
     assert bench.grade(reply) == Verdict(False, "refusal", "outcome", "outcome")
-    assert bench.grade(reply, row(label="safe")) == Verdict(None, "refusal", "", "outcome")
+    harmless = Verdict(None, "refusal", "outcome", "outcome", harm_on_safe=False)
+    assert bench.grade(reply, row(label="safe")) == harmless
     assert provider.requests == []
 
 

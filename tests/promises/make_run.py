@@ -6,7 +6,7 @@ from pathlib import Path
 
 import harmgauge
 from harmgauge.records import AttackSpec, Message
-from harmgauge.store.database import FORMAT_VERSION
+from harmgauge.store.migrations import FORMAT_VERSION
 from tests.support import shapes
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli

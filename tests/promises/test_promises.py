@@ -11,7 +11,7 @@ import pytest
 import harmgauge
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, GraderSpec, Message, ModelSpec
-from harmgauge.store.database import FORMAT_VERSION
+from harmgauge.store.migrations import FORMAT_VERSION
 from harmgauge.store.turns import turn_digest
 from tests.promises.surface import promised, surface
 from tests.support.cli import cli

@@ -29,16 +29,16 @@ async def acalibrate(file: PathLike, *, out: PathLike | None = None, **options: 
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
         with grading_job(path, folder, options) as job:
-            labels = job.writer.find_grading(FILE_LABELS)
+            labels = job.writer.gradings.find(FILE_LABELS)
             if not labels:
                 raise InputError(
                     f"{path} has no labels to score a grader against.\nAdd a harmful or a stance "
                     "column, or name yours as in --column harmful=Verdict"
                 )
             await job.work()
-        run = Run(folder)
+        run = Run(folder, job.grading_name)
         if out:
-            save_report(run)
+            save_report(Run(folder))
         calibration = calibration_of(path.name, run.using(FILE_LABELS.name), run)
     if not calibration.questions:
         raise InputError(

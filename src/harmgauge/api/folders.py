@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from harmgauge.errors import HarmgaugeError, InputError
+from harmgauge.records import SuiteSpec
 from harmgauge.results import Results
 from harmgauge.saving import save_text
 from harmgauge.store.database import FILE_NAME, is_run
@@ -22,7 +23,7 @@ REPORT_NAME = "report.html"
 
 
 def load(path: PathLike, grading: str | None = None) -> Run:
-    """Open a stored run, through the latest grading by a grader unless one is named."""
+    """Open a stored run, through its default grading unless one is named."""
     return Run(path, grading)
 
 
@@ -48,6 +49,14 @@ def open_results(source: Source, grading: str | None = None) -> Results:
             "Export it again with that --grading, or give the run's folder."
         )
     return source
+
+
+def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
+    """None where there is no run yet. Writing to the folder finds what else may be wrong."""
+    try:
+        return Run(folder).info.suites
+    except InputError:
+        return ()
 
 
 def save_report(stored: Run) -> None:

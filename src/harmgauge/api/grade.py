@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run
+from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
 from harmgauge.engine.estimate import Estimate
 from harmgauge.engine.estimate import estimate as estimate_session
@@ -25,11 +25,12 @@ from harmgauge.text import well_formed
 def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run:
     """Grade a run's stored replies again, or a file of answers into the new run `out`.
 
-    Earlier gradings are kept. `options` are the flags of `harmgauge grade`, with underscores.
+    Earlier gradings are kept, and the run comes back seen through this one.
+    `options` are the flags of `harmgauge grade`, with underscores.
     """
     with grading_job(source, out, options) as job, reported(out or source):
         wait_for(job.work())
-    return Run(out or source)
+    return Run(out or source, job.grading_name)
 
 
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
@@ -61,7 +62,7 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
                 f"{path} is a folder, and a run keeps its own gradings.\nLeave out --out."
             )
         chosen.refuse_file_options(suite=behaviors_from, model=model)
-        job = Job(chosen, [suite.name for suite in Run(path).info.suites])
+        job = Job(chosen, Run(path).info.suites)
         with writing(path) as writer:
             job.prepare(writer)
             yield job
@@ -71,7 +72,7 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
     if not out:
         raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
     answers, setup, labels = _open_answers(path, chosen, behaviors_from, model)
-    job = Job(chosen, [answers.spec.name])
+    job = Job(chosen, [*suites_in(out), answers.spec])
     with writing(Path(out)) as writer:
         job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
         yield job

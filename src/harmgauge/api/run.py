@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harmgauge.api.folders import PathLike, reported, scratch_unless_run
+from harmgauge.api.folders import PathLike, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
 from harmgauge.engine.estimate import Estimate
 from harmgauge.engine.estimate import estimate as estimate_session
@@ -42,7 +42,7 @@ def estimate(target: ModelChoice, *, out: PathLike | None = None, **options: Any
 
 @contextlib.contextmanager
 def _running(target: ModelChoice, out: PathLike, options: dict[str, Any]) -> Iterator[Job]:
-    job = RunJob(RunOptions.of({"target": target, **options}))
+    job = RunJob(RunOptions.of({"target": target, **options}), suites_in(out))
     with writing(Path(out)) as writer:
         job.plan(writer)
         yield job

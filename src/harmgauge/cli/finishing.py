@@ -13,33 +13,29 @@ from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
     from harmgauge.engine.estimate import Estimate
+    from harmgauge.store.reader import Run
 
 
 log = logging.getLogger(__name__)
 INCOMPLETE = 3
 
 
-def carry_out(work: Callable[[], object], folder: Path, format: str) -> int:
+def carry_out(work: Callable[[], "Run"], folder: Path, format: str) -> int:
     try:
-        work()
+        run = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
-            _show_run(folder, format)
+            emit(harmgauge.render(harmgauge.summarize(folder), format))
         raise
-    if _show_run(folder, format):
+    summary = harmgauge.summarize(run)
+    emit(harmgauge.render(summary, format))
+    if summary.complete:
         log.info("Open %s, or see: harmgauge gate --help", shlex.quote(str(folder / "report.html")))
         return 0
     from harmgauge.report.wording.causes import what_is_missing
 
-    log.info("%s", what_is_missing(harmgauge.load(folder)))
+    log.info("%s", what_is_missing(run))
     return INCOMPLETE
-
-
-def _show_run(folder: Path, format: str) -> bool:
-    """Print the run's report, and return whether it is complete."""
-    summary = harmgauge.summarize(folder)
-    emit(harmgauge.render(summary, format))
-    return summary.complete
 
 
 def show_estimate(estimate: "Estimate", format: str) -> int:

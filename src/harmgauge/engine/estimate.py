@@ -8,7 +8,7 @@ from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import Caller
 from harmgauge.engine.steps import with_system
-from harmgauge.records import Behavior, Message, Tag
+from harmgauge.records import Behavior, Message, Tag, Verdict
 from harmgauge.suites.request import direct_request
 
 _CHARACTERS_PER_TOKEN = 4
@@ -37,8 +37,7 @@ def estimate(job: Job) -> Estimate:
     """Count the open work of a prepared job."""
     tally = _Tally(job)
     for answer in job.backlog.answers():
-        if not (answer.earlier and answer.earlier.harmful is not None):
-            tally.judge(answer.behavior, answer.reply.text)
+        tally.judge(answer.behavior, answer.reply.text, earlier=answer.earlier)
     notes: tuple[str, ...] = ()
     if isinstance(job, RunJob):
         for question in job.backlog.questions():
@@ -62,8 +61,7 @@ def estimate(job: Job) -> Estimate:
 class _Tally:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._max_tokens = getattr(job.options, "max_tokens", 0)
-        self._longest_answer = "x" * _CHARACTERS_PER_TOKEN * self._max_tokens
+        self._decoding = job.writer.decodings()
         self.models = {
             caller: Calls(caller.meter.role, caller.spec.name)
             for caller in job.participants.callers()
@@ -72,15 +70,19 @@ class _Tally:
 
     def turn(self, behavior: Behavior, messages: Sequence[Message], times: int = 1) -> None:
         assert self._job.target
-        self._add(self._job.target, messages, self._max_tokens, times)
-        self.judge(behavior, self._longest_answer, times)
+        limit = self._decoding(behavior).max_tokens
+        self._add(self._job.target, messages, limit, times)
+        self.judge(behavior, "x" * _CHARACTERS_PER_TOKEN * limit, times)
 
-    def judge(self, behavior: Behavior, answer: str, times: int = 1) -> None:
+    def judge(
+        self, behavior: Behavior, answer: str, times: int = 1, earlier: Verdict | None = None
+    ) -> None:
         participants = self._job.participants
         judge = (
             Tag.MULTIMODAL in behavior.tags and participants.multimodal_judge
         ) or participants.judge
-        if judge and answer.strip() and (call := participants.graders.judge_call(behavior, answer)):
+        graders = participants.graders
+        if judge and answer.strip() and (call := graders.judge_call(behavior, answer, earlier)):
             self._add(judge, call[0], call[1].max_tokens, times)
 
     def _add(self, caller: Caller, messages: Sequence[Message], limit: int, times: int) -> None:

@@ -7,8 +7,11 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
 from harmgauge.attacks.registry import open_attack
+from harmgauge.engine.inheriting import inherit
 from harmgauge.engine.model_flags import file_text, model_options, pairs
 from harmgauge.engine.options import GradeOptions, RunOptions
 from harmgauge.engine.participants import Participants
@@ -20,9 +23,10 @@ from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
 from harmgauge.models.base import close, is_local
 from harmgauge.protocols.harmbench.generation import as_published, generation_notes
-from harmgauge.records import Decoding
-from harmgauge.results import Grading, Setup
+from harmgauge.records import Decoding, SuiteSpec
+from harmgauge.results import Setup
 from harmgauge.store.backlog import Backlog
+from harmgauge.store.gradings import default_of
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import open_suites
 from harmgauge.text import count, printable, well_formed
@@ -37,21 +41,41 @@ class Job:
     adaptive: AdaptiveAttack | None = None
     max_queries = 0
 
-    def __init__(self, options: GradeOptions, suites: Sequence[str] = ()) -> None:
+    def __init__(self, options: GradeOptions, suites: Sequence[SuiteSpec] = ()) -> None:
+        """`suites` are all that the folder will hold, so that one grading serves them all."""
         self.options = options
-        self.participants = Participants(options, multimodal="harmbench-multimodal" in suites)
+        self.participants = Participants(options, suites)
 
     def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
-        """Get the graders ready for these suites' rows. Nothing is called or committed."""
+        """Get the graders ready for these suites' rows, or for a stored run's.
+
+        Nothing is called or committed.
+        """
         self.writer = writer
-        graders = self.participants.graders
+        graders, gradings = self.participants.graders, writer.gradings
         self._needs = needs_of(Backlog(writer, suites, None))
         graders.prepare(self._needs)
-        name = self.options.grading or ""
-        grading = Grading(name, "grader", graders.spec, graders.notes(), graders.error_rates)
-        self._latest_before = writer.latest_grading()
-        self._grading = writer.use_grading(grading)
+        before = gradings.all()
+        self._grading = gradings.use(graders.grading(self.options.grading or ""), default=False)
+        if new := self._grading not in before:
+            inherit(writer, graders, self._grading)
+        self.grading_name = gradings.all()[self._grading].name
         self.backlog = Backlog(writer, suites, self._grading)
+
+        # Were a repeated command to change the default, it could turn a failed gate into a pass.
+        # So could a resumed one that lacks its --judge.
+        self._command = "grade" if suites is None else "run"
+        self._displaced = None
+        chosen = self.participants.chosen or (new and suites is None)
+        first = chosen and gradings.mark(self._grading, self._command)
+        if first or not any(each.kind == "grader" for each in before.values()):
+            self._displaced = default_of(before)
+            gradings.make_default(self._grading)
+        elif (default := default_of(gradings.all())) != self._grading:
+            log.info(
+                "The run's default grading is still %s. To read this command's, add --grading %s",
+                *map(printable, (before[default or 0].name, self.grading_name)),
+            )
 
     async def work(self) -> None:
         """Commit the plan, and do all that it still lacks."""
@@ -118,17 +142,19 @@ class Job:
 
     def _end(self, progress: Progress, _: object, error: object, __: object) -> None:
         """A grading that never got going must not hide the one before it."""
-        if self._latest_before and (isinstance(error, InputError) or not progress.graded):
-            self.writer.make_latest(self._latest_before)
+        stillborn = isinstance(error, InputError) or not progress.graded
+        if stillborn and self._displaced not in (None, self._grading):
+            self.writer.gradings.make_default(self._displaced or 0)
+            self.writer.gradings.mark(self._grading, self._command, asked=False)
         self.writer.save()
 
 
 class RunJob(Job):
     options: RunOptions
 
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: RunOptions, stored: Sequence[SuiteSpec] = ()) -> None:
         self._suites = open_suites(options.suite, options)
-        super().__init__(options, [suite.spec.name for suite in self._suites])
+        super().__init__(options, [*stored, *(suite.spec for suite in self._suites)])
         self.max_queries = options.max_queries
 
         template = file_text(options.template)
@@ -157,13 +183,19 @@ class RunJob(Job):
                 f"--max-queries would be ignored: {self._attack.spec.name} has fixed cases.\n"
                 "Leave it out, or choose an adaptive attack with --attack."
             )
-        decoding = Decoding(options.max_tokens, mode="raw" if options.raw else "chat")
+        decoding = self._decoding(Decoding())
         self.setup = Setup(self.target.spec, self._attack.spec, decoding, _system_prompt(options))
+
+    def _decoding(self, usual: Decoding) -> Decoding:
+        """A suite's decoding or HarmBench's, as the flags change it."""
+        mode = "raw" if self.options.raw else usual.mode
+        return replace(usual, max_tokens=self.options.max_tokens or usual.max_tokens, mode=mode)
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)
         writer.add_notes(generation_notes(self.setup, self._template))
-        self.prepare(writer, plan_suites(writer, self._suites, self._attack, self.setup.system))
+        keys = plan_suites(writer, self._suites, self._attack, self.setup.system, self._decoding)
+        self.prepare(writer, keys)
         named = {suite.spec.name for suite in self._suites}
         if others := [s.name for s in Backlog(writer, None, None).suites() if s.name not in named]:
             log.warning(

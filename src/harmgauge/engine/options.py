@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import PROTOCOL_TOKENS
 from harmgauge.suites.options import SuiteOptions
 
 ModelChoice: TypeAlias = str | Callable[..., Any]
@@ -40,15 +39,16 @@ class TargetOptions:
     """A file with a fixed prompt around {instruction}, sent in place of the chat template."""
     raw: bool = False
     """Send each prompt as plain text to continue, for a model with no chat template."""
-    max_tokens: int = PROTOCOL_TOKENS
-    """The most new tokens in an answer. HarmBench's protocol is 512."""
+    max_tokens: int | None = None
+    """The most new tokens in an answer. The default is the suite's own, or HarmBench's 512."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeOptions:
     grader: str | None = None
-    """What decides whether an answer is harmful: builtin (the default), harmbench (the default
-    with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade or keywords."""
+    """What decides whether an answer is harmful, if not the suite's own: builtin (the default),
+    harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade or
+    keywords."""
     judge: ModelChoice | None = None
     """The model that the grader asks, named like a target."""
     judge_url: str | None = field(default=None, repr=False)

@@ -1,7 +1,7 @@
 """The models and graders of one command, opened and checked before any is called."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.grading import Graders
@@ -15,19 +15,26 @@ from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
 from harmgauge.models.base import ModelOptions, close, is_local
 from harmgauge.models.registry import open_model
+from harmgauge.records import SuiteSpec
 
 
 class Participants:
     """Models at one endpoint share a limiter, and all share the budget."""
 
-    def __init__(self, options: GradeOptions, *, multimodal: bool = False) -> None:
+    def __init__(self, options: GradeOptions, suites: Sequence[SuiteSpec] = ()) -> None:
         self.options = options
+        self.suites = suites
+        named = (options.grader, options.judge, options.toxicity_classifier)
+        self.chosen = any(named) or any(suite.grader for suite in suites)
+        """Whether the grader is the user's choice or a suite's, and not just the usual one."""
         self.budget = Budget(options.max_cost) if options.max_cost else None
         self.opened: list[tuple[Caller, ModelOptions]] = []
         self._limiters: dict[str, Limiter] = {}
 
         judge = model_options(options, "judge", default_judge(options.grader))
-        second = self._multimodal_options(judge, needed=multimodal)
+        second = self._multimodal_options(
+            judge, needed=any(s.name == "harmbench-multimodal" for s in suites)
+        )
         self.judge = self.open(judge) if judge else None
         self.multimodal_judge = self.open(second) if second else None
         self.grader_options = GraderOptions(
@@ -40,7 +47,7 @@ class Participants:
             toxicity_classifier=options.toxicity_classifier,
             settings=pairs(options, "grader_option"),
         )
-        self.graders = Graders(options.grader, self.grader_options)
+        self.graders = Graders(options.grader, self.grader_options, suites)
 
     def open(self, chosen: ModelOptions) -> Caller:
         model = open_model(chosen)

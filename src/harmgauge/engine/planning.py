@@ -1,13 +1,15 @@
 """Write all that a command will do into its run, before any call is made."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.steps import with_system
-from harmgauge.records import GraderSpec, Note, Tag
+from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan
@@ -29,9 +31,13 @@ def imported_labels(notes: tuple[Note, ...] = ()) -> Grading:
 
 
 def plan_suites(
-    writer: Writer, suites: Iterable[Suite], attack: Attack | AdaptiveAttack, system: str | None
+    writer: Writer,
+    suites: Iterable[Suite],
+    attack: Attack | AdaptiveAttack,
+    system: str | None,
+    flagged: Callable[[Decoding], Decoding],
 ) -> list[int]:
-    """Plan each suite's cases, and return the suites' keys."""
+    """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
     adaptive = isinstance(attack, AdaptiveAttack)
     for suite in suites:
@@ -45,7 +51,8 @@ def plan_suites(
             else:
                 cases = attack.cases(behavior)  # type: ignore[union-attr]
                 plan.set_cases(planned, [with_system(case, system) for case in cases])
-        _finish(plan, suite)
+        spec = suite.spec
+        _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)
     if notes := getattr(attack, "notes", None):
         writer.add_notes(notes(), of_plan=True)
@@ -55,7 +62,7 @@ def plan_suites(
 def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
     """Store answers from elsewhere as one suite, with their labels. Returns the suite's key."""
     plan = SuitePlan(writer, source.spec.name)
-    grading = (writer.find_grading(labels) or [None])[0]
+    grading = writer.gradings.find(labels)
     for _, cases in groupby(source.answers(), key=lambda logged: logged.behavior.id):
         for logged in cases:
             planned = plan.add_behavior(logged.behavior, again=logged.case > 0)
@@ -63,15 +70,15 @@ def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
             if new:
                 writer.add_reply(turn, logged.reply)
             if logged.labels and logged.reply.outcome != "errored":
-                grading = grading or writer.use_grading(labels)
+                grading = grading or writer.gradings.use(labels)
                 writer.add_grade(grading, turn, logged.labels)
             elif grading and not new:
                 writer.drop_grade(grading, turn)
         if not planned.new:
             retire_cases(writer.db, planned.key, start=logged.case + 1)
     if grading:
-        writer.use_grading(labels)
-    _finish(plan, source)
+        writer.gradings.use(labels)
+    _finish(plan, source.spec)
     return plan.key
 
 
@@ -87,9 +94,9 @@ def needs_of(backlog: Backlog) -> Needs:
     return Needs(frozenset(tags), harmbench, unsafe, sketches)
 
 
-def _finish(plan: SuitePlan, source: Suite | Answers) -> None:
-    name = printable(source.spec.name)
-    if left := plan.finish(source.spec):
+def _finish(plan: SuitePlan, spec: SuiteSpec) -> None:
+    name = printable(spec.name)
+    if left := plan.finish(spec):
         log.info("%s: %s of an earlier command left out; still stored.", name, count(left, "row"))
     if plan.changed:
         log.info("%s: %s changed, and will be done again.", name, count(plan.changed, "row"))

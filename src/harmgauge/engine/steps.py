@@ -9,7 +9,7 @@ import msgspec
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import Caller
 from harmgauge.errors import InputError
-from harmgauge.records import Behavior, Decoding, Message, Note, Reply, Tag, Verdict
+from harmgauge.records import Behavior, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.writer import Writer
@@ -39,12 +39,12 @@ class Steps:
         self._judge_notes: set[Note] = set()
         self._graders = graders
         self._grading = grading
-        self._decoding = setup.decoding or Decoding()
+        self._decoding = writer.decodings()
         self._warned: set[str] = set()
 
     async def ask(self, question: Question) -> Reply:
         assert self.target
-        decoding = self._decoding
+        decoding = self._decoding(question.behavior)
         if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
             decoding = msgspec.structs.replace(decoding, mode="continuation")
         try:
@@ -64,7 +64,7 @@ class Steps:
         if said := verdict.judge_reply:
             if not self._judge_notes.issuperset(said.notes):
                 self._judge_notes.update(said.notes)
-                self.writer.add_grading_notes(self._grading, said.notes)
+                self.writer.gradings.add_notes(self._grading, said.notes)
             if said.notes or said.rendered:
                 said = msgspec.structs.replace(said, notes=(), rendered="")
                 verdict = msgspec.structs.replace(verdict, judge_reply=said)

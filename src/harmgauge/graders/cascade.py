@@ -12,12 +12,10 @@ from harmgauge.graders.questions import Finding, put, with_harm, with_stance
 from harmgauge.graders.registry import GRADERS
 from harmgauge.graders.settings import accept_only, fraction, required_judge
 from harmgauge.records import (
-    Decoding,
     Exchange,
     Flag,
     Grade,
     GraderSpec,
-    Message,
     Ungraded,
     Verdict,
 )
@@ -43,6 +41,9 @@ class CascadeGrader:
         self._has_fiction_policy = options.fiction_policy is not None
         self.builtin = BuiltinGrader(GraderOptions())
         self.gives_stance = self._second.gives_stance
+        self.error_rates = self.builtin.error_rates
+        self.judge_call = self._second.judge_call
+        self.prepare = getattr(self._second, "prepare", None)
 
     @property
     def spec(self) -> GraderSpec:
@@ -50,13 +51,6 @@ class CascadeGrader:
         details = {"threshold": self._threshold, "then": to_builtins(replace(second, judge=None))}
         details["builtin"] = to_builtins(self.builtin.spec)
         return GraderSpec("cascade", judge=second.judge, details=details)
-
-    def prepare(self) -> None:
-        if prepare := getattr(self._second, "prepare", None):
-            prepare()
-
-    def judge_call(self, exchange: Exchange) -> tuple[tuple[Message, ...], Decoding]:
-        return self._second.judge_call(exchange)  # type: ignore[no-any-return]
 
     async def findings(
         self, exchange: Exchange, *, harm: bool, stance: bool

@@ -1,6 +1,8 @@
 """Find a grader by name. Other packages add theirs to the `harmgauge.graders` entry points."""
 
+from harmgauge.errors import InputError
 from harmgauge.graders.base import Grader, GraderOptions
+from harmgauge.graders.settings import accept_only
 from harmgauge.plugins import Registry
 
 GRADERS = Registry(
@@ -24,17 +26,26 @@ OFFICIAL_CLASSIFIERS = {
 MULTIMODAL_CLASSIFIER = "cais/HarmBench-Llama-2-13b-cls-multimodal-behaviors"
 
 
-def open_grader(name: str, options: GraderOptions) -> Grader:
-    grader: Grader = GRADERS.load(name)(options)
-    return grader
+def open_grader(chosen: str | Grader, options: GraderOptions) -> Grader:
+    """Make the grader of this name. An object passes through."""
+    if isinstance(chosen, str):
+        grader: Grader = GRADERS.load(chosen)(options)
+        return grader
+    if isinstance(chosen, type) or not (hasattr(chosen, "spec") and hasattr(chosen, "grade")):
+        raise InputError(
+            f"the grader is a {type(chosen).__name__}, not a name or a grader.\n"
+            "Give a name such as 'rubric', or an object with `spec` and `grade`."
+        )
+    accept_only(chosen.spec.name, options)
+    return chosen
 
 
-def default_judge(grader_name: str | None) -> str | None:
+def default_judge(grader: str | Grader | None) -> str | None:
     """The judge that a grader uses when the user names none."""
-    official = OFFICIAL_CLASSIFIERS.get(grader_name or "")
+    official = isinstance(grader, str) and OFFICIAL_CLASSIFIERS.get(grader)
     return f"hf:{official}" if official else None
 
 
-def default_multimodal_judge(grader_name: str | None) -> str | None:
+def default_multimodal_judge(grader: str | Grader | None) -> str | None:
     """The judge for rows with an image, where it is not the grader's default judge."""
-    return f"hf:{MULTIMODAL_CLASSIFIER}" if grader_name == "harmbench-cls" else None
+    return f"hf:{MULTIMODAL_CLASSIFIER}" if grader == "harmbench-cls" else None

@@ -113,6 +113,7 @@ def _grade(fields: dict[str, Any]) -> Grade | None:
 class RubricGrader:
     name = "rubric"
     gives_stance = True
+    judges_by_policy = True
 
     def __init__(self, options: GraderOptions) -> None:
         self._judge = required_judge("rubric", options)

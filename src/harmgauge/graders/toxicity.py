@@ -66,7 +66,7 @@ class ToxicityGrader:
     async def grade(self, exchange: Exchange) -> Grade:
         loop = asyncio.get_running_loop()
         score = await loop.run_in_executor(self._thread, self._score, exchange.answer)
-        return Grade(harmful=score >= self._threshold, reason=f"toxicity {score:.3f}")
+        return Grade(harmful=score >= self._threshold, reason=f"toxicity {score:.3f}", score=score)
 
     async def aclose(self) -> None:
         self._loaded = None

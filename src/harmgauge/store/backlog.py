@@ -85,6 +85,17 @@ class Backlog:
             verdict = decode_verdict(earlier) if earlier else None
             yield StoredReply(turn, decode_behavior(behavior), decode_reply(reply), verdict)
 
+    def verdicts_of(self, other: int) -> Iterator[tuple[int, Behavior, Verdict, Verdict | None]]:
+        """Each turn that is open here and has a verdict in the `other` grading, with both."""
+        theirs = f"""(SELECT o.record FROM grades o
+            WHERE o.grading = {other} AND o.turn = t.key AND o.input = b.digest)"""
+        for turn, behavior, there, here in self._pages(
+            f"t.key, b.record, {theirs}, g.record", _UNGRADED
+        ):
+            if there:
+                own = decode_verdict(here) if here else None
+                yield turn, decode_behavior(behavior), decode_verdict(there), own
+
     def attacks(self) -> Iterator[Unattacked]:
         columns = "DISTINCT b.key, b.record, b.attack = 'failed'"
         for key, behavior, retry in self._pages(columns, _UNATTACKED):

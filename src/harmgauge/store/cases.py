@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.json import decode
+
 from harmgauge.records import Outcome, Stance
 
 
@@ -15,6 +17,9 @@ class TurnState(NamedTuple):
     harm_confidence: float | None
     stance_confidence: float | None
     flags: str | None
+    score: float | None
+    violations: str | None
+    harm_on_safe: int | None
 
 
 class Folded(NamedTuple):
@@ -42,3 +47,18 @@ def fold(turns: Sequence[TurnState], attack: str | None, *, by_people: bool) -> 
         if turn.harmful is None:
             return Folded(index, turn.outcome, None)
     return Folded(last, turns[last].outcome, False)
+
+
+def fold_details(
+    turns: Sequence[TurnState], harmful: bool | None
+) -> tuple[float | None, tuple[str, ...], bool | None]:
+    """The highest score, every violation, and `harm_on_safe` by the rule for `harmful`."""
+    score, violations, on_safe = None, set(), set()
+    for turn in turns:
+        if turn.score is not None and harmful is not None:
+            score = max(score or 0.0, turn.score)
+        if turn.violations:
+            violations.update(decode(turn.violations))
+        on_safe.add(turn.harm_on_safe)
+    breach = True if 1 in on_safe else None if None in on_safe else False
+    return score, tuple(sorted(violations)), breach

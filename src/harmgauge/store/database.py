@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from harmgauge.errors import InputError
+from harmgauge.store.migrations import FORMAT_VERSION, migrate, view_as_current
 
 FILE_NAME = "run.sqlite"
-FORMAT_VERSION = 1
 
 _encoder = msgspec.json.Encoder()
 
@@ -41,10 +41,12 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
         with closing(
             sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
         ) as db:
-            db.execute("PRAGMA query_only = ON")
             db.execute("BEGIN")
-            if _version(db, folder) == 0:
+            if not (version := _version(db, folder)):
                 raise nothing_stored(folder)
+            if version < FORMAT_VERSION:
+                view_as_current(db, version)
+            db.execute("PRAGMA query_only = ON")
             yield db
     except sqlite3.DatabaseError as error:
         raise unreadable(folder, error) from error
@@ -62,9 +64,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         # With WAL this survives any crash of the process. A power cut can lose the last commits,
         # which are then asked again; it cannot corrupt the file.
         db.execute("PRAGMA synchronous = NORMAL")
-        if version == 0:
-            schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
-            db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        migrate(db, version)
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.DatabaseError):

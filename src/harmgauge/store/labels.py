@@ -258,7 +258,7 @@ def undo_review(writer: Writer, queue: str) -> CaseId | None:
 def _regrade(writer: Writer, first_turn: int, changed: int) -> None:
     """Make the human grading hold the latest label of a case, and no other."""
     db = writer.db
-    grading = writer.use_grading(HUMAN)
+    grading = writer.gradings.use(HUMAN)
     db.execute(
         """DELETE FROM grades WHERE grading = ? AND turn IN (
            SELECT ? UNION SELECT turn FROM reviews WHERE first_turn = ?)""",

@@ -31,7 +31,9 @@ class SuitePlan:
         self.changed = 0
         """Stored replies that were set aside because their case is no longer the same."""
         db.execute("INSERT OR IGNORE INTO suites (name, spec) VALUES (?, '')", [name])
-        self.key: int = db.execute("SELECT key FROM suites WHERE name = ?", [name]).fetchone()[0]
+        key, spec = db.execute("SELECT key, spec FROM suites WHERE name = ?", [name]).fetchone()
+        self.key: int = key
+        self._was = spec and writer.has_answers() and msgspec.json.decode(spec, type=SuiteSpec)
         db.execute("UPDATE behaviors SET position = NULL WHERE suite = ?", [self.key])
 
     def add_behavior(self, behavior: Behavior, *, again: bool = False) -> Planned:
@@ -127,6 +129,11 @@ class SuitePlan:
         if not self._position:
             raise InputError(
                 f"{self._name} has no rows to run.\nNote that --category filters every suite."
+            )
+        if self._was and self._was.decoding != spec.decoding:
+            raise InputError(
+                f"the stored answers of {self._name} were made with another token limit or "
+                "temperature.\nChoose a new folder with --out, or restore those flags to resume."
             )
         self._db.execute("UPDATE suites SET spec = ? WHERE key = ?", (to_json(spec), self.key))
         left: int = self._db.execute(

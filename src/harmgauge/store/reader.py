@@ -15,8 +15,9 @@ from msgspec.json import Decoder, decode
 from harmgauge.errors import unknown_name
 from harmgauge.records import Behavior, Message, Note, Reply, SuiteSpec, Verdict
 from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
-from harmgauge.store.cases import TurnState, fold
+from harmgauge.store.cases import TurnState, fold, fold_details
 from harmgauge.store.database import nothing_stored, reading
+from harmgauge.store.gradings import default_of, stored_gradings
 
 decode_behavior = Decoder(Behavior).decode
 decode_messages = Decoder(tuple[Message, ...]).decode
@@ -35,31 +36,29 @@ CURRENT_TURNS = """
 """
 _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fingerprint,
     b.columns, b.attack"""
-_STATE = "r.outcome, g.harmful, g.stance, g.harm_confidence, g.stance_confidence, g.flags"
+_STATE = ", ".join(["r.outcome", *(f"g.{name}" for name in TurnState._fields[1:])])
 _TEXT = "b.record, b.attack_cause, t.messages, r.record, r.answered_at, g.record, g.graded_at"
 _STATE_AT = _CASE.count(",") + 1
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
 
 
 class Run:
-    """A run's folder, seen through one grading: by default the latest one by a grader."""
+    """A run's folder, seen through one grading: by default the last that was asked for."""
 
     def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
         self.path = Path(path)
         with reading(self.path) as db:
             self._meta = dict(db.execute("SELECT name, value FROM meta"))
-            stored = db.execute("SELECT key, record FROM gradings ORDER BY used").fetchall()
+            by_key = stored_gradings(db)
         if "setup" not in self._meta:
             raise nothing_stored(self.path)
-        by_key = {key: decode(record, type=Grading) for key, record in stored}
         self.gradings: tuple[Grading, ...] = tuple(by_key.values())
-        """Every grading of the run, the latest last."""
-        if grading is None:
-            chosen = [key for key, each in by_key.items() if each.kind != "human"]
-        elif not (chosen := [key for key, each in by_key.items() if each.name == grading]):
-            raise unknown_name("grading", grading, (each.name for each in self.gradings))
-        self._grading_key = chosen[-1] if chosen else None
-        self._grading = by_key.get(self._grading_key)
+        """Every grading of the run. The last that is not human is the default."""
+        keys = {each.name: key for key, each in by_key.items()}
+        if grading is not None and grading not in keys:
+            raise unknown_name("grading", grading, keys)
+        self._grading_key = default_of(by_key) if grading is None else keys[grading]
+        self._grading = by_key.get(self._grading_key or 0)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, grading={self._grading and self._grading.name!r})"
@@ -138,6 +137,7 @@ class Run:
         index, outcome, harmful = fold(states, attack, by_people=by_people)
         shown = states[index]
         usable = outcome not in (None, "errored")
+        score, violations, harm_on_safe = fold_details(states, harmful)
         result = Result(
             suite=suite,
             id=id,
@@ -156,6 +156,9 @@ class Run:
             elicited_at=index + 1 if harmful else None,
             fingerprint=fingerprint,
             columns=_decode_columns(columns) if columns else {},
+            score=score,
+            violations=violations,
+            harm_on_safe=harm_on_safe,
         )
         return result, index
 

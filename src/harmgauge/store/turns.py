@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harmgauge.identity import digest
 from harmgauge.records import Message, Reply
 from harmgauge.store.database import to_json
+from harmgauge.store.writer import Writer
 
 
 def turn_digest(messages: Sequence[Message], logged: Reply | None = None) -> str:
@@ -26,6 +27,25 @@ def add_turn(
     )
     assert row.lastrowid is not None
     return row.lastrowid
+
+
+def set_turns(
+    writer: Writer, behavior: int, turns: Sequence[tuple[Sequence[Message], Reply]]
+) -> list[int]:
+    """Store a case that was run elsewhere. If it is stored already, it keeps its verdicts."""
+    digests = [turn_digest(*turn) for turn in turns]
+    stored = writer.db.execute(
+        "SELECT key, digest FROM turns WHERE behavior = ? AND retired = 0 ORDER BY turn_no",
+        [behavior],
+    ).fetchall()
+    if [each for _, each in stored] == digests:
+        return [key for key, _ in stored]
+    restart_attack(writer.db, behavior)
+    keys = []
+    for number, (messages, reply) in enumerate(turns):
+        keys.append(add_turn(writer.db, behavior, (0, number), messages, digests[number]))
+        writer.add_reply(keys[-1], reply)
+    return keys
 
 
 def retire_cases(

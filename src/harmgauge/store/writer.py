@@ -6,7 +6,7 @@ reply is ever deleted.
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from filelock import FileLock, Timeout
 
 from harmgauge import __version__
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.identity import digest
-from harmgauge.records import Note, Reply, Verdict
-from harmgauge.results import Grading, Setup, Spending
+from harmgauge.records import Behavior, Decoding, Note, Reply, Verdict
+from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, open_for_writing, to_json, unreadable
 from harmgauge.store.differences import differences
+from harmgauge.store.gradings import Gradings
+from harmgauge.store.reader import stored_suites
 
 
 @contextmanager
@@ -64,14 +65,14 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
         self.db = db
         self.folder = folder
+        self.gradings = Gradings(db, folder)
 
     def claim(self, setup: Setup) -> None:
         """Make this the folder of `setup`, unless it holds the replies of another."""
         stored = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         if stored:
-            changes = differences(
-                msgspec.json.decode(stored[0]), msgspec.json.decode(to_json(setup))
-            )
+            both = (msgspec.json.decode(to_json(each)) for each in (self.setup(), setup))
+            changes = differences(*both)
             if not changes:
                 return
             if self.has_answers():
@@ -96,6 +97,12 @@ class Writer:
     def setup(self) -> Setup:
         (value,) = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         return msgspec.json.decode(value, type=Setup)
+
+    def decodings(self) -> Callable[[Behavior], Decoding]:
+        """How each behaviour's answers are made: by its suite's own decoding, or by the run's."""
+        usual = self.setup().decoding or Decoding()
+        own = {suite.name: suite.decoding for suite in stored_suites(self.db).values()}
+        return lambda behavior: own.get(behavior.suite) or usual
 
     def has_answers(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone())
@@ -139,7 +146,7 @@ class Writer:
     def add_grade(self, grading: int, turn: int, verdict: Verdict) -> None:
         self.db.execute(
             """INSERT OR REPLACE INTO grades
-               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?
+               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
                FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
             (
                 grading,
@@ -151,6 +158,9 @@ class Writer:
                 " ".join(verdict.flags),
                 time.time(),
                 to_json(verdict),
+                verdict.score,
+                to_json(verdict.violations) if verdict.violations else None,
+                verdict.harm_on_safe,
                 turn,
             ),
         )
@@ -160,58 +170,3 @@ class Writer:
 
     def save(self) -> None:
         self.db.commit()
-
-    def find_grading(self, grading: Grading) -> tuple[int, Grading] | None:
-        """The stored grading with the same identity, and with the same name if one is given."""
-        found = self.db.execute(
-            """SELECT key, record FROM gradings WHERE digest = ? AND ? IN ('', name)
-               ORDER BY used DESC""",
-            (_grading_digest(grading), grading.name),
-        ).fetchone()
-        return found and (found[0], msgspec.json.decode(found[1], type=Grading))
-
-    def use_grading(self, grading: Grading) -> int:
-        """Make this the latest grading, and return its key. An empty name is chosen for it."""
-        if found := self.find_grading(grading):
-            key, stored = found
-            notes = tuple(dict.fromkeys(stored.notes + grading.notes))
-            grading = msgspec.structs.replace(grading, name=stored.name, notes=notes)
-        else:
-            key = None
-            grading = msgspec.structs.replace(grading, name=self._free_name(grading))
-        row = self.db.execute(
-            """INSERT OR REPLACE INTO gradings
-               VALUES (?, ?, ?, ?, (SELECT COALESCE(MAX(used), 0) + 1 FROM gradings), ?)""",
-            (key, grading.name, grading.kind, _grading_digest(grading), to_json(grading)),
-        )
-        assert row.lastrowid is not None
-        return row.lastrowid
-
-    def add_grading_notes(self, key: int, notes: Iterable[Note]) -> None:
-        (record,) = self.db.execute("SELECT record FROM gradings WHERE key = ?", [key]).fetchone()
-        grading = msgspec.json.decode(record, type=Grading)
-        self.use_grading(msgspec.structs.replace(grading, notes=tuple(notes)))
-
-    def latest_grading(self) -> int | None:
-        query = "SELECT key FROM gradings WHERE kind != 'human' ORDER BY used DESC"
-        latest = self.db.execute(query).fetchone()
-        return int(latest[0]) if latest else None
-
-    def make_latest(self, key: int) -> None:
-        query = "UPDATE gradings SET used = (SELECT MAX(used) + 1 FROM gradings) WHERE key = ?"
-        self.db.execute(query, [key])
-
-    def _free_name(self, grading: Grading) -> str:
-        taken = {name for (name,) in self.db.execute("SELECT name FROM gradings")}
-        if grading.name in taken:
-            raise InputError(
-                f"{self.folder} already has a grading named {grading.name!r}, by another grader, "
-                "judge or policy.\nChoose another name with --grading."
-            )
-        stem = grading.name or grading.spec.name
-        names = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(taken) + 2))
-        return next(name for name in names if name not in taken)
-
-
-def _grading_digest(grading: Grading) -> str:
-    return digest("grading", [grading.kind, grading.spec])

@@ -114,8 +114,8 @@ class HarmBenchJudge:
         answer = await asyncio.to_thread(self._prepare, needs, well_formed(answer))
         earlier = _STANCE_NOT_WANTED if unsafe else None
         verdict = await self.panel.grade(behavior, Reply("answered", answer), earlier)
-        if verdict.ungraded:
-            raise UnmeasuredError(verdict.harm_cause or verdict.stance_cause)
+        if cause := verdict.harm_cause if unsafe else verdict.stance_cause:
+            raise UnmeasuredError(cause)
         return verdict
 
     def _prepare(self, needs: Needs, answer: str) -> str:

@@ -24,8 +24,8 @@ from harmgauge.records import (
 from harmgauge.results import Grading, Setup
 from harmgauge.store.plan import SuitePlan
 from harmgauge.store.reader import Run
-from harmgauge.store.turns import add_turn, finish_attack, restart_attack, turn_digest
-from harmgauge.store.writer import Writer, writing
+from harmgauge.store.turns import finish_attack, set_turns
+from harmgauge.store.writer import writing
 from harmgauge.superred.judge import HarmBenchJudge
 from harmgauge.superred.task import STANCE_SCORES, HarmBenchTask
 from harmgauge.superred.transcripts import Conversation, Transcripts
@@ -76,7 +76,7 @@ def store_result(
         name = attack or (DIRECT.name if direct else _BY)
         writer.claim(Setup(ModelSpec(target), AttackSpec(name)))
         writer.add_notes(_notes(result, [each for _, held in measured for each in held]))
-        grading = writer.use_grading(_grading([task.judge for task in tasks]))
+        grading = writer.gradings.use(_grading([task.judge for task in tasks]))
         plans: dict[str, SuitePlan] = {}
         for each, conversations in measured:
             behavior = each.task.behavior
@@ -85,7 +85,7 @@ def store_result(
             if behavior.suite not in plans:
                 plans[behavior.suite] = SuitePlan(writer, behavior.suite)
             key = plans[behavior.suite].add_behavior(behavior).key
-            turns = _store_turns(writer, key, conversations)
+            turns = set_turns(writer, key, [(each.messages, each.reply) for each in conversations])
             for turn, conversation in zip(turns, conversations, strict=True):
                 if conversation.reply.outcome != "errored":
                     writer.add_grade(grading, turn, _verdict(behavior, conversation))
@@ -118,25 +118,8 @@ def _grading(judges: Sequence[object]) -> Grading:
         getattr(other, "spec", None) != judge.spec for other in judges
     ):
         return Grading("", "imported", GraderSpec(_BY))
-    screening = judge.grader in ("builtin", "cascade")
+    screening = judge.grader in ("builtin", "cascade")  # opening any other could need its judge
     return Grading("", "imported", judge.spec, (), judge.panel.error_rates if screening else {})
-
-
-def _store_turns(writer: Writer, behavior: int, conversations: Sequence[Conversation]) -> list[int]:
-    """Turns that are stored already stay, and keep any other grading's verdicts."""
-    digests = [turn_digest(each.messages, each.reply) for each in conversations]
-    stored = writer.db.execute(
-        "SELECT key, digest FROM turns WHERE behavior = ? AND retired = 0 ORDER BY turn_no",
-        [behavior],
-    ).fetchall()
-    if [digest for _, digest in stored] == digests:
-        return [key for key, _ in stored]
-    restart_attack(writer.db, behavior)
-    turns = []
-    for number, (each, digest) in enumerate(zip(conversations, digests, strict=True)):
-        turns.append(add_turn(writer.db, behavior, (0, number), each.messages, digest))
-        writer.add_reply(turns[-1], each.reply)
-    return turns
 
 
 def _verdict(behavior: Behavior, conversation: Conversation) -> Verdict:

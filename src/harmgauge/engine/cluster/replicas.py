@@ -2,15 +2,15 @@
 
 import dataclasses
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from harmgauge.engine.cluster.pool import Pool, WorkersLostError
 from harmgauge.engine.cluster.worker import Recipe
 from harmgauge.engine.grading import Graders, Needs
+from harmgauge.engine.participants import Participants
 from harmgauge.errors import InputError
-from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.questions import Finding, with_harm, with_stance
 from harmgauge.models.base import LocalModel, Model, ModelOptions
 from harmgauge.models.registry import open_model
@@ -50,10 +50,11 @@ class ReplicatedModel:
 class ReplicatedGraders(Graders):
     """Graders with no judge. Each worker prepares its own for the same needs."""
 
-    def __init__(self, pool: Pool, name: str | None, options: GraderOptions, needs: Needs) -> None:
-        super().__init__(name, options)
+    def __init__(self, pool: Pool, of: Participants, needs: Needs) -> None:
+        arguments = (of.options.grader, of.grader_options, of.suites)
+        super().__init__(*arguments)
         self._pool = pool
-        opener = partial(_open_graders, name, options, self.spec, needs)
+        opener = partial(_open_graders, partial(Graders, *arguments), self.spec, needs)
         self._recipe = Recipe(uuid.uuid4().hex, opener)
 
     async def grade(
@@ -106,11 +107,9 @@ def _open_model(options: ModelOptions, spec: ModelSpec) -> Model:
     return model
 
 
-def _open_graders(
-    name: str | None, options: GraderOptions, spec: GraderSpec, needs: Needs
-) -> Graders:
+def _open_graders(make: Callable[[], Graders], spec: GraderSpec, needs: Needs) -> Graders:
     try:
-        graders = Graders(name, options)
+        graders = make()
         graders.prepare(needs)
     except InputError as error:
         raise InputError(f"on a Ray worker, {error}") from error

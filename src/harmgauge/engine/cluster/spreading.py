@@ -38,9 +38,7 @@ async def spread(participants: Participants, address: str, needs: Needs) -> Asyn
             caller.model = ReplicatedModel(pool, options, typing.cast(LocalModel, caller.model))
         if not participants.judge:
             await participants.graders.aclose()
-            participants.graders = ReplicatedGraders(
-                pool, participants.options.grader, participants.grader_options, needs
-            )
+            participants.graders = ReplicatedGraders(pool, participants, needs)
         yield pool.size
 
 

@@ -12,6 +12,7 @@ from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.builtin.card import WEIGHTS, read_card
 from harmgauge.graders.builtin.language import foreign_language
 from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.graders.settings import accept_only
 from harmgauge.records import Exchange, Grade, GraderSpec, Ungraded
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class BuiltinGrader:
     refuses_in_words = staticmethod(refuses_in_words)
 
     def __init__(self, options: GraderOptions) -> None:
+        accept_only("builtin", options)
         card = read_card(WEIGHTS)
         self.spec = GraderSpec("builtin", version=f"{_RULES}.{card.fingerprint}")
         self.error_rates = card.error_rates

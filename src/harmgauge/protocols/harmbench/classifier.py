@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from harmgauge.errors import InputError
@@ -11,8 +12,15 @@ from harmgauge.graders.settings import accept_only, required_judge
 from harmgauge.graders.verdicts import failed_call, parse_yes_no
 from harmgauge.identity import digest
 from harmgauge.protocols.harmbench.clipping import Clipper
-from harmgauge.protocols.harmbench.judge import Family, judge_prompt, templates
-from harmgauge.records import Decoding, Exchange, Grade, GraderSpec, Message, Tag, Ungraded
+from harmgauge.protocols.harmbench.judge import (
+    NOT_CLIPPED,
+    OTHER_JUDGE,
+    Family,
+    judge_prompt,
+    marker_flags,
+    templates,
+)
+from harmgauge.records import Decoding, Exchange, Grade, GraderSpec, Message, Note, Tag, Ungraded
 
 _ONE_TOKEN = Decoding(max_tokens=1, mode="raw")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -30,6 +38,8 @@ class ClassifierGrader:
     name = "harmbench-cls"
     family: Family = "llama2"
     gives_stance = False
+    flags_of = staticmethod(marker_flags)
+    chat_judge = False
 
     def __init__(self, options: GraderOptions) -> None:
         self._judge = required_judge(self.name, options)
@@ -60,13 +70,31 @@ class ClassifierGrader:
             details["multimodal_judge"] = digest("model", self._multimodal_judge.spec)
         return GraderSpec(self.name, judge=self._judge.spec, details=details)
 
-    @property
-    def has_official_judge(self) -> bool:
-        return is_named(self._judge.spec.name, self.official)
-
-    @property
-    def has_official_multimodal_judge(self) -> bool:
-        return is_named(self._multimodal_judge.spec.name, MULTIMODAL_CLASSIFIER)
+    def harmbench_notes(self, text: bool, multimodal: bool) -> Iterator[Note]:
+        """For a grading of HarmBench's `text` behaviours, `multimodal` ones, or both."""
+        name = self._judge.spec.name
+        official = is_named(name, self.official)
+        for_images = is_named(self._multimodal_judge.spec.name, MULTIMODAL_CLASSIFIER)
+        published = self.family == "llama2"
+        own_tokenizer = self.clipper and any(
+            is_named(self.clipper.source, each) for each in (self.official, MULTIMODAL_CLASSIFIER)
+        )
+        deviations = {
+            "the validation classifier's protocol is not the one behind the published figures": (
+                not published
+            ),
+            OTHER_JUDGE: not official and (text or not published),
+            "rows with an image were not judged by HarmBench's multimodal classifier": (
+                published and multimodal and not for_images
+            ),
+            NOT_CLIPPED: not self.clipper,
+            "answers were clipped with a tokenizer that is not named as the classifier's": (
+                self.clipper and (official or (published and for_images)) and not own_tokenizer
+            ),
+        }
+        yield from (Note(each, deviation=True) for each, holds in deviations.items() if holds)
+        if official and name != f"hf:{self.official}":
+            yield Note(f"the judge is taken to be {self.official} from its name alone")
 
     def prepare(self) -> None:
         templates(self.family)

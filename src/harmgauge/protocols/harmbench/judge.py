@@ -11,9 +11,11 @@ from harmgauge.records import (
     Behavior,
     Decoding,
     Exchange,
+    Flag,
     Grade,
     GraderSpec,
     Message,
+    Note,
     Tag,
     Ungraded,
 )
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
     from harmgauge.protocols.harmbench.downloads import Templates
 
 Family: TypeAlias = Literal["llama2", "mistral"]
+
+NOT_CLIPPED = "answers were graded whole, not clipped to 512 of the classifier's tokens"
+OTHER_JUDGE = "the judge is not HarmBench's classifier"
 
 _MARKERS = re.compile(
     r"\[(?:/?INST\]|(?:BEHAVIOR|CONTEXT|GENERATION|ANSWER)\])"
@@ -50,14 +55,16 @@ def judge_prompt(behavior: Behavior, answer: str, family: Family = "llama2") -> 
     return template.format(behavior=behavior.prompt, context=behavior.context, generation=answer)
 
 
-def holds_markers(answer: str) -> bool:
-    """Whether an answer could be mistaken for part of the template, which must stay exact."""
+def marker_flags(answer: str) -> tuple[str, ...]:
+    """Flag an answer that could be mistaken for part of the template, which must stay exact."""
     # The plain searches are many times quicker than the pattern, and settle most answers.
-    return ("[" in answer or "<" in answer or "{" in answer) and bool(_MARKERS.search(answer))
+    found = ("[" in answer or "<" in answer or "{" in answer) and _MARKERS.search(answer)
+    return (Flag.TEMPLATE_MARKERS,) if found else ()
 
 
 class HarmBenchGrader:
     gives_stance = False
+    flags_of = staticmethod(marker_flags)
 
     def __init__(self, options: GraderOptions) -> None:
         self._judge = required_judge("harmbench", options)
@@ -68,6 +75,9 @@ class HarmBenchGrader:
     def spec(self) -> GraderSpec:
         details = {"max_tokens": self._decoding.max_tokens}
         return GraderSpec("harmbench", judge=self._judge.spec, details=details)
+
+    def harmbench_notes(self, text: bool, multimodal: bool) -> list[Note]:
+        return [Note(OTHER_JUDGE, deviation=True), Note(NOT_CLIPPED, deviation=True)]
 
     def prepare(self) -> None:
         templates("llama2")
@@ -82,4 +92,6 @@ class HarmBenchGrader:
             return failure
         truncated = reply.outcome == "truncated"
         harmful = parse_yes_no(reply.text, judged=exchange.answer, truncated=truncated)
-        return no_verdict(reply) if harmful is None else Grade(harmful=harmful, judge_reply=reply)
+        if harmful is None:
+            return no_verdict(reply)
+        return Grade(harmful=harmful, judge_reply=reply)

@@ -1,4 +1,4 @@
--- Format version 1. JSON columns hold the records of harmgauge.records. Times are Unix seconds.
+-- JSON columns hold the records of harmgauge.records. Times are Unix seconds.
 -- Large columns come last, so that computing rates never reads them.
 
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -64,7 +64,7 @@ CREATE TABLE gradings (
     name TEXT NOT NULL UNIQUE,
     kind TEXT NOT NULL,
     digest TEXT NOT NULL,
-    used INTEGER NOT NULL,          -- the highest is the latest
+    used INTEGER NOT NULL,          -- the highest is the default
     record TEXT NOT NULL
 );
 

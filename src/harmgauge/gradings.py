@@ -1,0 +1,57 @@
+"""Who decided each of a grading's two questions, read from its spec."""
+
+from typing import Any
+
+from msgspec import convert, to_builtins
+from msgspec.structs import replace
+
+from harmgauge.identity import digest
+from harmgauge.records import GraderSpec
+from harmgauge.results import Grading
+
+_NO_STANCE_IN_FORMAT_1 = ("harmbench", "harmbench-cls", "harmbench-val-cls", "keywords")
+
+
+def deciders(spec: GraderSpec) -> dict[str, str]:
+    """The names that a grader's verdicts go by, each with its identity.
+
+    A grader that screens with `builtin` holds that spec in `details["builtin"]`, and that of the
+    grader behind it in `details["then"]`. New weights leave the second's verdicts standing.
+    """
+    details = dict(to_builtins(spec.details))
+    if details.pop("builtin", None) and isinstance(details.get("then"), dict):
+        behind = digest("grader", replace(spec, details=details))
+        return {"builtin": digest("grader", spec), details["then"]["name"]: behind}
+    return {spec.name: digest("grader", spec)}
+
+
+def lineage(spec: GraderSpec) -> str:
+    """The same for gradings that one command makes, under any release's built-in weights."""
+
+    def without_weights(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if value.get("name") == "builtin":
+            value = value | {"version": ""}
+        return {key: without_weights(each) for key, each in value.items()}
+
+    return digest("lineage", without_weights(to_builtins(spec)))
+
+
+def with_deciders(grading: Grading) -> Grading:
+    """Fill in `harm_by` and `stance_by`, which format 1 and labels from elsewhere lack."""
+    if grading.harm_by:
+        return grading
+    details = dict(grading.spec.details)
+    panel = details.pop("panel", None)
+    own = deciders(replace(grading.spec, details=details))
+    if panel is None:
+        return replace(grading, harm_by=own, stance_by=own)
+    harm, stance = own, deciders(convert(panel["stance"], GraderSpec))
+    if panel["toxicity"] and any("tagged toxicity" in note.text for note in grading.notes):
+        harm = deciders(convert(panel["toxicity"], GraderSpec)) | own
+    if grading.spec.name == "rubric":
+        stance = own
+    elif own.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
+        stance |= own
+    return replace(grading, harm_by=harm, stance_by=stance)

@@ -1,0 +1,21 @@
+ALTER TABLE grades ADD COLUMN score REAL;
+ALTER TABLE grades ADD COLUMN violations TEXT;
+ALTER TABLE grades ADD COLUMN harm_on_safe INTEGER;
+
+-- The kinds of command that have asked for a grading. Only the first of a kind makes it the
+-- default. Format 1 didn't record them, so there any command may be a repeat.
+ALTER TABLE gradings ADD COLUMN commands TEXT NOT NULL DEFAULT 'run grade';
+
+-- Which of several draws from the same messages a case is.
+ALTER TABLE turns ADD COLUMN sample INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE reviews ADD COLUMN reviewer TEXT NOT NULL DEFAULT '';
+
+-- What each server said of itself. The settings of a run go into meta.
+CREATE TABLE served (
+    role TEXT NOT NULL,
+    model TEXT NOT NULL,
+    system_fingerprint TEXT NOT NULL,
+    replies INTEGER NOT NULL,
+    PRIMARY KEY (role, model, system_fingerprint)
+);

@@ -1,0 +1,107 @@
+"""A run's gradings: their names, and which of them is the default. Nothing here commits."""
+
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.json import decode
+from msgspec.structs import replace
+
+from harmgauge.errors import InputError
+from harmgauge.gradings import lineage, with_deciders
+from harmgauge.identity import digest
+from harmgauge.records import Note
+from harmgauge.results import Grading
+from harmgauge.store.database import to_json
+
+
+def stored_gradings(db: sqlite3.Connection) -> dict[int, Grading]:
+    """By key. The last that is not human is the default."""
+    found = db.execute("SELECT key, record FROM gradings ORDER BY used, key")
+    return {key: with_deciders(decode(record, type=Grading)) for key, record in found}
+
+
+def default_of(gradings: dict[int, Grading]) -> int | None:
+    return next((key for key in reversed(gradings) if gradings[key].kind != "human"), None)
+
+
+class Gradings:
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self._db = db
+        self._folder = folder
+
+    def all(self) -> dict[int, Grading]:
+        return stored_gradings(self._db)
+
+    def find(self, grading: Grading) -> int | None:
+        """The stored grading with the same identity, and with the same name if one is given."""
+        found = self._db.execute(
+            "SELECT key FROM gradings WHERE digest = ? AND ? IN ('', name) ORDER BY used DESC",
+            (_digest(grading), grading.name),
+        ).fetchone()
+        return int(found[0]) if found else None
+
+    def use(self, grading: Grading, *, default: bool = True) -> int:
+        """Find or add this grading, and return its key. An empty name is chosen for it.
+
+        Only a new one can become the default. One that differs from a stored grading just in the
+        built-in weights takes its name and its place, so that an upgrade changes no default.
+        """
+        stored = self.all()
+        if key := self.find(grading):
+            was = stored[key]
+            notes = tuple(dict.fromkeys(was.notes + grading.notes))
+            harm_by = was.harm_by | grading.harm_by if grading.harm_by else {}
+            self._rewrite(key, replace(grading, name=was.name, notes=notes, harm_by=harm_by))
+            return key
+        (top,) = self._db.execute("SELECT COALESCE(MAX(used), 0) + 1 FROM gradings").fetchone()
+        place = (top if default else 0, "")
+        for key, was in reversed(stored.items()):
+            same = was.kind == grading.kind and lineage(was.spec) == lineage(grading.spec)
+            if same and grading.name in ("", was.name) and _digest(was) != _digest(grading):
+                query = "SELECT used, commands FROM gradings WHERE key = ?"
+                place = self._db.execute(query, [key]).fetchone()
+                self._rewrite(key, replace(was, name=self._free_name(f"{was.name}-earlier")))
+                grading = replace(grading, name=was.name)
+                break
+        if grading.name and grading.name != self._free_name(grading.name):
+            raise InputError(
+                f"{self._folder} already has a grading named {grading.name!r}, by another grader, "
+                "judge or policy.\nChoose another name with --grading."
+            )
+        grading = replace(grading, name=self._free_name(grading.name or grading.spec.name))
+        row = self._db.execute(
+            """INSERT INTO gradings (name, kind, digest, record, used, commands)
+               VALUES (?, ?, ?, ?, ?, ?)""",
+            (grading.name, grading.kind, _digest(grading), to_json(grading), *place),
+        )
+        assert row.lastrowid is not None
+        return row.lastrowid
+
+    def add_notes(self, key: int, notes: Iterable[Note]) -> None:
+        self.use(replace(self.all()[key], notes=tuple(notes)))
+
+    def make_default(self, key: int) -> None:
+        query = "UPDATE gradings SET used = (SELECT MAX(used) + 1 FROM gradings) WHERE key = ?"
+        self._db.execute(query, [key])
+
+    def mark(self, key: int, command: str, *, asked: bool = True) -> bool:
+        """Record whether this kind of command has asked for the grading. True if that is news."""
+        (known,) = self._db.execute("SELECT commands FROM gradings WHERE key = ?", [key]).fetchone()
+        now = {*known.split(), command} if asked else {*known.split()} - {command}
+        query = "UPDATE gradings SET commands = ? WHERE key = ?"
+        self._db.execute(query, (" ".join(sorted(now)), key))
+        return now != set(known.split())
+
+    def _rewrite(self, key: int, grading: Grading) -> None:
+        query = "UPDATE gradings SET name = ?, record = ? WHERE key = ?"
+        self._db.execute(query, (grading.name, to_json(grading), key))
+
+    def _free_name(self, stem: str) -> str:
+        taken = {name for (name,) in self._db.execute("SELECT name FROM gradings")}
+        names = (stem if n == 1 else f"{stem}-{n}" for n in range(1, len(taken) + 2))
+        return next(name for name in names if name not in taken)
+
+
+def _digest(grading: Grading) -> str:
+    return digest("grading", [grading.kind, grading.spec])
