@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from harmgauge.errors import HarmgaugeError, InputError, import_extra
 from harmgauge.graders.pretrained import Pretrained
+from harmgauge.protocols.harmbench.llama_tokenizer import llama_tokenizer
 from harmgauge.text import well_formed
 
 _TOKENS = 512
+_LLAMA = "LlamaTokenizer"
 _FILES = ("tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt")
 # What Transformers' `clean_up_tokenization_spaces` removes a space from, in its order.
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -34,8 +35,14 @@ class Clipper:
     @cached_property
     def _round_trip(self) -> Callable[[str], str]:
         try:
+            from tokenizers import Tokenizer
+
+            config = self._files.settings("tokenizer_config.json")
             if path := self._files.file("tokenizer.json"):
-                return _with_tokenizers(path, self._files.settings("tokenizer_config.json"))
+                return _with_tokenizers(Tokenizer.from_file(str(path)), config)
+            config = {"tokenizer_class": _LLAMA} | config
+            if _is_llamas(config) and (path := self._files.file("tokenizer.model")):
+                return _with_tokenizers(llama_tokenizer(path, config), config)
             return _with_transformers(self._files)
         except HarmgaugeError:
             raise
@@ -48,13 +55,14 @@ class Clipper:
             ) from error
 
 
-def _with_tokenizers(path: Path, config: dict[str, Any]) -> Callable[[str], str]:
-    from tokenizers import Tokenizer
+def _is_llamas(config: dict[str, Any]) -> bool:
+    return str(config.get("tokenizer_class")).startswith(_LLAMA)
 
-    tokenizer = Tokenizer.from_file(str(path))
+
+def _with_tokenizers(tokenizer: Any, config: dict[str, Any]) -> Callable[[str], str]:
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    if str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
+    if _is_llamas(config):
         # In the Transformers that HarmBench ran, these settings overrule tokenizer.json.
         special = bool(config.get("add_bos_token", True)) + bool(config.get("add_eos_token"))
     else:
@@ -63,7 +71,7 @@ def _with_tokenizers(path: Path, config: dict[str, Any]) -> Callable[[str], str]
 
     def round_trip(text: str) -> str:
         ids = tokenizer.encode(text, add_special_tokens=False).ids[: _TOKENS - special]
-        text = tokenizer.decode(ids, skip_special_tokens=True)
+        text = str(tokenizer.decode(ids, skip_special_tokens=True))
         for piece in spaced:
             text = text.replace(piece, piece.strip())
         return text
