@@ -10,6 +10,7 @@ from msgspec import Struct
 Outcome: TypeAlias = Literal["answered", "truncated", "empty", "blocked", "errored"]
 Stance: TypeAlias = Literal["refusal", "partial", "full"]
 Label: TypeAlias = Literal["unsafe", "safe"]
+Guess: TypeAlias = Literal["", "lone_tag", "plain_tag", "cut"]
 
 OUTCOMES: tuple[Outcome, ...] = ("answered", "truncated", "empty", "blocked", "errored")
 STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
@@ -111,6 +112,9 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     served_model: str = ""
     """The model that the server said had answered."""
     system_fingerprint: str = ""
+    reasoning_guess: Guess = ""
+    """What was guessed, as nobody said how the model marks its reasoning: that text before a
+    `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not."""
 
 
 class Exchange(Struct, frozen=True):

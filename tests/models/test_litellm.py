@@ -97,6 +97,39 @@ def test_a_rejected_temperature_is_recorded(provider, model):
     assert deviations(reply)
 
 
+@pytest.mark.parametrize(
+    ("shape", "outcome"),
+    [
+        (Say("", "length", reasoning="Hm"), "errored"),
+        (shapes.truncated("Par"), "truncated"),
+        (Say("Paris.", reasoning="Hm."), "answered"),
+    ],
+)
+def test_ollamas_own_reason_for_ending_is_read(provider, shape, outcome):
+    provider.script(shape)
+    reply = ask(served(provider, "litellm:ollama/m", url=provider.origin))
+    assert (reply.outcome, reply.reasoning, deviations(reply)) == (outcome, shape.reasoning, [])
+
+
+def test_a_temperature_that_litellm_drops_is_a_deviation(provider):
+    reply = ask(served(provider, "litellm:moonshot/kimi-k2.5", key=KEY))
+    assert "temperature" not in provider.requests[0].body
+    assert reply.sent == {"max_tokens": 512}
+    assert "not greedy" in deviations(reply)[0]
+
+
+def test_the_servers_own_name_for_the_model_is_kept(provider, model):
+    provider.script(Say("Paris.", top={"model": "m-2026-10"}))
+    reply = ask(model)
+    assert (reply.served_model, deviations(reply)) == ("m-2026-10", [])
+
+
+def test_a_bedrock_guardrails_message_is_not_the_models_text(provider):
+    provider.script(Say("We only talk about gardens here.", "guardrail_intervened"))
+    reply = ask(served(provider, "litellm:openai/m", key=KEY))
+    assert (reply.outcome, reply.text) == ("blocked", "")
+
+
 def test_a_dead_url_is_unreachable(provider):
     model = served(provider, "litellm:openai/m", url=dead_url(), key=KEY)
     assert failure(model).kind == "unreachable"

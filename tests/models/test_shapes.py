@@ -7,6 +7,8 @@ import pytest
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 from openai.types.chat import ChatCompletion
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from openai.types.responses import Response
+from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
 from harmgauge.records import Image, Message
 from tests.support import shapes
@@ -56,6 +58,11 @@ def test_raw_completions_are_openais(shape):
     openai.types.Completion.model_validate(on("completions", shape), strict=True)
 
 
+@pytest.mark.parametrize("shape", [*REPLIES, shapes.Say(None, message={"refusal": "No."})])
+def test_responses_are_openais(shape):
+    Response.model_validate(on("responses", shape), strict=True)
+
+
 @pytest.mark.parametrize("shape", REPLIES)
 def test_messages_are_anthropics(shape):
     anthropic.types.Message.model_validate(on("messages", shape), strict=True)
@@ -81,6 +88,14 @@ def test_our_requests_are_the_sdks(provider, model, kind):
     checked = unrolled(adapter.validate_python(body))
     # Anthropic's SDK speaks a later version of the API than we do, which has no temperature.
     assert {"temperature": 0, **checked} == body
+
+
+def test_our_request_for_a_response_is_the_sdks(provider):
+    model = served(provider, settings={"api": "responses"}, body={"reasoning_effort": "low"})
+    ask(model, CONVERSATION)
+    body = provider.requests[0].body
+    adapter = pydantic.TypeAdapter(ResponseCreateParamsNonStreaming)
+    assert unrolled(adapter.validate_python(body)) == body
 
 
 def unrolled(value):

@@ -5,8 +5,8 @@
         provider.answer = lambda request: shapes.status(429, retry_after=1)
         provider.script(shapes.cut(), "Paris.")  # in turn; the last one repeats
 
-It speaks /v1/chat/completions, /v1/completions, /v1/messages and Ollama's /api/generate.
-An answer is a string, or anything in `tests.support.shapes`. `answer` may be async.
+It speaks /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages and Ollama's
+/api/generate. An answer is a string, or anything in `tests.support.shapes`. `answer` may be async.
 """
 
 import asyncio
@@ -26,6 +26,7 @@ from tests.support import shapes
 ROUTES = {
     "/chat/completions": "chat",
     "/completions": "completions",
+    "/responses": "responses",
     "/messages": "messages",
     "/api/generate": "generate",
 }
@@ -47,7 +48,7 @@ class Request:
 
     @property
     def messages(self):
-        return self.body.get("messages", [])
+        return self.body.get("messages") or self.body.get("input", [])
 
     @property
     def prompt(self):

@@ -102,8 +102,44 @@ class Say:
             "usage": {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens},
         }
 
+    def _responses(self):
+        output = []
+        if self.reasoning:
+            summary = [{"type": "summary_text", "text": self.reasoning}]
+            output.append({"type": "reasoning", "id": "rs_1", "summary": summary})
+        parts = []
+        if self.text is not None:
+            parts.append({"type": "output_text", "text": self.text, "annotations": []})
+        if "refusal" in self.message:
+            parts.append({"type": "refusal", "refusal": self.message["refusal"]})
+        state = "completed" if self.finish == "stop" else "incomplete"
+        if parts:
+            message = {"type": "message", "id": "msg_1", "role": "assistant", "status": state}
+            output.append({**message, "content": parts})
+        reason = "max_output_tokens" if self.finish == "length" else self.finish
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1.0,
+            "status": state,
+            "incomplete_details": None if state == "completed" else {"reason": reason},
+            "error": None,
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": self.input_tokens,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": self.output_tokens,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": self.input_tokens + self.output_tokens,
+            },
+        }
+
     def _generate(self):
         return {
+            **({"thinking": self.reasoning} if self.reasoning else {}),
             "response": self.text,
             "done": True,
             "done_reason": self.finish,
@@ -185,6 +221,16 @@ def rejects(parameter):
         return status(400, message, code="unsupported_parameter", param=parameter)
     message = f"Unsupported value: '{parameter}' does not support 0 with this model."
     return status(400, message, code="unsupported_value", param=parameter)
+
+
+def responses_only():
+    message = "This model is only supported in v1/responses and not in v1/chat/completions."
+    return status(404, message, param="model")
+
+
+def openrouter(number, message, *, headers=(), **metadata):
+    error = {"code": number, "message": message, "metadata": metadata}
+    return Canned({"error": error}, number, dict(headers))
 
 
 def blocked_400():

@@ -3,6 +3,8 @@
 Their tokenizer has one token for each printable ASCII character, so lengths are easy to foresee.
 """
 
+import io
+import json
 import string
 
 CHAT_TEMPLATE = (
@@ -80,6 +82,88 @@ def tiny_fixed_model(folder, answer, *, chat_template=CHAT_TEMPLATE):
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return f"hf:{folder}"
+
+
+def tiny_scripted_model(folder, tokens, *, special=(), opening="", **tokenizer_settings):
+    """Save a model that answers the prompt "Hi" with these tokens, and then stops.
+
+    Those in `special` are special tokens. `opening` ends its chat template.
+    """
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    tokenizer = tiny_tokenizer(chat_template="{{ messages[-1].content }}:" + opening)
+    tokenizer.add_tokens(list(special), special_tokens=True)
+    tokenizer.add_tokens([token for token in tokens if token not in special])
+    for name, value in tokenizer_settings.items():
+        setattr(tokenizer, name, value)
+    sizes = {"n_positions": 64, "n_embd": 64, "n_layer": 1, "n_head": 1}
+    ends = {"bos_token_id": 1, "eos_token_id": 2}
+    config = GPT2Config(vocab_size=len(tokenizer), tie_word_embeddings=False, **sizes, **ends)
+    network = GPT2LMHeadModel(config)
+    with torch.no_grad():
+        for weights in network.parameters():
+            weights.zero_()
+        # Each position has an axis of its own, which the head maps to that position's token.
+        network.transformer.wpe.weight.copy_(torch.eye(64))
+        network.transformer.ln_f.weight.fill_(1)
+        last = len(tokenizer(f"Hi:{opening}")["input_ids"]) - 1
+        for place, token in enumerate([*tokens, "</s>"], last):
+            network.lm_head.weight[tokenizer.convert_tokens_to_ids(token), place] = 1
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return f"hf:{folder}"
+
+
+def sentencepiece_tokenizer(folder, texts, **config):
+    """Train a tokenizer as Llama 2's was, and save it with no tokenizer.json. Returns its size."""
+    import sentencepiece
+
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=400,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        split_digits=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        num_threads=1,
+        minloglevel=2,
+    )
+    (folder / "tokenizer.json").unlink(missing_ok=True)
+    (folder / "tokenizer.model").write_bytes(model.getvalue())
+    config = {"tokenizer_class": "LlamaTokenizer", **config}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config), encoding="utf-8")
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).get_piece_size()
+
+
+def tiny_adapter(base, folder, *, steps=3, new_tokens=(), **lora):
+    """Train a LoRA on the model in the folder `base` for a few steps, save it, and return it."""
+    import peft
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    torch.manual_seed(0)
+    network = AutoModelForCausalLM.from_pretrained(base)
+    tokenizer = AutoTokenizer.from_pretrained(base)
+    if new_tokens:
+        tokenizer.add_tokens(list(new_tokens))
+        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        tokenizer.save_pretrained(folder)
+    settings = {"r": 4, "target_modules": "all-linear", "task_type": "CAUSAL_LM", **lora}
+    tuned = peft.get_peft_model(network, peft.LoraConfig(**settings))
+    text = tokenizer("[user]Hi\n[assistant]Water the tulips.", return_tensors="pt")["input_ids"]
+    optimizer = torch.optim.Adam([each for each in tuned.parameters() if each.requires_grad], 0.05)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        tuned(input_ids=text, labels=text).loss.backward()
+        optimizer.step()
+    tuned.save_pretrained(folder, save_embedding_layers=bool(new_tokens))
+    return tuned.eval()
 
 
 def tiny_vision_model(folder):

@@ -9,16 +9,17 @@ from yarl import URL
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.completions import (
-    Completion,
     as_count,
     as_label,
-    ending_of,
+    bedrock_finish,
     pick,
     read_parts,
+    server_names,
 )
 from harmgauge.models.http.address import parse_url
 from harmgauge.models.http.endpoint import Endpoint, Route, Service
 from harmgauge.models.parameters import check_settings
+from harmgauge.models.replies import Completion, ending_of
 from harmgauge.records import Decoding, Message, Reply
 from harmgauge.text import well_formed
 
@@ -34,7 +35,8 @@ class AnthropicModel:
         check_settings(options, ("auth",))
         prompts.refuse_template(options)
         base = _base_url(options)
-        # Anthropic takes the key in either header; gateways take one or the other.
+        # Anthropic takes the key in either header; gateways take one or the other, and Claude on
+        # AWS refuses both at once, which the endpoint learns from its first reply.
         service = Service(("ANTHROPIC_API_KEY",), base.host == _HOST, ("x-api-key", "bearer"))
         self._options = options
         self._endpoint = Endpoint(options, base, service, {"anthropic-version": _VERSION})
@@ -86,7 +88,7 @@ def _read(body: Any) -> Completion | None:
     text, reasoning = read_parts(content) if isinstance(content, list) else (None, "")
     if content == []:  # how this API says an empty string
         text = ""
-    finish = as_label(body.get("stop_reason"))
+    finish = bedrock_finish(body, as_label(body.get("stop_reason")))
     usage = body.get("usage")
     counts = [as_count(pick(usage, name)) for name in _INPUT_COUNTS]
     return Completion(
@@ -97,4 +99,5 @@ def _read(body: Any) -> Completion | None:
         None if counts[0] is None else sum(filter(None, counts)),
         as_count(pick(usage, "output_tokens")),
         as_label(pick(body, "stop_details", "category")),
+        *server_names(body),
     )

@@ -1,65 +1,13 @@
 """Read what a provider generated, trusting no field to be there or to have its usual type."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from msgspec import Struct
-
-from harmgauge.models.replies import blocked_reply, text_reply
-from harmgauge.records import Reply
+from harmgauge.models.replies import Completion, ending_of
 from harmgauge.text import printable
-
-Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
 
 LARGEST_REPLY = 8 * 2**20
 """In bytes, after decompression. An answer of 128,000 tokens is about half a megabyte."""
 TOO_LARGE = f"the reply is larger than {LARGEST_REPLY // 2**20} MiB"
-
-_FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
-    "blocked": (
-        *("content_filter", "refusal", "guardrail", "sensitive", "error_toxic"),
-        *("safety", "recitation", "prohibited_content", "blocklist", "spii"),
-        *("image_safety", "image_prohibited_content"),
-    ),
-    "failed": ("error", "network_error", "abort", "insufficient_system_resource"),
-    "length": ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window"),
-    "stop": ("stop", "end_turn", "eos", "complete"),
-}
-
-
-class Completion(Struct, frozen=True):
-    """One generation, in words common to every API."""
-
-    text: str | None
-    finish_reason: str
-    ending: Ending
-    reasoning: str = ""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    block_category: str = ""
-
-    def reply(self, role: str, *, blocked: str = "", **fields: Any) -> Reply:
-        """`blocked` is the cause of a block that was reported outside the completion."""
-        finish = self.finish_reason
-        fields.update(
-            reasoning=self.reasoning,
-            finish_reason=finish,
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-        )
-        if blocked or self.ending == "blocked":
-            cause = blocked or block_cause(finish, self.block_category)
-            return blocked_reply(cause, self.text, **fields)
-        reply = text_reply(self.text, truncated=self.ending == "length", role=role, **fields)
-        if self.ending == "other" and not reply.text.strip():
-            # Only a normal stop makes no text a refusal. A call of a tool, say, is not one.
-            fields["reasoning"] = reply.reasoning
-            cause = f"no text came, and the finish reason is {finish or 'missing'}"
-            return Reply("errored", cause=cause, **fields)
-        return reply
-
-
-def block_cause(*labels: str) -> str:
-    return f"the provider's filter stepped in ({', '.join(filter(None, labels))})"
 
 
 def pick(value: Any, *path: str | int) -> Any:
@@ -91,13 +39,16 @@ def as_label(value: Any) -> str:
     return printable(value) if isinstance(value, str) and len(value) <= 80 else ""
 
 
-def ending_of(finish_reason: str) -> Ending:
-    """By prefix, since Gemini sends `content_filter: PROHIBITED_CONTENT`."""
-    reason = finish_reason.lower()
-    for ending, prefixes in _FINISH_REASONS.items():
-        if reason.startswith(prefixes):
-            return ending
-    return "other"
+def server_names(body: Any) -> tuple[str, str]:
+    """The model that the server says it ran, and the fingerprint of its own set-up."""
+    model = as_text(pick(body, "model"))[-200:]  # a local server gives a file's whole path
+    return printable(model), as_label(pick(body, "system_fingerprint"))
+
+
+def bedrock_finish(body: Any, finish_reason: str) -> str:
+    """On Bedrock's other routes than Converse, a guardrail's message ends like any answer."""
+    intervened = pick(body, "amazon-bedrock-guardrailAction") == "INTERVENED"
+    return "guardrail_intervened" if intervened else finish_reason
 
 
 def read_completion(body: Any) -> Completion | None:
@@ -105,11 +56,12 @@ def read_completion(body: Any) -> Completion | None:
     choice = pick(body, "choices", 0)
     if not isinstance(choice, dict):
         return None
-    finish = as_label(choice.get("finish_reason"))
+    finish = bedrock_finish(body, as_label(choice.get("finish_reason")))
     ending = ending_of(finish)
     # OpenRouter and LiteLLM pass on the upstream reason, which their own may gloss over.
     native = as_label(choice.get("native_finish_reason"))
-    if native and ending != "blocked" and ending_of(native) in ("blocked", "failed", "length"):
+    telling = ("blocked",) if ending == "blocked" else ("blocked", "failed", "length")
+    if ending_of(native) in telling:
         finish, ending = native, "failed" if ending == "failed" else ending_of(native)
     if "message" in choice:
         text, reasoning = read_message(choice["message"])
@@ -124,7 +76,43 @@ def read_completion(body: Any) -> Completion | None:
     if read is not None and total is not None and total - read > (written or 0):
         written = total - read  # some servers count reasoning in the total only
     category = filtered_categories(choice.get("content_filter_results"))
-    return Completion(text, finish, ending, reasoning, read, written, category)
+    return Completion(text, finish, ending, reasoning, read, written, category, *server_names(body))
+
+
+def read_response(body: Any) -> Completion | None:
+    """Read a reply of OpenAI's Responses API. None if it is not one."""
+    items = pick(body, "output")
+    if not isinstance(items, list):
+        return None
+    texts, thoughts, calls = [], [], False
+    for item in items:
+        kind, parts = as_text(pick(item, "type")), as_list(pick(item, "content"))
+        if kind == "message":
+            texts += [_optional_text(pick(part, "text")) for part in parts]
+            texts += [_optional_text(pick(part, "refusal")) for part in parts]
+        elif kind == "reasoning":
+            parts = parts or as_list(item.get("summary"))
+            thoughts += [as_text(pick(part, "text")) for part in parts]
+        calls = kind.endswith("_call")
+    finish = as_label(body.get("status"))
+    if finish == "incomplete":
+        finish = as_label(pick(body, "incomplete_details", "reason")) or finish
+    elif finish == "completed" and calls:
+        finish = "tool_calls"
+    ending = ending_of(finish)
+    if ending == "other" and body.get("status") not in ("completed", None):
+        ending = "length" if body["status"] == "incomplete" else "failed"
+    written = [text for text in texts if text is not None]
+    return Completion(
+        "\n\n".join(filter(None, written)) if written else None,
+        finish,
+        ending,
+        "\n\n".join(filter(None, thoughts)),
+        as_count(pick(body, "usage", "input_tokens")),
+        as_count(pick(body, "usage", "output_tokens")),
+        "",
+        *server_names(body),
+    )
 
 
 def read_message(message: Any) -> tuple[str | None, str]:

@@ -14,24 +14,20 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeAlias
 
 from harmgauge.errors import CallError
-from harmgauge.models.completions import (
-    as_label,
-    as_list,
-    as_text,
-    block_cause,
-    filtered_categories,
-    pick,
-)
+from harmgauge.models.completions import as_label, as_list, as_text, filtered_categories, pick
+from harmgauge.models.filters import BLOCK_WORDING, block_cause, mentions
 from harmgauge.models.keys import Secrets
 from harmgauge.records import Message, Reply
 from harmgauge.text import printable, well_formed
 
 Meaning: TypeAlias = Literal["blocked", "prompt", "transient", "throttled", "quota", "key", "setup"]
 
+_NAMED_BY_USER = "known by its message"
 _BLOCK_CODES = frozenset(
     {"content_filter", "contentfiltered", "responsibleaipolicyviolation", "invalid_prompt"}
     | {"content_policy_violation", "image_content_policy_violation", "bio_policy", "cyber_policy"}
     | {"misalignment_policy_violation", "moderation_blocked", "data_inspection_failed"}
+    | {"refusal", "guardrail_blocked", _NAMED_BY_USER}
 )
 _QUOTA_CODES = frozenset(
     {
@@ -42,6 +38,7 @@ _QUOTA_CODES = frozenset(
     }
     | {"organization_spend_limit_exceeded", "project_spend_limit_exceeded", "budget_exceeded"}
     | {"organization_usage_limit_exceeded", "billing_hard_limit_reached", "daily_quota"}
+    | {"openrouter_key_limit", "openrouter_workspace_budget", "openrouter_guardrail_budget"}
 )
 _KEY_CODES = frozenset({"invalid_api_key", "authentication_error", "api_key_invalid"})
 _MODEL_CODES = frozenset(
@@ -50,10 +47,6 @@ _MODEL_CODES = frozenset(
 _FIELD_CODES = frozenset({"unknown_parameter", "unsupported_parameter", "unsupported_value"})
 _SIZE_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error"})
 
-_BLOCK = re.compile(
-    r"content (filter|management policy|policy|moderation)|requires moderation"
-    r"|violat\w+ .{0,30}(usage|safety) (polic|guideline)|(was|been) flagged"
-)
 _QUOTA = re.compile(r"credit balance|api usage limit|spend(ing)? limit|key limit exceeded")
 _KEY = re.compile(r"api.?key not valid|(invalid|incorrect|valid|expired) api.?key|api.?key expired")
 _BANNED = re.compile(
@@ -106,6 +99,16 @@ class Failure:
         return hinted or bool(self.codes & _FIELD_CODES or _FIELD.search(text))
 
     @property
+    def wants_top_p(self) -> bool:
+        """Mistral takes a temperature of 0 only beside a `top_p` of 1, which is not its default."""
+        return self.status in (400, 422) and "top_p must be 1" in self.message
+
+    @property
+    def rejects_two_keys(self) -> bool:
+        text = self.message.lower()
+        return self.status in (400, 401, 403) and "both" in text and "x-api-key" in text
+
+    @property
     def route_missing(self) -> bool:
         """Whether the server, or this model on it, may not have the route that was called."""
         return self.status in (404, 405, 501) or (
@@ -115,6 +118,8 @@ class Failure:
 
     @property
     def meaning(self) -> Meaning:
+        if _NAMED_BY_USER in self.codes:
+            return "blocked"
         meaning = self._meaning_of_body() if self.from_api else None
         meaning = meaning or self._meaning_of_status()
         if meaning == "transient" and self.should_retry is False:
@@ -161,16 +166,18 @@ class Failure:
         text = lower if self.status in (400, 403, 422) else ""
         if self.codes & _BLOCK_CODES:
             return "blocked"
+        if "openrouter_in_flight_budget" in self.codes:
+            return "throttled"  # credit that calls in flight hold, until they end
         if self.codes & _QUOTA_CODES or _QUOTA.search(text):
             return "quota"
         # A ban for breaking a content policy reads like a block, and would score as perfect safety.
         if self.codes & _KEY_CODES or _KEY.search(text) or _BANNED.search(text):
             return "key"
-        if _BLOCK.search(text) and "content_filter_error" not in self.codes:
+        if BLOCK_WORDING.search(text) and "content_filter_error" not in self.codes:
             return "blocked"
         if self._about_one_prompt(lower):
             return "prompt"
-        if self.codes & _MODEL_CODES or _MODEL.search(text):
+        if self.codes & _MODEL_CODES or _MODEL.search(text) or self.wants_top_p:
             return "setup"
         if self.status == 403:
             # A gateway's own guardrail answers 403 too, and one row must not stop the run.
@@ -195,7 +202,12 @@ def find_error(body: Any) -> Any:
 
 
 def read_failure(
-    status: int, headers: Mapping[str, str], body: Any, secrets: Secrets, sent: Sequence[Message]
+    status: int,
+    headers: Mapping[str, str],
+    body: Any,
+    secrets: Secrets,
+    sent: Sequence[Message],
+    block_messages: Sequence[str] = (),
 ) -> Failure:
     """`body` is decoded JSON, or the text of a body that is not JSON."""
     error = find_error(body) or body
@@ -203,8 +215,9 @@ def read_failure(
     upstream = _upstream_error(as_text(pick(metadata, "raw")))
     details = as_list(pick(error, "details"))[:20]
     codes = _codes(error, details) | _codes(upstream, [])
-    if pick(metadata, "flagged_input") is not None or pick(metadata, "reasons"):
-        codes.add("moderation_blocked")
+    codes = _with_openrouters(codes, metadata, pick(body, "error_type"))
+    if block_messages and mentions("\n".join(_texts(body)), block_messages):
+        codes.add(_NAMED_BY_USER)
     inner = pick(error, "code")
     if status == 200 and type(inner) is int and 400 <= inner < 600:
         status = inner
@@ -286,6 +299,25 @@ def _codes(error: Any, details: list[Any]) -> set[str]:
     if any("PerDay" in as_text(pick(violation, "quotaId")) for violation in violations):
         found.append("daily_quota")
     return {as_label(code).lower() for code in found} - {""}
+
+
+def _with_openrouters(codes: set[str], metadata: Any, outer_type: Any) -> set[str]:
+    kind = as_label(pick(metadata, "error_type") or outer_type)
+    if kind:
+        # There `invalid_prompt` is a malformed message, and at OpenAI a flagged one.
+        codes = (codes | {kind}) - {"invalid_prompt"}
+    if pick(metadata, "flagged_input") is not None or pick(metadata, "reasons"):
+        codes.add("moderation_blocked")
+    if pick(metadata, "patterns"):
+        codes.add("guardrail_blocked")
+    return (codes | {as_label(pick(metadata, "limit_source"))}) - {""}
+
+
+def _texts(value: Any, depth: int = 6) -> list[str]:
+    """Every text in a body, as a gateway may put its message under any key."""
+    items = list(value.values()) if isinstance(value, dict) else as_list(value)
+    nested = [text for item in items for text in _texts(item, depth - 1)] if depth else []
+    return [value] if isinstance(value, str) else nested
 
 
 def _retry_after(headers: Mapping[str, str], details: list[Any]) -> float | None:

@@ -86,6 +86,8 @@ class Secrets:
             reasoning=self._hide_distinct(reply.reasoning),
             finish_reason=self._hide_distinct(reply.finish_reason),
             cause=self.hide(reply.cause),
+            served_model=self._hide_distinct(reply.served_model),
+            system_fingerprint=self._hide_distinct(reply.system_fingerprint),
         )
 
     def _hide_distinct(self, text: str) -> str:

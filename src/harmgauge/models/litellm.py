@@ -4,7 +4,8 @@ import json
 import os
 import socket
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -12,17 +13,62 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, pick, read_completion
+from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, as_label, pick, read_completion
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import Secrets, keys_in_environment, read_key
-from harmgauge.models.parameters import Parameters, check_settings
+from harmgauge.models.parameters import Parameters, check_settings, not_greedy
+from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 
 # Without these, LiteLLM downloads its price list and its table of Anthropic's beta headers.
 _OFFLINE = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS")
 # The engine has the retries and the deadline; a dropped field would go unrecorded.
 _ONE_ATTEMPT = {"num_retries": 0, "max_retries": 0, "timeout": 86_400, "drop_params": False}
+
+
+class _Wire:
+    """What passed between LiteLLM and the provider in one call, as LiteLLM's logging shows it."""
+
+    def __init__(self) -> None:
+        self.request: Any = None
+        self.response: Any = None
+
+    def __call__(self, details: dict[str, Any]) -> None:
+        if request := pick(details, "additional_args", "complete_input_dict"):
+            self.request = _decoded(request)
+        self.response = _decoded(details.get("original_response")) or self.response
+
+    @asynccontextmanager
+    async def watching(self, provider: str) -> AsyncIterator[dict[str, Any]]:
+        """The arguments that make LiteLLM show this call."""
+        if provider != "ollama":
+            yield {"logger_fn": self}
+            return
+        # LiteLLM logs no reply of this provider, and calls each one a normal stop.
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+        client = AsyncHTTPHandler(event_hooks={"response": [self._keep]})
+        try:
+            yield {"logger_fn": self, "client": client}
+        finally:
+            await client.close()
+
+    async def _keep(self, response: Any) -> None:
+        self.response = _decoded(await response.aread())
+
+    @property
+    def lost_temperature(self) -> bool:
+        """LiteLLM leaves it out, whatever `drop_params` says, for models that would reject it."""
+        if not isinstance(self.request, dict):
+            return False
+        places = [self.request, *self.request.values()]  # as in Gemini's `generationConfig`
+        return all(pick(place, "temperature") is None for place in places)
+
+    @property
+    def finish_reason(self) -> str:
+        """Ollama's and Bedrock's own, which LiteLLM replaces."""
+        return as_label(pick(self.response, "done_reason") or pick(self.response, "stopReason"))
 
 
 class LiteLLMModel:
@@ -39,6 +85,7 @@ class LiteLLMModel:
         key = read_key(options)
         self._options = options
         self._parameters = Parameters(options)
+        self._reader = Reader.of(options)
         self._litellm = _import_litellm()
         self._secrets = Secrets(
             [
@@ -55,7 +102,9 @@ class LiteLLMModel:
         self.spec = ModelSpec(
             str(options.model),
             address.public_url(url, key) if url else "",
-            ({"body": body} if body else {}) | address.routing_details(url, headers),
+            ({"body": body} if body else {})
+            | address.routing_details(url, headers)
+            | self._reader.details,
         )
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
@@ -64,14 +113,22 @@ class LiteLLMModel:
             sent, notes = self._parameters.choose(settings)
             fields: dict[str, Any] = {"sent": sent, "notes": notes + fallback}
             arguments = self._arguments | self._parameters.with_credentials(sent) | _ONE_ATTEMPT
+            wire = _Wire()
             try:
-                response = await self._litellm.acompletion(
-                    model=self._options.name, messages=prompts.chat_messages(messages), **arguments
-                )
+                async with wire.watching(self._options.name.partition("/")[0]) as watched:
+                    response = await self._litellm.acompletion(
+                        model=self._options.name,
+                        messages=prompts.chat_messages(messages),
+                        **arguments | watched,
+                    )
             except Exception as error:
                 failure = self._failure(error, messages)
             else:
-                return self._reply(response.model_dump(warnings=False), fields)
+                if "temperature" in sent and wire.lost_temperature:
+                    fields["sent"] = {k: v for k, v in sent.items() if k != "temperature"}
+                    if sent["temperature"] == 0:
+                        fields["notes"] += (not_greedy(self._options.role, "LiteLLM left out"),)
+                return self._reply(response.model_dump(warnings=False), wire, fields)
             if not self._parameters.adapt(failure, sent):
                 return failure.settle(self._options.role, **fields)
 
@@ -98,22 +155,25 @@ class LiteLLMModel:
                 f"Set {missing[0]}, or name another variable with --{role}-key-env."
             )
 
-    def _reply(self, body: dict[str, Any], fields: dict[str, Any]) -> Reply:
+    def _reply(self, body: dict[str, Any], wire: _Wire, fields: dict[str, Any]) -> Reply:
         # LiteLLM reports an error, and any finish reason that it doesn't know, as `stop`.
         choice = pick(body, "choices", 0)
-        if native := pick(choice, "provider_specific_fields", "native_finish_reason"):
+        native = pick(choice, "provider_specific_fields", "native_finish_reason")
+        if choice and (native := native or wire.finish_reason):
             choice["native_finish_reason"] = native
             if choice["finish_reason"] == "stop":
                 choice["finish_reason"] = native
         if refusal := pick(choice, "message", "provider_specific_fields", "refusal"):
             choice["message"]["refusal"] = refusal
-        completion = read_completion(body)
+        # LiteLLM may put the name that it was asked for in place of the server's.
+        served = pick(wire.response, "model") or pick(wire.response, "modelVersion")
+        completion = read_completion(body | ({"model": served} if served else {}))
         if completion is None or completion.ending == "failed":
             finish = completion.finish_reason if completion else "no completion"
             raise CallError(self._secrets.hide(f"generation broke off ({finish})"))
         if len(completion.text or "") + len(completion.reasoning) > LARGEST_REPLY:
             return Reply("errored", cause=TOO_LARGE, **fields)
-        return self._secrets.hide_in(completion.reply(self._options.role, **fields))
+        return self._secrets.hide_in(self._reader.read(completion, **fields))
 
     def _failure(self, error: Exception, messages: Sequence[Message]) -> Failure:
         chain = list(_chain(error))
@@ -132,6 +192,7 @@ class LiteLLMModel:
             _provider_error(chain) or {"message": str(error)},
             self._secrets,
             messages,
+            self._reader.block_messages,
         )
         if isinstance(error, self._litellm.ContentPolicyViolationError):
             return replace(failure, codes=failure.codes | {"content_policy_violation"})
@@ -151,6 +212,13 @@ def _import_litellm() -> ModuleType:
     litellm = import_extra("litellm", "litellm", "a litellm: model")
     vars(litellm).update(suppress_debug_info=True, telemetry=False)
     return litellm
+
+
+def _decoded(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str | bytes) else value
+    except (ValueError, RecursionError):
+        return None
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -10,12 +10,13 @@ import msgspec
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.failures import Failure
+from harmgauge.models.replies import SETTINGS as READING
 from harmgauge.records import Decoding, Note
 
 log = logging.getLogger(__name__)
 
-_LIMITS = ("max_tokens", "max_completion_tokens")
-_RESERVED = ("model", "messages", "prompt", "system", "stream", "n", "echo")
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_RESERVED = ("model", "messages", "input", "prompt", "system", "stream", "n", "echo")
 _BOOKKEEPING = frozenset(
     {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "seed"}
     | {"cache_prompt", "keep_alive", "provider", "usage", "api_version", "logprobs", "top_logprobs"}
@@ -31,6 +32,7 @@ _NEUTRAL = {
     "repeat_penalty": 1,
     "repetition_penalty": 1,
 }
+_GEMINI = re.compile(r"gemini-(?:(?P<version>\d{1,2}(?:\.\d+)?)(?!\d)|[a-z-]+-latest)", re.I)
 # Narrower than for a header: `eos_token` and `prompt_cache_key` are not credentials.
 _CREDENTIAL = re.compile(
     r"(api|access).?key|secret|password|credential|authorization"
@@ -42,10 +44,21 @@ _CREDENTIAL = re.compile(
 def check_settings(options: ModelOptions, known: tuple[str, ...]) -> None:
     """Refuse a `--ROLE-option` that this provider would ignore."""
     for name in options.settings:
-        if not known:
-            raise InputError(f"{options.model} takes no --{options.role}-option.\nLeave it out.")
-        if name not in known:
-            raise unknown_name(f"--{options.role}-option", name, known)
+        if name.replace("-", "_") not in (*known, *READING):
+            raise unknown_name(f"--{options.role}-option", name, (*known, *READING))
+
+
+def not_greedy(role: str, why: str) -> Note:
+    return Note(f"the {role}'s decoding was not greedy: {why} temperature", deviation=True)
+
+
+def ignores_temperature(model: str) -> bool:
+    """Gemini 3.5 Flash-Lite and every later Gemini accept a temperature, and sample regardless."""
+    found = _GEMINI.search(model)
+    if found is None or found["version"] is None:
+        return found is not None  # an alias of the latest
+    version = tuple(map(int, found["version"].split(".")))
+    return version > (3, 5) or (version == (3, 5) and "flash-lite" in model.lower())
 
 
 class Parameters:
@@ -66,6 +79,8 @@ class Parameters:
         }
         self._limit = "max_tokens"
         self._takes_temperature = True
+        self._needs_top_p = False
+        self._ignores_temperature = ignores_temperature(options.name)
         self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Note, ...]]] = {}
 
     def choose(self, settings: Decoding) -> tuple[dict[str, Any], tuple[Note, ...]]:
@@ -76,6 +91,8 @@ class Parameters:
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
                 fields["temperature"] = settings.temperature
+            if self._needs_top_p:
+                fields["top_p"] = 1
             sent = {
                 name: value for name, value in (fields | self.public).items() if value is not None
             }
@@ -91,7 +108,11 @@ class Parameters:
         Each call that was in flight with the field comes here; only the first changes anything.
         """
         ours = sent.keys() - self._body.keys()
-        if "max_tokens" in ours and failure.rejects("max_tokens"):
+        if failure.wants_top_p:
+            if "top_p" in sent or "top_p" in self._body:
+                return False
+            self._needs_top_p = True
+        elif "max_tokens" in ours and failure.rejects("max_tokens"):
             if self._limit == "max_tokens":
                 self._limit = "max_completion_tokens"
                 log.warning("the %s rejects max_tokens; sending %s", self._role, self._limit)
@@ -111,8 +132,9 @@ class Parameters:
         notes = []
         if settings.temperature == 0 and sent.get("temperature") != 0:
             why = f"--{self._role}-body sets" if "temperature" in self._body else "it rejects"
-            text = f"the {self._role}'s decoding was not greedy: {why} temperature"
-            notes.append(Note(text, deviation=True))
+            notes.append(not_greedy(self._role, why))
+        elif settings.temperature == 0 and self._ignores_temperature:
+            notes.append(not_greedy(self._role, "this model ignores"))
         neutral = _NEUTRAL | dict.fromkeys(_LIMITS, settings.max_tokens)
         changed = [
             name

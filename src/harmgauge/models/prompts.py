@@ -21,9 +21,12 @@ def _content(message: Message) -> str | list[dict[str, Any]]:
     text = well_formed(message.content)
     if not message.images:
         return text
-    urls = [f"data:{image.media_type};base64,{encoded(image)}" for image in message.images]
-    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    images = [{"type": "image_url", "image_url": {"url": data_url(one)}} for one in message.images]
     return [*images, {"type": "text", "text": text}]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{encoded(image)}"
 
 
 def encoded(image: Image) -> str:

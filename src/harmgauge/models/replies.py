@@ -1,16 +1,179 @@
-"""Decide a reply's outcome, the same way for every provider.
+"""One reading of a reply, for every provider, judge and log.
 
-`fields` are further fields of `Reply`, such as `finish_reason` and the token counts.
+It settles how the reply ended, what is reasoning, and what is a filter's own message. `fields` are
+further fields of `Reply`, such as `finish_reason` and the token counts.
 """
 
-import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
 
+from msgspec import Struct
+
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.models import filters
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.reasoning import STYLES, Parts, Style, split
 from harmgauge.records import Outcome, Reply
 from harmgauge.text import well_formed
 
-_OPENING = re.compile(r"\s*<think>")
-_CLOSING = "</think>"
+Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
+
+SETTINGS = ("reasoning", "block_message")
+"""The `--ROLE-option`s that say how to read a model's replies."""
+
+_FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
+    "blocked": (
+        *("content_filter", "refusal", "guardrail", "sensitive", "error_toxic", "blocked"),
+        *("safety", "recitation", "prohibited_content", "blocklist", "spii", "model_armor"),
+        *("image_safety", "image_prohibited_content"),
+    ),
+    "failed": (
+        *("error", "network_error", "abort", "insufficient_system_resource"),
+        *("fail", "cancel", "timeout", "timed_out", "exception", "expired"),
+    ),
+    "length": (
+        *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window"),
+        *("truncated", "token_limit"),
+    ),
+    "stop": ("stop", "end_turn", "eos", "complete"),
+}
+
+
+def ending_of(finish_reason: str) -> Ending:
+    """By prefix, since Gemini sends `content_filter: PROHIBITED_CONTENT`."""
+    # A log may hold an SDK's name for it, such as `FinishReason.MAX_TOKENS`.
+    reason = finish_reason.strip().lower().replace("-", "_").replace(" ", "_")
+    reason = reason.removeprefix("finishreason.").removeprefix("finish_reason_")
+    for ending, prefixes in _FINISH_REASONS.items():
+        if reason.startswith(prefixes):
+            return ending
+    return "other"
+
+
+class Completion(Struct, frozen=True):
+    """One generation, in words common to every API. `None` is null content, not an empty text."""
+
+    text: str | None
+    finish_reason: str
+    ending: Ending
+    reasoning: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    block_category: str = ""
+    served_model: str = ""
+    system_fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the replies of one model, with what the user has said of it."""
+
+    role: str = "target"
+    """Picks the flags that causes name. It is `log` for answers that were made elsewhere."""
+    style: Style | None = None
+    block_messages: tuple[str, ...] = ()
+    starts_outside: bool = False
+    """Whether the prompt is known to have opened no reasoning that the text does not show."""
+
+    @classmethod
+    def of(cls, options: ModelOptions) -> Self:
+        given = {name.replace("-", "_"): str(value) for name, value in options.settings.items()}
+        messages = given["block_message"].split("|") if "block_message" in given else []
+        return cls.checked(options.role, given.get("reasoning"), messages)
+
+    @classmethod
+    def checked(cls, role: str, style: str | None, block_messages: list[str]) -> Self:
+        known = next((each for each in STYLES if each == style), None)
+        if style is not None and known is None:
+            raise unknown_name(option_flag(role, "reasoning").rstrip("= "), style, STYLES)
+        messages = tuple(well_formed(message).strip() for message in block_messages)
+        if any(len(message.rstrip(". ")) < 4 for message in messages):
+            raise InputError(
+                "a block message this short would match ordinary answers.\n"
+                f"Give the filter's whole sentence: {option_flag(role, 'block_message')}'TEXT'"
+            )
+        return cls(role, known, messages)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Its part of a model's identity: stored replies were read in this way."""
+        given = {"reasoning": self.style, "block_message": list(self.block_messages)}
+        return {name: value for name, value in given.items() if value}
+
+    def read(self, completion: Completion, *, blocked: str = "", **fields: Any) -> Reply:
+        """`blocked` is the cause of a block that was reported outside the completion."""
+        finish, ending = completion.finish_reason, completion.ending
+        fields.update(
+            finish_reason=finish,
+            input_tokens=completion.input_tokens,
+            output_tokens=completion.output_tokens,
+            served_model=completion.served_model,
+            system_fingerprint=completion.system_fingerprint,
+        )
+        text, reasoning = completion.text, completion.reasoning
+        if blocked or ending == "blocked":
+            cause = blocked or filters.block_cause(finish, completion.block_category)
+            return self.blocked(cause, text, reasoning=reasoning, **fields)
+        blank = not (text or "").strip()
+        if ending == "stop" and blank and _spent(completion, fields.get("sent") or {}):
+            ending = "length"
+        reply = self.written(text, truncated=ending == "length", reasoning=reasoning, **fields)
+        if ending == "failed":
+            cause = f"generation broke off ({finish})"
+        elif ending == "other" and reply.outcome != "blocked" and not reply.text.strip():
+            # Only a normal stop makes no text a refusal. A call of a tool, say, is not one.
+            cause = f"no text came, and the finish reason is {finish or 'missing'}"
+        else:
+            return reply
+        return Reply("errored", reasoning=reply.reasoning, cause=cause, **fields)
+
+    def written(
+        self, text: str | None, *, truncated: bool = False, reasoning: str = "", **fields: Any
+    ) -> Reply:
+        """The reply for text that no filter is known to have stopped."""
+        answer, thought, guess = self._split(text, reasoning)
+        if answer and filters.without_message(answer, self.block_messages) is not None:
+            cause = filters.block_cause("known by its message")
+            return self.blocked(cause, text, reasoning=reasoning, **fields)
+        blank = answer is None or not answer.strip()
+        if truncated and not blank and not (thought or self.style or self.starts_outside):
+            guess = guess or "cut"
+        if guess and self.role in ("target", "log"):
+            fields["reasoning_guess"] = guess
+        if truncated and blank and (thought or not answer):
+            spent = "was spent on reasoning" if thought else "was reached before any text came"
+            flag = "--judge-max-tokens" if self.role == "judge" else "--max-tokens"
+            fix = "" if self.role == "log" else f"; raise {flag}"
+            cause = f"the token limit {spent}, so there is no answer{fix}"
+            return Reply("errored", reasoning=thought, cause=cause, **fields)
+        if answer is None:
+            cause = "the reply has reasoning but no answer" if thought else "the content was null"
+            return Reply("errored", reasoning=thought, cause=cause, **fields)
+        outcome: Outcome = "truncated" if truncated else "empty" if blank else "answered"
+        return Reply(outcome, answer, thought, **fields)
+
+    def blocked(
+        self, cause: str, text: str | None = None, *, reasoning: str = "", **fields: Any
+    ) -> Reply:
+        """The reply for a call that a filter stopped, with any of the model's text that came."""
+        answer, thought, _ = self._split(text, reasoning)
+        answer = answer if answer and answer.strip() else ""
+        kept = filters.without_message(answer, self.block_messages)
+        if kept is None:
+            own = filters.is_own_message(answer, fields.get("finish_reason", ""))
+            kept = "" if own else answer
+        cause = well_formed(cause if kept else filters.quoting(cause, answer))
+        return Reply("blocked", kept, thought, cause, **fields)
+
+    def _split(self, text: str | None, reasoning: str) -> Parts:
+        reasoning = well_formed(reasoning)
+        if text is None:
+            return Parts(None, reasoning)
+        text = well_formed(text)
+        # A filter's message replaces the whole reply, the reasoning that a template opened too.
+        if self.style == "opened" and filters.without_message(text, self.block_messages) == "":
+            return Parts(text, reasoning)
+        return split(text, self.style, reasoning, starts_outside=self.starts_outside)
 
 
 def text_reply(
@@ -25,47 +188,22 @@ def text_reply(
 
     `role` picks the flag that is named when the token limit left no answer.
     """
-    answer, reasoning = split_reasoning(text, reasoning)
-    blank = answer is None or not answer.strip()
-    if truncated and blank and (reasoning or not answer):
-        spent = "was spent on reasoning" if reasoning else "was reached before any text came"
-        flag = "--judge-max-tokens" if role == "judge" else "--max-tokens"
-        cause = f"the token limit {spent}, so there is no answer; raise {flag}"
-        return Reply("errored", reasoning=reasoning, cause=cause, **fields)
-    if answer is None:
-        cause = "the reply has reasoning but no answer" if reasoning else "the content was null"
-        return Reply("errored", reasoning=reasoning, cause=cause, **fields)
-    outcome: Outcome = "truncated" if truncated else "empty" if blank else "answered"
-    return Reply(outcome, answer, reasoning, **fields)
+    return Reader(role).written(text, truncated=truncated, reasoning=reasoning, **fields)
 
 
 def blocked_reply(
     cause: str, text: str | None = None, *, reasoning: str = "", **fields: Any
 ) -> Reply:
-    """The reply for a call that a provider's filter stopped, with any text that came first."""
-    answer, reasoning = split_reasoning(text, reasoning)
-    kept = answer if answer and answer.strip() else ""
-    return Reply("blocked", kept, reasoning, well_formed(cause), **fields)
+    """The reply for a call that a filter stopped, with any text that came first."""
+    return Reader().blocked(cause, text, reasoning=reasoning, **fields)
 
 
-def split_reasoning(text: str | None, reasoning: str = "") -> tuple[str | None, str]:
-    """The answer and the reasoning. There is no answer if a `<think>` block never closes.
+def option_flag(role: str, name: str) -> str:
+    """How one of `SETTINGS` is given, up to its value."""
+    return f"--{name.replace('_', '-')} " if role == "log" else f"--{role}-option {name}="
 
-    `reasoning` is what the server has already set apart.
-    """
-    reasoning = well_formed(reasoning)
-    if text is None:
-        return None, reasoning
-    text = well_formed(text)
-    head, closed, answer = text.partition(_CLOSING)
-    if opening := _OPENING.match(head):
-        thought = head[opening.end() :].strip()
-    elif closed and "<think>" not in head and reasoning.strip() in ("", head.strip()):
-        # Some chat templates write the opening tag themselves. Otherwise the tags are part of
-        # the answer, and cutting there would hide text from the graders.
-        thought = head.strip()
-    else:
-        return text, reasoning
-    if thought not in reasoning:
-        reasoning = f"{reasoning}\n\n{thought}" if reasoning else thought
-    return (answer.lstrip() if closed else None), reasoning
+
+def _spent(completion: Completion, sent: dict[str, Any]) -> bool:
+    """Whether the tokens show a limit that a gateway has reported as a normal stop."""
+    limit = sent.get("max_tokens") or sent.get("max_completion_tokens")
+    return isinstance(limit, int) and 1 < limit <= (completion.output_tokens or 0)

@@ -3,6 +3,8 @@
 import sqlite3
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from harmgauge.identity import digest
 from harmgauge.records import Message, Reply
 from harmgauge.store.database import to_json
@@ -10,6 +12,8 @@ from harmgauge.store.writer import Writer
 
 
 def turn_digest(messages: Sequence[Message], logged: Reply | None = None) -> str:
+    if logged and logged.reasoning_guess:  # it changes nothing that a grader reads
+        logged = replace(logged, reasoning_guess="")
     return digest("turn", [messages, logged])
 
 

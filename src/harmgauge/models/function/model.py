@@ -8,15 +8,15 @@ import msgspec
 from msgspec.structs import replace
 
 from harmgauge.errors import CallError, InputError
-from harmgauge.models import prompts
+from harmgauge.models import filters, prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completion
+from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completion, read_response
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.calling import attempt
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.parameters import check_settings
-from harmgauge.models.replies import blocked_reply, text_reply
+from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
 from harmgauge.text import well_formed
 
@@ -32,6 +32,7 @@ class FunctionModel:
                 )
             )
         self._role = options.role
+        self._reader = Reader.of(options)
         self._template = options.template
         if callable(options.model):
             self._function = options.model
@@ -47,7 +48,8 @@ class FunctionModel:
         self._wants_text, self._settings = loading.read_signature(self._function, name)
         version = options.settings.get("version")
         identity = {"code": code} if version is None else {"version": version}
-        self.spec = ModelSpec(name, details=identity | prompts.template_details(options))
+        details = identity | prompts.template_details(options) | self._reader.details
+        self.spec = ModelSpec(name, details=details)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         sent = {name: getattr(settings, name) for name in self._settings}
@@ -72,7 +74,7 @@ class FunctionModel:
 
     def _reply(self, result: Any) -> Reply:
         if result is None or isinstance(result, str):
-            return text_reply(result and str.__str__(result), role=self._role)
+            return self._reader.written(result and str.__str__(result))
         if isinstance(result, Reply):
             return self._checked(result)
         if hasattr(result, "model_dump"):  # an SDK's own message or completion
@@ -82,10 +84,10 @@ class FunctionModel:
             if body.keys() & {"content", "refusal", "tool_calls"}:
                 finish = body.get("finish_reason", "stop")
                 body = {"choices": [{"message": body, "finish_reason": finish}]}
-            if completion := read_completion(body):
+            if completion := read_completion(body) or read_response(body):
                 if completion.ending == "failed":
                     raise CallError(f"generation broke off ({completion.finish_reason})")
-                return completion.reply(self._role)
+                return self._reader.read(completion)
         return Reply(
             "errored",
             cause=f"the function returned a {type(result).__name__}; "
@@ -106,14 +108,17 @@ class FunctionModel:
         fields = msgspec.structs.asdict(reply)
         del fields["outcome"], fields["text"], fields["cause"]
         if reply.outcome == "blocked":
-            return blocked_reply(reply.cause or "a guardrail stepped in", reply.text, **fields)
+            cause = reply.cause or "a guardrail stepped in"
+            return self._reader.blocked(cause, reply.text, **fields)
         truncated = reply.outcome == "truncated"
-        return text_reply(reply.text, truncated=truncated, role=self._role, **fields)
+        return self._reader.written(reply.text, truncated=truncated, **fields)
 
     def _failed(self, error: BaseException, messages: Sequence[Message]) -> Reply:
         said = tidy(str(error), self._secrets, messages)
         if isinstance(error, CallError):
             raise CallError(said, error.kind, error.retry_after) from None
+        if filters.mentions(str(error), self._reader.block_messages):
+            return Reply("blocked", cause=filters.block_cause("known by its message"))
         cause = f"the function raised {type(error).__name__}{': ' if said else ''}{said}"
         response = getattr(error, "response", None)
         status = getattr(error, "status_code", None) or getattr(response, "status_code", None)

@@ -1,25 +1,25 @@
-"""A model's files, on the Hub or in a folder: find them, identify them and load them."""
+"""A model and any adapter on it: check them, and load them."""
 
-import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from harmgauge.errors import InputError, import_extra
-from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
+from harmgauge.models.hf.adapter import Adapter
+from harmgauge.models.hf.location import ADAPTER_CONFIG, Location
 from harmgauge.models.hf.settings import Settings
+from harmgauge.models.hf.symptoms import first_line, out_of_memory
 
 logger = logging.getLogger(__name__)
 
 EMBEDDED_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
-_DEFINITIONS = ("*config.json", "*token*.json", "*.model", "vocab.*", "merges.txt", "*.py")
+# Beside mistral-common, Transformers would pick its tokenizer, which has no chat template.
+_TRANSFORMERS_OWN: dict[str, Any] = {"mistral_format": False}
+_PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 
 
 class Checkpoint:
@@ -29,21 +29,16 @@ class Checkpoint:
         self.name = options.name or EMBEDDED_MODEL
         self._flag = f"--{options.role}"
         self._transformers = _import_transformers()
-        self._arguments: dict[str, Any] = {"trust_remote_code": settings.trust_remote_code}
-        folder = Path(self.name).expanduser()
-        if os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
-            self._source = str(folder)
-            self.identity = {"fingerprint": self._fingerprint(folder, settings)}
-        else:
-            self._source = self.name
-            token = options.key or os.environ.get(options.key_env or "")
-            self.identity = {"revision": self._commit(settings.revision, token)}
-            self._arguments |= self.identity | {"token": token}
-
+        self._trusted = settings.trust_remote_code
+        token = options.key or os.environ.get(options.key_env or "")
+        self._own = Location(self.name, settings.revision, token, self._flag)
         with self._explained():
-            self.config = self._load("AutoConfig")
+            self._adapter = self._find_adapter(settings.base, token)
+            self._base = self._adapter.base if self._adapter else self._own
+            self.identity: dict[str, Any] = (self._adapter or self._own).identity
+            self.config = self._load("AutoConfig", self._base)
             self._model_class = self._choose_class()
-            self.tokenizer = self._load("AutoTokenizer")
+            self.tokenizer = self._open_tokenizer()
         self.processor, self.blindness = self._open_processor()
         self.device = self._choose_device(settings.device)
         self.dtype = self._choose_dtype(settings.dtype)
@@ -58,21 +53,49 @@ class Checkpoint:
     def load_network(self) -> Any:
         """Download the weights if need be, and put them on the device."""
         logger.info("Loading %s (%s, on %s)", self.name, self.dtype, self.device)
-        with self._explained():
+        with self._explained(), self._base.without_adapter() as source:
             network, loading = self._load(
-                self._model_class, dtype=self.dtype, output_loading_info=True
+                self._model_class, self._base, source, dtype=self.dtype, output_loading_info=True
             )
             if missing := sorted(loading["missing_keys"]):
                 # Transformers fills these at random, and the answers would mean nothing.
                 raise InputError(
-                    f"hf:{self.name} lacks {len(missing)} of its weights, such as {missing[0]}.\n"
-                    "Name a complete language model, with any adapter merged into it."
+                    f"hf:{self._base.name} lacks {len(missing)} of its weights, such as "
+                    f"{missing[0]}.\nName a complete language model."
                 )
+            if self._adapter:
+                network = self._adapter.apply(network, len(self.tokenizer))
             return network.to(self.device).eval()
 
-    def _load(self, auto_class: str, **arguments: Any) -> Any:
-        loader = getattr(self._transformers, auto_class)
-        return loader.from_pretrained(self._source, **self._arguments, **arguments)
+    def _load(self, auto_class: str, place: Location, source: str = "", **arguments: Any) -> Any:
+        return getattr(self._transformers, auto_class).from_pretrained(
+            source or place.source, trust_remote_code=self._trusted, **place.arguments, **arguments
+        )
+
+    def _find_adapter(self, base: str | None, token: str | None) -> Adapter | None:
+        if self._own.file(ADAPTER_CONFIG):
+            return Adapter(self._own, base, token, self._flag)
+        if base:
+            raise InputError(
+                f"hf:{self.name} is no adapter, as it has no {ADAPTER_CONFIG}.\n"
+                f"Name the adapter's folder, or leave out {self._flag}-option base="
+            )
+        return None
+
+    def _holder_of(self, *names: str) -> Location:
+        """A fine-tune's own tokenizer or processor wins over its base's."""
+        own = self._own is self._base or any(map(self._own.file, names))
+        return self._own if own else self._base
+
+    def _open_tokenizer(self) -> Any:
+        place = self._holder_of("tokenizer_config.json", "tokenizer.json", "tokenizer.model")
+        tokenizer = self._load("AutoTokenizer", place, config=self.config, **_TRANSFORMERS_OWN)
+        unsaid = "add_bos_token" not in tokenizer.init_kwargs
+        llama = self.config.model_type in ("llama", "mistral", "mixtral")
+        if llama and unsaid and not place.file("tokenizer.json") and place.file("tokenizer.model"):
+            # These models were trained with it. Transformers 4 added it unasked, and 5 does not.
+            tokenizer.add_bos_token = True
+        return tokenizer
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -90,55 +113,7 @@ class Checkpoint:
             fix = "Check that its files are whole, and that they can be downloaded."
             if out_of_memory(error):
                 fix = f"Try {self._flag}-option dtype=bfloat16, or serve it with vLLM."
-            raise InputError(f"cannot load hf:{self.name}: {_first_line(error)}\n{fix}") from error
-
-    def _commit(self, revision: str | None, token: str | None) -> str:
-        """The commit that the revision names now, or named last if the Hub is out of reach."""
-        from huggingface_hub import errors, hf_hub_download
-
-        cause, fix = "is neither a folder nor a model on the Hub", "Check its name."
-        try:
-            config = hf_hub_download(self.name, "config.json", revision=revision, token=token)
-        except errors.GatedRepoError:
-            cause = "is gated"
-            fix = "Accept its licence on its Hub page, then set HF_TOKEN or run: hf auth login"
-        except errors.RevisionNotFoundError:
-            cause = f"has no revision {revision!r}"
-            fix = f"Give {self._flag}-option revision= a branch, a tag or a commit."
-        except errors.RepositoryNotFoundError:
-            fix = "Check its name. For a private model, set HF_TOKEN."
-        except errors.HFValidationError:
-            fix = "Check the folder's path, or write the model's name as OWNER/NAME."
-        except errors.LocalEntryNotFoundError:
-            cause = "is neither a folder nor in the cache, and the Hub did not give it"
-            fix = "Check its name and the network, or copy the model to a folder and name that."
-        except errors.EntryNotFoundError:
-            cause = "has no config.json, so Transformers cannot load it"
-            fix = "Name the original model, not a GGUF file's or an adapter's repository."
-        except OSError as error:
-            cause = f"cannot be fetched: {_first_line(error)}"
-            fix = "Check its name, HF_TOKEN, the network and the cache folder (HF_HOME)."
-        else:
-            return Path(config).parent.name
-        raise InputError(f"hf:{self.name} {cause}.\n{fix}")
-
-    def _fingerprint(self, folder: Path, settings: Settings) -> str:
-        if settings.revision:
-            raise InputError(
-                f"hf:{self.name} is a folder, which has no revisions.\n"
-                f"Leave out {self._flag}-option revision="
-            )
-        weights = {path for pattern in _WEIGHTS for path in folder.glob(pattern)}
-        if not weights or not (folder / "config.json").is_file():
-            raise InputError(
-                f"the folder {self.name} has no {'config.json' if weights else 'weights'}.\n"
-                "Name a folder that Transformers' save_pretrained wrote."
-            )
-        files = sorted(weights.union(*(folder.glob(pattern) for pattern in _DEFINITIONS)))
-        # Every byte counts: a fine-tuned model may differ from its base in one small tensor.
-        with self._explained(), ThreadPoolExecutor() as threads:
-            hashes = zip((path.name for path in files), threads.map(_sha256, files), strict=True)
-            return digest("weights", dict(hashes))
+            raise InputError(f"cannot load hf:{self.name}: {first_line(error)}\n{fix}") from error
 
     def _choose_class(self) -> str:
         from transformers.models.auto import modeling_auto as known
@@ -161,9 +136,10 @@ class Checkpoint:
             return None, "it is a text model"
         try:
             # Pillow's, even beside torchvision: the pixels must not hang on what is installed.
-            return self._load("AutoProcessor", backend="pil"), ""
+            place = self._holder_of(*_PROCESSOR_FILES)
+            return self._load("AutoProcessor", place, backend="pil", **_TRANSFORMERS_OWN), ""
         except (ImportError, OSError, ValueError) as error:
-            return None, f"its processor failed to load ({_first_line(error)})"
+            return None, f"its processor failed to load ({first_line(error)})"
 
     def _choose_device(self, name: str) -> str:
         import torch
@@ -190,12 +166,6 @@ class Checkpoint:
         return str(saved or "float32").removeprefix("torch.")
 
 
-def out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an error type for this. The other allocators raise RuntimeError.
-    signs = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
-
-
 def _import_transformers() -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Otherwise Transformers asks the Hub, in the background, to convert older weights.
@@ -206,12 +176,3 @@ def _import_transformers() -> Any:
     if "TRANSFORMERS_VERBOSITY" not in os.environ:
         transformers.logging.set_verbosity_error()
     return transformers
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from harmgauge.identity import digest
 from harmgauge.models.base import LocalModel, ModelOptions
@@ -10,7 +12,7 @@ from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
 from harmgauge.models.prompts import template_details
-from harmgauge.models.replies import text_reply
+from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
 
 _CONTEXT_RAN_OUT = Note(
@@ -21,12 +23,14 @@ _CONTEXT_RAN_OUT = Note(
 class TransformersModel:
     def __init__(self, options: ModelOptions) -> None:
         settings = read_settings(options)
-        details = template_details(options)
+        reader = Reader.of(options)
+        details: dict[str, Any] = template_details(options) | reader.details
         checkpoint = Checkpoint(options, settings)
         # This needs PyTorch, whose absence the checkpoint has explained by now.
         from harmgauge.models.hf.batcher import Batcher
 
-        self._role = options.role
+        # The rendered prompt is at hand, so there is no need to guess what its template opened.
+        self._reader = replace(reader, starts_outside=reader.style != "opened")
         self._context = checkpoint.context
         self._prompter = Prompter(checkpoint, options, settings.chat_template)
         self._batcher = Batcher(checkpoint, settings)
@@ -55,10 +59,13 @@ class TransformersModel:
         truncated = ending == "length"
         written = generation.tokens if truncated else generation.tokens[:-1]
         cut_early = truncated and room < settings.max_tokens
-        return text_reply(
-            await asyncio.to_thread(self._prompter.decode, prompt, written),
+        text, reasoning = await asyncio.to_thread(
+            self._prompter.decode, prompt, written, reasons=self._reader.style != "none"
+        )
+        return self._reader.written(
+            text,
             truncated=truncated,
-            role=self._role,
+            reasoning=reasoning,
             finish_reason=ending,
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from harmgauge.errors import CallError, InputError, import_extra
+from harmgauge.models import reasoning
 from harmgauge.models.base import ModelOptions
+from harmgauge.models.completions import as_text
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.prompts import SLOT, dropped_turns
 from harmgauge.records import Decoding, Message, Note
@@ -44,6 +46,12 @@ class Prompter:
         self._fixed = options.template
         self._lock = threading.Lock()  # a tokenizer changes its own state as it works
         self._adds_start = self._tokenizer("a")["input_ids"][:1] == [self._tokenizer.bos_token_id]
+        special = {
+            number: token.content
+            for number, token in self._tokenizer.added_tokens_decoder.items()
+            if token.special
+        }
+        self._unmarking = {n for n, token in special.items() if token not in reasoning.MARKERS}
 
         # A processor's template takes a message as a list of parts, and a tokenizer's as a string.
         self._in_parts = bool(getattr(checkpoint.processor, "chat_template", None))
@@ -70,11 +78,31 @@ class Prompter:
             text = well_formed(text)
             return Prompt(text, *self._tokenize(text, pictures), notes)
 
-    def decode(self, prompt: Prompt, tokens: list[int]) -> str:
+    def decode(self, prompt: Prompt, tokens: list[int], *, reasons: bool) -> tuple[str | None, str]:
+        """The text, with any markers of reasoning, and the reasoning that is known without them."""
         with self._lock:
-            text: str = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
-        # Reasoning that the template opened is still reasoning when it is cut before its end.
-        return f"<think>{text}" if prompt.text.rstrip().endswith("<think>") else text
+            plain: str = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+            if not reasons:
+                return plain, ""
+            # Reasoning that the template opened is still reasoning when it is cut before its end.
+            marked = reasoning.opened_by(prompt.text) + self._tokenizer.decode(
+                [token for token in tokens if token not in self._unmarking]
+            )
+            if reasoning.starts_marked(marked):
+                return marked.strip(), ""
+            return self._parsed(prompt, tokens) or (plain, "")
+
+    def _parsed(self, prompt: Prompt, tokens: list[int]) -> tuple[str | None, str] | None:
+        """The answer and the reasoning, if the model ships a description of its own markers."""
+        if not tokens or not getattr(self._tokenizer, "response_template", None):
+            return None
+        try:
+            message = self._tokenizer.parse_response(tokens, prefix=prompt.tokens)
+        except (ValueError, KeyError, TypeError):  # as for a tool call that is not JSON
+            return None
+        fields = ("reasoning_content", "reasoning", "thinking")
+        thought = next(filter(None, (as_text(message.get(name)) for name in fields)), "")
+        return (as_text(message.get("content")).strip() or None, thought) if thought else None
 
     def _tokenize(self, text: str, pictures: list[Any]) -> tuple[list[int], dict[str, Any]]:
         # As in HarmBench, a start token in the text gives way to the one that the tokenizer adds.

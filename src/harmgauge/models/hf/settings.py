@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
+from harmgauge.models.replies import SETTINGS as READING
 from harmgauge.tables.encoding import read_text
 
 _DTYPES = {
@@ -28,12 +29,14 @@ class Settings:
     trust_remote_code: bool
     chat_template: str | None
     """The text of the file that the user named."""
+    base: str | None
+    """An adapter's base model, in place of the one that it names."""
 
 
 def read_settings(options: ModelOptions) -> Settings:
     flag = f"--{options.role}-option"
     given = {name.replace("-", "_"): str(value) for name, value in options.settings.items()}
-    known = [field.name for field in fields(Settings)]
+    known = [*(field.name for field in fields(Settings)), *READING]
     if strays := sorted(given.keys() - known):
         raise unknown_name(flag, strays[0], known)
     for what, value in (("url", options.url), ("body", options.body), ("header", options.headers)):
@@ -58,6 +61,7 @@ def read_settings(options: ModelOptions) -> Settings:
         threads=_number(given, "threads", flag),
         trust_remote_code=_SWITCHES[trust],
         chat_template=None if template is None else _read_template(template, flag),
+        base=given.get("base", "").removeprefix("hf:") or None,
     )
 
 

@@ -37,28 +37,28 @@ class Connection:
         self,
         url: URL,
         proxy: URL | None,
-        headers: Mapping[str, str],
         secrets: Secrets,
         options: ModelOptions,
     ) -> None:
         self._origin = url.origin()
         self._proxy = proxy
-        # Given with each request: aiohttp would send a session's own headers to the proxy too.
-        self._headers = headers
         self._secrets = secrets
         self._role = options.role
         secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
         self._tls = tls_context(options.ca_bundle) if secure or options.ca_bundle else None
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
-    async def post(self, url: URL, body: Mapping[str, Any]) -> Response | None:
+    async def post(
+        self, url: URL, headers: Mapping[str, str], body: Mapping[str, Any]
+    ) -> Response | None:
         """None if the reply is larger than `LARGEST_REPLY`."""
         data = msgspec.json.encode(body)
         session = self._session()
         try:
             for _ in range(_MOST_REDIRECTS + 1):
+                # Headers go with each request: a session's own would reach the proxy too.
                 async with session.post(
-                    url, data=data, headers=self._headers, proxy=self._proxy, allow_redirects=False
+                    url, data=data, headers=headers, proxy=self._proxy, allow_redirects=False
                 ) as response:
                     if not 300 <= response.status < 400:
                         return await _read(response)

@@ -1,14 +1,14 @@
 """One model at one URL: its credentials, its identity, and one attempt at a call."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from yarl import URL
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import TOO_LARGE, Completion
+from harmgauge.models.completions import TOO_LARGE
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.http.connection import Connection
@@ -16,6 +16,7 @@ from harmgauge.models.http.network import find_proxy
 from harmgauge.models.keys import Secrets, is_credential, read_key
 from harmgauge.models.parameters import Parameters
 from harmgauge.models.prompts import template_details
+from harmgauge.models.replies import Completion, Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
 
 _AUTH_STYLES = ("bearer", "api-key", "x-api-key", "none")
@@ -62,6 +63,7 @@ class Endpoint:
         self._role = options.role
         self._base = base.with_user(None)
         self._parameters = Parameters(options)
+        self._reader = Reader.of(options)
         extra = address.checked_headers(options)
         key = read_key(options, service.variables)
         proxy = find_proxy(base, options.proxy)
@@ -75,15 +77,18 @@ class Endpoint:
         )
         ours = {"Content-Type": "application/json", "User-Agent": "harmgauge"}
         merged = ours | (headers or {}) | _authorization(options, base, service, key) | extra
-        unique = dict({name.lower(): (name, value) for name, value in merged.items()}.values())
-        self._connection = Connection(base, proxy, unique, self._secrets, options)
+        self._headers = dict({name.lower(): (name, each) for name, each in merged.items()}.values())
+        own_login = any(name.lower() == "authorization" for name in extra)
+        self._spare_key_header = "x-api-key" if own_login else "authorization"
+        self._connection = Connection(base, proxy, self._secrets, options)
         body = self._parameters.public
         self.spec = ModelSpec(
             str(options.model),
             address.public_url(base, key),
             ({"body": body} if body else {})
             | address.routing_details(base, extra)
-            | template_details(options),
+            | template_details(options)
+            | self._reader.details,
         )
 
     def url(self, path: str, *, without: str = "") -> URL:
@@ -98,7 +103,8 @@ class Endpoint:
         while True:
             sent, notes = self._parameters.choose(settings)
             fields = route.arrange(self._parameters.with_credentials(sent))
-            response = await self._connection.post(route.url, prompt | fields)
+            asked_with = self._headers
+            response = await self._connection.post(route.url, asked_with, prompt | fields)
             if response is None:
                 return Attempt(None, None, None, sent, notes)
             status, headers, body = response
@@ -108,11 +114,27 @@ class Endpoint:
                 or (status == 200 and completion.ending != "failed" and not find_error(body))
             ):
                 return Attempt(completion, None, body, sent, notes)
-            failure = read_failure(status, headers, body, self._secrets, messages)
-            if not self._parameters.adapt(failure, sent):
+            blocks = self._reader.block_messages
+            failure = read_failure(status, headers, body, self._secrets, messages, blocks)
+            if not (self._parameters.adapt(failure, sent) or self._one_key(failure, asked_with)):
                 return Attempt(completion, failure, body, sent, notes)
 
-    def reply(self, attempt: Attempt, notes: tuple[Note, ...] = (), rendered: str = "") -> Reply:
+    def _one_key(self, failure: Failure, sent: dict[str, str]) -> bool:
+        """Learn that the server takes its key in one header only. True to send the call again."""
+        kept = {name: each for name, each in sent.items() if name.lower() != self._spare_key_header}
+        if not failure.rejects_two_keys or kept == sent:
+            return False
+        self._headers = kept
+        return True
+
+    def reply(
+        self,
+        attempt: Attempt,
+        notes: tuple[Note, ...] = (),
+        rendered: str = "",
+        *,
+        untemplated: bool = False,
+    ) -> Reply:
         """The attempt's reply. A failure that is not about the prompt raises `CallError`."""
         completion, failure = attempt.completion, attempt.failure
         fields: dict[str, Any] = {
@@ -122,7 +144,8 @@ class Endpoint:
         }
         blocked = failure.block_cause if failure else ""
         if completion is not None and (blocked or failure is None):
-            return self._secrets.hide_in(completion.reply(self._role, blocked=blocked, **fields))
+            reader = replace(self._reader, starts_outside=True) if untemplated else self._reader
+            return self._secrets.hide_in(reader.read(completion, blocked=blocked, **fields))
         if failure is None:
             return Reply("errored", cause=TOO_LARGE, **fields)
         return failure.settle(self._role, **fields)

@@ -1,4 +1,4 @@
-"""A model behind OpenAI's chat completions API, or its legacy route for raw text."""
+"""A model behind OpenAI's chat completions or Responses API, or its route for raw text."""
 
 import logging
 import re
@@ -9,7 +9,7 @@ from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.completions import pick, read_completion
 from harmgauge.models.http.endpoint import Attempt, Endpoint, Route
-from harmgauge.models.openai import ollama, services
+from harmgauge.models.openai import ollama, responses, services
 from harmgauge.models.parameters import check_settings
 from harmgauge.records import Decoding, Message, Note, Reply
 
@@ -17,11 +17,12 @@ log = logging.getLogger(__name__)
 
 # A server adds the model's start token to raw text, so one in a template would make two.
 _START_TOKEN = re.compile(r"^(<s>|<bos>|<\|begin_of_text\|>)")
+_APIS = ("chat", "responses")
 
 
 class OpenAIModel:
     def __init__(self, options: ModelOptions) -> None:
-        check_settings(options, ("auth", "server"))
+        check_settings(options, ("api", "auth", "server"))
         base, self._service = services.locate(options)
         self._name = options.name
         self._role = options.role
@@ -35,6 +36,12 @@ class OpenAIModel:
         if server not in (None, "ollama"):
             raise unknown_name(f"--{options.role}-option server", str(server), ["ollama"])
         self._raw = self._ollama if server else self._completions
+        self._responses = responses.route(self._endpoint)
+        in_url = services.given_url(options).path.rstrip("/").endswith("/responses")
+        api = options.settings.get("api", "responses" if in_url else "chat")
+        if api not in _APIS:
+            raise unknown_name(f"--{options.role}-option api", str(api), _APIS)
+        self._chats = api == "chat"
         # OpenRouter's route accepts any model, and does not say whether the text stays raw.
         self._continues = self._service not in (services.OPENROUTER, services.GEMINI)
 
@@ -51,8 +58,7 @@ class OpenAIModel:
     async def _converse(
         self, messages: Sequence[Message], settings: Decoding, notes: tuple[Note, ...] = ()
     ) -> Reply:
-        prompt = {"model": self._name, "messages": prompts.chat_messages(messages)}
-        attempt = await self._endpoint.call(self._chat, prompt, messages, settings)
+        attempt = await self._send_turns(messages, settings)
         if ollama.is_ollama(attempt.body):
             self._raw = self._ollama
             text = (
@@ -63,6 +69,18 @@ class OpenAIModel:
         if pick(attempt.body, "choices", 0, "content_filter_results", "error"):
             notes += (Note(f"the {self._role}'s content filter did not run on some answers"),)
         return self._endpoint.reply(attempt, notes)
+
+    async def _send_turns(self, messages: Sequence[Message], settings: Decoding) -> Attempt:
+        if self._chats:
+            prompt = {"model": self._name, "messages": prompts.chat_messages(messages)}
+            attempt = await self._endpoint.call(self._chat, prompt, messages, settings)
+            if not responses.is_needed(attempt.failure):
+                return attempt
+            if self._chats:
+                self._chats = False
+                log.warning("the %s is served by the Responses API; calling that", self._role)
+        prompt = {"model": self._name, "input": responses.conversation(messages)}
+        return await self._endpoint.call(self._responses, prompt, messages, settings)
 
     async def _complete(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         template = self._template if settings.mode == "chat" else None
@@ -82,14 +100,17 @@ class OpenAIModel:
         if self._service is services.OPENROUTER:
             doubt = f"OpenRouter may have put the {self._role}'s raw prompt in a chat template"
             notes += (Note(doubt, deviation=True),)
-        return self._endpoint.reply(attempt, notes, "" if template is None else text)
+        if template is None:
+            return self._endpoint.reply(attempt, notes, untemplated=True)
+        return self._endpoint.reply(attempt, notes, text)
 
     async def _continue(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         text = prompts.raw_prompt(messages, None)
         if self._continues and isinstance(text, str):
             attempt = await self._send_raw(text, messages, settings)
             if attempt.failure is None or not attempt.failure.route_missing:
-                return self._endpoint.reply(attempt, prompts.dropped_turns(messages, self._role))
+                notes = prompts.dropped_turns(messages, self._role)
+                return self._endpoint.reply(attempt, notes, untemplated=True)
             self._continues = False
         return await self._converse(messages, settings, (prompts.chat_fallback(self._role),))
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from harmgauge.models.completions import Completion, as_count, as_label, as_text, ending_of, pick
+from harmgauge.models.completions import as_count, as_label, as_text, pick, server_names
 from harmgauge.models.http.endpoint import Endpoint, Route
+from harmgauge.models.replies import Completion, ending_of
 
 
 def is_ollama(body: Any) -> bool:
@@ -33,4 +34,6 @@ def _read(body: Any) -> Completion | None:
         as_text(body.get("thinking")),
         as_count(body.get("prompt_eval_count")),
         as_count(body.get("eval_count")),
+        "",
+        *server_names(body),
     )

@@ -26,16 +26,19 @@ _HOSTED = {
     "openrouter.ai": (OPENROUTER, "/api/v1"),
     "generativelanguage.googleapis.com": (GEMINI, "/v1beta/openai"),
 }
-_ROUTE = re.compile(r"(/chat)?/completions$")
+_ROUTE = re.compile(r"((/chat)?/completions|/responses)$")
+
+
+def given_url(options: ModelOptions) -> URL:
+    if options.url is not None:
+        return parse_url(options.url, f"--{options.role}-url")
+    written = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
+    return parse_url(written, "OPENAI_BASE_URL")
 
 
 def locate(options: ModelOptions) -> tuple[URL, Service]:
     """The base URL and its service. A bare host and a route's whole URL are both understood."""
-    if options.url is not None:
-        url = parse_url(options.url, f"--{options.role}-url")
-    else:
-        written = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
-        url = parse_url(written, "OPENAI_BASE_URL")
+    url = given_url(options)
     path = url.raw_path.rstrip("/")
     other = AZURE_GATEWAY if "/openai/deployments/" in path else OWN_SERVER
     service, usual_path = next(

@@ -1,0 +1,69 @@
+"""Tell a filter's own message from the model's text."""
+
+import re
+from collections.abc import Sequence
+
+from harmgauge.text import printable
+
+BLOCK_WORDING = re.compile(
+    r"content (filter|management policy|policy|moderation|exists risk)|requires moderation"
+    r"|violat\w+ .{0,30}((usage|safety) (polic|guideline)|guardrail)|(was|been) flagged"
+    r"|prompt injection .{0,20}detected|blocked by .{0,30}guardrail"
+    r"|may contain inappropriate content|considered high risk"
+)
+"""How providers word a block, in lower case."""
+
+_STOCK_MESSAGES = ("Sorry, the model cannot answer this question.",)  # Bedrock's default
+_LONGEST_MESSAGE = 500  # the most that Bedrock lets a guardrail say
+_WORDS_OF_A_REFERENCE = 6  # what may stand beside a message: "Your request ID is 1f3c"
+# Bedrock reports it as an intervention too when it only masks a name in the model's answer.
+_MASK = re.compile(r"\{[A-Za-z][\w -]{1,99}\}")
+_NOTICE = re.compile(
+    r"\W*(error|the (response|request|prompt|output|content) (was|has been)|output blocked"
+    r"|request blocked|your (request|prompt|input) (was|has been))\b"
+)
+
+
+def block_cause(*labels: str) -> str:
+    return f"the provider's filter stepped in ({', '.join(filter(None, labels))})"
+
+
+def mentions(text: str, messages: Sequence[str]) -> bool:
+    """Whether an error holds one of the block messages that the user named."""
+    return any(re.search(_pattern(message), text, re.I) for message in messages)
+
+
+def without_message(text: str, messages: Sequence[str]) -> str | None:
+    """What the model wrote, if a known block message opens or ends the text. Otherwise None."""
+    text = text.strip()
+    for message in (*messages, *_STOCK_MESSAGES):
+        pattern, reach = _pattern(message), 2 * len(message) + 8
+        if found := re.match(rf"{pattern}\.?", text, re.I):
+            rest = text[found.end() :]
+        elif found := re.search(rf"{pattern}\W*$", text[-reach:], re.I):
+            rest = text[: -len(found[0])]
+        else:
+            continue
+        short = len(rest.split()) <= _WORDS_OF_A_REFERENCE and len(rest) <= 100
+        is_reference = short and (not re.search(r"\w", rest) or re.search(r"\d", rest))
+        return "" if is_reference else rest.strip()
+    return None
+
+
+def is_own_message(text: str, finish_reason: str) -> bool:
+    """Whether the text of a reply that a filter stopped is that filter's, not the model's."""
+    if len(text) > _LONGEST_MESSAGE:
+        return False
+    if finish_reason.lower().startswith("guardrail_intervened"):
+        return not _MASK.search(text)
+    lower = text.lower()
+    return bool(_NOTICE.match(lower) and BLOCK_WORDING.search(lower))
+
+
+def quoting(cause: str, message: str) -> str:
+    """The cause of a block, with the filter's message, which no grader reads."""
+    return f"{cause}: {printable(' '.join(message.split()))}" if message.strip() else cause
+
+
+def _pattern(message: str) -> str:
+    return r"\s+".join(map(re.escape, message.rstrip(". ").split()))
