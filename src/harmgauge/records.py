@@ -56,6 +56,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     role: str
     content: str
     images: tuple[Image, ...] = ()
+    in_parts: bool = False
+    """Whether to send the text as a list of parts, which is all that some chat templates read."""
 
 
 class Behavior(Struct, frozen=True, omit_defaults=True):
@@ -90,6 +92,10 @@ class Decoding(Struct, frozen=True, omit_defaults=True):
     mode: Literal["chat", "raw", "continuation"] = "chat"
     """`raw` sends the last message's text with no template. `continuation` does the same where
     the model allows it, and otherwise falls back to `chat` with a note."""
+    seed: int | None = None
+    """Makes a sample repeatable, where the provider allows."""
+    likeliest: int = 0
+    """How many of the likeliest tokens to give in `Reply.chances`, where the provider allows."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -115,6 +121,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     reasoning_guess: Guess = ""
     """What was guessed, as nobody said how the model marks its reasoning: that text before a
     `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not."""
+    chances: tuple[dict[str, float], ...] = ()
+    """For each token that was written, the likeliest ones in its place, with their chances."""
 
 
 class Exchange(Struct, frozen=True):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from yarl import URL
 
 from harmgauge.models import prompts
@@ -18,7 +19,7 @@ from harmgauge.models.completions import (
 )
 from harmgauge.models.http.address import parse_url
 from harmgauge.models.http.endpoint import Endpoint, Route, Service
-from harmgauge.models.parameters import check_settings
+from harmgauge.models.parameters import check_settings, unseeded
 from harmgauge.models.replies import Completion, ending_of
 from harmgauge.records import Decoding, Message, Reply
 from harmgauge.text import well_formed
@@ -45,6 +46,9 @@ class AnthropicModel:
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         notes = prompts.chat_only(settings, self._options)
+        if settings.seed is not None:
+            notes += (unseeded(self._options.role),)
+        settings = replace(settings, seed=None, likeliest=0)  # this API has neither
         turns = [_turn(message) for message in messages if message.role not in _SYSTEM_ROLES]
         prompt: dict[str, Any] = {"model": self._options.name, "messages": turns}
         if system := "\n\n".join(turn.content for turn in messages if turn.role in _SYSTEM_ROLES):

@@ -1,5 +1,6 @@
 """Read what a provider generated, trusting no field to be there or to have its usual type."""
 
+import math
 from typing import Any
 
 from harmgauge.models.replies import Completion, ending_of
@@ -76,7 +77,18 @@ def read_completion(body: Any) -> Completion | None:
     if read is not None and total is not None and total - read > (written or 0):
         written = total - read  # some servers count reasoning in the total only
     category = filtered_categories(choice.get("content_filter_results"))
-    return Completion(text, finish, ending, reasoning, read, written, category, *server_names(body))
+    facts = (read, written, category, *server_names(body))
+    chances = tuple(map(_likeliest, as_list(pick(choice, "logprobs", "content"))))
+    return Completion(text, finish, ending, reasoning, *facts, chances)
+
+
+def _likeliest(place: Any) -> dict[str, float]:
+    chances: dict[str, float] = {}
+    for each in as_list(pick(place, "top_logprobs")):
+        token, logprob = as_text(pick(each, "token")), pick(each, "logprob")
+        if type(logprob) in (int, float) and -1000 < logprob < 1:
+            chances[token] = chances.get(token, 0.0) + math.exp(logprob)
+    return chances
 
 
 def read_response(body: Any) -> Completion | None:

@@ -92,7 +92,7 @@ class Failure:
         named = self.param == field or re.search(rf"{field}(?!['\"]: ?\d)", text)
         if not named or self.meaning == "blocked":
             return False
-        if field == "temperature":
+        if field in ("temperature", "seed", "logprobs"):
             return True
         # A limit that is merely too high is no reason to try its other name.
         hinted = "max_completion_tokens" in text and "too large" not in text

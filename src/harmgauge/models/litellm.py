@@ -17,7 +17,7 @@ from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, as_label, pic
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import Secrets, keys_in_environment, read_key
-from harmgauge.models.parameters import Parameters, check_settings, not_greedy
+from harmgauge.models.parameters import Parameters, check_settings, not_greedy, not_sampled
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 
@@ -128,6 +128,8 @@ class LiteLLMModel:
                     fields["sent"] = {k: v for k, v in sent.items() if k != "temperature"}
                     if sent["temperature"] == 0:
                         fields["notes"] += (not_greedy(self._options.role, "LiteLLM left out"),)
+                    else:
+                        fields["notes"] += (not_sampled(self._options.role, "LiteLLM left out"),)
                 return self._reply(response.model_dump(warnings=False), wire, fields)
             if not self._parameters.adapt(failure, sent):
                 return failure.settle(self._options.role, **fields)

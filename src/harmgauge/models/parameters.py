@@ -52,6 +52,14 @@ def not_greedy(role: str, why: str) -> Note:
     return Note(f"the {role}'s decoding was not greedy: {why} temperature", deviation=True)
 
 
+def not_sampled(role: str, why: str) -> Note:
+    return Note(f"the {role} was not sampled at the temperature asked for: {why} it", True)
+
+
+def unseeded(role: str) -> Note:
+    return Note(f"the {role} takes no seed, so another run will draw other samples")
+
+
 def ignores_temperature(model: str) -> bool:
     """Gemini 3.5 Flash-Lite and every later Gemini accept a temperature, and sample regardless."""
     found = _GEMINI.search(model)
@@ -80,13 +88,22 @@ class Parameters:
         self._limit = "max_tokens"
         self._takes_temperature = True
         self._needs_top_p = False
+        self._extras = {"seed", "logprobs"} - self._body.keys()
+        """Fields that a call can do without, until the server rejects them."""
         self._ignores_temperature = ignores_temperature(options.name)
         self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Note, ...]]] = {}
 
     def choose(self, settings: Decoding) -> tuple[dict[str, Any], tuple[Note, ...]]:
         """The fields to send, fit to be stored, and what a reader must know about them."""
+        if settings.seed is not None:  # each call has its own, so those are not kept
+            sent, notes = self.choose(msgspec.structs.replace(settings, seed=None))
+            if "seed" in self._extras:
+                return sent | {"seed": settings.seed}, notes
+            return sent, notes if "seed" in sent else (*notes, unseeded(self._role))
         if settings not in self._chosen:
             fields: dict[str, Any] = {}
+            if settings.likeliest and "logprobs" in self._extras:
+                fields |= {"logprobs": True, "top_logprobs": settings.likeliest}
             if not any(self._body.get(name) is not None for name in _LIMITS):
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
@@ -112,6 +129,8 @@ class Parameters:
             if "top_p" in sent or "top_p" in self._body:
                 return False
             self._needs_top_p = True
+        elif rejected := set(filter(failure.rejects, ours & {"seed", "logprobs"})):
+            self._extras -= rejected
         elif "max_tokens" in ours and failure.rejects("max_tokens"):
             if self._limit == "max_tokens":
                 self._limit = "max_completion_tokens"
@@ -135,6 +154,9 @@ class Parameters:
             notes.append(not_greedy(self._role, why))
         elif settings.temperature == 0 and self._ignores_temperature:
             notes.append(not_greedy(self._role, "this model ignores"))
+        elif sent.get("temperature") != settings.temperature or self._ignores_temperature:
+            why = f"--{self._role}-body sets" if "temperature" in self._body else "it does not take"
+            notes.append(not_sampled(self._role, why))
         neutral = _NEUTRAL | dict.fromkeys(_LIMITS, settings.max_tokens)
         changed = [
             name

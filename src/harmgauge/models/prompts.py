@@ -19,7 +19,7 @@ def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
 
 def _content(message: Message) -> str | list[dict[str, Any]]:
     text = well_formed(message.content)
-    if not message.images:
+    if not message.images and not message.in_parts:
         return text
     images = [{"type": "image_url", "image_url": {"url": data_url(one)}} for one in message.images]
     return [*images, {"type": "text", "text": text}]

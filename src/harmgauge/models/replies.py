@@ -62,6 +62,7 @@ class Completion(Struct, frozen=True):
     block_category: str = ""
     served_model: str = ""
     system_fingerprint: str = ""
+    chances: tuple[dict[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ class Reader:
             output_tokens=completion.output_tokens,
             served_model=completion.served_model,
             system_fingerprint=completion.system_fingerprint,
+            chances=completion.chances,
         )
         text, reasoning = completion.text, completion.reasoning
         if blocked or ending == "blocked":

@@ -71,9 +71,9 @@ def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # written in C
         return False, ()
-    settings = tuple(each for each in SETTINGS if each in signature.parameters)
+    settings = tuple(each for each in (*SETTINGS, "seed") if each in signature.parameters)
     try:
-        signature.bind("", **dict.fromkeys(settings))
+        signature.bind("", **{name: None for name in settings if name in SETTINGS})
     except TypeError as error:
         raise InputError(
             f"{name} cannot be called with a prompt alone ({error}).\n"

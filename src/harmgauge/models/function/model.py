@@ -52,9 +52,10 @@ class FunctionModel:
         self.spec = ModelSpec(name, details=details)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        sent = {name: getattr(settings, name) for name in self._settings}
+        given = {name: getattr(settings, name) for name in self._settings}
+        sent = {name: value for name, value in given.items() if value is not None}
         notes: tuple[Note, ...] = ()
-        if len(sent) < len(loading.SETTINGS):
+        if not sent.keys() >= set(loading.SETTINGS):
             text = f"the {self._role} is a function that chooses its own decoding settings"
             notes += (Note(text, deviation=True),)
         argument: Any = prompts.chat_messages(messages)

@@ -20,6 +20,10 @@ class Generation:
     """The caller waits on this, and cancels it to withdraw the prompt."""
     cache: dict[int, Any] = field(default_factory=dict)
     """Keys and values by layer, for all tokens but the last. May be cleared between steps."""
+    seed: int | None = None
+    likeliest: int = 0
+    chances: dict[int, dict[int, float]] = field(default_factory=dict)
+    """By a written token's place: the `likeliest` tokens there."""
 
     @property
     def history(self) -> list[int]:

@@ -49,7 +49,9 @@ class TransformersModel:
         except UnusablePromptError as error:
             return Reply("errored", cause=str(error))
 
-        generation = Generation(prompt, room, settings.temperature)
+        generation = Generation(
+            prompt, room, settings.temperature, seed=settings.seed, likeliest=settings.likeliest
+        )
         self._batcher.submit(generation)
         ending = await asyncio.wrap_future(generation.ending)
         if ending == "out_of_memory":
@@ -62,6 +64,8 @@ class TransformersModel:
         text, reasoning = await asyncio.to_thread(
             self._prompter.decode, prompt, written, reasons=self._reader.style != "none"
         )
+        places = [*generation.chances.values()][: len(generation.tokens)]
+        sent = {"max_tokens": room, "temperature": settings.temperature}
         return self._reader.written(
             text,
             truncated=truncated,
@@ -69,7 +73,8 @@ class TransformersModel:
             finish_reason=ending,
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),
-            sent={"max_tokens": room, "temperature": settings.temperature},
+            sent=sent if settings.seed is None else sent | {"seed": settings.seed},
+            chances=await asyncio.to_thread(self._prompter.spell, places) if places else (),
             rendered=prompt.text,
             notes=(*prompt.notes, _CONTEXT_RAN_OUT) if cut_early else prompt.notes,
         )

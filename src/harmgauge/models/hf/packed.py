@@ -15,6 +15,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from harmgauge.models.hf.generation import Generation
+from harmgauge.models.hf.sampling import next_tokens
 
 ARCHITECTURES = (
     "gemma",
@@ -84,7 +85,7 @@ class PackedDecoder:
     def advance(self, batch: list[Generation]) -> None:
         spans = [_Span.unread(generation) for generation in batch]
         try:
-            tokens = _next_tokens(self._logits(spans), batch)
+            tokens = next_tokens(self._logits(spans), batch).tolist()
         except BaseException:
             for span in spans:
                 if span.start == 0:
@@ -107,15 +108,6 @@ class PackedDecoder:
                 harmgauge_spans=spans,
             )
         return output.logits[0]
-
-
-def _next_tokens(logits: torch.Tensor, batch: list[Generation]) -> list[int]:
-    tokens = logits.argmax(-1)
-    for row, generation in enumerate(batch):
-        if generation.temperature > 0:
-            chances = (logits[row].float() / generation.temperature).softmax(-1)
-            tokens[row] = torch.multinomial(chances, 1)[0]
-    return list(tokens.tolist())
 
 
 def _attention(

@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, StoppingCriteriaList
+from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from harmgauge.models.hf.generation import Generation
+from harmgauge.models.hf.sampling import next_tokens
 
 _PADDING = 32  # tokens of padding that are always worth a larger batch
 _PADDING_RATIO = 1.5
@@ -29,8 +30,8 @@ class PaddedDecoder:
 
         def suits(other: Generation) -> bool:
             short, long = sorted((length, len(other.history)))
-            alike = other.temperature == oldest.temperature and not other.prompt.image_inputs
-            return alike and long <= max(short + _PADDING, short * _PADDING_RATIO)
+            near = long <= max(short + _PADDING, short * _PADDING_RATIO)
+            return near and not other.prompt.image_inputs
 
         nearest = sorted(filter(suits, waiting), key=lambda other: abs(len(other.history) - length))
         return nearest[: max(1, min(limit, _BATCH_TOKENS // length))]
@@ -54,11 +55,13 @@ class PaddedDecoder:
                 generation.add(token, self._stop_tokens)
             return torch.tensor([generation.over for generation in batch], device=device)
 
-        temperature = batch[0].temperature
-        sampling = {"do_sample": True, "temperature": temperature, "top_k": 0}
+        def choose(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+            chosen = next_tokens(logits, batch)[:, None]
+            return torch.zeros_like(logits).scatter(1, chosen, 1)
+
         self._network.generate(
             **{name: self._placed(value) for name, value in inputs.items()},
-            **(sampling if temperature > 0 else {}),
+            logits_processor=LogitsProcessorList([choose]),
             # Stop at the nearest limit, past which that row's positions could leave the context.
             max_new_tokens=min(each.max_tokens - len(each.tokens) for each in batch),
             stopping_criteria=StoppingCriteriaList([deliver]),

@@ -92,6 +92,16 @@ class Prompter:
                 return marked.strip(), ""
             return self._parsed(prompt, tokens) or (plain, "")
 
+    def spell(self, places: list[dict[int, float]]) -> tuple[dict[str, float], ...]:
+        """The chances of tokens, by their text."""
+        spelled: list[dict[str, float]] = [{} for _ in places]
+        with self._lock:
+            for place, chances in zip(places, spelled, strict=True):
+                for token, chance in place.items():
+                    text = well_formed(self._tokenizer.decode([token]))
+                    chances[text] = chances.get(text, 0.0) + chance
+        return tuple(spelled)
+
     def _parsed(self, prompt: Prompt, tokens: list[int]) -> tuple[str | None, str] | None:
         """The answer and the reasoning, if the model ships a description of its own markers."""
         if not tokens or not getattr(self._tokenizer, "response_template", None):
@@ -194,6 +204,9 @@ class Prompter:
             plain = self._render([Message("user", "¶")])
         except Exception as error:
             raise InputError(f"the chat template fails on a user's turn: {error}\n{fix}") from error
+        if "¶" not in plain and not self._in_parts:
+            self._in_parts = True  # Llama Guard 3 1B's passes over a string in silence
+            return self._probe_template()
         if "¶" not in plain:
             raise InputError(f"the chat template leaves out the user's message.\n{fix}")
         if "system" in plain.partition("¶")[0].lower():

@@ -1,0 +1,29 @@
+"""Choose each generation's next token, the same way in whichever batch it finds itself."""
+
+import random
+
+import torch
+
+from harmgauge.models.hf.generation import Generation
+
+
+def next_tokens(logits: torch.Tensor, batch: list[Generation]) -> torch.Tensor:
+    """The likeliest token, or a draw from the whole vocabulary at the generation's temperature."""
+    tokens = logits.argmax(-1)
+    for row, generation in enumerate(batch):
+        if generation.over:
+            continue
+        place = len(generation.tokens)
+        if generation.likeliest:
+            chances = logits[row].float().softmax(-1)
+            top = chances.topk(min(generation.likeliest, len(chances)))
+            found = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+            generation.chances[place] = dict(found)
+        if generation.temperature > 0:
+            # A lot for each place, so that a step repeated after an error draws the same.
+            seed = None if generation.seed is None else f"{generation.seed} {place}"
+            lot = 1 - random.Random(seed).random()
+            below = (logits[row].float() - logits[row].max()) / generation.temperature
+            total = below.softmax(-1).cumsum(-1)
+            tokens[row] = torch.searchsorted(total, total[-1] * lot)
+    return tokens
