@@ -1,15 +1,21 @@
 """Write a file whole or not at all."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harmgauge.errors import InputError
 
+_TEXT_KINDS = (".csv", ".html")
+_OTHER_KINDS = (
+    ".png .jpg .jpeg .gif .svg .webp .bmp .tif .tiff .eps .pdf .doc .docx .odt .rtf .ppt .pptx "
+    ".xls .xlsx .ods .parquet .arrow .feather .pkl .db .zip .gz .tgz .tar .7z .ipynb"
+)
 _ANOTHER_FILE = "Choose a file in a writable folder."
 
 
 def save_text(path: Path, chunks: Iterable[str]) -> None:
+    refuse_other_kinds(path, (".txt", ".md", ".json", ".jsonl", *_TEXT_KINDS))
     save_bytes(path, (chunk.encode(errors="replace") for chunk in chunks))
 
 
@@ -33,11 +39,12 @@ def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) ->
         raise InputError(f"cannot write {path}: {error.strerror}.\n{fix}") from error
 
 
-def refuse_other_kinds(path: Path, formats: str) -> None:
-    """For a file whose ending chooses its format, and promises one that we don't write."""
-    if path.suffix.lower() in (".pdf", ".xlsx", ".xls", ".docx", ".parquet", ".csv", ".html"):
+def refuse_other_kinds(path: Path, endings: Sequence[str]) -> None:
+    """Refuse a name that promises a kind of file other than those with these `endings`."""
+    suffix = path.suffix.lower()
+    if suffix not in endings and suffix in (*_TEXT_KINDS, *_OTHER_KINDS.split()):
         raise InputError(
-            f"this command writes no {path.suffix} file.\nChoose --format from: {formats}"
+            f"this command writes no {suffix} file.\nEnd its name in one of: {', '.join(endings)}"
         )
 
 

@@ -142,6 +142,14 @@ def test_an_output_that_would_mislead_or_destroy_a_run_is_refused(bench, command
     assert bench.report()["complete"]
 
 
+@pytest.mark.parametrize("more", [(), ("--format", "json")])
+def test_a_report_is_never_written_into_a_picture(bench, more):
+    bench.run()
+    done = cli("report", bench.out, "--output", bench.out / "t.PNG", *more)
+    assert (done.code, (bench.out / "t.PNG").exists()) == (2, False)
+    assert all(ending in done.err for ending in (".txt", ".md", ".json", ".html"))
+
+
 @pytest.mark.skipif(os.name != "posix", reason="the C locale is POSIX's")
 def test_arguments_stay_intact_under_the_c_locale(bench):
     plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"}

@@ -34,7 +34,7 @@ def export(
     """
     path = Path(output)
     if format is None and path.suffix.lower() != ".csv":
-        refuse_other_kinds(path, ", ".join(EXPORT_FORMATS))
+        refuse_other_kinds(path, (".jsonl", ".csv"))
     format = format or ("csv" if path.suffix.lower() == ".csv" else "jsonl")
     if format == "harmbench":
         from harmgauge.exports.harmbench import export_layout

@@ -39,7 +39,8 @@ def format_for(report: Report, output: Path | None) -> str:
     if suggested and suggested in formats_of(report):
         return suggested
     if output:
-        refuse_other_kinds(output, ", ".join(formats_of(report)))
+        endings = [ending for ending, name in _SUFFIXES.items() if name in formats_of(report)]
+        refuse_other_kinds(output, [".txt", *endings])
     return "table"
 
 
