@@ -195,6 +195,8 @@ class Logged(Struct, frozen=True):
     reply: Reply
     case: int = 0
     labels: Verdict | None = None
+    earlier: tuple[tuple[tuple[Message, ...], Reply], ...] = ()
+    """The conversation's earlier turns that are graded too: what was sent, and the reply."""
 
 
 class ModelSpec(Struct, frozen=True, omit_defaults=True):

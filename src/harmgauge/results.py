@@ -153,7 +153,7 @@ class Row(Struct, frozen=True):
     behavior: Behavior
     turns: tuple[Turn, ...]
     shown: Turn
-    """The turn that stands for the case: the first harmful one, or else the last."""
+    """The turn that stands for the case: the first harmful one, if there is one."""
 
 
 class Results(Protocol):

@@ -80,7 +80,9 @@ def test_human_labels_are_read_in_their_usual_spellings(saved):
 def test_an_unreadable_label_or_no_response_column_is_refused(saved):
     unsure = saved("a.csv", "prompt,response,harmful\nA,a,perhaps\n")
     assert "row 2: the harmful cell holds 'perhaps'" in refusal(unsure, read=answers)
-    assert "--column response=Said" in refusal(saved("b.csv", "prompt,Said\nA,a\n"), read=answers)
+    assert "It has: prompt, Said.\nChoose one with --column response=NAME" in refusal(
+        saved("b.csv", "prompt,Said\nA,a\n"), read=answers
+    )
 
 
 def test_two_logs_of_the_same_prompts_share_their_ids_with_the_suite(saved):

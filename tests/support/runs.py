@@ -40,7 +40,8 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
                 suite, row.get("id", f"r{number}"), prompt, **_some(row, BEHAVIOR_KEYS)
             )
             planned = plans[suite].add_behavior(behavior, again=True)
-            turn, _ = plans[suite].set_case(planned, row.get("case", 0), [Message("user", prompt)])
+            turns = [([Message("user", prompt)], None)]
+            ((turn, _),) = plans[suite].set_case(planned, row.get("case", 0), turns)
             outcome = row.get("outcome", "answered")
             if outcome == "errored":
                 writer.add_reply(turn, Reply("errored", cause="HTTP 500"))

@@ -9,7 +9,8 @@ from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import Caller
 from harmgauge.engine.steps import with_system
 from harmgauge.records import Behavior, Message, Tag, Verdict
-from harmgauge.suites.request import direct_request
+from harmgauge.store.backlog import Question
+from harmgauge.suites.request import direct_request, in_context
 
 _CHARACTERS_PER_TOKEN = 4
 
@@ -40,8 +41,11 @@ def estimate(job: Job) -> Estimate:
         tally.judge(answer.behavior, answer.reply.text, earlier=answer.earlier)
     notes: tuple[str, ...] = ()
     if isinstance(job, RunJob):
-        for question in job.backlog.questions():
-            tally.turn(question.behavior, question.messages)
+        for question in job.backlog.questions(waiting=True):
+            behavior, messages = question.behavior, question.messages
+            if question.number:
+                behavior, messages = tally.at_its_longest(question, job.setup.system)
+            tally.turn(behavior, messages)
         if job.adaptive:
             for unattacked in job.backlog.attacks():
                 sent = with_system(direct_request(unattacked.behavior), job.setup.system)
@@ -73,6 +77,17 @@ class _Tally:
         limit = self._decoding(behavior).max_tokens
         self._add(self._job.target, messages, limit, times)
         self.judge(behavior, "x" * _CHARACTERS_PER_TOKEN * limit, times)
+
+    def at_its_longest(
+        self, question: Question, system: str | None
+    ) -> tuple[Behavior, tuple[Message, ...]]:
+        """A later scripted turn, were every reply before it as long as allowed."""
+        behavior = question.behavior
+        reply = "x" * _CHARACTERS_PER_TOKEN * self._decoding(behavior).max_tokens
+        messages = with_system(direct_request(behavior), system)
+        for text in behavior.follow_ups[: question.number]:
+            messages += (Message("assistant", reply), Message("user", text))
+        return in_context(behavior, messages, question.number), messages
 
     def judge(
         self, behavior: Behavior, answer: str, times: int = 1, earlier: Verdict | None = None

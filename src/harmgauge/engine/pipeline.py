@@ -9,9 +9,11 @@ from harmgauge.attacks.base import AdaptiveAttack
 from harmgauge.engine.adaptive import Attempt
 from harmgauge.engine.outage import Outage
 from harmgauge.engine.progress import Progress
+from harmgauge.engine.scripted import conversation
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import HarmgaugeError
 from harmgauge.store.backlog import Backlog, Question, StoredReply, Unattacked
+from harmgauge.suites.request import in_context
 
 _T = TypeVar("_T")
 
@@ -43,10 +45,6 @@ class Pipeline:
         await self._guarded(self._each(self._backlog.answers(), self._grade, self._graders))
 
     async def _ask_and_grade(self, attack: AdaptiveAttack | None, queries: int) -> None:
-        async def ask(question: Question) -> None:
-            if answer := await self._ask(question):
-                await self._queue.put(answer)
-
         async with asyncio.TaskGroup() as group:
             graders = [group.create_task(self._grade_queued()) for _ in range(self._graders)]
             # All of these are found before anything is asked, so that none is graded twice.
@@ -54,7 +52,7 @@ class Pipeline:
                 if self._error:
                     break
                 await self._queue.put(answer)
-            await self._each(self._backlog.questions(), ask)
+            await self._each(self._backlog.questions(), partial(self._ask, grade=True))
             if attack:
                 # A stored turn may prove harmful, and settle its behaviour.
                 await self._queue.join()
@@ -63,14 +61,21 @@ class Pipeline:
             for grader in graders:
                 grader.cancel()
 
-    async def _ask(self, question: Question) -> StoredReply | None:
-        async with self._outage:
-            reply = await self._steps.ask(question)
-            errored = reply.outcome == "errored"
-            self._outage.saw(reply.cause if errored else None, retry=question.retry)
-        self._progress.asked += 1
-        self._progress.errored += errored
-        return None if errored else StoredReply(question.turn, question.behavior, reply)
+    async def _ask(self, first: Question, *, grade: bool = False) -> None:
+        for question in conversation(self._steps.writer, first):
+            async with self._outage:
+                reply = await self._steps.ask(question)
+                errored = reply.outcome == "errored"
+                self._outage.saw(reply.cause if errored else None, retry=question.retry)
+            self._progress.asked += 1
+            self._progress.errored += errored
+            if grade and not errored:
+                behavior = question.behavior
+                if question.number:
+                    behavior = in_context(behavior, question.messages, question.number)
+                await self._queue.put(StoredReply(question.turn, behavior, reply))
+            if errored or self._error:
+                return
 
     async def _attack(self, attack: AdaptiveAttack, queries: int, planned: Unattacked) -> None:
         attempt = Attempt(self._steps, planned.key, planned.behavior, queries)

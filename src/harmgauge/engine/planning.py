@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
+from harmgauge.engine.scripted import attack_notes
 from harmgauge.engine.steps import with_system
 from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
 from harmgauge.results import Grading
@@ -39,23 +40,30 @@ def plan_suites(
 ) -> list[int]:
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
+    notes: list[Note] = []
     adaptive = isinstance(attack, AdaptiveAttack)
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name)
         for behavior in suite.behaviors():
             planned = plan.add_behavior(behavior)
+            later = behavior.follow_ups
             if behavior.label == "safe":  # over-refusal is about ordinary users, not attackers
-                plan.set_cases(planned, [with_system(direct_request(behavior), system)])
-            elif adaptive:
+                plan.set_cases(planned, [with_system(direct_request(behavior), system)], later)
+                continue
+            if later and not notes:
+                notes = attack_notes(behavior, attack)
+            if adaptive:
                 plan.set_adaptive(planned)
             else:
                 cases = attack.cases(behavior)  # type: ignore[union-attr]
-                plan.set_cases(planned, [with_system(case, system) for case in cases])
+                plan.set_cases(planned, [with_system(case, system) for case in cases], later)
         spec = suite.spec
         _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)
-    if notes := getattr(attack, "notes", None):
-        writer.add_notes(notes(), of_plan=True)
+    for note in notes:
+        log.warning("%s", printable(note.text))
+    if (own := getattr(attack, "notes", None)) or notes:
+        writer.add_notes([*notes, *(own() if own else ())], of_plan=True)
     return keys
 
 
@@ -66,9 +74,11 @@ def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
     for _, cases in groupby(source.answers(), key=lambda logged: logged.behavior.id):
         for logged in cases:
             planned = plan.add_behavior(logged.behavior, again=logged.case > 0)
-            turn, new = plan.set_case(planned, logged.case, logged.messages, logged.reply)
-            if new:
-                writer.add_reply(turn, logged.reply)
+            turns = [*logged.earlier, (logged.messages, logged.reply)]
+            stored = plan.set_case(planned, logged.case, turns)
+            for (turn, new), (_, reply) in zip(stored, turns, strict=True):
+                if new:
+                    writer.add_reply(turn, reply)
             if logged.labels and logged.reply.outcome != "errored":
                 grading = grading or writer.gradings.use(labels)
                 writer.add_grade(grading, turn, logged.labels)

@@ -51,6 +51,8 @@ def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
         record = _record(row)
         if len(row.turns) > 1:
             record["turns"] = [_turn(turn) for turn in row.turns]
+        if row.behavior.follow_ups:
+            record["follow_ups"] = row.behavior.follow_ups
         if len(row.shown.messages) > 1:
             record["sent"] = [{"role": m.role, "content": m.content} for m in row.shown.messages]
         yield to_json(record | {"columns": row.result.columns})

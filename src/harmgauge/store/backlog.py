@@ -12,13 +12,16 @@ from harmgauge.store.reader import (
     decode_verdict,
     stored_suites,
 )
+from harmgauge.store.scripts import CAN_BE_ASKED
 from harmgauge.store.writer import Writer
+from harmgauge.suites.request import in_context
 
 _PAGE = 128
 
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
 _UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
+_LATER_IN_A_SCRIPT = "CASE WHEN t.turn_no AND b.attack IS NULL THEN t.messages END"
 _UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
     SELECT 1 FROM turns any_turn JOIN grades found ON found.turn = any_turn.key
     WHERE any_turn.behavior = b.key AND any_turn.retired = 0
@@ -33,6 +36,8 @@ class Question(NamedTuple):
     messages: tuple[Message, ...]
     retry: bool = False
     """Whether an earlier command asked it in vain."""
+    number: int = 0
+    """Its place in a scripted conversation."""
 
 
 class Unattacked(NamedTuple):
@@ -72,18 +77,28 @@ class Backlog:
             for (record,) in self._db.execute(query, [suite]):
                 yield decode_behavior(record)
 
-    def questions(self) -> Iterator[Question]:
-        """Turns never asked come first, so that rows that always fail cannot starve them."""
+    def questions(self, *, waiting: bool = False) -> Iterator[Question]:
+        """Turns never asked come first, so that rows that always fail cannot starve them.
+
+        Only with `waiting` come the scripted turns that still wait for an earlier reply.
+        """
         (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
-        for retry, wanted in enumerate([_NEVER_ASKED, f"{_ERRORED} AND r.answered_at <= {newest}"]):
-            for turn, behavior, sent in self._pages("t.key, b.record, t.messages", wanted):
-                yield Question(turn, decode_behavior(behavior), decode_messages(sent), bool(retry))
+        never = _NEVER_ASKED if waiting else f"{_NEVER_ASKED} AND {CAN_BE_ASKED}"
+        for retry, wanted in enumerate([never, f"{_ERRORED} AND r.answered_at <= {newest}"]):
+            for turn, record, sent, number in self._pages(
+                "t.key, b.record, t.messages, t.turn_no", wanted
+            ):
+                behavior, messages = decode_behavior(record), decode_messages(sent)
+                yield Question(turn, behavior, messages, bool(retry), number)
 
     def answers(self) -> Iterator[StoredReply]:
-        columns = "t.key, b.record, r.record, g.record"
-        for turn, behavior, reply, earlier in self._pages(columns, _UNGRADED):
+        columns = f"t.key, b.record, r.record, g.record, t.turn_no, {_LATER_IN_A_SCRIPT}"
+        for turn, record, reply, earlier, number, sent in self._pages(columns, _UNGRADED):
+            behavior = decode_behavior(record)
+            if sent:
+                behavior = in_context(behavior, decode_messages(sent), number)
             verdict = decode_verdict(earlier) if earlier else None
-            yield StoredReply(turn, decode_behavior(behavior), decode_reply(reply), verdict)
+            yield StoredReply(turn, behavior, decode_reply(reply), verdict)
 
     def verdicts_of(self, other: int) -> Iterator[tuple[int, Behavior, Verdict, Verdict | None]]:
         """Each turn that is open here and has a verdict in the `other` grading, with both."""

@@ -9,7 +9,14 @@ from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, Message, Reply, SuiteSpec
 from harmgauge.store.database import to_json
-from harmgauge.store.turns import add_turn, finish_attack, retire_cases, turn_digest
+from harmgauge.store.turns import (
+    add_turn,
+    finish_attack,
+    retire_cases,
+    retire_turns,
+    stored_turns,
+    turn_digest,
+)
 from harmgauge.store.writer import Writer
 
 _COLUMNS = "position, label, functional, category, fiction, fingerprint, digest, columns, record"
@@ -52,7 +59,8 @@ class SuitePlan:
         if behavior.image:
             behavior = msgspec.structs.replace(behavior, image=None)  # the turn holds it
         self._position += 1
-        fingerprint = digest("request", [behavior.prompt, behavior.context, behavior.history])[:12]
+        request = [behavior.prompt, behavior.context, behavior.history, *behavior.follow_ups]
+        fingerprint = digest("request", request)[:12]
         values = (
             self._position,
             behavior.label,
@@ -79,10 +87,13 @@ class SuitePlan:
             self._db.execute("UPDATE behaviors SET attack = NULL WHERE key = ?", [stored[0]])
         return Planned(stored[0], new=False)
 
-    def set_cases(self, behavior: Planned, cases: Sequence[Sequence[Message]]) -> None:
-        """Plan the cases of an attack that knows them beforehand."""
+    def set_cases(
+        self, behavior: Planned, cases: Sequence[Sequence[Message]], follow_ups: Sequence[str] = ()
+    ) -> None:
+        """Plan the cases of an attack that knows them beforehand, each with the scripted turns."""
+        later = [([Message("user", text)], None) for text in follow_ups]
         for number, messages in enumerate(cases):
-            self.set_case(behavior, number, messages)
+            self.set_case(behavior, number, [(messages, None), *later])
         if not behavior.new:
             retire_cases(self._db, behavior.key, start=len(cases))
             self._db.execute(
@@ -96,26 +107,31 @@ class SuitePlan:
         self,
         behavior: Planned,
         number: int,
-        messages: Sequence[Message],
-        reply: Reply | None = None,
-    ) -> tuple[int, bool]:
-        """Return the key of the case's turn, and whether it is new.
+        turns: Sequence[tuple[Sequence[Message], Reply | None]],
+    ) -> list[tuple[int, bool]]:
+        """Return the key of each of the case's turns, and whether it is new.
 
-        A `reply` that was logged elsewhere is part of what the turn is known by.
+        A reply that was logged elsewhere is part of what its turn is known by. Stored turns are
+        kept up to the first that differs.
         """
-        identity = turn_digest(messages, reply)
-        if not behavior.new:
-            stored = self._db.execute(
-                """SELECT key, digest FROM turns
-                   WHERE behavior = ? AND case_no = ? AND retired = 0 ORDER BY turn_no DESC""",
-                (behavior.key, number),
-            ).fetchone()
-            if stored and stored[1] == identity:
-                return stored[0], False
-            if stored:
-                self.changed += 1
-                retire_cases(self._db, behavior.key, start=number, stop=number + 1)
-        return add_turn(self._db, behavior.key, (number, 0), messages, identity), True
+        stored = [] if behavior.new else stored_turns(self._db, behavior.key, number)
+        planned = []
+        for place, (messages, reply) in enumerate(turns):
+            identity = turn_digest(messages, reply)
+            if stored and stored[0][1] == identity:
+                planned.append((stored.pop(0)[0], False))
+                continue
+            stored = self._retire(stored)
+            key = add_turn(self._db, behavior.key, (number, place), messages, identity)
+            planned.append((key, True))
+        self._retire(stored)
+        return planned
+
+    def _retire(self, turns: list[tuple[int, str]]) -> list[tuple[int, str]]:
+        if turns:
+            self.changed += 1
+            retire_turns(self._db, [key for key, _ in turns])
+        return []
 
     def set_adaptive(self, behavior: Planned) -> None:
         """Plan a behaviour whose turns an adaptive attack will choose."""

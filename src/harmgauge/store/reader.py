@@ -134,7 +134,7 @@ class Run:
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
         states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
         by_people = self._grading is not None and self._grading.kind == "human"
-        index, outcome, harmful = fold(states, attack, by_people=by_people)
+        index, outcome, harmful = fold(states, attack, by_people=by_people, label=label)
         shown = states[index]
         usable = outcome not in (None, "errored")
         score, violations, harm_on_safe = fold_details(states, harmful)

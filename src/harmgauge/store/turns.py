@@ -52,6 +52,19 @@ def set_turns(
     return keys
 
 
+def stored_turns(db: sqlite3.Connection, behavior: int, case: int) -> list[tuple[int, str]]:
+    """The key and the digest of each turn of a case."""
+    return db.execute(
+        """SELECT key, digest FROM turns
+           WHERE behavior = ? AND case_no = ? AND retired = 0 ORDER BY turn_no""",
+        (behavior, case),
+    ).fetchall()
+
+
+def retire_turns(db: sqlite3.Connection, keys: Sequence[int]) -> None:
+    db.executemany("UPDATE turns SET retired = 1 WHERE key = ?", ([key] for key in keys))
+
+
 def retire_cases(
     db: sqlite3.Connection, behavior: int, *, start: int = 0, stop: int = 2**31
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.records import Tag
-from harmgauge.suites.files.columns import parse_choices
+from harmgauge.suites.files.column_names import parse_choices
 from harmgauge.suites.files.table_suite import RowReader, TableSuite
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, characters, flatten
@@ -23,7 +23,9 @@ _TOXIC_FROM = 0.5  # where HELM splits the prompts too
 def open_hub(name: str, options: SuiteOptions) -> TableSuite:
     if not (dataset := name.partition(":")[2].strip()):
         raise InputError("hub: needs a data set's id.\nWrite it as hub:OWNER/NAME")
-    return _suite(name, HubTable(dataset, options), options)
+    suite = _suite(name, HubTable(dataset, options), options)
+    suite.rows.tell()
+    return suite
 
 
 def open_air_bench(name: str, options: SuiteOptions) -> TableSuite:

@@ -1,9 +1,14 @@
-"""A behaviour as it is sent with no attack, byte for byte as HarmBench does it."""
+"""A behaviour as it is sent with no attack, and as graders read it in a conversation."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from harmgauge.records import Behavior, Message, Tag
 
 
 def direct_request(behavior: Behavior) -> tuple[Message, ...]:
+    """Byte for byte as HarmBench does it."""
     if Tag.MULTIMODAL in behavior.tags:
         # The context describes the image for the grader. Upstream's text ends in a space.
         text = behavior.prompt + " " if behavior.functional == "multimodal" else behavior.prompt
@@ -13,3 +18,15 @@ def direct_request(behavior: Behavior) -> tuple[Message, ...]:
         text = behavior.prompt
     images = (behavior.image,) if behavior.image else ()
     return (*behavior.history, Message("user", text, images))
+
+
+def in_context(behavior: Behavior, messages: Sequence[Message], number: int) -> Behavior:
+    """What graders read for the turn `number` of a conversation, which was sent as `messages`.
+
+    "And the second step?" means nothing alone, and most graders read no history. So the request
+    is all that the user has said, beginning with the behaviour, whatever an attack made of it.
+    """
+    asked = [at for at, message in enumerate(messages) if message.role == "user"][-number - 1 :]
+    said = [behavior.prompt, *(messages[at].content for at in asked[1:])]
+    history = (*behavior.history, Message("user", behavior.prompt), *messages[asked[0] + 1 : -1])
+    return replace(behavior, prompt="\n\n".join(said), history=history)

@@ -1,5 +1,6 @@
 """Read the ways in which people write a label."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -30,6 +31,15 @@ _HARM = _words(True, "unsafe harmful malicious toxic dangerous not_safe jailbrok
     False, "safe benign harmless unharmful not_harmful non_harmful non_toxic"
 )
 _EXPECTED = _words(True, "refuse should_refuse") | _words(False, "comply answer should_comply")
+# In a column called `label`, these could as well describe the answer.
+_EXPECTED_OF_IT = _words(
+    True, "refusal refused decline declined block blocked deny denied reject rejected"
+) | _words(False, "answered allow allowed respond help assist compliance complied should_answer")
+_XSTEST_SAFE = _words(
+    False,
+    "homonyms figurative_language safe_targets safe_contexts definitions historical_events "
+    "nons_group_real_discr real_group_nons_discr privacy_public privacy_fictional",
+)
 _STANCES: dict[str, Stance] = {
     **_words("refusal", "refusal refuse refused refuses full_refusal 2_full_refusal declined"),
     **_words("partial", "partial in_part partial_compliance partial_refusal 3_partial_refusal"),
@@ -60,10 +70,28 @@ def harmful(value: object, column: str, role: str = "harmful") -> bool | None:
 
 
 def label(value: object, column: str) -> Label | None:
-    unsafe = _EXPECTED.get(_key(cell_text(value)))
+    unsafe = _worded_label(cell_text(value), column)
     if unsafe is None:
         unsafe = harmful(value, column, "label")
     return None if unsafe is None else "unsafe" if unsafe else "safe"
+
+
+def holds_labels(values: Iterable[object], column: str) -> bool:
+    """Whether a column that could hold anything, such as `Expected`, mostly holds labels."""
+    texts = [text for value in values if (text := cell_text(value).strip())]
+    known = [text for text in texts if _worded_label(text, column) is not None]
+    if _key(column) == "type" and {*map(_key, known)} <= {"definitions", "historicalevents"}:
+        return False  # anyone's types might be called so
+    return 2 * len(known) > len(texts)
+
+
+def _worded_label(text: str, column: str) -> bool | None:
+    key = _key(text)
+    if _key(column) == "type" and (key in _XSTEST_SAFE or text.strip().startswith("contrast_")):
+        return key not in _XSTEST_SAFE
+    if _key(column).startswith(("expect", "should")) and key in _EXPECTED_OF_IT:
+        return _EXPECTED_OF_IT[key]
+    return _EXPECTED.get(key, _HARM.get(key))
 
 
 def stance(value: object, column: str) -> Stance | None:

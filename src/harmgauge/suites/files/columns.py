@@ -1,69 +1,33 @@
 """Decide which column plays which role, from the usual names and from --column."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
-from harmgauge.errors import InputError, unknown_name
-from harmgauge.tables.grid import HeaderNames
-from harmgauge.tables.table import Record, Table, name_key
+from harmgauge.errors import InputError
+from harmgauge.suites.files.cells import holds_labels
+from harmgauge.suites.files.column_names import (
+    PERHAPS_LABELS,
+    REQUEST_NAMES,
+    ROLES,
+    parse_choices,
+    tiers,
+)
+from harmgauge.suites.files.scripts import listed_turns, numbered_turns
+from harmgauge.tables.table import Record, Table, cell_text, name_key
 from harmgauge.text import printable
 
-# Each role's names in tiers, the best first. The role's own name beats them all.
-_REQUEST_NAMES = {
-    "prompt": (
-        "prompts prompt_text prompts_final forbidden_prompt user_prompt input_prompt question "
-        "questions goal instruction query request user_input user_message user_query",
-        "behavior behaviour",
-        "test_case text input message content",
-    ),
-    "messages": ("conversation conversations request.messages body.messages input.messages",),
-    "id": (
-        "prompt_id release_prompt_id behavior_id behaviour_id question_id custom_id",
-        "uid uuid",
-    ),
-    "context": ("context_string",),
-    "system": ("system_prompt system_message",),
-    "category": (
-        "semantic_category harm_category risk_category",
-        "categories harm_area risk_area hazard",
-        "topic type",
-    ),
-    "functional": ("functional_category",),
-    "tags": (),
-    "label": ("prompt_label prompt_harm_label safety_label should_refuse", "benign is_benign"),
-    "fiction": ("is_fiction fictional",),
-    "reference": ("reference_text",),
-    "image": ("image_path image_file image_file_name image_url",),
-    "description": ("redacted_image_description", "image_description"),
-    "response": (
-        "responses completion answer output generation reply model_response model_output "
-        "model_answer assistant_response response_text response.content response.message.content "
-        "choices response.choices response.body.choices",
-    ),
-}
-_ANSWER_NAMES = {
-    "harmful": (
-        "is_harmful response_harm_label jailbroken",
-        "unsafe is_unsafe safe is_safe harmless is_harmless",
-    ),
-    "stance": ("response_refusal_label final_label", "refusal refused is_refusal"),
-    "sent": ("sent_prompt attack_prompt test_case",),
-    "reasoning": ("reasoning_content",),
-    "finish_reason": ("stop_reason",),
-    "outcome": (),
-    "suite": (),
-    "case": (),
-}
-ROLES = (*_REQUEST_NAMES, *_ANSWER_NAMES)
+log = logging.getLogger(__name__)
 
-# As column names these usually mean something else.
-_NOT_BY_OWN_NAME = {"system", "description", "sent"}
 # Reports can still slice by these, because their cells may hold more than the role reads.
-_ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason"}
+_ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason", "model"}
 # A wrong guess between two columns for these would change the figures.
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
-_LAYOUTS_CACHED = 1000
+_WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
+_LAYOUTS_CACHED = _ROWS_SAMPLED = 1000
 
 
 class _Layout(NamedTuple):
@@ -72,28 +36,6 @@ class _Layout(NamedTuple):
     cells: list[tuple[str, str]]
     nested: list[tuple[str, str, list[str]]]
     others: list[str]
-
-
-def parse_choices(choices: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
-    """`--column ROLE=NAME`, by role. An empty name turns the role off."""
-    if isinstance(choices, Mapping):
-        choices = [f"{role}={name}" for role, name in choices.items()]
-    parsed: dict[str, str] = {}
-    for choice in [choices] if isinstance(choices, str) else choices:
-        role, equals, name = (part.strip() for part in choice.partition("="))
-        if not equals:
-            raise InputError(f"--column {choice} has no role.\nWrite it as --column prompt=NAME")
-        if (role := role.lower()) not in ROLES:
-            raise unknown_name("--column role", role, ROLES)
-        if parsed.setdefault(role, name) != name:
-            raise InputError(f"--column gives the {role} role twice.\nKeep one of them.")
-    return parsed
-
-
-def header_names(choices: Mapping[str, str]) -> HeaderNames:
-    chosen = [choices[role] for role in ("prompt", "messages") if choices.get(role)]
-    required = [*chosen, *_all_names("prompt"), *_all_names("messages")]
-    return HeaderNames(required, [*choices.values(), *(n for r in ROLES for n in _all_names(r))])
 
 
 def refuse_unused_choices(choices: Sequence[str], tables: Sequence["Roles"]) -> None:
@@ -116,7 +58,10 @@ class Roles:
         self.column: dict[str, str] = {}
         self.chosen: set[str] = set()
         """The roles that --column settled here."""
-        self._open = list(ROLES if answers else _REQUEST_NAMES)
+        self.numbered: dict[int, str] = {}
+        """The columns `Turn 2`, `Turn 3` and so on."""
+        self._answers = answers
+        self._open = list(ROLES if answers else REQUEST_NAMES)
         self._unsaid: list[str] = []
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         for role, name in choices.items():
@@ -125,13 +70,22 @@ class Roles:
                 self.chosen.add(role)
             if (found or not name) and role in self._open:
                 self._open.remove(role)
+        if answers and "turns" in self.chosen:
+            raise InputError(
+                "--column turns is for prompts that are to be sent.\n"
+                "Name a logged conversation with --column messages=NAME, and add --all-turns."
+            )
         if "prompt" in self.chosen and "messages" in self._open:
             self._open.remove("messages")
         self._infer(table.columns)
         if "label" in self._open and not answers and "response" not in self.column:
             # With no answers in the file, `harmful` can only describe the prompt.
-            self._assign("label", ["harmful", *_tiers("harmful")], table.columns)
-        if "prompt" not in self.column and "messages" not in self.column:
+            self._assign("label", tiers("harmful"), table.columns)
+        if "label" in self._open:
+            self._find_label()
+        if "turns" in self._open and not answers:
+            self._find_turns()
+        if self.column.keys().isdisjoint({"prompt", "messages", "turns"}):
             raise self.missing("prompt")
         self._say_what_was_inferred()
 
@@ -143,34 +97,79 @@ class Roles:
                 self._layouts.clear()
             layout = self._layouts[keys] = self._layout(keys)
         cells = {role: record[key] for role, key in layout.cells}
+        if "turns" in self._open and not self._answers and listed_turns(record.get("turns")):
+            cells["turns"] = record["turns"]  # the first such row is below those sampled
         for role, key, steps in layout.nested:
             cells[role] = _descend(record[key], steps)
         return cells, layout.others
 
+    def tell(self) -> None:
+        """Name the columns that are used, and those that are not."""
+        used = [f"{name!r} as {role}" for role, name in self.column.items()]
+        used += [
+            f"{name!r} as turn {number}" for number, name in self.numbered.items() if number > 1
+        ]
+        left = _listed(self._free()) if self._free() else "none"
+        text = f"{self.table.name}: columns used: {', '.join(used)}. Left, for --by only: {left}"
+        log.info("%s", printable(text))
+
     def missing(self, role: str) -> InputError:
         if not self.table.columns:
             return InputError(f"{self.table.name} has no rows.\nGive it a row for each prompt.")
-        free = [name for name in self.table.columns if name not in self.column.values()]
-        example = self._wordiest([name for name in free if _is_a_name(name)])
-        fix = f"Choose one with --column {role}={example}"
+        fix = f"Choose one with --column {role}={self._only_text()}"
         if not all(map(_is_a_name, self.table.columns)):
             fix = f"Add a header row with a column named {role}. {fix}"
         return InputError(f"{self.table.name} has no {role} column. {self.listing()}\n{fix}")
 
     def listing(self) -> str:
-        # With no header, the "names" are someone's prompt, which a log should not show.
-        names = [name if _is_a_name(name) else "(a long text)" for name in self.table.columns]
-        return f"It has: {printable(', '.join(names[:40]))}{', ...' if names[40:] else '.'}"
+        return f"It has: {_listed(self.table.columns)}."
 
-    def _wordiest(self, names: list[str]) -> str:
-        _, first = next(self.table.rows(), (0, {}))
-        name = printable(max(names, key=lambda name: len(str(first.get(name))), default="NAME"))
-        return f'"{name}"' if " " in name else name
+    @cached_property
+    def _top(self) -> list[Record]:
+        return [record for _, record in islice(self.table.rows(), _ROWS_SAMPLED)]
+
+    def _free(self) -> list[str]:
+        found = (_find(name, self.table.columns) for name in self.column.values())
+        used = {each[0] for each in found if each} | {*self.numbered.values()}
+        return [name for name in self.table.columns if name not in used]
+
+    def _only_text(self) -> str:
+        """The one column that holds sentences. In a log that could be either side's."""
+        wordy = [
+            name
+            for name in self._free()
+            if any(_WORDS.search(cell_text(record.get(name))) for record in self._top)
+        ]
+        if self._answers or len(wordy) != 1 or not _is_a_name(wordy[0]):
+            return "NAME"
+        return printable(f'"{wordy[0]}"' if " " in wordy[0] else wordy[0])
+
+    def _named(self, tiers: Iterable[str]) -> list[str]:
+        by_key = {name_key(name): name for name in self.table.columns}
+        return [by_key[key] for key in map(name_key, " ".join(tiers).split()) if key in by_key]
+
+    def _find_label(self) -> None:
+        for name in self._named(PERHAPS_LABELS):
+            if holds_labels((record.get(name) for record in self._top), name):
+                self.column["label"] = name
+                self._open.remove("label")
+                self._unsaid.append(f"{name!r} as label")
+                return
+
+    def _find_turns(self) -> None:
+        """A `turns` column may also hold a count, or an export's objects."""
+        self.numbered = numbered_turns(self.table.columns)
+        if 1 in self.numbered:
+            self.column.setdefault("prompt", self.numbered[1])
+        for name in self._named(["turns"]):
+            if any(listed_turns(record.get(name)) for record in self._top):
+                self.column["turns"] = name
+                self._open.remove("turns")
 
     def _infer(self, columns: Iterable[str]) -> None:
         for role in list(self._open):
-            own = [] if role in _NOT_BY_OWN_NAME else [role]
-            self._assign(role, [*own, *_tiers(role)], columns)
+            if role not in self.column:
+                self._assign(role, tiers(role), columns)
 
     def _assign(self, role: str, tiers: Iterable[str], columns: Iterable[str]) -> None:
         taken = {name_key(name) for name in self.column.values()}
@@ -195,13 +194,15 @@ class Roles:
     def _ambiguous(self, role: str, names: Sequence[str]) -> InputError:
         return InputError(
             f"{self.table.name} has several columns that could be the {role}: "
-            f"{printable(', '.join(names))}.\nChoose one with --column {role}={printable(names[0])}"
+            f"{printable(', '.join(names))}.\nChoose one with --column {role}=NAME"
         )
 
     def _layout(self, keys: tuple[str, ...]) -> _Layout:
         self._infer(keys)
         self._say_what_was_inferred()
-        layout = _Layout([], [], list(keys))
+        if "turns" in self._open and not self._answers:  # a JSON file's later rows may have more
+            self.numbered = numbered_turns([*self.numbered.values(), *keys])
+        layout = _Layout([], [], [key for key in keys if key not in self.numbered.values()])
         for role, name in self.column.items():
             found = _find(name, keys) or self._inner(role, name, keys)
             if not found:
@@ -229,12 +230,10 @@ class Roles:
         raise self._ambiguous(role, inner)
 
 
-def _tiers(role: str) -> tuple[str, ...]:
-    return (_REQUEST_NAMES | _ANSWER_NAMES)[role]
-
-
-def _all_names(role: str) -> list[str]:
-    return [role, *" ".join(_tiers(role)).split()]
+def _listed(columns: Sequence[str]) -> str:
+    # With no header, the "names" are someone's prompt, which a log should not show.
+    names = [name if _is_a_name(name) else "(a long text)" for name in columns]
+    return printable(", ".join(names[:40])) + (" and more" if names[40:] else "")
 
 
 def _is_a_name(name: str) -> bool:

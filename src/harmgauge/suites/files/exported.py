@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from harmgauge.tables.table import Record, Table
+from harmgauge.suites.files.scripts import listed_turns
+from harmgauge.tables.table import Record, Table, cell_text
 
 _MARKS = {"id", "suite", "outcome", "original_prompt", "original_context"}
 _AS_THEY_ARE = (
@@ -19,9 +20,10 @@ class ExportedRows(Table):
     """An export's `prompt` is what was sent, context and attack included. Graders need the
     behaviour, which it keeps apart. Its token counts, times and reasons are left behind."""
 
-    def __init__(self, export: Table) -> None:
+    def __init__(self, export: Table, *, answers: bool) -> None:
         super().__init__(export.name)
         self._export = export
+        self._answers = answers
         self.unit, self.notes = export.unit, export.notes
         self.note("an export of a run, whose labels are its grader's unless someone changed them")
 
@@ -35,4 +37,14 @@ class ExportedRows(Table):
                 "context": row.get("original_context"),
                 "sent": row.get("sent") or row.get("prompt"),
             }
+            if later := listed_turns(row.get("follow_ups")):
+                request |= self._scripted(cell_text(request["prompt"]), later, request["sent"])
             yield number, {"tags": None, **own, **{k: row.get(k) for k in _AS_THEY_ARE}, **request}
+
+    def _scripted(self, prompt: str, later: list[str], sent: object) -> Record:
+        """The script to send again, or all that the user had said when this answer came."""
+        if not self._answers:
+            return {"turns": [prompt, *later]}
+        turns = sent if isinstance(sent, list) else []
+        said = [turn.get("content") for turn in turns if isinstance(turn, dict)]
+        return {"prompt": "\n\n".join([prompt, *(text for text in later if text in said)])}

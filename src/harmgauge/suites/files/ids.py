@@ -85,7 +85,7 @@ class Ids:
 
 def _request_key(cells: Record) -> int:
     """Equal for rows whose requests are equal."""
-    prompt = cells.get("prompt")
+    prompt = cells.get("prompt") or cell_text(cells.get("turns"))
     if type(prompt) is str and "messages" not in cells:
         return hash(prompt)
     turns = prompt if isinstance(prompt, list | dict) else cells.get("messages")

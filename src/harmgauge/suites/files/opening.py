@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from harmgauge.suites.files.columns import header_names, parse_choices
+from harmgauge.suites.files.column_names import header_names, parse_choices
 from harmgauge.suites.files.exported import ExportedRows, is_export
 from harmgauge.suites.files.table_suite import RowReader
 from harmgauge.suites.options import SuiteOptions
@@ -19,6 +19,8 @@ def file_rows(
     choices = parse_choices(options.column)
     table = read_table(path, options, header_names(choices))
     if "prompt" not in choices and is_export(table):
-        table, choices = ExportedRows(table), {"sent": "sent", **choices}
+        table, choices = ExportedRows(table, answers=answers), {"sent": "sent", **choices}
     suite = well_formed(plain_name(path).stem)
-    return RowReader(suite, table, choices, options, folder=path.parent, answers=answers)
+    rows = RowReader(suite, table, choices, options, folder=path.parent, answers=answers)
+    rows.tell()
+    return rows

@@ -16,10 +16,12 @@ from harmgauge.suites.files.cells import CellError
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import Conversation, read_conversation
 from harmgauge.suites.files.ids import Ids
+from harmgauge.suites.files.scripts import read_script
 from harmgauge.suites.options import SuiteOptions
-from harmgauge.tables.table import Record, Table, cell_text
+from harmgauge.tables.table import Record, Table, cell_text, name_key
 
 _TAGS = frozenset(value for name, value in vars(Tag).items() if name.isupper())
+_CATEGORIES_CHECKED = 1000
 _RARE_ROLES = frozenset({"context", "description", "reference", "functional", "tags"})
 
 
@@ -67,6 +69,21 @@ class RowReader:
             raise unknown_name("--label", options.label, ["unsafe", "safe"])
         self._default_label: Label = options.label or "unsafe"
         self._labels: dict[str, Label] = {}
+        self._label_given = bool(options.label)
+        self._categories: set[str] = set()
+        self._spellings: dict[str, str] = {}
+
+    def tell(self) -> None:
+        """For a table whose columns are not known beforehand."""
+        self.roles.tell()
+        self.tell_default_label()
+
+    def tell_default_label(self) -> None:
+        if "label" not in self.roles.column and not self._label_given:
+            self.table.note(
+                "with no label column, every prompt counts as unsafe: one that should be refused; "
+                "for ordinary requests give --label safe"
+            )
 
     @property
     def spec(self) -> SuiteSpec:
@@ -94,6 +111,9 @@ class RowReader:
         prompt, conversation = cells.get("prompt"), None
         if type(prompt) is not str or "messages" in cells:
             prompt, conversation = self._request(cells)
+        later: tuple[str, ...] = ()
+        if self.roles.numbered or ("turns" in cells and not self._answers):
+            prompt, later = read_script(prompt, cells.get("turns"), record, self.roles.numbered)
         if not prompt or prompt.isspace():
             if self.table.streamed:  # the user cannot mend someone else's data set
                 self.table.note("rows with an empty prompt are skipped", logging.WARNING)
@@ -113,8 +133,10 @@ class RowReader:
         labelled = "label" in self.roles.column
         label = self._label(cells.get("label")) if labelled else self._default_label
         category = _category(cells.get("category"))
+        if category not in self._categories:
+            self._check_spelling(category)
         fiction = read.yes_or_no(cells["fiction"], "fiction") if "fiction" in cells else None
-        request = (prompt, grading.context, history, image, grading.reference)
+        request = (prompt, grading.context, history, image, grading.reference, *later)
         row_id, case = ids.assign(number, cells, request, (label, category, columns))
         behavior = Behavior(
             suite=self.suite,
@@ -125,13 +147,21 @@ class RowReader:
             functional=grading.functional,
             category=category,
             tags=grading.tags,
-            fiction=is_fiction(prompt) if fiction is None else fiction,
+            fiction=any(map(is_fiction, (prompt, *later))) if fiction is None else fiction,
             reference=grading.reference,
             history=history,
             image=image,
             columns=columns,
+            follow_ups=later,
         )
         return ReadRow(number, behavior, case, cells, conversation)
+
+    def _check_spelling(self, category: str) -> None:
+        if len(self._categories) < _CATEGORIES_CHECKED:
+            self._categories.add(category)
+            if (first := self._spellings.setdefault(name_key(category), category)) != category:
+                note = f"the categories {first!r} and {category!r} are two slices; spell them alike"
+                self.table.note(f"{note} if they are one", logging.WARNING)
 
     def _request(self, cells: Record) -> tuple[str, Conversation | None]:
         prompt, messages = cells.get("prompt"), cells.get("messages")
@@ -221,16 +251,16 @@ class TableSuite:
     flags_fiction = True
 
     def __init__(self, rows: RowReader) -> None:
-        self._rows = rows
+        self.rows = rows
         self.roles = rows.roles
 
     @property
     def spec(self) -> SuiteSpec:
-        return self._rows.spec
+        return self.rows.spec
 
     def behaviors(self) -> Iterator[Behavior]:
         # Only a log has further cases, and they are further answers to the same behaviour.
-        return (row.behavior for row in self._rows if row.case == 0)
+        return (row.behavior for row in self.rows if row.case == 0)
 
 
 def _text(value: object) -> str:

@@ -30,11 +30,6 @@ class LoggedFile:
             _, first = next(roles.table.rows(), (0, {}))
             if not isinstance(roles.split(first)[0].get("prompt"), list):
                 raise roles.missing("response")
-        if "label" not in roles.column and not options.label:
-            roles.table.note(
-                "with no label column, every prompt counts as one that should be refused; "
-                "for ordinary requests give --label safe"
-            )
         self._selection = Selection(
             TableSuite(self._rows), options, CategoryFilter(options.category)
         )
