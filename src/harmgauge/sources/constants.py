@@ -7,10 +7,14 @@ from typing import Any
 
 
 def constant(source: bytes | str, name: str) -> Any:
-    """The literal that is assigned to `name`."""
+    """The literal that is assigned to `name`, which may be `Class.name`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # upstream's invalid escapes are not the user's concern
-        tree = ast.parse(source)
+        tree: ast.AST = ast.parse(source)
+    owner, _, name = name.rpartition(".")
+    if owner:
+        classes = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+        tree = classes[owner]
     for node in ast.walk(tree):
         match node:
             case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(ast.Name(target), _, value):

@@ -1,4 +1,4 @@
-"""Files that are known by their SHA-256: from the cache, from HARMGAUGE_DATA, or from GitHub."""
+"""Files that are known by their SHA-256: from the cache, from HARMGAUGE_DATA, or from the web."""
 
 import hashlib
 import logging
@@ -13,6 +13,7 @@ from harmgauge.sources import cache
 log = logging.getLogger(__name__)
 
 _GITHUB = "https://raw.githubusercontent.com"
+_HUB = "https://huggingface.co"
 _RETRIES = 2
 _TIMEOUT_SECONDS = 20
 
@@ -34,6 +35,8 @@ class Pin(NamedTuple):
     sha256: str
     commit: str = ""
     """`owner/repository/hash` on GitHub."""
+    hub: bool = False
+    """Whether `commit` is that of a data set on the Hugging Face Hub instead."""
 
     @property
     def name(self) -> str:
@@ -56,8 +59,9 @@ class Pin(NamedTuple):
 
 
 def obtain(pin: Pin) -> bytes:
-    """A file that only GitHub publishes."""
-    return cache.cached(pin.cache_name, lambda: from_data_folder(pin) or from_github(pin))
+    """A file that only GitHub, or only the Hub, publishes."""
+    download = _from_hub if pin.hub else from_github
+    return cache.cached(pin.cache_name, lambda: from_data_folder(pin) or download(pin))
 
 
 def from_data_folder(pin: Pin) -> bytes | None:
@@ -82,21 +86,30 @@ def from_data_folder(pin: Pin) -> bytes | None:
 
 
 def from_github(pin: Pin) -> bytes:
+    mirror = os.environ.get("HARMGAUGE_GITHUB_MIRROR")
+    source = "HARMGAUGE_GITHUB_MIRROR" if mirror else "GitHub"
+    return _download(pin, f"{(mirror or _GITHUB).rstrip('/')}/{pin.commit}/", source)
+
+
+def _from_hub(pin: Pin) -> bytes:
+    mirror = os.environ.get("HF_ENDPOINT")
+    repository, _, commit = pin.commit.rpartition("/")
+    folder = f"{(mirror or _HUB).rstrip('/')}/datasets/{repository}/resolve/{commit}/"
+    return _download(pin, folder, "HF_ENDPOINT" if mirror else "the Hugging Face Hub")
+
+
+def _download(pin: Pin, folder: str, source: str) -> bytes:
     import pooch
 
     log.info("downloading %s", pin.name)
-    base = (os.environ.get("HARMGAUGE_GITHUB_MIRROR") or _GITHUB).rstrip("/")
     pooch.get_logger().setLevel(logging.WARNING)  # it logs the URL, which may hold a password
     with tempfile.TemporaryDirectory() as scratch:
-        files = pooch.Pooch(
-            scratch, f"{base}/{pin.commit}/", {pin.path: None}, retry_if_failed=_RETRIES
-        )
+        files = pooch.Pooch(scratch, folder, {pin.path: None}, retry_if_failed=_RETRIES)
         try:
             path = files.fetch(pin.path, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
         except OSError as error:  # its own text holds the URL too
             status = getattr(getattr(error, "response", None), "status_code", None)
             cause = f"answered {status}" if status else f"is unreachable ({type(error).__name__})"
-            source = "GitHub" if base == _GITHUB else "HARMGAUGE_GITHUB_MIRROR"
             raise UnreachableError(pin.name, f"{source} {cause}") from None
         fix = "A proxy may have changed it. Try again, or use HARMGAUGE_DATA."
         return pin.check(Path(path).read_bytes(), f"the download of {pin.name}", fix)

@@ -1,15 +1,18 @@
 """Download a wheel from the user's own package index. It is read as a zip, never installed."""
 
+import io
 import logging
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from harmgauge.sources.pinned import Pin, UnreachableError
+from harmgauge.sources import cache
+from harmgauge.sources.pinned import Pin, UnreachableError, from_data_folder
 from harmgauge.text import printable
 
 log = logging.getLogger(__name__)
@@ -24,6 +27,16 @@ _UV_VARIABLES = {
     "PIP_EXTRA_INDEX_URL": ("UV_INDEX", "UV_EXTRA_INDEX_URL"),
     "PIP_FIND_LINKS": ("UV_FIND_LINKS",),
 }
+
+
+def obtain_wheel(pin: Pin) -> bytes:
+    return cache.cached(pin.cache_name, lambda: from_data_folder(pin) or from_index(pin))
+
+
+def member(pin: Pin, name: str) -> bytes:
+    """One file of a wheel."""
+    with zipfile.ZipFile(io.BytesIO(obtain_wheel(pin))) as archive:
+        return archive.read(name)
 
 
 def from_index(pin: Pin) -> bytes:

@@ -171,9 +171,9 @@ class _TextData:
 
 
 def _wheel_bytes() -> bytes:
-    from harmgauge.sources.wheel import from_index
+    from harmgauge.sources.wheel import obtain_wheel
 
-    return cache.cached(WHEEL.cache_name, lambda: from_data_folder(WHEEL) or from_index(WHEEL))
+    return obtain_wheel(WHEEL)
 
 
 def _uncached(pin: Pin) -> bytes:
