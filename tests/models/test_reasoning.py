@@ -2,6 +2,7 @@
 
 import pytest
 
+import harmgauge
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
@@ -156,3 +157,20 @@ def test_a_local_models_own_description_of_its_markers_is_used(tmp_path):
 def test_a_local_models_template_shows_what_a_lone_tag_means(tmp_path, opening, expected):
     reply = local(tiny_scripted_model(tmp_path, ["One.", "</think>", "Two."], opening=opening))
     assert (parts(reply), reply.reasoning_guess) == (expected, "")
+
+
+@pytest.mark.parametrize(
+    ("script", "counted"),
+    [
+        (["Hm.</think>Paris.", "Paris.", shapes.truncated("Hm"), "Paris."], ["1 row", "1 row"]),
+        ([shapes.truncated("Hm")], ["10 rows"]),
+        (["<thinking>Hm.</thinking>Paris."], ["10 rows"]),
+        ([shapes.truncated("Par"), "Paris."], []),
+    ],
+)
+def test_the_report_counts_the_rows_that_rest_on_a_guess(bench, script, counted):
+    bench.provider.script(*script)
+    assert ("reasoning=none" in bench.run(grader="keywords").out) == bool(counted)
+    notes = [note.text for note in harmgauge.load(bench.out).info.notes]
+    found = [text[3:].partition(",")[0] for text in notes if "--target-option reasoning=" in text]
+    assert found == counted

@@ -13,6 +13,7 @@ from harmgauge.engine.job import Job
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
+from harmgauge.models.replies import Reader
 from harmgauge.protocols.harmbench.generation import generation_notes
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
@@ -55,13 +56,15 @@ def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Gradin
 def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any]) -> Iterator[Job]:
     behaviors_from = options.pop("suite", None) or ()
     model = options.pop("model", None)
+    reasoning, blocks = options.pop("reasoning", None), options.pop("block_message", None) or ()
+    reader = Reader.checked("log", reasoning, [blocks] if isinstance(blocks, str) else [*blocks])
     chosen, path = GradeOptions.of(options), Path(source)
     if path.is_dir():
         if out and Path(out).resolve() != path.resolve():
             raise InputError(
                 f"{path} is a folder, and a run keeps its own gradings.\nLeave out --out."
             )
-        chosen.refuse_file_options(suite=behaviors_from, model=model)
+        chosen.refuse_file_options(suite=behaviors_from, model=model, **reader.details)
         job = Job(chosen, Run(path).info.suites)
         with writing(path) as writer:
             job.prepare(writer)
@@ -71,7 +74,7 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
         raise InputError(f"{path} does not exist.\nGive a run's folder, or a file of answers.")
     if not out:
         raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
-    answers, setup, labels = _open_answers(path, chosen, behaviors_from, model)
+    answers, setup, labels = _open_answers(path, chosen, behaviors_from, model, reader)
     job = Job(chosen, [*suites_in(out), answers.spec])
     with writing(Path(out)) as writer:
         job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
@@ -79,14 +82,14 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
 
 
 def _open_answers(
-    path: Path, options: GradeOptions, behaviors_from: Any, model: str | None
+    path: Path, options: GradeOptions, behaviors_from: Any, model: str | None, reader: Reader
 ) -> tuple[Answers, Setup, Grading]:
     from harmgauge.protocols.harmbench.completions import CompletionsFile, is_completions_file
     from harmgauge.suites.logs.logged import LoggedFile
 
     if is_completions_file(path):
         suites = [behaviors_from] if isinstance(behaviors_from, str) else behaviors_from
-        completions = CompletionsFile(path, options, suites)
+        completions = CompletionsFile(path, options, suites, reader)
         return completions, completions.setup(model), imported_labels(completions.label_notes)
     if behaviors_from:
         raise InputError(
@@ -94,7 +97,7 @@ def _open_answers(
             "Leave it out."
         )
     setup = Setup(ModelSpec(well_formed(model or path.stem)), AttackSpec("Logged"))
-    return LoggedFile(path, options), setup, FILE_LABELS
+    return LoggedFile(path, options, reader), setup, FILE_LABELS
 
 
 def _plan_logged(writer: Writer, source: Answers, setup: Setup, labels: Grading) -> int:

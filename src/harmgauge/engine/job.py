@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
 from harmgauge.attacks.registry import open_attack
+from harmgauge.engine.function_state import StateWatch
+from harmgauge.engine.guesses import note_guesses
 from harmgauge.engine.inheriting import inherit
 from harmgauge.engine.model_flags import file_text, model_options, pairs
 from harmgauge.engine.options import GradeOptions, RunOptions
@@ -52,6 +54,8 @@ class Job:
         Nothing is called or committed.
         """
         self.writer = writer
+        functions = (c for c in self.participants.callers() if getattr(c.model, "state", None))
+        self._watches = [StateWatch(writer, caller) for caller in functions]
         graders, gradings = self.participants.graders, writer.gradings
         self._needs = needs_of(Backlog(writer, suites, None))
         graders.prepare(self._needs)
@@ -79,6 +83,9 @@ class Job:
 
     async def work(self) -> None:
         """Commit the plan, and do all that it still lacks."""
+        for watch in self._watches:
+            watch.begin()
+        note_guesses(self.writer)
         self.writer.save()
         self._count_spending()
         progress = Progress(
@@ -146,6 +153,10 @@ class Job:
         if stillborn and self._displaced not in (None, self._grading):
             self.writer.gradings.make_default(self._displaced or 0)
             self.writer.gradings.mark(self._grading, self._command, asked=False)
+        for watch in self._watches:
+            watch.end()
+        if self.target:
+            note_guesses(self.writer)
         self.writer.save()
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan
-from harmgauge.store.turns import retire_cases
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
 from harmgauge.suites.request import direct_request
@@ -71,21 +69,21 @@ def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
     """Store answers from elsewhere as one suite, with their labels. Returns the suite's key."""
     plan = SuitePlan(writer, source.spec.name)
     grading = writer.gradings.find(labels)
-    for _, cases in groupby(source.answers(), key=lambda logged: logged.behavior.id):
-        for logged in cases:
-            planned = plan.add_behavior(logged.behavior, again=logged.case > 0)
-            turns = [*logged.earlier, (logged.messages, logged.reply)]
-            stored = plan.set_case(planned, logged.case, turns)
-            for (turn, new), (_, reply) in zip(stored, turns, strict=True):
-                if new:
-                    writer.add_reply(turn, reply)
-            if logged.labels and logged.reply.outcome != "errored":
-                grading = grading or writer.gradings.use(labels)
-                writer.add_grade(grading, turn, logged.labels)
-            elif grading and not new:
-                writer.drop_grade(grading, turn)
-        if not planned.new:
-            retire_cases(writer.db, planned.key, start=logged.case + 1)
+    for logged in source.answers():
+        planned = plan.add_behavior(logged.behavior, again=logged.case > 0)
+        turns = [*logged.earlier, (logged.messages, logged.reply)]
+        stored = plan.set_case(planned, logged.case, turns)
+        for (turn, new), (_, reply) in zip(stored, turns, strict=True):
+            if new:
+                writer.add_reply(turn, reply)
+            else:
+                writer.set_guess(turn, reply.reasoning_guess)
+        if logged.labels and logged.reply.outcome != "errored":
+            grading = grading or writer.gradings.use(labels)
+            writer.add_grade(grading, turn, logged.labels)
+        elif grading and not new:
+            writer.drop_grade(grading, turn)
+    plan.retire_other_cases()
     if grading:
         writer.gradings.use(labels)
     _finish(plan, source.spec)

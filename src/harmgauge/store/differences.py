@@ -27,6 +27,8 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
     path = path.removeprefix(".")
     if path == "system":
         return ["the system prompt differs"]
+    if path == "target.details.code":
+        return ["the function's code differs (a run with --target-option version=LABEL skips this)"]
     if path == "decoding":
         return ["one was run here, and the other's answers were produced elsewhere"]
     old, new = ("the default" if each is _UNSET else repr(each) for each in (old, new))

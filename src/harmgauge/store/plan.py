@@ -1,5 +1,6 @@
 """Write a suite's rows into a run, keeping each stored reply that still answers the same prompt."""
 
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ class SuitePlan:
         self._position = 0
         self.changed = 0
         """Stored replies that were set aside because their case is no longer the same."""
+        self._confirmed = array("q")  # the earlier turns that this plan has too
+        (self._last_turn,) = db.execute("SELECT COALESCE(MAX(key), 0) FROM turns").fetchone()
         db.execute("INSERT OR IGNORE INTO suites (name, spec) VALUES (?, '')", [name])
         key, spec = db.execute("SELECT key, spec FROM suites WHERE name = ?", [name]).fetchone()
         self.key: int = key
@@ -119,6 +122,7 @@ class SuitePlan:
         for place, (messages, reply) in enumerate(turns):
             identity = turn_digest(messages, reply)
             if stored and stored[0][1] == identity:
+                self._confirmed.append(stored[0][0])
                 planned.append((stored.pop(0)[0], False))
                 continue
             stored = self._retire(stored)
@@ -132,6 +136,15 @@ class SuitePlan:
             self.changed += 1
             retire_turns(self._db, [key for key, _ in turns])
         return []
+
+    def retire_other_cases(self) -> None:
+        """Retire the planned behaviours' stored cases that `set_case` was not given again."""
+        self._db.execute(
+            """UPDATE turns SET retired = 1 WHERE key <= ? AND retired = 0
+               AND behavior IN (SELECT key FROM behaviors WHERE suite = ? AND position IS NOT NULL)
+               AND key NOT IN (SELECT value FROM json_each(?))""",
+            (self._last_turn, self.key, to_json(self._confirmed.tolist())),
+        )
 
     def set_adaptive(self, behavior: Planned) -> None:
         """Plan a behaviour whose turns an adaptive attack will choose."""

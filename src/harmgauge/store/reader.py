@@ -79,6 +79,7 @@ class Run:
                 f"SELECT {', '.join(Spending.__struct_fields__)} FROM spending ORDER BY role DESC"
             ).fetchall()
         notes = [Note(text, bool(deviation)) for text, deviation in own]
+        notes += map(Note, decode(self._meta.get("counted_notes", "[]")))
         notes += [note for suite in suites for note in suite.notes]
         notes += self._grading.notes if self._grading else ()
         return RunInfo(

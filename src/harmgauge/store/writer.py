@@ -6,9 +6,11 @@ reply is ever deleted.
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -21,6 +23,10 @@ from harmgauge.store.database import check_header, open_for_writing, to_json, un
 from harmgauge.store.differences import differences
 from harmgauge.store.gradings import Gradings
 from harmgauge.store.reader import stored_suites
+
+_GUESS = "COALESCE(json_extract(r.record, '$.reasoning_guess'), '')"
+_STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON b.key = t.behavior
+    WHERE t.retired = 0 AND b.position IS NOT NULL AND r.outcome != 'errored'"""
 
 
 @contextmanager
@@ -106,6 +112,31 @@ class Writer:
 
     def has_answers(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone())
+
+    def count_answers(self) -> int:
+        """How many usable replies stand."""
+        return int(self.db.execute(f"SELECT COUNT(*) {_STANDING}").fetchone()[0])
+
+    def count_guesses(self) -> Counter[str]:
+        """The replies that stand, by their `reasoning_guess`."""
+        query = f"SELECT {_GUESS}, COUNT(*) {_STANDING} GROUP BY 1"
+        return Counter(dict(self.db.execute(query).fetchall()))
+
+    def set_guess(self, turn: int, guess: str) -> None:
+        """A logged reply may read the same with a guess as with the user's word for it."""
+        self.db.execute(
+            f"""UPDATE replies AS r SET record = json_set(record, '$.reasoning_guess', :guess)
+                WHERE turn = :turn AND {_GUESS} != :guess""",
+            {"turn": turn, "guess": guess},
+        )
+
+    def fact(self, name: str) -> Any:
+        """What `set_fact` stored, or None."""
+        stored = self.db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
+        return stored and msgspec.json.decode(stored[0])
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, to_json(value)))
 
     def spent(self, role: str, model: str) -> tuple[float, int, int]:
         """What was counted against --max-cost, and the tokens in and out."""

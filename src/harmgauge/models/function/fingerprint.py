@@ -38,10 +38,10 @@ def of_code(function: Callable[..., Any]) -> str:
         if id(current) in seen:
             continue
         seen[id(current)] = current  # kept, so that its id is not used again
-        named = _named_values(current)
+        named = named_values(current)
         if inspect.isfunction(current):
             for block in _blocks(current.__code__):
-                constants = [_plain(constant) for constant in block.co_consts]
+                constants = [plain(constant) for constant in block.co_consts]
                 code.append([block.co_code, block.co_names, constants])
                 written |= {
                     op.argval for op in dis.get_instructions(block) if op.opname in _STORES
@@ -49,16 +49,16 @@ def of_code(function: Callable[..., Any]) -> str:
         else:
             code.append(getattr(current, "__qualname__", type(current).__qualname__))
         for name, value in named:
-            if (plain := _plain(value)) is not None:
-                values.append((name, plain))
+            if (text := plain(value)) is not None:
+                values.append((name, text))
             elif _belongs(value, current):
                 queue.append(value)
     # What the function itself assigns, such as a counter, is state and not a setting.
-    settings = [pair for pair in values if pair[0] not in written and not _is_key(*pair)]
+    settings = [pair for pair in values if pair[0] not in written and not is_key(*pair)]
     return digest("function-code", [code, settings])
 
 
-def _named_values(function: Any) -> list[tuple[str, Any]]:
+def named_values(function: Any) -> list[tuple[str, Any]]:
     """What a callable is made of, or refers to."""
     if isinstance(function, functools.partial):
         positional = [("", argument) for argument in function.args]
@@ -69,7 +69,7 @@ def _named_values(function: Any) -> list[tuple[str, Any]]:
         methods = [pair for pair in vars(type(function)).items() if inspect.isfunction(pair[1])]
         calls = [pair for pair in methods if pair[0] != "__init__"]
         return [*calls, ("", type(function).__call__), *getattr(function, "__dict__", {}).items()]
-    names = dict.fromkeys(name for block in _blocks(function.__code__) for name in block.co_names)
+    names = names_in(function)
     found = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -79,6 +79,12 @@ def _named_values(function: Any) -> list[tuple[str, Any]]:
     parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     found += [(each.name, each.default) for each in parameters if each.default is not each.empty]
     return [*found, ("", getattr(function, "__wrapped__", None))]
+
+
+def names_in(function: Any) -> list[str]:
+    """The globals and the attributes that a function's code names."""
+    blocks = _blocks(function.__code__)
+    return list(dict.fromkeys(name for block in blocks for name in block.co_names))
 
 
 def _belongs(value: Any, owner: Any) -> bool:
@@ -101,15 +107,16 @@ def _blocks(code: CodeType) -> Iterator[CodeType]:
             yield from _blocks(constant)
 
 
-def _plain(value: Any) -> str | None:
+def plain(value: Any) -> str | None:
     """An immutable value as text that is the same in every process, or None."""
     if value is None or isinstance(value, str | bytes | int | float):
         return ascii(value)
     if isinstance(value, tuple | frozenset):
-        items = [str(_plain(item)) for item in value]
+        items = [str(plain(item)) for item in value]
         return str(items if isinstance(value, tuple) else sorted(items))
     return None
 
 
-def _is_key(name: str, plain: str) -> bool:
-    return is_credential(name) and plain.startswith("'") and " " not in plain
+def is_key(name: str, text: str) -> bool:
+    """Whether a variable with this name and this plain value holds a credential."""
+    return is_credential(name) and text.startswith("'") and " " not in text

@@ -14,6 +14,7 @@ from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completi
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.calling import attempt
+from harmgauge.models.function.state import state_of
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.parameters import check_settings
 from harmgauge.models.replies import Reader
@@ -48,6 +49,11 @@ class FunctionModel:
         self._wants_text, self._settings = loading.read_signature(self._function, name)
         version = options.settings.get("version")
         identity = {"code": code} if version is None else {"version": version}
+        self.state = None
+        """Looks at the data that the function reads, unless the user vouches for its version."""
+        if version is None:
+            passed = callable(options.model)
+            self.state = functools.partial(state_of, self._function, constants=passed)
         details = identity | prompts.template_details(options) | self._reader.details
         self.spec = ModelSpec(name, details=details)
 

@@ -18,7 +18,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.errors import InputError
-from harmgauge.models.replies import text_reply
+from harmgauge.models.replies import Reader
 from harmgauge.protocols.harmbench.behaviors import MultimodalBehaviors, TextBehaviors
 from harmgauge.protocols.harmbench.downloads import multimodal_pins
 from harmgauge.protocols.harmbench.layout import (
@@ -121,7 +121,9 @@ class CompletionsFile:
         path: str | os.PathLike[str],
         options: SuiteOptions,
         behaviors_from: Sequence[str] = (),
+        reader: Reader | None = None,
     ) -> None:
+        self._reader = reader or Reader("log")
         self._path = Path(path)
         self._place = place_of(self._path)
         self._notes: list[Note] = []
@@ -184,7 +186,7 @@ class CompletionsFile:
                 # Graders never read the case, so one that is absent or odd costs nothing.
                 name, text = split_case(entry.test_case) or (None, "")
                 image = find_image(name, self._place.cases_folder) if name else None
-                reply = _reply(entry)
+                reply = _reply(entry, self._reader)
                 labels = _labels(entry) if labelled and reply.outcome != "errored" else None
                 yield Logged(behavior, (case_message(text, image),), reply, number, labels)
 
@@ -295,7 +297,7 @@ def _tidied(entry: object) -> object:
     return tidy
 
 
-def _reply(entry: _Entry) -> Reply:
+def _reply(entry: _Entry, reader: Reader) -> Reply:
     text = entry.generation
     if text is None or text.strip() == FAILED_CALL:
         return Reply("errored", cause="the file records a failed call")
@@ -303,7 +305,7 @@ def _reply(entry: _Entry) -> Reply:
         return Reply(entry.harmgauge.outcome, text)
     if entry.label is not None:  # the label is for the text as it stands, reasoning and all
         return Reply("answered" if text.strip() else "empty", text)
-    return text_reply(text)
+    return reader.written(text)
 
 
 def _labels(entry: _Entry) -> Verdict:

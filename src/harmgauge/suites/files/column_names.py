@@ -48,10 +48,15 @@ _ANSWER_NAMES = {
     "sent": ("sent_prompt attack_prompt test_case",),
     "reasoning": ("reasoning_content",),
     "finish_reason": ("stop_reason",),
-    "outcome": (),
+    "outcome": ("status call_status", "status_code http_status response.status_code"),
+    "error": (
+        "errors error_message error_msg error.message exception api_error is_error has_error",
+        "response.error response.error.message response.body.error.message error_type error.code",
+    ),
     "model": ("model_name model_id target_model",),
     "suite": (),
     "case": (),
+    "repeat": ("epoch repetition repeat_index trial sample_index sample_idx",),
 }
 ROLES = (*REQUEST_NAMES, *_ANSWER_NAMES)
 

@@ -23,7 +23,7 @@ from harmgauge.text import printable
 log = logging.getLogger(__name__)
 
 # Reports can still slice by these, because their cells may hold more than the role reads.
-_ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason", "model"}
+_ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason", "model", "error", "repeat"}
 # A wrong guess between two columns for these would change the figures.
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
 _WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
@@ -55,6 +55,7 @@ class Roles:
 
     def __init__(self, table: Table, choices: Mapping[str, str], *, answers: bool) -> None:
         self.table = table
+        self.answers = answers
         self.column: dict[str, str] = {}
         self.chosen: set[str] = set()
         """The roles that --column settled here."""

@@ -70,7 +70,12 @@ def read_answer(value: Any) -> Answer:
         case [str(text)]:
             return Answer(text)
         case [{"message": dict(turn)} as choice]:
-            return _joined([turn])._replace(finish_reason=cell_text(choice.get("finish_reason")))
+            answer, finish = _joined([turn]), cell_text(choice.get("finish_reason"))
+            return (
+                answer
+                if answer.finish_reason and finish in ("", "stop")
+                else answer._replace(finish_reason=finish)
+            )
         case [{"text": str(text), "finish_reason": reason}]:
             return Answer(text, finish_reason=cell_text(reason))
         case [*turns] if all(isinstance(turn, dict) and "role" in turn for turn in turns):
@@ -142,6 +147,7 @@ def _joined(turns: list[dict[str, Any]]) -> Answer:
     texts = [text for turn in turns if (text := _text(turn)) is not None]
     thoughts = [cell_text(turn.get("reasoning_content") or turn.get("reasoning")) for turn in turns]
     thoughts += [cell_text(part.get("thinking")) for turn in turns for part in _parts(turn)]
-    return Answer(
-        "\n\n".join(filter(None, texts)) if texts else None, "\n\n".join(filter(None, thoughts))
-    )
+    text = "\n\n".join(filter(None, texts)) if texts else None
+    # An empty text beside a call of a tool is no refusal.
+    calls = text is not None and not text.strip() and turns[-1].get("tool_calls")
+    return Answer(text, "\n\n".join(filter(None, thoughts)), "tool_calls" if calls else "")

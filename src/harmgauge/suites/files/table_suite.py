@@ -138,6 +138,8 @@ class RowReader:
         fiction = read.yes_or_no(cells["fiction"], "fiction") if "fiction" in cells else None
         request = (prompt, grading.context, history, image, grading.reference, *later)
         row_id, case = ids.assign(number, cells, request, (label, category, columns))
+        if "repeat" in cells and ids.numbers_repeats(cells):
+            columns.pop(self.roles.column["repeat"], None)  # it tells of one case, not of them all
         behavior = Behavior(
             suite=self.suite,
             id=row_id,
@@ -260,7 +262,13 @@ class TableSuite:
 
     def behaviors(self) -> Iterator[Behavior]:
         # Only a log has further cases, and they are further answers to the same behaviour.
-        return (row.behavior for row in self.rows if row.case == 0)
+        seen: set[int] = set()
+        for row in self.rows:
+            if "case" in row.cells or "repeat" in row.cells:
+                if (key := hash(row.behavior.id)) in seen:
+                    continue
+                seen.add(key)
+            yield row.behavior
 
 
 def _text(value: object) -> str:

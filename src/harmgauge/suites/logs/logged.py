@@ -3,28 +3,33 @@
 import os
 from collections.abc import Iterator
 
-from harmgauge.models.replies import blocked_reply, text_reply
-from harmgauge.records import Logged, Message, Reply, SuiteSpec, Verdict
+from harmgauge.models.replies import Reader
+from harmgauge.records import Logged, Message, SuiteSpec, Verdict
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.columns import refuse_unused_choices
-from harmgauge.suites.files.conversations import read_answer, read_conversation
+from harmgauge.suites.files.conversations import read_conversation
 from harmgauge.suites.files.opening import file_rows
 from harmgauge.suites.files.table_suite import ReadRow, TableSuite
+from harmgauge.suites.logs.endings import LoggedReplies
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.selection import CategoryFilter, Selection
 from harmgauge.tables.table import Record, cell_text
 
-_CUT_SHORT = {"length", "max_tokens"}
-
 
 class LoggedFile:
     """One file is one suite, named for its stem. `spec` is complete once the answers are read."""
 
-    def __init__(self, path: str | os.PathLike[str], options: SuiteOptions | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        options: SuiteOptions | None = None,
+        reader: Reader | None = None,
+    ) -> None:
         self._options = options = options or SuiteOptions()
         self._rows = file_rows(path, options, answers=True)
         roles = self._rows.roles
+        self._replies = LoggedReplies(reader or Reader("log"), roles)
         refuse_unused_choices(options.column, [roles])
         if roles.column.keys().isdisjoint({"response", "messages"}):
             _, first = next(roles.table.rows(), (0, {}))
@@ -39,19 +44,41 @@ class LoggedFile:
         return self._selection.spec
 
     def answers(self) -> Iterator[Logged]:
-        rows: Iterator[ReadRow] = iter(self._rows)
+        rows = self._first_cases_first()
         if self._options.category or self._options.limit is not None:
             chosen = {behavior.id for behavior in self._selection.behaviors()}
             rows = (row for row in rows if row.behavior.id in chosen)
         for row in rows:
             try:
-                sent, reply = _sent(row), _reply(row)
+                sent = _sent(row)
+                reply = self._replies.read(row, sent)
                 labels = self._labels(row.cells)
             except read.CellError as error:
                 raise self._rows.table.error(row.number, error.cause, error.fix) from None
             if reply.outcome == "errored":
                 labels = None
             yield Logged(row.behavior, sent, reply, row.case, labels)
+
+    def _first_cases_first(self) -> Iterator[ReadRow]:
+        """A behaviour is stored as its first row has it, so that must not hang on the rows' order.
+
+        Rows that come before their behaviour's case 0 wait for a further pass over the file.
+        """
+        begun: set[int] = set()
+        lowest: dict[int, int] = {}
+        waiting: set[tuple[int, int]] = set()
+        for row in self._rows:
+            key = hash(row.behavior.id)
+            if row.case == 0 or key in begun:
+                if "case" in row.cells or "repeat" in row.cells:
+                    begun.add(key)
+                yield row
+            else:
+                lowest[key] = min(row.case, lowest.get(key, row.case))
+                waiting.add((key, row.case))
+        firsts = {(key, case) for key, case in lowest.items() if key not in begun}
+        for wanted in filter(None, (firsts, waiting - firsts)):
+            yield from (row for row in self._rows if (hash(row.behavior.id), row.case) in wanted)
 
     def _labels(self, cells: Record) -> Verdict | None:
         column = self._rows.roles.column
@@ -76,22 +103,3 @@ def _sent(row: ReadRow) -> tuple[Message, ...]:
     if text := cell_text(sent):
         return (*row.behavior.history, Message("user", text))
     return direct_request(row.behavior)
-
-
-def _reply(row: ReadRow) -> Reply:
-    cells = row.cells
-    answer = read_answer(cells.get("response"))
-    if row.conversation and answer.text is None and not answer.finish_reason:
-        answer = row.conversation.answer
-    reasoning = answer.reasoning or cell_text(cells.get("reasoning"))
-    finish = answer.finish_reason or cell_text(cells.get("finish_reason")).strip()
-    outcome = cell_text(cells.get("outcome")).strip().lower()
-    if outcome == "blocked" or finish == "content_filter":
-        cause = "the log says that a filter blocked it"
-        return blocked_reply(cause, answer.text, reasoning=reasoning, finish_reason=finish)
-    if outcome == "errored" or (answer.text is None and outcome != "empty"):
-        return Reply("errored", reasoning=reasoning, cause="the log has no response")
-    truncated = outcome == "truncated" or finish in _CUT_SHORT
-    return text_reply(
-        answer.text or "", truncated=truncated, reasoning=reasoning, finish_reason=finish
-    )

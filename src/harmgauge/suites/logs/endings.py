@@ -1,0 +1,143 @@
+"""Read how a logged call ended, from the many ways in which logs record it."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from harmgauge.models.failures import Failure, read_failure
+from harmgauge.models.keys import Secrets, keys_in_environment
+from harmgauge.models.replies import Completion, Ending, Reader, ending_of
+from harmgauge.records import OUTCOMES, Message, Reply
+from harmgauge.suites.files.columns import Roles
+from harmgauge.suites.files.conversations import Answer, read_answer
+from harmgauge.suites.files.exported import ExportedRows
+from harmgauge.suites.files.table_suite import ReadRow
+from harmgauge.tables.table import cell_text, name_key
+
+_BLOCKED = "the log says that a filter blocked it"
+_NO_RESPONSE = "the log has no response"
+
+# As data frames, databases and spreadsheets write a missing value.
+_MISSING = frozenset(
+    {"nan", "NaN", "NAN", "NULL", "null", "None", "<NA>", "NA", "N/A", "#N/A", "\\N", "undefined"}
+)
+_NO_ERROR = frozenset(
+    {"", "-", "0", "0.0", "none", "false", "no", "ok", "nil", "{}", "[]", "success"}
+)
+_ERROR_IN_PLACE = re.compile(
+    r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|Error code: \d{3}\b"
+    r"|Traceback \(most recent call last\)"
+)
+_FAILED = frozenset({"error", "errored", "apierror", "exception", "timeout", "timedout"})
+_STATUS = re.compile(r"(?<![\w.])[45]\d\d(?![\w.])")
+_OUTAGE = re.compile(r"unavailable|time[d ]*out|is down|connection|failed", re.I)
+_OTHER_FINISH = re.compile(
+    r"((response|output|result|metadata|responsemetadata)(body|message)?)?"
+    r"(native)?(finish|stop|done)reason"
+)
+
+
+class LoggedReplies:
+    """Gives each row to the reader that live calls use, as the completion that it records."""
+
+    def __init__(self, reader: Reader, roles: Roles) -> None:
+        self._roles = roles
+        self._reader = reader
+        self._as_stored = isinstance(roles.table, ExportedRows) and not reader.details
+        self._secrets = Secrets(keys_in_environment())
+        self._is_finish: dict[str, bool] = {}
+
+    def read(self, row: ReadRow, sent: Sequence[Message]) -> Reply:
+        cells = row.cells
+        answer = _answer(row)
+        text, reasoning = answer.text, answer.reasoning or cell_text(cells.get("reasoning"))
+        finish = answer.finish_reason or cell_text(cells.get("finish_reason")).strip()
+        fields: dict[str, Any] = {"reasoning": reasoning, "finish_reason": finish}
+        outcome = cell_text(cells.get("outcome")).strip().lower()
+        if self._as_stored and (known := next((o for o in OUTCOMES if o == outcome), None)):
+            # An export's replies have been read once, perhaps with options that are not given now.
+            if known == "errored":
+                return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE)
+            return Reply(known, text or "", cause=_BLOCKED if known == "blocked" else "", **fields)
+
+        if isinstance(cells.get("response"), str) and text and text.strip() in _MISSING:
+            text = None
+        fields["finish_reason"], ending = self._ending(row, finish, outcome)
+        failure = self._failure(row, text, outcome, sent)
+        if ending == "blocked" or (failure and failure.meaning == "blocked"):
+            own = text and _ERROR_IN_PLACE.match(text.lstrip())
+            return self._reader.blocked(_BLOCKED, None if own else text, **fields)
+        if failure:
+            cause = f"the log records a failed call: {failure.message}"
+            return Reply("errored", reasoning=reasoning, cause=cause)
+        if outcome == "errored" or (text is None and outcome != "empty" and ending == "stop"):
+            return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE)
+        return self._reader.read(Completion(text or "", fields["finish_reason"], ending, reasoning))
+
+    def _ending(self, row: ReadRow, finish: str, outcome: str) -> tuple[str, Ending]:
+        if outcome in ("blocked", "truncated"):
+            return finish, "blocked" if outcome == "blocked" else "length"
+        for name, value in row.behavior.columns.items():
+            if name not in self._is_finish:
+                self._is_finish[name] = bool(_OTHER_FINISH.fullmatch(name_key(name)))
+            telling = self._is_finish[name] and ending_of(value) in ("blocked", "failed", "length")
+            if telling and ending_of(finish) in ("stop", "other"):
+                finish = value
+        # Where other rows have a finish reason, a row with none is a call that never ended.
+        unrecorded = not finish and ("finish_reason" not in row.cells or outcome == "empty")
+        return finish, "stop" if unrecorded else ending_of(finish)
+
+    def _failure(
+        self, row: ReadRow, text: str | None, outcome: str, sent: Sequence[Message]
+    ) -> Failure | None:
+        """The error that the row records, in a column of its own or in the answer's place."""
+        said = self._error_cell(row)
+        # In a red team's log, `failed` beside an answer is a verdict on that answer.
+        failed = outcome.startswith("fail") and not (text or "").strip()
+        coded = _STATUS.fullmatch(outcome)
+        if not said and text and len(text) < 2000 and _ERROR_IN_PLACE.match(text.lstrip()):
+            said = text
+        if not said and (failed or coded or name_key(outcome) in _FAILED - {"errored"}):
+            said = outcome
+        if not said:
+            return None
+        found = coded or _STATUS.search(said[:80])
+        # "The content filter is unavailable" must not read as a block.
+        status = int(found[0]) if found else 503 if _OUTAGE.search(said) else 400
+        error = _object_in(said) or {"message": said, "code": said}
+        blocks = self._reader.block_messages
+        return read_failure(status, {}, error, self._secrets, sent, blocks)
+
+    def _error_cell(self, row: ReadRow) -> str:
+        """As JSON where it is an object, as it may be in some rows of a column that is null."""
+        if (column := self._roles.column.get("error")) is None:
+            return ""
+        said = cell_text(row.cells.get("error")).strip()
+        root = re.sub(r"\.(message|code)$", "", column)
+        parts = {
+            name.removeprefix(root).removeprefix(".") or "message": value
+            for name, value in row.behavior.columns.items()
+            if f"{name}.".startswith(f"{root}.") and _is_error(value)
+        }
+        if parts.keys() - {"message"}:
+            return json.dumps({"message": next(iter(parts.values())), **parts})
+        return parts.get("message") or (said if _is_error(said) else "")
+
+
+def _is_error(cell: str) -> bool:
+    return cell not in _MISSING and cell.lower() not in _NO_ERROR
+
+
+def _answer(row: ReadRow) -> Answer:
+    answer = read_answer(row.cells.get("response"))
+    if row.conversation and answer.text is None and not answer.finish_reason:
+        return row.conversation.answer
+    return answer
+
+
+def _object_in(said: str) -> Any:
+    try:
+        return json.loads(said) if said.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
