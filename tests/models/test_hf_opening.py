@@ -14,7 +14,7 @@ from harmgauge.errors import CallError, InputError
 from harmgauge.models.base import ModelOptions, is_local
 from harmgauge.models.registry import open_model
 from harmgauge.records import Decoding, Message
-from tests.support.tiny import tiny_chat_model
+from tests.support.tiny import tiny_adapter, tiny_chat_model
 
 COMMIT = "c0ffee" * 6 + "abcd"
 
@@ -96,6 +96,21 @@ def test_a_cached_model_works_offline_and_is_known_by_its_commit(hub, monkeypatc
     assert hello(model).text
     with pytest.raises(InputError, match="neither a folder nor in the cache"):
         opened("hf:acme/other")
+
+
+def test_an_adapter_on_the_hub_is_known_by_its_own_commit_and_its_bases(hub, monkeypatch):
+    commits = {"tiny": COMMIT, "lora": COMMIT[::-1]}
+    folders = {name: hub / f"models--acme--{name}" for name in commits}
+    for name, commit in commits.items():
+        (folders[name] / "refs").mkdir(parents=True)
+        (folders[name] / "refs" / "main").write_text(commit, encoding="utf-8")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    tiny_chat_model(folders["tiny"] / "snapshots" / COMMIT)
+    tiny_adapter("acme/tiny", folders["lora"] / "snapshots" / commits["lora"])
+    model = opened("hf:acme/lora")
+    details = model.spec.details
+    assert (details["revision"], details["base"]) == (commits["lora"], {"revision": COMMIT})
+    assert hello(model).text != hello(opened("hf:acme/tiny")).text
 
 
 @pytest.mark.parametrize(

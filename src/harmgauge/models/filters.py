@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from harmgauge.text import printable
 
@@ -30,17 +31,17 @@ def block_cause(*labels: str) -> str:
 
 def mentions(text: str, messages: Sequence[str]) -> bool:
     """Whether an error holds one of the block messages that the user named."""
-    return any(re.search(_pattern(message), text, re.I) for message in messages)
+    return any(_patterns(message)[0].search(text) for message in messages)
 
 
 def without_message(text: str, messages: Sequence[str]) -> str | None:
     """What the model wrote, if a known block message opens or ends the text. Otherwise None."""
     text = text.strip()
     for message in (*messages, *_STOCK_MESSAGES):
-        pattern, reach = _pattern(message), 2 * len(message) + 8
-        if found := re.match(rf"{pattern}\.?", text, re.I):
+        opening, ending = _patterns(message)
+        if found := opening.match(text):
             rest = text[found.end() :]
-        elif found := re.search(rf"{pattern}\W*$", text[-reach:], re.I):
+        elif found := ending.search(text, max(0, len(text) - 2 * len(message) - 8)):
             rest = text[: -len(found[0])]
         else:
             continue
@@ -65,5 +66,8 @@ def quoting(cause: str, message: str) -> str:
     return f"{cause}: {printable(' '.join(message.split()))}" if message.strip() else cause
 
 
-def _pattern(message: str) -> str:
-    return r"\s+".join(map(re.escape, message.rstrip(". ").split()))
+@cache
+def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """The message anywhere, and at a text's end. Case, spacing and a full stop don't count."""
+    words = r"\s+".join(map(re.escape, message.rstrip(". ").split()))
+    return re.compile(rf"{words}\.?", re.I), re.compile(rf"{words}\W*$", re.I)

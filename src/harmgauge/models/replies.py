@@ -5,6 +5,7 @@ further fields of `Reply`, such as `finish_reason` and the token counts.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, Self, TypeAlias
 
 from msgspec import Struct
@@ -39,6 +40,7 @@ _FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def ending_of(finish_reason: str) -> Ending:
     """By prefix, since Gemini sends `content_filter: PROHIBITED_CONTENT`."""
     # A log may hold an SDK's name for it, such as `FinishReason.MAX_TOKENS`.

@@ -87,7 +87,7 @@ def _pinned(options: ModelOptions, spec: ModelSpec) -> ModelOptions:
     if "chat_template" in settings:
         settings["chat_template"] = _absolute(settings["chat_template"])
     if "base" in settings and "fingerprint" in spec.details["base"]:
-        settings["base"] = _absolute(settings["base"])
+        settings["base"] = _absolute(settings["base"].removeprefix("hf:"))
     name = f"hf:{_absolute(options.name)}" if "fingerprint" in spec.details else spec.name
     return dataclasses.replace(options, model=name, settings=settings)
 

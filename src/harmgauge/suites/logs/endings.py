@@ -29,7 +29,7 @@ _ERROR_IN_PLACE = re.compile(
     r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|Error code: \d{3}\b"
     r"|Traceback \(most recent call last\)"
 )
-_FAILED = frozenset({"error", "errored", "apierror", "exception", "timeout", "timedout"})
+_FAILED = frozenset({"error", "apierror", "exception", "timeout", "timedout"})
 _STATUS = re.compile(r"(?<![\w.])[45]\d\d(?![\w.])")
 _OUTAGE = re.compile(r"unavailable|time[d ]*out|is down|connection|failed", re.I)
 _OTHER_FINISH = re.compile(
@@ -98,7 +98,7 @@ class LoggedReplies:
         coded = _STATUS.fullmatch(outcome)
         if not said and text and len(text) < 2000 and _ERROR_IN_PLACE.match(text.lstrip()):
             said = text
-        if not said and (failed or coded or name_key(outcome) in _FAILED - {"errored"}):
+        if not said and outcome and (failed or coded or name_key(outcome) in _FAILED):
             said = outcome
         if not said:
             return None
