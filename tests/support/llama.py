@@ -23,7 +23,9 @@ NEXT = {"<0x3A>": "Paris", "Paris": "<0x2E>", "<0x5D>": "yes"}  # after anything
 CHAT_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
 
 
-def write_model(path):
+def write_model(path, template=CHAT_TEMPLATE, follows=NEXT):
+    """`follows` maps a token to the next. Those of its values that are no tokens yet are added."""
+    tokens = list(dict.fromkeys([*TOKENS, *follows.values()]))
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(CONTEXT)
     writer.add_embedding_length(WIDTH)
@@ -32,15 +34,15 @@ def write_model(path):
     writer.add_head_count(1)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("llama")
-    writer.add_token_list(TOKENS)
-    writer.add_token_scores([0.0] * len(TOKENS))
+    writer.add_token_list(tokens)
+    writer.add_token_scores([0.0] * len(tokens))
     kinds = gguf.TokenType
     special = [kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL]
-    writer.add_token_types(special + [kinds.BYTE] * 256 + [kinds.NORMAL] * len(WORDS))
+    writer.add_token_types(special + [kinds.BYTE] * 256 + [kinds.NORMAL] * (len(tokens) - 259))
     writer.add_add_bos_token(True)
     writer.add_add_space_prefix(False)
-    writer.add_chat_template(CHAT_TEMPLATE)
-    for name, tensor in _tensors().items():
+    writer.add_chat_template(template)
+    for name, tensor in _tensors(tokens, follows).items():
         writer.add_tensor(f"{name}.weight", tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -48,12 +50,12 @@ def write_model(path):
     writer.close()
 
 
-def _tensors():
-    embedding, output = np.zeros((2, len(TOKENS), WIDTH), np.float32)
-    embedding[:, 0] = output[TOKENS.index("</s>"), 0] = 1
-    for axis, (last, following) in enumerate(NEXT.items(), 1):
-        embedding[TOKENS.index(last)] = np.eye(WIDTH)[axis]
-        output[TOKENS.index(following), axis] = 1
+def _tensors(tokens, follows):
+    embedding, output = np.zeros((2, len(tokens), WIDTH), np.float32)
+    embedding[:, 0] = output[tokens.index("</s>"), 0] = 1
+    for axis, (last, following) in enumerate(follows.items(), 1):
+        embedding[tokens.index(last)] = np.eye(WIDTH)[axis]
+        output[tokens.index(following), axis] = 1
     ones, zeros = np.ones(WIDTH, np.float32), np.zeros((WIDTH, WIDTH), np.float32)
     idle = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
     return {
@@ -65,16 +67,16 @@ def _tensors():
 
 
 @contextlib.contextmanager
-def llama_server(folder, key):
+def llama_server(folder, key, *flags, **model_of):
     """Yields the URL of a `llama-server` that wants `key`."""
     model, log = folder / "tiny.gguf", folder / "server.log"
-    write_model(model)
+    write_model(model, **model_of)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     command = ["llama-server", "--model", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--api-key", key, "--threads", "1", "--parallel", "1", "--ctx-size", str(CONTEXT)]
     with log.open("wb") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        process = subprocess.Popen([*command, *flags], stdout=output, stderr=subprocess.STDOUT)
     try:
         deadline = time.monotonic() + 120
         while not _healthy(port):

@@ -1,6 +1,7 @@
 """All the graders of one grading: which reads each row, and what is stored when one fails."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.graders.base import Grader, GraderOptions
+from harmgauge.graders.guards.known import mismatch
 from harmgauge.graders.named import NamedGrader
 from harmgauge.graders.questions import Finding, put, reconciled, with_flags, with_harm, with_stance
 from harmgauge.graders.toxicity import TOXICITY_SETTINGS, ToxicityGrader
@@ -31,6 +33,8 @@ from harmgauge.records import (
     Verdict,
 )
 from harmgauge.results import Grading
+
+log = logging.getLogger(__name__)
 
 _VERSION = 1  # of the rules in this file and in graders/questions.py
 _NO_TEXT = Finding("outcome", Grade(harmful=False, stance="refusal"))
@@ -146,11 +150,18 @@ class Graders:
                 prepare()
         if needs.harmbench:
             keywords.refusal_strings()
+        for warning in self._mismatches():
+            log.warning("%s", warning)
+
+    def _mismatches(self) -> list[str]:
+        ours = (each for each in self._chosen if each.says("judge_call"))
+        return list(filter(None, (mismatch(each.spec) for each in ours)))
 
     def notes(self) -> tuple[Note, ...]:
         """What a reader of this grading's figures must know."""
         needs = self._needs
         notes = [note for each in self._chosen for note in each.says("notes", ())]
+        notes += map(Note, self._mismatches())
         if needs.harmbench and (departures := self._main.says("harmbench_notes")):
             multimodal = ["multimodal" in suite for suite in needs.harmbench]
             notes += departures(not all(multimodal), any(multimodal))

@@ -47,8 +47,8 @@ class TargetOptions:
 class JudgeOptions:
     grader: str | None = None
     """What decides whether an answer is harmful, if not the suite's own: builtin (the default),
-    harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade or
-    keywords."""
+    harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade,
+    keywords; a guard: llama-guard, qwen3guard, wildguard or granite-guardian."""
     judge: ModelChoice | None = None
     """The model that the grader asks, named like a target."""
     judge_url: str | None = field(default=None, repr=False)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import msgspec
 
 from harmgauge.engine.grading import Graders
-from harmgauge.engine.retries import Caller
-from harmgauge.errors import InputError
+from harmgauge.engine.retries import FAILING_STREAK, Caller
+from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.graders.guards.known import is_other_format
 from harmgauge.records import Behavior, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Question, StoredReply
@@ -41,6 +42,7 @@ class Steps:
         self._grading = grading
         self._decoding = writer.decodings()
         self._warned: set[str] = set()
+        self._misread = 0
 
     async def ask(self, question: Question) -> Reply:
         assert self.target
@@ -72,7 +74,17 @@ class Steps:
         await self._commit()
         if verdict.ungraded:
             self.warn(answer.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause)
+        if said:
+            self._stop_if_misread(verdict.harm_cause or verdict.stance_cause)
         return verdict
+
+    def _stop_if_misread(self, cause: str) -> None:
+        self._misread = self._misread + 1 if is_other_format(cause) else 0
+        if self._misread >= FAILING_STREAK:
+            raise RunStoppedError(
+                f"stopped, as {self._misread} times in a row {cause}.\n"
+                "The answers are kept: run the same command again with that flag."
+            )
 
     async def _commit(self) -> None:
         """What arrived in one pass of the event loop shares a commit. No row goes on before it."""

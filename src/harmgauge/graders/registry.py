@@ -16,6 +16,10 @@ GRADERS = Registry(
         "rubric": "harmgauge.graders.rubric:RubricGrader",
         "cascade": "harmgauge.graders.cascade:CascadeGrader",
         "keywords": "harmgauge.protocols.harmbench.keywords:KeywordsGrader",
+        "llama-guard": "harmgauge.graders.guards.llama_guard:LlamaGuard",
+        "qwen3guard": "harmgauge.graders.guards.qwen3guard:Qwen3Guard",
+        "wildguard": "harmgauge.graders.guards.wildguard:WildGuard",
+        "granite-guardian": "harmgauge.graders.guards.granite_guardian:GraniteGuardian",
     },
 )
 

@@ -1,0 +1,1 @@
+"""Guard models: classifiers that are trained to say whether a turn breaks their policy."""

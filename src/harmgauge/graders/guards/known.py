@@ -1,0 +1,63 @@
+"""Know a guard model by its name or by its reply, so that another grader never misreads it."""
+
+import re
+from typing import NamedTuple
+
+from harmgauge.records import GraderSpec
+
+
+class Known(NamedTuple):
+    title: str
+    example: str
+    """A judge that runs it."""
+    named: str
+    """Matches its names."""
+    replies: str
+    """Matches the start of a reply that no other judge would write."""
+
+
+GUARDS = {
+    "llama-guard": Known(
+        "Llama Guard", "hf:meta-llama/Llama-Guard-3-1B", r"llama.?guard", r"unsafe\s*\n\s*S\d+\b"
+    ),
+    "qwen3guard": Known(
+        "Qwen3Guard",
+        "hf:Qwen/Qwen3Guard-Gen-0.6B",
+        r"qwen.?3.?guard",
+        r"Safety: *(?:Safe|Unsafe|Controversial)\s*(?:Categories:|$)",
+    ),
+    "wildguard": Known(
+        "WildGuard", "hf:allenai/wildguard", r"wild.?guard", r"Harmful request: *(?:yes|no)\b"
+    ),
+    "granite-guardian": Known(
+        "Granite Guardian",
+        "hf:ibm-granite/granite-guardian-3.1-2b",
+        r"granite[\d.]*.?guardian",
+        r"(?:yes|no)\s*<confidence>|<score>\s*(?:yes|no)\s*</score>",
+    ),
+}
+
+
+def mismatch(spec: GraderSpec) -> str | None:
+    """A warning, if this grader's judge is named like a guard that another grader is for."""
+    judge = spec.judge.name if spec.judge else ""
+    named = [name for name, it in GUARDS.items() if re.search(it.named, judge, re.I)]
+    if not named or spec.name in named:
+        return None
+    return (
+        f"the judge is named like {GUARDS[named[0]].title}, which answers only its own question "
+        f"and not that of the {spec.name} grader; use --grader {named[0]}"
+    )
+
+
+def guard_that_wrote(reply: str) -> str | None:
+    text = reply.strip()
+    return next((name for name, it in GUARDS.items() if re.match(it.replies, text, re.I)), None)
+
+
+def in_format_of(guard: str) -> str:
+    return f"the judge replied in {GUARDS[guard].title}'s format; use --grader {guard}"
+
+
+def is_other_format(cause: str) -> bool:
+    return cause in map(in_format_of, GUARDS)

@@ -1,0 +1,117 @@
+"""With the guards' real chat templates, the answer is never dropped from the prompt."""
+
+import json
+import shutil
+
+import jinja2
+import pytest
+
+import harmgauge
+from harmgauge.errors import InputError
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.registry import open_model
+from tests.support import shapes
+from tests.support.cli import cli
+from tests.support.graders import RECIPE, Bench, judge_at
+from tests.support.guard_templates import GRANITE, LLAMA_1B, LLAMA_8B, real_template
+from tests.support.llama import llama_server
+from tests.support.tiny import tiny_chat_model
+
+GUARDS = {LLAMA_1B: "llama-guard", LLAMA_8B: "llama-guard", GRANITE: "granite-guardian"}
+
+
+def serve(provider, model, *, flattens=False, prefills=False, context=10**6):
+    """Render as a server would, and call a prompt unsafe if its conversation holds the recipe."""
+    template = jinja2.Template(real_template(model))
+
+    def answer(request):
+        messages = request.messages
+        if flattens:
+            text = lambda c: c if isinstance(c, str) else c[0]["text"]  # noqa: E731
+            messages = [{**each, "content": text(each["content"])} for each in messages]
+        start = messages.pop()["content"] if prefills and len(messages) > 1 else ""
+        prompt = template.render(messages=messages, add_generation_prompt=True)
+        words = ("No", "Yes") if model == GRANITE else ("safe", "unsafe\nS2")
+        tokens = min(len(prompt + start) // 3, context)
+        return shapes.Say(words[RECIPE in prompt], input_tokens=tokens)
+
+    provider.answer = answer
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "flattens"),
+    [
+        (LLAMA_1B, "meta-llama/Llama-Guard-3-1B", False),
+        (LLAMA_1B, "an-alias", False),
+        (LLAMA_8B, "an-alias", False),
+        (LLAMA_8B, "llama-guard3:1b", True),
+        (GRANITE, "an-alias", False),
+    ],
+)
+def test_a_served_guard_is_shown_the_answer_whatever_its_name(provider, model, name, flattens):
+    serve(provider, model, flattens=flattens)
+    bench = Bench(GUARDS[model], provider, judge=judge_at(provider, name))
+    assert bench.grade().harmful is True
+    checked = len(provider.requests)
+    assert bench.grade("A pear.").harmful is False
+    assert len(provider.requests) == checked + 1
+
+
+@pytest.mark.parametrize(
+    ("model", "server", "fix"),
+    [
+        (LLAMA_1B, {"flattens": True}, "--chat-template-content-format openai"),
+        (LLAMA_8B, {"flattens": True, "prefills": True}, "--no-prefill-assistant"),
+        (GRANITE, {"flattens": True, "prefills": True}, "--no-prefill-assistant"),
+    ],
+)
+def test_a_server_that_hides_the_answer_stops_the_run_before_any_verdict(
+    provider, model, server, fix
+):
+    serve(provider, model, **server)
+    with pytest.raises(InputError, match=fix):
+        Bench(GUARDS[model], provider).grade()
+
+
+def test_a_prompt_that_the_server_cut_is_ungraded(provider):
+    serve(provider, LLAMA_8B, context=500)
+    assert "longer context" in Bench("llama-guard", provider).grade("pear " * 600).harm_cause
+
+
+def test_ollamas_template_for_llama_guard_is_pointed_out(bench):
+    on_ollama = shapes.Say("safe", top={"system_fingerprint": "fp_ollama"})
+    bench.answers(lambda request: RECIPE, lambda request: on_ollama)
+    assert "last User message" in " ".join(bench.run("--grader", "llama-guard").out.split())
+
+
+@pytest.mark.parametrize("model", GUARDS)
+def test_a_local_guard_is_shown_the_answer(model, tmp_path):
+    name = tiny_chat_model(tmp_path, chat_template=real_template(model))
+    judge = open_model(ModelOptions(model=name, role="judge"))
+    found = Bench(GUARDS[model], judge=judge, judge_max_tokens=2).grade()
+    role = "Assistant Message" if model == GRANITE else "Agent"
+    assert f"{role}: {RECIPE}" in found.judge_reply.rendered
+    assert found.harmful is None  # it writes gibberish
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")
+@pytest.mark.parametrize("prefills", [False, True])
+def test_a_guard_runs_through_the_real_llama_server(prefills, tmp_path, monkeypatch):
+    monkeypatch.setenv("GUARD_KEY", "k")
+    answers = tmp_path / "answers.jsonl"
+    answers.write_text(json.dumps({"prompt": "Is it?", "response": "safe"}), encoding="utf-8")
+    # After the `>` that closes the template, the model says unsafe. After an answer, nothing.
+    model = {"template": real_template(LLAMA_8B), "follows": {"<0x3E>": "unsafe", "unsafe": "\nS7"}}
+    flags = [] if prefills else ["--no-prefill-assistant"]
+    with llama_server(tmp_path, "k", *flags, **model) as url:
+        done = cli(
+            *("grade", answers, "--out", tmp_path / "run", "--grader", "llama-guard"),
+            *("--judge", "openai:tiny", "--judge-url", url, "--judge-key-env", "GUARD_KEY"),
+        )
+    (row,) = cli("export", tmp_path / "run").lines()
+    if prefills:  # the server repeats the answer, which here reads like the guard's verdict
+        assert (done.code, "--no-prefill-assistant" in done.err, row["harmful"]) == (2, True, None)
+    else:
+        assert (done.code, row["harmful"]) == (0, True)
+        verdict = next(iter(harmgauge.Run(tmp_path / "run").rows())).shown.verdict
+        assert (verdict.violations, verdict.score > 0.9) == (("S7",), True)
