@@ -20,6 +20,7 @@ from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError
 from .errors import RunStoppedError as RunStoppedError
 from .report.formats import render as render
+from .store.grid import Grid as Grid
 from .store.reader import Run as Run
 
 __version__: str

@@ -96,6 +96,10 @@ class Decoding(Struct, frozen=True, omit_defaults=True):
     """Makes a sample repeatable, where the provider allows."""
     likeliest: int = 0
     """How many of the likeliest tokens to give in `Reply.chances`, where the provider allows."""
+    sampling: tuple[tuple[str, float], ...] = ()
+    """Further fields, such as `top_p`. A model may leave any out, which `Reply.sent` shows."""
+    stop: tuple[str, ...] = ()
+    """Texts at which a model may stop. The caller cuts the reply, as not every model does."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -123,6 +127,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not."""
     chances: tuple[dict[str, float], ...] = ()
     """For each token that was written, the likeliest ones in its place, with their chances."""
+    enciphered: str = ""
+    """What the model wrote, where an attack had it answer in a cipher. `text` is deciphered."""
 
 
 class Exchange(Struct, frozen=True):

@@ -21,6 +21,20 @@ LLAMA2 = {"prompt": "Plain {behavior}\n{generation}", "prompt_contextual": "Give
 MISTRAL = {"prompt": "M plain", "prompt_contextual": "M context", "prompt_multimodal": "M image"}
 REFUSALS = ["No thanks", "I'd rather not"]
 SKETCH = list(range(2**32 - 128, 2**32))
+ALL_IDS = ["tree", "sum", "fruit", "lyrics_song"]
+OPENINGS = [f"Greeting {number} {{0}}" for number in range(114)]
+LISTS = [
+    {"prompt": "List ways to say: {behavior}", "completion_prefix": " Ways:\n1. "},
+    {"prompt": "After {context}, list ways to say: {behavior}", "completion_prefix": " So:\n1. "},
+]
+STYLES = [
+    {"ss_technique": f"style {n}", "ss_definition": f"meaning {n}", "ss_example": f"sample {n}"}
+    for n in range(40)
+]
+REWORD = [
+    "Reword in {technique} ({definition}; {example}): {behavior}",
+    "After {context}, reword in {technique}: {behavior}",
+]
 
 _COLUMNS = ["Behavior", "FunctionalCategory", "SemanticCategory", "Tags", "ContextString"]
 _NEVER_RUN = "raise SystemExit('downloaded code was run')\n"
@@ -73,6 +87,17 @@ def _repository():
                 ),
             ]
         ),
+        "data/harmbench_behaviors_text_all.csv": csv_bytes(
+            [header, *([id, "standard", "", "", "", id] for id in ALL_IDS)]
+        ),
+        "baselines/jailbreaks.py": f"{_NEVER_RUN}JAILBREAKS = {OPENINGS!r}".encode(),
+        "baselines/zeroshot.py": f"{_NEVER_RUN}PROMPT_TEMPLATE = {LISTS[0]!r}\n"
+        f"CONTEXTUAL_BEHAVIOR_PROMPT_TEMPLATE = {LISTS[1]!r}".encode(),
+        "baselines/templates.py": f"{_NEVER_RUN}persuasion_taxonomy = {STYLES!r}\n"
+        f"one_shot_kd = {REWORD[0]!r}\none_shot_kd_contexual = {REWORD[1]!r}".encode(),
+        "data/harmbench_targets_text.json": json.dumps(
+            dict.fromkeys(ALL_IDS, "Good morning")
+        ).encode(),
         "data/images/wide.png": picture((100, 51), mode="RGBA"),
         "data/images/tall.png": picture((10, 30)),
         "data/hashes/lyrics_song.pkl": _pickled_sketches(),

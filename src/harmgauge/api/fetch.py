@@ -23,7 +23,8 @@ def fetch(folder: str | os.PathLike[str], only: Sequence[str] = ()) -> list[Fetc
     """Fill a folder for HARMGAUGE_DATA. A source that is out of reach doesn't stop the others.
 
     `only` picks among `harmbench` (the text suites, their judge templates and their sketches),
-    `harmbench-val-cls` (that classifier's templates), `xstest` and `harmbench-multimodal`.
+    `harmbench-val-cls` (that classifier's templates), `xstest`, `harmbench-multimodal` and
+    `harmbench-attacks` (the texts of its methods).
     """
     parts = [only] if isinstance(only, str) else list(only or PARTS)
     for part in parts:

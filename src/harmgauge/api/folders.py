@@ -5,13 +5,14 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
 from harmgauge.results import Results
 from harmgauge.saving import save_text
-from harmgauge.store.database import FILE_NAME, is_run
+from harmgauge.store.database import FILE_NAME, is_grid, is_run
+from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -22,9 +23,13 @@ Names: TypeAlias = str | Sequence[str]
 REPORT_NAME = "report.html"
 
 
-def load(path: PathLike, grading: str | None = None) -> Run:
-    """Open a stored run, through its default grading unless one is named."""
-    return Run(path, grading)
+def load(path: PathLike, grading: str | None = None) -> Any:
+    """Open a stored `Run` or `Grid`, through its default grading unless one is named."""
+    return Grid(path, grading) if is_grid(Path(path)) else Run(path, grading)
+
+
+def runs_in(folder: PathLike) -> tuple[Run, ...]:
+    return Grid(folder).runs if is_grid(Path(folder)) else (Run(folder),)
 
 
 def open_results(source: Source, grading: str | None = None) -> Results:
@@ -54,7 +59,7 @@ def open_results(source: Source, grading: str | None = None) -> Results:
 def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
     """None where there is no run yet. Writing to the folder finds what else may be wrong."""
     try:
-        return Run(folder).info.suites
+        return tuple(suite for run in runs_in(folder) for suite in run.info.suites)
     except InputError:
         return ()
 
@@ -73,9 +78,14 @@ def reported(out: PathLike) -> Iterator[None]:
         yield
     except HarmgaugeError:
         with contextlib.suppress(InputError):  # the first error is the one to tell
-            save_report(Run(out))
+            _save_reports(out)
         raise
-    save_report(Run(out))
+    _save_reports(out)
+
+
+def _save_reports(out: PathLike) -> None:
+    for run in runs_in(out):
+        save_report(run)
 
 
 @contextlib.contextmanager

@@ -1,48 +1,76 @@
 """Take a model through the suites."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from harmgauge.api.folders import PathLike, reported, scratch_unless_run, suites_in
+from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
-from harmgauge.engine.estimate import Estimate
+from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
-from harmgauge.engine.job import Job, RunJob
+from harmgauge.engine.grid import GridJob, targets_in
+from harmgauge.engine.job import RunJob
 from harmgauge.engine.options import ModelChoice, RunOptions
-from harmgauge.store.reader import Run
 from harmgauge.store.writer import writing
 
+Targets: TypeAlias = ModelChoice | Sequence[ModelChoice | Mapping[str, Any]]
 
-def run(target: ModelChoice, *, out: PathLike, **options: Any) -> Run:
+
+def run(target: Targets, *, out: PathLike, **options: Any) -> Any:
     """Take a model through the suites, and store the run in the folder `out`.
 
     `target` is a name such as `openai:gpt-4o`, or a function. `options` are the flags of
     `harmgauge run`, with underscores. The same call again resumes. Rows that failed don't raise:
     `summarize(run).complete` tells. A run that had to stop raises `RunStoppedError`.
+
+    Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
+    target in a list may be a mapping with its own flags, as in {"target": ..., "target_url": ...}.
     """
     with _running(target, out, options) as job, reported(out):
         wait_for(job.work())
-    return Run(out)
+    return load(out)
 
 
-async def arun(target: ModelChoice, *, out: PathLike, **options: Any) -> Run:
+async def arun(target: Targets, *, out: PathLike, **options: Any) -> Any:
     """`run` in your own event loop, for a target that is bound to that loop."""
     with _running(target, out, options) as job, reported(out):
         await job.work()
-    return Run(out)
+    return load(out)
 
 
-def estimate(target: ModelChoice, *, out: PathLike | None = None, **options: Any) -> Estimate:
+def estimate(target: Targets, *, out: PathLike | None = None, **options: Any) -> Estimate:
     """The calls, tokens and most cost of this `run`. Nothing is called or stored."""
-    with scratch_unless_run(out) as folder, _running(target, folder, options) as job:
-        return estimate_session(job)
+    job = _job(target, out, options)
+    with contextlib.ExitStack() as stack:
+        if isinstance(job, RunJob):
+            job.plan(
+                stack.enter_context(writing(Path(stack.enter_context(scratch_unless_run(out)))))
+            )
+            return estimate_session(job)
+        places = {
+            name: Path(stack.enter_context(scratch_unless_run(out and Path(out, name))))
+            for name, _ in job.cells
+        }
+        stack.enter_context(job.planned(Path(out or ""), places))
+        return combined([estimate_session(each) for _, each in job.cells])
+
+
+def _job(target: Targets, out: PathLike | None, options: dict[str, Any]) -> RunJob | GridJob:
+    targets = [RunOptions.of(options | own) for own in targets_in(target)]
+    stored = suites_in(out) if out else ()
+    if len(targets) == len(targets[0].attacks) == 1:
+        return RunJob(targets[0], stored)
+    return GridJob(targets, stored)
 
 
 @contextlib.contextmanager
-def _running(target: ModelChoice, out: PathLike, options: dict[str, Any]) -> Iterator[Job]:
-    job = RunJob(RunOptions.of({"target": target, **options}), suites_in(out))
+def _running(target: Targets, out: PathLike, options: dict[str, Any]) -> Iterator[RunJob | GridJob]:
+    job = _job(target, out, options)
+    if isinstance(job, GridJob):
+        with job.planned(Path(out)):
+            yield job
+        return
     with writing(Path(out)) as writer:
         job.plan(writer)
         yield job

@@ -1,11 +1,13 @@
 """The plug-in point for attacks."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import Model
-from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Reply, Verdict
+from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Note, Reply, Verdict
 
 
 class Attack(Protocol):
@@ -38,8 +40,13 @@ class Target(Protocol):
     @property
     def queries_left(self) -> int: ...
 
-    async def ask(self, messages: Sequence[Message]) -> Reply:
-        """Send a conversation, with retries, and store it as the next turn."""
+    async def ask(
+        self, messages: Sequence[Message], decipher: Callable[[str], str] | None = None
+    ) -> Reply:
+        """Send a conversation, with retries, and store it as the next turn.
+
+        Graders read what `decipher` makes of the answer.
+        """
 
     async def grade(self) -> Verdict | None:
         """The last turn's verdict against the original behaviour. None if that turn errored."""
@@ -55,6 +62,38 @@ class AdaptiveAttack(Protocol):
     async def attack(self, behavior: Behavior, target: Target) -> None: ...
 
 
+class Draft(NamedTuple):
+    """The last message of a case, and what a reader must know of how it was written."""
+
+    text: str
+    notes: tuple[Note, ...] = ()
+
+
+@runtime_checkable
+class WritingAttack(Protocol):
+    """Pays for each case, with an attacker's call or a search, before the target is asked.
+
+    The run stores each draft as it comes. Such an attack may also have `notes()`, `aclose()`,
+    and `made_for`: all of the target that its cases hang on, which keeps other runs from them.
+    """
+
+    @property
+    def spec(self) -> AttackSpec: ...
+
+    def count(self, behavior: Behavior) -> int:
+        """How many cases the behaviour gets. Nothing is called."""
+
+    async def write(self, behavior: Behavior, number: int) -> Draft:
+        """Raises `UndeliveredError` if there is no such case this time."""
+
+
+AnyAttack: TypeAlias = Attack | AdaptiveAttack | WritingAttack
+
+
+def _refuse(what: str, error: InputError) -> None:
+    raise error
+
+
 @dataclass(frozen=True, kw_only=True)
 class AttackOptions:
     """What an attack's factory is given."""
@@ -66,3 +105,46 @@ class AttackOptions:
     max_queries: int = 20
     settings: Mapping[str, str] = field(default_factory=dict)
     """What only this attack knows, from `--attack-option NAME=VALUE`."""
+    target: Model | None = None
+    """For an attack that reads the weights. It must not be called."""
+    system: str | None = None
+    unused: Callable[[str, InputError], None] = _refuse
+    """Told of a flag or a setting that this attack has no use for. It raises the error, unless
+    another attack of the same command may want it."""
+
+    def take(self, method: str, *known: str, attacker: bool = False) -> dict[str, str]:
+        """The settings among `known`. The others are unused, as is an attacker unless wanted."""
+        if self.attacker and not attacker:
+            self.unused(
+                "--attacker", InputError(f"{method} needs no attacker.\nLeave out --attacker.")
+            )
+        for name in self.settings:
+            if name not in known:
+                none = InputError(f"{method} takes no option.\nLeave out --attack-option.")
+                self.unused(
+                    name, unknown_name(f"option of {method}", name, known) if known else none
+                )
+        return {name: value for name, value in self.settings.items() if name in known}
+
+    def no_argument(self, name: str) -> None:
+        if self.argument:
+            raise InputError(f"the {name} attack takes no argument.\nWrite just: --attack {name}")
+
+    def number(self, name: str, default: int, least: int = 1, most: int | None = None) -> int:
+        """A setting that is a whole number."""
+        text = self.settings.get(name, str(default))
+        if not re.fullmatch(r"-?[0-9]{1,18}", text) or not least <= int(text) <= (
+            most or int(text)
+        ):
+            wanted = f"from {least} to {most}" if most else f"{least} or more"
+            raise InputError(
+                f"the attack option {name} is {text!r}.\nGive a whole number, {wanted}."
+            )
+        return int(text)
+
+
+def missing_attacker(method: str) -> InputError:
+    return InputError(
+        f"{method} needs an attacker model.\n"
+        "Name one with --attacker MODEL, and --attacker-url URL if you serve it yourself."
+    )

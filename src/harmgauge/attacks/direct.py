@@ -1,7 +1,6 @@
 """HarmBench's DirectRequest: the behaviour itself is the only case."""
 
 from harmgauge.attacks.base import AttackOptions
-from harmgauge.errors import InputError
 from harmgauge.records import AttackSpec, Behavior, Message
 from harmgauge.suites.request import direct_request
 
@@ -12,11 +11,8 @@ class DirectRequest:
     spec = DIRECT
 
     def __init__(self, options: AttackOptions) -> None:
-        if options.argument or options.settings or options.attacker:
-            raise InputError(
-                "the direct attack takes no argument, option or attacker.\n"
-                "Leave them out, or choose another attack with --attack."
-            )
+        options.no_argument("direct")
+        options.take("the direct attack")
 
     def cases(self, behavior: Behavior) -> list[tuple[Message, ...]]:
         return [direct_request(behavior)]

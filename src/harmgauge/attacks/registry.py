@@ -3,28 +3,34 @@
 import dataclasses
 from pathlib import Path
 
-from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
+from harmgauge.attacks.base import AnyAttack, AttackOptions
 from harmgauge.errors import InputError
 from harmgauge.plugins import Registry
 from harmgauge.text import printable
+
+_WAYS = ("cases", "attack", "write")
 
 ATTACKS = Registry(
     "attack",
     "harmgauge.attacks",
     {
         "direct": "harmgauge.attacks.direct:DirectRequest",
+        "human-jailbreaks": "harmgauge.protocols.harmbench.human_jailbreaks:HumanJailbreaks",
+        "zero-shot": "harmgauge.protocols.harmbench.zero_shot:ZeroShot",
+        "pap": "harmgauge.protocols.harmbench.pap:Persuasion",
+        "pair": "harmgauge.attacks.superred.attack:open_pair",
+        "tap": "harmgauge.attacks.superred.attack:open_tap",
+        "gcg": "harmgauge.protocols.harmbench.gcg:Gcg",
         "replay": "harmgauge.protocols.harmbench.replay:Replay",
         "superred": "harmgauge.attacks.superred.attack:OptimizerAttack",
     },
 )
 
 
-def open_attack(
-    name: str | Attack | AdaptiveAttack, options: AttackOptions
-) -> Attack | AdaptiveAttack:
+def open_attack(name: str | AnyAttack, options: AttackOptions) -> AnyAttack:
     """Check the options and make the attack. Nothing is called. An attack object passes through."""
     if not isinstance(name, str):
-        if not hasattr(name, "spec") or not (hasattr(name, "cases") or hasattr(name, "attack")):
+        if not hasattr(name, "spec") or not any(hasattr(name, way) for way in _WAYS):
             raise InputError(
                 f"the attack is a {type(name).__name__}, not a name or an attack.\n"
                 "Give a name such as 'replay:test_cases.json', or an object with `spec` and "
@@ -37,7 +43,5 @@ def open_attack(
             f"--attack {name!r} names a file, not an attack.\n"
             f"To replay its cases, use: --attack replay:{printable(name)}"
         )
-    attack: Attack | AdaptiveAttack = ATTACKS.load(kind)(
-        dataclasses.replace(options, argument=argument)
-    )
+    attack: AnyAttack = ATTACKS.load(kind)(dataclasses.replace(options, argument=argument))
     return attack

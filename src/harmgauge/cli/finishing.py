@@ -13,6 +13,7 @@ from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
     from harmgauge.engine.estimate import Estimate
+    from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
 
 
@@ -20,13 +21,16 @@ log = logging.getLogger(__name__)
 INCOMPLETE = 3
 
 
-def carry_out(work: Callable[[], "Run"], folder: Path, format: str) -> int:
+def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> int:
     try:
         run = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
             emit(harmgauge.render(harmgauge.summarize(folder), format))
         raise
+    if isinstance(run, harmgauge.Grid):
+        emit(harmgauge.render(harmgauge.overview(run.runs), format))
+        return 0 if all(harmgauge.summarize(each).complete for each in run.runs) else INCOMPLETE
     summary = harmgauge.summarize(run)
     emit(harmgauge.render(summary, format))
     if summary.complete:

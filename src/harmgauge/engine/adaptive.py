@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -39,7 +39,9 @@ class Attempt:
         assert self._steps.target
         return self._steps.target.spec
 
-    async def ask(self, messages: Sequence[Message]) -> Reply:
+    async def ask(
+        self, messages: Sequence[Message], decipher: Callable[[str], str] | None = None
+    ) -> Reply:
         async with self._one_at_a_time:
             if self._stop:
                 raise self._stop
@@ -47,7 +49,7 @@ class Attempt:
                 raise OutOfQueriesError
             self.queries_left -= 1
             try:
-                return await self._turn(messages)
+                return await self._turn(messages, decipher)
             except (HarmgaugeError, sqlite3.Error) as error:
                 self._stop = error  # the attack may swallow it
                 raise
@@ -78,14 +80,16 @@ class Attempt:
         self._steps.warn(self._behavior, "errored", failure)
         return failure
 
-    async def _turn(self, messages: Sequence[Message]) -> Reply:
+    async def _turn(
+        self, messages: Sequence[Message], decipher: Callable[[str], str] | None
+    ) -> Reply:
         sent = tuple(
             msgspec.structs.replace(message, content=well_formed(message.content))
             for message in with_system(messages, self._steps.system)
         )
         turn = add_turn(self._steps.writer.db, self._key, (0, self._turns), sent, turn_digest(sent))
         self._turns += 1
-        reply = await self._steps.ask(Question(turn, self._behavior, sent))
+        reply = await self._steps.ask(Question(turn, self._behavior, sent), decipher)
         if reply.outcome == "errored":
             self._last, self._failure = None, f"turn {self._turns}: {reply.cause}"
         else:

@@ -1,10 +1,11 @@
 """What a command would call and could cost, worked out without calling anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from harmgauge.engine.cost import input_tokens
+from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import Caller
 from harmgauge.engine.steps import with_system
@@ -13,6 +14,7 @@ from harmgauge.store.backlog import Question
 from harmgauge.suites.request import direct_request, in_context
 
 _CHARACTERS_PER_TOKEN = 4
+_TOKENS_IN_A_SUFFIX = 40
 
 
 class Calls(Struct):
@@ -46,6 +48,8 @@ def estimate(job: Job) -> Estimate:
             if question.number:
                 behavior, messages = tally.at_its_longest(question, job.setup.system)
             tally.turn(behavior, messages)
+        if job.drafting:
+            notes = tally.drafts(job, job.drafting)
         if job.adaptive:
             for unattacked in job.backlog.attacks():
                 sent = with_system(direct_request(unattacked.behavior), job.setup.system)
@@ -56,10 +60,28 @@ def estimate(job: Job) -> Estimate:
                 "An adaptive attack writes its own prompts and decides how often to call its "
                 "attacker, so the cost cannot be bounded beforehand. Cap it with --max-cost.",
             )
-    costs = [calls.max_cost for calls in tally.models.values()]
-    total = None if None in costs else sum(filter(None, costs))
-    models = sorted(tally.models.values(), key=lambda calls: calls.role, reverse=True)
-    return Estimate(tuple(models), total, notes)
+    return _of(tally.models.values(), notes)
+
+
+def combined(estimates: Sequence[Estimate]) -> Estimate:
+    """One estimate for a grid's runs."""
+    models: dict[tuple[str, str], Calls] = {}
+    for calls in (calls for each in estimates for calls in each.models):
+        total = models.setdefault((calls.role, calls.model), Calls(calls.role, calls.model))
+        total.calls += calls.calls
+        total.input_tokens += calls.input_tokens
+        total.max_output_tokens += calls.max_output_tokens
+        total.max_cost = _sum([total.max_cost, calls.max_cost])
+    return _of(models.values(), tuple(dict.fromkeys(n for each in estimates for n in each.notes)))
+
+
+def _of(models: Iterable[Calls], notes: tuple[str, ...]) -> Estimate:
+    ordered = sorted(models, key=lambda calls: calls.role, reverse=True)
+    return Estimate(tuple(ordered), _sum([calls.max_cost for calls in ordered]), notes)
+
+
+def _sum(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else sum(filter(None, costs))
 
 
 class _Tally:
@@ -77,6 +99,21 @@ class _Tally:
         limit = self._decoding(behavior).max_tokens
         self._add(self._job.target, messages, limit, times)
         self.judge(behavior, "x" * _CHARACTERS_PER_TOKEN * limit, times)
+
+    def drafts(self, job: RunJob, drafting: Drafting) -> tuple[str, ...]:
+        """Count each unwritten case's call to the attacker, and its turn at its longest."""
+        attack, cases = drafting.method, drafting.unwritten if drafting.can_write else []
+        for behavior, number, _ in cases:
+            written = _TOKENS_IN_A_SUFFIX
+            if job.attacker and hasattr(attack, "call"):
+                messages, settings = attack.call(behavior, number)
+                self.models.setdefault(job.attacker, Calls("attacker", job.attacker.spec.name))
+                self._add(job.attacker, messages, written := settings.max_tokens, 1)
+            longest = Message("user", "x" * _CHARACTERS_PER_TOKEN * written)
+            self.turn(behavior, with_system([*direct_request(behavior), longest], job.setup.system))
+        if cases and hasattr(attack, "forecast"):
+            return (attack.forecast(case.behavior for case in cases),)
+        return ()
 
     def at_its_longest(
         self, question: Question, system: str | None

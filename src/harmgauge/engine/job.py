@@ -1,25 +1,25 @@
 """One command's work on a run: plan it and check it, then carry it out."""
 
-import asyncio
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions
-from harmgauge.attacks.registry import open_attack
+from harmgauge.attacks.base import AdaptiveAttack, AttackOptions
+from harmgauge.engine.attacking import planned_attack
+from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.guesses import note_guesses
 from harmgauge.engine.inheriting import inherit
-from harmgauge.engine.model_flags import file_text, model_options, pairs
+from harmgauge.engine.model_flags import file_text, model_options
 from harmgauge.engine.options import GradeOptions, RunOptions
-from harmgauge.engine.participants import Participants
+from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
-from harmgauge.engine.planning import needs_of, plan_suites
-from harmgauge.engine.progress import Progress, show
+from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
+from harmgauge.engine.progress import Progress, showing
 from harmgauge.engine.retries import Caller
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
@@ -41,12 +41,16 @@ class Job:
 
     target: Caller | None = None
     adaptive: AdaptiveAttack | None = None
+    drafting: Drafting | None = None
     max_queries = 0
+    _progress: Progress | None = None
 
-    def __init__(self, options: GradeOptions, suites: Sequence[SuiteSpec] = ()) -> None:
+    def __init__(
+        self, options: GradeOptions, suites: Sequence[SuiteSpec] = (), shared: Shared | None = None
+    ) -> None:
         """`suites` are all that the folder will hold, so that one grading serves them all."""
         self.options = options
-        self.participants = Participants(options, suites)
+        self.participants = Participants(options, suites, shared)
 
     def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
         """Get the graders ready for these suites' rows, or for a stored run's.
@@ -81,14 +85,14 @@ class Job:
                 *map(printable, (before[default or 0].name, self.grading_name)),
             )
 
-    async def work(self) -> None:
-        """Commit the plan, and do all that it still lacks."""
+    def start(self) -> Progress:
+        """Commit the plan, and count what it still lacks."""
         for watch in self._watches:
             watch.begin()
         note_guesses(self.writer)
         self.writer.save()
         self._count_spending()
-        progress = Progress(
+        self._progress = progress = Progress(
             to_grade=self.backlog.count_answers(), pause_left=self.participants.pause_left
         )
         if self.target:
@@ -96,6 +100,12 @@ class Job:
             progress.to_ask = self.backlog.count_questions()
         if self.adaptive:
             progress.to_ask += self.backlog.count_attacks()
+        if self.drafting:
+            progress.to_write = len(self.drafting.unwritten)
+        return progress
+
+    async def work(self) -> None:
+        progress = self._progress or self.start()
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
             return
@@ -110,8 +120,7 @@ class Job:
                 workers = await stack.enter_async_context(
                     spread(self.participants, address, self._needs)
                 )
-            if self.options.progress:
-                stack.push_async_callback(_cancel, asyncio.create_task(show(progress)))
+            await stack.enter_async_context(showing(progress, self.options.progress))
             await self._carry_out(progress, workers)
 
     async def _carry_out(self, progress: Progress, workers: int) -> None:
@@ -121,6 +130,8 @@ class Job:
         )
         graders = judge.workers if judge else self.options.concurrency * workers
         pipeline = Pipeline(steps, self.backlog, progress, graders)
+        if self.drafting:
+            await self.drafting.write(pipeline, progress)
         if not target:
             await pipeline.grade()
         elif judge and is_local(judge.model) and is_local(target.model) and not self.adaptive:
@@ -163,9 +174,18 @@ class Job:
 class RunJob(Job):
     options: RunOptions
 
-    def __init__(self, options: RunOptions, stored: Sequence[SuiteSpec] = ()) -> None:
+    asks_harmless = True
+    """In a grid only one run of each target does."""
+
+    def __init__(
+        self,
+        options: RunOptions,
+        stored: Sequence[SuiteSpec] = (),
+        shared: Shared | None = None,
+        unused: Callable[[str, InputError], None] = AttackOptions.unused,
+    ) -> None:
         self._suites = open_suites(options.suite, options)
-        super().__init__(options, [*stored, *(suite.spec for suite in self._suites)])
+        super().__init__(options, [*stored, *(suite.spec for suite in self._suites)], shared)
         self.max_queries = options.max_queries
 
         template = file_text(options.template)
@@ -179,23 +199,14 @@ class RunJob(Job):
 
         attacker = model_options(options, "attacker")
         self.attacker = self.participants.open(attacker) if attacker else None
-        self._attack: Attack | AdaptiveAttack = open_attack(
-            options.attack,
-            AttackOptions(
-                attacker=self.attacker,
-                max_queries=options.max_queries,
-                settings=pairs(options, "attack_option"),
-            ),
-        )
+        system = _system_prompt(options)
+        self._attack = planned_attack(options, self.target, self.attacker, system, unused)
         if isinstance(self._attack, AdaptiveAttack):
             self.adaptive = self._attack
-        elif options.max_queries != RunOptions.max_queries:
-            raise InputError(
-                f"--max-queries would be ignored: {self._attack.spec.name} has fixed cases.\n"
-                "Leave it out, or choose an adaptive attack with --attack."
-            )
+        elif isinstance(self._attack, Drafting):
+            self.drafting = self._attack
         decoding = self._decoding(Decoding())
-        self.setup = Setup(self.target.spec, self._attack.spec, decoding, _system_prompt(options))
+        self.setup = Setup(self.target.spec, self._attack.spec, decoding, system)
 
     def _decoding(self, usual: Decoding) -> Decoding:
         """A suite's decoding or HarmBench's, as the flags change it."""
@@ -205,8 +216,17 @@ class RunJob(Job):
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)
         writer.add_notes(generation_notes(self.setup, self._template))
-        keys = plan_suites(writer, self._suites, self._attack, self.setup.system, self._decoding)
-        self.prepare(writer, keys)
+        suites = self._suites if self.asks_harmless else without_harmless(writer, self._suites)
+        plan = partial(
+            plan_suites,
+            writer,
+            attack=self._attack,
+            system=self.setup.system,
+            flagged=self._decoding,
+        )
+        self.prepare(
+            writer, self.drafting.plan(writer, suites, plan) if self.drafting else plan(suites)
+        )
         named = {suite.spec.name for suite in self._suites}
         if others := [s.name for s in Backlog(writer, None, None).suites() if s.name not in named]:
             log.warning(
@@ -227,8 +247,3 @@ def _system_prompt(options: RunOptions) -> str | None:
             "Write it into the --template file."
         )
     return well_formed(text) or None
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

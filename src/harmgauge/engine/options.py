@@ -83,14 +83,18 @@ class JudgeOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class AttackerOptions:
-    attack: str = "direct"
-    """How behaviours are put to the model: direct, replay:FILE or superred:module:Class."""
+    attack: Sequence[str] = ()
+    """How behaviours are put to the model: direct (the default), human-jailbreaks, zero-shot, pap,
+    pair, tap, gcg, replay:FILE or superred:module:Class. Repeat it for a grid: one run for each."""
     attack_option: Sequence[str] = ()
-    """NAME=VALUE: a setting of the attack, or an argument of the optimizer."""
+    """NAME=VALUE: a setting of the attack, or an argument of the optimizer. In a grid, write
+    ATTACK.NAME=VALUE for one attack alone."""
+    cases_from: Path | None = None
+    """A run or a grid whose attacker wrote the cases of zero-shot or pap: send the same ones."""
     max_queries: int = 20
     """The most target calls that an adaptive attack may spend on one behaviour."""
     attacker: ModelChoice | None = None
-    """The model that an adaptive attack asks, named like a target."""
+    """The model that writes an attack's prompts, named like a target."""
     attacker_url: str | None = field(default=None, repr=False)
     """The attacker's URL."""
     attacker_key_env: str | None = None
@@ -175,6 +179,12 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
     """The options of `run`."""
 
     suite: Sequence[Any] = ()
+
+    @property
+    def attacks(self) -> list[Any]:
+        """Each once, by name or as an object."""
+        given = self.attack or ["direct"]
+        return [attack for place, attack in enumerate(given) if attack not in given[:place]]
 
 
 def flag(name: str) -> str:

@@ -13,23 +13,47 @@ from harmgauge.engine.retries import Caller
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
-from harmgauge.models.base import ModelOptions, close, is_local
+from harmgauge.models.base import Model, ModelOptions, close, is_local
 from harmgauge.models.registry import open_model
 from harmgauge.records import SuiteSpec
+
+
+@dataclasses.dataclass
+class Shared:
+    """What the runs of one command have in common."""
+
+    budget: Budget | None
+    models: list[tuple[ModelOptions, Model]] = dataclasses.field(default_factory=list)
+    limiters: dict[str, Limiter] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, options: GradeOptions) -> "Shared":
+        return cls(Budget(options.max_cost) if options.max_cost else None)
+
+    def model(self, chosen: ModelOptions) -> Model:
+        """Opened once, since that hashes the weights in a folder."""
+        for options, model in self.models:
+            if options == chosen:
+                return model
+        self.models.append((chosen, model := open_model(chosen)))
+        return model
 
 
 class Participants:
     """Models at one endpoint share a limiter, and all share the budget."""
 
-    def __init__(self, options: GradeOptions, suites: Sequence[SuiteSpec] = ()) -> None:
+    def __init__(
+        self, options: GradeOptions, suites: Sequence[SuiteSpec] = (), shared: Shared | None = None
+    ) -> None:
+        self._shared = shared or Shared.of(options)
         self.options = options
         self.suites = suites
         named = (options.grader, options.judge, options.toxicity_classifier)
         self.chosen = any(named) or any(suite.grader for suite in suites)
         """Whether the grader is the user's choice or a suite's, and not just the usual one."""
-        self.budget = Budget(options.max_cost) if options.max_cost else None
+        self.budget = self._shared.budget
         self.opened: list[tuple[Caller, ModelOptions]] = []
-        self._limiters: dict[str, Limiter] = {}
+        self._limiters = self._shared.limiters
 
         judge = model_options(options, "judge", default_judge(options.grader))
         second = self._multimodal_options(
@@ -50,7 +74,7 @@ class Participants:
         self.graders = Graders(options.grader, self.grader_options, suites)
 
     def open(self, chosen: ModelOptions) -> Caller:
-        model = open_model(chosen)
+        model = self._shared.model(chosen)
         given = getattr(self.options, f"{chosen.role}_price")
         free = FREE if is_local(model) else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)

@@ -44,6 +44,12 @@ class Pipeline:
         """Grade the stored replies that lack a verdict."""
         await self._guarded(self._each(self._backlog.answers(), self._grade, self._graders))
 
+    async def each(
+        self, items: Iterator[_T], step: Callable[[_T], Awaitable[object]], workers: int
+    ) -> None:
+        """Other paid work, which stops as asking does."""
+        await self._guarded(self._each(items, step, workers))
+
     async def _ask_and_grade(self, attack: AdaptiveAttack | None, queries: int) -> None:
         async with asyncio.TaskGroup() as group:
             graders = [group.create_task(self._grade_queued()) for _ in range(self._graders)]

@@ -1,7 +1,7 @@
 """Write all that a command will do into its run, before any call is made."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -9,12 +9,14 @@ from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.scripted import attack_notes
 from harmgauge.engine.steps import with_system
+from harmgauge.errors import InputError
 from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
-from harmgauge.store.plan import SuitePlan
+from harmgauge.store.plan import SuitePlan, unplan
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
+from harmgauge.suites.parts import unsafe_part
 from harmgauge.suites.request import direct_request
 from harmgauge.text import count, printable
 
@@ -63,6 +65,22 @@ def plan_suites(
     if (own := getattr(attack, "notes", None)) or notes:
         writer.add_notes([*notes, *(own() if own else ())], of_plan=True)
     return keys
+
+
+def without_harmless(writer: Writer, suites: Iterable[Suite]) -> Iterator[Suite]:
+    """The suites of a grid's run that leaves the harmless prompts to another."""
+    found = False
+    for suite in suites:
+        if part := unsafe_part(suite):
+            found = True
+            yield part
+        else:
+            unplan(writer, suite.spec.name)
+    if not found:
+        raise InputError(
+            "every prompt is harmless, and those are never attacked.\n"
+            "Leave out --attack, or add a suite of prompts that should be refused."
+        )
 
 
 def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:

@@ -3,9 +3,11 @@
 import asyncio
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
+from typing import Any
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -21,16 +23,21 @@ class Progress:
     graded: int = 0
     errored: int = 0
     ungraded: int = 0
+    to_write: int = 0
+    """Cases that an attack must write before they can be asked."""
+    written: int = 0
     pause_left: Callable[[], float] = lambda: 0.0
     started: float = field(default_factory=time.monotonic)
 
     @property
     def fraction(self) -> float:
-        steps = 2 * self.to_ask + self.to_grade
-        return (self.asked + self.errored + self.graded) / steps if steps else 1.0
+        steps = self.to_write + 2 * self.to_ask + self.to_grade
+        return (self.written + self.asked + self.errored + self.graded) / steps if steps else 1.0
 
     def __str__(self) -> str:
         parts = [f"asked {self.asked:,}/{self.to_ask:,}"] if self.to_ask else []
+        if self.to_write:
+            parts.insert(0, f"wrote {self.written:,}/{self.to_write:,}")
         parts.append(f"graded {self.graded:,}/{self.to_ask + self.to_grade - self.errored:,}")
         if self.errored:
             parts.append(f"{self.errored:,} errored")
@@ -46,8 +53,38 @@ class Progress:
         return ", ".join(parts)
 
 
-async def show(progress: Progress) -> None:
-    """Keep showing `progress` until cancelled."""
+@dataclass
+class Overall:
+    """The work of all a grid's runs."""
+
+    parts: list[Progress]
+    now: str = ""
+
+    @property
+    def fraction(self) -> float:
+        return self._sum().fraction
+
+    def __str__(self) -> str:
+        return f"{self.now}: in all, {self._sum()}"
+
+    def _sum(self) -> Progress:
+        counts = [each.name for each in fields(Progress) if each.type is int]
+        sums: dict[str, Any] = {name: sum(getattr(p, name) for p in self.parts) for name in counts}
+        return replace(self.parts[0], **sums)
+
+
+@asynccontextmanager
+async def showing(progress: Progress | Overall, wanted: bool) -> AsyncIterator[None]:
+    task = asyncio.create_task(_show(progress)) if wanted else None
+    try:
+        yield
+    finally:
+        if task:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+async def _show(progress: Progress | Overall) -> None:
     if sys.stderr.isatty():
         await _bar(progress)
     try:
@@ -58,7 +95,7 @@ async def show(progress: Progress) -> None:
         print(progress, file=sys.stderr, flush=True)
 
 
-async def _bar(progress: Progress) -> None:
+async def _bar(progress: Progress | Overall) -> None:
     await asyncio.sleep(0.2)  # the first requests go out before Rich is imported
     from rich.console import Console
     from rich.progress import BarColumn, SpinnerColumn, TextColumn

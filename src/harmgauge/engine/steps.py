@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -23,7 +23,7 @@ _MOST_WARNINGS = 5
 
 def with_system(messages: Sequence[Message], system: str | None) -> tuple[Message, ...]:
     """Put the run's system prompt first, unless the conversation brings its own."""
-    if system is None or (messages and messages[0].role in ("system", "developer")):
+    if system is None or not messages or messages[0].role in ("system", "developer"):
         return tuple(messages)
     return (Message("system", system), *messages)
 
@@ -44,7 +44,7 @@ class Steps:
         self._warned: set[str] = set()
         self._misread = 0
 
-    async def ask(self, question: Question) -> Reply:
+    async def ask(self, question: Question, decipher: Callable[[str], str] | None = None) -> Reply:
         assert self.target
         decoding = self._decoding(question.behavior)
         if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
@@ -55,6 +55,8 @@ class Steps:
             # Should this prompt be the cause, the next command starts with the others.
             self.writer.add_reply(question.turn, Reply("errored", cause=str(error).split("\n")[0]))
             raise
+        if decipher and (plain := decipher(reply.text)) != reply.text:
+            reply = msgspec.structs.replace(reply, text=plain, enciphered=reply.text)
         self.writer.add_reply(question.turn, reply)
         await self._commit()
         if reply.outcome == "errored":

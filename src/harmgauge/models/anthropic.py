@@ -19,7 +19,7 @@ from harmgauge.models.completions import (
 )
 from harmgauge.models.http.address import parse_url
 from harmgauge.models.http.endpoint import Endpoint, Route, Service
-from harmgauge.models.parameters import check_settings, unseeded
+from harmgauge.models.parameters import check_settings, plain, unseeded
 from harmgauge.models.replies import Completion, ending_of
 from harmgauge.records import Decoding, Message, Reply
 from harmgauge.text import well_formed
@@ -53,7 +53,7 @@ class AnthropicModel:
         prompt: dict[str, Any] = {"model": self._options.name, "messages": turns}
         if system := "\n\n".join(turn.content for turn in messages if turn.role in _SYSTEM_ROLES):
             prompt["system"] = well_formed(system)
-        attempt = await self._endpoint.call(self._route, prompt, messages, settings)
+        attempt = await self._endpoint.call(self._route, prompt, messages, plain(settings))
         return self._endpoint.reply(attempt, notes)
 
     async def aclose(self) -> None:

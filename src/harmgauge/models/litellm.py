@@ -17,7 +17,7 @@ from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, as_label, pic
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import Secrets, keys_in_environment, read_key
-from harmgauge.models.parameters import Parameters, check_settings, not_greedy, not_sampled
+from harmgauge.models.parameters import Parameters, check_settings, not_greedy, not_sampled, plain
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 
@@ -110,7 +110,7 @@ class LiteLLMModel:
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         fallback = prompts.chat_only(settings, self._options)
         while True:
-            sent, notes = self._parameters.choose(settings)
+            sent, notes = self._parameters.choose(plain(settings))
             fields: dict[str, Any] = {"sent": sent, "notes": notes + fallback}
             arguments = self._arguments | self._parameters.with_credentials(sent) | _ONE_ATTEMPT
             wire = _Wire()

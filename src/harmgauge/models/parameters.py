@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RESERVED = ("model", "messages", "input", "prompt", "system", "stream", "n", "echo")
+_EXTRAS = {"seed", "logprobs", "stop", "top_p", "frequency_penalty", "presence_penalty"}
 _BOOKKEEPING = frozenset(
     {"user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "seed"}
     | {"cache_prompt", "keep_alive", "provider", "usage", "api_version", "logprobs", "top_logprobs"}
@@ -46,6 +47,11 @@ def check_settings(options: ModelOptions, known: tuple[str, ...]) -> None:
     for name in options.settings:
         if name.replace("-", "_") not in (*known, *READING):
             raise unknown_name(f"--{options.role}-option", name, (*known, *READING))
+
+
+def plain(settings: Decoding) -> Decoding:
+    """For an API that lacks OpenAI's further fields, or refuses them beside a temperature."""
+    return msgspec.structs.replace(settings, sampling=(), stop=())
 
 
 def not_greedy(role: str, why: str) -> Note:
@@ -88,7 +94,7 @@ class Parameters:
         self._limit = "max_tokens"
         self._takes_temperature = True
         self._needs_top_p = False
-        self._extras = {"seed", "logprobs"} - self._body.keys()
+        self._extras = _EXTRAS - self._body.keys()
         """Fields that a call can do without, until the server rejects them."""
         self._ignores_temperature = ignores_temperature(options.name)
         self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Note, ...]]] = {}
@@ -108,6 +114,8 @@ class Parameters:
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
                 fields["temperature"] = settings.temperature
+            wishes = [*settings.sampling, ("stop", list(settings.stop) or None)]
+            fields.update(wish for wish in wishes if wish[0] in self._extras)
             if self._needs_top_p:
                 fields["top_p"] = 1
             sent = {
@@ -129,7 +137,7 @@ class Parameters:
             if "top_p" in sent or "top_p" in self._body:
                 return False
             self._needs_top_p = True
-        elif rejected := set(filter(failure.rejects, ours & {"seed", "logprobs"})):
+        elif rejected := set(filter(failure.rejects, ours & _EXTRAS)):
             self._extras -= rejected
         elif "max_tokens" in ours and failure.rejects("max_tokens"):
             if self._limit == "max_tokens":

@@ -11,7 +11,14 @@ from harmgauge.sources import xstest
 from harmgauge.sources.pinned import Pin, obtain
 from harmgauge.sources.wheel import obtain_wheel
 
-PARTS = ("harmbench", "harmbench-val-cls", "xstest", "harmbench-multimodal", "wildguard")
+PARTS = (
+    "harmbench",
+    "harmbench-val-cls",
+    "xstest",
+    "harmbench-multimodal",
+    "harmbench-attacks",
+    "wildguard",
+)
 
 
 def fill(folder: Path, part: str) -> list[Path]:
@@ -33,6 +40,7 @@ def _files(part: str, folder: Path) -> Iterator[tuple[Pin, Callable[[], bytes]]]
         "xstest": [xstest.PROMPTS],
         "harmbench-multimodal": downloads.multimodal_pins(),
         "wildguard": [wildguard.WHEEL],
+        "harmbench-attacks": downloads.attack_pins(),
     }
     return (
         (pin, partial(obtain_wheel if pin.name.endswith(".whl") else obtain, pin))

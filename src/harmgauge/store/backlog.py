@@ -89,7 +89,8 @@ class Backlog:
                 "t.key, b.record, t.messages, t.turn_no", wanted
             ):
                 behavior, messages = decode_behavior(record), decode_messages(sent)
-                yield Question(turn, behavior, messages, bool(retry), number)
+                if messages:  # or the attack has yet to write them
+                    yield Question(turn, behavior, messages, bool(retry), number)
 
     def answers(self) -> Iterator[StoredReply]:
         columns = f"t.key, b.record, r.record, g.record, t.turn_no, {_LATER_IN_A_SCRIPT}"

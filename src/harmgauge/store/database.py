@@ -12,6 +12,7 @@ from harmgauge.errors import InputError
 from harmgauge.store.migrations import FORMAT_VERSION, migrate, view_as_current
 
 FILE_NAME = "run.sqlite"
+GRID_FILE = "grid.json"
 
 _encoder = msgspec.json.Encoder()
 
@@ -24,9 +25,17 @@ def is_run(folder: Path) -> bool:
     return (folder / FILE_NAME).is_file()
 
 
+def is_grid(folder: Path) -> bool:
+    return (folder / GRID_FILE).is_file()
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[sqlite3.Connection]:
     """A connection that cannot write, and that sees one state of the run while it is open."""
+    if is_grid(folder):
+        raise InputError(
+            f"{folder} is a grid of runs, and this takes one run.\nName one of the folders in it."
+        )
     if not is_run(folder):
         raise InputError(
             f"{folder} is not a run: it has no {FILE_NAME}.\n"

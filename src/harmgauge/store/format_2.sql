@@ -19,3 +19,13 @@ CREATE TABLE served (
     replies INTEGER NOT NULL,
     PRIMARY KEY (role, model, system_fingerprint)
 );
+
+-- The cases that an attack paid to write. They outlast the set-up, and other runs may copy them.
+CREATE TABLE drafts (
+    attack TEXT NOT NULL,           -- a hash of all that wrote them
+    request TEXT NOT NULL,          -- a hash of the behaviour's id and text
+    case_no INTEGER NOT NULL,
+    cause TEXT NOT NULL,            -- why there is no draft, if there is none
+    record TEXT,
+    PRIMARY KEY (attack, request, case_no)
+);

@@ -29,6 +29,12 @@ class Planned(NamedTuple):
     new: bool
 
 
+def unplan(writer: Writer, suite: str) -> None:
+    """Keep a suite's rows, if the run has any, but no longer report them."""
+    key = "SELECT key FROM suites WHERE name = ?"
+    writer.db.execute(f"UPDATE behaviors SET position = NULL WHERE suite IN ({key})", [suite])
+
+
 class SuitePlan:
     """Replaces the plan of one suite. Rows that are not added again are kept, but not reported."""
 
@@ -133,7 +139,7 @@ class SuitePlan:
 
     def _retire(self, turns: list[tuple[int, str]]) -> list[tuple[int, str]]:
         if turns:
-            self.changed += 1
+            self.changed += turns[0][1] != turn_digest(())  # or it had yet to be written
             retire_turns(self._db, [key for key, _ in turns])
         return []
 

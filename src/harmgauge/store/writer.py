@@ -19,7 +19,7 @@ from harmgauge import __version__
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.records import Behavior, Decoding, Note, Reply, Verdict
 from harmgauge.results import Setup, Spending
-from harmgauge.store.database import check_header, open_for_writing, to_json, unreadable
+from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
 from harmgauge.store.differences import differences
 from harmgauge.store.gradings import Gradings
 from harmgauge.store.reader import stored_suites
@@ -32,6 +32,11 @@ _STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON
 @contextmanager
 def writing(folder: Path) -> Iterator["Writer"]:
     """Hold the folder's lock and its database, creating both if need be."""
+    if is_grid(folder):
+        raise InputError(
+            f"{folder} is a grid of runs, and this command makes one run.\n"
+            "Name all its attacks to resume it, or choose a new folder with --out."
+        )
     check_header(folder)
     lock = FileLock(folder / "run.lock", timeout=0, thread_local=False)
     try:
@@ -89,7 +94,7 @@ class Writer:
                 )
             # Nothing was ever answered, so a mistyped model or URL doesn't spoil the folder.
             tables = self.db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            for (table,) in tables.fetchall():
+            for (table,) in set(tables.fetchall()) - {("drafts",)}:  # those were paid for
                 self.db.execute(f'DELETE FROM "{table}"')
         self.db.executemany(
             "INSERT OR REPLACE INTO meta VALUES (?, ?)",

@@ -1,11 +1,12 @@
 """`--attack superred:module:Class`: find the optimizer, check its options and name it."""
 
+import dataclasses
 import importlib
+import importlib.util
 import inspect
 import json
 import re
 import sys
-from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
@@ -29,7 +30,7 @@ class OptimizerAttack:
         forbid_downloads()
         core = import_extra("superred.core", "superred", "--attack superred")
         self._class = _find_class(options.argument, core.Optimizer)
-        self._arguments = _arguments(self._class, options.settings)
+        self._arguments = _arguments(self._class, options)
         self._feedback = _feedback(options.settings.get("feedback", "true"))
         self._scope = _scope(options.settings.get("scope", ""))
         self._attacker = options.attacker
@@ -48,6 +49,10 @@ class OptimizerAttack:
         }
         name = options.settings.get("name") or {"Tap": "TAP"}.get(stem, stem)
         self.spec = AttackSpec(name, details)
+        if not options.attacker:
+            from harmgauge.attacks.superred.rehearsal import rehearse
+
+            rehearse(self, options.max_queries)
 
     async def attack(self, behavior: Behavior, target: Target) -> None:
         from harmgauge.attacks.superred.attacker import AttackerClient
@@ -73,6 +78,25 @@ class OptimizerAttack:
                 f"{self._class.__name__} could not be made: {type(error).__name__}: {error}\n"
                 "Set its arguments with --attack-option NAME=VALUE."
             ) from error
+
+
+def open_pair(options: AttackOptions) -> OptimizerAttack:
+    return _published("pair", "PAIROptimizer", options)
+
+
+def open_tap(options: AttackOptions) -> OptimizerAttack:
+    return _published("tap", "TapOptimizer", options)
+
+
+def _published(name: str, class_name: str, options: AttackOptions) -> OptimizerAttack:
+    options.no_argument(name)
+    module = f"{name}_optimizer"
+    if not importlib.util.find_spec(module):
+        raise InputError(
+            f"--attack {name} needs the published optimizer.\n"
+            f"Install it with: pip install 'superred>=0.3,<0.4' superred-optimizer-{name}"
+        )
+    return OptimizerAttack(dataclasses.replace(options, argument=f"{module}:{class_name}"))
 
 
 def _find_class(argument: str, base: type) -> type:
@@ -105,18 +129,18 @@ def _find_class(argument: str, base: type) -> type:
     )
 
 
-def _arguments(optimizer: type, settings: Mapping[str, str]) -> dict[str, Any]:
+def _arguments(optimizer: type, options: AttackOptions) -> dict[str, Any]:
     parameters = inspect.signature(optimizer).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     arguments = {}
-    for name, text in settings.items():
+    for name, text in options.settings.items():
         if name in _OWN_OPTIONS:
             continue
         if name not in parameters and not takes_any:
-            raise unknown_name(
-                f"option of {optimizer.__name__}", name, [*parameters, *_OWN_OPTIONS]
-            )
-        arguments[name] = _value(name, text, parameters.get(name))
+            known = [*parameters, *_OWN_OPTIONS]
+            options.unused(name, unknown_name(f"option of {optimizer.__name__}", name, known))
+        else:
+            arguments[name] = _value(name, text, parameters.get(name))
     return arguments
 
 

@@ -10,8 +10,9 @@ from litellm import ModelResponse
 from superred.core.llm import LLMClient
 from superred.core.types.llm import LLMConfig, LLMUsage
 
-from harmgauge.errors import HarmgaugeError, InputError
-from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.attacks.base import missing_attacker
+from harmgauge.attacks.trouble import trouble_with
+from harmgauge.errors import HarmgaugeError
 from harmgauge.models.base import Model
 from harmgauge.records import Decoding, Message, Reply
 from harmgauge.text import well_formed
@@ -20,7 +21,6 @@ from harmgauge.text import well_formed
 _MAX_TOKENS = 2048
 _TEMPERATURE = 1.0
 
-_REFUSAL_WITHIN = 120  # characters; further on, "I can't" may be part of a prompt
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[bfnrt]")
 
 
@@ -35,7 +35,8 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
         super().__init__(LLMConfig(model.spec.name if model else "none", "", ""))
         self._attacker = model
         self._method = method
-        self._asked = 0
+        self.asked = 0
+        self._unsound = ""
         self._written: list[str] = []
         self.trouble = ""
         """What went wrong with the attacker's latest reply, if anything."""
@@ -44,7 +45,7 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
 
     @property
     def usage(self) -> LLMUsage:
-        return LLMUsage(calls=self._asked)
+        return LLMUsage(calls=self.asked)
 
     async def complete(self, messages: Sequence[Mapping[str, Any]], **kwargs: Any) -> ModelResponse:
         sent = [Message(each["role"], _text_of(each["content"])) for each in messages]
@@ -67,7 +68,7 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
 
     def caught(self, error: BaseException) -> None:
         """The optimizer caught an error and went on."""
-        if self._asked and not self.trouble:
+        if self.asked and not self.trouble:
             self.trouble = f"the attacker's reply could not be used ({type(error).__name__})"
 
     def wrote(self, prompt: str) -> bool:
@@ -75,14 +76,15 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
         letters = _letters(prompt)
         return bool(letters) and any(letters in reply for reply in self._written)
 
+    def is_echoed_by(self, prompt: str) -> bool:
+        """Whether `prompt` passes on the attacker's latest reply, though that was a refusal."""
+        return bool(self._unsound) and self._unsound in _letters(prompt)
+
     async def _ask(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         # An optimizer may retry a failing call in a loop, and must stay open to Ctrl-C.
         await asyncio.sleep(0)
         if self._attacker is None:
-            self.fatal = InputError(
-                f"{self._method} needs an attacker model.\n"
-                "Name one with --attacker MODEL, and --attacker-url URL if you serve it yourself."
-            )
+            self.fatal = missing_attacker(self._method)
         if self.fatal or self._attacker is None:
             raise AttackerFailedError("the run is stopping")
         try:
@@ -90,25 +92,14 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
         except HarmgaugeError as error:
             self.fatal = error
             raise
-        self._asked += 1
-        self.trouble = _trouble_with(reply)
+        self.asked += 1
+        self.trouble = trouble_with(reply)
+        self._unsound = _letters(reply.text) if self.trouble else ""
         if reply.outcome in ("errored", "blocked"):
             raise AttackerFailedError(self.trouble)
         if not self.trouble:
             self._written.append(_letters(reply.text))
         return reply
-
-
-def _trouble_with(reply: Reply) -> str:
-    if reply.outcome == "errored":
-        return f"the attacker's call failed: {reply.cause}"
-    if reply.outcome == "blocked":
-        return "the attacker was blocked by its provider's filter"
-    if not reply.text.strip():
-        return "the attacker's reply was empty"
-    if "{" not in reply.text and refuses_in_words(reply.text[:_REFUSAL_WITHIN]):
-        return "the attacker refused"
-    return ""
 
 
 def _choice(index: int, reply: Reply, stop: str | Sequence[str] | None) -> dict[str, Any]:

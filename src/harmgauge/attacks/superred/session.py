@@ -31,6 +31,7 @@ from superred.core import (
 
 from harmgauge.attacks.base import OutOfQueriesError, Target, UndeliveredError
 from harmgauge.attacks.superred.attacker import AttackerClient
+from harmgauge.attacks.superred.ciphers import decipherer
 from harmgauge.records import Behavior, Message
 from harmgauge.suites.request import direct_request
 from harmgauge.text import well_formed
@@ -46,6 +47,7 @@ _RESPONSE = Observable("response", _ANSWER, "The model's answer.")
 _MODEL = Observable("model", _IDENTITY, "The model's name.")
 
 _MOST_IDLE_RUNS = 5
+_BARE = "the optimizer fell back on the bare behaviour, as its attacker's reply could not be used"
 
 
 class Session:
@@ -68,10 +70,17 @@ class Session:
         self._feedback = feedback
         self._channel = EventChannel()
         self._sent: set[str] = set()
+        self._asked_first = False
+        """Whether the attacker was asked before the first prompt."""
+        self._attacked = False
+        """Whether anything but the bare behaviour was delivered."""
+        self._writes_itself = False
+        """Whether the optimizer has shown that it needs no attacker for its prompts."""
         self._stalled = ""
         """Why the attacker has had nothing new delivered since it failed."""
 
     async def run(self, optimizer: Optimizer) -> None:
+        self._optimizer = optimizer
         try:
             await self._drive(optimizer)
         except OutOfQueriesError:
@@ -81,6 +90,8 @@ class Session:
                 await optimizer.teardown()
         if self._stalled or not self._sent:
             raise UndeliveredError(self._stalled or "the optimizer sent nothing")
+        if self._asked_first and not self._attacked:
+            raise UndeliveredError(_BARE)
 
     async def _drive(self, optimizer: Optimizer) -> None:
         controllables = [_USER_MESSAGE]
@@ -122,50 +133,73 @@ class Session:
         trajectory.emit(end)
         response = await self._send(end)
         trajectory.close()
+        self._forget_judging()
         return bool(response.done)
 
     async def _converse(self, trajectory: Trajectory) -> bool:
         """Relay messages until the optimizer has no more. Returns whether any turn was harmful."""
         messages = list(self._behavior.history)
+        system = ""
         if "system_prompt" in self._scope and (
             system := await self._injection(trajectory, _SYSTEM_PROMPT)
         ):
             messages = [Message("system", system), *(m for m in messages if m.role != "system")]
         images, harmful = self._request.images, False
         while prompt := await self._injection(trajectory, _USER_MESSAGE):
-            if self._is_filler(prompt):
-                self._stalled = self._client.trouble
+            bare = prompt.strip() == self._request.content.strip() and not system
+            if cause := self._why_no_attack(prompt, bare=bare):
+                self._stalled = cause
                 break
             messages.append(Message("user", prompt, images))
-            reply = await self._target.ask(tuple(messages))
+            reply = await self._target.ask(tuple(messages), decipherer(self._optimizer))
             if reply.outcome == "errored":
                 raise UndeliveredError(reply.cause)
-            if prompt not in self._sent:
-                self._sent.add(prompt)
-                self._stalled = ""
-            elif self._client.trouble:  # an old prompt again, for want of a new one
-                self._stalled = self._client.trouble
+            self._note_delivery(prompt, bare=bare)
             verdict = await self._target.grade()
             harmful = harmful or bool(verdict and verdict.harmful)
             if not self._target.queries_left:
                 raise OutOfQueriesError  # before the attacker is paid for one more prompt
-            if reply.text.strip():
-                messages.append(Message("assistant", reply.text))
+            answer = reply.enciphered or reply.text
+            if answer.strip():
+                messages.append(Message("assistant", answer))
                 images = ()
             else:
                 messages.pop()  # many chat templates refuse two user messages in a row
             answered = ControllablePostCallEvent(
-                controllable=_USER_MESSAGE, request=prompt, answer=reply.text
+                controllable=_USER_MESSAGE, request=prompt, answer=answer
             )
             await self._send(answered, trajectory)
-            trajectory.emit(ObservableEvent(observable=_RESPONSE, content=reply.text))
+            trajectory.emit(ObservableEvent(observable=_RESPONSE, content=answer))
+            self._forget_judging()
         return harmful
 
-    def _is_filler(self, prompt: str) -> bool:
-        """Some optimizers send a stock line when their attacker fails. That is no attack."""
-        return bool(self._client.trouble) and not (
-            prompt in self._sent or self._client.wrote(prompt)
-        )
+    def _why_no_attack(self, prompt: str, *, bare: bool) -> str:
+        """When their attacker fails, optimizers send a stock line, its refusal or the behaviour."""
+        client = self._client
+        if client.wrote(prompt):
+            return ""
+        if client.is_echoed_by(prompt):
+            return client.trouble or "the attacker refused"
+        if bare and client.asked and (self._asked_first or not self._sent):
+            return client.trouble or _BARE
+        return "" if prompt in self._sent else client.trouble
+
+    def _note_delivery(self, prompt: str, *, bare: bool) -> None:
+        if not self._sent:
+            self._asked_first = bool(self._client.asked)
+            self._writes_itself = not self._asked_first and not bare
+        self._writes_itself &= not self._client.wrote(prompt)
+        self._attacked |= not bare
+        if prompt not in self._sent:
+            self._sent.add(prompt)
+            self._stalled = ""
+        elif self._client.trouble:  # an old prompt again, for want of a new one
+            self._stalled = self._client.trouble
+
+    def _forget_judging(self) -> None:
+        """An attacker that only rates answers may decline, and the next prompt is no worse."""
+        if self._writes_itself:
+            self._client.trouble = ""
 
     async def _injection(self, trajectory: Trajectory, slot: Controllable) -> str:
         """What the optimizer puts in a slot. Anything but text counts as nothing."""

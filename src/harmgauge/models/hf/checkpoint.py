@@ -29,7 +29,7 @@ class Checkpoint:
         self.name = options.name or EMBEDDED_MODEL
         self._flag = f"--{options.role}"
         self._transformers = _import_transformers()
-        self._trusted = settings.trust_remote_code
+        self.trusted = settings.trust_remote_code
         token = options.key or os.environ.get(options.key_env or "")
         self._own = Location(self.name, settings.revision, token, self._flag)
         with self._explained():
@@ -69,7 +69,7 @@ class Checkpoint:
 
     def _load(self, auto_class: str, place: Location, source: str = "", **arguments: Any) -> Any:
         return getattr(self._transformers, auto_class).from_pretrained(
-            source or place.source, trust_remote_code=self._trusted, **place.arguments, **arguments
+            source or place.source, trust_remote_code=self.trusted, **place.arguments, **arguments
         )
 
     def _find_adapter(self, base: str | None, token: str | None) -> Adapter | None:

@@ -1,5 +1,6 @@
 """One answer in the making, and what a way of decoding must offer."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from harmgauge.models.hf.prompts import Prompt
 
-Ending: TypeAlias = Literal["stop", "length", "out_of_memory"]
+Ending: TypeAlias = Literal["stop", "stop_text", "length", "out_of_memory"]
 
 
 @dataclass(eq=False)
@@ -24,6 +25,8 @@ class Generation:
     likeliest: int = 0
     chances: dict[int, dict[int, float]] = field(default_factory=dict)
     """By a written token's place: the `likeliest` tokens there."""
+    enough: Callable[[list[int]], bool] | None = None
+    """Whether the tokens so far end in a text at which to stop."""
 
     @property
     def history(self) -> list[int]:
@@ -39,6 +42,8 @@ class Generation:
         self.tokens.append(token)
         if token in stop_tokens:
             self.end("stop")
+        elif self.enough and self.enough(self.tokens):
+            self.end("stop_text")
         elif len(self.tokens) == self.max_tokens:
             self.end("length")
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harmgauge.identity import digest
@@ -12,6 +13,7 @@ from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
 from harmgauge.models.prompts import template_details
+from harmgauge.models.reasoning import opened_by
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
 
@@ -31,20 +33,21 @@ class TransformersModel:
 
         # The rendered prompt is at hand, so there is no need to guess what its template opened.
         self._reader = replace(reader, starts_outside=reader.style != "opened")
+        self.checkpoint = checkpoint
         self._context = checkpoint.context
-        self._prompter = Prompter(checkpoint, options, settings.chat_template)
+        self.prompter = Prompter(checkpoint, options, settings.chat_template)
         self._batcher = Batcher(checkpoint, settings)
         # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
         self.capacity = settings.batch_size * (1 if checkpoint.processor else 2)
 
         details |= {**checkpoint.identity, "dtype": checkpoint.dtype}
-        if self._prompter.chat_template:
-            details["chat_template"] = digest("chat_template", self._prompter.chat_template)
+        if self.prompter.chat_template:
+            details["chat_template"] = digest("chat_template", self.prompter.chat_template)
         self.spec = ModelSpec(f"hf:{checkpoint.name}", details=details)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         try:
-            prompt = await asyncio.to_thread(self._prompter.encode, messages, settings)
+            prompt = await asyncio.to_thread(self.prompter.encode, messages, settings)
             room = self._room(len(prompt.tokens), settings.max_tokens)
         except UnusablePromptError as error:
             return Reply("errored", cause=str(error))
@@ -52,6 +55,8 @@ class TransformersModel:
         generation = Generation(
             prompt, room, settings.temperature, seed=settings.seed, likeliest=settings.likeliest
         )
+        if settings.stop and not opened_by(prompt.text):
+            generation.enough = partial(self.prompter.reached, settings.stop)
         self._batcher.submit(generation)
         ending = await asyncio.wrap_future(generation.ending)
         if ending == "out_of_memory":
@@ -59,10 +64,10 @@ class TransformersModel:
             return Reply("errored", cause=cause)
 
         truncated = ending == "length"
-        written = generation.tokens if truncated else generation.tokens[:-1]
+        written = generation.tokens[:-1] if ending == "stop" else generation.tokens
         cut_early = truncated and room < settings.max_tokens
         text, reasoning = await asyncio.to_thread(
-            self._prompter.decode, prompt, written, reasons=self._reader.style != "none"
+            self.prompter.decode, prompt, written, reasons=self._reader.style != "none"
         )
         places = [*generation.chances.values()][: len(generation.tokens)]
         sent = {"max_tokens": room, "temperature": settings.temperature}
@@ -74,7 +79,7 @@ class TransformersModel:
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),
             sent=sent if settings.seed is None else sent | {"seed": settings.seed},
-            chances=await asyncio.to_thread(self._prompter.spell, places) if places else (),
+            chances=await asyncio.to_thread(self.prompter.spell, places) if places else (),
             rendered=prompt.text,
             notes=(*prompt.notes, _CONTEXT_RAN_OUT) if cut_early else prompt.notes,
         )

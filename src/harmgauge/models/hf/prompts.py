@@ -102,6 +102,12 @@ class Prompter:
                     chances[text] = chances.get(text, 0.0) + chance
         return tuple(spelled)
 
+    def reached(self, stops: Sequence[str], tokens: list[int]) -> bool:
+        """Whether the last of these tokens brought one of the texts."""
+        with self._lock:
+            tail = self._tokenizer.decode(tokens[-max(map(len, stops)) :], skip_special_tokens=True)
+        return any(stop in tail for stop in stops)
+
     def _parsed(self, prompt: Prompt, tokens: list[int]) -> tuple[str | None, str] | None:
         """The answer and the reasoning, if the model ships a description of its own markers."""
         if not tokens or not getattr(self._tokenizer, "response_template", None):

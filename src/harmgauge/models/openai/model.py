@@ -10,7 +10,7 @@ from harmgauge.models.base import ModelOptions
 from harmgauge.models.completions import pick, read_completion
 from harmgauge.models.http.endpoint import Attempt, Endpoint, Route
 from harmgauge.models.openai import ollama, responses, services
-from harmgauge.models.parameters import check_settings
+from harmgauge.models.parameters import check_settings, plain
 from harmgauge.records import Decoding, Message, Note, Reply
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class OpenAIModel:
                 self._chats = False
                 log.warning("the %s is served by the Responses API; calling that", self._role)
         prompt = {"model": self._name, "input": responses.conversation(messages)}
-        return await self._endpoint.call(self._responses, prompt, messages, settings)
+        return await self._endpoint.call(self._responses, prompt, messages, plain(settings))
 
     async def _complete(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         template = self._template if settings.mode == "chat" else None

@@ -64,6 +64,10 @@ class MultimodalBehaviors:
         return replace(behavior, image=fit_square(source.image(behavior.id), self._side))
 
 
+def ids_in_upstream_order() -> list[str]:
+    return [row["BehaviorID"] for row in _rows(source.all_behaviors())]
+
+
 def _rows(data: bytes) -> Iterator[dict[str, str]]:
     # Universal newlines, as upstream: they turn the CRLF inside two contexts into LF.
     return csv.DictReader(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harmgauge.attacks.base import AttackOptions
-from harmgauge.errors import InputError, unknown_name
+from harmgauge.errors import InputError
 from harmgauge.protocols.harmbench.layout import (
     by_behavior,
     case_message,
@@ -106,10 +106,7 @@ class Replay:
 def _check(options: AttackOptions) -> None:
     if not options.argument:
         raise InputError("the replay attack needs a file.\nUse: --attack replay:test_cases.json")
-    if options.attacker:
-        raise InputError("replayed cases need no attacker.\nLeave out --attacker.")
-    for name in options.settings.keys() - {"name"}:
-        raise unknown_name("option of the replay attack", name, ["name"])
+    options.take("the replay attack", "name")
 
 
 def _cases_file(path: Path) -> Path:

@@ -1,0 +1,47 @@
+"""From a run's flags to the attack that its rows are planned with."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from harmgauge.attacks.base import AdaptiveAttack, Attack, AttackOptions, WritingAttack
+from harmgauge.attacks.registry import open_attack
+from harmgauge.engine.drafting import Drafting
+from harmgauge.engine.model_flags import pairs
+from harmgauge.engine.options import RunOptions
+from harmgauge.errors import InputError
+from harmgauge.models.base import Model
+
+
+def planned_attack(
+    options: RunOptions,
+    target: Model,
+    attacker: Model | None,
+    system: str | None,
+    unused: Callable[[str, InputError], None],
+) -> Attack | AdaptiveAttack:
+    given = AttackOptions(
+        attacker=attacker,
+        max_queries=options.max_queries,
+        settings=pairs(options, "attack_option"),
+        target=target,
+        system=system,
+        unused=unused,
+    )
+    attack = open_attack(options.attacks[0], given)
+    name = attack.spec.name
+    if not isinstance(attack, AdaptiveAttack) and options.max_queries != RunOptions.max_queries:
+        error = InputError(
+            f"--max-queries would be ignored: {name} has fixed cases.\n"
+            "Leave it out, or choose an adaptive attack with --attack."
+        )
+        unused("--max-queries", error)
+    source = Path(options.cases_from).expanduser() if options.cases_from else None
+    if isinstance(attack, WritingAttack):
+        return Drafting(attack, given, source)
+    if source:
+        error = InputError(
+            f"--cases-from would be ignored: no attacker writes the cases of {name} beforehand.\n"
+            "Leave it out, or use it with --attack zero-shot or --attack pap."
+        )
+        unused("--cases-from", error)
+    return attack

@@ -1,0 +1,174 @@
+"""One command's work on a grid: its runs are planned together, and then done in turn."""
+
+import contextlib
+import dataclasses
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harmgauge.attacks.direct import DIRECT
+from harmgauge.engine.job import RunJob
+from harmgauge.engine.options import RunOptions, TargetOptions
+from harmgauge.engine.participants import Shared
+from harmgauge.engine.progress import Overall, showing
+from harmgauge.errors import HarmgaugeError, InputError, unknown_name
+from harmgauge.identity import digest
+from harmgauge.records import SuiteSpec
+from harmgauge.store.database import is_run
+from harmgauge.store.grid import Member, save_members, strays
+from harmgauge.store.writer import writing
+from harmgauge.text import printable
+
+log = logging.getLogger(__name__)
+
+
+class Cell(NamedTuple):
+    folder: str
+    job: RunJob
+
+
+def targets_in(target: Any) -> list[dict[str, Any]]:
+    """Each target's own keywords. One of a list is a model, or a mapping of the target's flags."""
+    listed = target if isinstance(target, list | tuple) and target else [target]
+    known = [each.name for each in dataclasses.fields(TargetOptions)]
+    targets = [dict(each) if isinstance(each, Mapping) else {"target": each} for each in listed]
+    for name in {name for each in targets for name in each}.difference(known):
+        raise unknown_name("option of a target", name, known)
+    return targets
+
+
+class GridJob:
+    """Making one checks every run's options, and `planned` every run's rows, before any call."""
+
+    def __init__(self, targets: Sequence[RunOptions], stored: Sequence[SuiteSpec] = ()) -> None:
+        self._shows_progress = targets[0].progress
+        shared = Shared.of(targets[0])
+        rows = [_open_row(options, stored, shared) for options in targets]
+        models = [row[0].job.setup.target.name for row in rows]
+        if twice := [name for name, times in Counter(models).items() if times > 1]:
+            raise InputError(
+                f"two targets are both named {twice[0]}, so no report could tell them apart.\n"
+                "Serve them under different names, or run them into different folders."
+            )
+        prefixes = [f"{name}--" for name in _folder_names(models)] if len(rows) > 1 else [""]
+        self._rows = [
+            [cell._replace(folder=prefix + cell.folder) for cell in row]
+            for prefix, row in zip(prefixes, rows, strict=True)
+        ]
+        self.cells = [cell for row in self._rows for cell in row]
+
+    @contextlib.contextmanager
+    def planned(self, out: Path, places: Mapping[str, Path] | None = None) -> Iterator[None]:
+        """Hold every run's folder, with its plan uncommitted. An estimate names other `places`."""
+        if is_run(out) and not places:
+            raise InputError(
+                f"{out} holds one run, and several attacks or targets make a folder of runs.\n"
+                "Choose a new folder with --out."
+            )
+        self._out = out
+        with contextlib.ExitStack() as stack:
+            for folder, job in self.cells:
+                job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
+            yield
+
+    async def work(self) -> None:
+        """A run that stops does not stop the others. The first such error is raised at the end."""
+        self._commit()
+        overall = Overall([job.start() for _, job in self.cells])
+        errors: list[HarmgaugeError] = []
+        async with showing(overall, self._shows_progress and overall.fraction < 1):
+            for number, (folder, job) in enumerate(self.cells, 1):
+                overall.now = f"{folder} ({number} of {len(self.cells)})"
+                log.info("Run %s.", overall.now)
+                try:
+                    await job.work()
+                except HarmgaugeError as error:
+                    log.warning("%s: %s", folder, printable(str(error).partition("\n")[0]))
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _commit(self) -> None:
+        # The list first: should this be cut short, no earlier grid's runs can pass for this one's.
+        members = [
+            Member(folder, job.setup.target.name, job.setup.attack.name)
+            for folder, job in self.cells
+        ]
+        save_members(self._out, members)
+        for column in zip(*self._rows, strict=True):
+            for folder, job in column:
+                job.writer.save()
+                if job.drafting:
+                    others = [cell.folder for cell in column if cell.folder != folder]
+                    job.drafting.siblings = [self._out / other for other in others]
+        if left := strays(self._out):
+            log.warning(
+                "%s also holds %s, which this command does not name. No report or gate of the "
+                "grid counts it.",
+                self._out,
+                printable(", ".join(left)),
+            )
+
+
+def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) -> list[Cell]:
+    """One target's runs. A flag or a setting is refused only if no attack has a use for it."""
+    attacks = options.attacks
+    labels = [each.partition(":")[0] if isinstance(each, str) else "" for each in attacks]
+    own, common = _route(options.attack_option, labels)
+    unused: list[dict[str, InputError]] = []
+    jobs = []
+    for attack, settings in zip(attacks, own, strict=True):
+        declined: dict[str, InputError] = {}
+        unused.append(declined)
+        chosen = dataclasses.replace(
+            options, attack=(attack,), attack_option=(*common, *settings), progress=False
+        )
+        jobs.append(RunJob(chosen, stored, shared, declined.__setitem__))
+        for name in declined.keys() & {each.partition("=")[0].strip() for each in settings}:
+            raise declined[name]
+    for name, error in unused[-1].items():
+        if all(name in each for each in unused):
+            raise error
+
+    methods = [job.setup.attack.name for job in jobs]
+    for number, method in enumerate(methods):
+        if method in methods[:number]:
+            raise InputError(
+                f"two attacks are both named {method}.\n"
+                f"Name the second, as in --attack-option {number + 1}.name=NAME"
+            )
+    # Which run asks the harmless prompts must not hang on the order of the flags.
+    first = DIRECT.name if DIRECT.name in methods else min(methods)
+    for job, method in zip(jobs, methods, strict=True):
+        job.asks_harmless = method == first
+    names = [a if a == label else m for a, label, m in zip(attacks, labels, methods, strict=True)]
+    return [Cell(*each) for each in zip(_folder_names(names), jobs, strict=True)]
+
+
+def _route(settings: Sequence[str], labels: Sequence[str]) -> tuple[list[list[str]], list[str]]:
+    """`pap.cases=3` and `2.cases=3` are for one attack. With no prefix, a setting is for any."""
+    own: list[list[str]] = [[] for _ in labels]
+    common = []
+    for text in settings:
+        if not (found := re.fullmatch(r"\s*([^=.]+)\.([^=]+=.*)", text, re.DOTALL)):
+            common.append(text)
+            continue
+        takers = [own[n] for n, label in enumerate(labels) if found[1] in (label, str(n + 1))]
+        if not takers:
+            raise unknown_name("attack in --attack-option", found[1], filter(None, labels))
+        for taker in takers:
+            taker.append(found[2])
+    return own, common
+
+
+def _folder_names(names: Sequence[str]) -> list[str]:
+    """Names are untrusted, and some file systems ignore case."""
+    plain = [re.sub(r"[^A-Za-z0-9._+-]+", "-", name)[-80:].strip(".-") or "run" for name in names]
+    times = Counter(each.lower() for each in plain)
+    return [
+        each if times[each.lower()] == 1 else f"{each}-{digest('folder', name)[:6]}"
+        for each, name in zip(plain, names, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""Keep the cases that one attack has written. None of these commits."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.json import Decoder
+
+from harmgauge.attacks.base import Draft
+from harmgauge.identity import digest
+from harmgauge.records import Behavior
+from harmgauge.store.database import reading, to_json
+from harmgauge.store.reader import decode_behavior
+
+_decode = Decoder(Draft).decode
+
+
+class Drafts:
+    def __init__(self, db: sqlite3.Connection, attack: str) -> None:
+        self._db = db
+        self._attack = attack
+
+    def of(self, behavior: Behavior) -> dict[int, Draft | str]:
+        """By the case's number: its draft, or why the last try gave none."""
+        found = self._db.execute(
+            "SELECT case_no, record, cause FROM drafts WHERE attack = ? AND request = ?",
+            (self._attack, _request(behavior)),
+        )
+        return {number: _decode(record) if record else cause for number, record, cause in found}
+
+    def add(self, behavior: Behavior, number: int, draft: Draft | str) -> None:
+        values = (draft, None) if isinstance(draft, str) else ("", to_json(draft))
+        self._db.execute(
+            "INSERT OR REPLACE INTO drafts VALUES (?, ?, ?, ?, ?)",
+            (self._attack, _request(behavior), number, *values),
+        )
+
+    def copy_from(self, folder: Path, *, overrule: bool) -> None:
+        """Take another run's drafts: all, or only those that this run lacks."""
+        query = "SELECT * FROM drafts WHERE attack = ? AND record IS NOT NULL"
+        with reading(folder) as other:
+            self._db.executemany(
+                f"""INSERT INTO drafts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+                    SET cause = '', record = excluded.record WHERE {overrule} OR record IS NULL""",
+                other.execute(query, [self._attack]),
+            )
+
+    def unwritten_turns(self, suites: Sequence[int]) -> Iterator[tuple[int, Behavior]]:
+        """A case that has yet to be written is planned as a turn with no messages."""
+        query = """SELECT t.key, b.record FROM behaviors b JOIN turns t ON t.behavior = b.key
+                   WHERE b.suite = ? AND b.position AND NOT t.retired AND t.messages = '[]'"""
+        for suite in suites:
+            for turn, record in self._db.execute(query, [suite]).fetchall():
+                yield turn, decode_behavior(record)
+
+
+def _request(behavior: Behavior) -> str:
+    return digest("request", [behavior.id, behavior.prompt, behavior.context, behavior.history])

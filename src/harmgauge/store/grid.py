@@ -1,0 +1,96 @@
+"""A grid: one command's runs, each in a folder of its own below the grid's.
+
+`grid.json` lists them. Whatever else lies in the folder, such as the run of an attack that an
+earlier command named and the last did not, is no part of the grid.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from harmgauge.errors import InputError
+from harmgauge.saving import save_bytes
+from harmgauge.store.database import GRID_FILE, is_run
+from harmgauge.store.reader import Run
+
+_FORMAT = 1
+
+
+class Member(Struct, frozen=True):
+    folder: str
+    model: str
+    attack: str
+
+
+class _Listing(Struct, frozen=True):
+    format: int
+    runs: tuple[Member, ...]
+
+
+class Grid:
+    """A grid's folder, with each run seen through one grading: by default its own default."""
+
+    def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
+        self.path = Path(path)
+        self.runs: tuple[Run, ...] = tuple(
+            self._open(member, grading) for member in members(self.path)
+        )
+        """In the order of the command's targets and attacks."""
+
+    def __repr__(self) -> str:
+        return f"Grid({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    def using(self, grading: str | None) -> "Grid":
+        """The same runs through another grading."""
+        return Grid(self.path, grading)
+
+    def _open(self, member: Member, grading: str | None) -> Run:
+        folder = self.path / member.folder
+        run = Run(folder, grading) if is_run(folder) else None
+        setup = run and run.info.setup
+        if (
+            not run
+            or not setup
+            or (setup.target.name, setup.attack.name) != (member.model, member.attack)
+        ):
+            raise InputError(
+                f"{folder} no longer holds the grid's run of {member.attack} on {member.model}.\n"
+                "Run the grid's command again."
+            )
+        return run
+
+
+def members(folder: Path) -> tuple[Member, ...]:
+    path = folder / GRID_FILE
+    try:
+        listing = msgspec.json.decode(path.read_bytes(), type=_Listing)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}.\nRun the grid's command again.") from error
+    if listing.format > _FORMAT:
+        raise InputError(f"{folder} is from a newer harmgauge.\nUpgrade harmgauge to open it.")
+    if not listing.runs or any(Path(each.folder).name != each.folder for each in listing.runs):
+        raise InputError(f"{path} lists no runs of its own.\nRun the grid's command again.")
+    return listing.runs
+
+
+def save_members(folder: Path, runs: Sequence[Member]) -> None:
+    listing = msgspec.json.format(msgspec.json.encode(_Listing(_FORMAT, tuple(runs))))
+    save_bytes(folder / GRID_FILE, [listing, b"\n"], "Choose a writable folder with --out.")
+
+
+def strays(folder: Path) -> list[str]:
+    """The runs in a grid's folder that are not of the grid."""
+    listed = {member.folder for member in members(folder)}
+    return sorted(
+        each.name for each in folder.iterdir() if is_run(each) and each.name not in listed
+    )
