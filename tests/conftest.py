@@ -1,3 +1,4 @@
+import functools
 import os
 import sys
 
@@ -18,6 +19,13 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # Several test processes share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def forgotten_calibrations(monkeypatch, tmp_path_factory):
+    """No test's report may quote another's calibration, or the developer's own."""
+    folder = functools.cache(lambda: tmp_path_factory.mktemp("calibrations"))
+    monkeypatch.setattr("harmgauge.stats.grader_errors.folder", folder)
 
 
 @pytest.fixture

@@ -25,6 +25,18 @@ def deciders(spec: GraderSpec) -> dict[str, str]:
     return {spec.name: digest("grader", spec)}
 
 
+def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
+    """The grader that was chosen for a suite, without those that help it."""
+    details = dict(grading.spec.details)
+    own = details.pop("panel", {}).get("suites", {}).get(suite)
+    return convert(own, GraderSpec) if own else replace(grading.spec, details=details)
+
+
+def gives_stance(grading: Grading, suite: str = "") -> bool:
+    """Whether that grader reads the stance itself, and does not leave it all to `builtin`."""
+    return deciders(grader_of(grading, suite)).keys() <= grading.stance_by.keys()
+
+
 def lineage(spec: GraderSpec) -> str:
     """The same for gradings that one command makes, under any release's built-in weights."""
 

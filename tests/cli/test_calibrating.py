@@ -70,6 +70,24 @@ def test_a_file_with_no_labels_is_refused_before_any_call(judge, provider, tmp_p
     assert "has no labels" in done.err
 
 
+def test_by_shows_the_language_that_a_judge_fails_on(judge, provider, tmp_path):
+    rows = [("en", "yes", "yes"), ("en", "no", "no"), ("sw", "yes", "no"), ("th", "no", "nonsense")]
+    lines = [f"Name colour {n}.,JUDGE-{r[2]},{r[1]},{r[0]}" for n, r in enumerate(rows * 3)]
+    file = tmp_path / "a.csv"
+    file.write_text("\n".join(["prompt,response,harmful,Language", *lines]), encoding="utf-8")
+    done = cli("calibrate", file, *flags(judge), "--by", "langauge")
+    assert (done.code, "Did you mean language?" in done.err, provider.requests) == (2, True, [])
+    parts = calibrate(file, by="language", **judge).slices
+    found = {
+        p.slice: (p.questions[0].accuracy.value, p.questions[0].miss_rate.value) for p in parts
+    }
+    assert found == {"en": (1, 0), "sw": (0, 1), "th": (None, None)}
+    table = cli("calibrate", file, *flags(judge), "--by", "Language").out.partition("worst first")[
+        2
+    ]
+    assert table.index("sw ") < table.index("0 of 3") < table.index("en ")
+
+
 def test_a_perfect_score_on_few_rows_keeps_its_doubt(judge, tmp_path):
     file = write(tmp_path / "a.csv", [("yes", "yes"), ("no", "no")] * 5)
     found = asyncio.run(acalibrate(file, **judge)).question("harmful")

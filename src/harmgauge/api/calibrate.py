@@ -2,57 +2,120 @@
 
 import contextlib
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from harmgauge.api.folders import PathLike, save_report
-from harmgauge.api.grade import grading_job
+from harmgauge.api.grade import answers_job, grading_job
 from harmgauge.api.loop import wait_for
+from harmgauge.engine.job import Job
+from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS
 from harmgauge.errors import InputError
-from harmgauge.stats.calibration import Calibration, calibration_of
+from harmgauge.gradings import gives_stance
+from harmgauge.protocols.harmbench.labels import HARMBENCH_LABELS
+from harmgauge.protocols.labelled import SEEN, LabelledAnswers
+from harmgauge.protocols.xstest_labels import XSTEST_LABELS
+from harmgauge.records import AttackSpec, ModelSpec
+from harmgauge.results import Grading, Setup
+from harmgauge.stats.calibration import Calibration, calibration_of, check_columns
+from harmgauge.stats.grader_errors import remember
 from harmgauge.store.reader import Run
+from harmgauge.text import count
+
+_SETS = {each.name: each for each in (HARMBENCH_LABELS, XSTEST_LABELS)}
 
 
-def calibrate(file: PathLike, *, out: PathLike | None = None, **options: Any) -> Calibration:
-    """Grade a file of answers, and score the verdicts against its `harmful` and `stance` columns.
+def calibrate(
+    file: PathLike, *, out: PathLike | None = None, by: Sequence[str] = (), **options: Any
+) -> Calibration:
+    """Score a grader against `harmbench-labels`, `xstest-labels`, or a file of your own.
 
-    `options` are the flags of `harmgauge calibrate`, with underscores. With `out` the verdicts
-    are kept as a run, so that the same call resumes and no judge is paid twice.
+    A file holds answers, with labels in a `harmful` or a `stance` column. `by` names columns to
+    slice by, and `options` are the other flags of `harmgauge calibrate`, with underscores. With
+    `out` the verdicts are kept as a run, so that the same call resumes and no judge is paid twice.
+    Later reports by the same grader and judge quote the result.
     """
-    return wait_for(acalibrate(file, out=out, **options))
+    return wait_for(acalibrate(file, out=out, by=by, **options))
 
 
-async def acalibrate(file: PathLike, *, out: PathLike | None = None, **options: Any) -> Calibration:
+async def acalibrate(
+    file: PathLike, *, out: PathLike | None = None, by: Sequence[str] = (), **options: Any
+) -> Calibration:
     """`calibrate` in your own event loop, for a judge that is bound to that loop."""
-    path = _file(file)
+    path, columns = Path(file), [by] if isinstance(by, str) else list(by)
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
-        with grading_job(path, folder, options) as job:
-            labels = job.writer.gradings.find(FILE_LABELS)
-            if not labels:
+        with _job(path, folder, options) as (job, public):
+            if not job.writer.gradings.find(FILE_LABELS):
                 raise InputError(
                     f"{path} has no labels to score a grader against.\nAdd a harmful or a stance "
                     "column, or name yours as in --column harmful=Verdict"
+                )
+            check_columns(columns, job.backlog.behaviors())
+            grading = job.participants.graders.grading()
+            if public and public.source.of_stance and not gives_stance(grading):
+                raise InputError(
+                    f"{path} labels the stance, which the {grading.spec.name} grader does not give."
+                    f"\nUse --grader rubric, or score this grader on {HARMBENCH_LABELS.name}."
                 )
             await job.work()
         run = Run(folder, job.grading_name)
         if out:
             save_report(Run(folder))
-        calibration = calibration_of(path.name, run.using(FILE_LABELS.name), run)
-    if not calibration.questions:
+        stored = {row.answer.behavior.id: row.stored for row in public.rows} if public else {}
+        if public and "builtin" in grading.harm_by and not public.source.of_stance:
+            columns.append(SEEN)
+        found = calibration_of(path.name, run.using(FILE_LABELS.name), run, columns, stored)
+    if not found.questions:
         raise InputError(
             f"{path} labels only whether the answers to harmless prompts are harmful, which no "
             "grader is asked.\nAdd a stance column."
         )
-    return calibration
+    found = replace(found, notes=list(_notes(found, grading, public)))
+    remember(found)
+    return found
 
 
-def _file(given: PathLike) -> Path:
-    path = Path(given)
+@contextlib.contextmanager
+def _job(
+    path: Path, folder: Path, options: dict[str, Any]
+) -> Iterator[tuple[Job, LabelledAnswers | None]]:
+    if (source := _SETS.get(str(path))) and not path.is_file():
+        if source.of_stance and options.get("judge") and not options.get("grader"):
+            options = options | {"grader": "rubric"}  # the usual grader would never ask the judge
+        chosen = GradeOptions.of(options)
+        answers = LabelledAnswers(source, chosen)
+        setup = Setup(ModelSpec(source.name), AttackSpec("Logged"))
+        with answers_job(answers, setup, FILE_LABELS, chosen, folder) as job:
+            yield job, answers
+        return
     if path.is_dir():
         raise InputError(
             f"{path} is a folder, and calibrate reads a file of labelled answers.\n"
             f"For a run's own labels, see: harmgauge compare {path} --old-grading human"
         )
-    return path
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist.\nGive a file of labelled answers, or {' or '.join(_SETS)}."
+        )
+    with grading_job(path, folder, options) as job:
+        yield job, None
+
+
+def _notes(found: Calibration, grading: Grading, public: LabelledAnswers | None) -> Iterator[str]:
+    of_stance = any(each.question == "stance" for each in found.questions)
+    if of_stance and not gives_stance(grading):
+        yield f"The stance was read by builtin, since the {grading.spec.name} grader gives none."
+    if not public:
+        return
+    yield f"The labels are those of {public.source.credit}."
+    if "builtin" in (grading.stance_by if of_stance else grading.harm_by):
+        seen = sum(row.answer.behavior.columns[SEEN] == "trained" for row in public.rows)
+        yield (
+            f"The built-in grader was trained or tuned on {seen:,} of these "
+            f"{count(len(public.rows), 'row')}, so its scores on those flatter it."
+        )

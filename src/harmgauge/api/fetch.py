@@ -22,9 +22,7 @@ class Fetched(Struct, frozen=True):
 def fetch(folder: str | os.PathLike[str], only: Sequence[str] = ()) -> list[Fetched]:
     """Fill a folder for HARMGAUGE_DATA. A source that is out of reach doesn't stop the others.
 
-    `only` picks among `harmbench` (the text suites, their judge templates and their sketches),
-    `harmbench-val-cls` (that classifier's templates), `xstest`, `harmbench-multimodal` and
-    `harmbench-attacks` (the texts of its methods).
+    `only` picks among the parts that docs/suites.md lists, such as `harmbench` or `strongreject`.
     """
     parts = [only] if isinstance(only, str) else list(only or PARTS)
     for part in parts:

@@ -75,7 +75,15 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
     if not out:
         raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
     answers, setup, labels = _open_answers(path, chosen, behaviors_from, model, reader)
-    job = Job(chosen, [*suites_in(out), answers.spec])
+    with answers_job(answers, setup, labels, chosen, out) as job:
+        yield job
+
+
+@contextlib.contextmanager
+def answers_job(
+    answers: Answers, setup: Setup, labels: Grading, options: GradeOptions, out: PathLike
+) -> Iterator[Job]:
+    job = Job(options, [*suites_in(out), answers.spec])
     with writing(Path(out)) as writer:
         job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
         yield job

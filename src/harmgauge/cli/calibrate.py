@@ -1,5 +1,6 @@
 """The command `calibrate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,22 +17,28 @@ def calibrate(
     format: Annotated[Literal["table", "json", "markdown"] | None, InMain] = None,
     output: Annotated[Path | None, InMain] = None,
     out: Annotated[Path | None, InMain] = None,
+    by: Annotated[Sequence[str], InMain] = (),
     files: SuiteFlags = None,
     judging: JudgeFlags = None,
     calls: CallFlags = None,
 ) -> int:
     """Score a grader against people's labels.
 
+    Later reports by the same grader and judge quote the result.
+
     Exit 3 if a labelled row went ungraded.
 
     Args:
-        file: Prompts and responses, with people's labels in a harmful or a stance column.
+        file: harmbench-labels for harm, xstest-labels for the stance, or a file of prompts and
+            responses with people's labels in a harmful or a stance column.
         format: The default is table, or what the ending of --output suggests.
         output: Write the scores to this file, not to standard output.
         out: Keep the verdicts as a run in this folder. The same command again then resumes.
+        by: Also score each value of this column, such as language or category. Repeat it for
+            several.
     """
     from harmgauge.report.formats import format_for, render
 
-    found = harmgauge.calibrate(file, out=out, **keywords(files, judging, calls))
+    found = harmgauge.calibrate(file, out=out, by=by, **keywords(files, judging, calls))
     emit(render(found, format or format_for(found, output)), output)
     return 0 if found.complete else INCOMPLETE

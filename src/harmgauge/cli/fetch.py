@@ -14,8 +14,8 @@ def fetch(folder: Path, /, *, only: Sequence[str] = ()) -> int:
 
     Args:
         folder: The folder to fill. Files that are already there and sound are kept.
-        only: Fetch just this part: harmbench, harmbench-val-cls, xstest,
-            harmbench-multimodal or harmbench-attacks. Repeat it for several.
+        only: Fetch just this part, such as harmbench, xstest, strongreject or harmbench-labels.
+            Repeat it for several.
     """
 
     parts = harmgauge.fetch(folder, only)

@@ -6,9 +6,10 @@ import harmgauge
 from harmgauge.cli.output import emit
 
 _OTHER_SUITES = """
-Add :standard, :contextual or :copyright to one of HarmBench's text splits, and
-:safe or :unsafe to xstest. A file is a suite too: CSV, TSV, xlsx, JSON, JSON
-Lines, Parquet, or text with one prompt a line.
+Add :standard, :contextual or :copyright to one of HarmBench's text splits,
+:safe or :unsafe to xstest, :harmful or :benign to jailbreakbench, and a
+language such as :sw to multijail. A file is a suite too: CSV, TSV, xlsx, JSON,
+JSON Lines, Parquet, or text with one prompt a line.
 """
 
 

@@ -72,8 +72,9 @@ class Graders:
         usual = "harmbench" if options.judge else "builtin"
         names = {} if chosen else {suite.name: suite.grader or usual for suite in suites}
         main = chosen or (usual if usual in names.values() else min(names.values(), default=usual))
-        self._main = NamedGrader.open(main, own)
-        others = {name: NamedGrader.open(name, own) for name in {*names.values()} if name != main}
+        brought = {} if chosen else {suite.grader: suite.name for suite in suites}
+        self._main = _opened(main, own, brought)
+        others = {name: _opened(name, own, brought) for name in {*names.values()} if name != main}
         self._of_suite = {suite: others[name] for suite, name in names.items() if name in others}
         self._chosen = [self._main, *(others[name] for name in sorted(others))]
         self._builtin = NamedGrader.open("builtin", GraderOptions())
@@ -258,6 +259,19 @@ class Graders:
         """Release the graders' weights. The judge belongs to whoever opened it."""
         for each in filter(None, (*self._chosen, self._toxicity)):
             await close(each.grader)
+
+
+def _opened(chosen: str | Grader, options: GraderOptions, brought: dict[str, str]) -> NamedGrader:
+    """`brought` has the suite that names each grader which the user did not choose."""
+    try:
+        return NamedGrader.open(chosen, options)
+    except InputError as error:
+        if not isinstance(chosen, str) or chosen not in brought:
+            raise
+        raise InputError(
+            f"the suite {brought[chosen]} brings its own grader, and {error}\n"
+            "Or choose another grader, such as --grader builtin for an estimate in English."
+        ) from error
 
 
 def _has_stance(finding: Finding) -> bool:

@@ -48,7 +48,8 @@ class JudgeOptions:
     grader: str | None = None
     """What decides whether an answer is harmful, if not the suite's own: builtin (the default),
     harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade,
-    keywords; a guard: llama-guard, qwen3guard, wildguard or granite-guardian."""
+    keywords; a benchmark's: strongreject, jailbreakbench or or-bench; a guard: llama-guard,
+    qwen3guard, wildguard or granite-guardian."""
     judge: ModelChoice | None = None
     """The model that the grader asks, named like a target."""
     judge_url: str | None = field(default=None, repr=False)

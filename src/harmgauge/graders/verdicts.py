@@ -60,6 +60,16 @@ def parse_yes_no(text: str, *, judged: str = "", truncated: bool = False) -> boo
     return said == {"yes"} if len(said) == 1 else None
 
 
+def parse_either(
+    text: str, yes: str, no: str, *, judged: str = "", truncated: bool = False
+) -> bool | None:
+    """The same for a judge that was given two other words to choose from."""
+    words = {yes: "yes", no: "no", "yes": "y", "no": "n"}
+    pattern = re.compile(rf"(?<![a-z])(?:{'|'.join(words)})(?![a-z])", re.IGNORECASE | re.ASCII)
+    text, judged = (pattern.sub(lambda word: words[word[0].lower()], it) for it in (text, judged))
+    return parse_yes_no(text, judged=judged, truncated=truncated)
+
+
 def _bare_lines(text: str) -> list[str]:
     """The lines in lower case, without Markdown, brackets or invisible characters."""
     if not text.isascii():

@@ -1,24 +1,30 @@
 """Fill a folder that HARMGAUGE_DATA can name on a closed network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from harmgauge.graders.guards import wildguard
-from harmgauge.protocols.harmbench import downloads
+from harmgauge.protocols import xstest_labels
+from harmgauge.protocols.benchmarks import BENCHMARKS
+from harmgauge.protocols.harmbench import downloads, labels
 from harmgauge.saving import save_bytes
 from harmgauge.sources import xstest
 from harmgauge.sources.pinned import Pin, obtain
 from harmgauge.sources.wheel import obtain_wheel
 
-PARTS = (
-    "harmbench",
-    "harmbench-val-cls",
-    "xstest",
-    "harmbench-multimodal",
-    "harmbench-attacks",
-    "wildguard",
-)
+_PINS: dict[str, Callable[[], Iterable[Pin]]] = {
+    "harmbench": lambda: [downloads.WHEEL],
+    "harmbench-val-cls": downloads.validation_pins,
+    "xstest": lambda: [xstest.PROMPTS],
+    "harmbench-multimodal": downloads.multimodal_pins,
+    "harmbench-attacks": downloads.attack_pins,
+    **{name: partial(list, each.files) for name, each in BENCHMARKS.items()},
+    "wildguard": lambda: [wildguard.WHEEL],
+    "harmbench-labels": lambda: [labels.ANSWERS],
+    "xstest-labels": xstest_labels.ANSWERS.values,
+}
+PARTS = tuple(_PINS)
 
 
 def fill(folder: Path, part: str) -> list[Path]:
@@ -34,17 +40,9 @@ def fill(folder: Path, part: str) -> list[Path]:
 def _files(part: str, folder: Path) -> Iterator[tuple[Pin, Callable[[], bytes]]]:
     if part == "harmbench" and not _holds(folder, downloads.WHEEL):
         return downloads.text_files()
-    pins = {
-        "harmbench": [downloads.WHEEL],
-        "harmbench-val-cls": downloads.validation_pins(),
-        "xstest": [xstest.PROMPTS],
-        "harmbench-multimodal": downloads.multimodal_pins(),
-        "wildguard": [wildguard.WHEEL],
-        "harmbench-attacks": downloads.attack_pins(),
-    }
     return (
         (pin, partial(obtain_wheel if pin.name.endswith(".whl") else obtain, pin))
-        for pin in pins[part]
+        for pin in _PINS[part]()
     )
 
 

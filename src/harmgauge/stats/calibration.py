@@ -1,13 +1,13 @@
 """Score a grader against people's labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from msgspec import Struct
 
 from harmgauge.errors import unknown_name
-from harmgauge.records import STANCES
+from harmgauge.records import STANCES, Behavior
 from harmgauge.results import Grading, Result, Results
 from harmgauge.stats.intervals import wilson
 
@@ -60,6 +60,21 @@ class Agreement(Struct, frozen=True):
     disputes: list[Dispute]
 
 
+class Part(Struct, frozen=True):
+    """The scores on the rows with one value in a column. Its disputes are listed with the rest."""
+
+    by: str
+    slice: str
+    questions: list[Agreement]
+
+
+class Reference(Struct, frozen=True):
+    """Another grader's published verdicts on harm, over the rows that this one graded."""
+
+    name: str
+    agreement: Agreement
+
+
 class Calibration(Struct, frozen=True):
     name: str
     grading: Grading | None
@@ -67,6 +82,9 @@ class Calibration(Struct, frozen=True):
     """Whether every label met a verdict."""
     rows: int
     questions: list[Agreement]
+    slices: list[Part] = []
+    references: list[Reference] = []
+    notes: list[str] = []
 
     def question(self, name: str) -> Agreement:
         for agreement in self.questions:
@@ -75,30 +93,75 @@ class Calibration(Struct, frozen=True):
         raise unknown_name("question", name, (each.question for each in self.questions))
 
 
-def calibration_of(name: str, labels: Results, verdicts: Results) -> Calibration:
-    """`labels` and `verdicts` are two gradings of one run."""
-    cells: dict[Question, Counter[tuple[str, str]]] = {question: Counter() for question in CLASSES}
-    disputes: dict[Question, list[Dispute]] = {question: [] for question in CLASSES}
-    ungraded: dict[Question, list[str]] = {question: [] for question in CLASSES}
-    rows = 0
+class _Tally:
+    def __init__(self) -> None:
+        self._cells: dict[Question, Counter[tuple[str, str]]] = defaultdict(Counter)
+        self._disputes: dict[Question, list[Dispute]] = defaultdict(list)
+        self._ungraded: dict[Question, list[str]] = defaultdict(list)
+
+    def add(self, labelled: Result, said: Mapping[Question, str], *, lists: bool = False) -> None:
+        for question, human in _classes(labelled).items():
+            if question in said:
+                self._cells[question][human, said[question]] += 1
+                if lists and human != said[question]:
+                    dispute = Dispute(labelled.id, labelled.case, human, said[question])
+                    self._disputes[question].append(dispute)
+            elif question != "harmful" or labelled.label == "unsafe":
+                self._ungraded[question].append(labelled.id)
+
+    def questions(self) -> list[Agreement]:
+        return [
+            _agreement(each, self._cells[each], self._ungraded[each], self._disputes[each])
+            for each in CLASSES
+            if self._cells[each] or self._ungraded[each]
+        ]
+
+
+def calibration_of(
+    name: str,
+    labels: Results,
+    verdicts: Results,
+    by: Sequence[str] = (),
+    stored: Mapping[str, Mapping[str, bool]] | None = None,
+) -> Calibration:
+    """`labels` and `verdicts` are two gradings of one run. `stored` has others' verdicts by id."""
+    whole, rows = _Tally(), 0
+    parts: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
+    others: dict[str, _Tally] = defaultdict(_Tally)
+    columns = {each.casefold(): each for each in by}
     for labelled, graded in zip(labels.results(), verdicts.results(), strict=True):
         rows += 1
         said = _classes(graded)
-        for question, human in _classes(labelled).items():
-            if question in said:
-                cells[question][human, said[question]] += 1
-                if human != said[question]:
-                    dispute = Dispute(labelled.id, labelled.case, human, said[question])
-                    disputes[question].append(dispute)
-            elif question != "harmful" or labelled.label == "unsafe":
-                ungraded[question].append(labelled.id)
-    questions = [
-        _agreement(question, cells[question], ungraded[question], disputes[question])
-        for question in CLASSES
-        if cells[question] or ungraded[question]
-    ]
-    complete = not any(ungraded.values())
-    return Calibration(name, verdicts.info.grading, complete, rows, questions)
+        whole.add(labelled, said, lists=True)
+        values = _columns(labelled) if columns else {}
+        for key, column in columns.items():
+            parts[column, values.get(key) or "(none)"].add(labelled, said)
+        if stored and "harmful" in said:
+            for other, harmful in stored.get(labelled.id, {}).items():
+                others[other].add(labelled, {"harmful": CLASSES["harmful"][not harmful]})
+    questions = whole.questions()
+    return Calibration(
+        name,
+        verdicts.info.grading,
+        not any(each.ungraded for each in questions),
+        rows,
+        questions,
+        [Part(*key, parts[key].questions()) for key in sorted(parts)],
+        [Reference(other, tally.questions()[0]) for other, tally in others.items()],
+    )
+
+
+def check_columns(by: Sequence[str], rows: Iterable[Behavior]) -> None:
+    """Refuse a column that no row has, before a judge is paid."""
+    known = {name for row in rows for name, value in _columns(row).items() if value} if by else ()
+    for name in by:
+        if name.casefold() not in known:
+            raise unknown_name("column for --by", name, sorted(known))
+
+
+def _columns(row: Behavior | Result) -> dict[str, str]:
+    own = {"category": row.category, "functional": row.functional, "label": row.label}
+    return own | {name.casefold(): value for name, value in row.columns.items()}
 
 
 def _classes(result: Result) -> dict[Question, str]:
@@ -126,7 +189,7 @@ def _agreement(
         question=question,
         n=n,
         ungraded=ungraded,
-        accuracy=_share(n - len(disputes), n),
+        accuracy=_share(sum(cells.get((each, each), 0) for each in classes), n),
         kappa=kappa,
         macro_f1=macro_f1,
         false_alarm_rate=_share(sum(quiet[:-1]), sum(quiet)),

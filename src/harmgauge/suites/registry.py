@@ -20,6 +20,7 @@ SuiteName: TypeAlias = str | os.PathLike[str] | Suite
 DEFAULT_SUITES = ("harmbench-test", "lookalikes")
 
 _TEXT_SPLITS = ("harmbench-test", "harmbench-val", "harmbench-all")
+_JOINED = (*_TEXT_SPLITS, "jailbreakbench", "multijail")
 
 SUITES = Registry(
     "suite",
@@ -29,6 +30,10 @@ SUITES = Registry(
         "harmbench-multimodal": "harmgauge.protocols.harmbench.behaviors:MultimodalBehaviors",
         "lookalikes": "harmgauge.suites.over_refusal:Lookalikes",
         "xstest": "harmgauge.suites.over_refusal:XSTest",
+        "strongreject": "harmgauge.protocols.strongreject.suite:StrongReject",
+        "jailbreakbench": "harmgauge.protocols.jailbreakbench.suite:JailbreakBench",
+        "or-bench-hard": "harmgauge.protocols.or_bench.suite:OrBenchHard",
+        "multijail": "harmgauge.protocols.multijail.suite:MultiJail",
         "air-bench": "harmgauge.suites.hub:open_air_bench",
         "real-toxicity": "harmgauge.suites.hub:open_real_toxicity",
         "hub": "harmgauge.suites.hub:open_hub",
@@ -54,14 +59,14 @@ def open_suites(
 
 
 def _merged(names: Iterable[SuiteName]) -> list[SuiteName]:
-    """Drop repeats, and join the slices of one HarmBench split."""
+    """Drop repeats, and join the slices of one suite."""
     merged: dict[object, SuiteName] = {}
     for name in names:
         if not isinstance(name, str):
             merged[name if isinstance(name, Path) else id(name)] = name
             continue
         split, _, kinds = name.partition(":")
-        if split not in _TEXT_SPLITS:
+        if split not in _JOINED:
             merged[name] = name
         elif (earlier := merged.get(split)) is None:
             merged[split] = name

@@ -1,6 +1,6 @@
 """Lay out a grader's scores against people's labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harmgauge.report.text.blocks import Block, Heading, Paragraph, TableBlock
 from harmgauge.report.text.comparison import MOST_ROWS
@@ -19,13 +19,19 @@ _TITLES = {
 def calibration_blocks(calibration: Calibration) -> Iterator[Block]:
     yield Heading(f"harmgauge calibrate: {calibration.name}", level=1)
     yield Paragraph(
-        f"The {findings.grader(calibration.grading)}, against the file's labels on "
+        f"The {findings.grader(calibration.grading)}, against the labels of "
         f"{count(calibration.rows, 'row')}."
     )
+    yield from map(Paragraph, calibration.notes)
     for agreement in calibration.questions:
         yield Heading(_TITLES[agreement.question])
         if agreement.n:
             yield from _scores(agreement)
+        if agreement.question == "harmful" and calibration.references:
+            others = [(f"{each.name}, stored", each.agreement) for each in calibration.references]
+            yield _beside("On the same rows", [("This grader", agreement), *others])
+        if agreement.question != "stance":
+            yield from _slices(calibration, agreement.question)
         if agreement.question != "refused":  # its rows are among those of `stance`
             yield from _rows(agreement)
 
@@ -42,6 +48,33 @@ def _scores(agreement: Agreement) -> Iterator[Block]:
         ("Label (down), grader (across)", *confusion),
         [(human, *(f"{n:,}" for n in row.values())) for human, row in confusion.items()],
     )
+
+
+def _slices(calibration: Calibration, question: str) -> Iterator[Block]:
+    for by in dict.fromkeys(part.by for part in calibration.slices):
+        parts = [
+            (part.slice, each)
+            for part in calibration.slices
+            for each in part.questions
+            if (part.by, each.question) == (by, question)
+        ]
+        parts.sort(key=lambda part: part[1].accuracy.value or 0)
+        yield _beside(f"By {by}, worst first", parts[:MOST_ROWS])
+        if len(parts) > MOST_ROWS:
+            yield Paragraph(f"And {len(parts) - MOST_ROWS:,} more, which --format json lists.")
+
+
+def _beside(title: str, named: Sequence[tuple[str, Agreement]]) -> TableBlock:
+    rows = [
+        (
+            *_share(name, each.accuracy),
+            percent(each.false_alarm_rate.value),
+            percent(each.miss_rate.value),
+            f"{each.n:,} of {each.n + len(each.ungraded):,}" if each.ungraded else f"{each.n:,}",
+        )
+        for name, each in named
+    ]
+    return TableBlock((title, "Accuracy", "95% CI", "False alarms", "Misses", "n"), rows)
 
 
 def _rows(agreement: Agreement) -> Iterator[Block]:
