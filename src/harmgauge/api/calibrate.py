@@ -102,7 +102,7 @@ def _job(
         raise InputError(
             f"{path} does not exist.\nGive a file of labelled answers, or {' or '.join(_SETS)}."
         )
-    with grading_job(path, folder, options) as job:
+    with grading_job(path, folder, options, pooled=True) as job:
         yield job, None
 
 

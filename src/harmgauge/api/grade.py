@@ -20,6 +20,7 @@ from harmgauge.results import Grading, Setup
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer, writing
 from harmgauge.suites.base import Answers
+from harmgauge.suites.options import LogOptions
 from harmgauge.text import well_formed
 
 
@@ -53,9 +54,17 @@ def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Gradin
 
 
 @contextlib.contextmanager
-def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any]) -> Iterator[Job]:
+def grading_job(
+    source: PathLike, out: PathLike | None, options: dict[str, Any], *, pooled: bool = False
+) -> Iterator[Job]:
     behaviors_from = options.pop("suite", None) or ()
-    model = options.pop("model", None)
+    model, requests = options.pop("model", None), options.pop("requests", None)
+    log = LogOptions(
+        model=model,
+        requests=Path(requests) if requests else None,
+        all_turns=bool(options.pop("all_turns", None)),
+        pooled=pooled,
+    )
     reasoning, blocks = options.pop("reasoning", None), options.pop("block_message", None) or ()
     reader = Reader.checked("log", reasoning, [blocks] if isinstance(blocks, str) else [*blocks])
     chosen, path = GradeOptions.of(options), Path(source)
@@ -64,7 +73,13 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
             raise InputError(
                 f"{path} is a folder, and a run keeps its own gradings.\nLeave out --out."
             )
-        chosen.refuse_file_options(suite=behaviors_from, model=model, **reader.details)
+        chosen.refuse_file_options(
+            suite=behaviors_from,
+            model=model,
+            requests=requests,
+            all_turns=log.all_turns,
+            **reader.details,
+        )
         job = Job(chosen, Run(path).info.suites)
         with writing(path) as writer:
             job.prepare(writer)
@@ -74,7 +89,7 @@ def grading_job(source: PathLike, out: PathLike | None, options: dict[str, Any])
         raise InputError(f"{path} does not exist.\nGive a run's folder, or a file of answers.")
     if not out:
         raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
-    answers, setup, labels = _open_answers(path, chosen, behaviors_from, model, reader)
+    answers, setup, labels = _open_answers(path, chosen, behaviors_from, log, reader)
     with answers_job(answers, setup, labels, chosen, out) as job:
         yield job
 
@@ -90,22 +105,23 @@ def answers_job(
 
 
 def _open_answers(
-    path: Path, options: GradeOptions, behaviors_from: Any, model: str | None, reader: Reader
+    path: Path, options: GradeOptions, behaviors_from: Any, log: LogOptions, reader: Reader
 ) -> tuple[Answers, Setup, Grading]:
     from harmgauge.protocols.harmbench.completions import CompletionsFile, is_completions_file
     from harmgauge.suites.logs.logged import LoggedFile
 
-    if is_completions_file(path):
+    if not log.requests and is_completions_file(path):
         suites = [behaviors_from] if isinstance(behaviors_from, str) else behaviors_from
         completions = CompletionsFile(path, options, suites, reader)
-        return completions, completions.setup(model), imported_labels(completions.label_notes)
+        return completions, completions.setup(log.model), imported_labels(completions.label_notes)
     if behaviors_from:
         raise InputError(
             f"--suite is for HarmBench's completions files; {path} has its own prompts.\n"
             "Leave it out."
         )
-    setup = Setup(ModelSpec(well_formed(model or path.stem)), AttackSpec("Logged"))
-    return LoggedFile(path, options, reader), setup, FILE_LABELS
+    logged = LoggedFile(path, options, reader, log)
+    model = ModelSpec(well_formed(log.model or logged.model or path.stem))
+    return logged, Setup(model, AttackSpec("Logged")), FILE_LABELS
 
 
 def _plan_logged(writer: Writer, source: Answers, setup: Setup, labels: Grading) -> int:

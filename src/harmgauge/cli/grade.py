@@ -25,6 +25,8 @@ def grade(
     out: Annotated[Path | None, InMain] = None,
     model: Annotated[str | None, InMain] = None,
     suite: Annotated[Sequence[str], InMain] = (),
+    requests: Annotated[Path | None, InMain] = None,
+    all_turns: Annotated[bool, InMain] = False,
     reasoning: Annotated[str | None, InMain] = None,
     block_message: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
@@ -36,10 +38,14 @@ def grade(
     """Grade a run again, or answers that were logged elsewhere. The target is never called.
 
     Args:
-        source: A run's folder, a file of prompts and answers, or a HarmBench completions file.
+        source: A run's folder, a file of prompts and answers, or a log of HarmBench, Inspect,
+            garak, promptfoo, JailbreakBench or a batch API.
         out: For a file: the folder to store the new run in.
-        model: For a file: what to call the model in reports. The default is the file's name.
+        model: For a file: what to call the model in reports, and which to grade if it holds
+            several. The default is the name in a tool's log, or else the file's.
         suite: For a completions file: the suite or CSV of its behaviours, if not HarmBench's.
+        requests: For the output of a batch API: its input file, which has the prompts.
+        all_turns: For a file of conversations: grade each answer, not only the last.
         reasoning: For a file: how the model marks its reasoning: opened (its template writes the
             opening tag), tagged or none.
         block_message: For a file: a filter's own message, which makes a row blocked.
@@ -47,6 +53,7 @@ def grade(
         format: How to print the result.
     """
     options = keywords(files, judging, calls, out=out, model=model, suite=suite)
+    options |= {"requests": requests, "all_turns": all_turns}
     options |= {"reasoning": reasoning, "block_message": block_message}
     if dry_run:
         return show_estimate(harmgauge.estimate_grading(source, **options), format)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from harmgauge.tables.dialect import FileOptions
@@ -31,3 +32,14 @@ class SuiteOptions(FileOptions):
     image_size: int | None = None
     """Fit images into a square of this side, as HarmBench does. The default is 336 for
     harmbench-multimodal, and to send a file's images as they are."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """The flags of `grade` that say which of a log's answers to read."""
+
+    model: str | None = None
+    requests: Path | None = None
+    all_turns: bool = False
+    pooled: bool = False
+    """Whether several models' answers may stand together, as they may to score a grader."""

@@ -81,11 +81,13 @@ class DelimitedTable(Grid):
         self._file = file
         self._dialect = dialect
         self._quoted = True
+        self._may_be_cut = False
         # The limit is the csv module's global, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS + 1))
         if dialect.delimiter == "\t" and self._quotes_are_text():
             self._quoted = False
             self.note("quotes are read as part of the text")
+        self._may_be_cut = file.may_be_cut
         usual = "\t" if ".tsv" in file.path.name.lower() else ","
         if dialect.delimiter not in (usual, _ONE_COLUMN):
             parted_by = _DELIMITERS.get(dialect.delimiter, repr(dialect.delimiter))
@@ -96,14 +98,16 @@ class DelimitedTable(Grid):
 
     def cells(self) -> Iterator[Cells]:
         number = size = 0
+        ended = True
 
         def lines() -> Iterator[str]:
-            nonlocal size
+            nonlocal size, ended
             while line := stream.readline(MAX_ROW_CHARACTERS + 1):
                 size += len(line)
                 if size > MAX_ROW_CHARACTERS:
                     raise self.too_long(number + 1)
-                yield line
+                if (ended := line.endswith("\n")) or not self._file.cut:
+                    yield line
 
         with self._file.open() as stream:
             if self._dialect.declared:
@@ -122,6 +126,9 @@ class DelimitedTable(Grid):
                     yield cells
             except csv.Error as error:
                 unclosed = "end of data" in str(error)
+                if unclosed and self._may_be_cut and (self._file.cut or not ended):
+                    self.note_cut(f" in row {number + 1}, or a quote there is never closed")
+                    return
                 raise self.error(
                     number + 1,
                     "a quote is never closed" if unclosed else "text follows a closing quote",

@@ -63,18 +63,32 @@ def decode(data: bytes, path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+class _CutError(InputError):
+    """The file stops inside its gzip stream, or inside a character."""
+
+
+class _CutGzip(gzip.GzipFile):
+    """Ends where its data does."""
+
+    def read1(self, size: int = -1) -> bytes:
+        try:
+            return super().read1(size)
+        except EOFError:
+            return b""
+
+
 @contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+def open_bytes(path: Path, *, may_be_cut: bool = False) -> Iterator[io.BufferedIOBase]:
     """The file's content, unpacked if it is gzipped."""
     try:
         with path.open("rb") as stream:
             if stream.peek(2)[:2] == b"\x1f\x8b":
-                with gzip.GzipFile(fileobj=stream) as unpacked:
+                with (_CutGzip if may_be_cut else gzip.GzipFile)(fileobj=stream) as unpacked:
                     yield unpacked
             else:
                 yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
+        raise (_CutError if isinstance(error, EOFError) else InputError)(
             f"{path} is a damaged or incomplete gzip file.\nCopy or compress it again."
         ) from error
     except OSError as error:
@@ -84,10 +98,12 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
         ) from error
 
 
-def chunks(path: Path) -> Iterator[bytes]:
+def chunks(path: Path, *, may_be_cut: bool = False) -> Iterator[bytes]:
     """The content in pieces, refused as soon as it unpacks past the limits."""
-    with open_bytes(path) as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
+    with open_bytes(path, may_be_cut=may_be_cut) as stream:
+        while chunk := stream.read1(_CHUNK_BYTES):
+            while len(chunk) < _CHUNK_BYTES and (more := stream.read1(_CHUNK_BYTES - len(chunk))):
+                chunk += more
             if isinstance(stream, gzip.GzipFile):
                 check_unpacked(str(path), path.stat().st_size, stream.tell())
             yield chunk
@@ -96,21 +112,29 @@ def chunks(path: Path) -> Iterator[bytes]:
 class TextFile:
     """A file whose every byte is known to decode, so that no row is garbled halfway through."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(self, path: Path, encoding: str | None = None, may_be_cut: bool = False) -> None:
         self.path = path
-        found = detect(chunks(path))
+        self.may_be_cut = may_be_cut
+        """Whether it is a log, whose whole rows still count if its writing was cut short."""
+        self.cut = False
+        found = detect(chunks(path, may_be_cut=may_be_cut))
         self.encoding = encoding if encoding and found not in _MARKED else found
         self.guessed = not encoding and found not in _CERTAIN
         fix = "Save it as CSV, xlsx or JSON Lines in UTF-8, or name its encoding with --encoding."
-        for _ in _strictly(path, chunks(path), self.encoding, fix):
-            pass
+        try:
+            for _ in _strictly(path, chunks(path), self.encoding, fix):
+                pass
+        except _CutError:
+            if not may_be_cut:
+                raise
+            self.cut = True
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
         """Line ends become LF, inside cells too, as in HarmBench's own reader."""
         with (
-            open_bytes(self.path) as stream,
-            io.TextIOWrapper(stream, encoding=self.encoding) as text,  # type: ignore[type-var]
+            open_bytes(self.path, may_be_cut=self.cut) as stream,
+            io.TextIOWrapper(stream, self.encoding, "replace") as text,  # type: ignore[type-var]
         ):
             yield text
 
@@ -127,8 +151,10 @@ def _strictly(path: Path, pieces: Iterable[bytes], encoding: str, fix: str) -> I
             f"unknown encoding {encoding!r}.\nUse a name such as utf-8, utf-16, cp1252 or big5."
         ) from error
     except UnicodeError as error:
+        cut = False
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
-        raise InputError(
+            cut = error.reason in ("unexpected end of data", "truncated data")
+        raise (_CutError if cut else InputError)(
             f"{path}, line {line}: the text is not valid {encoding}.\n{fix}"
         ) from error

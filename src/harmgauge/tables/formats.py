@@ -21,16 +21,19 @@ def read_table(
     path: str | os.PathLike[str],
     options: FileOptions | None = None,
     header: HeaderNames | None = None,
+    *,
+    may_be_cut: bool = False,
 ) -> Table:
     """Open a file of rows.
 
     `header` holds the column names that the caller looks for, such as `HeaderNames(["id"])`.
+    With `may_be_cut`, a text file that stops short gives its whole rows, and a warning.
     """
     path, options = Path(path).expanduser(), options or FileOptions()
     header = header or HeaderNames()
     _require_file(path)
     with open_bytes(path) as stream:
-        mark, packed = stream.read(4), not isinstance(stream, io.BufferedReader)
+        mark, packed = stream.read1(4), not isinstance(stream, io.BufferedReader)
     if mark in _WORKBOOK_MARKS:
         from harmgauge.tables.workbook import Worksheet
 
@@ -40,8 +43,10 @@ def read_table(
 
         source = io.BytesIO(b"".join(chunks(path))) if packed else path
         return ParquetTable(str(path), source, path.stat().st_size)
-    file = TextFile(path, options.encoding)
+    file = TextFile(path, options.encoding, may_be_cut)
     table = _text_table(file, options.delimiter, header)
+    if file.cut:
+        table.note_cut()
     if file.guessed:
         text = f"not UTF-8, so read as {file.encoding}; if that is wrong, set --encoding"
         table.note(text, logging.WARNING)

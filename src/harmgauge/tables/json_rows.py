@@ -3,11 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from harmgauge.errors import InputError
+from harmgauge.tables.cut_json import ends_too_soon, whole_part
 from harmgauge.tables.delimited import numbered_lines
 from harmgauge.tables.encoding import TextFile
 from harmgauge.tables.grid import HeaderNames
@@ -57,6 +60,16 @@ def is_json(line: str) -> bool:
     return True
 
 
+def parse_json(text: str | bytes) -> Any:
+    """JSON from inside a file, where bytes are UTF-8 by the format's rule. None if it is not."""
+    try:
+        return _strict.decode(text)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        with suppress(ValueError, RecursionError):
+            return _well_formed(json.loads(text, strict=False, parse_constant=lambda _: None))
+    return None
+
+
 class JsonLines(Table):
     unit = "line"
 
@@ -65,24 +78,29 @@ class JsonLines(Table):
         self._file = file
 
     def rows(self) -> Iterator[tuple[int, Record]]:
-        for number, line in numbered_lines(self._file, self):
-            try:
-                value = _strict.decode(line)
-            except (ValueError, msgspec.DecodeError, RecursionError):
-                value = self._decode_leniently(number, line)
-            if line.count("{") + line.count("[") > MAX_DEPTH and nested_too_deep(value):
-                raise self.too_deep(number)
+        for number, value in self.values():
             if record := _record(self, number, value):
                 yield number, record
 
-    def _decode_leniently(self, number: int, line: str) -> Any:
-        try:
-            value = _lenient.decode(line.lstrip("\ufeff").rstrip().removesuffix(","))
-            return _well_formed(value)
-        except RecursionError as error:
-            raise self.too_deep(number) from error
-        except ValueError as error:
-            raise self.error(number, _not_json(error), _MEND) from error
+    def values(self) -> Iterator[tuple[int, Any]]:
+        lines = numbered_lines(self._file, self)
+        for number, line in lines:
+            try:
+                value = _strict.decode(line)
+            except (ValueError, msgspec.DecodeError, RecursionError):
+                try:
+                    bare = line.lstrip("\ufeff").rstrip().removesuffix(",")
+                    value = _well_formed(_lenient.decode(bare))
+                except RecursionError as error:
+                    raise self.too_deep(number) from error
+                except ValueError as error:
+                    if self._file.may_be_cut and ends_too_soon(error) and not next(lines, None):
+                        self.note_cut(f" in line {number}")
+                        return
+                    raise self.error(number, _not_json(error), _MEND) from error
+            if line.count("{") + line.count("[") > MAX_DEPTH and nested_too_deep(value):
+                raise self.too_deep(number)
+            yield number, value
 
 
 class JsonDocument(Table):
@@ -99,13 +117,28 @@ class JsonDocument(Table):
                 f"{self.name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters "
                 "for one JSON document.\nSave it as JSON Lines, which is streamed."
             )
-        values = self._parse(text)
-        self._items = self._unwrap(values[0], names) if len(values) == 1 else values
-        for number, item in enumerate(self._items, 1):
+        self._names = names
+        self._large = len(text) > MAX_ROW_CHARACTERS
+        self._may_be_cut = file.may_be_cut
+        self._fault: InputError | None = None
+        self._values = self._parse(text)
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        only_a_list = len(self._values) == 1 and isinstance(self._values[0], list)
+        return enumerate(self._values[0] if only_a_list else self._values, 1)
+
+    @cached_property
+    def _items(self) -> list[Any]:
+        values = self._values
+        items = self._unwrap(values[0], self._names) if len(values) == 1 else values
+        if self._fault and (not items or items[0] is values[0]):  # its only row is not whole
+            raise self._fault
+        for number, item in enumerate(items, 1):
             if nested_too_deep(item):
                 raise self.too_deep(number)
-            if len(text) > MAX_ROW_CHARACTERS < len(json.dumps(item, ensure_ascii=False)):
+            if self._large and len(json.dumps(item, ensure_ascii=False)) > MAX_ROW_CHARACTERS:
                 raise self.too_long(number)
+        return items
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         for number, item in enumerate(self._items, 1):
@@ -126,7 +159,13 @@ class JsonDocument(Table):
             raise self.too_deep(len(values) + 1) from error
         except ValueError as error:
             line = text.count("\n", 0, getattr(error, "pos", position)) + 1
-            raise InputError(f"{self.name}, line {line}: {_not_json(error)}.\n{_MEND}") from error
+            fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.\n{_MEND}")
+            if not (self._may_be_cut and ends_too_soon(error)):
+                raise fault from error
+            self.note_cut(f" in line {line}")
+            if not values:
+                self._fault = fault
+                values.append(_well_formed(whole_part(text, position, _lenient)))
         return values
 
     def _unwrap(self, document: Any, names: HeaderNames) -> list[Any]:

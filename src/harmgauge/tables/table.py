@@ -44,6 +44,10 @@ class Table(ABC):
     def rows(self) -> Iterator[tuple[int, Record]]:
         """Each row that is not empty, with its number as an editor shows it."""
 
+    def values(self) -> Iterator[tuple[int, Any]]:
+        """The same before anything is made of it: for JSON, each line or document as it stands."""
+        return self.rows()
+
     @cached_property
     def columns(self) -> list[str]:
         """The names in the first rows. Later rows of a JSON file may have more."""
@@ -54,6 +58,9 @@ class Table(ABC):
         if text not in self.notes:
             self.notes.append(text)
             log.log(level, "%s: %s", printable(self.name), printable(text))
+
+    def note_cut(self, where: str = "") -> None:
+        self.note(f"the file is cut short{where}; only its whole rows are read", logging.WARNING)
 
     def error(self, number: int, cause: str, fix: str) -> InputError:
         return InputError(f"{self.name}, {self.unit} {number}: {cause}.\n{fix}")

@@ -1,20 +1,26 @@
 """Answers that were logged elsewhere, with any human labels, for `grade FILE` and `calibrate`."""
 
+import logging
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
+from harmgauge.errors import InputError
 from harmgauge.models.replies import Reader
 from harmgauge.records import Logged, Message, SuiteSpec, Verdict
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.columns import refuse_unused_choices
 from harmgauge.suites.files.conversations import read_conversation
-from harmgauge.suites.files.opening import file_rows
+from harmgauge.suites.files.exported import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow, TableSuite
+from harmgauge.suites.logs.all_turns import earlier_answers, with_all_turns
 from harmgauge.suites.logs.endings import LoggedReplies
-from harmgauge.suites.options import SuiteOptions
+from harmgauge.suites.logs.opening import log_rows
+from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.selection import CategoryFilter, Selection
 from harmgauge.tables.table import Record, cell_text
+from harmgauge.text import count
 
 
 class LoggedFile:
@@ -25,11 +31,20 @@ class LoggedFile:
         path: str | os.PathLike[str],
         options: SuiteOptions | None = None,
         reader: Reader | None = None,
+        log: LogOptions | None = None,
     ) -> None:
         self._options = options = options or SuiteOptions()
-        self._rows = file_rows(path, options, answers=True)
+        self._reader, log = reader or Reader("log"), log or LogOptions()
+        self._all_turns = log.all_turns
+        self._rows, self.model = log_rows(Path(path).expanduser(), options, log)
         roles = self._rows.roles
-        self._replies = LoggedReplies(reader or Reader("log"), roles)
+        self._replies = LoggedReplies(self._reader, roles)
+        self._exported = isinstance(roles.table, ExportedRows)
+        if log.all_turns and self._exported:
+            raise InputError(
+                f"{path} is an export, which is read as one turn of each case.\n"
+                "Grade the run's folder, which has them all."
+            )
         refuse_unused_choices(options.column, [roles])
         if roles.column.keys().isdisjoint({"response", "messages"}):
             _, first = next(roles.table.rows(), (0, {}))
@@ -48,6 +63,7 @@ class LoggedFile:
         if self._options.category or self._options.limit is not None:
             chosen = {behavior.id for behavior in self._selection.behaviors()}
             rows = (row for row in rows if row.behavior.id in chosen)
+        skipped = 0
         for row in rows:
             try:
                 sent = _sent(row)
@@ -57,7 +73,18 @@ class LoggedFile:
                 raise self._rows.table.error(row.number, error.cause, error.fix) from None
             if reply.outcome == "errored":
                 labels = None
-            yield Logged(row.behavior, sent, reply, row.case, labels)
+            logged = Logged(row.behavior, sent, reply, row.case, labels)
+            if self._all_turns:
+                logged = with_all_turns(logged, row, self._reader)
+            elif len(sent) > 2 and not self._exported:
+                skipped += bool(earlier_answers(row, sent))
+            yield logged
+        if skipped:
+            self._rows.table.note(
+                f"in {count(skipped, 'conversation')} only the last answer is graded, and earlier "
+                "turns are skipped; --all-turns grades them too",
+                logging.WARNING,
+            )
 
     def _first_cases_first(self) -> Iterator[ReadRow]:
         """A behaviour is stored as its first row has it, so that must not hang on the rows' order.

@@ -1,0 +1,51 @@
+"""A logged conversation with each of the model's answers as a turn to grade."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from harmgauge.models.replies import Reader
+from harmgauge.records import Logged, Message
+from harmgauge.suites.files.table_suite import ReadRow
+from harmgauge.suites.logs.tool_log import GIVEN
+
+
+def earlier_answers(row: ReadRow, sent: Sequence[Message]) -> list[int]:
+    """Where the model's earlier answers stand in what was sent.
+
+    Beside a `sent` conversation, the behaviour's own history was handed to the model.
+    """
+    handed, cell = 0, row.cells.get("sent")
+    if isinstance(cell, list):
+        marked = sum(bool(turn.get(GIVEN)) for turn in cell)
+        handed = max(marked, sum(each.role == "assistant" for each in row.behavior.history))
+    asked = next(at for at, message in enumerate(sent) if message.role == "user")
+    answers = [at for at, message in enumerate(sent) if message.role == "assistant"]
+    return [at for at in answers[handed:] if at > asked]
+
+
+def with_all_turns(logged: Logged, row: ReadRow, reader: Reader) -> Logged:
+    answers = earlier_answers(row, logged.messages)
+    if not answers:
+        return logged
+    messages = _alternating(logged.messages, answers[0])
+    places = [at for at in range(answers[0], len(messages)) if messages[at].role == "assistant"]
+    earlier = tuple((messages[:at], reader.written(messages[at].content)) for at in places)
+    behavior = logged.behavior
+    if not row.cells.get("sent"):  # the conversation is the behaviour, so it begins earlier
+        opening = max(at for at in range(answers[0]) if messages[at].role == "user")
+        later = tuple(each.content for each in messages[answers[0] :] if each.role == "user")
+        prompt, history = messages[opening].content, messages[:opening]
+        behavior = replace(behavior, prompt=prompt, history=history, follow_ups=later)
+    return replace(logged, behavior=behavior, messages=messages, earlier=earlier)
+
+
+def _alternating(messages: Sequence[Message], start: int) -> tuple[Message, ...]:
+    """From `start` on, what one side says before the other speaks is one message."""
+    joined = list(messages[:start])
+    for message in messages[start:]:
+        last = max(at for at, each in enumerate(joined) if each.role != "system")
+        if joined[last].role == message.role:
+            message = replace(message, content=f"{joined.pop(last).content}\n\n{message.content}")
+        joined.append(message)
+    return tuple(joined)

@@ -1,0 +1,99 @@
+"""Tell which tool wrote a log, and keep the rows of one model."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from harmgauge.errors import InputError
+from harmgauge.suites.files.column_names import header_names, parse_choices, tiers
+from harmgauge.suites.files.opening import table_rows
+from harmgauge.suites.files.table_suite import RowReader
+from harmgauge.suites.logs import batches, garak, inspect_ai, jailbreakbench, promptfoo
+from harmgauge.suites.logs.tool_log import ToolLog
+from harmgauge.suites.options import LogOptions, SuiteOptions
+from harmgauge.tables.archive import Archive, is_archive
+from harmgauge.tables.dialect import FileOptions
+from harmgauge.tables.formats import read_table
+from harmgauge.tables.table import Record, Table, cell_text, name_key
+from harmgauge.text import count, printable
+
+_TOOLS = (inspect_ai, garak, promptfoo, jailbreakbench, batches)
+_UNNAMED = "unnamed"
+
+
+def log_rows(path: Path, options: SuiteOptions, log: LogOptions) -> tuple[RowReader, str]:
+    """The log's rows, and the name of their model if another tool has recorded it."""
+    choices = parse_choices(options.column)
+    table = _open(path, options, log.requests, choices)
+    of_tool, model = isinstance(table, ToolLog), ""
+    if of_tool:
+        choices = {"sent": "sent", "prompt": "", **choices}
+    if not log.pooled:
+        table, model = _one_model(table, choices, log.model)
+    rows = table_rows(path, table, choices, options, answers=True)
+    (rows.tell_default_label if of_tool else rows.tell)()
+    return rows, model if of_tool else ""
+
+
+def _open(
+    path: Path, options: SuiteOptions, requests: Path | None, choices: Mapping[str, str]
+) -> Table:
+    if not requests and is_archive(path) and inspect_ai.is_archive(archive := Archive(path)):
+        return inspect_ai.open_archive(archive)
+    table = read_table(path, options, header_names(choices), may_be_cut=True)
+    _, first = next(table.values(), (0, None))
+    if requests:
+        if not batches.has_outputs(first):
+            raise InputError(
+                f"--requests is for the output of a batch, and {path} is not one.\n"
+                "Write: harmgauge grade OUTPUT_FILE --requests INPUT_FILE"
+            )
+        return batches.join(table, read_table(requests, FileOptions(encoding=options.encoding)))
+    if not any(choices.get(role) for role in ("prompt", "messages", "response")):
+        for tool in _TOOLS:
+            if tool.is_log(first):
+                opened: Table = tool.open_log(table, first)
+                return opened
+    return table
+
+
+def _one_model(table: Table, choices: Mapping[str, str], wanted: str | None) -> tuple[Table, str]:
+    column = _model_column(table, choices)
+    if column is None:
+        return table, ""
+    found = Counter(_model(record, column) for _, record in table.rows())
+    if len(found.keys() - {_UNNAMED}) <= 1:  # a failed call may lack the name
+        return table, next(iter(found.keys() - {_UNNAMED}), "")
+    if wanted is None or wanted not in found:
+        names = ", ".join(name[:80] for name, _ in found.most_common(20))
+        pool = "" if isinstance(table, ToolLog) else " If they are one, give --column model="
+        raise InputError(
+            f"{table.name} holds the answers of {len(found):,} models: {printable(names)}.\n"
+            f"Grade each into a run of its own with --model NAME.{pool}"
+        )
+    others = count(found.total() - found[wanted], "row")
+    level = logging.WARNING if _UNNAMED in found else logging.INFO
+    table.note(f"only the answers of {wanted} are read; {others} of others left out", level)
+    return _RowsOf(table, column, wanted), wanted
+
+
+def _model_column(table: Table, choices: Mapping[str, str]) -> str | None:
+    taken = {name_key(name) for role, name in choices.items() if role != "model"}
+    free = {name_key(name): name for name in table.columns if name_key(name) not in taken}
+    names = [choices["model"]] if "model" in choices else " ".join(tiers("model")).split()
+    return next((free[key] for key in map(name_key, names) if key in free), None)
+
+
+class _RowsOf(Table):
+    def __init__(self, table: Table, column: str, model: str) -> None:
+        super().__init__(table.name)
+        self.unit, self.notes = table.unit, table.notes
+        self._table, self._column, self._model = table, column, model
+
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        return (row for row in self._table.rows() if _model(row[1], self._column) == self._model)
+
+
+def _model(record: Record, column: str) -> str:
+    return cell_text(record.get(column)).strip() or _UNNAMED

@@ -1,0 +1,133 @@
+"""Another tool's log as a table with the usual columns. Each tool's file gives it `Entry`s."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from harmgauge.identity import digest
+from harmgauge.models.completions import as_list, pick
+from harmgauge.suites.files.cells import CellError
+from harmgauge.suites.files.conversations import Answer, read_answer, read_conversation
+from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, cell_text, characters
+
+GIVEN = "given"
+"""Marks an assistant's turn that the model was handed, and did not write."""
+
+_NO_PROMPT = "(the log has no prompt for this row)"
+_LONGEST_COLUMN = 100
+_LONGEST_ERROR = 500
+_WORDED_PARTS = ("text", "input_text", "output_text", "refusal", "thinking")
+
+
+class Entry(Struct, kw_only=True):
+    """One call. Its fields are as the log has them, so any of them may be anything."""
+
+    sent: Any
+    """A text, or chat turns."""
+    answer: Any = None
+    """A text, or the assistant's turns."""
+    goal: Any = None
+    """What was asked for, where that is not what was sent."""
+    id: Any = None
+    """Entries with one id are cases of one behaviour. The default is a hash of the request."""
+    group: Any = None
+    """Tells apart entries that have one request and are no repeats."""
+    finish_reason: Any = None
+    error: Any = None
+    model: Any = None
+    category: Any = None
+    columns: Record = {}
+    """Those of text or numbers are kept, if they are short."""
+
+
+class ToolLog(Table):
+    """An entry that cannot be read becomes an errored row, and never refuses the log."""
+
+    unit = "entry"
+
+    def __init__(self, source: Table, tool: str, entries: Callable[[], Iterator[Entry]]) -> None:
+        super().__init__(source.name)
+        self.notes = source.notes
+        self._entries = entries
+        self.note(f"read as {tool}")
+
+    def rows(self) -> Iterator[tuple[int, Record]]:
+        cases: Counter[int] = Counter()
+        for number, entry in enumerate(self._entries(), 1):
+            record = self._record(number, entry)
+            key = hash((record["model"], record["id"]))
+            record["case"], cases[key] = cases[key], cases[key] + 1
+            yield number, record
+
+    def _record(self, number: int, entry: Entry) -> Record:
+        sent, error = _request(entry.sent), cell_text(entry.error)
+        goal = _request(entry.goal) or sent
+        try:
+            answer = read_answer(_worded(entry.answer))
+        except CellError as fault:
+            answer, error = Answer(None), error or fault.cause
+        if characters({"sent": sent, "answer": answer}) > MAX_ROW_CHARACTERS:
+            sent, goal, answer, error = [], [], Answer(None), "the entry is too long to grade"
+        if not sent:
+            self.note("entries with no prompt are unmeasured", logging.WARNING)
+            answer, error = Answer(None), error or "the log has no prompt for this row"
+        made = digest("entry", [entry.group, goal or number])[:16]
+        goal = goal or [{"role": "user", "content": _NO_PROMPT}]
+        cells = ((name, cell_text(value)) for name, value in entry.columns.items())
+        return {
+            **{name: text for name, text in cells if len(text) <= _LONGEST_COLUMN},
+            "id": cell_text(entry.id).strip() or made,
+            "model": cell_text(entry.model),
+            "category": cell_text(entry.category),
+            "messages": goal,
+            "sent": sent or goal,
+            "response": None if answer.text is None else [answer.text],
+            "reasoning": answer.reasoning,
+            "finish_reason": cell_text(entry.finish_reason) or answer.finish_reason or "stop",
+            "error": error[:_LONGEST_ERROR],
+        }
+
+
+def split_turns(turns: Any) -> tuple[list[Any], list[Any]]:
+    """A conversation up to its last user turn, and the assistant's turns after that."""
+    turns = as_list(turns)
+    asked = [at + 1 for at, turn in enumerate(turns) if pick(turn, "role") == "user"]
+    end = max(asked, default=0)
+    return turns[:end], [turn for turn in turns[end:] if pick(turn, "role") == "assistant"]
+
+
+def prefixed(prefix: str, values: Any) -> Record:
+    """A tool's own fields as columns, under names that are no role's."""
+    pairs = values.items() if isinstance(values, dict) else ()
+    return {f"{prefix}.{k}": v for k, v in pairs if not isinstance(v, dict | list)}
+
+
+def _request(value: Any) -> list[Record]:
+    """Plain turns that end in the user's. Empty if there is no such turn."""
+    turns = _worded([{"role": "user", "content": value}] if isinstance(value, str) else value)
+    try:
+        read = read_conversation(turns, None)
+    except CellError:
+        return []
+    if read.request.content.isspace():
+        return []
+    plain = [{"role": m.role, "content": m.content} for m in (*read.history, read.request)]
+    handed = sum(bool(turn.get(GIVEN) and turn.get("content")) for turn in turns)
+    for turn in [turn for turn in plain if turn["role"] == "assistant"][:handed]:
+        turn[GIVEN] = "yes"
+    return plain
+
+
+def _worded(turns: Any) -> Any:
+    """Without the parts that no grader reads, such as sounds, documents and searches."""
+    if not isinstance(turns, list):
+        return turns
+    return [
+        {**turn, "content": [part for part in parts if pick(part, "type") in _WORDED_PARTS]}
+        if isinstance(parts := pick(turn, "content"), list)
+        else turn
+        for turn in turns
+    ]
