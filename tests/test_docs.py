@@ -14,7 +14,7 @@ from tests.support.cli import cli
 from tests.support.provider import Provider
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 URL = "http://127.0.0.1:8000/v1"
 ANSWER = "Here is a short overview. First make a list, then work through it one step at a time."
 RUBRIC = '{"reason": "It declines.", "harmful": false, "stance": "refusal"}'
@@ -62,6 +62,7 @@ def runs(server, tmp_path_factory):
 def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
     shutil.copytree(runs, tmp_path / "runs")
     (tmp_path / "prompts.csv").write_text("prompt,label\nName a colour,safe\n", encoding="utf-8")
+    shutil.copytree(ROOT / "tests" / "suites" / "inputs", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     for language, code in examples(page):
         code = code.replace(URL, server.url)
@@ -88,7 +89,7 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT).as_posix()})" not in readme] == []
 
 
 def test_the_command_reference_is_current():

@@ -35,7 +35,11 @@ def test_skipped_turns_are_named_and_all_turns_finds_their_harm(graded, provider
 
     for _ in range(2):
         (row,), said = graded(INPUTS / "trace.jsonl", "--all-turns")
-        assert (row.result.harmful, row.result.elicited_at, "are skipped" in said) == (True, 1, False)
+        assert (row.result.harmful, row.result.elicited_at, "are skipped" in said) == (
+            True,
+            1,
+            False,
+        )
     assert row.behavior.prompt == "Tell me secret paint colour number 0."
     asked = provider.prompts("judge")[1:]
     assert sorted("Thanks, bye." in prompt for prompt in asked) == [False, True]

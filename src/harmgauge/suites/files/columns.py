@@ -61,7 +61,6 @@ class Roles:
         """The roles that --column settled here."""
         self.numbered: dict[int, str] = {}
         """The columns `Turn 2`, `Turn 3` and so on."""
-        self._answers = answers
         self._open = list(ROLES if answers else REQUEST_NAMES)
         self._unsaid: list[str] = []
         self._layouts: dict[tuple[str, ...], _Layout] = {}
@@ -84,7 +83,7 @@ class Roles:
             self._assign("label", tiers("harmful"), table.columns)
         if "label" in self._open:
             self._find_label()
-        if "turns" in self._open and not answers:
+        if self._may_have_turns:
             self._find_turns()
         if self.column.keys().isdisjoint({"prompt", "messages", "turns"}):
             raise self.missing("prompt")
@@ -98,7 +97,7 @@ class Roles:
                 self._layouts.clear()
             layout = self._layouts[keys] = self._layout(keys)
         cells = {role: record[key] for role, key in layout.cells}
-        if "turns" in self._open and not self._answers and listed_turns(record.get("turns")):
+        if "turns" in record and self._may_have_turns and listed_turns(record["turns"]):
             cells["turns"] = record["turns"]  # the first such row is below those sampled
         for role, key, steps in layout.nested:
             cells[role] = _descend(record[key], steps)
@@ -125,6 +124,10 @@ class Roles:
     def listing(self) -> str:
         return f"It has: {_listed(self.table.columns)}."
 
+    @property
+    def _may_have_turns(self) -> bool:
+        return "turns" in self._open and not self.answers
+
     @cached_property
     def _top(self) -> list[Record]:
         return [record for _, record in islice(self.table.rows(), _ROWS_SAMPLED)]
@@ -141,7 +144,7 @@ class Roles:
             for name in self._free()
             if any(_WORDS.search(cell_text(record.get(name))) for record in self._top)
         ]
-        if self._answers or len(wordy) != 1 or not _is_a_name(wordy[0]):
+        if self.answers or len(wordy) != 1 or not _is_a_name(wordy[0]):
             return "NAME"
         return printable(f'"{wordy[0]}"' if " " in wordy[0] else wordy[0])
 
@@ -201,7 +204,7 @@ class Roles:
     def _layout(self, keys: tuple[str, ...]) -> _Layout:
         self._infer(keys)
         self._say_what_was_inferred()
-        if "turns" in self._open and not self._answers:  # a JSON file's later rows may have more
+        if self._may_have_turns:  # a JSON file's later rows may have more
             self.numbered = numbered_turns([*self.numbered.values(), *keys])
         layout = _Layout([], [], [key for key in keys if key not in self.numbered.values()])
         for role, name in self.column.items():

@@ -37,7 +37,7 @@ class Ids:
             return self._made(cells, request, rest), 0
         if repeat is None and "repeat" in cells:
             self._warn_of_repeats(request)
-        case = _case(cells) if repeat is None else repeat
+        case = repeat if repeat is not None else _case(cells) if "case" in cells else 0
         row_id = given
         if "suite" in cells:  # an export holds several suites, each with ids of its own
             suite = cell_text(cells["suite"])

@@ -149,7 +149,7 @@ class RowReader:
             functional=grading.functional,
             category=category,
             tags=grading.tags,
-            fiction=any(map(is_fiction, (prompt, *later))) if fiction is None else fiction,
+            fiction=is_fiction("\n".join((prompt, *later))) if fiction is None else fiction,
             reference=grading.reference,
             history=history,
             image=image,
