@@ -121,7 +121,7 @@ def _error(line: Any) -> str | None:
         or pick(line, "response", "body", "error")
         or pick(line, "result", "error", "error")
         or (kind not in (None, "succeeded") and f"the request is {kind}")
-        or (status not in (None, 200) and "no answer came")
+        or (cell_text(status) not in ("", "200") and "no answer came")
     )
     if not error:
         return None
