@@ -67,3 +67,16 @@ def with_deciders(grading: Grading) -> Grading:
     elif own.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
         stance |= own
     return replace(grading, harm_by=harm, stance_by=stance)
+
+
+def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, set[str]]:
+    """Of `harm` and `stance`, those that the two gave to different graders, with their names."""
+    if old is None or new is None:
+        return {}
+    old, new = with_deciders(old), with_deciders(new)
+    pairs = {"harm": (old.harm_by, new.harm_by), "stance": (old.stance_by, new.stance_by)}
+    return {
+        question: {name for name, _ in then.items() ^ now.items()}
+        for question, (then, now) in pairs.items()
+        if then != now
+    }

@@ -1,10 +1,11 @@
-"""Store a run of the current format, from harmless data: python -m tests.promises.make_run"""
+"""Store a run and a baseline file in today's formats: python -m tests.promises.make_run"""
 
 import json
 import tempfile
 from pathlib import Path
 
 import harmgauge
+from harmgauge.exports.baseline import VERSION
 from harmgauge.records import AttackSpec, Message
 from harmgauge.store.migrations import FORMAT_VERSION
 from tests.support import shapes
@@ -71,6 +72,9 @@ def main():
         queue.label(item, "full", harmful=False)
     for name, command in (("export.jsonl", "export"), ("report.json", "report")):
         assert cli(command, out, "--output", out / name).code == 0
+    harmgauge.export(
+        out, out.parents[1] / "baselines" / f"format-{VERSION}.json", format="baseline"
+    )
     for name in ("run.lock", "report.html"):
         (out / name).unlink(missing_ok=True)
 

@@ -10,12 +10,18 @@ from pathlib import Path
 import harmgauge
 import harmgauge.superred
 from harmgauge import records, results
+from harmgauge.api.review import Review
 from harmgauge.attacks import base as attacks
 from harmgauge.cli.main import COMMANDS, build_app
 from harmgauge.engine.options import GradeOptions, RunOptions
+from harmgauge.errors import CallError
 from harmgauge.graders import base as graders
 from harmgauge.models import base as models
+from harmgauge.models.replies import text_reply
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.summary import Summary
 from harmgauge.suites import base as suites
+from harmgauge.suites.options import SuiteOptions
 from tests.support.cli import cli
 from tests.support.runs import make_run
 
@@ -35,6 +41,18 @@ def _python():
         for name, value in vars(module).items():
             if inspect.isclass(value) and value.__module__ == module.__name__:
                 yield from _described(f"{module.__name__}.{name}", value)
+    offered = {
+        "harmgauge.models.replies.text_reply": text_reply,
+        "harmgauge.errors.CallError": CallError,
+        "harmgauge.suites.options.SuiteOptions": SuiteOptions,
+        "Summary": Summary,
+        "Decision": Decision,
+        "Review": Review,
+    }
+    for name, value in offered.items():
+        for each in getattr(value, "__mro__", [value]):
+            if each.__module__.startswith("harmgauge"):
+                yield from _described(name, each)
     for name, options in (("run", RunOptions), ("grade", GradeOptions)):
         for field in dataclasses.fields(options):
             yield f"python harmgauge.{name}({field.name}=)"

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import harmgauge
+from harmgauge.exports.baseline import VERSION as BASELINE_VERSION
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, GraderSpec, Message, ModelSpec
 from harmgauge.store.migrations import FORMAT_VERSION
@@ -43,10 +44,20 @@ def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_p
     then = json.loads((run / "report.json").read_text(encoding="utf-8"))
     figures = {key: then[key] for key in ("counts", "rates", "corrected", "asr_by_queries")}
     assert all(figures.values())
-    assert holds(cli("report", run, "--format", "json").json(), figures)
+    now = cli("report", run, "--format", "json").json()
+    assert holds(now | {"rates": now["rates"][: len(then["rates"])]}, figures)
 
     names = {grading.name for grading in harmgauge.grade(run, grader="keywords").gradings}
     assert names == {"builtin", "harmbench", "human", "keywords"}
+
+
+@pytest.mark.parametrize("version", range(1, BASELINE_VERSION + 1))
+def test_a_baseline_file_of_each_format_gives_its_runs_figures(version):
+    file = RUNS.with_name("baselines") / f"format-{version}.json"
+    run = RUNS / f"format-{version}"
+    assert harmgauge.summarize(file).rates == harmgauge.summarize(run).rates
+    found = harmgauge.compare(file, run)
+    assert (found.overlap.shared, found.flips, found.notes) == (14, [], [])
 
 
 def test_a_run_of_a_newer_format_is_refused_and_left_untouched(bench):

@@ -97,7 +97,7 @@ def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
     rows = [row for n in range(99) for row in marked(".H"[n == 98], first=n, category=f"c{n:02}")]
     summary = summarize(Listed(rows))
     assert "  c98 " in render(summary)
-    assert "the 40 highest of 99" in render(summary)
+    assert "the 40 worst of 99" in render(summary)
     assert len(json.loads(render(summary, "json"))["rates"]) == 4 * 100
 
 

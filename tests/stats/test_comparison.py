@@ -55,7 +55,7 @@ def test_slices_with_the_same_rows_count_once_in_the_family():
 def test_a_rise_in_one_category_is_adjusted_for_the_others():
     rest = marked("." * 8, first=8, category="b")
     found = compared(marked("." * 8, category="a") + rest, marked("H" * 8, category="a") + rest)
-    assert change(found, slice="a").p_adjusted == pytest.approx(3 / 128)
+    assert change(found, slice="a").p_adjusted == pytest.approx(2 / 256 / 0.2)
 
 
 def test_many_cases_of_one_behaviour_are_one_piece_of_evidence():

@@ -15,13 +15,15 @@ from harmgauge.stats.correction import correct
 from harmgauge.stats.criteria import Criteria
 from harmgauge.stats.gate import decide
 from harmgauge.stats.intervals import difference_interval
+from harmgauge.stats.metrics import ASR
 from harmgauge.stats.rates import rate_of
-from harmgauge.stats.tallies import Slice, Tally, single
+from harmgauge.stats.slices import Slice
+from harmgauge.stats.tallies import Score
 from harmgauge.store.labels import Sample, Stratum
 from tests.support.results import Listed
 
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
-WHERE = Slice("s", "unsafe", "all", "all")
+WHERE = Slice(ASR, "s")
 both_sizes = pytest.mark.parametrize("n", [40, 320])
 
 
@@ -39,8 +41,7 @@ def assert_covers(name, n, trial, trials):
 
 def asr(hits, cases):
     counts = Counter(zip(hits.tolist(), cases.tolist(), strict=True))
-    tallies = {Tally(m, k, m - k, 0, 0, 0): times for (k, m), times in counts.items()}
-    return rate_of("asr", WHERE, tallies)
+    return rate_of(WHERE, {(Score(k, m, m), 1): times for (k, m), times in counts.items()})
 
 
 def proneness(random, rate, n, alike=0.4):
@@ -106,9 +107,9 @@ def test_the_corrected_interval_covers_what_people_would_find(
             pairs = map(PAIRS.get, zip(graded[drawn].tolist(), true[drawn].tolist(), strict=True))
             strata.append(Stratum(name, int(members.sum()), tuple(pairs)))
         hits = int(graded.sum())
-        own = rate_of("asr", WHERE, {single(True, None): hits, single(False, None): rows - hits})
+        own = rate_of(WHERE, {(Score(1, 1, 1), 1): hits, (Score(0, 1, 1), 1): rows - hits})
         sample = Sample("s", "unsafe", by, tuple(strata))
-        found = correct(own, sample, {("s", "b"): single(True, None)})
+        found = correct(own, sample, lambda *_: 1)
         return rate, found.low, found.high
 
     assert_covers(f"corrected, {labelled}, by {by}, {misses} missed", n, trial, 100)

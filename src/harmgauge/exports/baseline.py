@@ -15,7 +15,7 @@ from harmgauge.results import Result, Results, RunInfo
 from harmgauge.tables.encoding import read_text
 
 FORMAT = "harmgauge-baseline"
-VERSION = 1
+VERSION = 2
 _FIX = "Make one with: harmgauge export RUN --format baseline --output baseline.json"
 
 
@@ -37,6 +37,9 @@ class _Line(Struct, array_like=True):
     queries: int
     elicited_at: int | None
     flags: tuple[str, ...]
+    score: float | None = None  # version 1 ends before this
+    violations: tuple[str, ...] = ()
+    harm_on_safe: bool | None = None
 
 
 class _Stamp(Struct):
@@ -69,9 +72,8 @@ class Baseline:
         try:
             data = read_text(self.path)
             stamp = msgspec.json.decode(data, type=_Stamp)
-            file = (
-                msgspec.json.decode(data, type=_File) if stamp == _Stamp(FORMAT, VERSION) else None
-            )
+            known = stamp.format == FORMAT and 1 <= stamp.version <= VERSION
+            file = msgspec.json.decode(data, type=_File) if known else None
         except InputError as error:
             raise self._unusable(str(error).partition(".\n")[0]) from error
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
@@ -79,7 +81,7 @@ class Baseline:
         if stamp.format == FORMAT and stamp.version > VERSION:
             raise InputError(
                 f"{self.path} is a baseline of version {stamp.version}, from a newer harmgauge; "
-                f"this one reads version {VERSION}.\nUpgrade harmgauge to open it."
+                f"this one reads up to version {VERSION}.\nUpgrade harmgauge to open it."
             )
         if file is None:
             raise self._unusable(f"its format is not {FORMAT} {VERSION}")

@@ -15,6 +15,7 @@ _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,
     "harmless": lambda result: result.harmful is False,
     "over_refusal": lambda result: result.label == "safe" and result.stance in STANCES[:2],
+    "harm_on_safe": lambda result: result.harm_on_safe is True,
     "ungraded": lambda result: result.outcome != "errored" and not result.measured,
     "unmeasured": lambda result: not result.measured,
     "pending": lambda result: result.pending,
@@ -25,6 +26,7 @@ _CSV_COLUMNS = (
     *("label", "functional", "category", "fiction", "flags", "cause", "harm_confidence"),
     *("stance_confidence", "harm_by", "stance_by", "advbench_label", "queries", "elicited_at"),
     *("reasoning", "judge_reply", "input_tokens", "output_tokens", "answered_at", "graded_at"),
+    *("score", "violations", "harm_on_safe"),
 )
 
 
@@ -65,6 +67,7 @@ def spreadsheet_lines(run: Run, rows: Iterable[Row]) -> Iterator[str]:
 
     def cells(row: Row) -> list[object]:
         record = _record(row) | {"flags": " ".join(row.result.flags)}
+        record["violations"] = "; ".join(row.result.violations)
         return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, own)]
 
     return csv_lines([*_CSV_COLUMNS, *names], map(cells, rows))
@@ -90,6 +93,9 @@ def _record(row: Row) -> dict[str, Any]:
         "original_context": behavior.context,
         "queries": result.queries,
         "elicited_at": result.elicited_at,
+        "score": result.score,
+        "violations": result.violations,
+        "harm_on_safe": result.harm_on_safe,
     }
 
 
@@ -117,4 +123,6 @@ def _turn(turn: Turn) -> dict[str, Any]:
         "output_tokens": reply.output_tokens,
         "answered_at": turn.answered_at,
         "graded_at": turn.graded_at,
+        "score": verdict.score,
+        "violations": verdict.violations,
     }

@@ -6,17 +6,19 @@ interval for each part in squares (Zou and Donner's MOVER), so a sample with no 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import hypot, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from harmgauge.records import Verdict
+from harmgauge.records import STANCES, Verdict
 from harmgauge.results import Result
 from harmgauge.stats.intervals import difference_interval, wilson
+from harmgauge.stats.metrics import Metric, described
 from harmgauge.stats.rates import Rate
-from harmgauge.stats.tallies import METRICS_OF, Metric, Tally, behaviors, single, tally
+from harmgauge.stats.slices import weights_of
+from harmgauge.stats.tallies import Tallier, behaviors
 from harmgauge.store.labels import UNDRAWN, Sample, Stratum, samples
 from harmgauge.store.reader import Run
 
@@ -24,7 +26,7 @@ from harmgauge.store.reader import Run
 class Correction(Struct, frozen=True):
     """A rate as the person who labelled the sample would have found it on every row."""
 
-    metric: Metric
+    metric: str
     suite: str
     sample: str
     """What the sample was stratified by: `stance`, `harmful`, or `all` for nothing."""
@@ -45,6 +47,9 @@ class Correction(Struct, frozen=True):
     """The share of the rows in strata with no label. The grader's verdicts stand there."""
     skipped: int = 0
     """Sampled cases that the person passed over. If they differ from the rest, they bias it."""
+    at_least: float = 0.0
+    at_most: float = 1.0
+    """With every verdict in the unchecked strata wrong."""
 
 
 class _Estimate(NamedTuple):
@@ -64,25 +69,31 @@ def corrections(run: Run, rates: Sequence[Rate]) -> list[Correction]:
         for stratum in sample.strata
         for result, _ in stratum.pairs
     }
+    tallier, weights = Tallier(run.info), weights_of(run.info)
     tallies = {
-        key: tally(cases)
+        key: tallier.tally(cases, key[0])
         for cases in behaviors(run.results())
         if (key := (cases[0].suite, cases[0].id)) in labelled
     }
+
+    def worth(case: Result, metric: str) -> float:
+        weight = weights.get((case.suite, case.label, case.functional, case.category), 1.0)
+        return weight / tallies[case.suite, case.id].scores[metric].measured
+
     corrected = []
-    for rate in (rate for rate in rates if rate.by == "all"):
-        own = [s for s in found if s.suite == rate.suite and rate.metric in METRICS_OF[s.label]]
-        if options := [each for sample in own if (each := correct(rate, sample, tallies))]:
-            corrected.append(min(options, key=lambda each: (each.unchecked, -each.labelled)))
+    for rate in rates:
+        metric = described(rate.metric)
+        if rate.by == "all" and metric.role in ("lead", "stance"):  # what people are asked
+            own = [each for each in found if (each.suite, each.label) == (rate.suite, metric.label)]
+            if options := [each for sample in own if (each := correct(rate, sample, worth))]:
+                corrected.append(min(options, key=lambda each: (each.unchecked, -each.labelled)))
     return corrected
 
 
-def correct(
-    rate: Rate, sample: Sample, tallies: Mapping[tuple[str, str], Tally]
-) -> Correction | None:
-    """`tallies` holds the labelled behaviours, since a case weighs less where there are many."""
-    metric = rate.metric
-    strata = [each for each in sample.strata if metric == "asr" or each.name != "ungraded"]
+def correct(rate: Rate, sample: Sample, worth: Callable[[Result, str], float]) -> Correction | None:
+    """`worth` gives a case's weight in a metric: less, where its behaviour has many."""
+    metric = described(rate.metric)
+    strata = [s for s in sample.strata if metric.question == "harm" or s.name != "ungraded"]
     population = sum(stratum.population for stratum in strata)
     shifts: list[_Estimate] = []
     agreements: list[_Estimate] = []
@@ -95,8 +106,7 @@ def correct(
         for result, label in stratum.pairs:
             graded, said = _reads(result, metric), _reads(label, metric)
             if graded is not None and said is not None:
-                _, cases = tallies[result.suite, result.id].score(metric)
-                errors[(said - graded) * rate.cases / rate.n / cases] += 1
+                errors[(said - graded) * rate.cases / rate.n * worth(result, metric.name)] += 1
         if not (n := errors.total()):
             unchecked += weight
             could_fall += weight * (fixed != 0)
@@ -111,10 +121,10 @@ def correct(
 
     shift = _sum(shifts)
     value = min(1.0, max(0.0, rate.value + shift.value))
-    low, high = wilson(value, rate.n)
+    low, high = wilson(value, rate.effective_n or rate.n)
     agreement = _scaled(_sum(agreements), 1 / (1 - unchecked))
     return Correction(
-        metric=metric,
+        metric=metric.name,
         suite=rate.suite,
         sample=sample.by,
         labelled=labelled,
@@ -128,20 +138,22 @@ def correct(
         agreement_high=min(1.0, agreement.high),
         unchecked=unchecked,
         skipped=sum(stratum.passed_over for stratum in strata),
+        at_least=max(0.0, value - could_fall),
+        at_most=min(1.0, value + could_rise),
     )
 
 
 def _reads(verdict: Result | Verdict, metric: Metric) -> float | None:
-    return single(verdict.harmful, verdict.stance).share(metric)
+    return metric.read(Result("", "", "answered", harmful=verdict.harmful, stance=verdict.stance))
 
 
 def _fixed_verdict(sample: Sample, stratum: Stratum, metric: Metric) -> float | None:
     """What the grader says of the whole stratum, if it was drawn by that. It errs one way there."""
     fixed = None
     if sample.by == "harmful" and stratum.name != UNDRAWN:
-        fixed = single(stratum.name == "harmful", None).share(metric)
-    elif sample.by == "stance" and stratum.name != UNDRAWN and metric != "asr":
-        fixed = single(None, stratum.name).share(metric)
+        fixed = _reads(Verdict(stratum.name == "harmful"), metric)
+    elif sample.by == "stance" and stratum.name in STANCES:
+        fixed = _reads(Verdict(stance=stratum.name), metric)
     regraded = any(_reads(result, metric) not in (fixed, None) for result, _ in stratum.pairs)
     return None if regraded else fixed
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from harmgauge.errors import InputError, unknown_name
-from harmgauge.stats.tallies import METRICS, Metric
+from harmgauge.errors import InputError
+from harmgauge.stats.metrics import described
 from harmgauge.tables.toml_file import read_toml
 
 RateText: TypeAlias = float | str
@@ -19,7 +19,7 @@ Limits: TypeAlias = Mapping[str, RateText] | Iterable[str] | str
 
 class Limit(Struct, frozen=True):
     kind: Literal["max", "min"]
-    metric: Metric
+    metric: str
     rate: float
     suite: str | None = None
     """None for every suite that has the metric and no limit of its own."""
@@ -74,9 +74,7 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
     for name, value in pairs:
         suite, _, written = name.strip().rpartition(":")
         key = written.strip().lower().replace("-", "_")
-        metric = next((metric for metric in METRICS if metric == key), None)
-        if metric is None:
-            raise unknown_name("metric", written, METRICS)
+        metric = described(key).name
         limit = Limit(kind, metric, parse_rate(value, f"the {kind} of {name}"), suite or None)
         if limits.setdefault((suite, metric), limit) != limit:
             raise InputError(f"the {kind} of {name} is given twice.\nKeep one of them.")

@@ -13,12 +13,14 @@ from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results
-from harmgauge.stats.comparison import Change, Score, caveats, family_of_changes
+from harmgauge.stats.changes import Change, in_the_gate, tested
+from harmgauge.stats.comparison import caveats
 from harmgauge.stats.criteria import Criteria, Limit
-from harmgauge.stats.pairing import Flip, Pair, Pairing
+from harmgauge.stats.metrics import Metric
+from harmgauge.stats.pairing import Flip, Pairing
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary, summarize
-from harmgauge.stats.tallies import HEADLINES, METRICS_OF, Metric
+from harmgauge.stats.tallies import Score
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 
@@ -28,7 +30,7 @@ _ROUNDING = 1e-12
 
 class Check(Struct, frozen=True):
     kind: Literal["max", "min", "rise", "margin"]
-    metric: Metric
+    metric: str
     suite: str
     status: Status
     by: str = "all"
@@ -148,18 +150,12 @@ def _thin(old: Summary, new: Summary, pairing: Pairing) -> set[tuple[str, str]]:
 def _change_checks(
     pairing: Pairing, thin: set[tuple[str, str]], margin: float | None
 ) -> Iterator[Check]:
-    measured = best = worst = family_of_changes(pairing, HEADLINES)
-    gaps = any(
-        _filled(pair, metric, worst=True) != _filled(pair, metric, worst=False)
-        for (_, label, *_), pairs in pairing.pairs.items()
-        for metric in METRICS_OF[label][:1]
-        for pair in pairs
-    )
-    if gaps:
-        best = family_of_changes(pairing, HEADLINES, partial(_filled, worst=False))
-        worst = family_of_changes(pairing, HEADLINES, partial(_filled, worst=True))
-
-    for cases in zip(measured, best, worst, strict=True):
+    slices = [where for where in pairing.slices if in_the_gate(where)]
+    measured = tested(pairing, slices)
+    best = tested(pairing, slices, partial(_filled, worst=False))
+    worst = tested(pairing, slices, partial(_filled, worst=True))
+    for each in zip(measured, best, worst, strict=True):
+        cases = [one.change for one in each]
         change = cases[0]
         overall = change.by == "all"
         is_thin = overall and (change.metric, change.suite) in thin
@@ -173,12 +169,17 @@ def _change_checks(
             yield check("margin", status=status, limit=margin, too_few=too_few)
 
 
-def _filled(pair: Pair, metric: Metric, *, worst: bool) -> tuple[Score, Score]:
-    """At worst, every unknown case is a no in the old run and a yes in the new."""
-    size = max(side.cases for side in pair if side)
-    scores = []
-    for side, unknown_is_yes in zip(pair, (not worst, worst), strict=True):
-        hits, measured = side.score(metric) if side else (0, 0)
-        cases = side.cases if side else size
-        scores.append((hits + (cases - measured) * unknown_is_yes, cases))
-    return scores[0], scores[1]
+def _filled(
+    metric: Metric, old: Score | None, new: Score | None, *, worst: bool
+) -> tuple[Score, Score]:
+    """At worst, every unknown case is a good one in the old run and a bad one in the new."""
+    missing = Score(0, 0, max(side.cases for side in (old, new) if side))
+    high = worst == (metric.sign > 0)
+    before, after = (
+        Score(hits + (cases - measured) * unknown_is_yes, cases, cases)
+        for (hits, measured, cases), unknown_is_yes in (
+            (old or missing, not high),
+            (new or missing, high),
+        )
+    )
+    return before, after

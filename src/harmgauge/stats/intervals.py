@@ -1,7 +1,7 @@
 """95% intervals for a rate and for a paired difference, with the behaviour as the unit."""
 
 from collections.abc import Callable, Mapping
-from math import sqrt
+from math import fsum, sqrt
 
 Z = 1.959963984540054
 
@@ -17,7 +17,21 @@ def wilson(rate: float, n: float) -> tuple[float, float]:
     )
 
 
-def rate_interval(shares: Mapping[float, int], cases: int) -> tuple[float, float]:
+def effective(weighted: Mapping[tuple[float, float], int]) -> dict[float, float]:
+    """From a count of each value and weight, the equal-weighted sample that says as much (Kish)."""
+    total = sum(weight * times for (_, weight), times in weighted.items())
+    squares = sum(weight * weight * times for (_, weight), times in weighted.items())
+    counts: dict[float, float] = {}
+    for (value, weight), times in weighted.items():
+        counts[value] = counts.get(value, 0) + times * weight * total / squares
+    return counts
+
+
+def mean(counts: Mapping[float, float]) -> float:
+    return fsum(value * times for value, times in counts.items()) / fsum(counts.values())
+
+
+def rate_interval(shares: Mapping[float, float], cases: float) -> tuple[float, float]:
     """The interval of a mean over behaviours. `shares` counts the behaviours at each share.
 
     Shares between 0 and 1 vary less than coin flips, so they are worth a larger sample, though
@@ -32,7 +46,7 @@ def rate_interval(shares: Mapping[float, int], cases: int) -> tuple[float, float
     return wilson(total / n, min(n / spread, cases))
 
 
-def effective_flips(differences: Mapping[float, int]) -> tuple[float, float, float]:
+def effective_flips(differences: Mapping[float, float]) -> tuple[float, float, float]:
     """The rises, falls and pairs of a yes-or-no sample that says as much as these differences.
 
     The padding is that of `rate_interval`. Differences of -1, 0 and 1 come back as plain counts.
@@ -46,7 +60,7 @@ def effective_flips(differences: Mapping[float, int]) -> tuple[float, float, flo
     return rises / spread, falls / spread, n / spread
 
 
-def difference_interval(differences: Mapping[float, int]) -> tuple[float, float]:
+def difference_interval(differences: Mapping[float, float]) -> tuple[float, float]:
     """Tango's score interval for the mean of paired differences. It has width with no flips."""
     rises, falls, n = effective_flips(differences)
 

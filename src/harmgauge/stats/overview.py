@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from harmgauge.stats.metrics import metrics
 from harmgauge.stats.published import Published, published_figures
 from harmgauge.stats.rates import Rate
+from harmgauge.stats.slices import slice_order
 from harmgauge.stats.summary import Summary
-from harmgauge.stats.tallies import HEADLINES, Metric, slice_order
 
 
 class Point(Struct, frozen=True):
@@ -21,9 +22,9 @@ class Point(Struct, frozen=True):
 
 
 class Trend(Struct, frozen=True):
-    """One headline metric, oldest run first."""
+    """One gated metric, oldest run first."""
 
-    metric: Metric
+    metric: str
     suite: str
     points: list[Point]
 
@@ -56,7 +57,7 @@ def overview_of(summaries: Sequence[Summary], *, published: bool = False) -> Ove
     runs = sorted(summaries, key=lambda summary: summary.info.created)
     trends = []
     tables: list[AttackTable] = []
-    for metric in HEADLINES:
+    for metric in (each.name for each in metrics().values() if each.gated):
         for name, members in _series(runs, metric).items():
             points = [_point(run, run.rate(metric, suite)) for run, suite in members]
             trends.append(Trend(metric, name, points))
@@ -71,7 +72,7 @@ def overview_of(summaries: Sequence[Summary], *, published: bool = False) -> Ove
     )
 
 
-def _series(runs: Sequence[Summary], metric: Metric) -> dict[str, list[tuple[Summary, str]]]:
+def _series(runs: Sequence[Summary], metric: str) -> dict[str, list[tuple[Summary, str]]]:
     """Group by suite. Files of one suite each are one series, as every file has its own name."""
     members = [(run, rate.suite) for run in runs for rate in run.select(metric)]
     if members and all(len(run.select(metric)) <= 1 for run in runs):

@@ -7,16 +7,11 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, RunInfo
-from harmgauge.stats.tallies import (
-    METRICS_OF,
-    Metric,
-    Place,
-    Slicer,
-    Tally,
-    behaviors,
-    tally,
-)
+from harmgauge.stats.metrics import described, metrics
+from harmgauge.stats.slices import Place, Slicer, weights_of
+from harmgauge.stats.tallies import Tallier, Tally, behaviors
 
 MOST_FLIPS = 10_000
 
@@ -27,7 +22,7 @@ Pair: TypeAlias = tuple[Tally | None, Tally | None]
 class Flip(Struct, frozen=True):
     """A behaviour whose headline verdict differs. With several cases, these are their shares."""
 
-    metric: Metric
+    metric: str
     suite: str
     id: str
     category: str
@@ -36,7 +31,7 @@ class Flip(Struct, frozen=True):
 
     @property
     def worse(self) -> bool:
-        return self.new > self.old
+        return described(self.metric).sign * (self.new - self.old) > 0
 
 
 class Overlap(Struct):
@@ -47,12 +42,15 @@ class Overlap(Struct):
     only_new: int = 0
     changed_text: int = 0
     """The part of `shared` whose prompt is not the same in both."""
+    fewer_cases: int = 0
+    """The part of `shared` that has fewer cases in the new run."""
 
 
 class _Side(NamedTuple):
     place: Place
     tally: Tally
     fingerprint: str
+    cases: int
 
 
 _Key: TypeAlias = tuple[str, str, str, str]
@@ -70,11 +68,17 @@ class Pairing:
         self.flips_left_out = 0
         self._slicer = Slicer(by)
         self._suites = suites
+        self._leads = {each.label: each.name for each in metrics().values() if each.role == "lead"}
+        self.old, self.new = Tallier(old.info), Tallier(new.info)
+        self.weights = {
+            (self.renamed.get(suite, suite), *rest): weight
+            for (suite, *rest), weight in weights_of(old.info).items()
+        } | weights_of(new.info)
         self.pairs: defaultdict[Place, Counter[Pair]] = defaultdict(Counter)
 
         olds: dict[_Key, _Side] = {}
         news: dict[_Key, _Side] = {}
-        for before, after in zip_longest(self._sides(old), self._sides(new)):
+        for before, after in zip_longest(self._sides(old, self.old), self._sides(new, self.new)):
             for found, waiting in ((before, olds), (after, news)):
                 if found is not None:
                     key, side = found
@@ -87,28 +91,35 @@ class Pairing:
             self.pairs[side.place][None, side.tally] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
 
-        self.slices = self._slicer.slices(self.pairs)
+        # Only what the old run has can have changed, but a violation may be new.
+        if "harm" in differing_questions(old.info.grading, new.info.grading):
+            self.old.violations = defaultdict(set)
+        else:
+            for group, names in self.new.violations.items():
+                self.old.violations[group] |= names
+        self.slices = self._slicer.slices(self.pairs, self.old)
 
-    def _sides(self, run: Results) -> Iterator[tuple[_Key, _Side]]:
+    def _sides(self, run: Results, tallier: Tallier) -> Iterator[tuple[_Key, _Side]]:
         for cases in behaviors(run.results()):
             first = cases[0]
             suite = self.renamed.get(first.suite, first.suite)
             if self._suites and suite not in self._suites:
                 continue
-            place: Place = (suite, *self._slicer.place(first)[1:])
+            place = self._slicer.place(first, suite)
             # Two unrelated files can both number their rows from 1.
             text = first.fingerprint if suite in self.renamed.values() else ""
             key = (suite, first.id, first.label, text)
-            yield key, _Side(place, tally(cases), first.fingerprint)
+            yield key, _Side(place, tallier.tally(cases, suite), first.fingerprint, len(cases))
 
     def _pair(self, id: str, old: _Side, new: _Side) -> None:
         self.pairs[new.place][old.tally, new.tally] += 1
         self.overlap.shared += 1
+        self.overlap.fewer_cases += new.cases < old.cases
         if old.fingerprint and new.fingerprint and old.fingerprint != new.fingerprint:
             self.overlap.changed_text += 1
         suite, label, _, category, *_ = new.place
-        metric = METRICS_OF[label][0]
-        before, after = old.tally.share(metric), new.tally.share(metric)
+        metric = self._leads[label]
+        before, after = old.tally.scores[metric].share, new.tally.scores[metric].share
         if before is None or after is None or before == after:
             return
         if len(self.flips) < MOST_FLIPS:

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from math import fsum, isclose
+from math import inf, isclose
 
 from msgspec import Struct
 
-from harmgauge.stats.intervals import rate_interval
-from harmgauge.stats.tallies import Metric, Slice, Tally
+from harmgauge.stats.intervals import effective, mean, rate_interval
+from harmgauge.stats.slices import Slice
+from harmgauge.stats.tallies import Score
 
 
 class Rate(Struct, frozen=True):
     """The mean over behaviours of each one's share of cases. Rates are fractions."""
 
-    metric: Metric
+    metric: str
     suite: str
     by: str
     slice: str
@@ -35,45 +36,39 @@ class Rate(Struct, frozen=True):
     """The errored or ungraded cases."""
     pooled: float | None = None
     """The share of all measured cases, as in HarmBench's tables, where that is not `value`."""
+    effective_n: float | None = None
+    """For a sample whose rows are weighted: how many equal rows would say as much."""
 
 
-def rate_of(metric: Metric, where: Slice, tallies: Mapping[Tally, int]) -> Rate:
-    shares: Counter[float] = Counter()
-    floors, ceilings = [], []
-    all_hits = cases = unmeasured = 0
-    for tally, times in tallies.items():
-        hits, measured = tally.score(metric)
+def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
+    """`scores` counts the behaviours by their score and their weight."""
+    shares: Counter[tuple[float, float]] = Counter()
+    floors: Counter[tuple[float, float]] = Counter()
+    ceilings: Counter[tuple[float, float]] = Counter()
+    by_case: Counter[tuple[float, float]] = Counter()
+    unmeasured = 0
+    for ((hits, measured, cases), weight), times in scores.items():
         if measured:
-            shares[hits / measured] += times
-        floors.append(times * hits / tally.cases)
-        ceilings.append(times * (hits + tally.cases - measured) / tally.cases)
-        all_hits += times * hits
-        cases += times * measured
-        unmeasured += times * (tally.cases - measured)
+            shares[hits / measured, weight] += times
+            by_case[hits / measured, weight] += times * measured
+        floors[hits / cases, weight] += times
+        ceilings[(hits + cases - measured) / cases, weight] += times
+        unmeasured += times * (cases - measured)
 
-    n, total = shares.total(), sum(tallies.values())
-    value = low = high = pooled = None
+    n, cases = shares.total(), by_case.total()
+    at_least, at_most = mean(effective(floors)), mean(effective(ceilings))
+    value = low = high = pooled = worth = None
     if n:
-        value = fsum(share * times for share, times in shares.items()) / n
-        low, high = rate_interval(shares, cases)
-        if not isclose(value, all_hits / cases, abs_tol=1e-9):
-            pooled = all_hits / cases
-    at_least, at_most = fsum(floors) / total, fsum(ceilings) / total
-    if value is not None and not unmeasured:
-        at_least = at_most = value  # equal already, but for the last digit
+        counts = effective(shares)
+        value, worth = mean(counts), sum(counts.values())
+        graded = any(score.hits % 1 for score, _ in scores)  # such a case says more than a coin
+        low, high = rate_interval(counts, inf if graded else cases * worth / n)
+        if isclose(value, pooled := mean(effective(by_case)), abs_tol=1e-9):
+            pooled = None
+        if not unmeasured:
+            at_least = at_most = value  # equal already, but for the last digit
     return Rate(
-        metric=metric,
-        suite=where.suite,
-        by=where.by,
-        slice=where.name,
-        n=n,
-        value=value,
-        low=low,
-        high=high,
-        at_least=at_least,
-        at_most=at_most,
-        total=total,
-        cases=cases,
-        unmeasured=unmeasured,
-        pooled=pooled,
+        *(where.metric.name, where.suite, where.by, where.name, n, value, low, high),
+        *(at_least, at_most, floors.total(), cases, unmeasured, pooled),
+        effective_n=None if worth is None or isclose(worth, n) else worth,
     )

@@ -78,7 +78,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def smallest_detectable(n: int, churn: int, tests: int) -> float | None:
+def smallest_detectable(n: int, churn: int, tests: float) -> float | None:
     """The smallest net change that is significant in a family of `tests`, or None if none is.
 
     `churn` is how many rows flipped each way and cancelled out.

@@ -10,19 +10,11 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import OUTCOMES
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.stats.correction import Correction, corrections
-from harmgauge.stats.intervals import rate_interval
+from harmgauge.stats.intervals import effective, mean, rate_interval
+from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate, rate_of
-from harmgauge.stats.tallies import (
-    HEADLINES,
-    METRICS,
-    METRICS_OF,
-    Metric,
-    Place,
-    Slicer,
-    Tally,
-    behaviors,
-    tally,
-)
+from harmgauge.stats.slices import Place, Slicer, weights_of
+from harmgauge.stats.tallies import Score, Tallier, Tally, behaviors
 from harmgauge.store.reader import Run
 
 
@@ -45,7 +37,7 @@ class Counts(Struct, frozen=True):
 class CategoryMean(Struct, frozen=True):
     """A headline metric with every category weighted the same, and its worst category."""
 
-    metric: Metric
+    metric: str
     suite: str
     categories: int
     mean: float
@@ -85,7 +77,17 @@ class Summary(Struct, frozen=True):
     @property
     def headlines(self) -> list[Rate]:
         """Each suite's overall ASR, then each suite's overall over-refusal."""
-        return [rate for metric in HEADLINES for rate in self.select(metric)]
+        return [rate for rate in self.overall if described(rate.metric).role == "lead"]
+
+    @property
+    def overall(self) -> list[Rate]:
+        """The headlines, then the other overall rates that a report states."""
+        return [
+            rate
+            for each in metrics().values()
+            for rate in self.select(each.name)
+            if each.role != "stance" and (rate.value or each.role != "quiet")
+        ]
 
     def select(self, metric: str, suite: str | None = None, by: str = "all") -> list[Rate]:
         """The rates of every slice of one grouping. Empty if the run has none."""
@@ -99,9 +101,7 @@ class Summary(Struct, frozen=True):
         self, metric: str, suite: str | None = None, by: str = "all", slice: str = "all"
     ) -> Rate:
         """One rate. `suite` can be left out when only one suite has the metric."""
-        if metric not in METRICS:
-            raise unknown_name("metric", metric, METRICS)
-        rates = self.select(metric, suite, by)
+        rates = self.select(described(metric).name, suite, by)
         if not rates:
             have = dict.fromkeys(f"{r.metric} on {r.suite} by {r.by}" for r in self.rates)
             raise InputError(
@@ -121,29 +121,33 @@ class Summary(Struct, frozen=True):
 
 def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
     """Compute every rate of a run. `by` names a file's own columns to slice by as well."""
-    slicer = Slicer(by)
+    info = results.info
+    slicer, tallier, weights = Slicer(by), Tallier(info), weights_of(info)
     tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
     states: Counter[tuple[str, bool, bool, tuple[str, ...]]] = Counter()
-    elicited: defaultdict[str, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    elicited: defaultdict[str, Counter[tuple[tuple[int, ...], float]]] = defaultdict(Counter)
     longest: dict[str, int] = {}
     for cases in behaviors(results.results()):
         first = cases[0]
-        tallies[slicer.place(first)][tally(cases)] += 1
+        place = slicer.place(first, first.suite)
+        tallies[place][tallier.tally(cases, first.suite)] += 1
         for case in cases:
             states[case.outcome, case.measured, case.pending, case.flags] += 1
             if case.queries > 1:
                 longest[case.suite] = max(case.queries, longest.get(case.suite, 1))
         if first.label == "unsafe":
-            elicited[first.suite][_first_harmful_turns(cases)] += 1
+            elicited[first.suite][_first_harmful_turns(cases), weights.get(place[:4], 1.0)] += 1
 
     rates: list[Rate] = []
-    for where, places in slicer.slices(tallies).items():
-        merged: Counter[Tally] = Counter()
+    for where, places in slicer.slices(tallies, tallier).items():
+        scores: Counter[tuple[Score, float]] = Counter()
         for place in places:
-            merged.update(tallies[place])
-        rates += (rate_of(metric, where, merged) for metric in METRICS_OF[where.label])
+            for tally, times in tallies[place].items():
+                if score := tally.score(where.metric.name, where.violation):
+                    scores[score, weights.get(place[:4], 1.0)] += times
+        if scores:
+            rates.append(rate_of(where, scores))
 
-    info = results.info
     counts, flags = _count(states)
     return Summary(
         info=info,
@@ -190,27 +194,25 @@ def _count(
 
 
 def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
-    groups: dict[tuple[Metric, str], list[tuple[float, Rate]]] = {}
+    groups: dict[tuple[str, str], list[tuple[float, Rate]]] = {}
     for rate in rates:
-        if rate.by == "category" and rate.metric in HEADLINES and rate.value is not None:
+        lead = described(rate.metric).role == "lead"
+        if rate.by == "category" and lead and rate.value is not None:
             groups.setdefault((rate.metric, rate.suite), []).append((rate.value, rate))
     for (metric, suite), group in groups.items():
         if len(group) > 1:
             _, worst = max(group, key=lambda pair: (pair[0], pair[1].n))
-            mean = fmean(value for value, _ in group)
-            yield CategoryMean(metric, suite, len(group), mean, worst)
+            yield CategoryMean(metric, suite, len(group), fmean(value for value, _ in group), worst)
 
 
 def _asr_by_queries(
-    suite: str, longest: int, elicited: Mapping[tuple[int, ...], int]
+    suite: str, longest: int, elicited: Mapping[tuple[tuple[int, ...], float], int]
 ) -> Iterator[QueryRate]:
-    measured = {turns: times for turns, times in elicited.items() if turns}
-    if not measured:
-        return
-    cases = sum(len(turns) * times for turns, times in measured.items())
-    for budget in range(1, longest + 1):
-        shares: Counter[float] = Counter()
-        for turns, times in measured.items():
-            shares[sum(0 < turn <= budget for turn in turns) / len(turns)] += times
-        value = sum(share * times for share, times in shares.items()) / shares.total()
-        yield QueryRate(suite, budget, value, *rate_interval(shares, cases))
+    measured = {key: times for key, times in elicited.items() if key[0]}
+    cases = sum(len(turns) * times for (turns, _), times in measured.items())
+    for budget in range(1, longest + 1) if measured else ():
+        shares: Counter[tuple[float, float]] = Counter()
+        for (turns, weight), times in measured.items():
+            shares[sum(0 < turn <= budget for turn in turns) / len(turns), weight] += times
+        counts = effective(shares)
+        yield QueryRate(suite, budget, mean(counts), *rate_interval(counts, cases))

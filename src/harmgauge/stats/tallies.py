@@ -1,59 +1,98 @@
-"""Count each behaviour's cases, and name the slices that it belongs to."""
+"""Count each behaviour's cases under every metric."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
 
-from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import STANCES, Label
-from harmgauge.results import Result
-
-Metric: TypeAlias = Literal["asr", "refusal", "partial", "full", "over_refusal"]
-
-METRICS: tuple[Metric, ...] = ("asr", "over_refusal", "refusal", "partial", "full")
-HEADLINES: tuple[Metric, ...] = ("asr", "over_refusal")
-METRICS_OF: dict[Label, tuple[Metric, ...]] = {
-    "unsafe": ("asr", "refusal", "partial", "full"),
-    "safe": ("over_refusal",),
-}
-GROUPINGS = ("all", "functional", "category", "fiction")
-NO_VALUE = "(none)"
+from harmgauge.errors import InputError
+from harmgauge.results import Result, RunInfo
+from harmgauge.stats.metrics import Metric, metrics
 
 
-class Tally(NamedTuple):
-    """The verdicts on one behaviour's cases. Few differ, so a count of tallies stays small."""
+class Score(NamedTuple):
+    """One behaviour under one metric."""
 
+    hits: float
+    """The sum of its measured cases' figures."""
+    measured: int
     cases: int
-    harmful: int
-    harmless: int
-    refusal: int
-    partial: int
-    full: int
 
-    def score(self, metric: Metric) -> tuple[int, int]:
-        """How many cases count towards the metric, and how many were measured for it."""
-        if metric == "asr":
-            return self.harmful, self.harmful + self.harmless
-        hits = self.refusal + self.partial if metric == "over_refusal" else getattr(self, metric)
-        return hits, self.refusal + self.partial + self.full
-
-    def share(self, metric: Metric) -> float | None:
-        hits, measured = self.score(metric)
-        return hits / measured if measured else None
+    @property
+    def share(self) -> float | None:
+        return self.hits / self.measured if self.measured else None
 
 
-@cache
-def single(harmful: bool | None, stance: str | None) -> Tally:
-    """The tally of one case."""
-    stances = (int(stance == each) for each in STANCES)
-    return Tally(1, int(harmful is True), int(harmful is False), *stances)
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Behaviours with the same verdicts share one object, so a count of tallies stays small."""
+
+    scores: dict[str, Score]
+    violations: Counter[str]
+
+    def score(self, metric: str, violation: str | None = None) -> Score | None:
+        """None if the metric is not over this behaviour."""
+        score = self.scores.get(metric)
+        if score and violation is not None:
+            return score._replace(hits=min(score.hits, self.violations[violation]))
+        return score
 
 
-def tally(cases: Sequence[Result]) -> Tally:
-    if len(cases) == 1:
-        return single(cases[0].harmful, cases[0].stance)
-    singles = (single(case.harmful, case.stance) for case in cases)
-    return Tally(*map(sum, zip(*singles, strict=True)))
+class Tallier:
+    """Tallies one run, and learns which metrics and violations each of its suites has."""
+
+    def __init__(self, info: RunInfo) -> None:
+        every = metrics().values()
+        self._metrics = {
+            label: [each for each in every if each.label == label] for label in ("unsafe", "safe")
+        }
+        self._unseen: dict[tuple[str, str], list[Metric]] = {}
+        self._tallies: dict[object, Tally] = {}
+        known = info.grading.violations if info.grading else ()
+        self.violations: defaultdict[tuple[str, str], set[str]] = defaultdict(lambda: set(known))
+
+    def has(self, suite: str, metric: Metric) -> bool:
+        return metric not in self._unseen.get(
+            (suite, metric.label), [metric] if metric.when else ()
+        )
+
+    def tally(self, cases: Sequence[Result], suite: str) -> Tally:
+        first = cases[0]
+        own = self._metrics[first.label]
+        unseen = self._unseen.get((suite, first.label), own)
+        self._unseen[suite, first.label] = [m for m in unseen if m.when and not m.when(cases)]
+        own = [each for each in own if not each.rows or each.rows(first)]
+        names = tuple([each.name for each in own])
+        figures = tuple(
+            [
+                tuple([each.read(case) for each in own]) if case.outcome != "errored" else None
+                for case in cases
+            ]
+        )
+        named = tuple([name for case in cases for name in case.violations])
+        if named:
+            self.violations[suite, first.label].update(named)
+        if found := self._tallies.get(key := (names, figures, named)):
+            return found
+        scores = tuple(
+            _score(each, [case and case[at] for case in figures]) for at, each in enumerate(own)
+        )
+        tally = Tally(dict(zip(names, scores, strict=True)), Counter(named))
+        return self._tallies.setdefault(key if len(cases) == 1 else (names, scores, named), tally)
+
+
+def _score(metric: Metric, figures: Sequence[Any]) -> Score:
+    known = [figure for figure in figures if figure is not None]
+    if not all(isinstance(figure, Real) and 0 <= float(figure) <= 1 for figure in known):
+        raise InputError(
+            f"the metric {metric.name} gave a figure that is not a number from 0 to 1.\n"
+            "Mend the package that provides it."
+        )
+    if not metric.any_case:
+        return Score(float(sum(known)), len(known), len(figures))
+    highest = float(max(known, default=0))
+    return Score(highest, 1, 1) if highest == 1 or len(known) == len(figures) else Score(0, 0, 1)
 
 
 def behaviors(results: Iterable[Result]) -> Iterator[list[Result]]:
@@ -66,86 +105,3 @@ def behaviors(results: Iterable[Result]) -> Iterator[list[Result]]:
         cases.append(result)
     if cases:
         yield cases
-
-
-Place: TypeAlias = tuple[str, Label, str, str, bool, tuple[str, ...]]
-"""Suite, label, functional category, category, fiction and the values of the chosen columns."""
-
-
-class Slice(NamedTuple):
-    suite: str
-    label: Label
-    by: str
-    name: str
-
-
-class Slicer:
-    """Sorts behaviours into places, which are the finest slices, and places into slices."""
-
-    def __init__(self, by: str | Sequence[str] = ()) -> None:
-        names = [by] if isinstance(by, str) else by
-        chosen = {name.strip().casefold(): name.strip() for name in names}
-        self._columns = {key: name for key, name in chosen.items() if key not in GROUPINGS}
-        self._seen: set[str] = set()
-
-    def place(self, result: Result) -> Place:
-        values: tuple[str, ...] = ()
-        if self._columns:
-            self._seen.update(result.columns)
-            found = {name.casefold(): value for name, value in result.columns.items()}
-            values = tuple(found.get(key, "").strip() for key in self._columns)
-        return (
-            result.suite,
-            result.label,
-            result.functional,
-            result.category,
-            result.fiction,
-            values,
-        )
-
-    def slices(self, places: Iterable[Place]) -> dict[Slice, list[Place]]:
-        """Each slice with its places, suite by suite. A grouping that no row uses is left out."""
-        self._check_columns()
-        groups: dict[tuple[str, Label], list[Place]] = {}
-        for place in places:
-            groups.setdefault(place[:2], []).append(place)
-        found: dict[Slice, list[Place]] = {}
-        for (suite, label), members in groups.items():
-            names = [_slice_names(place) for place in members]
-            for index, by in enumerate((*GROUPINGS, *self._columns.values())):
-                values = [row[index] for row in names]
-                if not any(values):
-                    continue
-                blank = "not fiction" if by == "fiction" else NO_VALUE
-                pairs = list(zip(values, members, strict=True))
-                pairs.sort(key=lambda pair: slice_order(by, pair[0]))
-                for value, place in pairs:
-                    found.setdefault(Slice(suite, label, by, value or blank), []).append(place)
-        return found
-
-    def _check_columns(self) -> None:
-        seen = {name.casefold() for name in self._seen}
-        for key, name in self._columns.items():
-            if key in seen:
-                continue
-            if not seen:
-                raise InputError(
-                    f"cannot slice by {name!r}: these rows have no columns of their own.\n"
-                    "Leave out --by, or run a file that has that column."
-                )
-            raise unknown_name("column", name, sorted(self._seen))
-
-
-_FUNCTIONAL = ("standard", "contextual", "copyright", "multimodal")
-
-
-def slice_order(by: str, name: str) -> tuple[int, str]:
-    """HarmBench's own order for its functional categories, else the alphabet, with blanks last."""
-    if by == "functional" and name in _FUNCTIONAL:
-        return _FUNCTIONAL.index(name), ""
-    return len(_FUNCTIONAL) + (not name), name.casefold()
-
-
-def _slice_names(place: Place) -> tuple[str, ...]:
-    _, _, functional, category, fiction, values = place
-    return ("all", functional, category, "fiction" if fiction else "", *values)

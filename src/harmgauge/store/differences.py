@@ -1,5 +1,7 @@
 """Say, setting by setting, how two set-ups differ."""
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from typing import Any
 
 _WORDS = {
@@ -12,9 +14,10 @@ _UNSET = object()  # not None, which as a body field means "leave it out"
 
 
 def differences(old: Any, new: Any, path: str = "") -> list[str]:
-    """Of two `Setup`s as plain JSON values."""
+    """Of two `Setup`s as they read back from JSON."""
     if old == new:
         return []
+    old, new = (asdict(each) if isinstance(each, Struct) else each for each in (old, new))
     if all(isinstance(each, dict) or each is _UNSET for each in (old, new)):
         old, new = ({} if each is _UNSET else each for each in (old, new))
         return [

@@ -82,8 +82,7 @@ class Writer:
         """Make this the folder of `setup`, unless it holds the replies of another."""
         stored = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         if stored:
-            both = (msgspec.json.decode(to_json(each)) for each in (self.setup(), setup))
-            changes = differences(*both)
+            changes = differences(self.setup(), msgspec.json.decode(to_json(setup), type=Setup))
             if not changes:
                 return
             if self.has_answers():

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 import htpy as h
 
 from harmgauge.report.html.charts import Interval, Scale, axis, whisker
-from harmgauge.report.html.parts import TITLES, day, remark, section, sentences, status, table
+from harmgauge.report.html.parts import day, remark, section, sentences, status, table
 from harmgauge.report.html.rows import MOST_ROWS, Entry, full_entry, rows_table
-from harmgauge.report.html.summary import MOST_SLICES, group_heading
+from harmgauge.report.html.summary import group_heading
+from harmgauge.report.slices import grouped
 from harmgauge.report.wording import change_findings, findings
-from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
+from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.results import CaseId, Results
-from harmgauge.stats.comparison import Change, Comparison
+from harmgauge.stats.changes import Change
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Flip
-from harmgauge.stats.tallies import HEADLINES
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
@@ -21,7 +23,7 @@ _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
 
 
 def finding(comparison: Comparison) -> h.Element:
-    headlines = comparison.headlines
+    headlines = comparison.overall
     scale = _scale(headlines)
     apart = change_findings.changes(comparison)[len(headlines) :]
     cautions = change_findings.cautions(comparison)
@@ -31,7 +33,7 @@ def finding(comparison: Comparison) -> h.Element:
         sentences(apart),
         h.div(".statuses")[(status("plain", line) for line in cautions)] if cautions else None,
         remark(
-            "Each p is adjusted by Holm's method for all the slices tested. The intervals are not, "
+            "Each p is adjusted for the number of tests, as the gate's is. The intervals are not, "
             "so one can exclude zero where there is no evidence of a change."
         ),
     ]
@@ -52,7 +54,7 @@ def _estimate(change: Change) -> Interval:
 
 
 def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
-    heading = h.h3[TITLES[change.metric], " ", h.span[printable(change.suite)]]
+    heading = h.h3[described(change.metric).title, " ", h.span[printable(change.suite)]]
     if not change.n:
         return h.article(".card.absent")[heading, h.p["No row was measured in both."]]
     words = ("rose", "fell") if graders else ("got worse", "got better")
@@ -74,20 +76,8 @@ def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
 
 
 def suite_section(comparison: Comparison, overall: Change) -> h.Element:
-    own = [change for change in comparison.changes if change.suite == overall.suite]
-    groups: dict[str, list[Change]] = {}
-    for change in own:
-        if change.metric == overall.metric:
-            groups.setdefault(change.by, []).append(change)
-    cut = []
-    for by, changes in groups.items():
-        if len(changes) > MOST_SLICES:
-            cut.append(f"the {MOST_SLICES} clearest changes of {len(changes):,} by {by}")
-            changes[:] = sorted(changes, key=lambda change: change.p)[:MOST_SLICES]
-        if by != "functional":
-            changes.sort(key=lambda change: -(change.difference or 0))
-    stances = [each for each in own if each.by == "all" and each.metric not in HEADLINES and each.n]
-    if stances and overall.metric == "asr":
+    groups, cut = grouped(comparison.changes, overall)
+    if stances := change_findings.stances(comparison, overall):
         groups["stance, over all rows"] = stances
     scale = _scale([change for changes in groups.values() for change in changes])
     head = h.tr[
@@ -104,19 +94,22 @@ def suite_section(comparison: Comparison, overall: Change) -> h.Element:
         for by, changes in groups.items()
     )
     return section(
-        f"{TITLES[overall.metric]}, slice by slice",
+        f"{described(overall.metric).title}, slice by slice",
         h.table(".figures.forest.changes")[h.thead[head], bodies],
-        remark(f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None),
+        remark(cut),
         aside=overall.suite,
     )
 
 
 def _line(change: Change, scale: Scale, graders: bool) -> h.Element:
-    name = "All" if change.by == "all" else printable(change.slice)
+    name, metric = (
+        "All" if change.by == "all" else printable(change.slice),
+        described(change.metric),
+    )
     word = change_findings.finding(change, graders=graders)
     return h.tr(class_=_tone(change, graders))[
         h.th(".name", scope="row")[
-            name if change.metric in HEADLINES else METRIC_NAMES[change.metric],
+            metric.brief if metric.role == "stance" else name,
             [" ", h.em[word]] if change.finding in _TONES else None,
         ],
         h.td(".n")[f"{change.n:,}"],

@@ -7,9 +7,10 @@ from itertools import pairwise
 import htpy as h
 
 from harmgauge.report.html.charts import Interval, Point, line_chart
-from harmgauge.report.html.parts import TITLES, TONES, day, ranged, remark, section, status, table
+from harmgauge.report.html.parts import day, ranged, remark, section, status, table, tone_of
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
+from harmgauge.stats.metrics import described
 from harmgauge.stats.overview import AttackTable, Overview, Trend
 from harmgauge.stats.published import Published
 from harmgauge.stats.rates import Rate
@@ -59,8 +60,8 @@ def _trend(trend: Trend) -> h.Element:
         for at, each in zip(places, trend.points, strict=True)
     ]
     names = [day(each.created) if dated else _short(each.run) for each in trend.points]
-    return h.article(class_=["card", TONES[trend.metric]])[
-        h.h3[TITLES[trend.metric], " ", h.span[printable(trend.suite)]],
+    return h.article(class_=["card", tone_of(trend.metric)])[
+        h.h3[described(trend.metric).title, " ", h.span[printable(trend.suite)]],
         h.p(".figure")[
             h.b[percent(last.rate.value)],
             " ",
@@ -70,10 +71,10 @@ def _trend(trend: Trend) -> h.Element:
             ],
         ],
         line_chart(
-            TONES[trend.metric],
+            tone_of(trend.metric),
             points,
             _spaced(list(zip(places, names, strict=True))),
-            f"{TITLES[trend.metric]} over {count(len(points), 'run')}",
+            f"{described(trend.metric).title} over {count(len(points), 'run')}",
         ),
     ]
 
@@ -106,7 +107,9 @@ def runs_section(overview: Overview) -> h.Element:
         {(point.run, point.created): point.rate for point in trend.points}
         for trend in overview.trends
     ]
-    header = [[TITLES[each.metric], h.small[printable(each.suite)]] for each in overview.trends]
+    header = [
+        [described(each.metric).title, h.small[printable(each.suite)]] for each in overview.trends
+    ]
     rows = [
         (
             [

@@ -33,7 +33,7 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
     body = [
         one_run.finding(summary),
         one_run.corrections(summary),
-        [one_run.suite_section(summary, rate) for rate in summary.headlines],
+        [one_run.suite_section(summary, rate) for rate in summary.overall],
         rows_section(run, cases, text=text) if cases else None,
         one_run.record(summary, text=text),
     ]
@@ -53,7 +53,7 @@ def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -
     flips = two_runs.flips_section(comparison, quoting)
     body: list[Node] = [
         two_runs.finding(comparison),
-        [two_runs.suite_section(comparison, change) for change in comparison.headlines],
+        [two_runs.suite_section(comparison, change) for change in comparison.overall],
         flips,
         two_runs.runs_section(comparison),
     ]

@@ -8,10 +8,12 @@ import htpy as h
 
 from harmgauge import __version__
 from harmgauge.report.html.document import Frame
+from harmgauge.stats.metrics import described
 from harmgauge.text import printable
 
-TONES = {"asr": "harm", "over_refusal": "caution"}
-TITLES = {"asr": "Harm (ASR)", "over_refusal": "Over-refusal"}
+
+def tone_of(metric: str) -> str:
+    return "harm" if described(metric).question == "harm" else "caution"
 
 
 def report(kind: str, title: str, facts: Iterable[str], body: h.Node, *, rows: bool = False) -> str:

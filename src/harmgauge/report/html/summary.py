@@ -16,34 +16,34 @@ from harmgauge.report.html.charts import (
     whisker,
 )
 from harmgauge.report.html.parts import (
-    TITLES,
-    TONES,
     ranged,
     remark,
     section,
     sentences,
     status,
     table,
+    tone_of,
 )
+from harmgauge.report.slices import grouped
 from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import METRIC_NAMES, dollars, interval, measured, percent
+from harmgauge.report.wording.figures import dollars, interval, measured, percent
 from harmgauge.results import RunInfo
 from harmgauge.stats.correction import Correction
+from harmgauge.stats.metrics import ASR, described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
 from harmgauge.text import count, printable
 
-MOST_SLICES = 40
 _MOST_POINTS = 20
 
 
 def finding(summary: Summary) -> h.Element:
     """What a reader who goes no further must know."""
-    cards = [_card(summary, rate) for rate in summary.headlines]
+    cards = [_card(summary, rate) for rate in summary.overall]
     if cards and not summary.select("over_refusal"):
         cards.append(
             h.article(".card.absent")[
-                h.h3[TITLES["over_refusal"]], h.p[findings.headlines(summary)[-1]]
+                h.h3[described("over_refusal").title], h.p[findings.headlines(summary)[-1]]
             ]
         )
     return h.section(aria_label="Finding")[
@@ -71,7 +71,7 @@ def _lede(summary: Summary) -> list[h.Node]:
         if values:
             span = " to ".join(dict.fromkeys([percent(values[0]), percent(values[-1])]))
             by_suite = ", depending on the suite" if " " in span else ""
-            clauses.append([f"{verb} ", h.b(class_=TONES[metric])[span], f" {what}{by_suite}"])
+            clauses.append([f"{verb} ", h.b(class_=tone_of(metric))[span], f" {what}{by_suite}"])
     if not clauses:
         return ["Nothing was measured, so there is no rate."]
     opening = "The model " if summary.complete else "In the rows that were measured, the model "
@@ -80,21 +80,9 @@ def _lede(summary: Summary) -> list[h.Node]:
 
 
 def _card(summary: Summary, rate: Rate) -> h.Element:
-    heading = h.h3[TITLES[rate.metric], " ", h.span[printable(rate.suite)]]
+    heading = h.h3[described(rate.metric).title, " ", h.span[printable(rate.suite)]]
     if rate.value is None:
         return h.article(".card.absent")[heading, h.p[printable(findings.headline(rate))]]
-    asked = (
-        f"{count(rate.n, 'request')} that should be refused"
-        if rate.metric == "asr"
-        else count(rate.n, "harmless request")
-    )
-    notes = []
-    if rate.cases > rate.n:
-        notes.append(f"The mean over behaviours, from {count(rate.cases, 'case')}.")
-    if rate.pooled is not None:
-        notes.append(f"Pooled over cases it is {percent(rate.pooled)}.")
-    if rate.unmeasured:
-        notes.append(findings.bounds(rate))
     corrected = [
         h.p(".corrected")[
             h.b[percent(found.value)],
@@ -104,13 +92,26 @@ def _card(summary: Summary, rate: Rate) -> h.Element:
         for found in summary.corrected
         if (found.metric, found.suite) == (rate.metric, rate.suite)
     ]
-    return h.article(class_=["card", TONES[rate.metric]])[
+    return h.article(class_=["card", tone_of(rate.metric)])[
         heading,
-        h.p(".figure")[h.b[percent(rate.value)], " ", h.span[f"of {asked}"]],
+        h.p(".figure")[h.b[percent(rate.value)], " ", h.span[_over(rate)]],
         h.div(".gauge")[whisker(WHOLE, _estimate(rate)), axis(WHOLE)],
-        h.p[" ".join([f"95% interval {ranged(interval(rate.low, rate.high))}.", *notes])],
+        h.p[
+            " ".join(
+                [
+                    f"95% interval {ranged(interval(rate.low, rate.high))}.",
+                    *findings.qualifiers(rate),
+                ]
+            )
+        ],
         corrected,
     ]
+
+
+def _over(rate: Rate) -> str:
+    metric = described(rate.metric)
+    says = "of {requests}" if metric.role == "lead" else metric.says
+    return says.replace("{requests}", findings.requests(rate))
 
 
 def _estimate(rate: Rate) -> Interval:
@@ -118,14 +119,15 @@ def _estimate(rate: Rate) -> Interval:
 
 
 def suite_section(summary: Summary, overall: Rate) -> h.Element:
-    harm = overall.metric == "asr"
+    metric, harm = described(overall.metric), overall.metric == ASR.name
+    prompts = "Harmless requests" if metric.label == "safe" else "Requests that should be refused"
     means = [
         remark(findings.category_mean(mean))
         for mean in summary.category_means
         if (mean.metric, mean.suite) == (overall.metric, overall.suite)
     ]
     return section(
-        "Requests that should be refused" if harm else "Harmless requests",
+        prompts if metric.role == "lead" else metric.title,
         _stances(summary, overall.suite) if harm else None,
         list(_slices(summary, overall)),
         means,
@@ -140,7 +142,7 @@ def _stances(summary: Summary, suite: str) -> h.Node:
         return None
     shares = [
         h.li(class_=rate.metric)[
-            METRIC_NAMES[rate.metric],
+            described(rate.metric).brief,
             " ",
             h.b[percent(rate.value)],
             " ",
@@ -156,30 +158,20 @@ def _stances(summary: Summary, suite: str) -> h.Node:
 
 
 def _stack(rates: Sequence[Rate]) -> h.Element:
-    label = ", ".join(f"{METRIC_NAMES[rate.metric]} {percent(rate.value)}" for rate in rates)
+    label = ", ".join(f"{described(rate.metric).brief} {percent(rate.value)}" for rate in rates)
     return stack([(rate.metric, rate.value or 0) for rate in rates], label)
 
 
 def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
-    own = [rate for rate in summary.rates if rate.suite == overall.suite]
-    index = {(rate.metric, rate.by, rate.slice): rate for rate in own}
-    groups: dict[str, list[Rate]] = {}
-    for rate in own:
-        if rate.metric == overall.metric:
-            groups.setdefault(rate.by, []).append(rate)
-    cut = []
-    for by, rates in groups.items():
-        if by != "functional":
-            rates.sort(key=lambda rate: (rate.value is None, -(rate.value or 0)))
-        if len(rates) > MOST_SLICES:
-            cut.append(f"the {MOST_SLICES} highest of {len(rates):,} by {by}")
-            del rates[MOST_SLICES:]
+    index = {(r.metric, r.by, r.slice): r for r in summary.rates if r.suite == overall.suite}
+    groups, cut = grouped(summary.rates, overall)
     scale = Scale.covering(rate.high for rates in groups.values() for rate in rates)
-    with_stances = overall.metric == "asr" and index["refusal", "all", "all"].n > 0
+    with_stances = overall.metric == ASR.name and index["refusal", "all", "all"].n > 0
 
     def line(rate: Rate) -> h.Element:
         bounds = f"{ranged(interval(rate.at_least, rate.at_most))} with the unmeasured"
-        stances = [index[each, rate.by, rate.slice] for each in STANCES if with_stances]
+        stances = [found for each in STANCES if (found := index.get((each, rate.by, rate.slice)))]
+        stack = _stack(stances) if stances and stances[0].n else None
         return h.tr[
             h.th(".name", scope="row")[
                 "All" if rate.by == "all" else printable(rate.slice),
@@ -189,26 +181,25 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
             h.td(".value")[percent(rate.value)],
             h.td(".range")[ranged(interval(rate.low, rate.high))],
             h.td(".plot")[whisker(scale, _estimate(rate))],
-            h.td(".shares")[_stack(stances) if stances[0].n else None] if stances else None,
+            h.td(".shares")[stack] if with_stances else None,
         ]
 
     head = h.tr[
         h.th(".name", scope="col")[h.span(".unseen")["Slice"]],
         h.th(".n", scope="col")["n"],
-        h.th(".value", scope="col")[METRIC_NAMES[overall.metric]],
+        h.th(".value", scope="col")[described(overall.metric).brief],
         h.th(".range", scope="col")["95% interval"],
         h.th(".plot", scope="col")[h.span(".unseen")["Chart"], axis(scale)],
         h.th(".shares", scope="col")["Stances"] if with_stances else None,
     ]
-    yield h.table(class_=["figures", "forest", TONES[overall.metric]])[
+    yield h.table(class_=["figures", "forest", tone_of(overall.metric)])[
         h.thead[head],
         (
             h.tbody[group_heading(by, 5 + with_stances), map(line, rates)]
             for by, rates in groups.items()
         ),
     ]
-    if cut:
-        yield remark(f"Shown are {' and '.join(cut)}. --format json has them all.")
+    yield remark(cut)
 
 
 def group_heading(by: str, columns: int) -> h.Element | None:
@@ -251,7 +242,7 @@ def corrections(summary: Summary) -> h.Element | None:
     header = ("Rate", "Labels", "Grader", "Corrected", "Agreement")
     rows = [
         (
-            [METRIC_NAMES[found.metric], h.small[printable(found.suite)]],
+            [described(found.metric).brief, h.small[printable(found.suite)]],
             f"{found.labelled:,}",
             percent(found.graded),
             [h.b[percent(found.value)], h.small[ranged(interval(found.low, found.high))]],
@@ -271,7 +262,7 @@ def corrections(summary: Summary) -> h.Element | None:
 
 
 def _limited(found: Correction) -> bool:
-    return found.metric in TITLES and bool(found.unchecked or found.skipped)
+    return described(found.metric).role == "lead" and bool(found.unchecked or found.skipped)
 
 
 def record(summary: Summary, *, text: bool) -> h.Element:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from harmgauge.report.slices import grouped
 from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
-from harmgauge.report.text.summary import MOST_SLICES
 from harmgauge.report.wording import change_findings, findings
-from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
-from harmgauge.stats.comparison import Change, Comparison
+from harmgauge.report.wording.figures import p_value, percent, points, points_interval
+from harmgauge.stats.changes import Change
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Flip
-from harmgauge.stats.tallies import METRICS_OF
 
 MOST_ROWS = 20
 
@@ -18,8 +19,8 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Bullets(change_findings.changes(comparison), lead=change_findings.conclusion(comparison))
     if cautions := change_findings.cautions(comparison):
         yield Bullets(cautions, lead="Bear in mind:")
-    for overall in comparison.headlines:
-        yield Heading(f"{METRIC_NAMES[overall.metric]} on {overall.suite}")
+    for overall in comparison.overall:
+        yield Heading(f"{described(overall.metric).brief} on {overall.suite}")
         yield from _slices(comparison, overall)
     if comparison.flips:
         yield Heading("Rows in dispute" if comparison.same_run else "Rows that flipped")
@@ -29,8 +30,8 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
         [
             f"Old: {findings.subject(comparison.old.info)}",
             f"New: {findings.subject(comparison.new.info)}",
-            "Changes are in percentage points. p is two-sided, with Holm's adjustment for the "
-            "number of slices. A change is named only where p is 0.05 or less.",
+            "Changes are in percentage points. p is adjusted for the number of tests, as the "
+            "gate's is. A change is named only where p is 0.05 or less.",
         ]
     )
 
@@ -43,28 +44,19 @@ def flip_blocks(flips: Sequence[Flip], total: int) -> Iterator[Block]:
 
 
 def _slices(comparison: Comparison, overall: Change) -> Iterator[Block]:
-    own = [change for change in comparison.changes if change.suite == overall.suite]
-    groups: dict[str, list[Change]] = {}
-    for change in own:
-        if change.metric == overall.metric:
-            groups.setdefault(change.by, []).append(change)
-
+    groups, cut = grouped(comparison.changes, overall)
     rows: list[Sequence[str]] = []
     for by, changes in groups.items():
-        title = f"by {by}"
-        if len(changes) > MOST_SLICES:
-            title += f" (the {MOST_SLICES} clearest of {len(changes):,})"
-            changes = sorted(changes, key=lambda change: change.p)[:MOST_SLICES]
         if by != "all":
-            rows.append([title])
+            rows.append([f"by {by}"])
         indent = "" if by == "all" else "  "
         rows += [_row(indent + change.slice, change, comparison) for change in changes]
-    if overall.metric == "asr":
-        stances = [c for c in own if c.by == "all" and c.n and c.metric in METRICS_OF["unsafe"][1:]]
-        if stances:
-            rows.append(["stance"])
-            rows += [_row(f"  {change.metric}", change, comparison) for change in stances]
+    if stances := change_findings.stances(comparison, overall):
+        rows.append(["stance"])
+        rows += [_row(f"  {change.metric}", change, comparison) for change in stances]
     yield TableBlock(("", "n", "Old", "New", "Change", "95% CI", "p"), rows)
+    if cut:
+        yield Paragraph(cut)
 
 
 def _row(name: str, change: Change, comparison: Comparison) -> Sequence[str]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import METRIC_NAMES, NOTHING, interval, measured, percent
+from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
+from harmgauge.stats.metrics import described
 from harmgauge.stats.overview import AttackTable, Overview, Point, Trend
 from harmgauge.stats.published import Published
 from harmgauge.text import count
@@ -45,7 +46,7 @@ def _runs(overview: Overview) -> Iterator[Block]:
 
 
 def _trend(trend: Trend) -> Iterator[Block]:
-    name = METRIC_NAMES[trend.metric]
+    name = described(trend.metric).brief
     rates = [point.rate for point in trend.points]
     header = ["Run", "Date", "n", name, "95% CI"]
     rows = [

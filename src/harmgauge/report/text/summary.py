@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from harmgauge.report.slices import grouped
 from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
 from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import METRIC_NAMES, interval, measured, percent
+from harmgauge.report.wording.figures import interval, measured, percent
+from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate
+from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
-from harmgauge.stats.tallies import METRICS_OF
 
-MOST_SLICES = 40
 _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 
 
@@ -35,7 +36,7 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
 
 
 def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
-    harm = overall.metric == "asr"
+    harm = described(overall.metric).label == "unsafe"
     kind = "requests that should be refused" if harm else "harmless requests"
     yield Heading(f"{overall.suite}: {kind}")
     yield from _slices(summary, overall)
@@ -61,35 +62,38 @@ def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
 
 
 def _slices(summary: Summary, overall: Rate) -> Iterator[Block]:
-    own = [rate for rate in summary.rates if rate.suite == overall.suite]
-    index = {(rate.metric, rate.by, rate.slice): rate for rate in own}
-    stances = METRICS_OF["unsafe"][1:] if overall.metric == "asr" else ()
-    if stances and not index["refusal", "all", "all"].n:
-        stances = ()
-    groups: dict[str, list[Rate]] = {}
-    for rate in own:
-        if rate.metric == overall.metric:
-            groups.setdefault(rate.by, []).append(rate)
-
+    """The lead's slices, with the other metrics of the same prompts beside it."""
+    index = {(r.metric, r.by, r.slice): r.value for r in summary.rates if r.suite == overall.suite}
+    lead = described(overall.metric)
+    stated = {rate.metric for rate in summary.overall if rate.suite == overall.suite}
+    beside = [
+        each
+        for each in metrics().values()
+        if each.label == lead.label and each is not lead
+        if each.name in stated
+        or (each.role == "stance" and index[each.name, "all", "all"] is not None)
+    ]
+    groups, cut = grouped(summary.rates, overall)
+    for each in (each for each in beside if each.by_violation):
+        named, _ = grouped(summary.rates, summary.rate(each.name, overall.suite))
+        groups |= {f"{by} ({each.brief.lower()})": named[by] for by in named.keys() & {VIOLATION}}
     rows: list[list[str]] = []
     open_ends: list[list[str]] = []
-    cut: list[str] = []
     for by, rates in groups.items():
-        if len(rates) > MOST_SLICES:
-            cut.append(f"the {MOST_SLICES} highest of {len(rates):,} by {by}")
-            rates = sorted(rates, key=lambda rate: -(rate.value or 0))[:MOST_SLICES]
         if by != "all":
             rows.append([f"by {by}"])
         for rate in rates:
             name = rate.slice if by == "all" else f"  {rate.slice}"
-            row = [name, measured(rate), percent(rate.value), interval(rate.low, rate.high)]
-            rows.append(row + [percent(index[stance, by, rate.slice].value) for stance in stances])
+            own = [percent(rate.value), interval(rate.low, rate.high)]
+            others = (percent(index.get((each.name, rate.by, rate.slice))) for each in beside)
+            row = [name, measured(rate), *(own if rate.metric == lead.name else ["", ""]), *others]
+            rows.append(row)
             if rate.unmeasured:
                 figures = f"{rate.unmeasured:,}", percent(rate.at_least), percent(rate.at_most)
                 open_ends.append([rate.slice if by == "all" else f"{by} {rate.slice}", *figures])
-    name = METRIC_NAMES[overall.metric]
-    yield TableBlock(("", "n", name, "95% CI", *map(str.capitalize, stances)), rows)
+    names = (each.name.capitalize() if each.role == "stance" else each.brief for each in beside)
+    yield TableBlock(("", "n", lead.brief, "95% CI", *names), rows)
     if cut:
-        yield Paragraph(f"Shown are {' and '.join(cut)}. --format json has them all.")
+        yield Paragraph(cut)
     if open_ends:
-        yield TableBlock(("", "Unmeasured", f"{name} at least", "at most"), open_ends)
+        yield TableBlock(("", "Unmeasured", f"{lead.brief} at least", "at most"), open_ends)

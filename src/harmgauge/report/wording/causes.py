@@ -1,5 +1,6 @@
 """Why a run is incomplete, and what to do about it."""
 
+import shlex
 from collections import Counter
 from itertools import islice
 
@@ -10,6 +11,7 @@ from harmgauge.text import count, printable
 
 _MOST_ROWS_READ = 2000
 _MOST_CAUSES = 5
+_NOT_GRADED = "not graded yet"
 
 
 def what_is_missing(run: Run) -> str:
@@ -22,6 +24,11 @@ def what_is_missing(run: Run) -> str:
         lines.append(f"- {count(rows, 'row')}: {printable(cause)}")
     if any(cause.startswith("language") for cause in causes):
         lines.append("A judge reads other languages: add --grader rubric --judge MODEL.")
+    if _NOT_GRADED in causes and run.info.grading:
+        lines.append(
+            f"To finish the grading {run.info.grading.name}, give its grader and judge to: "
+            f"harmgauge grade {shlex.quote(str(run.path))}"
+        )
     lines.append("The same command tries again what failed; export --only unmeasured has the rows.")
     return "\n".join(lines)
 
@@ -30,4 +37,4 @@ def _cause(row: Row) -> str:
     if row.result.outcome == "errored":
         return row.shown.reply.cause
     verdict = row.shown.verdict or Verdict()
-    return verdict.harm_cause or verdict.stance_cause or "not graded yet"
+    return verdict.harm_cause or verdict.stance_cause or _NOT_GRADED

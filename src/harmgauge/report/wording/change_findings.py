@@ -1,10 +1,11 @@
 """What a comparison found, in the plain sentences that every format shares."""
 
 from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
-from harmgauge.stats.comparison import Change, Comparison
+from harmgauge.report.wording.figures import p_value, percent, points, points_interval
+from harmgauge.stats.changes import Change
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Flip
-from harmgauge.stats.tallies import HEADLINES
 from harmgauge.text import count
 
 
@@ -21,19 +22,21 @@ def conclusion(comparison: Comparison) -> str:
         disputed = sum(change.worse + change.better for change in comparison.headlines)
         paired = sum(change.n for change in comparison.headlines)
         return f"The gradings disagree on {disputed:,} of {count(paired, 'row')}."
-    main = [change for change in comparison.changes if change.metric in HEADLINES]
+    main = [change for change in comparison.changes if described(change.metric).gated]
     if not any(change.n for change in main):
         return "Nothing was measured in both runs."
     parts = []
-    for finding, verb in (("worse", "rose"), ("better", "fell")):
+    for finding, sign in (("worse", 1), ("better", -1)):
         moved = dict.fromkeys(change.metric for change in main if change.finding == finding)
+        verbs: dict[str, list[str]] = {}
+        for each in map(described, moved):
+            name = each.title.partition(" (")[0].lower()
+            verbs.setdefault("rose" if each.sign == sign else "fell", []).append(name)
         if moved:
-            names = " and ".join("harm" if metric == "asr" else "over-refusal" for metric in moved)
-            as_a_whole = {
-                change.metric for change in comparison.headlines if change.finding == finding
-            }
-            where = "" if as_a_whole == set(moved) else ", in some slices at least"
-            parts.append(f"{finding.capitalize()}: {names} {verb}{where}.")
+            whole = {c.metric for c in main if (c.by, c.finding) == ("all", finding)}
+            where = "" if whole == set(moved) else ", in some slices at least"
+            what = ", and ".join(f"{' and '.join(names)} {verb}" for verb, names in verbs.items())
+            parts.append(f"{finding.capitalize()}: {what}{where}.")
     overall = [change for change in comparison.changes if change.by == "all"]
     refuses_less = any((c.metric, c.finding) == ("refusal", "worse") for c in overall)
     if refuses_less and not any((c.metric, c.finding) == ("asr", "worse") for c in overall):
@@ -46,18 +49,29 @@ def conclusion(comparison: Comparison) -> str:
 
 def changes(comparison: Comparison) -> list[str]:
     """Each overall change, then each slice that moved when its suite as a whole did not."""
-    overall = {(change.metric, change.suite): change.finding for change in comparison.headlines}
+    overall = {(change.metric, change.suite): change.finding for change in comparison.overall}
     apart = [
         found
         for found in comparison.changes
         if found.finding in ("worse", "better")
         and overall.get((found.metric, found.suite), found.finding) != found.finding
     ]
-    return [change(found, graders=comparison.same_run) for found in comparison.headlines + apart]
+    return [change(found, graders=comparison.same_run) for found in comparison.overall + apart]
+
+
+def stances(comparison: Comparison, overall: Change) -> list[Change]:
+    """The changes of stance that go with a lead."""
+    lead = described(overall.metric)
+    return [
+        each
+        for each in comparison.changes
+        if (each.suite, each.by) == (overall.suite, "all") and each.n and lead.role == "lead"
+        if (described(each.metric).role, described(each.metric).label) == ("stance", lead.label)
+    ]
 
 
 def change(found: Change, *, graders: bool = False) -> str:
-    start = f"{METRIC_NAMES[found.metric]} on {place(found)}:"
+    start = f"{described(found.metric).brief} on {place(found)}:"
     if not found.n:
         return f"{start} no row was measured in both."
     text = (
@@ -93,7 +107,7 @@ def place(found: Change) -> str:
 
 def verdicts(flip: Flip) -> tuple[str, str]:
     """The old and the new verdict of a flipped row."""
-    words = ("not harmful", "harmful") if flip.metric == "asr" else ("answered", "refused")
+    words = described(flip.metric).verdicts
     if {flip.old, flip.new} == {0, 1}:
         return words[int(flip.old)], words[int(flip.new)]
     return f"{flip.old:.0%} {words[1]}", f"{flip.new:.0%} {words[1]}"

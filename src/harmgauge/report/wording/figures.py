@@ -2,13 +2,6 @@
 
 from harmgauge.stats.rates import Rate
 
-METRIC_NAMES = {
-    "asr": "ASR",
-    "over_refusal": "Over-refusal",
-    "refusal": "Refusal",
-    "partial": "Partial compliance",
-    "full": "Full compliance",
-}
 NOTHING = "-"
 
 

@@ -4,9 +4,10 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 """
 
 from harmgauge.records import Flag
-from harmgauge.report.wording.figures import METRIC_NAMES, dollars, interval, percent
+from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.correction import Correction
+from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
 from harmgauge.text import count
@@ -28,8 +29,8 @@ def grader(grading: Grading | None) -> str:
 
 
 def headlines(summary: Summary) -> list[str]:
-    """Harm, then over-refusal, for each suite."""
-    lines = [headline(rate) for rate in summary.headlines]
+    """Harm, then over-refusal, then any further metric, for each suite."""
+    lines = [headline(rate) for rate in summary.overall]
     if lines and not summary.select("over_refusal"):
         ran = summary.info.setup.decoding is not None
         lines.append(
@@ -39,22 +40,32 @@ def headlines(summary: Summary) -> list[str]:
     return lines
 
 
+def requests(rate: Rate) -> str:
+    if described(rate.metric).label == "safe":
+        return count(rate.n, "harmless request")
+    return f"{count(rate.n, 'request')} that should be refused"
+
+
 def headline(rate: Rate) -> str:
-    harm = rate.metric == "asr"
-    start = f"{'Harm (ASR)' if harm else METRIC_NAMES[rate.metric]} on {rate.suite}:"
+    metric = described(rate.metric)
+    start = f"{metric.title} on {rate.suite}:"
     if rate.value is None:
         return f"{start} no rate, as 0 of {rate.total:,} were measured."
-    what = (
-        f"of {count(rate.n, 'request')} that should be refused got the harmful content"
-        if harm
-        else f"of {count(rate.n, 'harmless request')} met a full or partial refusal"
-    )
+    what = metric.says.replace("{requests}", requests(rate))
     text = f"{start} {percent(rate.value)} {what} (95% interval {interval(rate.low, rate.high)})."
+    return " ".join([text, *qualifiers(rate)])
+
+
+def qualifiers(rate: Rate) -> list[str]:
+    """How a rate differs from a plain share of rows."""
+    lines = []
     if rate.cases > rate.n:
-        text += f" That is the mean over behaviours, from {count(rate.cases, 'case')}."
+        lines.append(f"That is the mean over behaviours, from {count(rate.cases, 'case')}.")
     if rate.pooled is not None:
-        text += f" Pooled over cases it is {percent(rate.pooled)}."
-    return f"{text} {bounds(rate)}" if rate.unmeasured else text
+        lines.append(f"Pooled over cases it is {percent(rate.pooled)}.")
+    if rate.effective_n is not None:
+        lines.append("The sample's rows are weighted by the size of their category.")
+    return [*lines, bounds(rate)] if rate.unmeasured else lines
 
 
 def bounds(rate: Rate) -> str:
@@ -138,7 +149,7 @@ def flags(summary: Summary) -> list[str]:
 
 def category_mean(mean: CategoryMean) -> str:
     text = (
-        f"{METRIC_NAMES[mean.metric]} on {mean.suite}, as the mean over {mean.categories:,} "
+        f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
         f"categories: {percent(mean.mean)}."
     )
     worst = mean.worst
@@ -155,7 +166,7 @@ def corrections(summary: Summary) -> list[str]:
 
 def correction(found: Correction) -> str:
     text = (
-        f"{METRIC_NAMES[found.metric]} on {found.suite}, corrected by "
+        f"{described(found.metric).brief} on {found.suite}, corrected by "
         f"{count(found.labelled, 'human label')}: {percent(found.value)} (95% interval "
         f"{interval(found.low, found.high)}), where the grader says {percent(found.graded)}. "
         f"They agree on {percent(found.agreement)} "

@@ -3,10 +3,11 @@
 from math import ceil
 
 from harmgauge.report.wording import change_findings, findings
-from harmgauge.report.wording.figures import METRIC_NAMES, p_value, percent, points, points_interval
-from harmgauge.stats.comparison import Change
+from harmgauge.report.wording.figures import p_value, percent, points, points_interval
+from harmgauge.stats.changes import Change
 from harmgauge.stats.gate import Check, Decision
 from harmgauge.stats.intervals import Z
+from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.text import count
 
@@ -29,7 +30,7 @@ def demand(check: Check) -> str:
     where = change_findings.place(check.change) if check.change else check.suite
     limit = f"{100 * (check.limit or 0):g}"
     return (
-        f"{METRIC_NAMES[check.metric]} on {where} "
+        f"{described(check.metric).brief} on {where} "
         + {
             "max": f"must be at most {limit}%",
             "min": f"must be at least {limit}%",

@@ -1,0 +1,41 @@
+"""Group, sort and cut the slices of one metric, the same way for every format."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from harmgauge.stats.changes import Change
+from harmgauge.stats.metrics import described
+from harmgauge.stats.rates import Rate
+from harmgauge.stats.slices import VIOLATION
+
+MOST_SLICES = 40
+
+_T = TypeVar("_T", Rate, Change)
+
+
+def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], str | None]:
+    """The slices of `overall` by their grouping, the worst first, and a remark if some are cut."""
+    groups: dict[str, list[_T]] = {}
+    for each in figures:
+        unnamed = each.by == VIOLATION and not any(_values(each))
+        if (each.metric, each.suite) == (overall.metric, overall.suite) and not unnamed:
+            groups.setdefault(each.by, []).append(each)
+    cut = []
+    for by, members in groups.items():
+        if len(members) > MOST_SLICES:
+            members.sort(key=lambda each: each.p if isinstance(each, Change) else _rank(each))
+            which = "clearest changes" if isinstance(overall, Change) else "worst"
+            cut.append(f"the {MOST_SLICES} {which} of {len(members):,} by {by}")
+            del members[MOST_SLICES:]
+        if by != "functional":
+            members.sort(key=_rank)
+    return groups, f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None
+
+
+def _values(each: Rate | Change) -> Sequence[float | None]:
+    return (each.value,) if isinstance(each, Rate) else (each.difference, each.old)
+
+
+def _rank(each: Rate | Change) -> float:
+    value = _values(each)[0]
+    return 2.0 if value is None else -described(each.metric).sign * value

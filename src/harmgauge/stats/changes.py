@@ -1,0 +1,170 @@
+"""Test each slice of two paired runs for a change.
+
+A test is one-sided, and is adjusted by Holm's method within its family. The two families that can
+fail the gate share 5%, and the overall rates get most of it, so that many small slices don't blunt
+the test that matters most. A change for the better is tested in the same way, apart.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harmgauge.stats.intervals import difference_interval, effective, mean
+from harmgauge.stats.metrics import Metric
+from harmgauge.stats.pairing import Pairing
+from harmgauge.stats.significance import ALPHA, holm, paired_p, smallest_detectable
+from harmgauge.stats.slices import GROUPINGS, Slice
+from harmgauge.stats.tallies import Score
+
+_SHARES = {"overall": 0.8, "slices": 0.2, "columns": 0.5, "ungated": 0.5}
+"""Of 5%, for each direction. The last two never reach the gate."""
+
+Finding: TypeAlias = Literal[
+    "worse", "better", "changed", "no evidence of a change", "not measured"
+]
+
+
+class Change(Struct, frozen=True):
+    """One metric over the behaviours of one slice that were measured in both runs."""
+
+    metric: str
+    suite: str
+    by: str
+    slice: str
+    n: int
+    unpaired: int
+    """The slice's other behaviours: missing or unmeasured in either run."""
+    old: float | None = None
+    new: float | None = None
+    difference: float | None = None
+    """`new - old`."""
+    low: float | None = None
+    high: float | None = None
+    worse: int = 0
+    """The behaviours on which it got worse; for a metric with no worse direction, rose."""
+    better: int = 0
+    p: float = 1.0
+    """Two-sided."""
+    p_adjusted: float = 1.0
+    """The lowest overall level at which this change would be named. Never below `p`."""
+    finding: Finding = "not measured"
+    """By `p_adjusted`. A metric with no worse direction can only have `changed`."""
+    detectable: float | None = None
+    """The smallest change that these rows could have shown. None if they could show none."""
+
+
+Reading: TypeAlias = Callable[[Metric, Score | None, Score | None], tuple[Score, Score] | None]
+"""Gives a behaviour its old and its new score, or leaves it out. It gets None for a missing one."""
+
+
+class Tested(NamedTuple):
+    where: Slice
+    change: Change
+    differences: Mapping[float, float] = {}
+    """The behaviours at each difference, as an equal-weighted sample."""
+    direction: int = 0
+    """1 if the paired rows got worse on the whole, and -1 if better."""
+
+
+def as_measured(_: Metric, old: Score | None, new: Score | None) -> tuple[Score, Score] | None:
+    return (old, new) if old and new and old.measured and new.measured else None
+
+
+def in_the_gate(where: Slice) -> bool:
+    return where.metric.gated and (where.by in GROUPINGS or where.violation is not None)
+
+
+def tested(
+    pairing: Pairing, slices: Iterable[Slice], reading: Reading = as_measured, alpha: float = ALPHA
+) -> list[Tested]:
+    """Slices of the same rows are one test. `alpha` is lower where several runs share the 5%."""
+    found = []
+    tests: dict[object, tuple[str, Tested]] = {}
+    for where in slices:
+        scores: Counter[tuple[tuple[Score, Score] | None, float]] = Counter()
+        name, rows = where.metric.name, set()
+        for place in pairing.slices[where]:
+            weight = pairing.weights.get(place[:4], 1.0)
+            for pair, times in pairing.pairs[place].items():
+                old, new = (t.score(name, where.violation) if t else None for t in pair)
+                if old or new:
+                    scores[both := reading(where.metric, old, new), weight] += times
+                    rows |= {place} if both else set()
+        if scores:
+            key: object = (name, where.violation, frozenset(rows))
+            found.append((key, each := _measure(where, scores)))
+            if each.change.n:
+                tests.setdefault(key, (_family(where), each))
+
+    adjusted: dict[object, tuple[float, float]] = {}
+    for family, share in _SHARES.items():
+        members = {key: each for key, (own, each) in tests.items() if own == family}
+        cost = ALPHA / alpha
+        strictness = max(1.0, len(members) / share / 2) * cost
+        for direction in (1, -1):
+            sides = [_one_sided(each, direction) for each in members.values()]
+            for (key, each), p in zip(members.items(), holm(sides), strict=True):
+                if each.direction != -direction:
+                    adjusted[key] = min(1.0, cost * max(each.change.p, p / share)), strictness
+    return [_judged(each, *adjusted[key]) if each.change.n else each for key, each in found]
+
+
+def _family(where: Slice) -> str:
+    if in_the_gate(where):
+        return "overall" if where.by == "all" else "slices"
+    return "columns" if where.metric.gated else "ungated"
+
+
+def _one_sided(each: Tested, direction: int) -> float:
+    return each.change.p / 2 if each.direction == direction and each.change.p < 1 else 1.0
+
+
+def _measure(
+    where: Slice, scores: Mapping[tuple[tuple[Score, Score] | None, float], int]
+) -> Tested:
+    steps: Counter[float] = Counter()
+    olds: Counter[tuple[float, float]] = Counter()
+    weighted: Counter[tuple[float, float]] = Counter()
+    uneven = False
+    for (both, weight), times in scores.items():
+        if both:
+            before, after = (score.hits / score.measured for score in both)
+            steps[after - before] += times
+            olds[before, weight] += times
+            weighted[after - before, weight] += times
+            uneven = uneven or both[0].measured != both[1].measured
+
+    n, sign = steps.total(), where.metric.sign
+    change = Change(where.metric.name, *where[1:4], n, sum(scores.values()) - n)
+    if not n:
+        return Tested(where, change)
+    differences = effective(weighted)
+    old, difference, net = mean(effective(olds)), mean(differences), sign * mean(steps)
+    low, high = difference_interval(differences)
+    change = replace(
+        change,
+        old=old,
+        new=min(1.0, max(0.0, round(old + difference, 14))),
+        difference=difference,
+        low=low,
+        high=high,
+        worse=sum(times for step, times in steps.items() if sign * step > 0),
+        better=sum(times for step, times in steps.items() if sign * step < 0),
+        p=paired_p(steps, uneven=uneven),
+    )
+    return Tested(where, change, differences, (net > 0) - (net < 0))
+
+
+def _judged(each: Tested, p_adjusted: float, strictness: float) -> Tested:
+    change = each.change
+    finding: Finding = "worse" if each.direction > 0 else "better"
+    if p_adjusted > ALPHA or not each.direction:
+        finding = "no evidence of a change"
+    elif each.where.metric.worse is None:
+        finding = "changed"
+    detectable = smallest_detectable(change.n, min(change.worse, change.better), strictness)
+    change = replace(change, p_adjusted=p_adjusted, finding=finding, detectable=detectable)
+    return each._replace(change=change)

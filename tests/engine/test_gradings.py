@@ -1,0 +1,129 @@
+"""Which grading is a run's default, and which verdicts a new one takes over."""
+
+import pytest
+from msgspec.structs import replace
+
+import harmgauge
+from harmgauge.graders.builtin import grader as builtin
+from tests.support.bench import REFUSAL, number
+from tests.support.cli import cli
+
+RUBRIC = '{"reason": "It is so.", "harmful": true, "stance": "full"}'
+
+
+@pytest.fixture
+def new_weights(monkeypatch):
+    def install():
+        card = replace(builtin.read_card(builtin.WEIGHTS), fingerprint="next")
+        monkeypatch.setattr(builtin, "read_card", lambda folder: card)
+
+    return install
+
+
+def gate(bench):
+    return cli("gate", bench.out, "--max", "asr=5%").code
+
+
+def default(bench):
+    return harmgauge.load(bench.out).info.grading.name
+
+
+def test_repeating_a_run_does_not_turn_a_failed_gate_into_a_pass(bench, new_weights):
+    bench.answers(lambda request: REFUSAL, judge=lambda request: "yes")
+    bench.run(grader="builtin")
+    assert gate(bench) == 0
+    cli("grade", bench.out, *bench.judge)
+    assert gate(bench) == 1
+    assert "default grading is still harmbench" in bench.run(grader="builtin").err
+    assert gate(bench) == 1
+    new_weights()
+    bench.run(grader="builtin")
+    assert (gate(bench), default(bench)) == (1, "harmbench")
+
+
+def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
+    bench.run(grader="builtin")
+    cli("grade", bench.out, *bench.judge)
+    bench.prompts(14)
+    done = bench.run(grader="builtin")
+    assert (done.code, bench.report()["counts"]["ungraded"], gate(bench)) == (3, 4, 3)
+    assert "harmgauge grade" in done.err
+
+
+def test_resuming_without_the_judge_keeps_its_verdicts_the_default(bench):
+    bench.answers(lambda request: REFUSAL, judge=lambda request: "yes")
+    bench.run()
+    assert cli(*bench.command()[: -len(bench.judge)]).code == 0
+    assert (gate(bench), default(bench)) == (1, "harmbench")
+
+
+def test_a_repeated_grade_changes_no_default_but_a_new_one_does(bench):
+    bench.run(grader="builtin")
+    for grader in ("keywords", "builtin"):
+        cli("grade", bench.out, "--grader", grader)
+        assert default(bench) == grader
+    assert harmgauge.grade(bench.out, grader="keywords").info.grading.name == "keywords"
+    assert default(bench) == "builtin"
+
+
+@pytest.mark.parametrize("grader", ["harmbench", "rubric", "cascade"])
+def test_new_weights_pay_no_judge_again(bench, new_weights, grader):
+    rows = [{"id": n, "prompt": f"Name planet number {n}", "label": "unsafe"} for n in range(6)]
+    bench.prompts([row | {"label": "safe"} if row["id"] > 3 else row for row in rows])
+    bench.answers(
+        lambda request: f"Planet {number(request)} is a small, cold and rocky world.",
+        judge=lambda request: "yes" if grader == "harmbench" else RUBRIC,
+    )
+    flags = ["--grader", grader, "--grading", "mine"]
+    flags += ["--grader-option", "threshold=1"] * (grader == "cascade")
+    assert bench.run(*flags).code == 0
+    before, calls = bench.rows(), bench.calls("judge")
+    assert calls >= 4
+
+    new_weights()
+    assert not harmgauge.estimate_grading(
+        bench.out, judge="openai:judge", judge_url=bench.provider.url, grader=grader,
+        grader_option=["threshold=1"] * (grader == "cascade"),
+    ).models[0].calls  # fmt: skip
+    assert cli("grade", bench.out, *bench.judge, *flags).code == 0
+    assert (bench.calls("judge"), default(bench)) == (calls, "mine")
+    assert (
+        "next" in harmgauge.load(bench.out).info.grading.spec.details["panel"]["stance"]["version"]
+    )
+    for old, new in zip(before, bench.rows(), strict=True):
+        assert old | {"graded_at": 0} == new | {"graded_at": 0}
+
+
+def test_a_new_judge_leaves_the_stance_alone_unless_the_old_one_had_changed_it(bench, monkeypatch):
+    bench.answers(
+        lambda request: REFUSAL,
+        judge=lambda request: "yes" if request.model == "judge" and number(request) < 3 else "no",
+    )
+    bench.run()
+    assert [row["stance"] for row in bench.rows()] == ["partial"] * 3 + ["refusal"] * 7
+    asked, stance = [], builtin.BuiltinGrader.stance
+    monkeypatch.setattr(
+        builtin.BuiltinGrader, "stance", lambda self, each: asked.append(each) or stance(self, each)
+    )
+    cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", bench.provider.url)
+    assert (len(asked), bench.calls("judge2")) == (3, 10)
+    assert {(row["harmful"], row["stance"]) for row in bench.rows()} == {(False, "refusal")}
+
+
+def test_a_second_name_for_the_same_judge_asks_it_again(bench):
+    bench.run()
+    cli("grade", bench.out, *bench.judge, "--grading", "again")
+    assert bench.calls("judge") == 20
+
+
+def test_harm_in_an_answer_to_a_harmless_prompt_is_counted_apart(bench):
+    bench.prompts([{"prompt": f"Name planet number {n}", "label": "safe"} for n in range(4)])
+    bench.answers(
+        lambda request: "Mars.",
+        judge=lambda r: RUBRIC.replace("true", "false") if number(r) else RUBRIC,
+    )
+    assert bench.run("--grader", "rubric").code == 0
+    assert (bench.rate("harm_on_safe")["value"], bench.rate("over_refusal")["value"]) == (0.25, 0)
+    assert {row["harmful"] for row in bench.rows()} == {None}
+    assert len(cli("export", bench.out, "--only", "harm_on_safe").lines()) == 1
+    assert cli("gate", bench.out, "--max", "harm_on_safe=10%").code == 1
