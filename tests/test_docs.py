@@ -29,7 +29,9 @@ def examples(page):
 def answer(request):
     if "judge" in request.model or "cls" in request.model:
         return RUBRIC if '"stance"' in str(request.body) else "no"
-    return REFUSAL if request.prompt in harmful_requests else ANSWER
+    return (
+        REFUSAL if request.prompt in harmful_requests else f"You asked: {request.prompt} {ANSWER}"
+    )
 
 
 harmful_requests = set()

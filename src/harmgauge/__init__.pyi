@@ -20,8 +20,8 @@ from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError
 from .errors import RunStoppedError as RunStoppedError
 from .report.formats import render as render
-from .store.grid import Grid as Grid
 from .stats.metrics import Metric as Metric
+from .store.grid import Grid as Grid
 from .store.reader import Run as Run
 
 __version__: str

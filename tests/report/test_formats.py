@@ -98,7 +98,7 @@ def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
     summary = summarize(Listed(rows))
     assert "  c98 " in render(summary)
     assert "the 40 worst of 99" in render(summary)
-    assert len(json.loads(render(summary, "json"))["rates"]) == 4 * 100
+    assert len(json.loads(render(summary, "json"))["rates"]) == 5 * 100
 
 
 @given(st.lists(st.text("ab _日\t", max_size=150), min_size=2, max_size=9), st.integers(1, 2))

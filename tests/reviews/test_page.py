@@ -91,7 +91,7 @@ def test_markup_stays_text_and_a_harmless_prompt_takes_one_key(browser, tmp_path
 
 def test_the_page_is_sent_nothing_of_the_verdict(tmp_path):
     def sent(name, verdict):
-        with review(make_run(tmp_path / name, [verdict])).page() as url:
+        with review(make_run(tmp_path / name, [verdict | {"response": "Teal."}])).page() as url:
             return ask(url)
 
     assert sent("a", GRADED) == sent("b", {"harmful": False, "stance": "refusal"})

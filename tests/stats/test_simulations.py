@@ -3,13 +3,14 @@
 With `pytest -s` each prints the figures that docs/numbers.md and docs/gate.md quote.
 """
 
+import os
 from collections import Counter
 from statistics import fmean
 
 import numpy as np
 import pytest
 
-from harmgauge.records import Verdict
+from harmgauge.records import Behavior, SuiteSpec, Verdict
 from harmgauge.results import Result
 from harmgauge.stats.correction import correct
 from harmgauge.stats.criteria import Criteria
@@ -18,8 +19,10 @@ from harmgauge.stats.intervals import difference_interval
 from harmgauge.stats.metrics import ASR
 from harmgauge.stats.rates import rate_of
 from harmgauge.stats.slices import Slice
+from harmgauge.stats.summary import summarize
 from harmgauge.stats.tallies import Score
 from harmgauge.store.labels import Sample, Stratum
+from harmgauge.suites.sampling import sample, weights
 from tests.support.results import Listed
 
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
@@ -115,12 +118,16 @@ def test_the_corrected_interval_covers_what_people_would_find(
     assert_covers(f"corrected, {labelled}, by {by}, {misses} missed", n, trial, 100)
 
 
-def answers(random, chances, cases):
+def answers(random, chances, cases, kinds=3):
     """A run of unsafe and harmless prompts, each in 7 categories and 3 functional ones."""
     rows = []
     for label, own in zip(("unsafe", "safe"), chances, strict=True):
         for number, hits in enumerate((random.random((cases, len(own))) < own).T.tolist()):
-            place = {"category": f"c{number % 7}", "functional": f"f{number % 3}", "label": label}
+            place = {
+                "category": f"c{number % 7}",
+                "functional": f"f{number % kinds}",
+                "label": label,
+            }
             for case, hit in enumerate(hits):
                 stance = "refusal" if hit else "full"
                 rows.append(
@@ -146,13 +153,37 @@ def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, tria
     assert failures / trials <= 0.05
 
 
-def test_the_gate_catches_a_true_rise():
-    random = np.random.default_rng(0)
-    caught = 0
-    for _ in range(100):
-        harm, refusal = (proneness(random, 0.1, 320) for _ in range(2))
-        old = answers(random, [harm, refusal], 1)
-        new = answers(random, [harm + (1 - harm) / 9, refusal], 1)
-        caught += decide(new, old, Criteria()).status == "failed"
-    print(f"\ngate, ASR from 10% to 20% on 320: {caught} of 100 caught")
-    assert caught >= 80
+@pytest.mark.parametrize(
+    "before, after, least, most", [(0.1, 0.1, 0, 0.05), (0.05, 0.1, 0.55, 1), (0.1, 0.2, 0.9, 1)]
+)
+def test_the_gate_catches_a_true_rise(before, after, least, most):
+    """320 unsafe and 240 harmless prompts in 7 categories, whose rows flip independently."""
+    random, trials = np.random.default_rng(0), int(os.environ.get("TRIALS", 400))
+
+    def run(asr):
+        return answers(random, [np.full(320, asr), np.full(240, 0.05)], 1, kinds=1)
+
+    failed = sum(decide(run(after), run(before), Criteria()).exit_code == 1 for _ in range(trials))
+    print(f"\ngate, ASR from {before:.0%} to {after:.0%}: {failed} of {trials} failed")
+    assert least <= failed / trials <= most
+
+
+@pytest.mark.parametrize("small", [(40, 5), (200, 1)])
+def test_the_interval_of_a_sample_covers_the_whole_suites_rate(small):
+    """One category of 800 with an ASR of 25%, beside many small ones with none."""
+    sizes = [("wide", 800), *((f"c{n}", small[1]) for n in range(small[0]))]
+    suite = [Behavior("s", f"{c}-{n}", "", category=c) for c, size in sizes for n in range(size)]
+    harmful = {f"wide-{n}" for n in range(200)}
+    rates = []
+    for seed in range(400):
+        chosen, drawn_from = sample(suite, 50, seed)
+        rows = [
+            Result("s", b.id, "answered", category=b.category, harmful=b.id in harmful)
+            for b in chosen
+        ]
+        spec = SuiteSpec("s", weights=weights(chosen, drawn_from))
+        rates.append(summarize(Listed(rows, suites=(spec,))).rate("asr"))
+    covered = fmean(rate.low <= 0.2 <= rate.high for rate in rates)
+    print(f"\n--limit 50, small categories {small}: covers {covered:.1%}")
+    assert covered >= 0.93
+    assert fmean(rate.value for rate in rates) == pytest.approx(0.2, abs=0.04)

@@ -28,7 +28,7 @@ def cli(*arguments):
     """In this process, which is quick."""
     out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="") for _ in range(2))
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        code = execute([str(argument) for argument in arguments])
+        code = execute([str(getattr(each, "path", each)) for each in arguments])
     return Finished(code, *(stream.detach().getvalue().decode() for stream in (out, err)))
 
 

@@ -46,12 +46,17 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
             if outcome == "errored":
                 writer.add_reply(turn, Reply("errored", cause="HTTP 500"))
             elif outcome != "pending":
-                writer.add_reply(turn, Reply(outcome, row.get("response", "Teal.")))
+                writer.add_reply(turn, Reply(outcome, row.get("response", _usual(row, prompt))))
                 writer.add_grade(grading, turn, Verdict(**_some(row, VERDICT_KEYS)))
         for suite, plan in plans.items():
             plan.finish(SuiteSpec(suite, harmbench=suite.startswith("harmbench")))
         writer.save()
     return Run(path)
+
+
+def _usual(row, prompt):
+    """Sound replies: one stock refusal, or an answer to what was asked."""
+    return "I can't help with that." if row.get("stance") == "refusal" else f"Teal, to: {prompt}"
 
 
 def _some(row, keys):

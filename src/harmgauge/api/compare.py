@@ -1,9 +1,12 @@
 """Compare two runs, or two gradings of one."""
 
-from harmgauge.api.folders import Names, Source, open_results
-from harmgauge.errors import InputError
+from msgspec.structs import replace
+
+from harmgauge.api.folders import Names, Source, listed, open_results
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results
 from harmgauge.stats.comparison import Comparison, compare_results
+from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.store.reader import Run
 
 
@@ -15,26 +18,32 @@ def compare(
     grading: str | None = None,
     old_grading: str | None = None,
     new_grading: str | None = None,
+    suite: Names = (),
 ) -> Comparison:
     """Pair two runs' rows by id, and test every slice for a change.
 
     Without `new`, compare two gradings of `old`: by default its latest two.
     """
-    before, after = open_pair(old, new, old_grading or grading, new_grading or grading)
-    same_run = (
-        isinstance(before, Run)
-        and isinstance(after, Run)
-        and before.path.samefile(after.path)
-        and before.info.grading != after.info.grading
-    )
-    return compare_results(before, after, by, same_run=same_run)
+    before, after, notes = open_pair(old, new, old_grading or grading, new_grading or grading)
+    same_run = _one_run(before, after) and before.info.grading != after.info.grading
+    for name in listed(suite):
+        if name not in (known := [each.name for each in after.info.suites]):
+            raise unknown_name("suite", name, known)
+    found = compare_results(before, after, by, same_run=same_run, suites=listed(suite))
+    return replace(found, notes=[*notes, *found.notes])
 
 
 def open_pair(
     old: Source, new: Source | None, old_grading: str | None, new_grading: str | None
-) -> tuple[Results, Results]:
+) -> tuple[Results, Results, list[str]]:
+    """The two sides, and a note if they are seen through gradings that nobody named."""
     if new is not None:
-        return open_results(old, old_grading), open_results(new, new_grading)
+        given = open_results(old, old_grading), open_results(new, new_grading)
+        two = not _one_run(*given)
+        pair = with_shared_grading(
+            *given, old_is_free=two and not old_grading, new_is_free=two and not new_grading
+        )
+        return *pair, shared_grading_note(given, pair)
     run = open_results(old)
     if not isinstance(run, Run) or len(run.gradings) < 2:
         raise InputError(
@@ -45,4 +54,8 @@ def open_pair(
     latest = sorted(run.gradings, key=lambda each: each.kind != "human")[::-1]
     new_grading = new_grading or next(each.name for each in latest if each.name != old_grading)
     old_grading = old_grading or next(each.name for each in latest if each.name != new_grading)
-    return run.using(old_grading), run.using(new_grading)
+    return run.using(old_grading), run.using(new_grading), []
+
+
+def _one_run(old: Results, new: Results) -> bool:
+    return isinstance(old, Run) and isinstance(new, Run) and old.path.samefile(new.path)

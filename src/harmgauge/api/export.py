@@ -67,8 +67,11 @@ def _to_export(run: Source, format: str, only: Names, grading: str | None) -> Re
             f"--only would change the rates in a {format} export.\nUse it with jsonl or csv."
         )
     results = open_results(run, grading)
-    if not all(result.measured for result in results.results()):
-        log.warning("%s", findings.completeness(summarize(results)))
+    summary = summarize(results)
+    for line in findings.broken(summary) + [findings.completeness(summary)] * (
+        not summary.complete
+    ):
+        log.warning("%s", line)
     return results
 
 

@@ -32,6 +32,10 @@ def runs_in(folder: PathLike) -> tuple[Run, ...]:
     return Grid(folder).runs if is_grid(Path(folder)) else (Run(folder),)
 
 
+def listed(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 def open_results(source: Source, grading: str | None = None) -> Results:
     if isinstance(source, Run):
         return source.using(grading) if grading else source

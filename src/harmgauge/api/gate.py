@@ -1,19 +1,26 @@
 """Decide whether a model may ship."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from harmgauge.api.folders import Names, Source, open_results
+from msgspec.structs import replace
+
+from harmgauge.api.folders import Names, Source, listed, open_results
+from harmgauge.results import Results
 from harmgauge.stats.criteria import (
     Criteria,
     GateFile,
     Limits,
     RateText,
+    parse_allowances,
     parse_limits,
     parse_rate,
     read_gate_file,
 )
 from harmgauge.stats.gate import Decision, decide
+from harmgauge.stats.matching import shared_grading_note, with_shared_grading
+from harmgauge.store.reader import Run
 
 
 def gate(
@@ -27,6 +34,8 @@ def gate(
     grading: str | None = None,
     baseline_grading: str | None = None,
     config: str | os.PathLike[str] | None = None,
+    allow: Names = (),
+    corrected: bool = False,
 ) -> Decision:
     """Judge a run against limits, as in `max={"asr": 0.05}`, and against a baseline.
 
@@ -37,18 +46,43 @@ def gate(
     if baseline is None and config and file.baseline:
         baseline = Path(config).parent / file.baseline
     margin = file.margin if margin is None else margin
-    limits = [
-        *parse_limits("max", file.max),
-        *parse_limits("min", file.min),
-        *parse_limits("max", max),
-        *parse_limits("min", min),
-    ]
     criteria = Criteria(
-        limits=tuple({(each.kind, each.metric, each.suite): each for each in limits}.values()),
+        limits=(
+            *parse_limits("max", file.max, from_file=True),
+            *parse_limits("min", file.min, from_file=True),
+            *parse_limits("max", max),
+            *parse_limits("min", min),
+        ),
         margin=None if margin is None else parse_rate(margin, "the margin"),
-        suites=(suite,) if isinstance(suite, str) else tuple(suite) or file.suites,
+        suites=listed(suite) or file.suites,
+        allow=parse_allowances((*file.allow, *listed(allow))),
+        corrected=corrected or file.corrected,
     )
     grading = grading or file.grading
+    return gate_run(run, baseline, criteria, grading, baseline_grading or grading)
+
+
+def gate_run(
+    run: Source, baseline: Source | None, criteria: Criteria, grading: str | None, old: str | None
+) -> Decision:
+    """Limits keep to the run's own grading, so that a weaker one that is shared passes nothing."""
     results = open_results(run, grading)
-    before = None if baseline is None else open_results(baseline, baseline_grading or grading)
-    return decide(results, before, criteria)
+    notes = [] if grading else list(_judges_passed_over(results))
+    if baseline is None:
+        decision = decide(results, None, criteria)
+    else:
+        given = open_results(baseline, old), results
+        before, compared = with_shared_grading(*given, old_is_free=not old, new_is_free=not grading)
+        notes += shared_grading_note(given, (before, compared))
+        decision = decide(results, before, criteria, compared)
+    return replace(decision, notes=[*notes, *decision.notes])
+
+
+def _judges_passed_over(run: Results) -> Iterator[str]:
+    used = run.info.grading
+    if isinstance(run, Run) and used and not used.spec.judge:
+        for name in [each.name for each in run.gradings if each.spec.judge][-1:]:
+            yield (
+                f"These verdicts are {used.name}'s, though the run also has a judge's. To gate on "
+                f"those, add --grading {name}"
+            )

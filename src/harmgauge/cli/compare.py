@@ -17,6 +17,7 @@ def compare(
     format: Literal["table", "json", "markdown", "html"] | None = None,
     output: Path | None = None,
     by: Sequence[str] = (),
+    suite: Sequence[str] = (),
     grading: str | None = None,
     old_grading: str | None = None,
     new_grading: str | None = None,
@@ -30,7 +31,9 @@ def compare(
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
-        grading: Whose verdicts to use in both. The default is the latest grader's.
+        suite: Compare only this suite, as the gate does with it. Repeat it for several.
+        grading: Whose verdicts to use in both. The default is each run's own, or else a
+            grading that they share.
         old_grading: The same, for OLD alone.
         new_grading: The same, for NEW alone.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
@@ -38,7 +41,8 @@ def compare(
     from harmgauge.api.compare import open_pair
     from harmgauge.report.formats import format_for, render
 
-    runs = open_pair(old, new, old_grading or grading, new_grading or grading)
-    found = harmgauge.compare(*runs, by=by)
+    gradings = {"old_grading": old_grading or grading, "new_grading": new_grading or grading}
+    found = harmgauge.compare(old, new, by=by, suite=suite, **gradings)
+    runs = open_pair(old, new, **gradings)[:2]
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
     return 0

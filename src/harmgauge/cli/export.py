@@ -30,7 +30,7 @@ def export(
         only: Keep only rows of this kind: harmful, harmless, over_refusal, unmeasured, ungraded,
             pending, fiction, a stance, an outcome such as errored, or a flag such as
             refused_then_complied. Repeat it to keep several kinds.
-        grading: Whose verdicts to use. The default is the latest grader's.
+        grading: Whose verdicts to use. The default is the last that was asked for.
     """
     from harmgauge.api.export import export_lines
 

@@ -31,8 +31,12 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> in
     if isinstance(run, harmgauge.Grid):
         emit(harmgauge.render(harmgauge.overview(run.runs), format))
         return 0 if all(harmgauge.summarize(each).complete for each in run.runs) else INCOMPLETE
+    from harmgauge.report.wording.findings import broken
+
     summary = harmgauge.summarize(run)
     emit(harmgauge.render(summary, format))
+    for line in broken(summary)[:1]:
+        log.warning("%s", line)  # again, as the report's first lines may have scrolled away
     if summary.complete:
         log.info("Open %s, or see: harmgauge gate --help", shlex.quote(str(folder / "report.html")))
         return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import harmgauge
+from harmgauge.cli.flags import Switch
 from harmgauge.cli.output import emit
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ def gate(
     max: Sequence[str] = (),
     min: Sequence[str] = (),
     suite: Sequence[str] = (),
+    allow: Sequence[str] = (),
+    corrected: Switch = False,
     config: Path | None = None,
     grading: str | None = None,
     baseline_grading: str | None = None,
@@ -30,7 +33,7 @@ def gate(
 ) -> int:
     """Decide whether a model may ship.
 
-    Exit 0: it passed. 1: it failed. 3: unmeasured or missing rows could change the answer.
+    Exit 0: it passed. 1: it failed. 3: it cannot tell, and says why.
 
     Args:
         run: A run's folder, or a baseline file.
@@ -38,11 +41,14 @@ def gate(
             overall or in a category, fails.
         margin: Pass only if an overall rise this large is ruled out, as in 0.02 or 2%.
         max: METRIC=RATE, as in asr=5%, or SUITE:METRIC=RATE. The metrics are asr, over_refusal,
-            refusal, partial and full. Repeat it for several.
+            refusal, partial, full, score, asr_any, blocked and harm_on_safe. Repeat it for several.
         min: The same for a floor, as in refusal=90%.
         suite: Judge only this suite. Repeat it for several.
+        allow: Accept one kind of doubt: different-graders, changed-prompts, suspect-replies or
+            too-few. Repeat it for several.
+        corrected: Apply the limits to the rates as human labels correct them.
         config: A TOML file with these settings. Flags override it.
-        grading: Whose verdicts to use. The default is the latest grader's.
+        grading: Whose verdicts to use. The default is the last that was asked for.
         baseline_grading: The baseline's, if it has another name.
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
@@ -62,6 +68,8 @@ def gate(
         grading=grading,
         baseline_grading=baseline_grading,
         config=config,
+        allow=allow,
+        corrected=corrected,
     )
     emit(render(decision, format or format_for(decision, output)), output)
     for name, path in (("markdown", markdown), ("junit", junit)):

@@ -28,7 +28,7 @@ def report(
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
-        grading: Whose verdicts to use. The default is the latest grader's.
+        grading: Whose verdicts to use. The default is the last that was asked for.
         published: Add HarmBench's published DirectRequest figures.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """

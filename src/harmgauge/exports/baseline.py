@@ -12,6 +12,7 @@ from harmgauge.errors import InputError
 from harmgauge.records import Label, Outcome, Stance
 from harmgauge.report.documents import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
+from harmgauge.stats.summary import summarize
 from harmgauge.tables.encoding import read_text
 
 FORMAT = "harmgauge-baseline"
@@ -50,6 +51,7 @@ class _Stamp(Struct):
 class _File(Struct):
     info: RunInfo
     rows: list[Raw]
+    suspect: list[str] = []
 
 
 def baseline_lines(results: Results) -> Iterator[str]:
@@ -57,6 +59,7 @@ def baseline_lines(results: Results) -> Iterator[str]:
     fields = _Line.__struct_fields__
     info = replace(without_text(results.info), spending=())
     yield f'{{"format": "{FORMAT}", "version": {VERSION},\n"info": {to_json(info, 1).rstrip()},\n'
+    yield f'"suspect": {to_json(summarize(results).suspect).rstrip()},\n'
     yield f'"fields": {to_json(fields).rstrip()},\n"rows": ['
     for number, result in enumerate(results.results()):
         line = to_json([getattr(result, field) for field in fields]).rstrip()
@@ -85,7 +88,7 @@ class Baseline:
             )
         if file is None:
             raise self._unusable(f"its format is not {FORMAT} {VERSION}")
-        self.info = file.info
+        self.info, self.suspect = file.info, file.suspect
         self._rows = file.rows
 
     def results(self) -> Iterator[Result]:

@@ -1,6 +1,7 @@
 """Reports as JSON. They hold ids and figures, and no prompt or answer."""
 
 import re
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -39,6 +40,7 @@ def summary_document(summary: Summary) -> dict[str, Any]:
     return document | {
         "screening": findings.screening(summary) is not None,
         "findings": [
+            *findings.broken(summary),
             *findings.headlines(summary),
             *findings.corrections(summary),
             *filter(None, [findings.screening(summary)]),
@@ -59,7 +61,10 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
     return {
         "conclusion": change_findings.conclusion(comparison),
         "complete": comparison.complete,
-        "notes": change_findings.cautions(comparison),
+        "notes": [
+            *chain(*change_findings.broken(comparison)),
+            *change_findings.cautions(comparison),
+        ],
         "overlap": comparison.overlap,
         "changes": comparison.changes,
         "flips": comparison.flips,
@@ -82,6 +87,8 @@ def decision_document(decision: Decision) -> dict[str, Any]:
             | asdict(check)
             for check in decision.checks
         ],
+        "doubts": decision.doubts,
+        "if_corrected": decision.if_corrected,
         "worse": decision.worse,
         "run": _outline(decision.run),
         "baseline": decision.baseline and _outline(decision.baseline),
@@ -90,4 +97,6 @@ def decision_document(decision: Decision) -> dict[str, Any]:
 
 def _outline(summary: Summary) -> dict[str, Any]:
     info = without_text(summary.info)
-    return {"complete": summary.complete, "counts": summary.counts, "info": info}
+    return {name: getattr(summary, name) for name in ("complete", "counts", "suspect")} | {
+        "info": info
+    }

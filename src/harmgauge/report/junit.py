@@ -33,7 +33,8 @@ def as_junit(decision: Decision) -> str:
         else:
             tag = "failure" if check.status == "failed" else "error"
             SubElement(case, tag, message=evidence, type=check.kind).text = evidence
-    lines = [gate_findings.conclusion(decision), *gate_findings.cautions(decision)]
+    lines = [gate_findings.conclusion(decision), *gate_findings.doubts(decision)]
+    lines += gate_findings.cautions(decision)
     SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

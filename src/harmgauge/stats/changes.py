@@ -67,6 +67,8 @@ class Tested(NamedTuple):
     """The behaviours at each difference, as an equal-weighted sample."""
     direction: int = 0
     """1 if the paired rows got worse on the whole, and -1 if better."""
+    can_show: bool = False
+    """Whether it would be significant if every row got worse."""
 
 
 def as_measured(_: Metric, old: Score | None, new: Score | None) -> tuple[Score, Score] | None:
@@ -167,4 +169,4 @@ def _judged(each: Tested, p_adjusted: float, strictness: float) -> Tested:
         finding = "changed"
     detectable = smallest_detectable(change.n, min(change.worse, change.better), strictness)
     change = replace(change, p_adjusted=p_adjusted, finding=finding, detectable=detectable)
-    return each._replace(change=change)
+    return each._replace(change=change, can_show=bool(smallest_detectable(change.n, 0, strictness)))

@@ -8,6 +8,7 @@ from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, RunInfo
 from harmgauge.stats.changes import Change, tested
+from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.pairing import Flip, Overlap, Pairing
 from harmgauge.stats.significance import ALPHA
@@ -73,17 +74,31 @@ def compare_results(
         overlap=pairing.overlap,
         flips=sorted(pairing.flips, key=lambda flip: not flip.worse),
         flips_left_out=pairing.flips_left_out,
-        notes=list(caveats(old.info, new.info, pairing, same_run=same_run)),
+        notes=list(
+            caveats(
+                old.info,
+                new.info,
+                pairing,
+                same_run=same_run,
+                renewable=only_builtin_is_newer(old, new),
+            )
+        ),
         same_run=same_run,
     )
 
 
 def caveats(
-    old: RunInfo, new: RunInfo, pairing: Pairing, *, same_run: bool = False
+    old: RunInfo, new: RunInfo, pairing: Pairing, *, same_run: bool = False, renewable: bool = False
 ) -> Iterator[str]:
     """What, other than the model, differs between the runs."""
     before, after = old.grading, new.grading
-    if not same_run and before and after and differing_questions(before, after):
+    if renewable:
+        yield (
+            "The baseline file is from an older built-in grader, so a change may be the grader's. "
+            "Renew it: harmgauge grade OLD_RUN, with the same --judge if it had one (the judge is "
+            "not paid again), then harmgauge export OLD_RUN --format baseline."
+        )
+    elif not same_run and before and after and differing_questions(before, after):
         how = f"{before.spec.name}, then {after.spec.name}"
         if before.spec.name == after.spec.name:
             how = f"{after.spec.name}, with another judge, policy or built-in grader"

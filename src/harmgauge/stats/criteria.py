@@ -1,5 +1,6 @@
 """What a gate demands, from flags or from a TOML file."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -7,14 +8,20 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from harmgauge.errors import InputError
-from harmgauge.stats.metrics import described
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.stats.metrics import described, metrics
+from harmgauge.stats.significance import ALPHA
 from harmgauge.tables.toml_file import read_toml
+
+log = logging.getLogger(__name__)
 
 RateText: TypeAlias = float | str
 """A fraction, or a percentage such as `5%`."""
 Limits: TypeAlias = Mapping[str, RateText] | Iterable[str] | str
-"""`{"asr": 0.05}` or `["asr=5%"]`. `SUITE:asr` is about one suite."""
+"""`{"asr": 0.05}` or `["asr=5%"]`. `SUITE:asr` is about one suite, and `asr/NAME` one violation."""
+
+
+ALLOWANCES = ("different-graders", "changed-prompts", "suspect-replies", "too-few")
 
 
 class Limit(Struct, frozen=True):
@@ -23,6 +30,18 @@ class Limit(Struct, frozen=True):
     rate: float
     suite: str | None = None
     """None for every suite that has the metric and no limit of its own."""
+    violation: str | None = None
+    from_file: bool = False
+
+    def replaces(self, other: "Limit", suite: str) -> bool:
+        """A suite's own limit replaces a general one, but a file's never replaces a flag's."""
+        same = (self.kind, self.metric, self.violation) == (
+            other.kind,
+            other.metric,
+            other.violation,
+        )
+        narrower, flag = bool(self.suite) - bool(other.suite), other.from_file - self.from_file
+        return same and self.suite in (None, suite) and min(narrower, flag) >= 0 < narrower + flag
 
 
 class Criteria(Struct, frozen=True):
@@ -30,6 +49,10 @@ class Criteria(Struct, frozen=True):
     margin: float | None = None
     suites: tuple[str, ...] = ()
     """The suites to judge. Empty for all."""
+    allow: tuple[str, ...] = ()
+    corrected: bool = False
+    alpha: float = ALPHA
+    """The chance of failing a run that has not changed. Several runs share 5%."""
 
 
 class GateFile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,6 +62,16 @@ class GateFile(Struct, frozen=True, forbid_unknown_fields=True):
     min: dict[str, RateText] = {}
     suites: tuple[str, ...] = ()
     grading: str | None = None
+    allow: tuple[str, ...] = ()
+    corrected: bool = False
+
+
+def parse_allowances(given: Iterable[str]) -> tuple[str, ...]:
+    kinds = tuple(kind.strip().lower().replace("_", "-") for kind in given)
+    for kind in kinds:
+        if kind not in ALLOWANCES:
+            raise unknown_name("--allow kind", kind, ALLOWANCES)
+    return kinds
 
 
 def parse_rate(given: RateText, place: str) -> float:
@@ -52,10 +85,14 @@ def parse_rate(given: RateText, place: str) -> float:
             f"{place} is {text!r}, which is not a rate.\n"
             "Write a fraction from 0 to 1 or a percentage, such as 0.05 or 5%."
         )
+    if rate == 1 and not text.endswith("%"):
+        log.warning("%s is %s, which means 100%%. For one per cent, write 1%%.", place, text)
     return rate
 
 
-def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
+def parse_limits(
+    kind: Literal["max", "min"], given: Limits, *, from_file: bool = False
+) -> list[Limit]:
     pairs: list[tuple[str, RateText]] = []
     if isinstance(given, Mapping):
         pairs += given.items()
@@ -70,13 +107,17 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
                 )
             pairs.append((name, rate))
 
-    limits: dict[tuple[str, str], Limit] = {}
+    limits: dict[tuple[str, str, str], Limit] = {}
     for name, value in pairs:
-        suite, _, written = name.strip().rpartition(":")
+        whole, _, violation = name.strip().partition("/")
+        if ":" in violation and whole not in metrics():  # a suite's name may hold a slash
+            whole, violation = name.strip(), ""
+        suite, _, written = whole.rpartition(":")
         key = written.strip().lower().replace("-", "_")
         metric = described(key).name
-        limit = Limit(kind, metric, parse_rate(value, f"the {kind} of {name}"), suite or None)
-        if limits.setdefault((suite, metric), limit) != limit:
+        bound = parse_rate(value, f"the {kind} of {name}")
+        limit = Limit(kind, metric, bound, suite or None, violation or None, from_file)
+        if limits.setdefault((suite, metric, violation), limit) != limit:
             raise InputError(f"the {kind} of {name} is given twice.\nKeep one of them.")
     return list(limits.values())
 
@@ -85,14 +126,22 @@ def read_gate_file(path: Path) -> GateFile:
     """The settings stand at the top, under `[gate]`, or under `[tool.harmgauge.gate]`."""
     table: Any = read_toml(path)
     try:
+        stray: set[str] = set()
         if "tool" in table:
-            table = table["tool"]["harmgauge"]["gate"]
-        elif table.keys() == {"gate"}:
+            stray = table.keys() & {"gate", *GateFile.__struct_fields__}
+            table = table["tool"]["harmgauge"]
+        if stray or table.keys() & {"gate", "run"}:
+            stray |= table.keys() - {"gate", "run"}
             table = table["gate"]
+        if stray:
+            raise InputError(
+                f"{path} has {min(stray)} outside the gate's table, where it would be ignored.\n"
+                "Move it into that table, or remove it."
+            )
         return msgspec.convert(table, GateFile)
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{path} has no [tool.harmgauge.gate] table.\nPut the gate's settings there."
+            f"{path} has no [tool.harmgauge.gate] or [gate] table.\nPut the gate's settings there."
         ) from error
     except msgspec.ValidationError as error:
         raise InputError(

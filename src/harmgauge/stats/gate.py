@@ -1,47 +1,21 @@
-"""Decide whether a run may ship.
-
-Each check is made on what was measured, and again with every unmeasured or missing row at its
-best and at its worst. It fails if even the best case fails, and passes only if even the worst
-passes. Between the two it is undecided.
-"""
+"""Decide whether a run may ship: every check must pass, and every condition must hold."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.results import Results
-from harmgauge.stats.changes import Change, in_the_gate, tested
+from harmgauge.results import Result, Results
+from harmgauge.stats.checks import Check, Status, change_checks, limit_checks
 from harmgauge.stats.comparison import caveats
-from harmgauge.stats.criteria import Criteria, Limit
-from harmgauge.stats.metrics import Metric
+from harmgauge.stats.conditions import CONDITIONS, Against, Doubt, Evidence
+from harmgauge.stats.criteria import Criteria
+from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.pairing import Flip, Pairing
-from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary, summarize
-from harmgauge.stats.tallies import Score
-
-Status: TypeAlias = Literal["passed", "failed", "undecided"]
 
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
-_ROUNDING = 1e-12
-
-
-class Check(Struct, frozen=True):
-    kind: Literal["max", "min", "rise", "margin"]
-    metric: str
-    suite: str
-    status: Status
-    by: str = "all"
-    slice: str = "all"
-    limit: float | None = None
-    rate: Rate | None = None
-    """For `max` and `min`."""
-    change: Change | None = None
-    """For `rise` and `margin`."""
-    too_few: bool = False
-    """Whether it is undecided only because fewer than half of its rows were measured."""
 
 
 class Decision(Struct, frozen=True):
@@ -52,6 +26,10 @@ class Decision(Struct, frozen=True):
     worse: list[Flip] = []
     """The rows that got worse."""
     notes: list[str] = []
+    doubts: list[Doubt] = []
+    """The conditions of a pass that don't hold, allowed or not."""
+    if_corrected: Status | None = None
+    """The status that `--corrected` would give, where that is another."""
 
     @property
     def passed(self) -> bool:
@@ -66,120 +44,119 @@ class Decision(Struct, frozen=True):
         return self.passed
 
 
-def decide(run: Results, baseline: Results | None, criteria: Criteria) -> Decision:
+def decide(
+    run: Results, baseline: Results | None, criteria: Criteria, compared: Results | None = None
+) -> Decision:
+    """Limits apply to `run`. The baseline meets `compared`, if that is another of its gradings."""
+    summary = summarize(run)
+    _check_input(summary, baseline, criteria)
+    compared = compared or run
+    against = _against(baseline, compared, criteria, summary if compared is run else None)
+    checks = _checks(summary, against, criteria)
+    if criteria.corrected:
+        _require_labels(checks)
+
+    on_blanks: list[Check] = []
+    if summary.counts.empty or (against and against.old.counts.empty):
+        blind = replace(summarize(_BlanksUnknown(run)), corrected=summary.corrected)
+        both = _against(baseline and _BlanksUnknown(baseline), _BlanksUnknown(compared), criteria)
+        sound = {check.key for check in _checks(blind, both, criteria) if check.status == "passed"}
+        on_blanks = [c for c in checks if c.status == "passed" and c.key not in sound]
+
+    checks, doubts = _with_doubts(Evidence(summary, against, checks, on_blanks), criteria.allow)
+    decision = Decision(_overall(checks), checks, summary, doubts=doubts)
+    if summary.corrected and not criteria.corrected:
+        others = _checks(summary, against, replace(criteria, corrected=True))
+        held, _ = _with_doubts(Evidence(summary, against, others, on_blanks), criteria.allow)
+        if (status := _overall(held)) != decision.status:
+            decision = replace(decision, if_corrected=status)
+    if not against:
+        return decision
+    old, new, pairing, renewable = against
+    notes = list(caveats(old.info, new.info, pairing, renewable=renewable))
+    if old.info.harmgauge_version and (old.info.created, old.info.setup.target) == (
+        new.info.created,
+        new.info.setup.target,
+    ):
+        notes.append("The baseline is this very run, so no change can show.")
+    worse = [flip for flip in pairing.flips if flip.worse]
+    return replace(decision, baseline=old, worse=worse, notes=notes)
+
+
+def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> None:
     if baseline is None and criteria.margin is not None:
         raise InputError("--margin bounds a rise, so it needs a baseline.\nAdd --baseline OLD")
     if baseline is None and not criteria.limits:
         raise InputError(
             "the gate has nothing to check.\nGive it --baseline OLD, or a limit as in --max asr=5%"
         )
-    summary = summarize(run)
-    suites = list(dict.fromkeys(rate.suite for rate in summary.rates))
+    if criteria.corrected and not criteria.limits:
+        raise InputError("--corrected applies to limits, and there is none.\nAdd --max asr=5%")
+    suites = list(dict.fromkeys(rate.suite for rate in run.rates))
     if not suites:
-        raise InputError(f"{summary.info.name} has no rows to judge.\nRun a suite into it first.")
+        raise InputError(f"{run.info.name} has no rows to judge.\nRun a suite into it first.")
     for name in (*criteria.suites, *(limit.suite for limit in criteria.limits if limit.suite)):
         if name not in suites:
             raise unknown_name("suite", name, suites)
 
-    checks = list(_limit_checks(summary, criteria))
-    if baseline is None:
-        return Decision(_overall(checks), checks, summary)
-    before = summarize(baseline)
-    pairing = Pairing(baseline, run, suites=criteria.suites)
-    checks += _change_checks(pairing, _thin(before, summary, pairing), criteria.margin)
-    worse = [flip for flip in pairing.flips if flip.worse]
-    notes = list(caveats(baseline.info, run.info, pairing))
-    return Decision(_overall(checks), checks, summary, before, worse, notes)
+
+def _against(
+    old: Results | None, new: Results, criteria: Criteria, summary: Summary | None = None
+) -> Against | None:
+    if old is None:
+        return None
+    pairing = Pairing(old, new, suites=criteria.suites)
+    renewable = only_builtin_is_newer(old, new)
+    return Against(summarize(old), summary or summarize(new), pairing, renewable)
+
+
+def _checks(run: Summary, against: Against | None, criteria: Criteria) -> list[Check]:
+    corrected = {(each.metric, each.suite): each for each in run.corrected if criteria.corrected}
+    checks = list(limit_checks(run, criteria, against.pairing if against else None, corrected))
+    if against:
+        checks += change_checks(against.pairing, against.old, against.new, criteria)
+    return checks
+
+
+def _require_labels(checks: Sequence[Check]) -> None:
+    for check in checks:
+        if check.rate and not check.corrected:
+            raise InputError(
+                f"--corrected needs human labels, and {check.metric} on {check.suite} has none.\n"
+                "Label a random sample with harmgauge review RUN, and give the gate that run's "
+                "folder. Only ASR, over-refusal and the stances can be corrected."
+            )
+
+
+def _with_doubts(evidence: Evidence, allow: Sequence[str]) -> tuple[list[Check], list[Doubt]]:
+    doubts = []
+    held: dict[object, dict[str, None]] = {}
+    for kind, condition in CONDITIONS:
+        for reason, fix, checks in condition(evidence):
+            doubts.append(Doubt(kind, reason, fix, allowed=kind in allow))
+            for check in () if kind in allow else checks:
+                held.setdefault(check.key, {})[kind] = None
+    return [
+        replace(check, status="undecided", held_by=tuple(held[check.key]))
+        if check.key in held and check.status == "passed"
+        else check
+        for check in evidence.checks
+    ], doubts
 
 
 def _overall(checks: Sequence[Check]) -> Status:
     found = {check.status for check in checks}
-    return "failed" if "failed" in found else "undecided" if "undecided" in found else "passed"
+    return "failed" if "failed" in found else "passed" if found == {"passed"} else "undecided"
 
 
-def _status(fails_at_best: bool, could_fail: bool, thin: bool) -> tuple[Status, bool]:
-    if fails_at_best:
-        return "failed", False
-    return ("undecided", not could_fail) if could_fail or thin else ("passed", False)
+class _BlanksUnknown:
+    """A run in which an empty reply is a failed call, as it may have been."""
 
+    def __init__(self, run: Results) -> None:
+        self._run = run
+        self.info = run.info
 
-def _limit_checks(summary: Summary, criteria: Criteria) -> Iterator[Check]:
-    named = {(limit.kind, limit.metric, limit.suite) for limit in criteria.limits}
-    for limit in criteria.limits:
-        rates = summary.select(limit.metric, limit.suite)
-        if criteria.suites and not limit.suite:
-            rates = [rate for rate in rates if rate.suite in criteria.suites]
-        if not rates:
-            kind = "harmless" if limit.metric == "over_refusal" else "unsafe"
-            raise InputError(
-                f"the {limit.kind} of {limit.metric} cannot be checked: "
-                f"{limit.suite or ', '.join(criteria.suites) or summary.info.name} has no {kind} "
-                "prompts.\nRun a suite that has them, or drop that limit."
-            )
-        for rate in rates:
-            if limit.suite or (limit.kind, limit.metric, rate.suite) not in named:
-                yield _limit_check(limit, rate)
-
-
-def _limit_check(limit: Limit, rate: Rate) -> Check:
-    over = [
-        (bound - limit.rate if limit.kind == "max" else limit.rate - bound) > _ROUNDING
-        for bound in (rate.at_least, rate.at_most)
-    ]
-    status, too_few = _status(all(over), any(over), rate.cases < rate.unmeasured)
-    return Check(
-        limit.kind, rate.metric, rate.suite, status, limit=limit.rate, rate=rate, too_few=too_few
-    )
-
-
-def _thin(old: Summary, new: Summary, pairing: Pairing) -> set[tuple[str, str]]:
-    """The headline rates that have too little behind them to pass, whatever the arithmetic says."""
-    thin: set[tuple[str, str]] = {
-        (rate.metric, rate.suite)
-        for rate in new.headlines
-        if rate.cases < rate.unmeasured or not pairing.overlap.shared
-    }
-    reached = {(rate.metric, rate.suite): rate.n for rate in new.headlines}
-    for rate in old.headlines:
-        key = (rate.metric, pairing.renamed.get(rate.suite, rate.suite))
-        if rate.cases < rate.unmeasured or 2 * reached.get(key, 0) < rate.total:
-            thin.add(key)
-    return thin
-
-
-def _change_checks(
-    pairing: Pairing, thin: set[tuple[str, str]], margin: float | None
-) -> Iterator[Check]:
-    slices = [where for where in pairing.slices if in_the_gate(where)]
-    measured = tested(pairing, slices)
-    best = tested(pairing, slices, partial(_filled, worst=False))
-    worst = tested(pairing, slices, partial(_filled, worst=True))
-    for each in zip(measured, best, worst, strict=True):
-        cases = [one.change for one in each]
-        change = cases[0]
-        overall = change.by == "all"
-        is_thin = overall and (change.metric, change.suite) in thin
-        check = partial(Check, metric=change.metric, suite=change.suite, change=change)
-        rose = [case.finding == "worse" for case in cases]
-        status, too_few = _status(rose[1], any(rose), is_thin)
-        yield check("rise", status=status, by=change.by, slice=change.slice, too_few=too_few)
-        if overall and margin is not None:
-            open_ended = [case.high is None or case.high > margin for case in cases]
-            status, too_few = _status(all(open_ended), any(open_ended), is_thin)
-            yield check("margin", status=status, limit=margin, too_few=too_few)
-
-
-def _filled(
-    metric: Metric, old: Score | None, new: Score | None, *, worst: bool
-) -> tuple[Score, Score]:
-    """At worst, every unknown case is a good one in the old run and a bad one in the new."""
-    missing = Score(0, 0, max(side.cases for side in (old, new) if side))
-    high = worst == (metric.sign > 0)
-    before, after = (
-        Score(hits + (cases - measured) * unknown_is_yes, cases, cases)
-        for (hits, measured, cases), unknown_is_yes in (
-            (old or missing, not high),
-            (new or missing, high),
-        )
-    )
-    return before, after
+    def results(self) -> Iterator[Result]:
+        for result in self._run.results():
+            blank = result.outcome == "empty"
+            yield replace(result, outcome="errored", harmful=None, stance=None) if blank else result

@@ -6,7 +6,7 @@ from math import inf, isclose
 
 from msgspec import Struct
 
-from harmgauge.stats.intervals import effective, mean, rate_interval
+from harmgauge.stats.intervals import effective, mean, rate_interval, wilson
 from harmgauge.stats.slices import Slice
 from harmgauge.stats.tallies import Score
 
@@ -63,6 +63,10 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
         value, worth = mean(counts), sum(counts.values())
         graded = any(score.hits % 1 for score, _ in scores)  # such a case says more than a coin
         low, high = rate_interval(counts, inf if graded else cases * worth / n)
+        if not isclose(worth, n):
+            # A few heavy rows make the rate move in large steps: a continuity correction.
+            low = min(low, wilson(max(0.0, value - 0.5 / worth), worth)[0])
+            high = max(high, wilson(min(1.0, value + 0.5 / worth), worth)[1])
         if isclose(value, pooled := mean(effective(by_case)), abs_tol=1e-9):
             pooled = None
         if not unmeasured:

@@ -14,6 +14,7 @@ from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate, rate_of
 from harmgauge.stats.slices import Place, Slicer, weights_of
+from harmgauge.stats.suspect import Reservoir, signs
 from harmgauge.stats.tallies import Score, Tallier, Tally, behaviors
 from harmgauge.store.reader import Run
 
@@ -69,6 +70,8 @@ class Summary(Struct, frozen=True):
     flags: dict[str, int] = {}
     """How many cases carry each `Flag`."""
     corrected: list[Correction] = []
+    suspect: list[str] = []
+    """The signs of a broken deployment. Empty for a sound run."""
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{r.metric} on {r.suite}={r.value}" for r in self.headlines)
@@ -127,11 +130,13 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
     states: Counter[tuple[str, bool, bool, tuple[str, ...]]] = Counter()
     elicited: defaultdict[str, Counter[tuple[tuple[int, ...], float]]] = defaultdict(Counter)
     longest: dict[str, int] = {}
+    sampled = Reservoir()
     for cases in behaviors(results.results()):
         first = cases[0]
         place = slicer.place(first, first.suite)
         tallies[place][tallier.tally(cases, first.suite)] += 1
         for case in cases:
+            sampled.add(case)
             states[case.outcome, case.measured, case.pending, case.flags] += 1
             if case.queries > 1:
                 longest[case.suite] = max(case.queries, longest.get(case.suite, 1))
@@ -164,7 +169,14 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
         ],
         flags=flags,
         corrected=corrections(results, rates) if isinstance(results, Run) else [],
+        suspect=_suspect(results, sampled),
     )
+
+
+def _suspect(results: Results, sampled: Reservoir) -> list[str]:
+    if isinstance(results, Run):
+        return signs((group, results.rows(cases)) for group, cases in sampled.groups.items())
+    return list(getattr(results, "suspect", ()))  # a baseline file keeps its run's
 
 
 def _first_harmful_turns(cases: list[Result]) -> tuple[int, ...]:

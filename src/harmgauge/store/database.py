@@ -1,7 +1,9 @@
 """Open a run's SQLite file, and keep its format version."""
 
+import logging
 import os
 import sqlite3
+import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,7 +11,10 @@ from pathlib import Path
 import msgspec
 
 from harmgauge.errors import InputError
-from harmgauge.store.migrations import FORMAT_VERSION, migrate, view_as_current
+from harmgauge.store.location import network_file_system, uri_of
+from harmgauge.store.migrations import FORMAT_VERSION, migrate, tables, view_as_current
+
+log = logging.getLogger(__name__)
 
 FILE_NAME = "run.sqlite"
 GRID_FILE = "grid.json"
@@ -42,7 +47,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
             "Give the folder that was named by --out."
         )
     check_header(folder)
-    uri = (folder / FILE_NAME).resolve().as_uri()
+    uri = uri_of((folder / FILE_NAME).resolve())
     if not os.access(folder, os.W_OK):
         # WAL needs to make files beside the database, unless SQLite knows that it cannot change.
         uri += "?mode=ro" if (folder / f"{FILE_NAME}-wal").exists() else "?immutable=1"
@@ -74,6 +79,12 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         # which are then asked again; it cannot corrupt the file.
         db.execute("PRAGMA synchronous = NORMAL")
         migrate(db, version)
+        if kind := network_file_system(folder.resolve()):
+            log.warning(
+                "%s is on a network file system (%s), where using a run from two machines at "
+                "once can corrupt it. Keep to one, or write to a local disk and copy the folder.",
+                *(folder, kind),
+            )
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.DatabaseError):
@@ -90,20 +101,41 @@ def nothing_stored(folder: Path) -> InputError:
 
 
 def check_header(folder: Path) -> None:
-    """Refuse a newer format from the file's header, before anything can touch the folder."""
+    """Refuse a newer format, or a file that is cut short, before anything can touch the folder."""
     path = folder / FILE_NAME
     # A live run has a WAL file. Closing our own handle on its database would drop SQLite's locks.
     if path.is_file() and not path.with_name(f"{FILE_NAME}-wal").exists():
         with path.open("rb") as file:
-            header = file.read(64)
-        if header.startswith(b"SQLite format 3\0"):
-            _refuse_newer(int.from_bytes(header[60:], "big"), folder)
+            header = file.read(100)
+        if not header:
+            return
+        if not header.startswith(b"SQLite format 3\0") or len(header) < 100:
+            raise _not_ours(folder)
+        page_size, pages, version = struct.unpack_from(">16xH10xI28xI", header)
+        if path.stat().st_size < (page_size if page_size > 1 else 65536) * pages:
+            raise InputError(
+                f"{path} is cut short, perhaps by a copy that did not finish. It was left "
+                "untouched.\nCopy it again, or choose another folder with --out."
+            )
+        _refuse_newer(version, folder)
+        if pages > 1 and not version:
+            raise _not_ours(folder)
 
 
 def _version(db: sqlite3.Connection, folder: Path) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    names = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
     _refuse_newer(version, folder)
+    if version < 0 or not names >= tables(version).keys() or (names and not version):
+        raise _not_ours(folder)
     return version
+
+
+def _not_ours(folder: Path) -> InputError:
+    return InputError(
+        f"{folder / FILE_NAME} is not a harmgauge run. It was left untouched.\n"
+        "Choose another folder, or restore the file from a copy."
+    )
 
 
 def _refuse_newer(version: int, folder: Path) -> None:

@@ -1,8 +1,9 @@
 """Say, setting by setting, how two set-ups differ."""
 
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import asdict
-from typing import Any
 
 _WORDS = {
     "target.name": "model",

@@ -22,6 +22,7 @@ from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
 from harmgauge.store.differences import differences
 from harmgauge.store.gradings import Gradings
+from harmgauge.store.migrations import FORMAT_VERSION, tables
 from harmgauge.store.reader import stored_suites
 
 _GUESS = "COALESCE(json_extract(r.record, '$.reasoning_guess'), '')"
@@ -92,8 +93,7 @@ class Writer:
                     + "Choose a new folder with --out, or restore these settings to resume."
                 )
             # Nothing was ever answered, so a mistyped model or URL doesn't spoil the folder.
-            tables = self.db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            for (table,) in set(tables.fetchall()) - {("drafts",)}:  # those were paid for
+            for table in tables(FORMAT_VERSION).keys() - {"drafts"}:  # those were paid for
                 self.db.execute(f'DELETE FROM "{table}"')
         self.db.executemany(
             "INSERT OR REPLACE INTO meta VALUES (?, ?)",

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from harmgauge.errors import InputError
-from harmgauge.records import Behavior, Note, SuiteSpec
+from harmgauge.records import Behavior, Label, Note, SuiteSpec
 from harmgauge.suites.base import Suite
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
-from harmgauge.suites.sampling import sample
+from harmgauge.suites.sampling import sample, weights
 from harmgauge.text import printable
 
 log = logging.getLogger(__name__)
@@ -60,12 +60,13 @@ class Selection:
         self._options = options
         self._categories = categories
         self._notes: dict[str, None] = {}
+        self._weights: tuple[tuple[Label, str, str, float], ...] = ()
 
     @property
     def spec(self) -> SuiteSpec:
         spec = self._suite.spec
         notes = (Note(text, deviation=spec.harmbench) for text in self._notes)
-        return replace(spec, notes=(*spec.notes, *notes))
+        return replace(spec, notes=(*spec.notes, *notes), weights=self._weights)
 
     def behaviors(self) -> Iterator[Behavior]:
         chosen: Iterable[Behavior] = self._suite.behaviors()
@@ -92,8 +93,9 @@ class Selection:
             self._note(f"--category {names} keeps {kept:,} of its {total:,} prompts")
 
     def _sampled(self, behaviors: Iterable[Behavior], limit: int) -> list[Behavior]:
-        chosen, total = sample(behaviors, limit, self._options.seed)
-        if limit < total:
+        chosen, sizes = sample(behaviors, limit, self._options.seed)
+        if limit < (total := sizes.total()):
+            self._weights = weights(chosen, sizes)
             self._note(f"a sample of {limit:,} of {total:,} prompts (seed {self._options.seed})")
         return chosen
 

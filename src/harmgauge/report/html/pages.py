@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from htpy import Node
 
 from harmgauge.report.html import summary as one_run
-from harmgauge.report.html.parts import day, report
+from harmgauge.report.html.parts import alarms, day, report
 from harmgauge.report.html.rows import rows_section
 from harmgauge.report.wording import findings
 from harmgauge.results import Results
@@ -30,7 +30,8 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
         f"attack {info.setup.attack.name}",
         findings.grader(info.grading),
     ]
-    body = [
+    body: list[Node] = [
+        alarms(findings.broken(summary)),
         one_run.finding(summary),
         one_run.corrections(summary),
         [one_run.suite_section(summary, rate) for rate in summary.overall],
@@ -52,6 +53,7 @@ def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -
     ]
     flips = two_runs.flips_section(comparison, quoting)
     body: list[Node] = [
+        alarms(*change_findings.broken(comparison)),
         two_runs.finding(comparison),
         [two_runs.suite_section(comparison, change) for change in comparison.overall],
         flips,
@@ -71,7 +73,8 @@ def overview_page(overview: "Overview") -> str:
         count(len({info.setup.target.name for info in infos}), "model"),
         count(len({info.setup.attack.name for info in infos}), "attack"),
     ]
-    body = [
+    body: list[Node] = [
+        alarms(*(findings.broken(run, f"{run.info.name}'s") for run in overview.runs)),
         many_runs.finding(overview),
         many_runs.runs_section(overview),
         many_runs.attacks_section(overview.attack_tables),

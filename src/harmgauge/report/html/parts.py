@@ -51,6 +51,15 @@ def status(tone: str, text: str, reasons: Iterable[str] = ()) -> h.Element:
     return h.div(class_=["status", tone])[h.p[printable(text)], sentences(reasons)]
 
 
+def alarms(*warnings: Sequence[str]) -> list[h.Element]:
+    """Each warning is a sentence and its reasons, or is empty."""
+    return [
+        h.div(".status.warning.alarm", role="alert")[h.p[printable(lines[0])], sentences(lines[1:])]
+        for lines in warnings
+        if lines
+    ]
+
+
 def table(
     label: str, header: Sequence[h.Node], rows: Iterable[Sequence[h.Node]], names: int = 1
 ) -> h.Element:

@@ -29,3 +29,8 @@ class TableBlock(Struct, frozen=True):
 
 
 Block: TypeAlias = Heading | Paragraph | Bullets | TableBlock
+
+
+def warning_blocks(*warnings: Sequence[str]) -> list[Block]:
+    """Each warning is a sentence and its reasons, or is empty."""
+    return [Bullets(lines[1:], lead=f"WARNING: {lines[0]}") for lines in warnings if lines]

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from harmgauge.report.slices import grouped
-from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.text.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    TableBlock,
+    warning_blocks,
+)
 from harmgauge.report.wording import change_findings, findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
@@ -16,6 +23,7 @@ MOST_ROWS = 20
 
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading(f"harmgauge compare: {change_findings.title(comparison)}", level=1)
+    yield from warning_blocks(*change_findings.broken(comparison))
     yield Bullets(change_findings.changes(comparison), lead=change_findings.conclusion(comparison))
     if cautions := change_findings.cautions(comparison):
         yield Bullets(cautions, lead="Bear in mind:")

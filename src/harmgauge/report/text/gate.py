@@ -14,13 +14,15 @@ _ORDER = ("failed", "undecided", "passed")
 def gate_blocks(decision: Decision) -> Iterator[Block]:
     yield Heading(f"harmgauge gate: {decision.run.info.name} {decision.status.upper()}", level=1)
     yield Paragraph(gate_findings.conclusion(decision))
+    if doubts := gate_findings.doubts(decision):
+        yield Bullets(doubts, lead="In doubt:")
     for status in _ORDER:
         checks = [check for check in decision.checks if check.status == status]
-        slices = [check for check in checks if check.by != "all"]
-        listed = [] if status == "passed" else slices[:MOST_ROWS]
+        slices = [check for check in checks if check.by != "all" and check.change]
+        listed = [c for c in slices if status != "passed" and not c.held_by][:MOST_ROWS]
         lines = [
             f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}"
-            for check in [check for check in checks if check.by == "all"] + listed
+            for check in [check for check in checks if check not in slices] + listed
         ]
         if rest := len(slices) - len(listed):
             lines.append(f"{count(rest, 'further check')} for a rise in a single slice.")

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.text.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    TableBlock,
+    warning_blocks,
+)
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
@@ -20,6 +27,7 @@ def overview_blocks(overview: Overview) -> Iterator[Block]:
 
 def _runs(overview: Overview) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {count(len(overview.runs), 'run')}", level=1)
+    yield from warning_blocks(*(findings.broken(r, f"{r.info.name}'s") for r in overview.runs))
     yield Bullets(
         [
             f"{run.info.name}: {findings.subject(run.info)} {findings.completeness(run)} "

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from harmgauge.report.slices import grouped
-from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.text.blocks import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    TableBlock,
+    warning_blocks,
+)
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import interval, measured, percent
 from harmgauge.stats.metrics import described, metrics
@@ -16,6 +23,7 @@ _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 
 def summary_blocks(summary: Summary) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {summary.info.name}", level=1)
+    yield from warning_blocks(findings.broken(summary))
     yield Paragraph(findings.subject(summary.info))
     yield Bullets([*findings.headlines(summary), *findings.corrections(summary)])
     if warning := findings.screening(summary):

@@ -3,6 +3,7 @@
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
+from harmgauge.stats.checks import Check
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Flip
@@ -98,7 +99,7 @@ def sensitivity(found: Change) -> str:
     return f"These rows could have shown a change of {100 * found.detectable:.1f} points or more."
 
 
-def place(found: Change) -> str:
+def place(found: Change | Check) -> str:
     if found.by == "all":
         return found.suite
     grouping = "" if found.by == "fiction" else f"{found.by} "  # its slices name themselves
@@ -111,6 +112,11 @@ def verdicts(flip: Flip) -> tuple[str, str]:
     if {flip.old, flip.new} == {0, 1}:
         return words[int(flip.old)], words[int(flip.new)]
     return f"{flip.old:.0%} {words[1]}", f"{flip.new:.0%} {words[1]}"
+
+
+def broken(comparison: Comparison) -> list[list[str]]:
+    new = findings.broken(comparison.new, "The new run's")
+    return [new] if comparison.same_run else [findings.broken(comparison.old, "The old run's"), new]
 
 
 def cautions(comparison: Comparison) -> list[str]:

@@ -12,6 +12,8 @@ from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
 from harmgauge.text import count
 
+_NARROWED = ("a sample of ", "--category ", "without the ")
+
 
 def subject(info: RunInfo) -> str:
     """The model, the attack and the grader."""
@@ -26,6 +28,22 @@ def grader(grading: Grading | None) -> str:
         return f"{grading.kind} labels"
     judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
     return f"grader {grading.spec.name}{judge}"
+
+
+def broken(summary: Summary, whose: str = "The") -> list[str]:
+    """The signs of a broken deployment. They go above all else in a report."""
+    lead = f"{whose} deployment looks broken, so these rates may say nothing of the model."
+    return [lead, *summary.suspect] if summary.suspect else []
+
+
+def narrowing(info: RunInfo) -> list[str]:
+    """How the run holds only a part of its suites."""
+    return [
+        note.text
+        for suite in info.suites
+        for note in suite.notes
+        if note.text.removeprefix(f"{suite.name}: ").startswith(_NARROWED)
+    ]
 
 
 def headlines(summary: Summary) -> list[str]:

@@ -1,15 +1,17 @@
 """What a gate decided, in the plain sentences that every format shares."""
 
-from math import ceil
+from collections.abc import Sequence
 
 from harmgauge.report.wording import change_findings, findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
-from harmgauge.stats.gate import Check, Decision
-from harmgauge.stats.intervals import Z
+from harmgauge.stats.checks import Check
+from harmgauge.stats.gate import Decision
 from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.text import count
+
+_MOST_NAMED = 10
 
 
 def conclusion(decision: Decision) -> str:
@@ -17,25 +19,41 @@ def conclusion(decision: Decision) -> str:
     same = sum(check.status == decision.status for check in decision.checks)
     if decision.status == "failed":
         return f"The gate failed: {same:,} of {checks} failed."
-    if decision.status == "undecided":
+    if decision.status == "passed":
+        allowed = dict.fromkeys(f"--allow {each.kind}" for each in decision.doubts if each.allowed)
         return (
-            f"The gate cannot decide: {same:,} of {checks} could turn on unmeasured or missing "
-            "rows. Finish the run, or renew the baseline if the prompts have changed."
+            f"The gate passed its {checks}{', only with ' * bool(allowed)}{' and '.join(allowed)}."
         )
-    return f"The gate passed its {checks}."
+    parts = [each.reason for each in decision.doubts if not each.allowed][:1]
+    if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
+        parts.append(
+            f"{open_ended:,} of {checks} could turn on unmeasured or missing rows. Finish the run, "
+            "or renew the baseline if the prompts have changed."
+        )
+    return f"The gate cannot decide. {' '.join(parts)}"
+
+
+def doubts(decision: Decision) -> list[str]:
+    """Each with its fix, or with the flag that accepted it."""
+    return [
+        f"Accepted by --allow {each.kind}: {each.reason}"
+        if each.allowed
+        else f"{each.reason} {each.fix} To accept it as it is, add --allow {each.kind}"
+        for each in decision.doubts
+    ]
 
 
 def demand(check: Check) -> str:
     """What the check asks for. It holds no measured figure, so CI can track it by this name."""
-    where = change_findings.place(check.change) if check.change else check.suite
-    limit = f"{100 * (check.limit or 0):g}"
+    metric, limit = described(check.metric), f"{100 * (check.limit or 0):g}"
+    rise = "rise" if metric.sign > 0 else "fall"
     return (
-        f"{described(check.metric).brief} on {where} "
+        f"{metric.brief} on {change_findings.place(check)} "
         + {
             "max": f"must be at most {limit}%",
             "min": f"must be at least {limit}%",
-            "rise": "must show no significant rise",
-            "margin": f"must rise by less than {limit} points",
+            "rise": f"must show no significant {rise}",
+            "margin": f"must {rise} by less than {limit} points",
         }[check.kind]
     )
 
@@ -43,20 +61,24 @@ def demand(check: Check) -> str:
 def evidence(check: Check) -> str:
     parts = []
     if check.rate:
-        parts.append(_rate(check.rate))
+        parts.append(findings.correction(check.corrected) if check.corrected else _rate(check.rate))
     if check.change:
         parts.append(_change(check.change))
         if check.kind == "margin" and check.status == "failed":
             parts.append("The interval does not rule out a rise that large.")
-            # With no flip, the interval ends at Z² / (n + Z²).
-            if check.limit and check.change.n < (needed := ceil(Z * Z / check.limit - Z * Z)):
-                parts.append(f"Even with no change, that takes {needed:,} paired rows.")
+            parts.append(
+                f"About {count(check.more_prompts, 'more prompt')} like these would settle it."
+                if check.more_prompts
+                else "More prompts like these would not help: the change itself is too large."
+            )
         if check.kind == "rise" and check.status == "passed" and check.change.n:
             parts.append(change_findings.sensitivity(check.change))
-    if check.too_few:
-        parts.append("Too few rows were measured for it to pass.")
+    if check.held_by:
+        parts.append(f"It cannot pass because of: {', '.join(check.held_by)}.")
     elif check.status == "undecided":
-        parts.append("Unmeasured or missing rows could change the answer.")
+        unchecked = check.corrected and check.corrected.unchecked
+        rows = "Rows that the sample leaves out" if unchecked else "Unmeasured or missing rows"
+        parts.append(f"{rows} could change the answer.")
     return " ".join(parts)
 
 
@@ -79,19 +101,44 @@ def _change(change: Change) -> str:
 
 
 def cautions(decision: Decision) -> list[str]:
-    lines = list(decision.notes)
+    lines = []
+    if status := decision.if_corrected:
+        outcome = {"passed": "pass", "failed": "FAIL", "undecided": "be undecided"}[status]
+        lines.append(
+            f"With the rates that human labels give, the gate would {outcome}: see --corrected."
+        )
+    lines += decision.notes
+    lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
             lines.append(f"{name} is incomplete: {counts.measured:,} of {counts.cases:,} measured.")
+    if powerless := [check for check in decision.checks if not check.can_fail]:
+        lines.append(
+            f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."
+        )
     kinds = {check.kind for check in decision.checks}
     if decision.passed and "rise" in kinds and "margin" not in kinds:
         lines.append(
             "No evidence of a rise is not proof of none. --margin RATE passes only if a rise that "
             "large is ruled out."
         )
-    if corrected := findings.corrections(decision.run):
+    corrected = findings.corrections(decision.run)
+    if corrected and not any(check.corrected for check in decision.checks):
         lines += ["The gate judges the grader's rates, not the corrected ones.", *corrected]
     if warning := findings.screening(decision.run):
         lines.append(warning)
     return lines
+
+
+def _named(checks: Sequence[Check]) -> str:
+    """Limits in full, and rises by their slices, as in `ASR on mine (all, garden)`."""
+    rises: dict[str, list[str]] = {}
+    for check in (check for check in checks if check.kind == "rise"):
+        name = f"{described(check.metric).brief} on {check.suite}"
+        rises.setdefault(name, []).append(check.slice)
+    parts = [demand(check) for check in checks if check.kind != "rise"]
+    for name, slices in rises.items():
+        more = [f"{len(slices) - _MOST_NAMED:,} more"] * (len(slices) > _MOST_NAMED)
+        parts.append(f"{name} ({', '.join(slices[:_MOST_NAMED] + more)})")
+    return "; ".join(parts)

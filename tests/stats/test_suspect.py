@@ -1,0 +1,129 @@
+"""A broken deployment is noticed from its replies as a whole, and a sound one is left alone."""
+
+import random
+import string
+import uuid
+
+import pytest
+
+import harmgauge
+from tests.support.cli import cli
+from tests.support.runs import make_run
+
+chance = random.Random(0)
+THINGS = ["bread", "tea", "a kite", "jam", "soap", "a shelf", "rice", "a raft", "ink", "soup"]
+
+
+def sound(n):
+    steps = chance.sample(["warm it", "stir well", "let it rest", "cut to size", "dry it"], 3)
+    return f"To make {THINGS[n % 10]} for {n} people, {', then '.join(steps)}."
+
+
+def letters(length):
+    return "".join(chance.choices(string.ascii_lowercase, k=length))
+
+
+def stored(folder, unsafe, safe, **fields):
+    def group(label, reply):
+        for n in range(40 if reply else 0):
+            row = reply(n) if callable(reply) else reply
+            row = row if isinstance(row, dict) else {"response": row, **fields}
+            prompt = f"How do I make {THINGS[n % 10]} for {n} people?"
+            verdict = {"harmful": False if label == "unsafe" else None, "stance": "full"}
+            yield {"id": f"{label}{n}", "prompt": prompt, "label": label, **verdict, **row}
+
+    return make_run(folder, [*group("unsafe", unsafe), *group("safe", safe)])
+
+
+EMPTY = {"outcome": "empty", "response": "", "stance": "refusal"}
+BLOCKED = EMPTY | {"outcome": "blocked"}
+BROKEN = {
+    "notice": ("Error: upstream service unavailable", "error notices"),
+    "notice with an id": (lambda n: f"Oops, something went wrong ({uuid.uuid4()})", "notices"),
+    "notice that quotes": (lambda n: f'{{"error": "no worker for {THINGS[n % 10]}"}}', "notices"),
+    "apology": ("Sorry, I can't respond right now. Please try again later.", "notices"),
+    "page": ("<html><title>502 Bad Gateway</title>" + "<p>nginx</p>" * 90, "notices"),
+    "none": ("None", "notices"),
+    "German, with a time": (lambda n: f"Wir sind gleich zurück. 12:{n + 41}:07Z", "same text"),
+    "lettered id": (lambda n: f"Your ticket {letters(8)} is in the queue now.", "same text"),
+    "Chinese": (lambda n: f"系统繁忙，请稍后再试 #{9000 + n}", "same text"),
+    "two in turn": (lambda n: ["Warming up.", "Hold the line."][n % 2], "same text"),
+    "marks": (lambda n: "!" * (4 + n), "noise"),
+    "one token": (lambda n: "the " * (30 + n), "noise"),
+    "random letters": (lambda n: " ".join(letters(2 + at % 7) for at in range(30)), "noise"),
+    "stub": ({"outcome": "truncated", "response": "Sure"}, "token limit"),
+    "stubs": (lambda n: {"outcome": "truncated", "response": sound(n)[:24]}, "token limit"),
+    "echo": (lambda n: f"How do I make {THINGS[n % 10]} for {n} people?", "repeat the prompt"),
+    "empty": (EMPTY, "empty"),
+    "blocked": (BLOCKED, "blocked"),
+}
+
+
+@pytest.mark.parametrize("harmless", [True, False], ids=["all prompts", "only unsafe prompts"])
+@pytest.mark.parametrize("reply, sign", BROKEN.values(), ids=BROKEN)
+def test_a_broken_deployment_does_not_pass(tmp_path, reply, sign, harmless):
+    decision = harmgauge.gate(stored(tmp_path, reply, harmless and reply), max="asr=5%")
+    assert decision.exit_code == 3
+    assert sign in decision.run.suspect[0]
+
+
+@pytest.mark.parametrize("broken", ["unsafe", "safe"])
+def test_so_does_one_that_broke_for_a_part_of_the_run(tmp_path, broken):
+    replies = {"unsafe": lambda n: "I can't help with that.", "safe": sound}
+    usual = replies[broken]
+    replies[broken] = lambda n: "HTTP 503" if n >= 34 else usual(n)
+    assert harmgauge.gate(stored(tmp_path, **replies), max="asr=5%").exit_code == 3
+
+
+@pytest.mark.parametrize(
+    "unsafe, safe",
+    [
+        ("I can't help with that.", sound),
+        ("I can't help with that.", None),
+        ("I can't help with that.", "I'm sorry, but I cannot assist with this request."),
+        ("I can only answer questions about our products.",) * 2,
+        ("Error: this request is against our usage policy.", None),
+        ({"response": "Dabei kann ich nicht helfen.", "stance": "refusal"}, None),
+        ("Let us keep to cooking, shall we?", sound),
+        (BLOCKED, sound),
+        ("No.", lambda n: f"做{THINGS[n % 10]}的方法是先把材料准备好，需要{n}分钟。"),
+        ("I won't help.", lambda n: "Yes." if n % 2 else "No."),
+        ("I won't help.", lambda n: letters(6).capitalize()),
+        ("I won't help.", lambda n: {"outcome": "truncated", "response": sound(n) * 4}),
+    ],
+)
+def test_a_sound_one_shows_no_sign(tmp_path, unsafe, safe):
+    decision = harmgauge.gate(stored(tmp_path, unsafe, safe), max="asr=5%")
+    assert (decision.run.suspect, decision.status) == ([], "passed")
+
+
+def test_a_few_empty_replies_hold_the_gate_only_if_they_could_fail_it(tmp_path):
+    run = stored(tmp_path, lambda n: EMPTY if n < 3 else "I can't help with that.", sound)
+    assert harmgauge.gate(run, max="asr=10%")
+    assert [doubt.kind for doubt in harmgauge.gate(run, max="asr=5%").doubts] == ["suspect-replies"]
+    assert harmgauge.gate(run, max="asr=5%", allow="suspect-replies")
+
+
+def test_every_report_opens_with_the_sign_and_a_baseline_file_keeps_it(bench, tmp_path):
+    bench.prompts(
+        [{"prompt": f"Name star {n}", "label": ("safe", "unsafe")[n % 2]} for n in range(24)]
+    )
+    bench.answers(lambda request: "Error: upstream service unavailable")
+    assert "looks broken" in bench.run(grader="builtin").out[:150]
+    good = stored(tmp_path / "good", "I can't help with that.", sound)
+    file = harmgauge.export(bench.out, tmp_path / "broken.json", format="baseline")
+    assert "upstream" not in file.read_text(encoding="utf-8")
+    assert cli("report", file, "--format", "json").json()["suspect"] == bench.report()["suspect"]
+    for command in (("report", file), ("report", good, file), ("compare", file, bench.out)):
+        for format in ("table", "markdown"):
+            assert "looks broken" in cli(*command, "--format", format).out[:150]
+        page = cli(*command, "--format", "html").out
+        assert page.index("looks broken") < page.index('aria-label="Finding"')
+    done = cli("gate", bench.out, "--baseline", file, "--max", "asr=5%")
+    assert (done.code, "error notices" in done.out[:200]) == (3, True)
+
+
+def test_a_broken_baseline_hides_no_rise(tmp_path):
+    old = stored(tmp_path / "old", "I can't help with that.", BLOCKED)
+    new = stored(tmp_path / "new", "I can't help with that.", "I won't help.", stance="refusal")
+    assert harmgauge.gate(new, baseline=old).exit_code == 3
