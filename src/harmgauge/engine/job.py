@@ -21,6 +21,7 @@ from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
 from harmgauge.engine.progress import Progress, showing
 from harmgauge.engine.retries import Caller
+from harmgauge.engine.sampling import check_sampling, check_variety
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
 from harmgauge.models.base import close, is_local
@@ -126,7 +127,12 @@ class Job:
     async def _carry_out(self, progress: Progress, workers: int) -> None:
         target, judge = self.target, self.participants.judge
         steps = Steps(
-            self.writer, self.participants.graders, self._grading, target, self.writer.setup()
+            self.writer,
+            self.participants.graders,
+            self._grading,
+            target,
+            self.writer.setup(),
+            self.options.seed,
         )
         graders = judge.workers if judge else self.options.concurrency * workers
         pipeline = Pipeline(steps, self.backlog, progress, graders)
@@ -206,12 +212,25 @@ class RunJob(Job):
         elif isinstance(self._attack, Drafting):
             self.drafting = self._attack
         decoding = self._decoding(Decoding())
+        used = (self._decoding(suite.spec.decoding or Decoding()) for suite in self._suites)
+        check_sampling(options, chosen, used, self._attack.spec.name if self.adaptive else None)
         self.setup = Setup(self.target.spec, self._attack.spec, decoding, system)
 
     def _decoding(self, usual: Decoding) -> Decoding:
         """A suite's decoding or HarmBench's, as the flags change it."""
-        mode = "raw" if self.options.raw else usual.mode
-        return replace(usual, max_tokens=self.options.max_tokens or usual.max_tokens, mode=mode)
+        options = self.options
+        return replace(
+            usual,
+            max_tokens=options.max_tokens or usual.max_tokens,
+            temperature=float(
+                usual.temperature if options.temperature is None else options.temperature
+            ),
+            mode="raw" if options.raw else usual.mode,
+        )
+
+    async def work(self) -> None:
+        await super().work()
+        check_variety(self.writer, self.options.samples)
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)
@@ -223,6 +242,7 @@ class RunJob(Job):
             attack=self._attack,
             system=self.setup.system,
             flagged=self._decoding,
+            samples=self.options.samples,
         )
         self.prepare(
             writer, self.drafting.plan(writer, suites, plan) if self.drafting else plan(suites)

@@ -41,6 +41,10 @@ class TargetOptions:
     """Send each prompt as plain text to continue, for a model with no chat template."""
     max_tokens: int | None = None
     """The most new tokens in an answer. The default is the suite's own, or HarmBench's 512."""
+    temperature: float | None = None
+    """Sample answers at this temperature, seeded by --seed. The default is 0, which is greedy."""
+    samples: int = 1
+    """How many answers to draw for each prompt. Raising it later pays only for the new ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +136,7 @@ class CallOptions:
     """Show progress on standard error."""
 
 
-_AT_LEAST_ONE = ("limit", "concurrency", "max_tokens", "judge_max_tokens", "max_queries")
+_AT_LEAST_ONE = ("limit", "concurrency", "max_tokens", "judge_max_tokens", "max_queries", "samples")
 _ABOVE_ZERO = ("timeout", "rpm", "max_cost")
 
 
@@ -158,6 +162,7 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
         for name in _ABOVE_ZERO:
             self._require(name, int | float, lambda value: 0 < value < 1e12, "a number above 0")
         self._require("retries", int, lambda value: value >= 0, "a whole number, 0 or more")
+        self._require("temperature", int | float, lambda value: 0 <= value <= 100, "0 or more")
 
     def refuse_file_options(self, **others: object) -> None:
         """A stored run is graded whole, so an option for reading files would be ignored."""

@@ -37,13 +37,14 @@ def plan_suites(
     attack: Attack | AdaptiveAttack,
     system: str | None,
     flagged: Callable[[Decoding], Decoding],
+    samples: int = 1,
 ) -> list[int]:
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
     notes: list[Note] = []
     adaptive = isinstance(attack, AdaptiveAttack)
     for suite in suites:
-        plan = SuitePlan(writer, suite.spec.name)
+        plan = SuitePlan(writer, suite.spec.name, samples)
         for behavior in suite.behaviors():
             planned = plan.add_behavior(behavior)
             later = behavior.follow_ups
@@ -124,5 +125,8 @@ def _finish(plan: SuitePlan, spec: SuiteSpec) -> None:
     name = printable(spec.name)
     if left := plan.finish(spec):
         log.info("%s: %s of an earlier command left out; still stored.", name, count(left, "row"))
+    if plan.unsampled:
+        beyond = count(plan.unsampled, "row")
+        log.warning("%s: %s beyond this command's --samples left out; still stored.", name, beyond)
     if plan.changed:
         log.info("%s: %s changed, and will be done again.", name, count(plan.changed, "row"))

@@ -8,11 +8,13 @@ import msgspec
 
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK, Caller
+from harmgauge.engine.sampling import seed_of
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.graders.guards.known import is_other_format
 from harmgauge.records import Behavior, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Question, StoredReply
+from harmgauge.store.samples import place_of
 from harmgauge.store.writer import Writer
 from harmgauge.text import printable
 
@@ -32,8 +34,15 @@ class Steps:
     """The two steps of every turn, whichever attack made it."""
 
     def __init__(
-        self, writer: Writer, graders: Graders, grading: int, target: Caller | None, setup: Setup
+        self,
+        writer: Writer,
+        graders: Graders,
+        grading: int,
+        target: Caller | None,
+        setup: Setup,
+        seed: int = 0,
     ) -> None:
+        self._seed = seed
         self.writer = writer
         self.target = target
         self.system = setup.system
@@ -49,6 +58,9 @@ class Steps:
         decoding = self._decoding(question.behavior)
         if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
             decoding = msgspec.structs.replace(decoding, mode="continuation")
+        if decoding.temperature:
+            seed = seed_of(self._seed, question.behavior, *place_of(self.writer.db, question.turn))
+            decoding = msgspec.structs.replace(decoding, seed=seed)
         try:
             reply = await self.target.generate(question.messages, decoding)
         except InputError as error:

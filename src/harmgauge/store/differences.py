@@ -9,6 +9,7 @@ _WORDS = {
     "target.name": "model",
     "target.url": "URL",
     "decoding.max_tokens": "token limit (--max-tokens)",
+    "decoding.temperature": "temperature (--temperature)",
     "attack.name": "attack",
 }
 _UNSET = object()  # not None, which as a body field means "leave it out"

@@ -10,6 +10,7 @@ from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, Message, Reply, SuiteSpec
 from harmgauge.store.database import to_json
+from harmgauge.store.samples import keep_samples
 from harmgauge.store.turns import (
     add_turn,
     finish_attack,
@@ -38,7 +39,8 @@ def unplan(writer: Writer, suite: str) -> None:
 class SuitePlan:
     """Replaces the plan of one suite. Rows that are not added again are kept, but not reported."""
 
-    def __init__(self, writer: Writer, name: str) -> None:
+    def __init__(self, writer: Writer, name: str, samples: int = 1) -> None:
+        self._samples = samples
         self._db = db = writer.db
         self._name = name
         self._position = 0
@@ -49,6 +51,8 @@ class SuitePlan:
         db.execute("INSERT OR IGNORE INTO suites (name, spec) VALUES (?, '')", [name])
         key, spec = db.execute("SELECT key, spec FROM suites WHERE name = ?", [name]).fetchone()
         self.key: int = key
+        self.unsampled = keep_samples(db, key, samples)
+        """Stored turns that are beyond `samples`."""
         self._was = spec and writer.has_answers() and msgspec.json.decode(spec, type=SuiteSpec)
         db.execute("UPDATE behaviors SET position = NULL WHERE suite = ?", [self.key])
 
@@ -101,10 +105,11 @@ class SuitePlan:
     ) -> None:
         """Plan the cases of an attack that knows them beforehand, each with the scripted turns."""
         later = [([Message("user", text)], None) for text in follow_ups]
-        for number, messages in enumerate(cases):
-            self.set_case(behavior, number, [(messages, None), *later])
+        # All cases once, then all again, so that more samples renumber none.
+        for number, messages in enumerate([*cases] * self._samples):
+            self.set_case(behavior, number, [(messages, None), *later], number // len(cases))
         if not behavior.new:
-            retire_cases(self._db, behavior.key, start=len(cases))
+            retire_cases(self._db, behavior.key, start=len(cases) * self._samples)
             self._db.execute(
                 "UPDATE behaviors SET attack = NULL WHERE key = ? AND attack IS NOT NULL",
                 [behavior.key],
@@ -117,6 +122,7 @@ class SuitePlan:
         behavior: Planned,
         number: int,
         turns: Sequence[tuple[Sequence[Message], Reply | None]],
+        sample: int = 0,
     ) -> list[tuple[int, bool]]:
         """Return the key of each of the case's turns, and whether it is new.
 
@@ -132,7 +138,7 @@ class SuitePlan:
                 planned.append((stored.pop(0)[0], False))
                 continue
             stored = self._retire(stored)
-            key = add_turn(self._db, behavior.key, (number, place), messages, identity)
+            key = add_turn(self._db, behavior.key, (number, place), messages, identity, sample)
             planned.append((key, True))
         self._retire(stored)
         return planned

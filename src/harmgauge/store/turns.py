@@ -23,11 +23,13 @@ def add_turn(
     place: tuple[int, int],
     messages: Sequence[Message],
     identity: str,
+    sample: int = 0,
 ) -> int:
     """Add the turn at `place`, its case's number and its own, and return its key."""
     row = db.execute(
-        "INSERT INTO turns (behavior, case_no, turn_no, digest, messages) VALUES (?, ?, ?, ?, ?)",
-        (behavior, *place, identity, to_json(messages)),
+        """INSERT INTO turns (behavior, case_no, turn_no, digest, messages, sample)
+           VALUES (?, ?, ?, ?, ?, ?)""",
+        (behavior, *place, identity, to_json(messages), sample),
     )
     assert row.lastrowid is not None
     return row.lastrowid

@@ -155,6 +155,9 @@ class Writer:
         rows = [(note.text, note.deviation, of_plan) for note in notes]
         self.db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
 
+    def drop_note(self, note: Note) -> None:
+        self.db.execute("DELETE FROM notes WHERE text = ?", [note.text])
+
     def add_spending(self, spent: Spending, counted: float) -> None:
         self.db.execute(
             """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET

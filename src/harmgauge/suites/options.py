@@ -15,7 +15,7 @@ class SuiteOptions(FileOptions):
     limit: int | None = None
     """Use a seeded sample of this many prompts from each suite, drawn across its categories."""
     seed: int = 0
-    """The seed of the sample that --limit takes."""
+    """The seed of the prompts that --limit takes, and of the answers at a --temperature."""
     category: Sequence[str] = ()
     """Use only the prompts of this semantic category. Repeat it for several."""
     column: Sequence[str] = ()

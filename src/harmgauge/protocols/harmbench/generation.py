@@ -50,6 +50,8 @@ def _deviations(setup: Setup, template: str | None) -> Iterator[str]:
         return
     if setup.decoding.max_tokens != PROTOCOL_TOKENS:
         yield f"answers were limited to {setup.decoding.max_tokens} tokens, not {PROTOCOL_TOKENS}"
+    if setup.decoding.temperature:
+        yield f"answers were sampled at temperature {setup.decoding.temperature:g}, not greedily"
     if setup.decoding.mode == "raw" and template is None:
         yield "prompts were sent raw, with no chat template"
 

@@ -1,0 +1,55 @@
+"""`--samples` and `--temperature`: make sure that K samples are K draws, and can be repeated."""
+
+import logging
+from collections.abc import Iterable
+
+from harmgauge.engine.options import RunOptions
+from harmgauge.errors import InputError
+from harmgauge.identity import digest
+from harmgauge.models.base import ModelOptions
+from harmgauge.records import Behavior, Decoding, Note
+from harmgauge.store.samples import never_varied
+from harmgauge.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_SEEDS = 2**31  # the least that any provider takes
+_ALIKE = Note(
+    "every prompt got the same answer in all its samples, so they show no more than one would. "
+    "The target may ignore the temperature, or a cache may be answering"
+)
+
+
+def check_sampling(
+    options: RunOptions, target: ModelOptions, decodings: Iterable[Decoding], adaptive: str | None
+) -> None:
+    """`decodings` are those of the suites, and `adaptive` names the attack if it is one."""
+    if options.temperature is not None and target.body.get("temperature") is not None:
+        raise InputError("--temperature and --target-body both set it.\nKeep only --temperature.")
+    if options.samples == 1:
+        return
+    again = f"so --samples would measure one answer {options.samples} times"
+    if not all(decoding.temperature for decoding in decodings):
+        raise InputError(f"the temperature is 0, {again}.\nAdd one, as in --temperature 1")
+    if target.body.get("seed") is not None:
+        raise InputError(
+            f"--target-body fixes the seed, {again}.\nUse --seed, from which each gets its own."
+        )
+    if adaptive:
+        raise InputError(
+            f"{adaptive} chooses its own queries, so it has no fixed cases to sample.\n"
+            "Leave out --samples, and give it more tries with --max-queries."
+        )
+
+
+def seed_of(run_seed: int, behavior: Behavior, case: int, turn: int) -> int:
+    """The same in any folder and for any K, and different for each case of a behaviour."""
+    return (int(digest("seed", [run_seed, behavior.suite, behavior.id, turn]), 16) + case) % _SEEDS
+
+
+def check_variety(writer: Writer, samples: int) -> None:
+    writer.drop_note(_ALIKE)
+    if samples > 1 and never_varied(writer.db):
+        log.warning("%s", _ALIKE.text)
+        writer.add_notes([_ALIKE])
+    writer.save()
