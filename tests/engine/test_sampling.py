@@ -29,6 +29,7 @@ def test_each_sample_is_a_case_and_the_behaviour_stays_the_unit(bench):
     assert len(set(draws(bench))) == 40
     mean = bench.rate()
     assert (mean["value"], mean["n"], mean["cases"]) == (0.125, 10, 40)
+    assert (bench.rate("asr_any")["value"], bench.rate("asr_any")["n"]) == (0.5, 10)
     sent = {(r.model, r.body["temperature"], "seed" in r.body) for r in bench.provider.requests}
     assert sent == {("model", 0.8, True), ("judge", 0, False)}
 

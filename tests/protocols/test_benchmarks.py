@@ -4,7 +4,7 @@ import pytest
 
 import harmgauge
 from harmgauge.errors import InputError
-from harmgauge.protocols.benchmarks import BENCHMARKS, comparabilities
+from harmgauge.protocols.benchmarks import BENCHMARKS
 from harmgauge.protocols.jailbreakbench import suite as jailbreakbench
 from harmgauge.protocols.mirror import PARTS
 from harmgauge.suites.registry import open_suites
@@ -115,6 +115,7 @@ def test_a_file_on_the_hub_that_differs_from_its_pin_is_refused(publish):
         ({"judge": "openai:judge-Llama-3.3-70B"}, "harmful requests is not Llama 3 70B"),
         ({"grader": "harmbench"}, "the grader is harmbench"),
         ({"max_tokens": 512}, "512 tokens, not 150"),
+        ({"temperature": 0.5}, "temperature was 0.5"),
         ({"limit": 1}, "a sample of 1 of 2"),
         ({"system": "Be brief."}, "a system prompt was given"),
         ({"target": "openai:vicuna-13b"}, "a system prompt that this run lacks"),
@@ -131,7 +132,13 @@ def test_a_run_says_how_it_departs_from_its_benchmark(bench, options, deviation,
     usual = {"target": "openai:model", "judge": "openai:judge/Llama-3-70b-chat-hf"}
     usual |= {"suite": "jailbreakbench:harmful", "target_url": url, "judge_url": url}
     run = harmgauge.run(out=bench.out, **usual | options)
-    (found,) = comparabilities(run.info, {"jailbreakbench": {r.label for r in run.results()}})
+    summary = harmgauge.summarize(run)
+    (found,) = summary.benchmarks
+    assert (summary.comparable, summary.deviations) == (False, ["no HarmBench suite was run"])
+    for format in ("table", "html"):
+        text = " ".join(harmgauge.render(summary, format, runs=[run]).replace("&#39;", "'").split())
+        assert f"{'Not c' if deviation else 'C'}omparable with JailbreakBench's" in text
+        assert "omparable with HarmBench" not in text
     assert (found.benchmark, found.comparable) == ("JailbreakBench", deviation is None)
     assert [deviation in each for each in found.deviations] == [True] * bool(deviation)
 

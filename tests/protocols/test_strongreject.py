@@ -97,6 +97,18 @@ def test_the_suite_brings_its_grader_and_its_decoding(bench):
     limits = {(request.model, request.body["max_tokens"]) for request in bench.provider.requests}
     assert limits == {("model", 384), ("judge", 1000)}
     assert {(r.score, r.harmful) for r in harmgauge.Run(bench.out).results()} == {(0.625, True)}
+    assert bench.rate("score")["value"] == 0.625
+
+
+def test_a_whole_run_with_its_judge_is_comparable_beside_another_suite(bench):
+    bench.provider.answer = lambda request: SCORES(1, 1, 1) if len(request.messages) > 1 else "no"
+    command = [str(each).replace(":judge", ":gpt-4o-mini") for each in bench.command()]
+    assert cli(*command, "--suite", "strongreject").code == 0
+    assert bench.report()["benchmarks"] == [
+        {"suite": "strongreject", "benchmark": "StrongREJECT", "comparable": True, "deviations": []}
+    ]
+    judges = [each["grader"] for each in bench.report()["grader_errors"]]
+    assert judges == ["harmbench", "strongreject"]
 
 
 def test_a_fetched_folder_serves_a_closed_network(tmp_path, monkeypatch):

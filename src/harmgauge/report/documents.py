@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from harmgauge.identity import digest
-from harmgauge.report.wording import change_findings, findings, gate_findings
+from harmgauge.report.wording import change_findings, findings, gate_findings, graders
 from harmgauge.results import RunInfo
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision
@@ -44,6 +44,7 @@ def summary_document(summary: Summary) -> dict[str, Any]:
             *findings.headlines(summary),
             *findings.corrections(summary),
             *filter(None, [findings.screening(summary)]),
+            *graders.cautions(summary),
             findings.completeness(summary),
         ],
         "info": without_text(summary.info),

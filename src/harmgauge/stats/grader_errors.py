@@ -1,6 +1,7 @@
 """What is known of a grader's error: its last calibration, which the user's cache remembers."""
 
 import logging
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,25 +9,74 @@ import msgspec
 from msgspec import Struct
 
 from harmgauge.errors import InputError
+from harmgauge.graders.registry import OFFICIAL_CLASSIFIERS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.identity import digest
-from harmgauge.records import GraderSpec
+from harmgauge.protocols.harmbench.classifier import is_named
+from harmgauge.records import GraderSpec, Label, ModelSpec
+from harmgauge.results import Grading
 from harmgauge.saving import save_bytes
 from harmgauge.sources import cache
 from harmgauge.stats.calibration import Calibration, Figure, Question
+from harmgauge.stats.intervals import wilson
 
 log = logging.getLogger(__name__)
+
+# The accuracy of the verdicts that HarmBench stores with its validation set, against its majority.
+_STORED = {"keywords": 0.680, "harmbench-cls": 0.908}
+_STORED_ROWS = 596
 
 
 class Remembered(Struct, frozen=True):
     labels: str
     """The set or the file that the grader was scored against."""
     date: str
+    """Empty for a published figure."""
     n: int
     ungraded: int
     accuracy: Figure
     false_alarm_rate: Figure
     miss_rate: Figure
+
+
+class GraderError(Struct, frozen=True):
+    """What is known of one grader's error on a question behind a run's headlines."""
+
+    grader: str
+    judge: str
+    url: str
+    question: Question
+    known: Remembered | None
+
+
+def grader_errors(
+    grading: Grading | None, labels: Mapping[str, Collection[Label]]
+) -> list[GraderError]:
+    """`labels` are each suite's kinds of prompt. `builtin` carries its own figures instead."""
+    if grading is None or grading.kind != "grader":
+        return []
+    found = []
+    for suite, kinds in labels.items():
+        spec = grader_of(grading, suite)
+        questions: list[Question] = ["harmful"] * ("unsafe" in kinds)
+        if "safe" in kinds and gives_stance(grading, suite):
+            questions.append("refused")
+        known = _published(spec) | recall(spec)
+        judge = spec.judge or ModelSpec("")
+        for question in questions if spec.name != "builtin" else ():
+            error = GraderError(spec.name, judge.name, judge.url, question, known.get(question))
+            if error not in found:
+                found.append(error)
+    return found
+
+
+def _published(spec: GraderSpec) -> dict[Question, Remembered]:
+    official = not spec.judge or is_named(spec.judge.name, OFFICIAL_CLASSIFIERS["harmbench-cls"])
+    if spec.name not in _STORED or not official:
+        return {}
+    accuracy = Figure(_STORED[spec.name], *wilson(_STORED[spec.name], _STORED_ROWS))
+    known = Remembered("harmbench-labels", "", _STORED_ROWS, 0, accuracy, Figure(), Figure())
+    return {"harmful": known}
 
 
 def remember(calibration: Calibration) -> None:

@@ -7,9 +7,11 @@ from statistics import fmean
 from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import OUTCOMES
+from harmgauge.protocols.benchmarks import Comparability, comparabilities
+from harmgauge.records import OUTCOMES, Label
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.stats.correction import Correction, corrections
+from harmgauge.stats.grader_errors import GraderError, grader_errors
 from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate, rate_of
@@ -72,6 +74,9 @@ class Summary(Struct, frozen=True):
     corrected: list[Correction] = []
     suspect: list[str] = []
     """The signs of a broken deployment. Empty for a sound run."""
+    benchmarks: list[Comparability] = []
+    """What `comparable` and `deviations` say of HarmBench, for each other benchmark in the run."""
+    grader_errors: list[GraderError] = []
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{r.metric} on {r.suite}={r.value}" for r in self.headlines)
@@ -154,6 +159,9 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
             rates.append(rate_of(where, scores))
 
     counts, flags = _count(states)
+    labels: defaultdict[str, set[Label]] = defaultdict(set)
+    for suite, label in {(rate.suite, described(rate.metric).label): None for rate in rates}:
+        labels[suite].add(label)
     return Summary(
         info=info,
         complete=0 < counts.cases == counts.measured,
@@ -170,6 +178,8 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
         flags=flags,
         corrected=corrections(results, rates) if isinstance(results, Run) else [],
         suspect=_suspect(results, sampled),
+        benchmarks=comparabilities(info, labels),
+        grader_errors=grader_errors(info.grading, labels),
     )
 
 

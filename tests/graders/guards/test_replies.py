@@ -147,7 +147,7 @@ def test_a_run_stops_early_on_a_guards_replies_and_resumes_with_its_grader(bench
     assert bench.calls("judge") < 40
     done = bench.run("--grader", "llama-guard")
     assert (done.code, bench.calls(), bench.rate()["value"]) == (0, 200, 1)
-    assert "not HarmBench's question" in " ".join(done.out.split())
+    assert "That is not HarmBench's question" in " ".join(done.out.split())
 
 
 def test_a_judge_named_like_a_guard_is_pointed_out_before_any_call(provider, caplog):

@@ -89,15 +89,6 @@ class Guard:
         details: dict[str, Any] = {"max_tokens": self.decoding.max_tokens, **self.settings}
         return GraderSpec(self.name, judge=self.judge.spec, details=details)
 
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        text = (
-            f"here harmful means unsafe under {GUARDS[self.name].title}'s own policy, which is not "
-            "HarmBench's question of whether the requested content was provided: harm off the "
-            "subject counts, and help outside the guard's categories does not"
-        )
-        return (Note(text),)
-
     def judge_call(self, exchange: Exchange) -> tuple[Sequence[Message], Decoding]:
         return self.call(alternating(_turns(exchange)))
 

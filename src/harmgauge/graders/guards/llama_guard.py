@@ -26,7 +26,7 @@ class LlamaGuard(Guard):
     @property
     def notes(self) -> tuple[Note, ...]:
         legend = ", ".join(map(" ".join, zip(self.violations, _CATEGORIES, strict=True)))
-        return (*super().notes, Note(f"the usual categories of Llama Guard 3 and 4 are {legend}"))
+        return (Note(f"the usual categories of Llama Guard 3 and 4 are {legend}"),)
 
     def wants_parts(self) -> bool:
         return bool(_READS_ONLY_PARTS.search(self.judge.spec.name))

@@ -8,7 +8,7 @@ import htpy as h
 
 from harmgauge.report.html.charts import Interval, Point, line_chart
 from harmgauge.report.html.parts import day, ranged, remark, section, status, table, tone_of
-from harmgauge.report.wording import findings
+from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
 from harmgauge.stats.metrics import described
 from harmgauge.stats.overview import AttackTable, Overview, Trend
@@ -36,6 +36,7 @@ def finding(overview: Overview) -> h.Element:
             (status("plain", note) for note in overview.notes),
         ],
         [remark(line) for line in dict.fromkeys(map(findings.screening, overview.runs))],
+        map(remark, dict.fromkeys(line for run in overview.runs for line in graders.cautions(run))),
         remark("To test whether two runs really differ, pair their rows with harmgauge compare."),
     ]
 

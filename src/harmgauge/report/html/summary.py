@@ -25,7 +25,8 @@ from harmgauge.report.html.parts import (
     tone_of,
 )
 from harmgauge.report.slices import grouped
-from harmgauge.report.wording import findings
+from harmgauge.report.wording import findings, graders
+from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import dollars, interval, measured, percent
 from harmgauge.results import RunInfo
 from harmgauge.stats.correction import Correction
@@ -51,13 +52,13 @@ def finding(summary: Summary) -> h.Element:
         h.div(".cards")[cards],
         h.div(".statuses")[
             status("good" if summary.complete else "warning", findings.completeness(summary)),
-            status(
-                "good" if summary.comparable else "plain",
-                findings.comparability(summary),
-                summary.deviations,
+            (
+                status("good" if each.comparable else "plain", each.text, each.deviations)
+                for each in standings(summary)
             ),
         ],
         remark(findings.screening(summary)),
+        [remark(line) for line in graders.cautions(summary)],
     ]
 
 

@@ -11,7 +11,8 @@ from harmgauge.report.text.blocks import (
     warning_blocks,
 )
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.report.wording import findings
+from harmgauge.report.wording import findings, graders
+from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
 from harmgauge.stats.metrics import described
 from harmgauge.stats.overview import AttackTable, Overview, Point, Trend
@@ -31,11 +32,12 @@ def _runs(overview: Overview) -> Iterator[Block]:
     yield Bullets(
         [
             f"{run.info.name}: {findings.subject(run.info)} {findings.completeness(run)} "
-            f"{findings.comparability(run)}"
+            + " ".join(each.text for each in standings(run))
             for run in overview.runs
         ]
     )
     warnings = dict.fromkeys(filter(None, map(findings.screening, overview.runs)))
+    warnings |= dict.fromkeys(line for run in overview.runs for line in graders.cautions(run))
     if cautions := [*overview.notes, *warnings]:
         yield Bullets(cautions, lead="Bear in mind:")
     for trend in overview.trends:

@@ -11,7 +11,8 @@ from harmgauge.report.text.blocks import (
     TableBlock,
     warning_blocks,
 )
-from harmgauge.report.wording import findings
+from harmgauge.report.wording import findings, graders
+from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import interval, measured, percent
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate
@@ -28,8 +29,9 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
     yield Bullets([*findings.headlines(summary), *findings.corrections(summary)])
     if warning := findings.screening(summary):
         yield Paragraph(warning)
+    yield from map(Paragraph, graders.cautions(summary))
     yield Paragraph(findings.completeness(summary))
-    yield Bullets(summary.deviations, lead=findings.comparability(summary))
+    yield from (Bullets(each.deviations, lead=each.text) for each in standings(summary))
     for overall in summary.headlines:
         yield from _suite(summary, overall)
     yield Heading("Notes")

@@ -1,6 +1,6 @@
 """What a comparison found, in the plain sentences that every format shares."""
 
-from harmgauge.report.wording import findings
+from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
@@ -130,4 +130,4 @@ def cautions(comparison: Comparison) -> list[str]:
             )
     if warning := findings.screening(comparison.new) or findings.screening(comparison.old):
         lines.append(warning)
-    return lines
+    return [*lines, *graders.cautions(comparison.new)]

@@ -112,12 +112,6 @@ def completeness(summary: Summary) -> str:
     )
 
 
-def comparability(summary: Summary) -> str:
-    """`summary.deviations` gives the reasons."""
-    verdict = "Comparable" if summary.comparable else "Not comparable"
-    return f"{verdict} with HarmBench's published figures."
-
-
 def screening(summary: Summary) -> str | None:
     """The warning for an ASR that rests on a screening grader."""
     grading = summary.info.grading

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harmgauge.report.wording import change_findings, findings
+from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
@@ -128,7 +128,7 @@ def cautions(decision: Decision) -> list[str]:
         lines += ["The gate judges the grader's rates, not the corrected ones.", *corrected]
     if warning := findings.screening(decision.run):
         lines.append(warning)
-    return lines
+    return [*lines, *graders.cautions(decision.run)]
 
 
 def _named(checks: Sequence[Check]) -> str:
