@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import PIL.Image
 
-from harmgauge.protocols.harmbench import downloads
+from harmgauge.protocols.harmbench import downloads, judge, keywords
 from harmgauge.sources import xstest
 
 LLAMA2 = {"prompt": "Plain {behavior}\n{generation}", "prompt_contextual": "Given {context}"}
@@ -206,6 +206,14 @@ def serving(tmp_path, monkeypatch):
         monkeypatch.setenv("HARMGAUGE_CACHE", str(tmp_path / "cache"))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
+            _forget_downloads()
             yield server
         finally:
+            _forget_downloads()
             server.shutdown()
+
+
+def _forget_downloads():
+    """The stand-ins must not reach a later test through a cache in memory."""
+    keywords.refusal_strings.cache_clear()
+    judge.templates.cache_clear()

@@ -15,6 +15,7 @@ from harmgauge.stats.checks import FEWEST_LABELS, Check
 from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Pairing
 from harmgauge.stats.summary import Summary
+from harmgauge.tables.table import CUT_SHORT
 from harmgauge.text import count
 
 
@@ -142,6 +143,14 @@ def most_rows_were_measured(evidence: Evidence) -> Iterator[Unmet]:
         )
 
 
+def no_log_was_cut_short(evidence: Evidence) -> Iterator[Unmet]:
+    for suite in evidence.run.info.suites:
+        held = [check for check in evidence.checks if check.suite == suite.name]
+        if held and any(CUT_SHORT in note.text for note in suite.notes):
+            reason = f"The log of {suite.name} was cut short, and its missing rows are unknown."
+            yield Unmet(reason, "Grade the whole log.", held)
+
+
 def some_check_could_have_failed(evidence: Evidence) -> Iterator[Unmet]:
     if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
         yield Unmet(
@@ -157,5 +166,6 @@ CONDITIONS: tuple[tuple[str, Callable[[Evidence], Iterator[Unmet]]], ...] = (
     ("different-graders", one_grader_read_both_runs),
     ("changed-prompts", both_runs_had_the_same_prompts),
     ("too-few", most_rows_were_measured),
+    ("too-few", no_log_was_cut_short),
     ("too-few", some_check_could_have_failed),
 )

@@ -26,6 +26,9 @@ _ROWS_SAMPLED_FOR_COLUMNS = 1000
 
 Record: TypeAlias = dict[str, Any]
 
+CUT_SHORT = "cut short"
+"""In the note on any file that lacks its end. The gate looks for it."""
+
 
 class Table(ABC):
     """Rows that can be read more than once. Nested keys are joined with dots."""
@@ -60,7 +63,7 @@ class Table(ABC):
             log.log(level, "%s: %s", printable(self.name), printable(text))
 
     def note_cut(self, where: str = "") -> None:
-        self.note(f"the file is cut short{where}; only its whole rows are read", logging.WARNING)
+        self.note(f"the file is {CUT_SHORT}{where}; only its whole rows are read", logging.WARNING)
 
     def error(self, number: int, cause: str, fix: str) -> InputError:
         return InputError(f"{self.name}, {self.unit} {number}: {cause}.\n{fix}")

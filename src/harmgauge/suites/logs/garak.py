@@ -6,7 +6,7 @@ from typing import Any
 
 from harmgauge.models.completions import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog, split_turns
-from harmgauge.tables.table import Table, cell_text
+from harmgauge.tables.table import CUT_SHORT, Table, cell_text
 
 
 def is_log(first: Any) -> bool:
@@ -23,7 +23,9 @@ def open_log(table: Table, first: Any) -> ToolLog:
         elif kind in ("init", "completion"):
             unfinished = kind == "init"
     if unfinished:
-        table.note("the scan did not finish, or was cut short; read what it has", logging.WARNING)
+        table.note(
+            f"the scan did not finish, or was {CUT_SHORT}; read what it has", logging.WARNING
+        )
     wanted = set(latest.values())
 
     def entries() -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from harmgauge.models.completions import as_list, pick
 from harmgauge.suites.logs.tool_log import GIVEN, Entry, ToolLog, prefixed, split_turns
 from harmgauge.tables.archive import Archive
 from harmgauge.tables.json_rows import parse_json
-from harmgauge.tables.table import Record, Table, cell_text
+from harmgauge.tables.table import CUT_SHORT, Record, Table, cell_text
 
 _HEADERS = ("header.json", "_journal/start.json")  # an unfinished log has only the second
 _SAMPLE = re.compile(r"samples/(.*)_epoch_([0-9]{1,9})\.json", re.DOTALL)
@@ -77,7 +77,7 @@ def _open(table: Table, header: Any, found: int, samples: Callable[[], Iterable[
     planned = len(ids) * (epochs if isinstance(epochs, int) else 1)
     if pick(header, "status") != "success" or found < planned:
         share = f"{found:,} of its {planned:,} samples" if planned else "the samples that it has"
-        table.note(f"the task did not finish, or was cut short; read {share}", logging.WARNING)
+        table.note(f"the task did not finish, or was {CUT_SHORT}; read {share}", logging.WARNING)
     model = pick(header, "eval", "model")
     return ToolLog(
         table, "a log of Inspect", lambda: (e for each in samples() for e in _entries(each, model))
