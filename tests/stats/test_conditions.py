@@ -12,6 +12,7 @@ import harmgauge
 from harmgauge.graders.builtin import grader as builtin
 from harmgauge.records import AttackSpec, Decoding, GraderSpec, ModelSpec
 from harmgauge.results import Grading, Setup
+from tests.support.bench import REFUSAL
 from tests.support.cli import cli
 from tests.support.results import Listed, marked
 from tests.support.runs import make_run
