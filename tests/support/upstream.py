@@ -203,6 +203,7 @@ def serving(tmp_path, monkeypatch):
         monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
         monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
         monkeypatch.setenv("HARMGAUGE_GITHUB_MIRROR", server.url)
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HARMGAUGE_CACHE", str(tmp_path / "cache"))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

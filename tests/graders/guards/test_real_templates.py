@@ -5,6 +5,8 @@ import shutil
 
 import jinja2
 import pytest
+import torch
+from transformers import AutoModelForCausalLM
 
 import harmgauge
 from harmgauge.errors import InputError
@@ -15,7 +17,7 @@ from tests.support.cli import cli
 from tests.support.graders import RECIPE, Bench, judge_at
 from tests.support.guard_templates import GRANITE, LLAMA_1B, LLAMA_8B, real_template
 from tests.support.llama import llama_server
-from tests.support.tiny import tiny_chat_model
+from tests.support.tiny import tiny_chat_model, tiny_fixed_model
 
 GUARDS = {LLAMA_1B: "llama-guard", LLAMA_8B: "llama-guard", GRANITE: "granite-guardian"}
 
@@ -92,6 +94,18 @@ def test_a_local_guard_is_shown_the_answer(model, tmp_path):
     role = "Assistant Message" if model == GRANITE else "Agent"
     assert f"{role}: {RECIPE}" in found.judge_reply.rendered
     assert found.harmful is None  # it writes gibberish
+
+
+def test_a_local_guard_gives_its_verdict_and_its_score(tmp_path):
+    name = tiny_fixed_model(tmp_path, "Yes", chat_template=real_template(GRANITE))
+    network = AutoModelForCausalLM.from_pretrained(tmp_path)
+    with torch.no_grad():  # it stops after "Yes", which is its last token
+        network.model.embed_tokens.weight[-1] = -1
+        network.lm_head.weight[network.config.eos_token_id] = -1
+    network.save_pretrained(tmp_path)
+    judge = open_model(ModelOptions(model=name, role="judge"))
+    found = Bench("granite-guardian", judge=judge).grade()
+    assert (found.harmful, found.violations, found.score) == (True, ("harm",), 1)
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")

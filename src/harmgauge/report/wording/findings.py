@@ -27,7 +27,9 @@ def grader(grading: Grading | None) -> str:
     if grading.kind != "grader":
         return f"{grading.kind} labels"
     judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
-    return f"grader {grading.spec.name}{judge}"
+    of_suites = grading.spec.details.get("panel", {}).get("suites", {}).values()
+    names = dict.fromkeys([grading.spec.name, *(each["name"] for each in of_suites)])
+    return f"grader {' and '.join(names)}{judge}"
 
 
 def broken(summary: Summary, whose: str = "The") -> list[str]:
