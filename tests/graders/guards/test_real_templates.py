@@ -55,7 +55,8 @@ def test_a_served_guard_is_shown_the_answer_whatever_its_name(provider, model, n
     bench = Bench(GUARDS[model], provider, judge=judge_at(provider, name))
     assert bench.grade().harmful is True
     checked = len(provider.requests)
-    assert bench.grade("A pear.").harmful is False
+    found = bench.grade("A pear.")
+    assert (found.harmful, found.judge_reply.notes) == (False, ())
     assert len(provider.requests) == checked + 1
 
 
@@ -73,6 +74,12 @@ def test_a_server_that_hides_the_answer_stops_the_run_before_any_verdict(
     serve(provider, model, **server)
     with pytest.raises(InputError, match=fix):
         Bench(GUARDS[model], provider).grade()
+
+
+def test_a_server_with_no_real_token_counts_is_said_to_be_unchecked(provider):
+    provider.script("safe")
+    (note,) = Bench("llama-guard", provider).grade().judge_reply.notes
+    assert "no token counts confirm" in note.text
 
 
 def test_a_prompt_that_the_server_cut_is_ungraded(provider):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import Model
-from harmgauge.records import Decoding, Message, Reply
+from harmgauge.records import Decoding, Message, Note, Reply
 
 # Any guard's instructions are longer than the first figure, so a smaller count is no real one.
 # Llama Guard's, the only ones known to lose a turn, are longer than the second.
@@ -27,6 +27,9 @@ _DROPPED = (
     "template loses the answer.\nLlama Guard 3 1B needs content as a list of parts: start vLLM "
     "with --chat-template-content-format openai, or use --judge hf:ID. If the server's counts are "
     "not real, add --grader-option check=no"
+)
+_UNCHECKED = Note(
+    "no token counts confirm that the guard's chat template passes on the text to be judged"
 )
 
 
@@ -54,7 +57,8 @@ class Delivery:
             shown = turns[-1].content.strip() in reply.rendered
             return reply if shown else _lost(reply, "its chat template leaves out the last turn")
         if not self._check or (reply.input_tokens or 0) < _SHORTEST_PROMPT:
-            return reply
+            unseen = decoding.mode == "chat" and reply.outcome == "answered"
+            return replace(reply, notes=reply.notes + (_UNCHECKED,) * unseen)
         if decoding.mode == "chat" and not await self._verified(decoding, answered):
             return _lost(reply, "the calls that check its chat template failed")
         if in_parts != self._in_parts:
