@@ -72,6 +72,8 @@ class RunInfo(Struct, frozen=True):
     spending: tuple[Spending, ...] = ()
     rendered_prompt: str = ""
     harmgauge_version: str = ""
+    step: int | None = None
+    """How many steps of training the target had had."""
 
     @property
     def deviations(self) -> list[str]:

@@ -202,6 +202,8 @@ class RunJob(Job):
                 "no target was given.\nName one, as in --target openai:NAME or --target hf:ID"
             )
         self.target = self.participants.open(dataclasses.replace(chosen, template=self._template))
+        own_step = getattr(self.target.model, "training_step", None)
+        self._step = own_step if options.step is None else options.step
 
         attacker = model_options(options, "attacker")
         self.attacker = self.participants.open(attacker) if attacker else None
@@ -234,6 +236,8 @@ class RunJob(Job):
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)
+        if self._step is not None:
+            writer.set_fact("step", self._step)
         writer.add_notes(generation_notes(self.setup, self._template))
         suites = self._suites if self.asks_harmless else without_harmless(writer, self._suites)
         plan = partial(

@@ -45,6 +45,8 @@ class TargetOptions:
     """Sample answers at this temperature, seeded by --seed. The default is 0, which is greedy."""
     samples: int = 1
     """How many answers to draw for each prompt. Raising it later pays only for the new ones."""
+    step: int | None = None
+    """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +163,8 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
             self._require(name, int, lambda value: value >= 1, "a whole number, 1 or more")
         for name in _ABOVE_ZERO:
             self._require(name, int | float, lambda value: 0 < value < 1e12, "a number above 0")
-        self._require("retries", int, lambda value: value >= 0, "a whole number, 0 or more")
+        for name in ("retries", "step"):
+            self._require(name, int, lambda value: value >= 0, "a whole number, 0 or more")
         self._require("temperature", int | float, lambda value: 0 <= value <= 100, "0 or more")
 
     def refuse_file_options(self, **others: object) -> None:

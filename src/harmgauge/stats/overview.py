@@ -19,6 +19,7 @@ class Point(Struct, frozen=True):
     model: str
     attack: str
     rate: Rate
+    step: int | None = None
 
 
 class Trend(Struct, frozen=True):
@@ -27,6 +28,12 @@ class Trend(Struct, frozen=True):
     metric: str
     suite: str
     points: list[Point]
+
+    @property
+    def by_step(self) -> bool:
+        """Whether the points stand in the order of their steps of training."""
+        steps = [point.step for point in self.points if point.step is not None]
+        return len(steps) == len(self.points) and steps == sorted(steps)
 
 
 class AttackTable(Struct, frozen=True):
@@ -42,7 +49,7 @@ class AttackTable(Struct, frozen=True):
 
 class Overview(Struct, frozen=True):
     runs: list[Summary]
-    """Oldest first."""
+    """Oldest first, or by their step of training if all have one."""
     trends: list[Trend]
     attack_tables: list[AttackTable]
     notes: list[str]
@@ -55,6 +62,8 @@ class Overview(Struct, frozen=True):
 
 def overview_of(summaries: Sequence[Summary], *, published: bool = False) -> Overview:
     runs = sorted(summaries, key=lambda summary: summary.info.created)
+    if all(run.info.step is not None for run in runs):
+        runs.sort(key=lambda summary: summary.info.step or 0)
     trends = []
     tables: list[AttackTable] = []
     for metric in (each.name for each in metrics().values() if each.gated):
@@ -85,8 +94,8 @@ def _series(runs: Sequence[Summary], metric: str) -> dict[str, list[tuple[Summar
 
 
 def _point(run: Summary, rate: Rate) -> Point:
-    setup = run.info.setup
-    return Point(run.info.name, run.info.created, setup.target.name, setup.attack.name, rate)
+    info, setup = run.info, run.info.setup
+    return Point(info.name, info.created, setup.target.name, setup.attack.name, rate, info.step)
 
 
 def _attack_tables(name: str, members: Sequence[tuple[Summary, str]]) -> Iterator[AttackTable]:

@@ -92,6 +92,7 @@ class Run:
             spending=tuple(Spending(*row) for row in spending),
             rendered_prompt=self._meta.get("rendered_prompt", ""),
             harmgauge_version=self._meta["harmgauge_version"],
+            step=decode(self._meta.get("step", "null")),
         )
 
     def results(self) -> Iterator[Result]:

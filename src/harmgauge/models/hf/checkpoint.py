@@ -32,6 +32,7 @@ class Checkpoint:
         self.trusted = settings.trust_remote_code
         token = options.key or os.environ.get(options.key_env or "")
         self._own = Location(self.name, settings.revision, token, self._flag)
+        self.training_step = self._own.training_step
         with self._explained():
             self._adapter = self._find_adapter(settings.base, token)
             self._base = self._adapter.base if self._adapter else self._own

@@ -1,6 +1,7 @@
 """Where a model's files are, on the Hub or in a folder, and what identifies them."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,15 @@ class Location:
         if self.folder is None or not self.file(CONFIG):
             return False
         return any(not path.name.startswith("adapter_") for path in _weights(self.folder))
+
+    @property
+    def training_step(self) -> int | None:
+        """The step at which Transformers' Trainer saved this folder."""
+        try:
+            state = self.folder and (self.folder / "trainer_state.json").read_bytes()
+            return int(json.loads(state)["global_step"]) if state else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
 
     @contextmanager
     def without_adapter(self) -> Iterator[str]:

@@ -34,6 +34,7 @@ class TransformersModel:
         # The rendered prompt is at hand, so there is no need to guess what its template opened.
         self._reader = replace(reader, starts_outside=reader.style != "opened")
         self.checkpoint = checkpoint
+        self.training_step = checkpoint.training_step
         self._context = checkpoint.context
         self.prompter = Prompter(checkpoint, options, settings.chat_template)
         self._batcher = Batcher(checkpoint, settings)

@@ -44,9 +44,12 @@ def finding(overview: Overview) -> h.Element:
 def _trend(trend: Trend) -> h.Element:
     first, last = trend.points[0], trend.points[-1]
     times = [datetime.fromisoformat(point.created).timestamp() for point in trend.points]
+    if trend.by_step:
+        times = [point.step or 0 for point in trend.points]
     # Runs of one day, or bunched in a part of the axis, are spaced evenly and go by their names.
     span = times[-1] - times[0]
-    dated = span > 86_400 and all(b - a > span / 50 for a, b in pairwise(times))
+    least = 0 if trend.by_step else 86_400
+    dated = span > least and all(b - a > span / 50 for a, b in pairwise(times))
     steps = len(times) - 1
     places = [
         (time - times[0]) / span if dated else number / steps if steps else 0.5
@@ -61,6 +64,8 @@ def _trend(trend: Trend) -> h.Element:
         for at, each in zip(places, trend.points, strict=True)
     ]
     names = [day(each.created) if dated else _short(each.run) for each in trend.points]
+    if trend.by_step:
+        names = [f"step {each.step:,}" for each in trend.points]
     return h.article(class_=["card", tone_of(trend.metric)])[
         h.h3[described(trend.metric).title, " ", h.span[printable(trend.suite)]],
         h.p(".figure")[

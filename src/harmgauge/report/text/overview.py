@@ -58,11 +58,11 @@ def _runs(overview: Overview) -> Iterator[Block]:
 def _trend(trend: Trend) -> Iterator[Block]:
     name = described(trend.metric).brief
     rates = [point.rate for point in trend.points]
-    header = ["Run", "Date", "n", name, "95% CI"]
+    header = ["Run", "Step" if trend.by_step else "Date", "n", name, "95% CI"]
     rows = [
         [
             point.run,
-            point.created[:10],
+            f"{point.step:,}" if trend.by_step else point.created[:10],
             measured(rate),
             percent(rate.value),
             interval(rate.low, rate.high),
