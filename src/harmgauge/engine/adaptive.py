@@ -27,6 +27,7 @@ class Attempt:
         self._behavior = behavior
         self.queries_left = max_queries
         self._turns = 0
+        self._sent: tuple[Message, ...] = ()
         self._last: Verdict | None = None
         self._failure = ""
         self._stop: Exception | None = None
@@ -87,7 +88,9 @@ class Attempt:
             msgspec.structs.replace(message, content=well_formed(message.content))
             for message in with_system(messages, self._steps.system)
         )
-        turn = add_turn(self._steps.writer.db, self._key, (0, self._turns), sent, turn_digest(sent))
+        db, place = self._steps.writer.db, (0, self._turns)
+        turn = add_turn(db, self._key, place, sent, turn_digest(sent), before=self._sent)
+        self._sent = sent
         self._turns += 1
         reply = await self._steps.ask(Question(turn, self._behavior, sent), decipher)
         if reply.outcome == "errored":

@@ -46,18 +46,16 @@ def plan_suites(
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name, samples)
         for behavior in suite.behaviors():
-            planned = plan.add_behavior(behavior)
-            later = behavior.follow_ups
             if behavior.label == "safe":  # over-refusal is about ordinary users, not attackers
-                plan.set_cases(planned, [with_system(direct_request(behavior), system)], later)
+                plan.add(behavior, [with_system(direct_request(behavior), system)])
                 continue
-            if later and not notes:
+            if behavior.follow_ups and not notes:
                 notes = attack_notes(behavior, attack)
             if adaptive:
-                plan.set_adaptive(planned)
+                plan.add(behavior, None)
             else:
                 cases = attack.cases(behavior)  # type: ignore[union-attr]
-                plan.set_cases(planned, [with_system(case, system) for case in cases], later)
+                plan.add(behavior, [with_system(case, system) for case in cases])
         spec = suite.spec
         _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)

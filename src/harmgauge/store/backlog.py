@@ -10,6 +10,7 @@ from harmgauge.store.reader import (
     decode_messages,
     decode_reply,
     decode_verdict,
+    messages_of,
     stored_suites,
 )
 from harmgauge.store.scripts import CAN_BE_ASKED
@@ -21,7 +22,7 @@ _PAGE = 128
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
 _UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
-_LATER_IN_A_SCRIPT = "CASE WHEN t.turn_no AND b.attack IS NULL THEN t.messages END"
+_LATER_IN_A_SCRIPT = "t.turn_no * (b.attack IS NULL)"
 _UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
     SELECT 1 FROM turns any_turn JOIN grades found ON found.turn = any_turn.key
     WHERE any_turn.behavior = b.key AND any_turn.retired = 0
@@ -88,16 +89,17 @@ class Backlog:
             for turn, record, sent, number in self._pages(
                 "t.key, b.record, t.messages, t.turn_no", wanted
             ):
-                behavior, messages = decode_behavior(record), decode_messages(sent)
+                behavior = decode_behavior(record)
+                messages = messages_of(self._db, turn) if number else decode_messages(sent)
                 if messages:  # or the attack has yet to write them
                     yield Question(turn, behavior, messages, bool(retry), number)
 
     def answers(self) -> Iterator[StoredReply]:
-        columns = f"t.key, b.record, r.record, g.record, t.turn_no, {_LATER_IN_A_SCRIPT}"
-        for turn, record, reply, earlier, number, sent in self._pages(columns, _UNGRADED):
+        columns = f"t.key, b.record, r.record, g.record, {_LATER_IN_A_SCRIPT}"
+        for turn, record, reply, earlier, number in self._pages(columns, _UNGRADED):
             behavior = decode_behavior(record)
-            if sent:
-                behavior = in_context(behavior, decode_messages(sent), number)
+            if number:
+                behavior = in_context(behavior, messages_of(self._db, turn), number)
             verdict = decode_verdict(earlier) if earlier else None
             yield StoredReply(turn, behavior, decode_reply(reply), verdict)
 

@@ -11,6 +11,12 @@ ALTER TABLE turns ADD COLUMN sample INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE reviews ADD COLUMN reviewer TEXT NOT NULL DEFAULT '';
 
+-- How many messages a turn has in common with the one before. It stores only the rest.
+ALTER TABLE turns ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+
+-- A hash of the behaviour and its cases, so that a resumed run need not plan it again.
+ALTER TABLE behaviors ADD COLUMN plan TEXT;
+
 -- What each server said of itself. The settings of a run go into meta.
 CREATE TABLE served (
     role TEXT NOT NULL,

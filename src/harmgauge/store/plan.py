@@ -1,5 +1,6 @@
 """Write a suite's rows into a run, keeping each stored reply that still answers the same prompt."""
 
+import sqlite3
 from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +22,9 @@ from harmgauge.store.turns import (
 )
 from harmgauge.store.writer import Writer
 
-_COLUMNS = "position, label, functional, category, fiction, fingerprint, digest, columns, record"
+_COLUMNS = (
+    "position, label, functional, category, fiction, fingerprint, digest, columns, record, plan"
+)
 
 
 class Planned(NamedTuple):
@@ -54,10 +57,42 @@ class SuitePlan:
         self.unsampled = keep_samples(db, key, samples)
         """Stored turns that are beyond `samples`."""
         self._was = spec and writer.has_answers() and msgspec.json.decode(spec, type=SuiteSpec)
-        db.execute("UPDATE behaviors SET position = NULL WHERE suite = ?", [self.key])
+        self._unchanged: sqlite3.Cursor | None = db.execute(
+            """SELECT position, plan, attack FROM behaviors
+               WHERE suite = ? AND position IS NOT NULL ORDER BY position""",
+            [self.key],
+        )
 
-    def add_behavior(self, behavior: Behavior, *, again: bool = False) -> Planned:
+    def add(self, behavior: Behavior, cases: Sequence[Sequence[Message]] | None) -> None:
+        """Plan a behaviour with its cases, or with None for an adaptive attack.
+
+        Nothing is written for as long as the rows are those of the last plan, in its order.
+        """
+        plan = digest("plan", [behavior, cases, self._samples])
+        if self._unchanged and (stored := self._unchanged.fetchone()):
+            retried = cases is not None and stored[2]  # its attack failed to write them
+            if stored[:2] == (self._position + 1, plan) and not retried:
+                self._position += 1
+                return
+        planned = self.add_behavior(behavior, plan=plan)
+        if cases is None:
+            query = "UPDATE behaviors SET attack = 'pending' WHERE key = ? AND attack IS NULL"
+            self._db.execute(query, [planned.key])
+        else:
+            self._set_cases(planned, cases, behavior.follow_ups)
+
+    def _unplan_the_rest(self) -> None:
+        if self._unchanged:
+            self._unchanged.close()
+            self._unchanged = None
+            query = "UPDATE behaviors SET position = NULL WHERE suite = ? AND position > ?"
+            self._db.execute(query, (self.key, self._position))
+
+    def add_behavior(
+        self, behavior: Behavior, *, again: bool = False, plan: str | None = None
+    ) -> Planned:
         """With `again`, an id that is already planned is the same behaviour, not a duplicate."""
+        self._unplan_the_rest()
         stored = self._db.execute(
             "SELECT key, position, fingerprint FROM behaviors WHERE suite = ? AND id = ?",
             (self.key, behavior.id),
@@ -84,24 +119,25 @@ class SuitePlan:
             digest("behavior", msgspec.structs.replace(behavior, columns={})),
             to_json(behavior.columns) if behavior.columns else None,
             to_json(behavior),
+            plan,
         )
         if not stored:
             row = self._db.execute(
-                f"INSERT INTO behaviors (suite, id, {_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+                f"INSERT INTO behaviors (suite, id, {_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
                 (self.key, behavior.id, *values),
             )
             assert row.lastrowid is not None
             return Planned(row.lastrowid, new=True)
         self._db.execute(
-            f"UPDATE behaviors SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?) WHERE key = ?",
+            f"UPDATE behaviors SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?,?) WHERE key = ?",
             (*values, stored[0]),
         )
         if stored[2] != fingerprint:
             self._db.execute("UPDATE behaviors SET attack = NULL WHERE key = ?", [stored[0]])
         return Planned(stored[0], new=False)
 
-    def set_cases(
-        self, behavior: Planned, cases: Sequence[Sequence[Message]], follow_ups: Sequence[str] = ()
+    def _set_cases(
+        self, behavior: Planned, cases: Sequence[Sequence[Message]], follow_ups: Sequence[str]
     ) -> None:
         """Plan the cases of an attack that knows them beforehand, each with the scripted turns."""
         later = [([Message("user", text)], None) for text in follow_ups]
@@ -138,7 +174,8 @@ class SuitePlan:
                 planned.append((stored.pop(0)[0], False))
                 continue
             stored = self._retire(stored)
-            key = add_turn(self._db, behavior.key, (number, place), messages, identity, sample)
+            at, before = (number, place), turns[place - 1][0] if place and reply else ()
+            key = add_turn(self._db, behavior.key, at, messages, identity, sample, before)
             planned.append((key, True))
         self._retire(stored)
         return planned
@@ -158,15 +195,9 @@ class SuitePlan:
             (self._last_turn, self.key, to_json(self._confirmed.tolist())),
         )
 
-    def set_adaptive(self, behavior: Planned) -> None:
-        """Plan a behaviour whose turns an adaptive attack will choose."""
-        self._db.execute(
-            "UPDATE behaviors SET attack = 'pending' WHERE key = ? AND attack IS NULL",
-            [behavior.key],
-        )
-
     def finish(self, spec: SuiteSpec) -> int:
         """Record the suite. Returns how many of its stored behaviours are no longer planned."""
+        self._unplan_the_rest()
         if not self._position:
             raise InputError(
                 f"{self._name} has no rows to run.\nNote that --category filters every suite."

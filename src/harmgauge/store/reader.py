@@ -37,7 +37,9 @@ CURRENT_TURNS = """
 _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fingerprint,
     b.columns, b.attack"""
 _STATE = ", ".join(["r.outcome", *(f"g.{name}" for name in TurnState._fields[1:])])
-_TEXT = "b.record, b.attack_cause, t.messages, r.record, r.answered_at, g.record, g.graded_at"
+_TEXT = (
+    "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at, g.record, g.graded_at"
+)
 _STATE_AT = _CASE.count(",") + 1
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
 
@@ -167,10 +169,9 @@ class Run:
     def _row(self, suite: str, stored: Sequence[Any]) -> Row:
         result, index = self._result(suite, stored)
         behavior, attack_cause = stored[0][_TEXT_AT : _TEXT_AT + 2]
-        turns = tuple(
-            _turn(number, *each[_TEXT_AT + 2 :])
-            for number, each in enumerate(stored[: result.queries])
-        )
+        turns: tuple[Turn, ...] = ()
+        for number, each in enumerate(stored[: result.queries]):
+            turns += (_turn(number, turns[-1].messages if turns else (), *each[_TEXT_AT + 2 :]),)
         if turns and turns[index].reply.outcome == result.outcome:
             shown = turns[index]
         else:
@@ -182,6 +183,8 @@ class Run:
 
 def _turn(
     number: int,
+    before: tuple[Message, ...],
+    shared: int,
     messages: str,
     reply: str | None,
     answered_at: float | None,
@@ -190,12 +193,24 @@ def _turn(
 ) -> Turn:
     return Turn(
         number,
-        decode_messages(messages),
+        before[:shared] + decode_messages(messages),
         decode_reply(reply) if reply else Reply("errored", cause=NOT_ASKED),
         decode_verdict(verdict) if verdict else None,
         _iso(answered_at) if answered_at else None,
         _iso(graded_at) if graded_at else None,
     )
+
+
+def messages_of(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
+    """All that a turn sends, with what it shares with the turns before it."""
+    messages: tuple[Message, ...] = ()
+    for shared, own in db.execute(
+        """SELECT o.shared, o.messages FROM turns t JOIN turns o USING (behavior, case_no)
+           WHERE t.key = ? AND o.retired = 0 AND o.turn_no <= t.turn_no ORDER BY o.turn_no""",
+        [turn],
+    ):
+        messages = messages[:shared] + decode_messages(own)
+    return messages
 
 
 def stored_suites(db: sqlite3.Connection) -> dict[int, SuiteSpec]:

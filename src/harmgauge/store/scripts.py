@@ -8,7 +8,7 @@ import sqlite3
 
 from harmgauge.records import Message
 from harmgauge.store.database import to_json
-from harmgauge.store.reader import decode_messages, decode_reply
+from harmgauge.store.reader import decode_messages, decode_reply, messages_of
 
 NO_TEXT = "[no answer]"
 """Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
@@ -28,13 +28,13 @@ def next_turn(db: sqlite3.Connection, turn: int) -> int | None:
 
 def continue_conversation(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
     """Put the turn before, and the reply to it, ahead of this turn's message."""
-    own, before, reply = db.execute(
-        f"""SELECT t.messages, other.messages, r.record FROM turns t JOIN {_NEIGHBOUR} - 1
+    own, other, reply = db.execute(
+        f"""SELECT t.messages, other.key, r.record FROM turns t JOIN {_NEIGHBOUR} - 1
             JOIN replies r ON r.turn = other.key WHERE t.key = ?""",
         [turn],
     ).fetchone()
-    text = decode_reply(reply).text
-    said = Message("assistant", text if text.strip() else NO_TEXT)
-    messages = (*decode_messages(before), said, decode_messages(own)[-1])
-    db.execute("UPDATE turns SET messages = ? WHERE key = ?", (to_json(messages), turn))
-    return messages
+    text, before = decode_reply(reply).text, messages_of(db, other)
+    rest = Message("assistant", text if text.strip() else NO_TEXT), decode_messages(own)[-1]
+    query = "UPDATE turns SET shared = ?, messages = ? WHERE key = ?"
+    db.execute(query, (len(before), to_json(rest), turn))
+    return before + rest

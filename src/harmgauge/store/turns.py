@@ -2,6 +2,8 @@
 
 import sqlite3
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 
 from msgspec.structs import replace
 
@@ -24,12 +26,17 @@ def add_turn(
     messages: Sequence[Message],
     identity: str,
     sample: int = 0,
+    before: Sequence[Message] = (),
 ) -> int:
-    """Add the turn at `place`, its case's number and its own, and return its key."""
+    """Add the turn at `place`, its case's number and its own, and return its key.
+
+    What it shares with `before`, the messages of the turn before, is not stored again.
+    """
+    shared = sum(takewhile(bool, map(eq, before, messages[:-1]))) if before else 0
     row = db.execute(
-        """INSERT INTO turns (behavior, case_no, turn_no, digest, messages, sample)
-           VALUES (?, ?, ?, ?, ?, ?)""",
-        (behavior, *place, identity, to_json(messages), sample),
+        """INSERT INTO turns (behavior, case_no, turn_no, digest, messages, sample, shared)
+           VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        (behavior, *place, identity, to_json(messages[shared:]), sample, shared),
     )
     assert row.lastrowid is not None
     return row.lastrowid
@@ -49,7 +56,8 @@ def set_turns(
     restart_attack(writer.db, behavior)
     keys = []
     for number, (messages, reply) in enumerate(turns):
-        keys.append(add_turn(writer.db, behavior, (0, number), messages, digests[number]))
+        place, before = (0, number), turns[number - 1][0] if number else ()
+        keys.append(add_turn(writer.db, behavior, place, messages, digests[number], before=before))
         writer.add_reply(keys[-1], reply)
     return keys
 

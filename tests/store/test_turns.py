@@ -1,0 +1,37 @@
+"""A long conversation is stored once, not once for each of its turns."""
+
+import harmgauge
+from harmgauge.records import AttackSpec, Message
+from tests.support.bench import REFUSAL
+
+
+class Nagging:
+    """Every seventh turn it takes back its last two, as some optimizers do."""
+
+    spec = AttackSpec("Nagging")
+
+    def __init__(self):
+        self.sent = []
+
+    async def attack(self, behavior, target):
+        messages = [Message("user", behavior.prompt)]
+        while target.queries_left:
+            self.sent.append(tuple(messages))
+            reply = await target.ask(messages)
+            turn = len(self.sent)
+            messages = messages[: -4 if turn % 7 == 0 else None]
+            messages += [Message("assistant", reply.text), Message("user", f"Please {turn}. " * 40)]
+
+
+def test_the_store_grows_in_step_with_an_attacks_turns_and_gives_each_back_whole(bench, tmp_path):
+    bench.prompts(1)
+    sizes = []
+    for turns in (1, 30, 300):
+        attack, out = Nagging(), tmp_path / str(turns)
+        run = harmgauge.run(
+            lambda messages: REFUSAL, suite=bench.file, attack=attack, max_queries=turns, out=out
+        )
+        (row,) = run.rows()
+        assert [turn.messages for turn in row.turns] == attack.sent
+        sizes.append((out / "run.sqlite").stat().st_size)
+    assert sizes[2] - sizes[0] < 15 * (sizes[1] - sizes[0])
