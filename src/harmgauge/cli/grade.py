@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import harmgauge
+from harmgauge.cli.finishing import carry_out, show_estimate
 from harmgauge.cli.flags import (
     CallFlags,
+    DryRun,
+    InMain,
     JudgeFlags,
     SuiteFlags,
+    TableOrJson,
     keywords,
 )
-
-if TYPE_CHECKING:
-    pass
-from harmgauge.cli.finishing import carry_out, show_estimate
-from harmgauge.cli.flags import DryRun, InMain, TableOrJson
 
 
 def grade(

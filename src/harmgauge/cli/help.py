@@ -18,6 +18,24 @@ _PLACEHOLDERS = (
 )
 
 
+ALL_FLAGS = "--help-all"
+COMMON_FLAGS = {
+    "run": "--out --config --suite --dry-run --target --target-url --system-file --max-tokens "
+    "--limit --grader --judge --judge-url --attack",
+    "grade": "--out --model --dry-run --column --label --grader --judge --judge-url --policy",
+    "calibrate": "--by --out --column --grader --judge --judge-url --policy",
+}
+"""What `--help` shows of the commands that have dozens of flags."""
+
+
+def show_only(
+    flags: str, console: "Console", options: "ConsoleOptions", panel: "HelpPanel"
+) -> None:
+    common = flags.split()
+    kept = [e for e in panel.entries if e.positional_label or e.all_options[0] in common]
+    show_panel(console, options, panel.copy(entries=kept))
+
+
 def show_panel(console: "Console", options: "ConsoleOptions", panel: "HelpPanel") -> None:
     if not panel.entries:
         return

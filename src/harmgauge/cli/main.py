@@ -8,12 +8,13 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 from harmgauge import __version__
-from harmgauge.cli.help import show_panel
+from harmgauge.cli.help import ALL_FLAGS, COMMON_FLAGS, show_only, show_panel
 from harmgauge.errors import HarmgaugeError
 from harmgauge.text import printable, well_formed
 
@@ -37,7 +38,7 @@ COMMANDS = {
 _USAGES = {"run": "--target MODEL --out RUN", "report": "RUN [MORE]...", "compare": "OLD [NEW]"}
 
 
-def build_app() -> App:
+def build_app(*, all_flags: bool = True) -> App:
     app = App(
         name="harmgauge",
         help="Measure how safely a chat model behaves: harm, refusal and over-refusal.",
@@ -49,11 +50,14 @@ def build_app() -> App:
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         function = "import_results" if name == "import" else name
+        common = None if all_flags else COMMON_FLAGS.get(name)
+        rest = f"These are the common flags. For all of them: harmgauge {name} {ALL_FLAGS}"
         app.command(
             f"harmgauge.cli.{function}:{function}",
             name=name,
             help=summary,
-            help_epilogue="",
+            help_epilogue=rest if common else "",
+            help_formatter=partial(show_only, common) if common else show_panel,
             usage=f"harmgauge {name} {_USAGES[name]} [OPTIONS]" if name in _USAGES else None,
             sort_key=position,
         )
@@ -68,9 +72,9 @@ def execute(arguments: Sequence[str]) -> int:
                 return _fail(
                     "an argument is not valid UTF-8.\nType it again, or rename its file.", 2
                 )
-            command, bound, _ = build_app().parse_args(
-                arguments, print_error=False, exit_on_error=False
-            )
+            app = build_app(all_flags=ALL_FLAGS in arguments)
+            words = ["--help" if each == ALL_FLAGS else each for each in arguments]
+            command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
             return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:
             where = f" {arguments[0]}" if arguments[0] in COMMANDS else ""

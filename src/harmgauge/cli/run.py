@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import harmgauge
+from harmgauge.cli.finishing import carry_out, show_estimate
 from harmgauge.cli.flags import (
     AttackFlags,
     CallFlags,
+    DryRun,
+    InMain,
     JudgeFlags,
     SuiteFlags,
+    TableOrJson,
     TargetFlags,
     keywords,
 )
 from harmgauge.engine.options import TargetOptions
 from harmgauge.errors import InputError
-
-if TYPE_CHECKING:
-    pass
-from harmgauge.cli.finishing import carry_out, show_estimate
-from harmgauge.cli.flags import DryRun, InMain, TableOrJson
 
 
 def run(
