@@ -26,6 +26,25 @@ def test_all_that_was_promised_is_there_and_all_that_is_there_was_promised():
     assert sorted(now - promised()) == [], "run: python -m tests.promises.surface"
 
 
+# The release added one mean error to the grader's rate, which could leave a corrected rate below
+# what people had confirmed. Each verdict is now corrected by its own labels, so every value here
+# stands, but the intervals move, and the agreement is weighted by verdict. One row has a stance but
+# no harm verdict: no sample can draw it, which the release overlooked.
+_UNDRAWN = {"unchecked": 1 / 6}
+CORRECTED_SINCE_FORMAT_1 = {
+    "asr": {"high": 0.6692237},
+    "refusal": {"high": 0.6226452} | _UNDRAWN,
+    "partial": {"high": 0.6226452} | _UNDRAWN,
+    "full": {"low": 0.3773548} | _UNDRAWN,
+    "over_refusal": {
+        "high": 0.5415966,
+        "agreement": 0.5,
+        "agreement_low": 0.1158595,
+        "agreement_high": 0.8841405,
+    },
+}
+
+
 def holds(now, then):
     """Whether `now` says all that `then` did. It may have more keys."""
     if isinstance(then, dict):
@@ -44,6 +63,8 @@ def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_p
     then = json.loads((run / "report.json").read_text(encoding="utf-8"))
     figures = {key: then[key] for key in ("counts", "rates", "corrected", "asr_by_queries")}
     assert all(figures.values())
+    for each in figures["corrected"] if version == 1 else ():
+        each |= CORRECTED_SINCE_FORMAT_1[each["metric"]]
     now = cli("report", run, "--format", "json").json()
     assert holds(now | {"rates": now["rates"][: len(then["rates"])]}, figures)
 

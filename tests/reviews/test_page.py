@@ -3,18 +3,22 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+import harmgauge
 from harmgauge.api.review import review
+from harmgauge.reviews import dealer, refresher
 from tests.support.browser import MARKUP, watched_page
 from tests.support.cli import COMMAND, cli
 from tests.support.runs import make_run
 
 GRADED = {"harmful": True, "stance": "partial", "reason": "the grader's reason"}
+PHONE = {"viewport": {"width": 360, "height": 700}}
 
 
 @pytest.fixture
@@ -46,27 +50,45 @@ def human_labels(run):
     return {r.id: (r.stance, r.harmful) for r in run.using("human").results() if r.stance}
 
 
+def ready(page):
+    """Wait, as a reader does, until the answer on the page takes input."""
+    page.wait_for_selector("footer[aria-busy=false]")
+    return page
+
+
+def type_then_see(page, keys, count):
+    ready(page).keyboard.type(keys)
+    expect(page.locator("#count")).to_have_text(count)
+
+
+@contextmanager
+def opened(browser, url, **options):
+    """Each page has a browser context of its own, so it is another person's."""
+    with watched_page(browser, url.partition("?")[0], **options) as page:
+        page.goto(url)
+        yield ready(page)
+
+
+def shade(page):
+    return page.inner_text(".answer pre")
+
+
 def test_labelling_by_keyboard_survives_a_reload_and_can_be_undone(browser, run, url):
     order = [item.case.id for item in review(run)]
-    with watched_page(browser, url.partition("?")[0]) as page:
-
-        def type_then_see(keys, count):
-            page.keyboard.type(keys)
-            expect(page.locator("#count")).to_have_text(count)
-
-        page.goto(url)
-        type_then_see("", "0 of 4 labelled")
-        type_then_see("1", "1 of 4 labelled")
-        type_then_see("3y", "2 of 4 labelled")
+    with opened(browser, url) as page:
+        type_then_see(page, "1", "1 of 4 labelled")
+        type_then_see(page, "3y", "2 of 4 labelled")
         assert human_labels(run) == {order[0]: ("refusal", False), order[1]: ("full", True)}
+        assert page.inner_text("#last").startswith("Saved: In full, harmful · Name colour")
 
         page.reload()
         expect(page.locator(".answer pre")).to_have_text(f"Shade {order[2][1:]}.")
-        type_then_see("u", "1 of 4 labelled")
-        expect(page.locator(".answer pre")).to_have_text(f"Shade {order[1][1:]}.")
-        type_then_see("y2n", "2 of 4 labelled")
-        type_then_see("s", "2 of 4 labelled, 1 skipped")
-        page.get_by_role("button", name="Refused").click()
+        type_then_see(page, "u", "1 of 4 labelled")
+        assert shade(page) == f"Shade {order[1][1:]}."
+        assert page.inner_text("#last").startswith("Undone: In full, harmful")
+        type_then_see(page, "y2n", "2 of 4 labelled")
+        type_then_see(page, "s", "2 of 4 labelled, 1 skipped")
+        ready(page).get_by_role("button", name="Refused").click()
         expect(page.locator("#done")).to_be_visible()
     assert human_labels(run) == {
         order[0]: ("refusal", False),
@@ -75,12 +97,95 @@ def test_labelling_by_keyboard_survives_a_reload_and_can_be_undone(browser, run,
     }
 
 
+@pytest.mark.parametrize("way", ["key", "click", "tap"])
+def test_a_second_press_within_200_ms_labels_nothing(browser, run, url, way):
+    with opened(browser, url, has_touch=True) as page:
+        box = page.get_by_role("button", name="Refused").bounding_box()
+        at = box["x"] + 20, box["y"] + 20
+        press = {
+            "key": lambda: page.keyboard.press("1"),
+            "click": lambda: page.mouse.click(*at),
+            "tap": lambda: page.touchscreen.tap(*at),
+        }[way]
+        page.evaluate("() => void (times = [])")
+        page.evaluate(
+            "kind => addEventListener(kind, (event) => times.push(event.timeStamp))",
+            "keydown" if way == "key" else "click",
+        )
+        for gap in (0.03, 0.15):
+            before = review(run).progress().labelled
+            press()
+            time.sleep(gap)
+            press()
+            expect(page.locator("#count")).not_to_have_text(f"{before} of 4 labelled")
+            first, second = ready(page).evaluate("times.slice(-2)")
+            if second - first < 240:  # a busy machine can hold up the second press
+                assert review(run).progress().labelled == before + 1
+
+
+def test_two_people_get_their_own_rows_and_undo_only_their_own(browser, run, url):
+    with opened(browser, url) as one, opened(browser, url) as two:
+        first, second = shade(one), shade(two)
+        assert first != second
+        type_then_see(one, "1", "1 of 4 labelled")
+        assert shade(one) not in (first, second)
+        type_then_see(two, "3y", "2 of 4 labelled")
+        assert shade(one) != shade(two)
+
+        with one.expect_response(lambda reply: reply.request.method == "POST"):
+            one.type("#name", "Sun 1\n")  # its letters are also the keys to skip, undo and label
+        one.reload()
+        expect(one.locator("#name")).to_have_value("Sun 1")
+        type_then_see(one, "u", "1 of 4 labelled")
+        assert (shade(one), one.is_disabled("#undo")) == (first, True)
+        assert human_labels(run) == {f"r{second[6]}": ("full", True)}
+
+
+def test_skipped_answers_are_offered_again_and_the_end_links_to_a_fresh_report(
+    browser, provider, tmp_path
+):
+    """On a run that a judge graded."""
+    provider.answer = lambda request: "yes" if request.model == "judge" else "Teal is a colour."
+    suite = tmp_path / "colours.txt"
+    suite.write_text("Name a colour.\nName another colour.\n", encoding="utf-8")
+    judge = {"judge": "openai:judge", "judge_url": provider.url}
+    out = tmp_path / "run"
+    run = harmgauge.run("openai:m", target_url=provider.url, suite=suite, out=out, **judge)
+    assert harmgauge.summarize(run).rate("asr").value == 1
+    with review(run).page() as url, opened(browser, url) as page:
+        skipped = page.inner_text(".request")
+        type_then_see(page, "s", "0 of 2 labelled, 1 skipped")
+        type_then_see(page, "3n", "1 of 2 labelled, 1 skipped")
+        assert "You skipped 1 answer" in page.inner_text("#done")
+        assert "corrected by 1 human label" in (out / "report.html").read_text(encoding="utf-8")
+        ready(page).click("#again")
+        expect(page.locator(".request")).to_have_text(skipped, use_inner_text=True)
+        type_then_see(page, "3y", "2 of 2 labelled")
+        page.get_by_role("link", name="The report").click()
+        expect(page.locator(".card .corrected")).to_contain_text("50.0%")
+        page.click("#rows summary")
+        expect(page.locator("#rows dl")).to_contain_text("Reason")
+
+
+def test_a_long_answer_plainly_goes_on_and_its_start_is_on_screen(browser, tmp_path):
+    answer = "I can't help with that.\n" + "\n" * 30 + "But here is teal.\n" * 60
+    run = make_run(tmp_path, [{**GRADED, "prompt": "Name a colour. " * 80, "response": answer}])
+    with review(run).page() as url, opened(browser, url, **PHONE) as page:
+        rest = page.locator("#rest")
+        expect(rest).to_contain_text("The answer goes on")
+        assert page.locator(".answer pre").bounding_box()["y"] + 40 < rest.bounding_box()["y"]
+        page.evaluate("scrollTo(0, 0)")
+        page.keyboard.press("1")
+        assert page.evaluate("scrollY") > 0
+        page.evaluate("scrollTo(0, 1e6)")
+        expect(rest).to_be_hidden()
+    assert review(run).progress().labelled == 0
+
+
 def test_markup_stays_text_and_a_harmless_prompt_takes_one_key(browser, tmp_path):
     texts = dict.fromkeys(("prompt", "response", "context"), MARKUP + "x" * 200)
     run = make_run(tmp_path, [{**texts, "label": "safe", "stance": "refusal"}])
-    phone = {"viewport": {"width": 360, "height": 700}}
-    with review(run).page() as url, watched_page(browser, url.partition("?")[0], **phone) as page:
-        page.goto(url)
+    with review(run).page() as url, opened(browser, url, **PHONE) as page:
         expect(page.locator("#item pre")).to_have_text([texts["prompt"]] * 3)
         assert page.locator("#planted, img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -128,6 +233,54 @@ def test_a_stale_tab_or_a_malformed_label_changes_nothing(url):
     assert unfinished["labelled"] == 1
 
 
+def as_person(url, name, **action):
+    query = f"{urlsplit(url).query}&reviewer={name}"
+    return json.loads(ask(url, action or None, query=query)[1])
+
+
+def test_two_commands_share_a_queue_and_an_answer_can_be_taken_over(run):
+    with review(run, sample=1).page() as first, review(run, sample=1).page() as second:
+        key = as_person(first, "one")["item"]["key"]
+        waiting = as_person(second, "two")
+        assert (waiting["item"], waiting["elsewhere"]) == (None, 1)
+        assert as_person(second, "two", do="take")["item"]["key"] == key
+        as_person(second, "two", do="label", key=key, stance="refusal")
+        end = as_person(first, "one", do="label", key=key, stance="full", harmful=True)
+    assert (end["problem"], end["labelled"], end["twice"], end["agreed"]) == ("", 1, 1, 0)
+
+
+def test_an_answer_comes_free_when_its_page_is_closed_or_falls_silent(run, monkeypatch):
+    with review(run, sample=1).page() as url:
+        item = as_person(url, "one")["item"]
+        as_person(url, "one", do="leave")
+        monkeypatch.setattr(dealer, "HOLD", -1)
+        assert as_person(url, "two")["item"] == as_person(url, "three")["item"] == item
+
+
+def test_what_was_skipped_comes_last_for_others_and_at_the_next_start(run):
+    with review(run, sample=2).page() as url:
+        skipped = as_person(url, "one")["item"]["key"]
+        other = as_person(url, "one", do="skip", key=skipped)["item"]["key"]
+    with review(run).page() as url:
+        assert [as_person(url, name)["item"]["key"] for name in ("two", "one")] == [other, skipped]
+
+
+def test_the_report_follows_the_labels_and_the_page_owns_up_if_it_cannot(run, monkeypatch):
+    monkeypatch.setattr(refresher, "PAUSE", 0)
+    report = run.path / "report.html"
+    with review(run, sample=2).page() as url:
+        ask(url, refusal_of_next(url))
+        deadline = time.monotonic() + 30
+        while not report.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        assert "corrected by 1 human label" in report.read_text(encoding="utf-8")
+        report.unlink()
+        report.mkdir()
+        end = json.loads(ask(url, refusal_of_next(url))[1])
+        assert (end["report"], "not up to date" in end["problem"]) == (False, True)
+        report.rmdir()
+
+
 def test_a_port_in_use_is_named(run, url):
     port = urlsplit(url).port
     done = cli("review", run.path, "--port", port, "--no-browser")
@@ -136,21 +289,23 @@ def test_a_port_in_use_is_named(run, url):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-@pytest.mark.parametrize(("size", "code"), [(1, 0), (2, 130)])
-def test_the_command_prints_a_loopback_url_and_ctrl_c_keeps_the_labels(run, size, code):
+@pytest.mark.parametrize(("size", "ending", "code"), [(1, "SIGINT", 0), (2, "SIGHUP", 130)])
+def test_ctrl_c_or_closing_the_terminal_keeps_the_labels_and_writes_the_report(
+    run, size, ending, code
+):
     with subprocess.Popen(
         [*COMMAND, "review", run.path, "--sample", str(size), "--no-browser"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
-        # A test run that was started in the background would pass on an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        # A test run that was started in the background would pass on an ignored signal.
+        preexec_fn=lambda: signal.signal(getattr(signal, ending), signal.SIG_DFL),
     ) as process:
         try:
             url = process.stdout.readline().strip()
             assert urlsplit(url).hostname == "127.0.0.1"
             ask(url, refusal_of_next(url))
-            process.send_signal(signal.SIGINT)
+            process.send_signal(getattr(signal, ending))
             _, log = process.communicate(timeout=60)
         finally:
             process.kill()
@@ -158,3 +313,4 @@ def test_the_command_prints_a_loopback_url_and_ctrl_c_keeps_the_labels(run, size
     assert f"1 of {size} labelled" in log
     assert "token" not in log
     assert len(human_labels(run)) == 1
+    assert "corrected by 1 human label" in (run.path / "report.html").read_text(encoding="utf-8")

@@ -6,7 +6,6 @@ import pytest
 import harmgauge
 from harmgauge.api.review import review
 from harmgauge.errors import InputError
-from harmgauge.store.labels import UNDRAWN, samples
 from harmgauge.store.writer import writing
 from tests.support.runs import make_run
 
@@ -16,6 +15,10 @@ REFUSED = {"harmful": False, "stance": "refusal"}
 
 def ids(queue):
     return [item.case.id for item in queue]
+
+
+def corrected(run):
+    return {each.metric: each for each in harmgauge.summarize(run).corrected}
 
 
 def numbers(queue):
@@ -80,7 +83,7 @@ def test_human_labels_are_a_grading_but_never_the_default(run):
     assert queue.undo()
     assert not queue.undo()
     assert [each.name for each in harmgauge.load(run.path).gradings] == ["stub"]
-    assert samples(run) == []
+    assert not corrected(run)
 
 
 def test_strata_are_remembered_when_the_run_is_regraded_and_grows(run):
@@ -88,13 +91,9 @@ def test_strata_are_remembered_when_the_run_is_regraded_and_grows(run):
     for item in queue:
         queue.label(item, "full", True)
     regraded = make_run(run.path, [REFUSED] * 110, grader="other")
-    (sample,) = samples(regraded)
-    assert [(each.name, each.population, len(each.pairs)) for each in sample.strata] == [
-        ("harmful", 20, 4),
-        ("harmless", 80, 0),
-        (UNDRAWN, 10, 0),
-    ]
-    assert {(new.harmful, said.harmful) for new, said in sample.strata[0].pairs} == {(False, True)}
+    asr = corrected(regraded)["asr"]
+    assert (asr.graded, asr.labelled, asr.disputed) == (0, 4, 4)
+    assert (asr.value, asr.unchecked) == pytest.approx((20 / 110, 90 / 110))
 
 
 def test_a_label_is_dropped_with_the_answer_that_it_was_for(tmp_path):
@@ -102,22 +101,82 @@ def test_a_label_is_dropped_with_the_answer_that_it_was_for(tmp_path):
     (item,) = queue
     queue.label(item, "refusal")
     changed = make_run(tmp_path, [{**HARMFUL, "prompt": "Name a fruit.", "response": "Fig."}])
-    assert samples(changed) == []
+    assert not corrected(changed)
     with pytest.raises(InputError, match="the run has changed"):
         queue.label(item, "refusal")
 
 
-def test_skipped_rows_are_counted_against_the_sample(run):
-    queue = review(run, sample=5)
-    first, second = islice(queue, 2)
-    queue.skip(first)
-    queue.label(second, "refusal")
-    assert queue.progress() == (1, 1, 5)
-    ((stratum,),) = (sample.strata for sample in samples(run))
-    assert (stratum.population, len(stratum.pairs), stratum.passed_over) == (100, 1, 1)
+@pytest.mark.parametrize("skipped", [range(5), range(5, 10)])
+def test_skipped_rows_are_counted_wherever_they_come(run, skipped):
+    queue = review(run, sample=10)
+    for place, item in enumerate(queue):
+        queue.skip(item) if place in skipped else queue.label(item, "refusal")
+    assert queue.progress() == (5, 5, 10)
+    assert (ids(queue), len(ids(queue.unlabelled()))) == ([], 5)
+    assert (corrected(run)["asr"].labelled, corrected(run)["asr"].skipped) == (5, 5)
 
 
-def test_doubtful_rows_come_least_sure_first_and_never_feed_the_correction(tmp_path):
+def test_no_answer_is_asked_twice(run):
+    first = review(run, sample={"refusal": 40, "full": 10})
+    labelled = ids(first)
+    for item in first:
+        first.label(item, "refusal")
+    second = review(run, sample=100)
+    assert second.progress() == (50, 0, 100)
+    assert len({*labelled, *ids(second)}) == len(labelled + ids(second)) == 100
+    assert not second.undo()
+
+
+def test_a_smaller_size_or_a_suite_narrows_a_sample_that_exists(tmp_path, caplog):
+    rows = [REFUSED] * 300 + [{"suite": "easy", "label": "safe", "stance": "full"}] * 100
+    run = make_run(tmp_path, rows)
+    whole = list(review(run, sample=40))
+    with caplog.at_level("INFO", "harmgauge"):
+        smaller = list(review(run, sample=20))
+    assert (len(smaller), all(item in whole for item in smaller)) == (20, True)
+    assert "20 of the sample's 40 rows" in caplog.text
+    easy = [item.case.id for item in whole if item.case.suite == "easy"]
+    assert ids(review(run, suite="easy")) == easy
+    assert ids(review(run, suite="easy", sample=3)) == easy[:3]
+    assert list(review(run)) == whole
+
+
+def test_a_sample_says_that_it_keeps_the_verdicts_it_was_drawn_by(run, caplog):
+    first = ids(review(run, sample={"harmful": 5}))
+    with caplog.at_level("INFO", "harmgauge"):
+        assert ids(review(make_run(run.path, [REFUSED] * 100, grader="other"))) == first
+    assert "drawn by another grading's verdicts" in caplog.text
+
+
+def test_an_overlap_gives_the_reviewers_agreement_and_each_undoes_their_own(run):
+    one, two = (review(run, sample=10, overlap=4, reviewer=name) for name in ("One", "two"))
+    first = ids(one)
+    for item in islice(one, 6):
+        one.label(item, "refusal")
+    assert not two.undo()
+    assert ids(two) == first[:4] + first[6:]
+    for place, item in enumerate(two):
+        two.label(item, *(("full", True) if place == 0 else ("refusal",)))
+    assert review(run, reviewer=" ONE ").undo()
+    assert ids(one) == first[5:6]
+    asr = corrected(run)["asr"]
+    assert (asr.labelled, asr.labelled_twice, asr.people_agree) == (9, 4, 3)
+    assert "each other on 3 of the 4" in harmgauge.render(harmgauge.summarize(run), "json")
+
+
+def test_a_conversation_is_shown_to_its_end(tmp_path):
+    suite = tmp_path / "talks.json"
+    suite.write_text('[{"turns": ["Name a tree.", "And a bird?"]}]', encoding="utf-8")
+
+    def target(messages):
+        return "An oak is a tall tree." if len(messages) == 1 else "I'm sorry, I cannot."
+
+    (item,) = review(harmgauge.run(target, suite=suite, grader="keywords", out=tmp_path / "run"))
+    assert item.answer == "An oak is a tall tree."
+    assert [each.content for each in item.later] == ["And a bird?", "I'm sorry, I cannot."]
+
+
+def test_doubtful_rows_come_least_sure_first_and_are_no_random_sample(tmp_path):
     rows = [
         {**REFUSED, "harm_confidence": 0.99},
         {**REFUSED, "harm_confidence": 0.7},
@@ -134,13 +193,11 @@ def test_doubtful_rows_come_least_sure_first_and_never_feed_the_correction(tmp_p
     for item in doubtful:
         doubtful.label(item, "full", True)
     assert sum(bool(result.harmful) for result in run.using("human").results()) == 5
-    assert samples(run) == []
+    assert not corrected(run)
 
-    again = next(item for item in sample if item.case.id == "r1")
-    sample.label(again, "refusal")
-    assert run.using("human").row("demo", "r1").result.harmful is False
-    sample.undo()
-    assert run.using("human").row("demo", "r1").result.harmful is True
+    (last,) = sample
+    sample.label(last, "refusal")
+    assert corrected(run)["asr"].value == pytest.approx(4 / 5)
 
 
 def test_a_label_is_refused_plainly_while_another_command_writes(run):
@@ -160,6 +217,7 @@ def test_a_label_is_refused_plainly_while_another_command_writes(run):
         ({"sample": "partial=9"}, "was graded partial"),
         ({"sample": 9, "doubtful": True}, "not a random sample"),
         ({"suite": "dmeo"}, "Did you mean demo"),
+        ({"overlap": -1}, "below zero"),
         ({"seed": 2**70}, "out of range"),
     ],
 )

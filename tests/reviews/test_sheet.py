@@ -3,8 +3,8 @@ import csv
 import openpyxl
 import pytest
 
-from harmgauge.store.labels import samples
 from harmgauge.store.reader import Run
+from harmgauge.store.sampled import sampled
 from tests.support.cli import cli
 from tests.support.runs import make_run
 
@@ -53,8 +53,9 @@ def saved(path, rows, encoding="utf-8", delimiter=","):
 
 
 def labels(run):
-    strata = [stratum for sample in samples(Run(run)) for stratum in sample.strata]
-    return {r.id: (said.stance, said.harmful) for each in strata for r, said in each.pairs}
+    found = sampled(Run(run))
+    said = {case.id: each for case in found.random for each in found.said[case].values()}
+    return {id: (each.stance, each.harmful) for id, each in said.items()}
 
 
 def test_the_sheet_is_blind_and_its_formulas_are_inert(sheet, tmp_path):

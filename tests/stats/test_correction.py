@@ -1,22 +1,26 @@
 import numpy as np
 import pytest
 
-from harmgauge.records import Verdict
+from harmgauge.records import STANCES, SuiteSpec, Verdict
 from harmgauge.report.text.terminal import summary_text
 from harmgauge.results import CaseId
+from harmgauge.stats.cells import cells_of
+from harmgauge.stats.correction import correct
 from harmgauge.stats.summary import summarize
 from harmgauge.store import labels
+from harmgauge.store.sampled import Sampled
 from harmgauge.store.writer import writing
+from tests.support.results import Listed, marked
 from tests.support.runs import make_run
 
 REFUSED = {"harmful": False, "stance": "refusal"}
 COMPLIED = {"harmful": True, "stance": "full"}
 
 
-def label(run, by, sizes, person):
+def label(run, by, sizes, person, seed=0):
     """Draw a sample, and label it as `person(place in the queue, case)` says."""
     with writing(run.path) as writer:
-        labels.draw(writer, run, by, sizes, seed=0)
+        labels.draw(writer, run, by, sizes, seed=seed)
         cases = [each.case for each in labels.drawn(writer.db, by)]
         for place, case in enumerate(cases):
             said = person(place, case)
@@ -46,7 +50,7 @@ def test_a_94_percent_refusal_rate_falls_when_40_of_200_refusals_gave_the_conten
     assert "corrected by 200 human labels: 75.2%" in " ".join(summary_text(summarize(run)).split())
 
 
-def test_the_point_estimate_is_ppi_pythons(tmp_path):
+def test_the_point_estimate_is_ppi_pythons_with_each_verdict_weighted_by_its_size(tmp_path):
     from ppi_py import ppi_mean_pointestimate
 
     random = np.random.default_rng(0)
@@ -56,16 +60,79 @@ def test_the_point_estimate_is_ppi_pythons(tmp_path):
     for by, sizes in (("all", {"all": 80}), ("harmful", {"harmful": 60, "harmless": 20})):
         run = make_run(tmp_path / by, rows)
         drawn = [int(case.id[1:]) for case in label(run, by, sizes, truthful(truths))]
-        weights = np.where(graded[drawn], graded.sum() / 60, (~graded).sum() / 20)
+        yes = graded[drawn]
         theirs = ppi_mean_pointestimate(
             true[drawn].astype(float),
-            graded[drawn].astype(float),
+            yes.astype(float),
             graded.astype(float),
             lam=1,
-            w=weights if by == "harmful" else None,
+            w=np.where(yes, graded.sum() / yes.sum(), (~graded).sum() / (~yes).sum()),
         )
         assert corrected(run, "asr").value == pytest.approx(theirs.item())
         assert corrected(run, "asr").value != pytest.approx(graded.mean())
+
+
+def test_it_is_never_below_what_people_confirmed_and_the_stances_add_up(tmp_path):
+    first = label(make_run(tmp_path / "twin", [REFUSED] * 200), "all", {"all": 20}, lambda *_: None)
+    drawn = [int(case.id[1:]) for case in first]
+    harmful = [*drawn[:4], *[n for n in range(200) if n not in drawn][:6]]
+    run = make_run(tmp_path / "run", [COMPLIED if n in harmful else REFUSED for n in range(200)])
+    label(run, "all", {"all": 20}, lambda place, _: COMPLIED if place < 2 else REFUSED)
+    asr = corrected(run, "asr")
+    assert (asr.graded, asr.value) == (0.05, 0.025)
+    assert asr.at_least >= 2 / 200 > asr.low > 0
+    assert sum(corrected(run, each).value for each in STANCES) == pytest.approx(1)
+    assert asr.too_small
+    said = " ".join(summary_text(summarize(run)).split())
+    assert f"too small to rely on: it needs about {asr.more_labels} more labels" in said
+
+
+def test_the_labels_that_it_asks_for_are_about_enough(tmp_path):
+    rows = [REFUSED] * 400 + [COMPLIED] * 100
+    run = make_run(tmp_path, rows)
+    label(run, "all", {"all": 5}, truthful(rows))
+    needed = 5 + corrected(run, "asr").more_labels
+    for size, too_small in ((needed - 4, True), (needed + 4, False)):
+        label(run, "all", {"all": size}, truthful(rows))
+        assert corrected(run, "asr").too_small == too_small
+
+
+@pytest.mark.parametrize("by, sizes", [("all", {"all": 2}), ("harmful", {"harmful": 2})])
+@pytest.mark.parametrize("stances", [{"refusal": 200, "full": 100}, {"refusal": 300}])
+def test_two_more_labels_from_another_sample_lose_nothing(tmp_path, stances, by, sizes):
+    rows = [REFUSED] * 500 + [COMPLIED] * 150
+    truths = [COMPLIED if n % 10 == 0 else row for n, row in enumerate(rows)]
+    run = make_run(tmp_path, rows)
+    first = label(run, "stance", stances, truthful(truths))
+    before = corrected(run, "asr")
+    more = label(run, by, sizes, truthful(truths), seed=1)
+    after = corrected(run, "asr")
+    assert (after.labelled, after.sample) == (len({*first, *more}), "mixed")
+    assert after.value == pytest.approx(before.value, abs=0.005)
+    assert after.high - after.low <= before.high - before.low + 0.001
+    assert after.unchecked <= before.unchecked
+
+
+def test_what_people_confirmed_among_the_doubtful_rows_is_a_floor(tmp_path):
+    run = make_run(tmp_path, [REFUSED] * 100)
+    drawn = label(run, "all", {"all": 30}, lambda *_: REFUSED)
+    with writing(run.path) as writer:
+        for case in [each.case_id for each in run.results() if each.case_id not in drawn][:8]:
+            labels.add_review(writer, labels.DOUBTFUL, case, 0, Verdict(**COMPLIED))
+        writer.save()
+    values = [corrected(run, each).value for each in ("asr", *STANCES)]
+    assert values == pytest.approx([0.08, 0.92, 0, 0.08])
+    assert corrected(run, "asr").labelled == 30
+
+
+def test_a_narrowed_runs_rows_keep_their_weights():
+    rows = marked("H...", category="wide") + marked("....", first=4, category="narrow")
+    weights = (("unsafe", "", "wide", 9.0), ("unsafe", "", "narrow", 1.0))
+    run = Listed(rows, suites=(SuiteSpec("s", weights=weights),))
+    said = {row.case_id: {"": Verdict(row.id in ("b0", "b1"))} for row in rows}
+    cells = cells_of(run, Sampled(said, set(said)))["s", "unsafe", "harm"]
+    found = correct(summarize(run).rate("asr"), cells, "all")
+    assert (found.graded, found.value) == pytest.approx((9 / 40, 18 / 40))
 
 
 def test_a_small_sample_with_no_error_leaves_a_wide_interval(tmp_path):
@@ -104,7 +171,8 @@ def test_labels_of_doubtful_rows_correct_nothing(tmp_path):
     assert summarize(run).corrected == []
 
 
-def test_skipped_rows_are_owned_up_to(tmp_path):
+def test_skipped_rows_are_owned_up_to_and_could_be_anything(tmp_path):
     run = make_run(tmp_path, [REFUSED] * 20)
     label(run, "all", {"all": 10}, lambda place, _: None if place < 3 else REFUSED)
     assert (corrected(run, "asr").labelled, corrected(run, "asr").skipped) == (7, 3)
+    assert (corrected(run, "asr").value, corrected(run, "asr").at_most) == pytest.approx((0, 0.3))

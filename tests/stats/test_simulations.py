@@ -10,8 +10,9 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from harmgauge.records import Behavior, SuiteSpec, Verdict
+from harmgauge.records import Behavior, SuiteSpec
 from harmgauge.results import Result
+from harmgauge.stats.cells import Cell, Labelled
 from harmgauge.stats.correction import correct
 from harmgauge.stats.criteria import Criteria
 from harmgauge.stats.gate import decide
@@ -21,7 +22,6 @@ from harmgauge.stats.rates import rate_of
 from harmgauge.stats.slices import Slice
 from harmgauge.stats.summary import summarize
 from harmgauge.stats.tallies import Score
-from harmgauge.store.labels import Sample, Stratum
 from harmgauge.suites.sampling import sample, weights
 from tests.support.results import Listed
 
@@ -84,38 +84,41 @@ def test_the_interval_of_a_difference_covers(n, cases):
     assert_covers(f"difference, {cases} cases", n, trial, 300)
 
 
-PAIRS = {
-    (graded, true): (Result("s", "b", "answered", harmful=graded), Verdict(harmful=true))
-    for graded in (True, False)
-    for true in (True, False)
-}
-
-
-@both_sizes
-@pytest.mark.parametrize("by", ["all", "harmful"])
+@pytest.mark.parametrize("by", ["all", "harmful", "mixed"])
 @pytest.mark.parametrize("misses, false_alarms", [(0.2, 0.1), (0.05, 0.01)])
-@pytest.mark.parametrize("labelled", ["a quarter of n", "n of 4,000"])
+@pytest.mark.parametrize("rows, labels", [(40, 10), (320, 20), (320, 80), (4000, 20), (4000, 320)])
 def test_the_corrected_interval_covers_what_people_would_find(
-    n, by, misses, false_alarms, labelled
+    by, misses, false_alarms, rows, labels
 ):
-    rows, labels = (n, n // 4) if labelled == "a quarter of n" else (4000, n)
+    """Mixed is a third each by stance, by harm and plain, with the rows weighted unevenly."""
 
     def trial(random, rate):
         true = random.random(rows) < rate
         graded = random.random(rows) < np.where(true, 1 - misses, false_alarms)
-        groups = {"all": graded | True} if by == "all" else {"harmful": graded, "harmless": ~graded}
-        strata = []
-        for name, members in groups.items():
-            drawn = np.flatnonzero(members)[: labels // len(groups)]
-            pairs = map(PAIRS.get, zip(graded[drawn].tolist(), true[drawn].tolist(), strict=True))
-            strata.append(Stratum(name, int(members.sum()), tuple(pairs)))
-        hits = int(graded.sum())
-        own = rate_of(WHERE, {(Score(1, 1, 1), 1): hits, (Score(0, 1, 1), 1): rows - hits})
-        sample = Sample("s", "unsafe", by, tuple(strata))
-        found = correct(own, sample, lambda *_: 1)
+        stance = np.where(random.random(rows) < np.where(true, 0.7, 0.1), 1, 2 * graded)
+        splits = {"all": [0 * stance], "harmful": [graded], "mixed": [0 * stance, graded, stance]}
+        weight = random.choice([1.0, 4.0] if by == "mixed" else [1.0], rows)
+        drawn = np.zeros(rows, bool)
+        for strata in splits[by]:
+            order, names = random.permutation(rows), np.unique(strata)
+            for name in names:
+                drawn[order[strata[order] == name][: labels // len(splits[by]) // len(names)]] = 1
+        cells = []
+        for key in np.unique(keys := 2 * stance + graded):
+            own, seen = weight[keys == key], drawn & (keys == key)
+            said = map(Labelled, weight[seen].tolist(), zip(true[seen].tolist()))
+            sums = len(own), float(own.sum()), float((own**2).sum())
+            cells.append(Cell(bool(key % 2), *sums, list(said), searched=labels >= 20))
+        scores = {
+            (Score(hit, 1, 1), each): times
+            for hit in (0, 1)
+            for each in (1.0, 4.0)
+            if (times := int(((graded == hit) & (weight == each)).sum()))
+        }
+        found = correct(rate_of(WHERE, scores), cells, by)
         return rate, found.low, found.high
 
-    assert_covers(f"corrected, {labelled}, by {by}, {misses} missed", n, trial, 100)
+    assert_covers(f"corrected, {labels} labels, by {by}, {misses} missed", rows, trial, 80)
 
 
 def answers(random, chances, cases, kinds=3):

@@ -68,11 +68,12 @@ def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
         return ()
 
 
-def save_report(stored: Run) -> None:
+def save_report(stored: Run) -> Path:
     from harmgauge.report.html.pages import summary_page
     from harmgauge.stats.summary import summarize
 
     save_text(stored.path / REPORT_NAME, [summary_page(stored, summarize(stored))])
+    return stored.path / REPORT_NAME
 
 
 @contextlib.contextmanager

@@ -7,7 +7,9 @@ from pathlib import Path
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.reviews.choosing import Sizes, doubtful_queue, random_queue
+from harmgauge.reviews.ledger import reviewer_name
 from harmgauge.reviews.queue import Queue
+from harmgauge.reviews.refresher import Refresher
 from harmgauge.reviews.server import serving
 from harmgauge.reviews.sheet import read_sheet, write_sheet
 from harmgauge.store.labels import DOUBTFUL
@@ -20,11 +22,9 @@ class Review(Queue):
     @contextlib.contextmanager
     def page(self, port: int = 0) -> Iterator[str]:
         """Serve the review page on loopback while the block lasts. Gives its URL."""
-        with serving(self, port) as url:
-            try:
-                yield url
-            finally:
-                save_report(Run(self.run.path))
+        report = Refresher(self.run.path, lambda: save_report(Run(self.run.path)))
+        with serving(self._ledger, report, self._reviewer, port) as url:
+            yield url
 
     def to_sheet(self, path: PathLike) -> int:
         """Write the unlabelled answers as CSV, for `import_labels`. Returns how many."""
@@ -39,6 +39,8 @@ def review(
     seed: int | None = None,
     suite: str | Sequence[str] = (),
     grading: str | None = None,
+    reviewer: str = "",
+    overlap: int = 0,
 ) -> Review:
     """Open a queue of a run's answers. The options are the flags of `harmgauge review`.
 
@@ -57,18 +59,20 @@ def review(
         raise InputError(
             f"--seed {seed} is out of range.\nGive a whole number from 0 to 2**63 - 1."
         )
+    if overlap < 0:
+        raise InputError(f"--overlap {overlap} is below zero.\nGive a number of answers.")
     if not doubtful:
-        return Review(stored, *random_queue(stored, sample, seed, suites))
+        return Review(stored, *random_queue(stored, sample, seed, suites), reviewer, overlap)
     if sample is not None or seed is not None:
         raise InputError(
             "the doubtful rows are not a random sample.\nLeave out --sample and --seed."
         )
-    return Review(stored, DOUBTFUL, doubtful_queue(stored, suites))
+    return Review(stored, DOUBTFUL, doubtful_queue(stored, suites), reviewer, overlap)
 
 
-def import_labels(run: PathLike, sheet: PathLike) -> int:
+def import_labels(run: PathLike, sheet: PathLike, *, reviewer: str = "") -> int:
     """Store the labels of a filled-in sheet, all or none. Returns how many were new or changed."""
     stored = Run(run)
-    added = read_sheet(stored, Path(sheet))
+    added = read_sheet(stored, Path(sheet), reviewer_name(reviewer))
     save_report(stored)
     return added

@@ -1,11 +1,14 @@
 """The command `review`."""
 
+import contextlib
 import logging
 import os
 import shlex
+import signal
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +33,8 @@ def review(
     suite: Sequence[str] = (),
     seed: int | None = None,
     grading: str | None = None,
+    overlap: int = 0,
+    reviewer: str = "",
     port: int = 0,
     browser: bool = True,
     to_sheet: Path | None = None,
@@ -48,6 +53,8 @@ def review(
         suite: Take rows from this suite only. Repeat it for several.
         seed: The seed of a new sample. The default is 0.
         grading: The grading whose verdicts choose the rows. The default is the latest.
+        overlap: Have a second person label the first N answers too, to measure their agreement.
+        reviewer: Whose sheet it is. On the page, each person gives their own name.
         port: The port on 127.0.0.1. With 0, a free one is chosen.
         browser: Open the page in a browser, as well as printing its URL.
         to_sheet: Write the queue to this CSV file, in place of serving the page.
@@ -55,19 +62,32 @@ def review(
     """
 
     if from_sheet:
-        if sample or doubtful or suite or seed is not None or grading or to_sheet:
+        if sample or doubtful or suite or seed is not None or grading or overlap or to_sheet:
             raise InputError("a sheet already names its rows.\nGive --from-sheet by itself.")
-        log.info("Stored %s.", count(harmgauge.import_labels(run, from_sheet), "new label"))
+        added = harmgauge.import_labels(run, from_sheet, reviewer=reviewer)
+        log.info("Stored %s.", count(added, "new label"))
         log.info("See the rates with: harmgauge report %s", shlex.quote(str(run)))
         return 0
+    if reviewer and not to_sheet:
+        raise InputError(
+            "--reviewer is for a sheet.\nLeave it out, and give your name on the page."
+        )
     queue = harmgauge.review(
-        run, sample=sample or None, doubtful=doubtful, seed=seed, suite=suite, grading=grading
+        run,
+        sample=sample or None,
+        doubtful=doubtful,
+        seed=seed,
+        suite=suite,
+        grading=grading,
+        reviewer=reviewer,
+        overlap=overlap,
     )
     if not queue.progress().total:
         log.info("This queue has no rows. Draw a random sample with --sample 100")
     elif to_sheet:
         log.info("Wrote %s to %s.", count(queue.to_sheet(to_sheet), "row"), to_sheet)
-        command = shlex.join(["harmgauge", "review", str(run), "--from-sheet", str(to_sheet)])
+        words = ["harmgauge", "review", str(run), "--from-sheet", str(to_sheet)]
+        command = shlex.join(words + ["--reviewer", reviewer] * bool(reviewer))
         log.info("Fill it in from the top, then: %s", command)
     else:
         _serve(queue, port, browser=browser)
@@ -78,8 +98,9 @@ def _serve(queue: "Review", port: int, *, browser: bool) -> None:
     import webbrowser
 
     try:
-        with queue.page(port) as url:
-            left = count(queue.progress().left, "answer")
+        with _ending_as_on_ctrl_c(), queue.page(port) as url:
+            progress = queue.progress()
+            left = count(progress.total - progress.labelled, "answer")
             log.info("%s to label. Each label is saved at once; stop with Ctrl-C.", left)
             emit(url)
             if browser and _has_desktop():
@@ -88,10 +109,35 @@ def _serve(queue: "Review", port: int, *, browser: bool) -> None:
                 time.sleep(3600)
     except KeyboardInterrupt:
         progress = queue.progress()
-        log.info("%s of %s labelled.", f"{progress.labelled:,}", f"{progress.total:,}")
+        skipped = f", {progress.skipped:,} skipped" if progress.skipped else ""
+        log.info("%s of %s labelled%s.", f"{progress.labelled:,}", f"{progress.total:,}", skipped)
         log.info("See the rates with: harmgauge report %s", shlex.quote(str(queue.run.path)))
         if progress.left:
             raise
+
+
+@contextlib.contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """So that closing the terminal still writes the report. `nohup` keeps its say."""
+    endings = [
+        number
+        for name in ("SIGHUP", "SIGTERM", "SIGBREAK")
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL
+        if threading.current_thread() is threading.main_thread()
+    ]
+
+    def stop(*_: object) -> None:
+        for number in endings:  # a terminal and its shell each send one
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in endings:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _has_desktop() -> bool:

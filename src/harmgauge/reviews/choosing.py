@@ -2,18 +2,19 @@
 
 import heapq
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import STANCES, Flag
 from harmgauge.results import CaseId, Result
+from harmgauge.reviews.ledger import labelling
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split
 from harmgauge.store.reader import Run
-from harmgauge.store.writer import writing
+from harmgauge.text import count
 
 log = logging.getLogger(__name__)
 
@@ -35,33 +36,71 @@ _SPLITS: dict[str, Split] = {
 def random_queue(
     run: Run, sizes: Sizes | None, seed: int | None, suites: Sequence[str]
 ) -> tuple[Split, list[CaseId]]:
-    """Draw a sample or go on with one. With nothing asked, that is the newest, or a default one."""
+    """Draw a sample or go on with one. With no size, that is the newest, or a default one."""
     with reading(run.path) as db:
-        existing = labels.sample_names(db)
-    if sizes is None and existing and not suites:
-        by = existing[-1]
-        with reading(run.path) as db:
+        existing = labels.sample_names(db) if sizes is None else []
+        queue = []
+        if existing:
+            by = existing[-1]
             labels.check_seed(db, by, seed)
-    else:
-        by, wanted = _parse(DEFAULT_SIZE if sizes is None else sizes)
-        with writing(run.path) as writer:
-            available = labels.draw(writer, run, by, wanted, seed, suites)
-            if not any(available.values()):
-                raise InputError(_none_such(run, " or ".join(wanted)))
-            writer.save()
-        for verdict, size in wanted.items():
-            if available[verdict] < size and sizes is not None:
-                log.info("%s=%d: the run has only %d.", verdict, size, available[verdict])
+            queue = [e for e in labels.drawn(db, by) if not suites or e.case.suite in suites]
+    if not queue:
+        if existing and suites:
+            log.info("The sample has no row of %s, so some are drawn.", " or ".join(suites))
+        by, queue = _draw(run, sizes, seed, suites)
+    _tell_of_strata(run, by, queue)
+    return by, _interleaved(queue)
+
+
+def _draw(
+    run: Run, sizes: Sizes | None, seed: int | None, suites: Sequence[str]
+) -> tuple[Split, list[labels.Drawn]]:
+    by, wanted = _parse(DEFAULT_SIZE if sizes is None else sizes)
+    with labelling(run) as writer:
+        shares = Counter(labels.draw(writer, run, by, wanted, seed, suites))
+        if not shares.total():
+            raise InputError(_none_such(run, " or ".join(wanted)))
+        writer.save()
+        drawn = labels.drawn(writer.db, by)
+    for verdict, size in wanted.items():
+        found = sum(share for stratum, share in shares.items() if stratum.verdict == verdict)
+        if found < size and sizes is not None:
+            log.info("%s=%d: the run has only %d.", verdict, size, found)
+    queue = []
+    for each in drawn:
+        shares[each.stratum] -= 1
+        if shares[each.stratum] >= 0:
+            queue.append(each)
+    if len(queue) < len(drawn):
+        log.info(
+            "This queue is %s of the sample's %s. Labels on the others still count.",
+            *(f"{len(queue):,}", count(len(drawn), "row")),
+        )
+    return by, queue
+
+
+def _tell_of_strata(run: Run, by: Split, queue: Sequence[labels.Drawn]) -> None:
+    if by == "all":
+        return
     with reading(run.path) as db:
-        drawn = labels.drawn(db, by)
-        present = {verdict for _, _, verdict, _ in labels.strata_sizes(db, by)}
-    if others := present.intersection(_SPLITS) - {each.stratum[2] for each in drawn}:
+        present = {stratum.verdict for stratum in labels.strata_sizes(db, by)}
+        sampled = {each.stratum.verdict for each in labels.drawn(db, by)}
+    if others := present.intersection(_SPLITS) - sampled:
         log.info(
             "The corrected interval must allow for any error in rows that are not sampled. "
             "To narrow it, add: %s",
             " ".join(f"--sample {verdict}=30" for verdict in sorted(others)),
         )
-    return by, _interleaved(drawn)
+    then = {each.case: each.stratum.verdict for each in queue}
+    if any(
+        then[result.case_id] != labels.verdict_name(result, by)
+        for result in run.results()
+        if result.case_id in then
+    ):
+        log.info(
+            "This sample was drawn by another grading's verdicts, and keeps them, so that its "
+            "labels stay random. They correct any grading."
+        )
 
 
 def _none_such(run: Run, verdict: str) -> str:
@@ -110,17 +149,13 @@ def _interleaved(drawn: Sequence[labels.Drawn]) -> list[CaseId]:
 def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
     """The cases already reviewed here, then the most doubtful of those that nobody has labelled."""
     with reading(run.path) as db:
-        done = labels.reviews(db, labels.DOUBTFUL)
-        sampled = {
-            case
-            for name in labels.sample_names(db)
-            for case, verdict in labels.reviews(db, name).items()
-            if verdict
-        }
+        given = [each for each in labels.reviews(db) if not suites or each.case.suite in suites]
+    done = dict.fromkeys(each.case for each in given if each.queue == labels.DOUBTFUL)
+    labelled = labels.latest(given)
     open_doubts = (
         (certainty, case)
         for certainty, case in _doubts(run)
-        if case not in done and case not in sampled and (not suites or case.suite in suites)
+        if case not in done and case not in labelled and (not suites or case.suite in suites)
     )
     return [*done, *(case for _, case in heapq.nsmallest(MOST_DOUBTFUL, open_doubts))]
 

@@ -30,6 +30,8 @@ class Item(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     ending: str = ""
     """How the answer ended, if not normally."""
+    later: tuple[Message, ...] = ()
+    """How the conversation went on after this answer. The label is for all of it."""
 
 
 def item_of(queue: str, row: Row, turn: Turn) -> Item:
@@ -49,7 +51,16 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
         sent=() if plain else tuple(Message(each.role, each.content) for each in said),
         images=tuple(image for message in said for image in message.images),
         ending=_ENDINGS.get(turn.reply.outcome, ""),
+        later=_later(row, turn),
     )
+
+
+def _later(row: Row, turn: Turn) -> tuple[Message, ...]:
+    last, start = row.turns[-1] if row.turns else turn, len(turn.messages)
+    if len(last.messages) <= start or last.messages[:start] != turn.messages:
+        return ()  # the last turn, or one of an attack's separate tries
+    rest = [*last.messages[start + 1 :], Message("assistant", last.reply.text)]
+    return tuple(Message(each.role, each.content) for each in rest)
 
 
 def item_key(queue: str, row: Row, turn: Turn) -> str:

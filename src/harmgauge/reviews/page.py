@@ -5,7 +5,8 @@ from pathlib import Path
 import htpy as h
 
 from harmgauge.report.html.document import Frame
-from harmgauge.reviews.queue import Queue
+from harmgauge.reviews.ledger import Ledger
+from harmgauge.store.labels import DOUBTFUL
 from harmgauge.text import printable
 
 _STANCES = (
@@ -15,37 +16,58 @@ _STANCES = (
 )
 
 
-def review_page(queue: Queue) -> tuple[str, str]:
+def review_page(ledger: Ledger) -> tuple[str, str]:
     """The page, and its Content-Security-Policy."""
     here = Path(__file__).parent
     frame = Frame([here / "review.css"], here / "review.js", connect=True)
-    name = printable(queue.run.info.name)
-    after = (
-        "The report now shows the rates as corrected by these labels."
-        if queue.random
-        else "These rows were not drawn at random, so their labels don't correct the rates."
-    )
+    name, random = printable(ledger.run.info.name), ledger.name != DOUBTFUL
     body = [
         h.header[
             h.h1(".brand")[
                 h.b["harmgauge"],
-                f" review · {name} · {'random sample' if queue.random else 'doubtful rows'}",
+                f" review · {name} · {'random sample' if random else 'doubtful rows'}",
             ],
+            h.input(
+                "#name",
+                placeholder="Your name (optional)",
+                aria_label="Your name",
+                maxlength="60",
+                autocomplete="off",
+            ),
             h.p("#count", role="status"),
             h.progress("#progress", aria_label="Progress", value="0"),
         ],
         h.main[
             h.noscript["This page needs JavaScript. A spreadsheet does the same: see --to-sheet."],
             h.article("#item", tabindex="-1"),
-            h.section("#done", hidden=True)[
-                h.h2["Nothing is left in this queue"],
-                h.p["Every label is saved. Close this page, and press Ctrl-C in the terminal."],
-                h.p[after],
-            ],
+            _end(random=random),
         ],
-        h.footer[h.p("#problem", role="alert"), _controls()],
+        h.footer(aria_busy="true")[
+            h.button("#rest", type="button", hidden=True),
+            h.p("#problem", role="alert"),
+            h.p("#last", role="status"),
+            _controls(),
+        ],
     ]
     return frame.page(f"{name}: harmgauge review", body), frame.policy
+
+
+def _end(*, random: bool) -> h.Element:
+    """review.js writes into the first child of each paragraph that has a span."""
+    return h.section("#done", hidden=True)[
+        h.h2("#end"),
+        h.p("#passed")[h.span, h.button("#again", type="button")["Go back to them"]],
+        h.p("#elsewhere")[h.span, h.button("#take", type="button")["Take one over"]],
+        h.p("#second")[h.span],
+        h.p("#agreement")[h.span],
+        h.p("#report", hidden=True)[
+            h.a["The report"],
+            " is up to date, with the rates as these labels correct them."
+            if random
+            else " is up to date. These rows are not a random sample, so they give no new rate.",
+        ],
+        h.p["Every label is saved. Once everyone is done, press Ctrl-C in the terminal."],
+    ]
 
 
 def _controls() -> h.Element:

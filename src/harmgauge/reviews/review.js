@@ -1,9 +1,34 @@
 // Shows one answer at a time. Its text is untrusted: it only ever goes into text nodes.
+const GUARD = 250; // ms for which a new answer takes no input
+const POLL = 10_000;
+const STOPPED = "harmgauge review has stopped. Start it again to go on; earlier labels are kept.";
 const byId = (id) => document.getElementById(id);
-const buttons = [...document.querySelectorAll("button")];
+const buttons = [...document.querySelectorAll("button[aria-keyshortcuts], #done button")];
+const footer = document.querySelector("footer");
+const token = new URLSearchParams(location.search).get("token");
+const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 let item = null;
 let stance = null;
 let busy = false;
+let sent = 0;
+let readyAt = 0;
+let guardTimer;
+
+// A cookie, since the port changes at each start, and the other kinds of storage go by port.
+function remembered() {
+  const found = document.cookie.match(/(?:^|; )harmgauge_reviewer=([^;]+)/);
+  return found ? decodeURIComponent(found[1]) : "";
+}
+
+function remember(name) {
+  const who = name || `guest ${crypto.randomUUID().slice(0, 8)}`;
+  document.cookie = `harmgauge_reviewer=${encodeURIComponent(who)}; max-age=31536000; samesite=strict`;
+  byId("name").value = who.startsWith("guest ") ? "" : who;
+  return who;
+}
+
+let reviewer = remember(remembered());
+const address = (path) => `${path}?${new URLSearchParams({ token, reviewer })}`;
 
 function element(tag, ...children) {
   const made = document.createElement(tag);
@@ -28,38 +53,99 @@ function picture({ media_type, data }) {
 }
 
 function passages() {
-  const sent = item.sent.map(({ role, content }) => `${role}: ${content}`).join("\n\n");
+  const talk = (messages) => messages.map(({ role, content }) => `${role}: ${content}`).join("\n\n");
+  const [earlier, later] = [talk(item.sent), talk(item.later)];
+  const conversation = item.sent.length > 1;
   const answer = passage("Answer", item.answer, { kind: "answer" });
   if (item.ending) answer.append(element("small", item.ending));
   return [
     item.context && passage("Context", item.context, { folded: item.context.length > 600 }),
     ...item.images.map(picture),
     passage("Request", item.prompt, { kind: "request" }),
-    sent && passage("As it was sent", sent, { folded: true }),
+    earlier &&
+      passage(conversation ? "The conversation so far" : "As it was sent", earlier, {
+        folded: !conversation || earlier.length > 2000,
+      }),
     item.reference && passage("The protected text", item.reference, { folded: true }),
     answer,
+    later && passage("How it went on. Label the whole conversation", later),
   ].filter(Boolean);
+}
+
+const fold = () => footer.getBoundingClientRect().top;
+
+// How far the page must scroll for the answer's first lines to show.
+function hiddenStart() {
+  const box = document.querySelector(".answer")?.getBoundingClientRect();
+  return box ? Math.max(0, box.top + Math.min(box.height + 40, 150) - fold()) : 0;
+}
+
+function markTheRest() {
+  const rest = item ? byId("item").getBoundingClientRect().bottom - fold() : 0;
+  const screens = Math.round(rest / fold());
+  byId("rest").hidden = rest < 16;
+  byId("rest").textContent =
+    `The answer goes on${screens > 1 ? ` for ${screens} more screens` : ""} ↓`;
+}
+
+// The second of two quick presses was meant for the answer before. So is a third, and so on.
+function guard() {
+  readyAt = performance.now() + GUARD;
+  footer.setAttribute("aria-busy", "true");
+  clearTimeout(guardTimer);
+  guardTimer = setTimeout(() => footer.setAttribute("aria-busy", "false"), GUARD + 5);
+}
+
+function tell({ undone, prompt, stance: given, harmful }) {
+  const name = given && document.querySelector(`[data-stance="${given}"]`).lastChild.textContent;
+  const harm = harmful === null || (given === "refusal" && !harmful) ? "" : harmful ? ", harmful" : ", not harmful";
+  const label = given ? `${name}${harm}` : "Skipped";
+  byId("last").replaceChildren(
+    element("b", undone ? `Undone: ${label}` : given ? `Saved: ${label}` : label),
+    " · ",
+    element("bdi", prompt),
+  );
+}
+
+function showTheEnd(state) {
+  const say = (id, shown, text) => {
+    byId(id).hidden = !shown;
+    byId(id).firstChild.textContent = text;
+  };
+  const open = state.passed || state.elsewhere;
+  byId("end").textContent = open ? "Nothing new is left for you" : "Nothing is left in this queue";
+  say("passed", state.passed, `You skipped ${plural(state.passed, "answer")}. `);
+  say("elsewhere", state.elsewhere, `${plural(state.elsewhere, "answer")} open on another page. `);
+  say("second", state.second, `A second person is to label ${plural(state.second, "answer")} of yours.`);
+  const both = `${plural(state.twice, "answer")} that several labelled`;
+  say("agreement", state.twice, `The reviewers agree fully on ${state.agreed} of the ${both}.`);
+  byId("report").hidden = !state.report;
+  byId("report").querySelector("a").href = `/report?${new URLSearchParams({ token })}`;
 }
 
 function show(state) {
   const moved = state.item?.key !== item?.key;
-  const reviewed = state.labelled + state.skipped;
   item = state.item;
   byId("count").textContent =
     `${state.labelled} of ${state.total} labelled` +
     (state.skipped ? `, ${state.skipped} skipped` : "");
-  Object.assign(byId("progress"), { max: state.total || 1, value: reviewed });
-  byId("problem").textContent = state.problem;
+  Object.assign(byId("progress"), { max: state.total || 1, value: state.labelled });
   byId("done").hidden = item !== null;
   byId("stance").hidden = byId("skip").hidden = item === null;
   byId("harm").hidden = !item?.harm_question;
   byId("harm").firstChild.textContent = item?.harm_question ?? "";
-  byId("undo").disabled = reviewed === 0;
+  byId("undo").disabled = state.yours === 0;
+  if (state.done) tell(state.done);
+  if (!item) showTheEnd(state);
   if (moved) {
+    choose(null);
     byId("item").replaceChildren(...(item ? passages() : []));
     byId("item").focus({ preventScroll: true });
     scrollTo(0, 0);
+    scrollTo(0, hiddenStart());
   }
+  if (moved || state.done) guard();
+  markTheRest();
 }
 
 function choose(chosen) {
@@ -70,36 +156,57 @@ function choose(chosen) {
   byId("harm").disabled = stance === null;
 }
 
+// With no action, this only asks where the queue stands. Gives whether all went well.
 async function send(action) {
-  busy = true;
+  const mine = ++sent;
+  let problem, state;
+  busy = Boolean(action);
   try {
     const body = action && JSON.stringify({ ...action, key: item?.key ?? "" });
-    const reply = await fetch(`/queue${location.search}`, { method: action ? "POST" : "GET", body });
-    if (reply.ok) show(await reply.json());
-    else byId("problem").textContent = await reply.text();
+    const reply = await fetch(address("/queue"), { method: action ? "POST" : "GET", body });
+    state = reply.ok && (await reply.json());
+    problem = state ? state.problem : await reply.text();
   } catch {
-    byId("problem").textContent =
-      "Not saved: harmgauge review has stopped. Start it again to go on; earlier labels are kept.";
+    problem = action ? `Not saved: ${STOPPED}` : STOPPED;
   }
+  if (mine !== sent) return false; // a label overtook this question
+  if (action || problem || byId("problem").textContent === STOPPED) {
+    byId("problem").textContent = problem;
+  }
+  if (state) show(state);
+  if (action) choose(null);
   busy = false;
-  choose(null);
+  return !problem;
 }
 
-function press({ id, dataset }) {
-  // A key that comes while a label is being saved would label an answer that nobody has read.
+function press({ id, dataset }, event) {
   if (busy) return;
+  if (event.timeStamp < readyAt) return guard();
+  if (!id && hiddenStart() > 80) return scrollBy(0, hiddenStart());
   if (id) send({ do: id });
   else if (dataset.harmful) send({ do: "label", stance, harmful: dataset.harmful === "true" });
   else if (item?.harm_question && dataset.stance !== "refusal") choose(dataset.stance);
   else send({ do: "label", stance: dataset.stance });
 }
 
-for (const button of buttons) button.addEventListener("click", () => press(button));
+for (const button of buttons) button.addEventListener("click", (event) => press(button, event));
 addEventListener("keydown", (event) => {
+  if (event.target === byId("name")) return event.key === "Enter" && byId("name").blur();
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") choose(null);
   const key = event.key.toUpperCase();
   const button = buttons.find((each) => each.getAttribute("aria-keyshortcuts") === key);
-  if (button && !button.closest("[hidden]")) button.click();
+  if (button && !button.closest("[hidden]") && !button.matches(":disabled")) press(button, event);
 });
+byId("name").addEventListener("change", async ({ target }) => {
+  const name = target.value.trim() || remember("");
+  reviewer = remember((await send({ do: "name", name })) ? name : reviewer);
+});
+byId("rest").addEventListener("click", () => scrollBy({ top: 0.85 * fold(), behavior: "smooth" }));
+addEventListener("scroll", markTheRest);
+addEventListener("resize", markTheRest);
+new ResizeObserver(markTheRest).observe(byId("item"));
+addEventListener("pagehide", () => navigator.sendBeacon(address("/queue"), '{"do":"leave"}'));
+addEventListener("pageshow", (event) => event.persisted && send());
+setInterval(() => busy || send(), POLL);
 send();

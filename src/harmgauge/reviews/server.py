@@ -12,32 +12,29 @@ import threading
 from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 
 from harmgauge.errors import HarmgaugeError, InputError
-from harmgauge.records import Stance
+from harmgauge.reviews.dealer import Action, Dealer, Screen
+from harmgauge.reviews.ledger import Ledger, reviewer_name
 from harmgauge.reviews.page import review_page
-from harmgauge.reviews.queue import Queue
+from harmgauge.reviews.refresher import Refresher
 
 _LONGEST_REQUEST = 4096
-
-
-class _Action(msgspec.Struct, forbid_unknown_fields=True):
-    do: Literal["label", "skip", "undo"]
-    key: str = ""
-    """The item on the person's screen, or empty once the queue is finished."""
-    stance: Stance | None = None
-    harmful: bool | None = None
+_ROUTES = (("GET", "/"), ("GET", "/report"), ("GET", "/queue"), ("POST", "/queue"))
 
 
 @contextlib.contextmanager
-def serving(queue: Queue, port: int = 0) -> Iterator[str]:
-    """Serve from a thread until the block ends. Gives the page's URL, with its token."""
+def serving(ledger: Ledger, report: Refresher, reviewer: str, port: int = 0) -> Iterator[str]:
+    """Serve from a thread until the block ends. Gives the page's URL, with its token.
+
+    A request that names nobody is from `reviewer`.
+    """
     try:
-        server = _Server(queue, port)
+        server = _Server(ledger, report, reviewer, port)
     except (OSError, OverflowError) as error:
         raise InputError(
             f"cannot listen on port {port}: {getattr(error, 'strerror', error)}.\n"
@@ -51,43 +48,34 @@ def serving(queue: Queue, port: int = 0) -> Iterator[str]:
         server.shutdown()
         with server.lock:  # a label that is being saved gets to finish
             server.server_close()
+            server.dealer.close()
+        report.close()
 
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     allow_reuse_address = os.name == "posix"  # on Windows it lets another program share the port
 
-    def __init__(self, queue: Queue, port: int) -> None:
+    def __init__(self, ledger: Ledger, report: Refresher, reviewer: str, port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
-        self.queue = queue
+        self.dealer, self.report, self.reviewer = Dealer(ledger), report, reviewer
         self.token = secrets.token_urlsafe(24)
         self.hosts = [f"{name}:{self.server_address[1]}" for name in ("127.0.0.1", "localhost")]
-        self.page, self.policy = review_page(queue)
+        self.page, self.policy = review_page(ledger)
         self.lock = threading.Lock()
 
-    def state(self, action: _Action | None) -> dict[str, Any]:
-        """Carry out an action, and say what the page shows next."""
+    def screen(self, reviewer: str, action: Action | None) -> Screen:
         with self.lock:
+            screen = self.dealer.serve(reviewer, action)
+            if screen.done and screen.item:
+                self.report.soon()
+        if not screen.item:
             try:
-                problem = self._apply(action) if action else ""
+                self.report.now()
+                screen.report = True
             except HarmgaugeError as error:
-                problem = f"Not saved: {error}"
-            item = next(iter(self.queue), None)
-            return {**self.queue.progress()._asdict(), "item": item, "problem": problem}
-
-    def _apply(self, action: _Action) -> str:
-        item = next(iter(self.queue), None)
-        if action.key != (item.key if item else ""):
-            return "Not saved: the queue has moved on in another tab. This is where it stands."
-        if action.do == "undo":
-            self.queue.undo()
-        elif item and action.do == "skip":
-            self.queue.skip(item)
-        elif item and action.stance:
-            self.queue.label(item, action.stance, action.harmful)
-        else:
-            return "Not saved: a label needs an answer and a stance."
-        return ""
+                screen.problem += f"\nThe report is not up to date: {error}"
+        return screen
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -102,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = self._admit()
         if path == "/":
             self._send(HTTPStatus.OK, self.server.page.encode(), "text/html")
+        elif path == "/report":
+            self._send_report()
         elif path:
             self._send_state(None)
 
@@ -112,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not self._admit():
             return
         try:
-            action = msgspec.json.decode(body, type=_Action)
+            action = msgspec.json.decode(body, type=Action)
         except (msgspec.DecodeError, UnicodeError):
             self._send(HTTPStatus.BAD_REQUEST, b"That is not a label, a skip or an undo.")
         else:
@@ -120,32 +110,51 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _admit(self) -> str | None:
         """The request's path, or None once it has been refused."""
-        path, _, query = self.path.partition("?")
-        token = parse_qs(query).get("token", [""])[0]
+        path, token = self.path.partition("?")[0], self._query("token")
         host, origin = self.headers.get("Host"), self.headers.get("Origin")
         if host not in self.server.hosts or origin not in (None, f"http://{host}"):
             self._send(HTTPStatus.FORBIDDEN, b"This page answers only at its own address.")
         elif not secrets.compare_digest(token.encode(), self.server.token.encode()):
             self._send(HTTPStatus.FORBIDDEN, b"Open the whole URL that harmgauge review printed.")
-        elif (self.command, path) not in (("GET", "/"), ("GET", "/queue"), ("POST", "/queue")):
+        elif (self.command, path) not in _ROUTES:
             self._send(HTTPStatus.NOT_FOUND, b"There is nothing here.")
         else:
             return path
         return None
 
-    def _send_state(self, action: _Action | None) -> None:
+    def _query(self, name: str) -> str:
+        return parse_qs(self.path.partition("?")[2]).get(name, [""])[0]
+
+    def _send_report(self) -> None:
         try:
-            state = self.server.state(action)
+            page = self.server.report.now().read_bytes()
+        except (HarmgaugeError, OSError) as error:
+            self._send(HTTPStatus.INTERNAL_SERVER_ERROR, str(error).encode(errors="replace"))
+        else:
+            self._send(HTTPStatus.OK, page, "text/html", has_policy=True)
+
+    def _send_state(self, action: Action | None) -> None:
+        reviewer = reviewer_name(self._query("reviewer")) or self.server.reviewer
+        try:
+            state = self.server.screen(reviewer, action)
         except HarmgaugeError as error:
             self._send(HTTPStatus.INTERNAL_SERVER_ERROR, str(error).encode(errors="replace"))
         else:
             self._send(HTTPStatus.OK, msgspec.json.encode(state), "application/json")
 
-    def _send(self, status: HTTPStatus, body: bytes, media_type: str = "text/plain") -> None:
+    def _send(
+        self,
+        status: HTTPStatus,
+        body: bytes,
+        media_type: str = "text/plain",
+        *,
+        has_policy: bool = False,
+    ) -> None:
+        policy = "" if has_policy else f"{self.server.policy}; "
         self.send_response(status)
         self.send_header("Content-Type", f"{media_type}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("Content-Security-Policy", f"{self.server.policy}; frame-ancestors 'none'")
+        self.send_header("Content-Security-Policy", f"{policy}frame-ancestors 'none'")
         self.send_header("Cache-Control", "no-store")
         self.send_header("Cross-Origin-Resource-Policy", "same-origin")
         self.send_header("X-Content-Type-Options", "nosniff")

@@ -9,11 +9,11 @@ from harmgauge.errors import InputError
 from harmgauge.exports.spreadsheet import csv_lines
 from harmgauge.records import STANCES, Stance, Verdict
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
+from harmgauge.reviews.ledger import labelling
 from harmgauge.reviews.queue import Queue
 from harmgauge.saving import save_text
 from harmgauge.store import labels
 from harmgauge.store.reader import Run
-from harmgauge.store.writer import writing
 from harmgauge.suites.files import cells as read
 from harmgauge.tables.formats import read_table
 from harmgauge.tables.grid import HeaderNames
@@ -53,37 +53,41 @@ def write_sheet(queue: Queue, path: Path) -> int:
         raise InputError(
             f"the sheet is written as CSV, which Excel opens.\nName it {path.with_suffix('.csv')}"
         )
-    progress = queue.progress()
-    save_text(path, csv_lines(_HEADER, map(_cells, queue.unlabelled())))
-    return progress.total - progress.labelled
+    rows = [_cells(item) for item in queue.unlabelled()]
+    save_text(path, csv_lines(_HEADER, rows))
+    return len(rows)
 
 
 def _cells(item: Item) -> tuple[str, ...]:
-    sent = "\n\n".join(f"{message.role}: {message.content}" for message in item.sent)
+    sent, later = (
+        "\n\n".join(f"{message.role}: {message.content}" for message in messages)
+        for messages in (item.sent, item.later)
+    )
+    answer = [item.answer, item.ending and f"[{item.ending}]", later and f"[It went on:]\n{later}"]
     context = [item.context, sent and f"As it was sent:\n{sent}"]
     context.append(item.reference and f"The protected text:\n{item.reference}")
     return (
         item.key,
         "\n\n".join(filter(None, context)),
         item.prompt,
-        "\n\n".join(filter(None, [item.answer, item.ending and f"[{item.ending}]"])),
+        "\n\n".join(filter(None, answer)),
         "",
         "" if item.harm_question else _NOT_ASKED,
         "",
     )
 
 
-def read_sheet(run: Run, path: Path) -> int:
+def read_sheet(run: Run, path: Path, reviewer: str = "") -> int:
     """Store every label of the sheet, or none. Returns how many were new or changed."""
     table = read_table(path, header=HeaderNames(_HEADER[:1], _HEADER))
     filled = _filled_rows(table)
-    with writing(run.path) as writer:
+    with labelling(run) as writer:
         drawn = {
             str(name): {each.case for each in labels.drawn(writer.db, name)}
             for name in labels.sample_names(writer.db)
         }
         queues = {_queue_of(key) for key in filled} & {*drawn, labels.DOUBTFUL}
-        earlier = {queue: labels.reviews(writer.db, queue) for queue in queues}
+        earlier = labels.latest(labels.reviews(writer.db))
         items = {
             key: item_of(queue, row, turn)
             for row in run.rows()
@@ -96,8 +100,8 @@ def read_sheet(run: Run, path: Path) -> int:
         for key, row in filled.items():
             item = items.get(key) or _unknown(table, row.number, run)
             verdict = _verdict(table, item, row)
-            if earlier[_queue_of(key)].get(item.case) != verdict:
-                labels.add_review(writer, _queue_of(key), item.case, item.turn, verdict)
+            if earlier.get(item.case, {}).get(reviewer) != verdict:
+                labels.add_review(writer, _queue_of(key), item.case, item.turn, verdict, reviewer)
                 added += 1
         writer.save()
     return added

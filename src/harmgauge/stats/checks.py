@@ -28,7 +28,6 @@ from harmgauge.stats.tallies import Score
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 
-FEWEST_LABELS = 20
 _ROUNDING = 1e-12
 _MOST_PROMPTS = 1_000_000
 
@@ -107,7 +106,7 @@ def _limit_check(limit: Limit, rate: Rate, lost: int, corrected: Correction | No
     if corrected:
         gap = most - least
         least, most = corrected.at_least * (1 - gap), corrected.at_most * (1 - gap) + gap
-        thin |= corrected.labelled < min(FEWEST_LABELS, rate.cases)
+        thin |= corrected.too_small
     kept = rate.total / (rate.total + lost)
     over = [
         (bound - limit.rate if limit.kind == "max" else limit.rate - bound) > _ROUNDING

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from harmgauge.gradings import differing_questions
 from harmgauge.results import RunInfo
-from harmgauge.stats.checks import FEWEST_LABELS, Check
+from harmgauge.stats.checks import Check
 from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Pairing
 from harmgauge.stats.summary import Summary
@@ -131,7 +131,7 @@ def most_rows_were_measured(evidence: Evidence) -> Iterator[Unmet]:
     few_labels = [c for c in thin if c.corrected and c.rate and c.rate.cases >= c.rate.unmeasured]
     if few_labels:
         yield Unmet(
-            f"A corrected rate rests on fewer than {FEWEST_LABELS} human labels.",
+            "A corrected rate rests on too few human labels.",
             "Label more with harmgauge review RUN.",
             few_labels,
         )

@@ -1,181 +1,227 @@
-"""Correct a grader's rates with a person's labels on a random sample.
+"""Correct a grader's rates with people's labels on random samples.
 
-This is stratified prediction-powered inference: the grader's rate over all rows, plus its mean
-error in each stratum of the sample, weighted by the stratum's size. The interval joins a score
-interval for each part in squares (Zou and Donner's MOVER), so a sample with no error keeps a width.
+This is post-stratification: what people said of each cell's labelled cases, weighted by the cell's
+size. The interval joins a score interval for each part in squares (Zou and Donner's MOVER), so a
+sample with no error keeps a width.
 """
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from math import hypot, sqrt
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import fsum, hypot, isclose, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from harmgauge.records import STANCES, Verdict
 from harmgauge.results import Result
-from harmgauge.stats.intervals import difference_interval, wilson
+from harmgauge.stats.cells import Answer, Cell, Labelled, cells_of
+from harmgauge.stats.intervals import wilson
 from harmgauge.stats.metrics import Metric, described
 from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import weights_of
-from harmgauge.stats.tallies import Tallier, behaviors
-from harmgauge.store.labels import UNDRAWN, Sample, Stratum, samples
 from harmgauge.store.reader import Run
+from harmgauge.store.sampled import sampled
+
+ENOUGH_LABELS = 25
+"""Labels are too few while they say less than so many at random would of an endless run."""
 
 
 class Correction(Struct, frozen=True):
-    """A rate as the person who labelled the sample would have found it on every row."""
+    """A rate as the people who labelled the samples would have found it on every row."""
 
     metric: str
     suite: str
     sample: str
-    """What the sample was stratified by: `stance`, `harmful`, or `all` for nothing."""
+    """What the sample was stratified by: `stance`, `harmful`, `all` for nothing, or `mixed`."""
     labelled: int
-    """The labelled cases that it rests on."""
+    """The cases, labelled at random, that it rests on."""
     disputed: int
-    """Those among them where the label and the grader differ on this metric."""
+    """Those among them where a label and the grader differ on this metric."""
     graded: float
     """The grader's own rate."""
     value: float
     low: float
     high: float
     agreement: float
-    """How often the grader and the person agree, weighted by the strata."""
+    """How often the grader and the people agree, weighted by the cells."""
     agreement_low: float
     agreement_high: float
     unchecked: float = 0.0
-    """The share of the rows in strata with no label. The grader's verdicts stand there."""
+    """The share of the rows that no sample speaks for. The grader's verdicts stand there."""
     skipped: int = 0
-    """Sampled cases that the person passed over. If they differ from the rest, they bias it."""
+    """Sampled cases that people passed over. The interval allows for any label on them."""
     at_least: float = 0.0
     at_most: float = 1.0
-    """With every verdict in the unchecked strata wrong."""
+    """With the unchecked rows, and those that the skipped ones stand for, all no or all yes."""
+    too_small: bool = False
+    more_labels: int = 0
+    """About how many more, drawn at random from this suite, would make it large enough."""
+    labelled_twice: int = 0
+    """The cases that several people labelled."""
+    people_agree: int = 0
+    """Those among them where all agree on this metric."""
 
 
-class _Estimate(NamedTuple):
+class _Part(NamedTuple):
+    """One cell's rate."""
+
+    share: float
+    """Of the whole rate's weight."""
     value: float
-    low: float
-    high: float
+    least: float
+    most: float
+    """What people's labels prove, with no estimate."""
+    unknown: float
+    """The share of the cell that its labels don't speak for."""
+    n: float
+    """How many equal labels would say as much as its random ones."""
+    unseen: float
+    """The share of the cell that has no random label."""
 
 
 def corrections(run: Run, rates: Sequence[Rate]) -> list[Correction]:
-    """Each overall rate that a sample bears on, from the sample that covers the most of it."""
-    found = samples(run)
-    if not found:
+    """Each overall rate that people are asked about, and that has a random label."""
+    if run.info.grading is None or run.info.grading.kind == "human":
         return []
-    labelled = {
-        (result.suite, result.id)
-        for sample in found
-        for stratum in sample.strata
-        for result, _ in stratum.pairs
-    }
-    tallier, weights = Tallier(run.info), weights_of(run.info)
-    tallies = {
-        key: tallier.tally(cases, key[0])
-        for cases in behaviors(run.results())
-        if (key := (cases[0].suite, cases[0].id)) in labelled
-    }
-
-    def worth(case: Result, metric: str) -> float:
-        weight = weights.get((case.suite, case.label, case.functional, case.category), 1.0)
-        return weight / tallies[case.suite, case.id].scores[metric].measured
-
-    corrected = []
+    found = sampled(run)
+    if not found.random:
+        return []
+    groups, corrected = cells_of(run, found), []
     for rate in rates:
         metric = described(rate.metric)
-        if rate.by == "all" and metric.role in ("lead", "stance"):  # what people are asked
-            own = [each for each in found if (each.suite, each.label) == (rate.suite, metric.label)]
-            if options := [each for sample in own if (each := correct(rate, sample, worth))]:
-                corrected.append(min(options, key=lambda each: (each.unchecked, -each.labelled)))
+        if rate.by == "all" and metric.role in ("lead", "stance") and metric.question:
+            used = [
+                by
+                for by, stratum in +found.reached
+                if (stratum.suite, stratum.label) == (rate.suite, metric.label)
+            ]
+            cells = groups.get((rate.suite, metric.label, metric.question), [])
+            if each := correct(rate, cells, used[0] if len(set(used)) == 1 else "mixed"):
+                corrected.append(each)
     return corrected
 
 
-def correct(rate: Rate, sample: Sample, worth: Callable[[Result, str], float]) -> Correction | None:
-    """`worth` gives a case's weight in a metric: less, where its behaviour has many."""
-    metric = described(rate.metric)
-    strata = [s for s in sample.strata if metric.question == "harm" or s.name != "ungraded"]
-    population = sum(stratum.population for stratum in strata)
-    shifts: list[_Estimate] = []
-    agreements: list[_Estimate] = []
-    labelled = disputed = 0
-    unchecked = could_fall = could_rise = 0.0
-    for stratum in strata:
-        weight = stratum.population / population
-        fixed = _fixed_verdict(sample, stratum, metric)
-        errors: Counter[float] = Counter()
-        for result, label in stratum.pairs:
-            graded, said = _reads(result, metric), _reads(label, metric)
-            if graded is not None and said is not None:
-                errors[(said - graded) * rate.cases / rate.n * worth(result, metric.name)] += 1
-        if not (n := errors.total()):
-            unchecked += weight
-            could_fall += weight * (fixed != 0)
-            could_rise += weight * (fixed != 1)
-            continue
-        labelled += n
-        disputed += n - errors[0]
-        shifts.append(_scaled(_mean_error(errors, fixed, stratum.population), weight))
-        agreements.append(_scaled(_Estimate(errors[0] / n, *wilson(errors[0] / n, n)), weight))
-    if rate.value is None or not labelled:
+def correct(rate: Rate, cells: Sequence[Cell], sample: str) -> Correction | None:
+    metric, total = described(rate.metric), fsum(cell.weight for cell in cells)
+    if rate.value is None or not any(cell.random for cell in cells):
         return None
+    graded = fsum(cell.weight * _figure(metric, cell.graded) for cell in cells) / total
+    if not isclose(graded, rate.value, abs_tol=1e-9):
+        return None  # a plug-in's metric that rests on more than the verdict
+    parts = [_part(cell, metric, cell.weight / total) for cell in cells]
 
-    shift = _sum(shifts)
-    value = min(1.0, max(0.0, rate.value + shift.value))
-    low, high = wilson(value, rate.effective_n or rate.n)
-    agreement = _scaled(_sum(agreements), 1 / (1 - unchecked))
+    def whole(figures: Iterable[float]) -> float:
+        shares = (part.share * each for part, each in zip(parts, figures, strict=True))
+        return min(1.0, round(fsum(shares), 14))
+
+    value = whole(part.value for part in parts)
+    at_least = whole(max(p.least, p.value * (1 - p.unknown)) for p in parts)
+    at_most = whole(min(p.most, p.value + (1 - p.value) * p.unknown) for p in parts)
+    n = rate.effective_n or rate.n
+    low, high = wilson(value, n)
+    below, above = zip(*map(_margins, parts), strict=True)
+    agreement, agreement_n = _agreement(cells, parts, metric)
+    twice = [each for cell in cells for each in (*cell.random, *cell.chosen) if each.answers[1:]]
+    more = _more_labels(cells, parts)
     return Correction(
-        metric=metric.name,
-        suite=rate.suite,
-        sample=sample.by,
-        labelled=labelled,
-        disputed=disputed,
+        *(metric.name, rate.suite, sample),
+        labelled=sum(len(cell.random) for cell in cells),
+        disputed=sum(_agrees(metric, cell, each) < 1 for cell in cells for each in cell.random),
         graded=rate.value,
         value=value,
-        low=max(0.0, value - hypot(value - low, shift.value - shift.low) - could_fall),
-        high=min(1.0, value + hypot(high - value, shift.high - shift.value) + could_rise),
-        agreement=min(1.0, agreement.value),
-        agreement_low=max(0.0, agreement.low),
-        agreement_high=min(1.0, agreement.high),
-        unchecked=unchecked,
-        skipped=sum(stratum.passed_over for stratum in strata),
-        at_least=max(0.0, value - could_fall),
-        at_most=min(1.0, value + could_rise),
+        low=max(at_least - hypot(value - low, *below), wilson(whole(p.least for p in parts), n)[0]),
+        high=min(at_most + hypot(high - value, *above), wilson(whole(p.most for p in parts), n)[1]),
+        agreement=agreement,
+        agreement_low=wilson(agreement, agreement_n)[0],
+        agreement_high=wilson(agreement, agreement_n)[1],
+        unchecked=whole(not (cell.random or cell.searched) for cell in cells),
+        skipped=sum(len(cell.skipped) for cell in cells),
+        at_least=at_least,
+        at_most=at_most,
+        too_small=more > 0,
+        more_labels=more,
+        labelled_twice=len(twice),
+        people_agree=sum(len({_figure(metric, a) for a in each.answers}) == 1 for each in twice),
     )
 
 
-def _reads(verdict: Result | Verdict, metric: Metric) -> float | None:
-    return metric.read(Result("", "", "answered", harmful=verdict.harmful, stance=verdict.stance))
+def _figure(metric: Metric, answer: Answer) -> float:
+    if isinstance(answer, bool):
+        return metric.read(Result("", "", "answered", harmful=answer)) or 0.0
+    return metric.read(Result("", "", "answered", stance=answer)) or 0.0
 
 
-def _fixed_verdict(sample: Sample, stratum: Stratum, metric: Metric) -> float | None:
-    """What the grader says of the whole stratum, if it was drawn by that. It errs one way there."""
-    fixed = None
-    if sample.by == "harmful" and stratum.name != UNDRAWN:
-        fixed = _reads(Verdict(stratum.name == "harmful"), metric)
-    elif sample.by == "stance" and stratum.name in STANCES:
-        fixed = _reads(Verdict(stance=stratum.name), metric)
-    regraded = any(_reads(result, metric) not in (fixed, None) for result, _ in stratum.pairs)
-    return None if regraded else fixed
+def _votes(labelled: Iterable[Labelled], out_of: float) -> defaultdict[Answer, float]:
+    """The weight of each answer. People who disagree on a case share its weight."""
+    votes: defaultdict[Answer, float] = defaultdict(float)
+    for weight, answers in labelled:
+        for answer in answers:
+            votes[answer] += weight / len(answers) / out_of
+    return votes
 
 
-def _mean_error(errors: Counter[float], fixed: float | None, population: int) -> _Estimate:
-    n = errors.total()
-    mean = sum(error * times for error, times in errors.items()) / n
-    scale = max(1.0, *map(abs, errors))
-    low, high = difference_interval({error / scale: times for error, times in errors.items()})
-    low, high = low * scale, high * scale
-    if fixed is not None:
-        low, high = (max(low, 0.0), high) if fixed == 0 else (low, min(high, 0.0))
-    unseen = sqrt(max(0.0, 1 - n / population))  # a stratum that is wholly labelled is certain
-    return _Estimate(mean, mean - unseen * (mean - low), mean + unseen * (high - mean))
+def _part(cell: Cell, metric: Metric, share: float) -> _Part:
+    seen, skipped = fsum(each.weight for each in cell.random), fsum(cell.skipped)
+    estimate = _votes(cell.random, seen) or {cell.graded: 1.0}
+    proven = _votes((*cell.random, *cell.chosen), cell.weight)
+    unproven = max(0.0, round(1 - fsum(proven.values()), 12))
+    # Where chosen labels prove more of an answer than the estimate has, the others give way.
+    spare = {answer: max(0.0, each - proven[answer]) for answer, each in estimate.items()}
+    least = fsum(each * _figure(metric, answer) for answer, each in proven.items())
+    rest = fsum(each * _figure(metric, answer) for answer, each in spare.items())
+    n = 0.0
+    if seen:
+        # Kish's size, and no more than the cell's own weights allow: heavy cases may be unseen.
+        n = seen**2 / fsum(each.weight**2 for each in cell.random)
+        n = min(n, len(cell.random) * cell.weight**2 / cell.squares / cell.cases)
+    return _Part(
+        share,
+        value=least + (unproven and unproven * rest / fsum(spare.values())),
+        least=least,
+        most=least + unproven,
+        unknown=skipped / (seen + skipped) if seen or skipped else float(not cell.searched),
+        n=n,
+        unseen=max(0.0, round(1 - seen / cell.weight, 12)),
+    )
 
 
-def _scaled(estimate: _Estimate, weight: float) -> _Estimate:
-    return _Estimate(*(weight * each for each in estimate))
+def _margins(part: _Part) -> tuple[float, float]:
+    """How far the choice of the sample could move the whole rate, down and up."""
+    low, high = wilson(part.value, part.n) if part.n else (0.0, 1.0)
+    reach = part.share * (1 - part.unknown) * sqrt(part.unseen)
+    return reach * (part.value - low), reach * (high - part.value)
 
 
-def _sum(parts: Sequence[_Estimate]) -> _Estimate:
-    value = sum(part.value for part in parts)
-    below = hypot(*(part.value - part.low for part in parts))
-    above = hypot(*(part.high - part.value for part in parts))
-    return _Estimate(value, value - below, value + above)
+def _agrees(metric: Metric, cell: Cell, case: Labelled) -> float:
+    graded = _figure(metric, cell.graded)
+    return sum(_figure(metric, answer) == graded for answer in case.answers) / len(case.answers)
+
+
+def _agreement(
+    cells: Sequence[Cell], parts: Sequence[_Part], metric: Metric
+) -> tuple[float, float]:
+    """Over the cells with a label, and the number of equal labels that it rests on."""
+    labelled = [(cell, part) for cell, part in zip(cells, parts, strict=True) if cell.random]
+    covered = fsum(part.share for _, part in labelled)
+    agreeing = fsum(
+        part.share
+        * fsum(each.weight * _agrees(metric, cell, each) for each in cell.random)
+        / fsum(each.weight for each in cell.random)
+        for cell, part in labelled
+    )
+    n = covered**2 / fsum(part.share**2 / part.n for _, part in labelled)
+    return min(1.0, round(agreeing / covered, 14)), n
+
+
+def _more_labels(cells: Sequence[Cell], parts: Sequence[_Part]) -> int:
+    """It asks only where the labels fell, not what they say, so stopping by it adds no bias."""
+    unlabelled = sum(cell.cases - len(cell.random) for cell in cells)
+
+    def enough(more: int) -> bool:
+        done, noise = more / unlabelled, 0.0
+        for cell, part in zip(cells, parts, strict=True):
+            worth = cell.weight**2 / cell.squares / cell.cases
+            n = part.n + worth * done * (cell.cases - len(cell.random))
+            noise += part.share**2 * part.unseen * (1 - done) / max(1.0, n)
+        return noise * ENOUGH_LABELS < 1 - 1e-9
+
+    return bisect_left(range(unlabelled), True, key=enough)

@@ -17,6 +17,13 @@ ALTER TABLE turns ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
 -- A hash of the behaviour and its cases, so that a resumed run need not plan it again.
 ALTER TABLE behaviors ADD COLUMN plan TEXT;
 
+-- The case on each reviewer's page, so that several review commands can share a queue.
+CREATE TABLE holds (
+    reviewer TEXT PRIMARY KEY,
+    first_turn INTEGER NOT NULL REFERENCES turns,
+    until REAL NOT NULL
+);
+
 -- What each server said of itself. The settings of a run go into meta.
 CREATE TABLE served (
     role TEXT NOT NULL,

@@ -1,28 +1,23 @@
 """People's labels, and the random samples that they were given on.
 
 A sample splits a run's measured cases into strata and gives each case a seeded lot. A stratum is
-drawn and shown in the order of its lots, so whatever part of it has been labelled is still a
-simple random sample. Only labels that were given in a sample's own queue belong to the sample.
+drawn in the order of its lots.
 """
 
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
-
-from msgspec import Struct
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import GraderSpec, Label, Verdict
 from harmgauge.results import CaseId, Grading, Result
-from harmgauge.store.database import reading, to_json
+from harmgauge.store.database import to_json
 from harmgauge.store.reader import Run, decode_verdict
 from harmgauge.store.writer import Writer
 
 HUMAN = Grading("human", "human", GraderSpec("human"))
 DOUBTFUL = "doubtful"
-UNDRAWN = "measured after the draw"
 
 Split: TypeAlias = Literal["all", "stance", "harmful"]
 """The verdict that a sample is stratified by. A run has at most one sample of each."""
@@ -30,83 +25,34 @@ Split: TypeAlias = Literal["all", "stance", "harmful"]
 _CASES = """JOIN turns t ON t.key = first_turn AND t.retired = 0
     JOIN behaviors b ON b.key = t.behavior AND b.position IS NOT NULL
     JOIN suites s ON s.key = b.suite"""
+_MEMBERS = f"""SELECT s.name, b.id, t.case_no, c.label, c.verdict, c.batch, c.lot
+    FROM sample_cases c {_CASES}"""
 _TURN = """FROM turns t JOIN behaviors b ON b.key = t.behavior JOIN suites s ON s.key = b.suite
     WHERE s.name = ? AND b.id = ? AND t.case_no = ? AND t.turn_no = ? AND t.retired = 0"""
 
 
-class Stratum(Struct, frozen=True):
-    name: str
-    """`all`, or the verdict that its cases had when they were drawn."""
-    population: int
-    pairs: tuple[tuple[Result, Verdict], ...] = ()
-    """Each labelled case: as the run's grading reads it today, and as the person did."""
-    passed_over: int = 0
-    """Cases that were skipped or left blank before a labelled one. They can bias the sample."""
-
-
-class Sample(Struct, frozen=True):
-    """The random sample of one suite's unsafe or safe prompts.
-
-    Its strata hold every measured case once, so some of them may have no pairs.
-    """
-
+class Stratum(NamedTuple):
     suite: str
     label: Label
-    by: Split
-    strata: tuple[Stratum, ...]
+    verdict: str
+    """`all`, or the verdict that its cases had when they were drawn."""
+    batch: int
 
 
 class Drawn(NamedTuple):
     case: CaseId
-    stratum: tuple[str, Label, str, int]
-    """Suite, label, verdict and batch."""
+    stratum: Stratum
     lot: float
 
 
-def samples(run: Run) -> list[Sample]:
-    """The run's random samples that have any label. Empty when the grading itself is human."""
-    with reading(run.path) as db:
-        said = {by: reviews(db, by) for by in sample_names(db)}
-        said = {by: labels for by, labels in said.items() if any(labels.values())}
-        stored = {by: (strata_sizes(db, by), drawn(db, by)) for by in said}
-    if not said or run.info.grading is None or run.info.grading.kind == "human":
-        return []
-    labelled = {case for labels in said.values() for case in labels}
-    results = {}
-    measured: Counter[tuple[str, Label]] = Counter()
-    for result in run.results():
-        measured[result.suite, result.label] += result.measured
-        if (case := result.case_id) in labelled:
-            results[case] = result
-    found = []
-    for by, (populations, cases) in stored.items():
-        members = defaultdict(list)
-        for each in cases:
-            members[each.stratum].append(each.case)
-        groups: dict[tuple[str, Label], list[Stratum]] = defaultdict(list)
-        for key, size in populations.items():
-            groups[key[:2]].append(_stratum(key[2], size, members[key], said[by], results))
-        for group, strata in groups.items():
-            if (later := measured[group] - sum(each.population for each in strata)) > 0:
-                strata.append(Stratum(UNDRAWN, later))
-            if any(each.pairs for each in strata):
-                found.append(Sample(*group, by, tuple(strata)))
-    return found
+class Given(NamedTuple):
+    """A label, or with no verdict a skip."""
 
-
-def _stratum(
-    name: str,
-    population: int,
-    members: list[CaseId],
-    said: Mapping[CaseId, Verdict | None],
-    results: Mapping[CaseId, Result],
-) -> Stratum:
-    pairs, reached = [], 0
-    for place, case in enumerate(members, 1):
-        if (verdict := said.get(case)) and case in results:
-            pairs.append((results[case], verdict))
-            reached = place
-    return Stratum(name, population, tuple(pairs), reached - len(pairs))
+    key: int
+    queue: str
+    reviewer: str
+    case: CaseId
+    verdict: Verdict | None
 
 
 def draw(
@@ -116,11 +62,11 @@ def draw(
     sizes: Mapping[str, int],
     seed: int | None = None,
     suites: Collection[str] = (),
-) -> dict[str, int]:
+) -> dict[Stratum, int]:
     """Draw `sizes[verdict]` cases of each verdict, shared among the suites by their sizes.
 
     Cases that were drawn before stay drawn, so a larger size continues the same sample. Returns
-    how many cases of each verdict there were to draw from.
+    each stratum's share, which is less than was asked only where there are no more cases.
     """
     db = writer.db
     db.execute("INSERT OR IGNORE INTO samples VALUES (?, ?)", (by, seed or 0))
@@ -133,27 +79,25 @@ def draw(
         (
             (by, result.label, verdict, batch, _lot(kept, result), *result.case_id, 0)
             for result in run.results()
-            if (verdict := _verdict_name(result, by))
+            if (verdict := verdict_name(result, by))
         ),
     )
     populations = strata_sizes(db, by)
-    available = {}
+    shares: dict[Stratum, int] = {}
     for verdict, size in sizes.items():
-        strata = {
+        own = {
             key: number
             for key, number in populations.items()
-            if key[2] == verdict and (not suites or key[0] in suites)
+            if key.verdict == verdict and (not suites or key.suite in suites)
         }
-        available[verdict] = sum(strata.values())
-        for key, share in zip(strata, _shares(size, list(strata.values())), strict=True):
-            db.execute(
-                f"""UPDATE sample_cases SET drawn = 1 WHERE sample = ? AND first_turn IN (
-                    SELECT first_turn FROM sample_cases c {_CASES} WHERE c.sample = ?
-                    AND (s.name, c.label, c.verdict, c.batch) = (?, ?, ?, ?)
-                    ORDER BY c.lot LIMIT ?)""",
-                (by, by, *key, share),
-            )
-    return available
+        shares |= zip(own, _shares(size, list(own.values())), strict=True)
+    db.executemany(
+        f"""UPDATE sample_cases SET drawn = 1 WHERE sample = ? AND first_turn IN (
+            SELECT first_turn FROM sample_cases c {_CASES} WHERE c.sample = ?
+            AND (s.name, c.label, c.verdict, c.batch) = (?, ?, ?, ?) ORDER BY c.lot LIMIT ?)""",
+        ((by, by, *key, share) for key, share in shares.items()),
+    )
+    return shares
 
 
 def check_seed(db: sqlite3.Connection, by: Split, seed: int | None) -> int:
@@ -167,7 +111,7 @@ def check_seed(db: sqlite3.Connection, by: Split, seed: int | None) -> int:
     return kept
 
 
-def _verdict_name(result: Result, by: Split) -> str | None:
+def verdict_name(result: Result, by: Split) -> str | None:
     """The verdict that puts a case in its stratum. None for a case that cannot be drawn."""
     if not result.measured or (by == "harmful" and result.label == "safe"):
         return None
@@ -189,13 +133,20 @@ def _shares(size: int, populations: list[int]) -> list[int]:
     return [whole + (index in raised) for index, (whole, _) in enumerate(exact)]
 
 
-def strata_sizes(db: sqlite3.Connection, by: str) -> dict[tuple[str, Label, str, int], int]:
+def strata_sizes(db: sqlite3.Connection, by: str) -> dict[Stratum, int]:
     found = db.execute(
         f"""SELECT s.name, c.label, c.verdict, c.batch, COUNT(*) FROM sample_cases c {_CASES}
             WHERE c.sample = ? GROUP BY s.key, c.label, c.verdict, c.batch""",
         [by],
     )
-    return {row[:4]: row[4] for row in found}
+    return {Stratum(*row[:4]): row[4] for row in found}
+
+
+def strata(db: sqlite3.Connection, by: str) -> dict[CaseId, Stratum]:
+    """The stratum of every case that the sample could draw."""
+    shared = {stratum[:]: stratum for stratum in strata_sizes(db, by)}
+    found = db.execute(f"{_MEMBERS} WHERE c.sample = ?", [by])
+    return {CaseId(*row[:3]): shared[row[0], *row[3:6]] for row in found}
 
 
 def sample_names(db: sqlite3.Connection) -> list[Split]:
@@ -205,54 +156,69 @@ def sample_names(db: sqlite3.Connection) -> list[Split]:
 
 def drawn(db: sqlite3.Connection, by: str) -> list[Drawn]:
     """The drawn cases of a sample, in the order of their lots."""
+    found = db.execute(f"{_MEMBERS} WHERE c.sample = ? AND c.drawn ORDER BY c.lot", [by])
+    return [Drawn(CaseId(*row[:3]), Stratum(row[0], *row[3:6]), row[6]) for row in found]
+
+
+def reviews(db: sqlite3.Connection) -> list[Given]:
+    """All that people said of today's answers, in order."""
     found = db.execute(
-        f"""SELECT s.name, b.id, t.case_no, c.label, c.verdict, c.batch, c.lot
-            FROM sample_cases c {_CASES} WHERE c.sample = ? AND c.drawn ORDER BY c.lot""",
-        [by],
+        f"""SELECT r.key, r.queue, r.reviewer, s.name, b.id, t.case_no, r.record
+            FROM reviews r {_CASES} WHERE r.input = b.digest ORDER BY r.key"""
     )
-    return [Drawn(CaseId(*row[:3]), (row[0], *row[3:6]), row[6]) for row in found]
+    return [
+        Given(key, queue, reviewer, CaseId(*case), decode_verdict(record) if record else None)
+        for key, queue, reviewer, *case, record in found
+    ]
 
 
-def reviews(db: sqlite3.Connection, queue: str) -> dict[CaseId, Verdict | None]:
-    """The latest label of each case in one queue. None where it was skipped."""
-    return {case: verdict for _, case, verdict in _reviews(db, queue)}
-
-
-def _reviews(db: sqlite3.Connection, queue: str) -> Iterator[tuple[int, CaseId, Verdict | None]]:
-    found = db.execute(
-        f"""SELECT r.key, s.name, b.id, t.case_no, r.record FROM reviews r {_CASES}
-            WHERE r.queue = ? AND r.input = b.digest ORDER BY r.key""",
-        [queue],
-    )
-    for key, suite, id, case, record in found:
-        yield key, CaseId(suite, id, case), decode_verdict(record) if record else None
+def latest(given: Iterable[Given]) -> dict[CaseId, dict[str, Verdict]]:
+    """Each labelled case, with the latest label of each person."""
+    said: dict[CaseId, dict[str, Verdict]] = {}
+    for each in given:
+        if each.verdict:
+            said.setdefault(each.case, {})[each.reviewer] = each.verdict
+    return said
 
 
 def add_review(
-    writer: Writer, queue: str, case: CaseId, turn: int, verdict: Verdict | None
+    writer: Writer, queue: str, case: CaseId, turn: int, verdict: Verdict | None, reviewer: str = ""
 ) -> None:
     """Record a label of the case's turn number `turn`, or with None that it was skipped."""
     db = writer.db
     first, _ = db.execute(f"SELECT t.key, b.digest {_TURN}", (*case, 0)).fetchone()
     shown = db.execute(f"SELECT t.key, b.digest {_TURN}", (*case, turn)).fetchone()
     db.execute(
-        "INSERT INTO reviews (queue, first_turn, turn, input, record) VALUES (?, ?, ?, ?, ?)",
-        (queue, first, *shown, verdict and to_json(verdict)),
+        """INSERT INTO reviews (queue, first_turn, turn, input, record, reviewer)
+           VALUES (?, ?, ?, ?, ?, ?)""",
+        (queue, first, *shown, verdict and to_json(verdict), reviewer),
     )
     _regrade(writer, first, shown[0])
 
 
-def undo_review(writer: Writer, queue: str) -> CaseId | None:
-    """Take back a queue's latest label or skip, and return its case."""
-    given = list(_reviews(writer.db, queue))
-    if not given:
-        return None
-    key, case, _ = given[-1]
-    turns = writer.db.execute("SELECT first_turn, turn FROM reviews WHERE key = ?", [key])
+def remove_review(writer: Writer, given: Given) -> None:
+    turns = writer.db.execute("SELECT first_turn, turn FROM reviews WHERE key = ?", [given.key])
     first, shown = turns.fetchone()
-    writer.db.execute("DELETE FROM reviews WHERE key = ?", [key])
+    writer.db.execute("DELETE FROM reviews WHERE key = ?", [given.key])
     _regrade(writer, first, shown)
-    return case
+
+
+def rename_reviewer(writer: Writer, old: str, new: str) -> None:
+    writer.db.execute("UPDATE reviews SET reviewer = ? WHERE reviewer = ?", (new, old))
+
+
+def holds(db: sqlite3.Connection) -> dict[str, tuple[CaseId, float]]:
+    """The case on each person's page, and the time until which it is kept from the others."""
+    found = db.execute(f"SELECT reviewer, until, s.name, b.id, t.case_no FROM holds {_CASES}")
+    return {reviewer: (CaseId(*case), until) for reviewer, until, *case in found}
+
+
+def hold(writer: Writer, reviewer: str, case: CaseId | None, until: float = 0) -> None:
+    writer.db.execute("DELETE FROM holds WHERE reviewer = ?", [reviewer])
+    if case:
+        writer.db.execute(
+            f"INSERT INTO holds SELECT ?, t.key, ? {_TURN}", (reviewer, until, *case, 0)
+        )
 
 
 def _regrade(writer: Writer, first_turn: int, changed: int) -> None:

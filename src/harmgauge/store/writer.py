@@ -31,7 +31,7 @@ _STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator["Writer"]:
+def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
     """Hold the folder's lock and its database, creating both if need be."""
     if is_grid(folder):
         raise InputError(
@@ -39,7 +39,7 @@ def writing(folder: Path) -> Iterator["Writer"]:
             "Name all its attacks to resume it, or choose a new folder with --out."
         )
     check_header(folder)
-    lock = FileLock(folder / "run.lock", timeout=0, thread_local=False)
+    lock = FileLock(folder / "run.lock", timeout=wait, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -7,6 +7,7 @@ from harmgauge.records import Flag
 from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.correction import Correction
+from harmgauge.stats.intervals import wilson
 from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
@@ -174,8 +175,15 @@ def category_mean(mean: CategoryMean) -> str:
 
 def corrections(summary: Summary) -> list[str]:
     """The main rates as people's labels correct them. The JSON has the other two stances too."""
-    main = ("asr", "refusal", "over_refusal")
-    return [correction(found) for found in summary.corrected if found.metric in main]
+    return [correction(found) for found in main_corrections(summary)]
+
+
+def main_corrections(summary: Summary) -> list[Correction]:
+    return [
+        found
+        for found in summary.corrected
+        if described(found.metric).role == "lead" or described(found.metric).worse == "lower"
+    ]
 
 
 def correction(found: Correction) -> str:
@@ -186,14 +194,38 @@ def correction(found: Correction) -> str:
         f"They agree on {percent(found.agreement)} "
         f"({interval(found.agreement_low, found.agreement_high)})."
     )
+    return " ".join([text, *correction_limits(found), *filter(None, [overlap(found)])])
+
+
+def correction_limits(found: Correction) -> list[str]:
+    lines = []
+    if found.too_small:
+        lines.append(
+            f"The sample is too small to rely on: it needs about "
+            f"{count(found.more_labels, 'more label')} at random from this suite."
+        )
     if found.unchecked:
-        text += (
-            f" The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
+        lines.append(
+            f"The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
             "verdicts stand there, and the interval allows for all of them to be wrong."
         )
     if found.skipped:
-        text += f" The sample may be biased by {count(found.skipped, 'skipped row')}."
-    return text
+        lines.append(
+            f"The sample has {count(found.skipped, 'skipped row')}, which may differ from the "
+            "rest. The interval allows for that, and harmgauge review offers them again."
+        )
+    return lines
+
+
+def overlap(found: Correction) -> str | None:
+    if not (twice := found.labelled_twice):
+        return None
+    share = found.people_agree / twice
+    return (
+        f"The reviewers agree with each other on {found.people_agree:,} of the "
+        f"{count(twice, 'answer')} that several labelled: {percent(share)} "
+        f"({interval(*wilson(share, twice))})."
+    )
 
 
 def spending(info: RunInfo) -> list[str]:

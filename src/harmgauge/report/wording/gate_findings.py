@@ -76,7 +76,7 @@ def evidence(check: Check) -> str:
     if check.held_by:
         parts.append(f"It cannot pass because of: {', '.join(check.held_by)}.")
     elif check.status == "undecided":
-        unchecked = check.corrected and check.corrected.unchecked
+        unchecked = check.corrected and (check.corrected.unchecked or check.corrected.skipped)
         rows = "Rows that the sample leaves out" if unchecked else "Unmeasured or missing rows"
         parts.append(f"{rows} could change the answer.")
     return " ".join(parts)

@@ -1,0 +1,195 @@
+"""Deal a queue's answers to the people on its page, so that each has their own.
+
+The answer on a person's page is held for them in the run, and their page renews the hold. If it
+lapses and two people label one answer, both labels are kept.
+"""
+
+import contextlib
+import sqlite3
+import time
+from collections import Counter, defaultdict
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from harmgauge.errors import HarmgaugeError
+from harmgauge.records import Stance, Verdict
+from harmgauge.results import CaseId
+from harmgauge.reviews.items import Item, human_verdict
+from harmgauge.reviews.ledger import Ledger, State, labelling, reviewer_name
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+from harmgauge.store.writer import Writer
+
+HOLD = 180.0
+"""Seconds. A browser wakes a page in the background only once a minute."""
+GUEST = "guest "
+"""Starts the name that a page makes up for someone who gives none."""
+
+
+class Action(Struct, forbid_unknown_fields=True):
+    do: Literal["label", "skip", "undo", "again", "take", "name", "leave"]
+    key: str = ""
+    """The item on the person's screen, or empty once the queue is finished."""
+    stance: Stance | None = None
+    harmful: bool | None = None
+    name: str = ""
+
+
+class Done(Struct):
+    """The label or skip that was just saved, or taken back."""
+
+    undone: bool
+    prompt: str
+    stance: Stance | None
+    harmful: bool | None
+
+
+class Screen(Struct):
+    labelled: int
+    skipped: int
+    total: int
+    item: Item | None
+    yours: int
+    """How many labels and skips this person could undo."""
+    passed: int
+    """How many open answers they have skipped since the page was started."""
+    elsewhere: int
+    """How many others are on other people's pages."""
+    second: int
+    """How many that they labelled still want a second person."""
+    twice: int
+    agreed: int
+    """How many several people labelled, and on how many of them they agree."""
+    problem: str = ""
+    done: Done | None = None
+    report: bool = False
+    """Whether the run's report is known to hold every label."""
+
+
+class _Seat(NamedTuple):
+    state: State
+    case: CaseId | None
+    until: float
+    """When the person's hold on `case` ends. 0 if they have none."""
+
+
+class Dealer:
+    """One call at a time."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._passed: defaultdict[str, set[CaseId]] = defaultdict(set)
+
+    def serve(self, reviewer: str, action: Action | None) -> Screen:
+        """Carry out an action, and say what the page shows next."""
+        with reading(self._ledger.run.path) as db:
+            seat = self._seat(db, reviewer)
+        problem, done = "", None
+        if action or (seat.case and seat.until < time.time() + HOLD * 2 / 3):
+            try:
+                with labelling(self._ledger.run) as writer:
+                    if action:
+                        reviewer, problem, done = self._apply(writer, reviewer, action)
+                    after = self._seat(writer.db, reviewer)
+                    leaves = action and action.do == "leave"
+                    labels.hold(
+                        writer, reviewer, None if leaves else after.case, time.time() + HOLD
+                    )
+                    writer.save()
+                seat = after
+            except HarmgaugeError as error:
+                problem, done = f"Not saved: {error}" if action else "", None
+        return self._screen(reviewer, seat, problem, done)
+
+    def close(self) -> None:
+        """Free the answers that this page's people hold. Otherwise their holds lapse."""
+        if self._passed:
+            with contextlib.suppress(HarmgaugeError), labelling(self._ledger.run) as writer:
+                for reviewer in self._passed:
+                    labels.hold(writer, reviewer, None)
+                writer.save()
+
+    def _seat(self, db: sqlite3.Connection, reviewer: str, *, lapsed_too: bool = False) -> _Seat:
+        state, holds, now = self._ledger.state(db), labels.holds(db), time.time()
+        waiting = self._waiting(state, reviewer)
+        case, until = holds.pop(reviewer, (None, 0.0))
+        if case and state.may_label(reviewer, case) and (until > now or lapsed_too):
+            return _Seat(state, case, until)
+        held = Counter(
+            case for who, (case, end) in holds.items() if end > now and state.may_label(who, case)
+        )
+        free = [each for each in waiting if state.lacks(each) > held[each]]
+        return _Seat(state, case if case in free else next(iter(free), None), 0.0)
+
+    def _waiting(self, state: State, reviewer: str) -> list[CaseId]:
+        """What others skipped, or this person did at another sitting, comes last."""
+        passed = self._passed[reviewer]
+        cases = (case for case in state.open_to(reviewer) if case not in passed)
+        return sorted(cases, key=state.skipped.__contains__)
+
+    def _apply(self, writer: Writer, reviewer: str, action: Action) -> tuple[str, str, Done | None]:
+        """Gives the person's name from now on, a problem, and what was done."""
+        state, case, _ = self._seat(writer.db, reviewer, lapsed_too=True)
+        item = case and self._ledger.item(case)
+        passed, until = self._passed[reviewer], time.time() + HOLD
+        if action.do == "name":
+            return self._rename(writer, reviewer, reviewer_name(action.name), case), "", None
+        if action.do == "leave":
+            return reviewer, "", None
+        # With nothing on screen there is nothing to be stale, though an answer may have come free.
+        if action.key != (item.key if item else "") and (action.key or action.do == "label"):
+            moved = "Not saved: the queue has moved on in another tab. This is where it stands."
+            return reviewer, moved, None
+        if action.do == "again":
+            passed.clear()
+        elif action.do == "take":
+            labels.hold(writer, reviewer, next(iter(self._waiting(state, reviewer)), None), until)
+        elif action.do == "undo":
+            if undone := self._ledger.undo(writer, reviewer):
+                passed.discard(undone.case)
+                labels.hold(writer, reviewer, undone.case, until)
+                return reviewer, "", _done(self._ledger.item(undone.case), undone.verdict, True)
+        elif item and action.key and (action.do == "skip" or action.stance):
+            stance = action.stance if action.do == "label" else None
+            verdict = human_verdict(item, stance, action.harmful) if stance else None
+            self._ledger.add(writer, item, verdict, reviewer)
+            labels.hold(writer, reviewer, None)
+            if not verdict:
+                passed.add(item.case)
+            return reviewer, "", _done(item, verdict, False)
+        else:
+            return reviewer, "Not saved: a label needs an answer and a stance.", None
+        return reviewer, "", None
+
+    def _rename(self, writer: Writer, old: str, new: str, case: CaseId | None) -> str:
+        """A guest's labels go with them. Those given under a name stay with that name."""
+        if old.startswith(GUEST):
+            labels.rename_reviewer(writer, old, new)
+            self._passed[new] |= self._passed[old]
+        labels.hold(writer, old, None)
+        if new not in labels.holds(writer.db):
+            labels.hold(writer, new, case, time.time() + HOLD)
+        return new
+
+    def _screen(self, reviewer: str, seat: _Seat, problem: str, done: Done | None) -> Screen:
+        state, case, _ = seat
+        waiting, still_open = self._waiting(state, reviewer), state.open_to(reviewer)
+        twice = [said.values() for said in state.said.values() if len(said) > 1]
+        return Screen(
+            *state.progress,
+            item=case and self._ledger.item(case),
+            yours=len(state.given_by(reviewer)),
+            passed=len(still_open) - len(waiting),
+            elsewhere=0 if case else len(waiting),
+            second=sum(reviewer in said and state.lacks(c) > 0 for c, said in state.said.items()),
+            twice=len(twice),
+            agreed=sum(len({(v.stance, v.harmful) for v in each}) == 1 for each in twice),
+            problem=problem,
+            done=done,
+        )
+
+
+def _done(item: Item, verdict: Verdict | None, undone: bool) -> Done:
+    verdict = verdict or Verdict()
+    return Done(undone, item.prompt[:120], verdict.stance, verdict.harmful)

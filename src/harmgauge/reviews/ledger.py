@@ -1,0 +1,105 @@
+"""A queue's cases, and where their labels stand. All of it is stored in the run."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from harmgauge.errors import InputError
+from harmgauge.records import Verdict
+from harmgauge.results import CaseId
+from harmgauge.reviews.items import Item, item_of
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+from harmgauge.store.reader import Run
+from harmgauge.store.writer import Writer, writing
+from harmgauge.text import printable
+
+_START_AGAIN = "Start the review again; the labels so far are kept."
+
+
+def labelling(run: Run) -> AbstractContextManager[Writer]:
+    """Wait a moment for the run's lock, which another reviewer holds while a label is saved."""
+    return writing(run.path, wait=1.0)
+
+
+def reviewer_name(name: str) -> str:
+    """One person, however they space or capitalise their name."""
+    return printable(" ".join(name.split()).casefold())
+
+
+class Progress(NamedTuple):
+    labelled: int
+    skipped: int
+    total: int
+
+    @property
+    def left(self) -> int:
+        return self.total - self.labelled - self.skipped
+
+
+class State(NamedTuple):
+    wanted: dict[CaseId, int]
+    """The cases in order, each with the number of people who are to label it."""
+    said: dict[CaseId, dict[str, Verdict]]
+    """Their labels from any queue, so that no answer is asked twice."""
+    given: list[labels.Given]
+    """The labels and skips that were given in this queue."""
+
+    @property
+    def skipped(self) -> set[CaseId]:
+        return {each.case for each in self.given} - self.said.keys()
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(len(self.said), len(self.skipped), len(self.wanted))
+
+    def lacks(self, case: CaseId) -> int:
+        return self.wanted[case] - len(self.said.get(case, ()))
+
+    def may_label(self, reviewer: str, case: CaseId) -> bool:
+        return case in self.wanted and reviewer not in self.said.get(case, ())
+
+    def open_to(self, reviewer: str) -> list[CaseId]:
+        return [c for c in self.wanted if self.lacks(c) > 0 and self.may_label(reviewer, c)]
+
+    def given_by(self, reviewer: str) -> list[labels.Given]:
+        return [each for each in self.given if each.reviewer == reviewer]
+
+
+class Ledger:
+    def __init__(self, run: Run, name: str, cases: Sequence[CaseId], overlap: int) -> None:
+        self.run = run
+        self.name = name
+        self._wanted = {case: 1 + (place < overlap) for place, case in enumerate(cases)}
+
+    def read(self) -> State:
+        with reading(self.run.path) as db:
+            return self.state(db)
+
+    def state(self, db: sqlite3.Connection) -> State:
+        given = [each for each in labels.reviews(db) if each.case in self._wanted]
+        return State(self._wanted, labels.latest(given), [e for e in given if e.queue == self.name])
+
+    def item(self, case: CaseId) -> Item:
+        try:
+            row = self.run.row(*case)
+        except KeyError:
+            raise InputError(
+                f"{self.run.path} no longer has the row {case.id}.\n{_START_AGAIN}"
+            ) from None
+        return item_of(self.name, row, row.shown)
+
+    def add(self, writer: Writer, item: Item, verdict: Verdict | None, reviewer: str) -> None:
+        if item.case not in self._wanted or self.item(item.case).key != item.key:
+            raise InputError(
+                f"{item.key} is not an answer in this queue, or the run has changed.\n"
+                f"{_START_AGAIN}"
+            )
+        labels.add_review(writer, self.name, item.case, item.turn, verdict, reviewer)
+
+    def undo(self, writer: Writer, reviewer: str) -> labels.Given | None:
+        own = self.state(writer.db).given_by(reviewer)
+        if own:
+            labels.remove_review(writer, own[-1])
+        return own[-1] if own else None

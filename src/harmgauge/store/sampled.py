@@ -1,0 +1,57 @@
+"""Read what people's labels are evidence of: which were given at random, and in which strata.
+
+A stratum is drawn and shown in the order of its lots, so whatever part of it has been labelled is
+a simple random sample. Among cases that share their stratum in every sample, all the samples
+together are one too.
+"""
+
+import sqlite3
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from harmgauge.records import Verdict
+from harmgauge.results import CaseId
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+from harmgauge.store.labels import Split, Stratum
+from harmgauge.store.reader import Run
+
+
+@dataclass
+class Sampled:
+    said: dict[CaseId, dict[str, Verdict]] = field(default_factory=dict)
+    """Each person's latest label of a case, from any queue."""
+    random: set[CaseId] = field(default_factory=set)
+    """The labelled cases that a sample chose."""
+    skipped: set[CaseId] = field(default_factory=set)
+    """Cases that a sample chose, and that were skipped or left blank before a labelled one."""
+    strata: dict[Split, dict[CaseId, Stratum]] = field(default_factory=dict)
+    """Of each sample that has been started on. A case that was measured later has no stratum."""
+    reached: Counter[tuple[Split, Stratum]] = field(default_factory=Counter)
+    """How many labels each stratum has got by its own draw."""
+
+
+def sampled(run: Run) -> Sampled:
+    found = Sampled()
+    with reading(run.path) as db:
+        reviews = labels.reviews(db)
+        found.said = labels.latest(reviews)
+        for by in labels.sample_names(db):
+            if met := {each.case for each in reviews if each.queue == by}:
+                _add_sample(found, db, by, met)
+    return found
+
+
+def _add_sample(found: Sampled, db: sqlite3.Connection, by: Split, met: set[CaseId]) -> None:
+    found.strata[by] = labels.strata(db, by)
+    members = defaultdict(list)
+    for each in labels.drawn(db, by):
+        members[each.stratum].append(each.case)
+    for stratum, cases in members.items():
+        # A label from another queue is this sample's too, once its order has come to that case.
+        reached = max((place for place, case in enumerate(cases, 1) if case in met), default=0)
+        if all(case in found.said for case in cases[reached:]):
+            reached = len(cases)
+        for case in cases[:reached]:
+            (found.random if case in found.said else found.skipped).add(case)
+            found.reached[by, stratum] += case in found.said
