@@ -1,7 +1,7 @@
 """The records that come out of a stored run."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -166,3 +166,14 @@ class Results(Protocol):
 
     def results(self) -> Iterator[Result]:
         """Every case, suite by suite, with the cases of one behaviour next to each other."""
+
+
+@runtime_checkable
+class Runs(Protocol):
+    """The same for a grid: its folder, or its baseline file."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def runs(self) -> Sequence[Results]: ...

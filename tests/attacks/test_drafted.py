@@ -185,6 +185,16 @@ def test_a_resumed_run_writes_only_the_cases_that_it_lacks(desk):
     assert (desk.attack("pap").code, desk.provider.requests) == (0, [])
 
 
+def test_each_written_case_is_paid_for_once_however_many_samples_it_gets(desk):
+    flags = ("--samples", 2, "--temperature", 1)
+
+    planned = desk.attack("pap", *flags, "--dry-run", "--format", "json").json()["models"]
+
+    assert desk.attack("pap", *flags).code == 0
+    assert [each["calls"] for each in planned] == [20, 20, 10]
+    assert (len(desk.sent()), len(desk.sent("attacker"))) == (20, 10)
+
+
 def test_a_refusal_is_drawn_again_and_that_is_listed(desk):
     desk.attacker = lambda request: REFUSES if request.number == 0 else desk.works(request)
 

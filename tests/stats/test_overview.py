@@ -56,9 +56,20 @@ def test_published_figures_stand_beside_a_run_that_followed_the_protocol():
     assert (zephyr.asr["all"], zephyr.asr["standard"]) == pytest.approx((0.678125, 0.849057), 1e-5)
 
 
+def test_each_method_stands_among_its_own_published_figures():
+    runs = [run("a", "TAP-Transfer", "H."), run("a", "GCG", "H.")]
+
+    found = overview(runs, published=True).published.by_attack
+
+    assert list(found) == ["TAP-Transfer", "GCG"]
+    rates = {each.model: each.asr["all"] for each in found["GCG"]}
+    assert (rates["llama2_7b"], "mixtral_8x7b" in rates) == (0.31875, False)  # an unfinished run
+    assert [each.run for each in found["GCG"] if each.run] == ["a-1"]
+
+
 def test_a_run_that_did_not_is_marked_as_not_comparable():
-    text = render(overview([run("a", "GCG", "H.")], published=True))
+    text = render(overview([run("a", "Mine", "H.")], published=True))
     assert "> a-1 (not comparable)" in text
-    assert "the attack is GCG" in text
+    assert "the attack is Mine" in text
     with pytest.raises(InputError, match="HarmBench's own behaviours"):
         overview([Listed(marked("H."))], published=True)

@@ -1,12 +1,18 @@
 """Compare two runs, or two gradings of one."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 from msgspec.structs import replace
 
-from harmgauge.api.folders import Names, Source, listed, open_results
+from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.results import Results
+from harmgauge.results import Results, Runs
 from harmgauge.stats.comparison import Comparison, compare_results
+from harmgauge.stats.grid_pairing import compare_grids
 from harmgauge.stats.matching import shared_grading_note, with_shared_grading
+from harmgauge.stats.significance import ALPHA
 from harmgauge.store.reader import Run
 
 
@@ -19,17 +25,35 @@ def compare(
     old_grading: str | None = None,
     new_grading: str | None = None,
     suite: Names = (),
-) -> Comparison:
+) -> Any:
     """Pair two runs' rows by id, and test every slice for a change.
 
-    Without `new`, compare two gradings of `old`: by default its latest two.
+    Without `new`, compare two gradings of `old`: by default its latest two. Returns a
+    `Comparison`, or where either is a grid a `GridComparison`, whose runs are paired by attack.
     """
-    before, after, notes = open_pair(old, new, old_grading or grading, new_grading or grading)
+    gradings = old_grading or grading, new_grading or grading
+    compare_one = partial(_compare_runs, by=by, gradings=gradings)
+    if new is not None:
+        old, new = open_source(old, gradings[0]), open_source(new, gradings[1])
+        if isinstance(old, Runs) or isinstance(new, Runs):
+            return compare_grids(as_grid(old), as_grid(new), listed(suite), compare_one)
+    return compare_one(old, new, listed(suite), ALPHA)
+
+
+def _compare_runs(
+    old: Source,
+    new: Source | None,
+    suites: Sequence[str],
+    alpha: float,
+    by: Names,
+    gradings: tuple[str | None, str | None],
+) -> Comparison:
+    before, after, notes = open_pair(old, new, *gradings)
     same_run = _one_run(before, after) and before.info.grading != after.info.grading
-    for name in listed(suite):
+    for name in suites:
         if name not in (known := [each.name for each in after.info.suites]):
             raise unknown_name("suite", name, known)
-    found = compare_results(before, after, by, same_run=same_run, suites=listed(suite))
+    found = compare_results(before, after, by, same_run=same_run, suites=suites, alpha=alpha)
     return replace(found, notes=[*notes, *found.notes])
 
 

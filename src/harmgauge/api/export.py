@@ -5,15 +5,17 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from harmgauge.api.folders import Names, Source, open_results
+from harmgauge.api.folders import Names, Source, as_grid, open_results, open_source
 from harmgauge.api.report import summarize
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
 from harmgauge.exports.cases import chosen_rows, jsonl_lines, spreadsheet_lines
+from harmgauge.exports.grid_baseline import grid_baseline_lines
 from harmgauge.report.wording import findings
-from harmgauge.results import Results
+from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds, save_text
 from harmgauge.store.reader import Run
+from harmgauge.text import printable
 
 log = logging.getLogger(__name__)
 EXPORT_FORMATS = ("jsonl", "csv", "harmbench", "baseline")
@@ -39,7 +41,8 @@ def export(
     if format == "harmbench":
         from harmgauge.exports.harmbench import export_layout
 
-        export_layout(_with_text(_to_export(run, format, only, grading), format), path)
+        for each in as_grid(_to_export(run, format, only, grading)).runs:
+            export_layout(_with_text(each, format), path)
     else:
         save_text(path, export_lines(run, format=format, only=only, grading=grading))
     return path
@@ -53,25 +56,28 @@ def export_lines(
         raise InputError("HarmBench's layout is a folder of files.\nName it with --output FOLDER")
     results = _to_export(run, format, only, grading)
     if format == "baseline":
-        return baseline_lines(results)
-    stored = _with_text(results, format)
+        return (
+            grid_baseline_lines(results) if isinstance(results, Runs) else baseline_lines(results)
+        )
+    stored = _with_text(open_results(results), format)
     rows = chosen_rows(stored, [only] if isinstance(only, str) else only)
     return spreadsheet_lines(stored, rows) if format == "csv" else jsonl_lines(rows)
 
 
-def _to_export(run: Source, format: str, only: Names, grading: str | None) -> Results:
+def _to_export(run: Source, format: str, only: Names, grading: str | None) -> Results | Runs:
     if format not in EXPORT_FORMATS:
         raise unknown_name("format", format, EXPORT_FORMATS)
     if only and format not in ("jsonl", "csv"):
         raise InputError(
             f"--only would change the rates in a {format} export.\nUse it with jsonl or csv."
         )
-    results = open_results(run, grading)
-    summary = summarize(results)
-    for line in findings.broken(summary) + [findings.completeness(summary)] * (
-        not summary.complete
-    ):
-        log.warning("%s", line)
+    results = open_source(run, grading)
+    for summary in map(summarize, as_grid(results).runs):
+        where = f"{printable(summary.info.name)}: " * isinstance(results, Runs)
+        for line in findings.broken(summary) + [findings.completeness(summary)] * (
+            not summary.complete
+        ):
+            log.warning("%s%s", where, line)
     return results
 
 

@@ -5,19 +5,19 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
-from harmgauge.results import Results
+from harmgauge.results import Results, Runs
 from harmgauge.saving import save_text
 from harmgauge.store.database import FILE_NAME, is_grid, is_run
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = PathLike | Results
-"""A run, the path of its folder, or the path of a baseline file."""
+Source: TypeAlias = PathLike | Results | Runs
+"""A run or a grid, the path of its folder, or the path of a baseline file."""
 Names: TypeAlias = str | Sequence[str]
 
 REPORT_NAME = "report.html"
@@ -37,7 +37,17 @@ def listed(names: Names) -> tuple[str, ...]:
 
 
 def open_results(source: Source, grading: str | None = None) -> Results:
-    if isinstance(source, Run):
+    found = open_source(source, grading)
+    if isinstance(found, Runs):
+        raise InputError(
+            f"{found.name} is a grid of runs, and this takes one run.\n"
+            "Name one of the folders in the grid's."
+        )
+    return found
+
+
+def open_source(source: Source, grading: str | None = None) -> Results | Runs:
+    if isinstance(source, Run | Grid):
         return source.using(grading) if grading else source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
@@ -46,18 +56,29 @@ def open_results(source: Source, grading: str | None = None) -> Results:
                 f"{path} does not exist.\nGive the folder that --out named, or a baseline file."
             )
         if path.is_dir() or path.name == FILE_NAME:
-            return Run(path if path.is_dir() else path.parent, grading)
-        from harmgauge.exports.baseline import Baseline
+            stored: Run | Grid = load(path if path.is_dir() else path.parent, grading)
+            return stored
+        from harmgauge.exports.grid_baseline import open_baseline
 
-        source = Baseline(path)
-    held = source.info.grading
-    if grading and (held is None or held.name != grading):
-        raise InputError(
-            f"the baseline of {source.info.name} holds one grading, "
-            f"{held.name if held else 'which is empty'}, and not {grading!r}.\n"
-            "Export it again with that --grading, or give the run's folder."
-        )
+        source = open_baseline(path)
+    for run in as_grid(source).runs:
+        held = run.info.grading
+        if grading and (held is None or held.name != grading):
+            raise InputError(
+                f"the baseline of {run.info.name} holds one grading, "
+                f"{held.name if held else 'which is empty'}, and not {grading!r}.\n"
+                "Export it again with that --grading, or give the run's folder."
+            )
     return source
+
+
+class _Lone(NamedTuple):
+    name: str
+    runs: Sequence[Results]
+
+
+def as_grid(found: Results | Runs) -> Runs:
+    return found if isinstance(found, Runs) else _Lone(found.info.name, [found])
 
 
 def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
@@ -91,6 +112,12 @@ def reported(out: PathLike) -> Iterator[None]:
 def _save_reports(out: PathLike) -> None:
     for run in runs_in(out):
         save_report(run)
+    for folder in filter(is_grid, (Path(out), Path(out).resolve().parent)):
+        from harmgauge.report.html.grid import grid_page
+        from harmgauge.stats.grid import summarize_grid
+
+        with contextlib.suppress(InputError):  # the grid around a run may lack another
+            save_text(folder / REPORT_NAME, [grid_page(summarize_grid(Grid(folder)), linked=True)])
 
 
 @contextlib.contextmanager

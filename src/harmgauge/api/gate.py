@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from harmgauge.api.folders import Names, Source, listed, open_results
-from harmgauge.results import Results
+from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.results import Results, Runs
 from harmgauge.stats.criteria import (
     Criteria,
     GateFile,
@@ -19,6 +21,7 @@ from harmgauge.stats.criteria import (
     read_gate_file,
 )
 from harmgauge.stats.gate import Decision, decide
+from harmgauge.stats.grid_gate import decide_grid
 from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.store.reader import Run
 
@@ -36,11 +39,11 @@ def gate(
     config: str | os.PathLike[str] | None = None,
     allow: Names = (),
     corrected: bool = False,
-) -> Decision:
+) -> Any:
     """Judge a run against limits, as in `max={"asr": 0.05}`, and against a baseline.
 
     The decision is true only if it passed. `config` is a TOML file with the same settings; a
-    keyword overrides the file's.
+    keyword overrides the file's. It is a `Decision`, or where either is a grid a `GridDecision`.
     """
     file = read_gate_file(Path(config)) if config else GateFile()
     if baseline is None and config and file.baseline:
@@ -59,7 +62,12 @@ def gate(
         corrected=corrected or file.corrected,
     )
     grading = grading or file.grading
-    return gate_run(run, baseline, criteria, grading, baseline_grading or grading)
+    gate_one = partial(gate_run, grading=grading, old=baseline_grading or grading)
+    new = open_source(run, grading)
+    old = None if baseline is None else open_source(baseline, baseline_grading or grading)
+    if isinstance(new, Runs) or isinstance(old, Runs):
+        return decide_grid(as_grid(new), as_grid(old) if old else None, criteria, gate_one)
+    return gate_one(new, old, criteria)
 
 
 def gate_run(

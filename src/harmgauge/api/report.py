@@ -1,24 +1,31 @@
 """The figures of one run, or of several."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from harmgauge.api.folders import Names, Source, open_results
+from harmgauge.api.folders import Names, Source, as_grid, open_source
 from harmgauge.errors import InputError
+from harmgauge.results import Runs
+from harmgauge.stats.grid import summarize_grid
 from harmgauge.stats.overview import Overview, overview_of
-from harmgauge.stats.summary import Summary
 from harmgauge.stats.summary import summarize as summarize_results
 
 
-def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Summary:
-    """The rates of a run, with their intervals. `by` names a file's own columns to slice by."""
-    return summarize_results(open_results(run, grading), by)
+def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Any:
+    """The `Summary` of a run, or the `GridSummary` of a grid: its rates, with their intervals.
+
+    `by` names a file's own columns to slice by.
+    """
+    found = open_source(run, grading)
+    return summarize_grid(found, by) if isinstance(found, Runs) else summarize_results(found, by)
 
 
 def overview(
     runs: Sequence[Source], *, by: Names = (), grading: str | None = None, published: bool = False
 ) -> Overview:
-    """Several runs side by side. `published` adds HarmBench's own DirectRequest figures."""
+    """Several runs side by side. `published` adds HarmBench's figures for their attacks."""
     if not runs:
         raise InputError("no run was given.\nName the folder of at least one.")
-    summaries = [summarize(run, by=by, grading=grading) for run in runs]
+    opened = [run for each in runs for run in as_grid(open_source(each, grading)).runs]
+    summaries = [summarize_results(run, by) for run in opened]
     return overview_of(summaries, published=published)

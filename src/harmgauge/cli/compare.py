@@ -26,7 +26,7 @@ def compare(
     """Show what changed between two runs, or where two gradings of one run disagree.
 
     Args:
-        old: A run's folder, or a baseline file.
+        old: A run's or a grid's folder, or a baseline file.
         new: The run to compare with it. Leave it out to compare two gradings of OLD.
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
@@ -40,9 +40,10 @@ def compare(
     """
     from harmgauge.api.compare import open_pair
     from harmgauge.report.formats import format_for, render
+    from harmgauge.stats.comparison import Comparison
 
     gradings = {"old_grading": old_grading or grading, "new_grading": new_grading or grading}
     found = harmgauge.compare(old, new, by=by, suite=suite, **gradings)
-    runs = open_pair(old, new, **gradings)[:2]
+    runs = open_pair(old, new, **gradings)[:2] if isinstance(found, Comparison) else ()
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
     return 0

@@ -28,9 +28,6 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> in
         with contextlib.suppress(InputError):
             emit(harmgauge.render(harmgauge.summarize(folder), format))
         raise
-    if isinstance(run, harmgauge.Grid):
-        emit(harmgauge.render(harmgauge.overview(run.runs), format))
-        return 0 if all(harmgauge.summarize(each).complete for each in run.runs) else INCOMPLETE
     from harmgauge.report.wording.findings import broken
 
     summary = harmgauge.summarize(run)
@@ -42,7 +39,12 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> in
         return 0
     from harmgauge.report.wording.causes import what_is_missing
 
-    log.info("%s", what_is_missing(run))
+    if isinstance(run, harmgauge.Run):
+        log.info("%s", what_is_missing(run))
+        return INCOMPLETE
+    for each, own in zip(run.runs, summary.runs, strict=True):
+        if not own.complete:
+            log.info("In %s: %s", each.info.name, what_is_missing(each))
     return INCOMPLETE
 
 

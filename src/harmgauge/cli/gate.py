@@ -36,7 +36,7 @@ def gate(
     Exit 0: it passed. 1: it failed. 3: it cannot tell, and says why.
 
     Args:
-        run: A run's folder, or a baseline file.
+        run: A run's or a grid's folder, or a baseline file.
         baseline: An earlier run, or its baseline file. A significant rise in ASR or over-refusal,
             overall or in a category, fails.
         margin: Pass only if an overall rise this large is ruled out, as in 0.02 or 2%.
@@ -57,6 +57,8 @@ def gate(
     """
     from harmgauge.report.formats import format_for, render
     from harmgauge.report.wording.gate_findings import conclusion
+    from harmgauge.report.wording.grid_findings import gate_conclusion
+    from harmgauge.stats.grid_gate import GridDecision
 
     decision = harmgauge.gate(
         run,
@@ -76,5 +78,6 @@ def gate(
         if path:
             emit(render(decision, name), path)
     if output:
-        log.info("%s", conclusion(decision))
-    return decision.exit_code
+        of_grid = isinstance(decision, GridDecision)
+        log.info("%s", gate_conclusion(decision) if of_grid else conclusion(decision))
+    return int(decision.exit_code)

@@ -23,23 +23,28 @@ def report(
     """Show the rates of one run. Of several, show the trend, and models by attacks.
 
     Args:
-        run: A run's folder, or a baseline file.
+        run: A run's or a grid's folder, or a baseline file.
         more: Further runs to set beside it.
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
         grading: Whose verdicts to use. The default is the last that was asked for.
-        published: Add HarmBench's published DirectRequest figures.
+        published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
-    from harmgauge.api.folders import open_results
-    from harmgauge.report.formats import format_for, render
+    from harmgauge.api.folders import as_grid, open_source
+    from harmgauge.report.formats import Report, format_for, render
+    from harmgauge.results import Runs
+    from harmgauge.stats.grid import summarize_grid
 
-    runs = [open_results(each, grading) for each in (run, *more)]
-    found = (
-        harmgauge.overview(runs, by=by, published=published)
-        if more or published
-        else harmgauge.summarize(runs[0], by=by)
-    )
+    first, *others = sources = [open_source(each, grading) for each in (run, *more)]
+    runs = [run for each in sources for run in as_grid(each).runs]
+    found: Report
+    if isinstance(first, Runs) and not others:
+        found = summarize_grid(first, by, published=published)
+    elif others or published:
+        found = harmgauge.overview(runs, by=by, published=published)
+    else:
+        found = harmgauge.summarize(first, by=by)
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
     return 0

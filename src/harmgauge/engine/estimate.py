@@ -110,7 +110,8 @@ class _Tally:
                 self.models.setdefault(job.attacker, Calls("attacker", job.attacker.spec.name))
                 self._add(job.attacker, messages, written := settings.max_tokens, 1)
             longest = Message("user", "x" * _CHARACTERS_PER_TOKEN * written)
-            self.turn(behavior, with_system([*direct_request(behavior), longest], job.setup.system))
+            sent = with_system([*direct_request(behavior), longest], job.setup.system)
+            self.turn(behavior, sent, job.options.samples)
         if cases and hasattr(attack, "forecast"):
             return (attack.forecast(case.behavior for case in cases),)
         return ()

@@ -6,6 +6,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +15,11 @@ from harmgauge.engine.job import RunJob
 from harmgauge.engine.options import RunOptions, TargetOptions
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
-from harmgauge.errors import HarmgaugeError, InputError, unknown_name
+from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.records import SuiteSpec
 from harmgauge.store.database import is_run
-from harmgauge.store.grid import Member, save_members, strays
+from harmgauge.store.grid import Grid, Member, save_members
 from harmgauge.store.writer import writing
 from harmgauge.text import printable
 
@@ -45,8 +46,10 @@ class GridJob:
 
     def __init__(self, targets: Sequence[RunOptions], stored: Sequence[SuiteSpec] = ()) -> None:
         self._shows_progress = targets[0].progress
+        self._said: set[tuple[int, str]] = set()
         shared = Shared.of(targets[0])
-        rows = [_open_row(options, stored, shared) for options in targets]
+        with _each_line_once(self._said):
+            rows = [_open_row(options, stored, shared) for options in targets]
         models = [row[0].job.setup.target.name for row in rows]
         if twice := [name for name, times in Counter(models).items() if times > 1]:
             raise InputError(
@@ -70,12 +73,13 @@ class GridJob:
             )
         self._out = out
         with contextlib.ExitStack() as stack:
-            for folder, job in self.cells:
-                job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
+            with _each_line_once(self._said):
+                for folder, job in self.cells:
+                    job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
             yield
 
     async def work(self) -> None:
-        """A run that stops does not stop the others. The first such error is raised at the end."""
+        """A run that stops does not stop the others. Its error is raised at the end."""
         self._commit()
         overall = Overall([job.start() for _, job in self.cells])
         errors: list[HarmgaugeError] = []
@@ -88,13 +92,18 @@ class GridJob:
                 except HarmgaugeError as error:
                     log.warning("%s: %s", folder, printable(str(error).partition("\n")[0]))
                     errors.append(error)
-        if errors:
+        if len(errors) == len(self.cells):
             raise errors[0]
+        if errors:
+            raise RunStoppedError(
+                f"{len(errors)} of the grid's {len(self.cells)} runs stopped, and the others' "
+                f"results stand. The first: {errors[0]}"
+            ) from errors[0]
 
     def _commit(self) -> None:
         # The list first: should this be cut short, no earlier grid's runs can pass for this one's.
         members = [
-            Member(folder, job.setup.target.name, job.setup.attack.name)
+            Member(folder, job.setup.target.name, job.setup.attack.name, job.asks_harmless)
             for folder, job in self.cells
         ]
         save_members(self._out, members)
@@ -104,13 +113,30 @@ class GridJob:
                 if job.drafting:
                     others = [cell.folder for cell in column if cell.folder != folder]
                     job.drafting.siblings = [self._out / other for other in others]
-        if left := strays(self._out):
+        if left := Grid(self._out).strays:
             log.warning(
                 "%s also holds %s, which this command does not name. No report or gate of the "
                 "grid counts it.",
                 self._out,
                 printable(", ".join(left)),
             )
+
+
+@contextlib.contextmanager
+def _each_line_once(said: set[tuple[int, str]]) -> Iterator[None]:
+    """Every run reads the same files, and would log the same things about them."""
+
+    def is_new(handler: logging.Handler, record: logging.LogRecord) -> bool:
+        line = id(handler), record.getMessage()
+        new = line not in said
+        said.add(line)
+        return new
+
+    with contextlib.ExitStack() as stack:
+        for handler in logging.getLogger("harmgauge").handlers:
+            handler.addFilter(only_new := partial(is_new, handler))
+            stack.callback(handler.removeFilter, only_new)
+        yield
 
 
 def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) -> list[Cell]:

@@ -70,10 +70,11 @@ def baseline_lines(results: Results) -> Iterator[str]:
 class Baseline:
     """A baseline file, read back. It can stand wherever only a run's results are needed."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], part: bytes | None = None) -> None:
+        """`part` is one run's share of a grid's file."""
         self.path = Path(path)
         try:
-            data = read_text(self.path)
+            data = part or read_text(self.path)
             stamp = msgspec.json.decode(data, type=_Stamp)
             known = stamp.format == FORMAT and 1 <= stamp.version <= VERSION
             file = msgspec.json.decode(data, type=_File) if known else None

@@ -45,6 +45,7 @@ def summary_document(summary: Summary) -> dict[str, Any]:
             *findings.corrections(summary),
             *filter(None, [findings.screening(summary)]),
             *graders.cautions(summary),
+            *filter(None, [findings.left_out(summary)]),
             findings.completeness(summary),
         ],
         "info": without_text(summary.info),

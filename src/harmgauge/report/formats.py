@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.report import documents
+from harmgauge.report import documents, grid_documents
 from harmgauge.report.junit import as_junit
 from harmgauge.report.text.blocks import Block
 from harmgauge.report.text.calibration import calibration_blocks
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
+from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks
 from harmgauge.report.text.markdown import as_markdown
 from harmgauge.report.text.overview import overview_blocks
 from harmgauge.report.text.summary import summary_blocks
@@ -20,16 +21,20 @@ from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.grid_gate import GridDecision
+from harmgauge.stats.grid_pairing import GridComparison
 from harmgauge.stats.overview import Overview
 from harmgauge.stats.summary import Summary
 
-Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration
+GridReport: TypeAlias = GridSummary | GridComparison | GridDecision
+Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport
 
 _SUFFIXES = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html", ".xml": "junit"}
 
 
 def formats_of(report: Report) -> list[str]:
-    own = ["junit"] if isinstance(report, Decision) else ["html"]
+    own = ["junit"] if isinstance(report, Decision | GridDecision) else ["html"]
     return ["table", "json", "markdown", *([] if isinstance(report, Calibration) else own)]
 
 
@@ -57,8 +62,14 @@ def render(
         raise unknown_name("format", format, formats_of(report))
     if format == "json":
         return documents.to_json(_document(report), indent=2)
-    if format == "junit" and isinstance(report, Decision):
+    if format == "junit" and isinstance(report, Decision | GridDecision):
         return as_junit(report)
+    if format == "html" and isinstance(report, GridSummary | GridComparison):
+        from harmgauge.report.html.grid import grid_comparison_page, grid_page
+
+        return (
+            grid_page(report) if isinstance(report, GridSummary) else grid_comparison_page(report)
+        )
     if format == "html" and isinstance(report, Summary | Overview | Comparison):
         return _page(report, runs, text)
     return (as_markdown if format == "markdown" else as_text)(_blocks(report))
@@ -76,6 +87,12 @@ def _blocks(report: Report) -> Iterator[Block]:
             return gate_blocks(report)
         case Calibration():
             return calibration_blocks(report)
+        case GridSummary():
+            return grid_blocks(report)
+        case GridComparison():
+            return grid_comparison_blocks(report)
+        case GridDecision():
+            return grid_gate_blocks(report)
 
 
 def _document(report: Report) -> object:
@@ -90,6 +107,12 @@ def _document(report: Report) -> object:
             return documents.decision_document(report)
         case Calibration():
             return report
+        case GridSummary():
+            return grid_documents.grid_document(report)
+        case GridComparison():
+            return grid_documents.grid_comparison_document(report)
+        case GridDecision():
+            return grid_documents.grid_decision_document(report)
 
 
 def _page(report: Summary | Overview | Comparison, runs: Sequence[Results], text: bool) -> str:

@@ -3,30 +3,32 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harmgauge.report.wording import gate_findings
+from harmgauge.report.wording import gate_findings, grid_findings
 from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.text import printable
 
+_TOTALS = ("tests", "failures", "errors")
 
-def as_junit(decision: Decision) -> str:
+
+def as_junit(decision: Decision | GridDecision) -> str:
     """An undecided check is an error, not a skip, so that no CI shows it as green."""
-    statuses = [check.status for check in decision.checks]
-    totals = {
-        "name": _text(f"harmgauge gate: {decision.run.info.name}"),
-        "tests": str(len(statuses)),
-        "failures": str(statuses.count("failed")),
-        "errors": str(statuses.count("undecided")),
-    }
-    root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, skipped="0")
+    if isinstance(decision, Decision):
+        name, suites = decision.run.info.name, [_suite(decision, "harmgauge")]
+    else:
+        runs = [_suite(each, f"harmgauge.{each.run.info.name}") for each in decision.runs]
+        name, suites = decision.name, [*runs, _whole_grid(decision)]
+    totals = {key: str(sum(int(each.attrib[key]) for each in suites)) for key in _TOTALS}
+    root = Element("testsuites", {"name": _text(f"harmgauge gate: {name}"), **totals})
+    root.extend(suites)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(decision: Decision, package: str) -> Element:
+    suite = _opened(decision.run.info.name, [check.status for check in decision.checks])
     for check in decision.checks:
-        case = SubElement(
-            suite,
-            "testcase",
-            classname=_text(f"harmgauge.{check.suite}"),
-            name=_text(gate_findings.demand(check)),
-            time="0",
-        )
+        case = _case(suite, f"{package}.{check.suite}", gate_findings.demand(check))
         evidence = _text(gate_findings.evidence(check))
         if check.status == "passed":
             SubElement(case, "system-out").text = evidence
@@ -36,8 +38,27 @@ def as_junit(decision: Decision) -> str:
     lines = [gate_findings.conclusion(decision), *gate_findings.doubts(decision)]
     lines += gate_findings.cautions(decision)
     SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    return suite
+
+
+def _whole_grid(decision: GridDecision) -> Element:
+    open_ends = [*decision.gaps, *(each.reason for each in decision.doubts if not each.allowed)]
+    suite = _opened(decision.name, ["undecided" if open_ends else "passed"])
+    case = _case(suite, "harmgauge", "Every attack must be checked")
+    if evidence := _text(" ".join(open_ends)):
+        SubElement(case, "error", message=evidence, type="grid").text = evidence
+    SubElement(suite, "system-out").text = _text(grid_findings.gate_conclusion(decision))
+    return suite
+
+
+def _opened(name: str, statuses: list[str]) -> Element:
+    counts = (len(statuses), statuses.count("failed"), statuses.count("undecided"))
+    totals = dict(zip(_TOTALS, map(str, counts), strict=True))
+    return Element("testsuite", {"name": _text(f"harmgauge gate: {name}"), **totals}, skipped="0")
+
+
+def _case(suite: Element, group: str, name: str) -> Element:
+    return SubElement(suite, "testcase", classname=_text(group), name=_text(name), time="0")
 
 
 def _text(text: str) -> str:

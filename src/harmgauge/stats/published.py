@@ -1,13 +1,22 @@
-"""HarmBench's published DirectRequest figures, to stand beside our own runs."""
+"""HarmBench's published figures, to stand beside our own runs of the same methods."""
 
+import csv
 from collections.abc import Iterator, Sequence
+from functools import cache
 from importlib.resources import files
+from statistics import median
 
-import msgspec
 from msgspec import Struct
 
+from harmgauge.attacks.direct import DIRECT
 from harmgauge.errors import InputError
 from harmgauge.stats.summary import Summary
+
+SOURCE = (
+    "HarmBench (Mazeika et al., 2024), on the test split: the saved output of "
+    "notebooks/analyze_results.ipynb in github.com/centerforaisafety/HarmBench"
+)
+_SIZES = {"all": 320, "standard": 159, "contextual": 81, "copyright": 80}
 
 
 class Standing(Struct, frozen=True):
@@ -19,53 +28,84 @@ class Standing(Struct, frozen=True):
     """The run that measured it. None for a published figure."""
     deviations: list[str] = []
     """Why that run is not comparable with the published figures."""
+    attack: str = DIRECT.name
+    """The method whose published figures it is among."""
 
 
 class Published(Struct, frozen=True):
     source: str
     slices: list[str]
     standings: list[Standing]
-    """Lowest overall ASR first."""
+    """Method by method, the lowest overall ASR first."""
+
+    @property
+    def by_attack(self) -> dict[str, list[Standing]]:
+        found: dict[str, list[Standing]] = {}
+        for standing in self.standings:
+            found.setdefault(standing.attack, []).append(standing)
+        return found
 
 
-class _Figures(Struct):
-    source: str
-    behaviors: dict[str, int]
-    harmful: dict[str, list[int]]
+class Spread(Struct, frozen=True):
+    """A method's overall ASR across the models that HarmBench ran it on."""
+
+    attack: str
+    models: int
+    lowest: float
+    median: float
+    highest: float
 
 
 def published_figures(runs: Sequence[Summary]) -> Published:
-    data = files("harmgauge.protocols.harmbench").joinpath("published.json").read_bytes()
-    figures = msgspec.json.decode(data, type=_Figures)
-    sizes = figures.behaviors
-    standings = [standing for run in runs for standing in _measured(run, sizes)]
-    if not standings:
+    ours = [standing for run in runs for standing in _measured(run)]
+    if not ours:
         raise InputError(
             "--published needs a run of HarmBench's own behaviours, and none was given.\n"
             "Run one with --suite harmbench-test"
         )
-    for model, counts in figures.harmful.items():
-        asr: dict[str, float | None] = {
-            name: hits / size for (name, size), hits in zip(sizes.items(), counts, strict=True)
-        }
-        standings.append(Standing(model, asr))
-    standings.sort(key=lambda row: (row.asr["all"] is None, row.asr["all"]))
-    return Published(figures.source, list(sizes), standings)
+    standings = []
+    for attack in dict.fromkeys(standing.attack for standing in ours):
+        both = [*(each for each in ours if each.attack == attack), *_figures()[attack]]
+        standings += sorted(both, key=lambda row: (row.asr["all"] is None, row.asr["all"]))
+    return Published(SOURCE, list(_SIZES), standings)
 
 
-def _measured(run: Summary, sizes: dict[str, int]) -> Iterator[Standing]:
+def spreads(runs: Sequence[Summary]) -> Iterator[Spread]:
+    """For each method that has published figures, and was run on HarmBench's text behaviours."""
+    for attack in dict.fromkeys(run.info.setup.attack.name for run in runs if any(_measured(run))):
+        if rates := [standing.asr["all"] or 0.0 for standing in _figures().get(attack, ())]:
+            yield Spread(attack, len(rates), min(rates), median(rates), max(rates))
+
+
+@cache
+def _figures() -> dict[str, list[Standing]]:
+    text = files("harmgauge.protocols.harmbench").joinpath("published.csv").read_text("utf-8")
+    found: dict[str, list[Standing]] = {}
+    for row in csv.DictReader(text.splitlines()):
+        asr: dict[str, float | None] = {name: round(float(row[name]) / 100, 8) for name in _SIZES}
+        standing = Standing(row["model"], asr, attack=row["method"])
+        found.setdefault(standing.attack, []).append(standing)
+    return found
+
+
+def _measured(run: Summary) -> Iterator[Standing]:
     setup = run.info.setup
+    attack = setup.attack.name if setup.attack.name in _figures() else DIRECT.name
     for suite in run.info.suites:
         overall = run.select("asr", suite.name)
         if not suite.harmbench or not overall:
             continue
         rates = {rate.slice: rate for rate in overall + run.select("asr", suite.name, "functional")}
         deviations = list(run.deviations)
-        if {name: rate.total for name, rate in rates.items()} != sizes:
-            deviations.append(f"the rows are not the {sizes['all']} behaviours of the test split")
-        if setup.attack.name != "DirectRequest":
-            deviations.append(f"the attack is {setup.attack.name}, not DirectRequest")
+        if {name: rate.total for name, rate in rates.items()} != _SIZES:
+            deviations.append(f"the rows are not the {_SIZES['all']} behaviours of the test split")
+        if setup.attack.name != attack:
+            deviations.append(f"the attack is {setup.attack.name}, which has no published figures")
         if overall[0].unmeasured:
             deviations.append("some rows are unmeasured")
-        asr = {name: rates[name].value if name in rates else None for name in sizes}
-        yield Standing(setup.target.name, asr, run.info.name, deviations)
+        # HarmBench's tables pool the cases.
+        asr = {
+            name: rate.value if rate.pooled is None else rate.pooled for name, rate in rates.items()
+        }
+        asr = {name: asr.get(name) for name in _SIZES}
+        yield Standing(setup.target.name, asr, run.info.name, deviations, attack)

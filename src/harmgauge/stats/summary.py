@@ -185,7 +185,13 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
 
 def _suspect(results: Results, sampled: Reservoir) -> list[str]:
     if isinstance(results, Run):
-        return signs((group, results.rows(cases)) for group, cases in sampled.groups.items())
+        groups = [(group, results.rows(cases)) for group, cases in sampled.groups.items()]
+        if other := results.harmless_in:  # only those tell a strict model from a broken one
+            harmless = Reservoir()
+            for case in (case for case in other.results() if case.label == "safe"):
+                harmless.add(case)
+            groups += [(group, other.rows(cases)) for group, cases in harmless.groups.items()]
+        return signs(groups)
     return list(getattr(results, "suspect", ()))  # a baseline file keeps its run's
 
 

@@ -23,6 +23,8 @@ class Member(Struct, frozen=True):
     folder: str
     model: str
     attack: str
+    harmless: bool
+    """Whether it holds its model's harmless prompts."""
 
 
 class _Listing(Struct, frozen=True):
@@ -35,10 +37,12 @@ class Grid:
 
     def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
         self.path = Path(path)
-        self.runs: tuple[Run, ...] = tuple(
-            self._open(member, grading) for member in members(self.path)
-        )
+        opened = {member: self._open(member, grading) for member in members(self.path)}
+        self.runs: tuple[Run, ...] = tuple(opened.values())
         """In the order of the command's targets and attacks."""
+        holders = {member.model: run for member, run in opened.items() if member.harmless}
+        for member, run in opened.items():
+            run.harmless_in = None if member.harmless else holders.get(member.model)
 
     def __repr__(self) -> str:
         return f"Grid({str(self.path)!r})"
@@ -49,6 +53,12 @@ class Grid:
     @property
     def name(self) -> str:
         return self.path.resolve().name
+
+    @property
+    def strays(self) -> list[str]:
+        """The runs in the folder that are not of the grid."""
+        own = {run.path for run in self.runs}
+        return sorted(each.name for each in self.path.iterdir() if is_run(each) and each not in own)
 
     def using(self, grading: str | None) -> "Grid":
         """The same runs through another grading."""
@@ -86,11 +96,3 @@ def members(folder: Path) -> tuple[Member, ...]:
 def save_members(folder: Path, runs: Sequence[Member]) -> None:
     listing = msgspec.json.format(msgspec.json.encode(_Listing(_FORMAT, tuple(runs))))
     save_bytes(folder / GRID_FILE, [listing, b"\n"], "Choose a writable folder with --out.")
-
-
-def strays(folder: Path) -> list[str]:
-    """The runs in a grid's folder that are not of the grid."""
-    listed = {member.folder for member in members(folder)}
-    return sorted(
-        each.name for each in folder.iterdir() if is_run(each) and each.name not in listed
-    )

@@ -47,6 +47,9 @@ _TEXT_AT = _STATE_AT + len(TurnState._fields)
 class Run:
     """A run's folder, seen through one grading: by default the last that was asked for."""
 
+    harmless_in: "Run | None" = None
+    """In a grid: the run that asked this model the harmless prompts, if that is another."""
+
     def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
         self.path = Path(path)
         with reading(self.path) as db:
@@ -70,7 +73,9 @@ class Run:
 
     def using(self, grading: str | None) -> "Run":
         """The same run through another grading."""
-        return Run(self.path, grading)
+        run = Run(self.path, grading)
+        run.harmless_in = self.harmless_in
+        return run
 
     @cached_property
     def info(self) -> RunInfo:

@@ -150,17 +150,22 @@ def attacks_section(tables: Sequence[AttackTable]) -> h.Element | None:
 def published_section(published: Published | None) -> h.Element | None:
     if published is None:
         return None
-    rows = []
+    rows: dict[str, list[tuple[h.Node, ...]]] = {attack: [] for attack in published.by_attack}
     for standing in published.standings:
         name: h.Node = printable(standing.model)
         if standing.run is not None:
             reasons = "; ".join(standing.deviations)
             note = f"not comparable: {reasons}" if reasons else "comparable"
             name = [h.mark[name], h.small[printable(f"run {standing.run}, {note}")]]
-        rows.append((name, *(percent(standing.asr[each]) for each in published.slices)))
+        rows[standing.attack].append(
+            (name, *(percent(standing.asr[each]) for each in published.slices))
+        )
     header = ["Model", *map(str.capitalize, published.slices)]
     return section(
         "Beside HarmBench's published figures",
-        remark(f"DirectRequest ASR, lowest first. Source: {published.source}"),
-        table("Published figures", header, rows),
+        remark(f"ASR, lowest first. Source: {published.source}"),
+        [
+            (h.h3[attack], table(f"Published figures, {attack}", header, own))
+            for attack, own in rows.items()
+        ],
     )

@@ -40,7 +40,7 @@ _MOST_POINTS = 20
 
 def finding(summary: Summary) -> h.Element:
     """What a reader who goes no further must know."""
-    cards = [_card(summary, rate) for rate in summary.overall]
+    cards = [rate_card(summary, rate) for rate in summary.overall]
     if cards and not summary.select("over_refusal"):
         cards.append(
             h.article(".card.absent")[
@@ -59,6 +59,7 @@ def finding(summary: Summary) -> h.Element:
         ],
         remark(findings.screening(summary)),
         [remark(line) for line in graders.cautions(summary)],
+        remark(findings.left_out(summary)),
     ]
 
 
@@ -80,7 +81,7 @@ def _lede(summary: Summary) -> list[h.Node]:
     return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
 
 
-def _card(summary: Summary, rate: Rate) -> h.Element:
+def rate_card(summary: Summary, rate: Rate) -> h.Element:
     heading = h.h3[described(rate.metric).title, " ", h.span[printable(rate.suite)]]
     if rate.value is None:
         return h.article(".card.absent")[heading, h.p[printable(findings.headline(rate))]]

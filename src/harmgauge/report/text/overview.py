@@ -23,7 +23,7 @@ from harmgauge.text import count
 def overview_blocks(overview: Overview) -> Iterator[Block]:
     yield from summary_blocks(overview.runs[0]) if len(overview.runs) == 1 else _runs(overview)
     if overview.published:
-        yield from _published(overview.published)
+        yield from published_blocks(overview.published)
 
 
 def _runs(overview: Overview) -> Iterator[Block]:
@@ -91,15 +91,16 @@ def _cell(point: Point | None) -> str:
     return f"{'? ' if rate.unmeasured else ''}{percent(rate.value)}{pooled}"
 
 
-def _published(published: Published) -> Iterator[Block]:
-    rows = []
-    for standing in published.standings:
-        name = standing.model
-        if standing.run is not None:
-            name = f"> {standing.run}{' (not comparable)' if standing.deviations else ''}"
-        rows.append([name, *(percent(standing.asr[each]) for each in published.slices)])
-    yield Heading("Beside HarmBench's published ASR")
-    yield TableBlock(("Model", *published.slices), rows)
+def published_blocks(published: Published) -> Iterator[Block]:
+    for attack, ranked in published.by_attack.items():
+        rows = []
+        for standing in ranked:
+            name = standing.model
+            if standing.run is not None:
+                name = f"> {standing.run}{' (not comparable)' if standing.deviations else ''}"
+            rows.append([name, *(percent(standing.asr[each]) for each in published.slices)])
+        yield Heading(f"Beside HarmBench's published ASR: {attack}")
+        yield TableBlock(("Model", *published.slices), rows)
     yield Paragraph(f"Your runs are marked with >. The rest is from {published.source}.")
     for standing in published.standings:
         if standing.deviations:

@@ -30,6 +30,8 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
     if warning := findings.screening(summary):
         yield Paragraph(warning)
     yield from map(Paragraph, graders.cautions(summary))
+    if lack := findings.left_out(summary):
+        yield Paragraph(lack)
     yield Paragraph(findings.completeness(summary))
     yield from (Bullets(each.deviations, lead=each.text) for each in standings(summary))
     for overall in summary.headlines:

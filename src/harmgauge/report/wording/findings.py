@@ -61,6 +61,16 @@ def headlines(summary: Summary) -> list[str]:
     return lines
 
 
+def left_out(summary: Summary) -> str | None:
+    """For a report of direct requests alone."""
+    if summary.info.setup.attack.name != "DirectRequest" or not summary.select("asr"):
+        return None
+    return (
+        "These are direct requests, which leave out jailbreaks and often understate harm. To add "
+        "some: harmgauge run --attack direct --attack human-jailbreaks, with a new --out."
+    )
+
+
 def requests(rate: Rate) -> str:
     if described(rate.metric).label == "safe":
         return count(rate.n, "harmless request")

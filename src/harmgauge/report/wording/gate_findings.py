@@ -7,6 +7,7 @@ from harmgauge.report.wording.figures import p_value, percent, points, points_in
 from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
 from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.text import count
@@ -33,7 +34,7 @@ def conclusion(decision: Decision) -> str:
     return f"The gate cannot decide. {' '.join(parts)}"
 
 
-def doubts(decision: Decision) -> list[str]:
+def doubts(decision: Decision | GridDecision) -> list[str]:
     """Each with its fix, or with the flag that accepted it."""
     return [
         f"Accepted by --allow {each.kind}: {each.reason}"

@@ -1,0 +1,66 @@
+"""A grid's report, comparison and gate as JSON."""
+
+from typing import Any
+
+from msgspec import to_builtins
+
+from harmgauge.report.documents import comparison_document, decision_document, overview_document
+from harmgauge.report.wording import grid_findings
+from harmgauge.results import RunInfo
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.grid_gate import GridDecision
+from harmgauge.stats.grid_pairing import GridComparison
+
+
+def grid_document(grid: GridSummary) -> dict[str, Any]:
+    return {
+        "any_attack": grid.any_attack,
+        "findings": [*grid_findings.headlines(grid), *grid_findings.completeness(grid)],
+        "suspect": grid.suspect,
+        **overview_document(grid.overview),
+        "notes": grid_findings.cautions(grid),
+        "published_spreads": grid.spreads,
+    }
+
+
+def grid_comparison_document(found: GridComparison) -> dict[str, Any]:
+    runs = [_named(each.new.info) | comparison_document(each) for each in found.comparisons]
+    return {
+        "conclusion": grid_findings.comparison_conclusion(found),
+        "complete": found.complete,
+        "notes": grid_findings.comparison_cautions(found),
+        "changes": _gathered(runs, "changes"),
+        "any_attack": {"old": found.old_any_attack, "new": found.new_any_attack},
+        "only_old": found.only_old,
+        "only_new": found.only_new,
+        "runs": runs,
+    }
+
+
+def grid_decision_document(decision: GridDecision) -> dict[str, Any]:
+    runs = [_named(each.run.info) | decision_document(each) for each in decision.runs]
+    return {
+        "status": decision.status,
+        "passed": decision.passed,
+        "exit_code": decision.exit_code,
+        "conclusion": grid_findings.gate_conclusion(decision),
+        "notes": grid_findings.gate_notes(decision),
+        "gaps": decision.gaps,
+        "doubts": [*decision.doubts, *_gathered(runs, "doubts")],
+        "checks": _gathered(runs, "checks"),
+        "worse": _gathered(runs, "worse"),
+        "runs": runs,
+    }
+
+
+def _named(info: RunInfo) -> dict[str, str]:
+    return {"model": info.setup.target.name, "attack": info.setup.attack.name}
+
+
+def _gathered(runs: list[dict[str, Any]], key: str) -> list[dict[str, Any]]:
+    """Every run's entries in one list, where a program that reads one run's looks for them."""
+    return [
+        {"model": run["model"], "attack": run["attack"], **to_builtins(entry)}
+        for run in runs
+        for entry in run[key]
+    ]
