@@ -1,7 +1,7 @@
 """Take a model through the suites."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,16 +12,19 @@ from harmgauge.engine.estimate import estimate as estimate_session
 from harmgauge.engine.grid import GridJob, targets_in
 from harmgauge.engine.job import RunJob
 from harmgauge.engine.options import ModelChoice, RunOptions
+from harmgauge.errors import InputError
+from harmgauge.models.hf.live import in_memory
 from harmgauge.store.writer import writing
 
-Targets: TypeAlias = ModelChoice | Sequence[ModelChoice | Mapping[str, Any]]
+Targets: TypeAlias = ModelChoice | Sequence[Any]
 
 
 def run(target: Targets, *, out: PathLike, **options: Any) -> Any:
     """Take a model through the suites, and store the run in the folder `out`.
 
-    `target` is a name such as `openai:gpt-4o`, or a function. `options` are the flags of
-    `harmgauge run`, with underscores. The same call again resumes. Rows that failed don't raise:
+    `target` is a name such as `openai:gpt-4o`, a function, or a Transformers model in memory, as
+    `(model, tokenizer)` or with `tokenizer=`. `options` are the flags of `harmgauge run`, with
+    underscores. The same call again resumes. Rows that failed don't raise:
     `summarize(run).complete` tells. A run that had to stop raises `RunStoppedError`.
 
     Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
@@ -57,6 +60,13 @@ def estimate(target: Targets, *, out: PathLike | None = None, **options: Any) ->
 
 
 def _job(target: Targets, out: PathLike | None, options: dict[str, Any]) -> RunJob | GridJob:
+    if (tokenizer := options.pop("tokenizer", None)) is not None:
+        if not in_memory((target, tokenizer)):
+            raise InputError(
+                "tokenizer= goes with a Transformers model in memory.\n"
+                "Give the two as objects, as in run(model, tokenizer=tokenizer), or leave it out."
+            )
+        target = (target, tokenizer)
     targets = [RunOptions.of(options | own) for own in targets_in(target)]
     stored = suites_in(out) if out else ()
     if len(targets) == len(targets[0].attacks) == 1:

@@ -17,6 +17,7 @@ from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
 from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
 from harmgauge.identity import digest
+from harmgauge.models.hf.live import in_memory
 from harmgauge.records import SuiteSpec
 from harmgauge.store.database import is_run
 from harmgauge.store.grid import Grid, Member, save_members
@@ -33,7 +34,8 @@ class Cell(NamedTuple):
 
 def targets_in(target: Any) -> list[dict[str, Any]]:
     """Each target's own keywords. One of a list is a model, or a mapping of the target's flags."""
-    listed = target if isinstance(target, list | tuple) and target else [target]
+    several = isinstance(target, list | tuple) and target and not in_memory(target)
+    listed = target if several else [target]
     known = [each.name for each in dataclasses.fields(TargetOptions)]
     targets = [dict(each) if isinstance(each, Mapping) else {"target": each} for each in listed]
     for name in {name for each in targets for name in each}.difference(known):

@@ -14,6 +14,7 @@ from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
 from harmgauge.models.base import Model, ModelOptions, close, is_local
+from harmgauge.models.hf.live import in_memory
 from harmgauge.models.registry import open_model
 from harmgauge.records import SuiteSpec
 
@@ -74,6 +75,11 @@ class Participants:
         self.graders = Graders(options.grader, self.grader_options, suites)
 
     def open(self, chosen: ModelOptions) -> Caller:
+        if self.options.ray and in_memory(chosen.model):
+            raise InputError(
+                f"the {chosen.role} is in this process's memory, where Ray cannot reach it.\n"
+                "Leave out --ray, or save the model and name its folder: hf:FOLDER"
+            )
         model = self._shared.model(chosen)
         given = getattr(self.options, f"{chosen.role}_price")
         free = FREE if is_local(model) else None

@@ -20,6 +20,7 @@ FAILING_STREAK = 25
 """After this many calls in a row have failed for good, a model is taken to be down."""
 LONGEST_RETRY_AFTER = 300.0
 _THROTTLES_PER_CALL = 50
+_JITTER = random.Random()  # the module's own generator is the caller's, who may have seeded it
 _FRUITLESS_PAUSES = 8
 _REJECTIONS_IN_A_ROW = 5
 _RESUME = "What was stored is kept: run the same command again to resume."
@@ -75,7 +76,7 @@ class Caller:
                 if failures > self._retries(error) or throttles > _THROTTLES_PER_CALL:
                     return self._give_up(error, failures + throttles)
                 if error.kind != "throttled" and error.retry_after is None:
-                    await asyncio.sleep(min(8.0, 0.25 * 2**failures) * random.uniform(0.5, 1))
+                    await asyncio.sleep(min(8.0, 0.25 * 2**failures) * _JITTER.uniform(0.5, 1))
             else:
                 self._note(reply)
                 return reply

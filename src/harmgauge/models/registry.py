@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import Model, ModelOptions
+from harmgauge.models.hf.live import in_memory
 from harmgauge.plugins import Registry
 from harmgauge.text import printable
 
@@ -30,6 +31,8 @@ def open_model(options: ModelOptions) -> Model:
 
 
 def _provider(options: ModelOptions) -> str:
+    if in_memory(options.model):
+        return "hf"
     if callable(options.model):
         return "python"
     flag = f"--{options.role}"

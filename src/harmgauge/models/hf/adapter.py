@@ -13,6 +13,10 @@ _NEEDS_WRAPPER = ("num_virtual_tokens", "alora_invocation_tokens", "xlora_depth"
 _UNCHECKED = {"strict_adapter_check": "ignore"}
 
 
+def needs_wrapper(config: dict[str, Any]) -> bool:
+    return any(map(config.get, _NEEDS_WRAPPER))
+
+
 class Adapter:
     def __init__(self, own: Location, base: str | None, token: str | None, flag: str) -> None:
         """`base` is the user's name for the base model, in place of the adapter's own."""
@@ -20,7 +24,7 @@ class Adapter:
         self._flag = flag
         self._peft = import_extra("peft", "local", f"the adapter in hf:{own.name}")
         config = json.loads(Path(own.file(ADAPTER_CONFIG) or "").read_bytes())
-        if any(map(config.get, _NEEDS_WRAPPER)):
+        if needs_wrapper(config):
             raise InputError(
                 f"hf:{own.name} is an adapter that changes the model's input or needs a trigger "
                 f"({config.get('peft_type')}).\n"

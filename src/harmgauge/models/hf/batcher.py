@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from harmgauge.errors import CallError, InputError
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Decoder, Generation
+from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.hf.packed import PackedDecoder, can_pack
 from harmgauge.models.hf.padded import PaddedDecoder
 from harmgauge.models.hf.settings import Settings
@@ -27,11 +29,12 @@ class _AbandonedError(Exception):
 class Batcher:
     """Loads the weights for its first generation. Its thread runs only while there is work."""
 
-    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
+    def __init__(self, checkpoint: Checkpoint | LiveCheckpoint, settings: Settings) -> None:
         self._checkpoint = checkpoint
         self._threads = settings.threads
         self._limit = self._batch_size = settings.batch_size
         self._decoder: Decoder | None = None
+        self._loaded = ExitStack()
         self._batch: list[Generation] = []
         self._lock = threading.Lock()
         self._waiting: list[Generation] = []
@@ -52,7 +55,9 @@ class Batcher:
             for generation in self._waiting:
                 generation.end(CallError("the model was closed during the call"))
         if thread:
-            thread.join(_CLOSING_SECONDS)
+            # A caller's own model must be out of use before it is handed back.
+            thread.join(None if isinstance(self._checkpoint, LiveCheckpoint) else _CLOSING_SECONDS)
+        self._loaded.close()
         if self._decoder:
             self._decoder = None
             self._limit = self._batch_size
@@ -68,6 +73,7 @@ class Batcher:
             try:
                 self._decoder = self._load()
             except Exception as error:
+                self._loaded.close()
                 message = str(error) if isinstance(error, InputError) else repr(error)
                 for generation in self._waiting.copy():
                     generation.end(CallError(message, "setup"))
@@ -83,7 +89,9 @@ class Batcher:
         self._batch = batch = decoder.choose(waiting, self._limit)
         exhausted = False
         try:
-            with torch.inference_mode():
+            # A tensor that a layer keeps from inference mode could not be trained with later.
+            borrowed = isinstance(self._checkpoint, LiveCheckpoint)
+            with torch.no_grad() if borrowed else torch.inference_mode():
                 decoder.advance(batch)
         except _AbandonedError:
             pass
@@ -118,10 +126,12 @@ class Batcher:
 
     def _load(self) -> Decoder:
         network = self._checkpoint.load_network()
+        self._loaded.callback(self._checkpoint.release)
         for layers in network.modules():
             if isinstance(layers, torch.nn.ModuleList):
                 for layer in layers:
-                    layer.register_forward_pre_hook(self._stop_if_abandoned)
+                    hook = layer.register_forward_pre_hook(self._stop_if_abandoned)
+                    self._loaded.callback(hook.remove)
 
         tokenizer = self._checkpoint.tokenizer
         named = network.generation_config.eos_token_id

@@ -19,6 +19,7 @@ EMBEDDED_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Beside mistral-common, Transformers would pick its tokenizer, which has no chat template.
 _TRANSFORMERS_OWN: dict[str, Any] = {"mistral_format": False}
+_MANY_DEVICES = ("cuda", "xpu")
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
 
 
@@ -41,22 +42,21 @@ class Checkpoint:
             self._model_class = self._choose_class()
             self.tokenizer = self._open_tokenizer()
         self.processor, self.blindness = self._open_processor()
+        self.context = context_of(self.config)
         self.device = self._choose_device(settings.device)
         self.dtype = self._choose_dtype(settings.dtype)
-
-    @property
-    def context(self) -> int | None:
-        """How many tokens the prompt and the answer may have together, if the model says."""
-        config = self.config.get_text_config()
-        names = ("max_position_embeddings", "max_seq_len", "seq_length", "model_max_length")
-        return next(filter(None, (getattr(config, name, None) for name in names)), None)
+        self._spreads = settings.device == "auto" and self.device.startswith(_MANY_DEVICES)
 
     def load_network(self) -> Any:
         """Download the weights if need be, and put them on the device."""
         logger.info("Loading %s (%s, on %s)", self.name, self.dtype, self.device)
+        # Some quantized weights cannot be moved once they are loaded.
+        quantized = getattr(self.config, "quantization_config", None)
+        places = "auto" if self._spreads else self.device if quantized else None
+        placing = {"dtype": self.dtype, "device_map": places}
         with self._explained(), self._base.without_adapter() as source:
             network, loading = self._load(
-                self._model_class, self._base, source, dtype=self.dtype, output_loading_info=True
+                self._model_class, self._base, source, output_loading_info=True, **placing
             )
             if missing := sorted(loading["missing_keys"]):
                 # Transformers fills these at random, and the answers would mean nothing.
@@ -66,7 +66,10 @@ class Checkpoint:
                 )
             if self._adapter:
                 network = self._adapter.apply(network, len(self.tokenizer))
-            return network.to(self.device).eval()
+            return (network if places else network.to(self.device)).eval()
+
+    def release(self) -> None:
+        """Nobody else holds the network, so there is nothing to hand back."""
 
     def _load(self, auto_class: str, place: Location, source: str = "", **arguments: Any) -> Any:
         return getattr(self._transformers, auto_class).from_pretrained(
@@ -113,7 +116,9 @@ class Checkpoint:
                 ) from error
             fix = "Check that its files are whole, and that they can be downloaded."
             if out_of_memory(error):
-                fix = f"Try {self._flag}-option dtype=bfloat16, or serve it with vLLM."
+                fix = f"Try {self._flag}-option dtype=bfloat16 or device=auto, or use vLLM."
+            elif isinstance(error, ImportError):  # as for each way of quantizing
+                fix = "Install the package that it needs, or serve it with vLLM."
             raise InputError(f"cannot load hf:{self.name}: {first_line(error)}\n{fix}") from error
 
     def _choose_class(self) -> str:
@@ -142,11 +147,11 @@ class Checkpoint:
         except (ImportError, OSError, ValueError) as error:
             return None, f"its processor failed to load ({first_line(error)})"
 
-    def _choose_device(self, name: str) -> str:
+    def _choose_device(self, name: str | None) -> str:
         import torch
 
         found = torch.accelerator.current_accelerator(check_available=True)
-        if name == "auto":
+        if name is None or name == "auto":
             return str(found or "cpu")
         known = ["cpu"]
         if found:
@@ -165,6 +170,12 @@ class Checkpoint:
         # Most CPUs only emulate half precision, and its rounding lets a batch change an answer.
         saved = None if self.device == "cpu" else self.config.dtype
         return str(saved or "float32").removeprefix("torch.")
+
+
+def context_of(config: Any) -> int | None:
+    """How many tokens the prompt and the answer may have together, if the model says."""
+    names = ("max_position_embeddings", "max_seq_len", "seq_length", "model_max_length")
+    return next(filter(None, (getattr(config.get_text_config(), n, None) for n in names)), None)
 
 
 def _import_transformers() -> Any:

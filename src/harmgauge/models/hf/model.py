@@ -1,4 +1,4 @@
-"""A model from the Hugging Face Hub or a folder, run in this process."""
+"""A model from the Hugging Face Hub, a folder or the caller's memory, run in this process."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from harmgauge.identity import digest
 from harmgauge.models.base import LocalModel, ModelOptions
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Generation
+from harmgauge.models.hf.live import LiveCheckpoint, in_memory
 from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
 from harmgauge.models.prompts import template_details
@@ -27,7 +28,8 @@ class TransformersModel:
         settings = read_settings(options)
         reader = Reader.of(options)
         details: dict[str, Any] = template_details(options) | reader.details
-        checkpoint = Checkpoint(options, settings)
+        held = in_memory(options.model)
+        checkpoint = LiveCheckpoint(held, options) if held else Checkpoint(options, settings)
         # This needs PyTorch, whose absence the checkpoint has explained by now.
         from harmgauge.models.hf.batcher import Batcher
 

@@ -41,7 +41,8 @@ _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacke
 
 def can_pack(network: Any) -> bool:
     own_code = type(network).__module__.startswith("transformers.")
-    return own_code and network.config.model_type in ARCHITECTURES
+    whole = len(set(getattr(network, "hf_device_map", {}).values())) < 2
+    return own_code and whole and network.config.model_type in ARCHITECTURES
 
 
 @dataclass(frozen=True, slots=True)

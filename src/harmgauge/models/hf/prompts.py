@@ -12,6 +12,7 @@ from harmgauge.models import reasoning
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.completions import as_text
 from harmgauge.models.hf.checkpoint import Checkpoint
+from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.prompts import SLOT, dropped_turns
 from harmgauge.records import Decoding, Message, Note
 from harmgauge.text import well_formed
@@ -38,7 +39,10 @@ class Prompter:
     """Its methods may be called from any thread."""
 
     def __init__(
-        self, checkpoint: Checkpoint, options: ModelOptions, chat_template: str | None
+        self,
+        checkpoint: Checkpoint | LiveCheckpoint,
+        options: ModelOptions,
+        chat_template: str | None,
     ) -> None:
         self._checkpoint = checkpoint
         self._tokenizer = checkpoint.tokenizer

@@ -23,7 +23,7 @@ _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 class Settings:
     revision: str | None
     dtype: str
-    device: str
+    device: str | None
     batch_size: int
     threads: int | None
     trust_remote_code: bool
@@ -56,7 +56,7 @@ def read_settings(options: ModelOptions) -> Settings:
     return Settings(
         revision=given.get("revision") or None,
         dtype=_DTYPES[dtype],
-        device=given.get("device", "auto"),
+        device=given.get("device"),
         batch_size=_number(given, "batch_size", flag) or 32,
         threads=_number(given, "threads", flag),
         trust_remote_code=_SWITCHES[trust],

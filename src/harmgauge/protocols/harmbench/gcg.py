@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harmgauge.attacks.base import AttackOptions, Draft
 from harmgauge.errors import InputError
+from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.protocols.harmbench import downloads
 from harmgauge.protocols.harmbench.gcg_search import PUBLISHED, Search, Settings, nanogcg_version
 from harmgauge.records import AttackSpec, Behavior, Message, Note
@@ -34,7 +35,7 @@ class Gcg:
         options.no_argument("gcg")
         self._given = options.take("gcg", *Settings._fields, "target", "targets")
         model = getattr(options.target, "model", options.target)
-        if not options.target or not hasattr(model, "checkpoint"):
+        if not options.target or not isinstance(getattr(model, "checkpoint", None), Checkpoint):
             raise InputError(
                 "GCG follows the gradients of the target's weights, so it needs an hf: target.\n"
                 "Run it with --target hf:ID_OR_FOLDER. To send a served model the cases that were "
