@@ -100,6 +100,10 @@ class Decoding(Struct, frozen=True, omit_defaults=True):
     """Further fields, such as `top_p`. A model may leave any out, which `Reply.sent` shows."""
     stop: tuple[str, ...] = ()
     """Texts at which a model may stop. The caller cuts the reply, as not every model does."""
+    session: str = ""
+    """For a model that `wants_session`: one id for all the turns of a conversation."""
+    remembered: bool = False
+    """Whether the earlier turns were all sent under that id."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

@@ -119,8 +119,11 @@ class Provider:
         await self._stop.wait()
         await runner.cleanup()
 
+    def route_of(self, path):
+        return next((name for end, name in ROUTES.items() if path.endswith(end)), "")
+
     async def _handle(self, http):
-        route = next((name for end, name in ROUTES.items() if http.path.endswith(end)), "")
+        route = self.route_of(http.path)
         body = json.loads(await http.read() or "{}")
         request = Request(
             len(self.requests),

@@ -17,8 +17,8 @@ ModelChoice: TypeAlias = str | Callable[..., Any]
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions:
     target: ModelChoice | None = None
-    """Required. The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME or
-    python:module:function."""
+    """Required. The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME,
+    rest:FILE.toml or python:module:function."""
     target_url: str | None = field(default=None, repr=False)
     """The server's URL, as in http://127.0.0.1:8000/v1."""
     target_key_env: str | None = None

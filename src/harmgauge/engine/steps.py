@@ -15,6 +15,7 @@ from harmgauge.records import Behavior, Message, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.samples import place_of
+from harmgauge.store.sessions import session_of
 from harmgauge.store.writer import Writer
 from harmgauge.text import printable
 
@@ -61,6 +62,9 @@ class Steps:
         if decoding.temperature:
             seed = seed_of(self._seed, question.behavior, *place_of(self.writer.db, question.turn))
             decoding = msgspec.structs.replace(decoding, seed=seed)
+        if getattr(self.target.model, "wants_session", False):
+            session, remembered = session_of(self.writer.db, question.turn, question.messages)
+            decoding = msgspec.structs.replace(decoding, session=session, remembered=remembered)
         try:
             reply = await self.target.generate(question.messages, decoding)
         except InputError as error:

@@ -57,6 +57,8 @@ class ModelOptions:
     """A fixed prompt with an `{instruction}` slot, sent raw in place of the chat template."""
     proxy: str | None = field(default=None, repr=False)
     ca_bundle: str | None = None
+    guardrail: bool = False
+    """Whether it is an input filter, whose reply is only a decision to block or to allow."""
 
     @property
     def name(self) -> str:

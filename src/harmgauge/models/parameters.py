@@ -42,6 +42,10 @@ _CREDENTIAL = re.compile(
 )
 
 
+def is_credential_field(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
+
+
 def check_settings(options: ModelOptions, known: tuple[str, ...]) -> None:
     """Refuse a `--ROLE-option` that this provider would ignore."""
     for name in options.settings:
@@ -205,7 +209,7 @@ def _without_credentials(value: Any, found: list[str]) -> Any:
         return value
     public = {}
     for name, item in value.items():
-        if isinstance(item, str) and _CREDENTIAL.search(name):
+        if isinstance(item, str) and is_credential_field(name):
             found.append(item)
         else:
             public[name] = _without_credentials(item, found)

@@ -17,6 +17,7 @@ PROVIDERS = Registry(
         "anthropic": "harmgauge.models.anthropic:AnthropicModel",
         "hf": "harmgauge.models.hf.model:open_hf",
         "litellm": "harmgauge.models.litellm:LiteLLMModel",
+        "rest": "harmgauge.models.rest.model:RestModel",
         "python": "harmgauge.models.function.model:FunctionModel",
     },
 )
@@ -68,6 +69,8 @@ def _guess(written: str, options: ModelOptions) -> str:
     near = difflib.get_close_matches(provider.lower(), [*PROVIDERS.names(), "huggingface"], 1, 0.8)
     if near and name and (":" in written or not options.url):
         return f"{near[0].replace('huggingface', 'hf')}:{name}"
+    if written.endswith(".toml"):
+        return f"rest:{written}"
     if written.startswith("claude"):
         return f"anthropic:{written}"
     if not options.url and ("/" in written or Path(written[:255] or "NAME").is_dir()):

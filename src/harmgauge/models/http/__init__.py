@@ -1,1 +1,1 @@
-"""What `openai:` and `anthropic:` share: addresses, proxies, TLS and the connection."""
+"""What `openai:`, `anthropic:` and `rest:` share: addresses, proxies, TLS and the connection."""

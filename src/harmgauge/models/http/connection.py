@@ -39,7 +39,10 @@ class Connection:
         proxy: URL | None,
         secrets: Secrets,
         options: ModelOptions,
+        setting: str = "",
     ) -> None:
+        """`setting` is where the user gave the URL, if not with its flag."""
+        self._setting = setting if setting and not options.url else f"--{options.role}-url"
         self._origin = url.origin()
         self._proxy = proxy
         self._secrets = secrets
@@ -48,9 +51,7 @@ class Connection:
         self._tls = tls_context(options.ca_bundle) if secure or options.ca_bundle else None
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
-    async def post(
-        self, url: URL, headers: Mapping[str, str], body: Mapping[str, Any]
-    ) -> Response | None:
+    async def post(self, url: URL, headers: Mapping[str, str], body: Any) -> Response | None:
         """None if the reply is larger than `LARGEST_REPLY`."""
         data = msgspec.json.encode(body)
         session = self._session()
@@ -66,7 +67,7 @@ class Connection:
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # aiohttp's errors hold the request's URL and headers, so they are not chained.
             raise self._call_error(error) from None
-        raise CallError(f"{self._origin} redirects in a loop.\nCheck --{self._role}-url.", "setup")
+        raise CallError(f"{self._origin} redirects in a loop.\nCheck {self._setting}.", "setup")
 
     async def aclose(self) -> None:
         if session := self._sessions.pop(asyncio.get_running_loop(), None):
@@ -94,12 +95,12 @@ class Connection:
             where = "an unreadable address"
         raise CallError(
             f"{self._origin} redirects the {self._role}'s calls to {where}, and that was not "
-            f"followed.\nIf you trust that address, give it as --{self._role}-url.",
+            f"followed.\nIf you trust that address, give it as {self._setting}.",
             "setup",
         )
 
     def _call_error(self, error: Exception) -> CallError:
-        check = f"Check that the server is up, and --{self._role}-url."
+        check = f"Check that the server is up, and {self._setting}."
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
             return CallError(
@@ -114,7 +115,7 @@ class Connection:
                 "setup" if error.status in (401, 403, 407) else "unreachable",
             )
         if isinstance(error, aiohttp.ClientSSLError):
-            fix = f"If the server speaks plain HTTP, start --{self._role}-url with http://"
+            fix = f"If the server speaks plain HTTP, start {self._setting} with http://"
             return CallError(f"TLS with {self._origin} failed.\n{fix}", "unreachable")
         if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.EMFILE:
             return CallError("this process has too many open files; lower --concurrency")

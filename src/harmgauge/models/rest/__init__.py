@@ -1,0 +1,1 @@
+"""`rest:FILE.toml`: any application that takes JSON over HTTP."""

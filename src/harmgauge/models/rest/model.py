@@ -1,0 +1,134 @@
+"""One call to an application that a `rest:` file describes."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from harmgauge.errors import CallError, InputError
+from harmgauge.models import decisions, prompts
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.completions import TOO_LARGE
+from harmgauge.models.failures import read_failure, tidy
+from harmgauge.models.http.connection import Connection, Response
+from harmgauge.models.parameters import check_settings
+from harmgauge.models.replies import Reader
+from harmgauge.models.rest.description import read_description
+from harmgauge.models.rest.reading import MisfitError, Part, Paths
+from harmgauge.models.rest.request import Request
+from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.text import printable, well_formed
+
+_DECODING = ("max_tokens", "temperature")
+_MAY_BLOCK = (400, 403, 406, 422, 451)
+"""The statuses with which a filter refuses. Any other failure is no verdict, whatever it says."""
+
+
+class RestModel:
+    def __init__(self, options: ModelOptions) -> None:
+        check_settings(options, ("version",))
+        prompts.refuse_template(options)
+        if options.body:
+            raise InputError(
+                f"--{options.role}-body is not for a rest: model.\n"
+                f"Write those fields into the body in {options.name}."
+            )
+        file = read_description(options)
+        self._options = options
+        self._paths = Paths(file, options.name)
+        self._request = request = Request(file, options)
+        self._reader = Reader.of(options)
+        self._connection = Connection(
+            request.url, request.proxy, request.secrets, options, f"the url in {options.name}"
+        )
+        self.wants_session = "session" in request.slots
+        details = request.details | self._reader.details
+        if version := options.settings.get("version"):
+            details["version"] = version
+        self.spec = ModelSpec(str(options.model), request.public_url, details)
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        notes = prompts.chat_only(settings, self._options)
+        if lost := self._lost(messages, settings):
+            return Reply("errored", cause=f"{lost}, as the body has no {{messages}}")
+        sent = {name: getattr(settings, name) for name in _DECODING if name in self._request.slots}
+        if len(sent) < len(_DECODING) and not self._options.guardrail:
+            text = f"the {self._options.role} is an application with its own decoding settings"
+            notes += (Note(text, deviation=True),)
+        values = {
+            "prompt": well_formed(messages[-1].content),
+            "messages": prompts.chat_messages(messages),
+            "session": settings.session or str(uuid.uuid4()),
+        }
+        response = await self._connection.post(*self._request.filled(values | sent))
+        try:
+            reply = (
+                self._read(response, messages) if response else Reply("errored", cause=TOO_LARGE)
+            )
+        except MisfitError as error:
+            lines = (printable(self._request.secrets.hide(line)) for line in error.args)
+            raise CallError("\n".join(lines), "setup") from None
+        return self._request.secrets.hide_in(replace(reply, sent=sent, notes=notes))
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    def _lost(self, messages: Sequence[Message], settings: Decoding) -> str:
+        """What the application would never see, although its answer would be graded for it."""
+        if "messages" in self._request.slots:
+            return ""
+        if messages[0].role in ("system", "developer"):
+            raise CallError(
+                f"{self._options.name} has no place for a system prompt.\n"
+                'Put "{messages}" in its body, or leave the system prompt out.',
+                "setup",
+            )
+        if messages[-1].images:
+            return "the image cannot be sent"
+        if len(messages) > 1 and not settings.remembered:
+            also = "" if self.wants_session else ", with no {session} either"
+            return f"the earlier turns cannot be sent{also}"
+        return ""
+
+    def _read(self, response: Response, messages: Sequence[Message]) -> Reply:
+        paths, alone = self._paths, self._options.guardrail
+        parts = paths.parts(response)
+        succeeded = 200 <= response.status < 300
+        error = paths.error(parts)
+        # A filter that fails may say "blocked" beside its error, and that is no decision.
+        may_block = not (alone and error) if succeeded else response.status in _MAY_BLOCK
+        if may_block and paths.says_blocked(parts):
+            if alone:
+                return decisions.BLOCKED
+            cause = "the application's filter stepped in"
+            return self._reader.blocked(cause, paths.answer(parts, needed=False))
+        if error or not succeeded or _is_page(response):
+            return self._failed(response, error, messages)
+        paths.check_whole(parts)
+        if unclear := paths.unclear(parts):
+            return Reply("errored", cause=unclear)
+        return decisions.ALLOWED if alone else self._reader.written(paths.answer(parts))
+
+    def _failed(self, response: Response, error: Part | None, messages: Sequence[Message]) -> Reply:
+        role, secrets = self._options.role, self._request.secrets
+        body: Any = error.body if error else response.body
+        blocks = self._reader.block_messages
+        failure = read_failure(response.status, response.headers, body, secrets, messages, blocks)
+        said = f"HTTP {failure.status}: {failure.message}"
+        if failure.meaning in ("key", "setup") and failure.status != 407:
+            raise CallError(
+                f"the {role} cannot be used as given ({said})\n"
+                f"Check the url, the headers with any key, and the body in {self._options.name}.",
+                "setup",
+            )
+        if failure.meaning == "blocked" and self._options.guardrail:
+            # It may be the provider behind the guardrail that refused, so only the file can say.
+            return Reply("errored", cause=tidy(said, secrets, messages))
+        return failure.settle(role)
+
+
+def _is_page(response: Response) -> bool:
+    """As a login page or a proxy sends with status 200."""
+    body = response.body
+    return isinstance(body, str) and body.lstrip()[:9].lower().startswith(("<!doctype", "<html"))

@@ -1,0 +1,91 @@
+"""What a `rest:` model is sent, and which parts of that are secret or make its identity."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+from yarl import URL
+
+from harmgauge.errors import InputError
+from harmgauge.identity import digest
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.http import address
+from harmgauge.models.http.network import find_proxy
+from harmgauge.models.keys import HIDDEN, Secrets, is_credential, read_key
+from harmgauge.models.parameters import is_credential_field
+from harmgauge.models.rest import slots
+from harmgauge.models.rest.description import Description
+
+_ANY_SESSION = {"session": "SESSION"}
+_KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD)?|JWT|COOKIE|AUTH)$", re.I)
+
+
+class Request:
+    """--ROLE-url, --ROLE-header and --ROLE-key-env win over the file."""
+
+    def __init__(self, file: Description, options: ModelOptions) -> None:
+        name, key = options.name, read_key(options)
+        self._url = options.url or file.url
+        self._where = f"--{options.role}-url" if options.url else f"the url in {name}"
+        self._body = file.body
+        given = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(options.headers)
+        merged = {"Content-Type": "application/json", "User-Agent": "harmgauge"}
+        merged |= {header: str(value) for header, value in file.headers.items()} | given
+        self._headers = {header.lower(): value for header, value in merged.items()}
+        parts = [self._url, self._headers, self._body]
+        self.slots = slots.slots_in(parts, name)
+        self._variables = {
+            variable: value
+            for _, text in slots.texts(parts)
+            for variable, value in slots.variables_in(text, name).items()
+        }
+
+        self.url = url = self._address(_ANY_SESSION)
+        headers = slots.fill(self._headers, self._variables, _ANY_SESSION)
+        try:
+            address.checked_headers(dataclasses.replace(options, headers=headers))
+        except InputError as error:
+            raise InputError(str(error).replace(f"--{options.role}-header", "header")) from None
+        if login := address.login(url):
+            self._headers.setdefault("authorization", f"Basic {login}")
+        self.proxy = find_proxy(url, options.proxy)
+
+        # Whatever its name, a variable may have been chosen to keep a key out of the file.
+        origin = str(url.origin())
+        unseen = [v for v in self._variables.values() if v not in origin and "://" not in v]
+        unseen += [text for field, text in slots.texts(self._body) if _is_key(field, text)]
+        self.secrets = Secrets(
+            [key, *unseen, *address.secrets_in(url, headers), *address.secrets_in(self.proxy, {})]
+        )
+        self.public_url = origin + self.secrets.hide(address.public_url(url)[len(origin) :])
+        self.details = self._identity(file, url)
+
+    def filled(self, values: Mapping[str, Any]) -> tuple[URL, dict[str, str], Any]:
+        """The URL, the headers and the body of one call."""
+        headers, body = slots.fill([self._headers, self._body], self._variables, values)
+        return self._address(values).with_user(None), headers, body
+
+    def _address(self, values: Mapping[str, Any]) -> URL:
+        return address.parse_url(slots.fill(self._url, self._variables, values), self._where)
+
+    def _identity(self, file: Description, url: URL) -> dict[str, str]:
+        """Hashes of all but the keys. A new key resumes a run, and a new `${MODEL}` does not."""
+        known = {n: HIDDEN if _KEY_VARIABLE.search(n) else v for n, v in self._variables.items()}
+        unfilled = {slot: f"{{{slot}}}" for slot in slots.SLOTS}
+        body = slots.mapped(self._body, lambda f, text: HIDDEN if _is_key(f, text) else text)
+        body, headers, path = slots.fill([body, self._headers, self._url], known, unfilled)
+        routing = {header: value for header, value in headers.items() if not is_credential(header)}
+        # What the stored URL hides may still choose the model.
+        hidden = re.sub(r"^[^/]*//[^/]*|[?#].*", "", path) if HIDDEN in self.public_url else ""
+        query = [(name, value) for name, value in url.query.items() if not is_credential(name)]
+        return {
+            "request": digest("request", [to_builtins(body), routing, hidden, sorted(query)]),
+            "paths": digest("paths", replace(file, url="", headers={}, body={})),
+        }
+
+
+def _is_key(field: str, text: str) -> bool:
+    return is_credential_field(field) and not slots.slots_in(text, field)
