@@ -60,6 +60,14 @@ def test_an_attack_that_only_the_baseline_has_is_never_a_pass_even_if_its_old_ru
     assert not harmgauge.compare(yard.folder / file, yard.folder / "grid").complete
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_grids_baseline_reads_as_windows_saves_it(yard, encoding):
+    file = yard.folder / baseline(yard, attacks=THREE[:2])
+    file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
+
+    assert yard.gate(out="old", baseline=file.name).code == 0
+
+
 def test_an_attack_that_the_baseline_lacks_passes_only_when_that_is_allowed(yard):
     yard.grid(attacks=["direct"], out="old")
     yard.grid(ONE_CASE)
