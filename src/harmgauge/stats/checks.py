@@ -136,7 +136,8 @@ def change_checks(
         is_thin = change.by == "all" and (change.metric, change.suite) in thin
         check = partial(Check, metric=change.metric, suite=change.suite, change=change)
         rose = [case.change.finding == "worse" for case in cases]
-        status = _status(rose[1], any(rose) or (is_thin and not change.n))
+        # What was measured must fail too, so that compare names every rise that the gate does.
+        status = _status(rose[0] and rose[1], any(rose) or (is_thin and not change.n))
         yield check(
             "rise",
             status=status,
