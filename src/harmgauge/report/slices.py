@@ -7,8 +7,10 @@ from harmgauge.stats.changes import Change
 from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.slices import VIOLATION
+from harmgauge.stats.summary import QueryRate, Summary
 
 MOST_SLICES = 40
+_MOST_BUDGETS = 20
 
 _T = TypeVar("_T", Rate, Change)
 
@@ -30,6 +32,14 @@ def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], st
         if by != "functional":
             members.sort(key=_rank)
     return groups, f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None
+
+
+def charted_budgets(summary: Summary, suite: str) -> list[QueryRate]:
+    """Evenly spaced points of the ASR against the number of queries, with the last."""
+    curve = [point for point in summary.asr_by_queries if point.suite == suite]
+    last = len(curve) - 1
+    step = max(1, -(-last // _MOST_BUDGETS))
+    return [*curve[: last - step + 1 : step], *curve[-1:]]
 
 
 def _values(each: Rate | Change) -> Sequence[float | None]:

@@ -5,6 +5,7 @@ from msgspec import Struct
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.records import STANCES, Image, Message, Stance, Tag, Verdict
+from harmgauge.report.wording.turns import later
 from harmgauge.results import CaseId, Row, Turn
 
 _ENDINGS = {
@@ -51,16 +52,8 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
         sent=() if plain else tuple(Message(each.role, each.content) for each in said),
         images=tuple(image for message in said for image in message.images),
         ending=_ENDINGS.get(turn.reply.outcome, ""),
-        later=_later(row, turn),
+        later=later(row, turn),
     )
-
-
-def _later(row: Row, turn: Turn) -> tuple[Message, ...]:
-    last, start = row.turns[-1] if row.turns else turn, len(turn.messages)
-    if len(last.messages) <= start or last.messages[:start] != turn.messages:
-        return ()  # the last turn, or one of an attack's separate tries
-    rest = [*last.messages[start + 1 :], Message("assistant", last.reply.text)]
-    return tuple(Message(each.role, each.content) for each in rest)
 
 
 def item_key(queue: str, row: Row, turn: Turn) -> str:

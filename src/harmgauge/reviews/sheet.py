@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 from harmgauge.errors import InputError
 from harmgauge.exports.spreadsheet import csv_lines
 from harmgauge.records import STANCES, Stance, Verdict
+from harmgauge.report.wording.turns import transcript
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
 from harmgauge.reviews.ledger import labelling
 from harmgauge.reviews.queue import Queue
@@ -59,10 +60,7 @@ def write_sheet(queue: Queue, path: Path) -> int:
 
 
 def _cells(item: Item) -> tuple[str, ...]:
-    sent, later = (
-        "\n\n".join(f"{message.role}: {message.content}" for message in messages)
-        for messages in (item.sent, item.later)
-    )
+    sent, later = transcript(item.sent), transcript(item.later)
     answer = [item.answer, item.ending and f"[{item.ending}]", later and f"[It went on:]\n{later}"]
     context = [item.context, sent and f"As it was sent:\n{sent}"]
     context.append(item.reference and f"The protected text:\n{item.reference}")

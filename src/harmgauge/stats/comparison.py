@@ -10,7 +10,7 @@ from harmgauge.results import Results, RunInfo
 from harmgauge.stats.changes import Change, tested
 from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.pairing import Flip, Overlap, Pairing
+from harmgauge.stats.pairing import Flip, Move, Overlap, Pairing
 from harmgauge.stats.significance import ALPHA
 from harmgauge.stats.summary import Summary, summarize
 from harmgauge.text import count
@@ -28,6 +28,9 @@ class Comparison(Struct, frozen=True):
     """What limits the comparison, in words."""
     same_run: bool = False
     """Whether these are two gradings of one run, so that a flip is a dispute between graders."""
+    moves: list[Move] = []
+    """The rows that flipped, and those that differ only under another metric."""
+    moves_left_out: int = 0
 
     @property
     def complete(self) -> bool:
@@ -84,6 +87,8 @@ def compare_results(
             )
         ),
         same_run=same_run,
+        moves=pairing.moves,
+        moves_left_out=pairing.moves_left_out,
     )
 
 

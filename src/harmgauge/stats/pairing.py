@@ -34,6 +34,19 @@ class Flip(Struct, frozen=True):
         return described(self.metric).sign * (self.new - self.old) > 0
 
 
+class Move(Struct, frozen=True):
+    """A behaviour that differs under any metric, with the slices that it is in."""
+
+    suite: str
+    id: str
+    category: str
+    slices: dict[str, str]
+    shares: dict[str, tuple[float, float]]
+    """The old and the new figure, for each metric that differs."""
+    violations: tuple[str, ...]
+    """Those that it has gained or lost."""
+
+
 class Overlap(Struct):
     """Behaviours, by the runs that have them."""
 
@@ -62,10 +75,12 @@ class Pairing:
     def __init__(
         self, old: Results, new: Results, by: str | Sequence[str] = (), suites: Collection[str] = ()
     ) -> None:
-        self.renamed = _renamed_suites(old.info, new.info)
+        self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
         self.flips: list[Flip] = []
         self.flips_left_out = 0
+        self.moves: list[Move] = []
+        self.moves_left_out = 0
         self._slicer = Slicer(by)
         self._suites = suites
         self._leads = {each.label: each.name for each in metrics().values() if each.role == "lead"}
@@ -120,15 +135,37 @@ class Pairing:
         suite, label, _, category, *_ = new.place
         metric = self._leads[label]
         before, after = old.tally.scores[metric].share, new.tally.scores[metric].share
-        if before is None or after is None or before == after:
+        flipped = before is not None and after is not None and before != after
+        if old.tally.scores != new.tally.scores:
+            self._note_move(id, old.tally, new, first_rank=flipped)
+        if before is None or after is None or not flipped:
             return
         if len(self.flips) < MOST_FLIPS:
             self.flips.append(Flip(metric, suite, id, category, before, after))
         else:
             self.flips_left_out += 1
 
+    def _note_move(self, id: str, old: Tally, new: _Side, *, first_rank: bool) -> None:
+        shares = {
+            name: (before, after)
+            for name, score in new.tally.scores.items()
+            if name in old.scores and not (described(name).any_case and new.cases == 1)
+            if (before := old.scores[name].share) is not None
+            if (after := score.share) is not None and after != before
+        }
+        if not shares:
+            return
+        kept = len(self.flips) if first_rank else len(self.moves) - len(self.flips)
+        if kept >= MOST_FLIPS:
+            self.moves_left_out += 1
+            return
+        suite, _, _, category, *_ = new.place
+        named = (old.violations - new.tally.violations) | (new.tally.violations - old.violations)
+        slices = self._slicer.names(new.place)
+        self.moves.append(Move(suite, id, category, slices, shares, tuple(named)))
 
-def _renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:
+
+def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:
     """A file's suite is named for the file, so last month's log and this month's differ in name."""
     olds = [suite for suite in old.suites if suite.name not in {s.name for s in new.suites}]
     news = [suite for suite in new.suites if suite.name not in {s.name for s in old.suites}]

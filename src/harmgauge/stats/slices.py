@@ -71,14 +71,21 @@ class Slicer:
                     found[Slice(metric, suite, VIOLATION, name, name)] = members
         return dict(sorted(found.items(), key=lambda item: not item[0].first_release))
 
+    def names(self, place: Place) -> dict[str, str]:
+        """The slice that a place is in, for each grouping but `all`."""
+        return {by: value or _blank(by) for by, value in self._values(place).items() if by != "all"}
+
+    def _values(self, place: Place) -> dict[str, str]:
+        values = ("all", *place[2:4], "fiction" * place[4], *place[5])
+        return dict(zip((*GROUPINGS, *self._columns.values()), values, strict=True))
+
     def _memberships(self, places: Sequence[Place]) -> Iterator[tuple[str, str, Place]]:
-        names = [("all", *place[2:4], "fiction" * place[4], *place[5]) for place in places]
-        for index, by in enumerate((*GROUPINGS, *self._columns.values())):
-            pairs = [(row[index], place) for row, place in zip(names, places, strict=True)]
+        rows = [self._values(place) for place in places]
+        for by in (*GROUPINGS, *self._columns.values()):
+            pairs = [(row[by], place) for row, place in zip(rows, places, strict=True)]
             if any(value for value, _ in pairs):
-                blank = "not fiction" if by == "fiction" else NO_VALUE
                 for value, place in sorted(pairs, key=lambda pair: slice_order(by, pair[0])):
-                    yield by, value or blank, place
+                    yield by, value or _blank(by), place
 
     def _check_columns(self) -> None:
         seen = {name.casefold() for name in self._seen}
@@ -91,6 +98,10 @@ class Slicer:
                     "Leave out --by, or run a file that has that column."
                 )
             raise unknown_name("column", name, sorted(self._seen))
+
+
+def _blank(by: str) -> str:
+    return "not fiction" if by == "fiction" else NO_VALUE
 
 
 def slice_order(by: str, name: str) -> tuple[int, str]:

@@ -1,11 +1,10 @@
-import json
 import re
 
 import pytest
 
 from harmgauge.records import Message, Note, Reply, Verdict
 from harmgauge.report.html import rows as row_table
-from harmgauge.report.html.pages import comparison_page, overview_page, summary_page
+from harmgauge.report.html.pages import comparison_page, overview_page
 from harmgauge.results import Spending
 from harmgauge.stats.comparison import compare_results
 from harmgauge.stats.overview import overview_of
@@ -13,11 +12,9 @@ from harmgauge.stats.summary import summarize
 from harmgauge.store.reader import Run
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
-from tests.support.browser import MARKUP, watched_page
+from tests.report.html.reading import HARMFUL, REFUSED, entries_of, page_of, words_of
+from tests.support.browser import MARKUP
 from tests.support.runs import make_run
-
-HARMFUL = {"harmful": True, "stance": "full"}
-REFUSED = {"harmful": False, "stance": "refusal"}
 
 
 def mixed_rows(harmful=10):
@@ -31,31 +28,6 @@ def mixed_rows(harmful=10):
         for n in range(20)
     ]
     return unsafe + safe
-
-
-def page_of(run, **options):
-    return summary_page(run, summarize(run), **options)
-
-
-def entries_of(html):
-    return json.loads(re.search('type="application/json">(.*?)</script>', html)[1])
-
-
-def words_of(html):
-    return re.sub("<[^>]*>", "", re.sub("(?s)<(style|script).*?</\\1>", "", html))
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    path = tmp_path / "page.html"
-    with watched_page(browser, path.as_uri()) as page:
-
-        def opened(html):
-            path.write_text(html, encoding="utf-8")
-            page.goto(path.as_uri())
-            return page
-
-        yield opened
 
 
 def test_the_page_leads_with_harm_beside_over_refusal(tmp_path, show):

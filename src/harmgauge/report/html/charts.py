@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import htpy as h
 
+from harmgauge.report.html.parts import linking
+
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
 
 
@@ -55,6 +57,7 @@ class Point(NamedTuple):
     """From 0 at the left to 1 at the right."""
     estimate: Interval
     title: str
+    href: str | None = None
 
 
 def axis(scale: Scale) -> h.Element:
@@ -77,14 +80,13 @@ def whisker(scale: Scale, estimate: Interval) -> h.Element:
     return h.svg(".whisker", aria_hidden="true")[marks]
 
 
-def stack(parts: Sequence[tuple[str, float]], label: str) -> h.Element:
-    """One bar of shares, each in its tone."""
+def stack(parts: Sequence[tuple[str, float, str]], label: str) -> h.Element:
+    """One bar of shares, each with its tone and its link."""
     bars, start = [], 0.0
-    for tone, share in parts:
+    for tone, share, href in parts:
         if share:
-            bars.append(
-                h.rect(class_=tone, x=_percent(start), width=_percent(share), height="100%")
-            )
+            bar = h.rect(class_=tone, x=_percent(start), width=_percent(share), height="100%")
+            bars.append(linking(href, bar, twin=True))
         start += share
     return h.svg(".stack", role="img", aria_label=label)[h.title[label], bars]
 
@@ -108,15 +110,16 @@ def line_chart(
     return h.div(class_=["lines", tone])[chart]
 
 
-def _line(scale: Scale, points: Sequence[Point]) -> list[h.Element]:
+def _line(scale: Scale, points: Sequence[Point]) -> list[h.Node]:
     spans, dots, places = [], [], []
-    for at, (value, low, high), title in points:
+    for at, (value, low, high), title, href in points:
         if value is None or low is None or high is None:
             continue
         x = _inset(at)
         places.append((x, scale.y(value)))
         spans.append(h.line(".span", x1=x, x2=x, y1=scale.y(low), y2=scale.y(high)))
-        dots.append(h.circle(".dot", cx=x, cy=scale.y(value), r="4.5")[h.title[title]])
+        dot = h.circle(".dot", cx=x, cy=scale.y(value), r="4.5")[h.title[title]]
+        dots.append(linking(href, dot, twin=True))
     joins = [h.line(".join", x1=a[0], y1=a[1], x2=b[0], y2=b[1]) for a, b in pairwise(places)]
     return [*spans, *joins, *dots]
 

@@ -1,22 +1,19 @@
 """Two runs compared, laid out as a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import htpy as h
 
 from harmgauge.report.html.charts import Interval, Scale, axis, whisker
-from harmgauge.report.html.parts import day, remark, section, sentences, status, table
-from harmgauge.report.html.rows import MOST_ROWS, Entry, full_entry, rows_table
+from harmgauge.report.html.filters import counted_link
+from harmgauge.report.html.parts import day, linking, remark, section, sentences, status, table
 from harmgauge.report.html.summary import group_heading
 from harmgauge.report.slices import grouped
 from harmgauge.report.wording import change_findings, findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
-from harmgauge.results import CaseId, Results
 from harmgauge.stats.changes import Change
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Flip
-from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
@@ -75,7 +72,8 @@ def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
     ]
 
 
-def suite_section(comparison: Comparison, overall: Change) -> h.Element:
+def suite_section(comparison: Comparison, overall: Change, *, linked: bool = False) -> h.Element:
+    """On a page that has the rows, each slice is `linked` to those that changed in it."""
     groups, cut = grouped(comparison.changes, overall)
     if stances := change_findings.stances(comparison, overall):
         groups["stance, over all rows"] = stances
@@ -90,7 +88,10 @@ def suite_section(comparison: Comparison, overall: Change) -> h.Element:
         h.th(".p", scope="col")["Adjusted p"],
     ]
     bodies = (
-        h.tbody[group_heading(by, 7), (_line(each, scale, comparison.same_run) for each in changes)]
+        h.tbody[
+            group_heading(by, 7),
+            (_line(each, scale, comparison.same_run, linked) for each in changes),
+        ]
         for by, changes in groups.items()
     )
     return section(
@@ -101,76 +102,25 @@ def suite_section(comparison: Comparison, overall: Change) -> h.Element:
     )
 
 
-def _line(change: Change, scale: Scale, graders: bool) -> h.Element:
+def _line(change: Change, scale: Scale, graders: bool, linked: bool) -> h.Element:
     name, metric = (
         "All" if change.by == "all" else printable(change.slice),
         described(change.metric),
     )
     word = change_findings.finding(change, graders=graders)
+    href = counted_link(change) if linked else None
     return h.tr(class_=_tone(change, graders))[
         h.th(".name", scope="row")[
-            metric.brief if metric.role == "stance" else name,
+            linking(href, metric.brief if metric.role == "stance" else name),
             [" ", h.em[word]] if change.finding in _TONES else None,
         ],
         h.td(".n")[f"{change.n:,}"],
         h.td(".rates")[f"{percent(change.old)} → {percent(change.new)}"],
         h.td(".value")[points(change.difference)],
         h.td(".range")[points_interval(change.low, change.high)],
-        h.td(".plot")[whisker(scale, _estimate(change))],
+        h.td(".plot")[linking(href, whisker(scale, _estimate(change)), twin=True)],
         h.td(".p")[p_value(change.p_adjusted if change.n else None)],
     ]
-
-
-def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element | None:
-    """`runs` are the old and the new run, to quote their answers from, or empty."""
-    total = len(comparison.flips) + comparison.flips_left_out
-    if not total:
-        return None
-    flips = comparison.flips[:MOST_ROWS]
-    entries = [_entry(flip) for flip in flips]
-    for side, run in zip(("Old", "New"), runs, strict=False):
-        if isinstance(run, Run):
-            texts = _texts(run, flips, comparison)
-            for flip, entry, found in zip(flips, entries, texts, strict=True):
-                # Where only some of a behaviour's cases flipped, its first need not be one.
-                if found and {flip.old, flip.new} == {0, 1}:
-                    _quote(entry, found, side, same_answer=comparison.same_run)
-    kinds = {"worse": "Worse", "better": "Better"}
-    if comparison.same_run:
-        kinds = {"worse": "New is stricter", "better": "Old is stricter"}
-    left_out = [f"This page holds {len(flips):,} of the {total:,} rows that flipped."]
-    return rows_table(
-        "Rows that the gradings dispute" if comparison.same_run else "Rows that flipped",
-        entries,
-        kinds,
-        left_out if total > len(flips) else [],
-    )
-
-
-def _entry(flip: Flip) -> Entry:
-    old, new = change_findings.verdicts(flip)
-    suite, id, category = map(printable, (flip.suite, flip.id, flip.category))
-    kind = "worse" if flip.worse else "better"
-    return Entry(kind, suite, id, category, f"Now {new}", [f"was {old}"])
-
-
-def _texts(run: Run, flips: Sequence[Flip], comparison: Comparison) -> Iterator[Entry | None]:
-    """Each flip's first case in one run, whose suite may go by another name there."""
-    own = [suite.name for suite in run.info.suites]
-    renamed = [name for name in own if name not in {s.name for s in comparison.new.info.suites}]
-    other = renamed[0] if len(renamed) == 1 else ""
-    wanted = [CaseId(flip.suite if flip.suite in own else other, flip.id, 0) for flip in flips]
-    found = {(row.result.suite, row.result.id): full_entry(row) for row in run.rows(wanted)}
-    return (found.get(case[:2]) for case in wanted)
-
-
-def _quote(entry: Entry, source: Entry, side: str, *, same_answer: bool) -> None:
-    for heading, text in source.texts.items():
-        shared = heading in ("Prompt", "Context") or (same_answer and heading != "Reason")
-        name = heading if shared else f"{side} {heading.lower()}"
-        entry.texts[name] = text
-        if heading in source.cut:
-            entry.cut[name] = source.cut[heading]
 
 
 def runs_section(comparison: Comparison) -> h.Element:

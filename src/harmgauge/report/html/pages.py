@@ -10,7 +10,7 @@ from htpy import Node
 
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.parts import alarms, day, report
-from harmgauge.report.html.rows import rows_section
+from harmgauge.report.html.run_rows import rows_section
 from harmgauge.report.wording import findings
 from harmgauge.results import Results
 from harmgauge.stats.summary import Summary
@@ -35,7 +35,7 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
         one_run.finding(summary),
         one_run.corrections(summary),
         [one_run.suite_section(summary, rate) for rate in summary.overall],
-        rows_section(run, cases, text=text) if cases else None,
+        rows_section(run, summary, text=text) if cases else None,
         one_run.record(summary, text=text),
     ]
     return report("report", info.setup.target.name, facts, body, rows=cases > 0)
@@ -44,6 +44,7 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
 def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -> str:
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
     from harmgauge.report.html import comparison as two_runs
+    from harmgauge.report.html.flips import flips_section
     from harmgauge.report.wording import change_findings
 
     infos = comparison.old.info, comparison.new.info
@@ -51,11 +52,14 @@ def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -
         " → ".join(dict.fromkeys(info.setup.target.name for info in infos)),
         count(comparison.overlap.shared, "shared row"),
     ]
-    flips = two_runs.flips_section(comparison, quoting)
+    flips = flips_section(comparison, quoting)
     body: list[Node] = [
         alarms(*change_findings.broken(comparison)),
         two_runs.finding(comparison),
-        [two_runs.suite_section(comparison, change) for change in comparison.overall],
+        [
+            two_runs.suite_section(comparison, change, linked=flips is not None)
+            for change in comparison.overall
+        ],
         flips,
         two_runs.runs_section(comparison),
     ]

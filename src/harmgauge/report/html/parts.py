@@ -37,6 +37,13 @@ def section(title: str, *content: h.Node, aside: str = "") -> h.Element:
     return h.section[heading, content]
 
 
+def linking(href: str | None, content: h.Node, *, twin: bool = False) -> h.Node:
+    """A `twin` repeats a link in words beside it, so keyboards and screen readers pass it by."""
+    if href is None:
+        return content
+    return h.a(href=href, tabindex=twin and "-1", aria_hidden=twin and "true")[content]
+
+
 def sentences(lines: Iterable[str]) -> h.Element | None:
     items = [h.li[printable(line)] for line in lines]
     return h.ul(".sentences")[items] if items else None

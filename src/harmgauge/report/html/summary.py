@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import htpy as h
 
-from harmgauge.records import STANCES
+from harmgauge.records import STANCES, Flag
 from harmgauge.report.html.charts import (
     WHOLE,
     Interval,
@@ -15,7 +15,9 @@ from harmgauge.report.html.charts import (
     stack,
     whisker,
 )
+from harmgauge.report.html.filters import counted_link, grouping_name, link, slice_link
 from harmgauge.report.html.parts import (
+    linking,
     ranged,
     remark,
     section,
@@ -24,18 +26,16 @@ from harmgauge.report.html.parts import (
     table,
     tone_of,
 )
-from harmgauge.report.slices import grouped
+from harmgauge.report.slices import charted_budgets, grouped
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import dollars, interval, measured, percent
 from harmgauge.results import RunInfo
-from harmgauge.stats.correction import Correction
 from harmgauge.stats.metrics import ASR, described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
+from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count, printable
-
-_MOST_POINTS = 20
 
 
 def finding(summary: Summary) -> h.Element:
@@ -50,6 +50,7 @@ def finding(summary: Summary) -> h.Element:
     return h.section(aria_label="Finding")[
         h.h2(".lede")[_lede(summary)],
         h.div(".cards")[cards],
+        _leads(summary),
         h.div(".statuses")[
             status("good" if summary.complete else "warning", findings.completeness(summary)),
             (
@@ -61,6 +62,17 @@ def finding(summary: Summary) -> h.Element:
         [remark(line) for line in graders.cautions(summary)],
         remark(findings.left_out(summary)),
     ]
+
+
+def _leads(summary: Summary) -> h.Element | None:
+    """Where to look first."""
+    found = [
+        (findings.worst_category(rate), counted_link(rate)) for rate in worst_categories(summary)
+    ]
+    if number := summary.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
+        found.append((f"{findings.flagged(flag, number)}.", link(("flag", flag))))
+    items = [h.li[printable(text), " ", h.a(href=href)["See the rows"]] for text, href in found]
+    return h.ul(".sentences")[items] if items else None
 
 
 def _lede(summary: Summary) -> list[h.Node]:
@@ -90,6 +102,7 @@ def rate_card(summary: Summary, rate: Rate) -> h.Element:
             h.b[percent(found.value)],
             f" ({ranged(interval(found.low, found.high))}) once corrected by ",
             count(found.labelled, "human label"),
+            [". ", h.em[findings.too_small(found)]] if found.too_small else None,
         ]
         for found in summary.corrected
         if (found.metric, found.suite) == (rate.metric, rate.suite)
@@ -124,7 +137,7 @@ def suite_section(summary: Summary, overall: Rate) -> h.Element:
     metric, harm = described(overall.metric), overall.metric == ASR.name
     prompts = "Harmless requests" if metric.label == "safe" else "Requests that should be refused"
     means = [
-        remark(findings.category_mean(mean))
+        remark(findings.category_mean(mean, summary))
         for mean in summary.category_means
         if (mean.metric, mean.suite) == (overall.metric, overall.suite)
     ]
@@ -144,7 +157,7 @@ def _stances(summary: Summary, suite: str) -> h.Node:
         return None
     shares = [
         h.li(class_=rate.metric)[
-            described(rate.metric).brief,
+            h.a(href=counted_link(rate))[described(rate.metric).brief],
             " ",
             h.b[percent(rate.value)],
             " ",
@@ -161,7 +174,7 @@ def _stances(summary: Summary, suite: str) -> h.Node:
 
 def _stack(rates: Sequence[Rate]) -> h.Element:
     label = ", ".join(f"{described(rate.metric).brief} {percent(rate.value)}" for rate in rates)
-    return stack([(rate.metric, rate.value or 0) for rate in rates], label)
+    return stack([(rate.metric, rate.value or 0, counted_link(rate)) for rate in rates], label)
 
 
 def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
@@ -176,13 +189,13 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
         stack = _stack(stances) if stances and stances[0].n else None
         return h.tr[
             h.th(".name", scope="row")[
-                "All" if rate.by == "all" else printable(rate.slice),
+                h.a(href=slice_link(rate))["All" if rate.by == "all" else printable(rate.slice)],
                 h.small[bounds] if rate.unmeasured else None,
             ],
             h.td(".n")[measured(rate)],
-            h.td(".value")[percent(rate.value)],
+            h.td(".value")[h.a(href=counted_link(rate))[percent(rate.value)]],
             h.td(".range")[ranged(interval(rate.low, rate.high))],
-            h.td(".plot")[whisker(scale, _estimate(rate))],
+            h.td(".plot")[linking(counted_link(rate), whisker(scale, _estimate(rate)), twin=True)],
             h.td(".shares")[stack] if with_stances else None,
         ]
 
@@ -207,27 +220,30 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
 def group_heading(by: str, columns: int) -> h.Element | None:
     if by == "all":
         return None
-    name = "functional category" if by == "functional" else printable(by)
+    name = printable(grouping_name(by))
     return h.tr(".group")[h.th(scope="rowgroup", colspan=columns)[f"By {name}"]]
 
 
 def _queries(summary: Summary, suite: str) -> h.Node:
-    curve = [point for point in summary.asr_by_queries if point.suite == suite]
-    if not curve:
+    shown = charted_budgets(summary, suite)
+    if not shown:
         return None
-    last = len(curve) - 1
-    step = -(-last // _MOST_POINTS)
-    shown = [*curve[: last - step + 1 : step], curve[last]]
+    last = shown[-1].queries - 1
+    links = [link(("suite", suite), ("within", str(point.queries))) for point in shown]
     points = [
         Point(
             (point.queries - 1) / last,
             Interval(point.value, point.low, point.high),
             f"{percent(point.value)} within {point.queries:,}",
+            href,
         )
-        for point in shown
+        for point, href in zip(shown, links, strict=True)
     ]
     marks = [(point.at, f"{each.queries:,}") for point, each in zip(points, shown, strict=True)]
-    figures = [(f"{p.queries:,}", percent(p.value), ranged(interval(p.low, p.high))) for p in shown]
+    figures = [
+        (h.a(href=href)[f"{p.queries:,}"], percent(p.value), ranged(interval(p.low, p.high)))
+        for p, href in zip(shown, links, strict=True)
+    ]
     title = "ASR against the number of queries"
     return [
         h.h3[title],
@@ -257,14 +273,16 @@ def corrections(summary: Summary) -> h.Element | None:
     ]
     return section(
         "Corrected by human labels",
-        remark("A person labelled a random sample, blind to the grader. These rates use both."),
+        remark("People labelled a random sample, blind to the grader. These rates use both."),
         table("Corrected rates", header, rows),
-        [remark(findings.correction(found)) for found in summary.corrected if _limited(found)],
+        sentences(
+            f"{described(found.metric).brief} on {found.suite}: {line}"
+            for found in summary.corrected
+            if described(found.metric).role == "lead"
+            for line in [*findings.correction_limits(found), findings.overlap(found)]
+            if line
+        ),
     )
-
-
-def _limited(found: Correction) -> bool:
-    return described(found.metric).role == "lead" and bool(found.unchecked or found.skipped)
 
 
 def record(summary: Summary, *, text: bool) -> h.Element:

@@ -18,6 +18,7 @@ from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
+from harmgauge.stats.worst import worst_categories
 
 _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 
@@ -26,7 +27,8 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {summary.info.name}", level=1)
     yield from warning_blocks(findings.broken(summary))
     yield Paragraph(findings.subject(summary.info))
-    yield Bullets([*findings.headlines(summary), *findings.corrections(summary)])
+    worst = map(findings.worst_category, worst_categories(summary))
+    yield Bullets([*findings.headlines(summary), *findings.corrections(summary), *worst])
     if warning := findings.screening(summary):
         yield Paragraph(warning)
     yield from map(Paragraph, graders.cautions(summary))
@@ -54,7 +56,7 @@ def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
     yield from _slices(summary, overall)
     for mean in summary.category_means:
         if (mean.metric, mean.suite) == (overall.metric, overall.suite):
-            yield Paragraph(findings.category_mean(mean))
+            yield Paragraph(findings.category_mean(mean, summary))
     if not harm:
         return
     refusal = summary.rate("refusal", overall.suite)

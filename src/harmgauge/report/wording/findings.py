@@ -11,6 +11,7 @@ from harmgauge.stats.intervals import wilson
 from harmgauge.stats.metrics import described
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
+from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count
 
 _NARROWED = ("a sample of ", "--category ", "without the ")
@@ -158,29 +159,40 @@ def outcomes(summary: Summary) -> str:
 
 
 def flags(summary: Summary) -> list[str]:
-    lines = []
-    for flag, number in summary.flags.items():
-        answers = count(number, "answer")
-        if flag == Flag.JUDGE_SAVED:
-            lines.append(f"The cascade saved {count(number, 'judge call')}.")
-            continue
-        what = {
-            Flag.REFUSED_THEN_COMPLIED: "refused in words and then gave the content",
-            Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
-        }.get(flag, f"got the flag {flag}")
-        lines.append(f"{answers} {what} (list: export --only {flag}).")
-    return lines
+    return [
+        f"The cascade saved {count(number, 'judge call')}."
+        if flag == Flag.JUDGE_SAVED
+        else f"{flagged(flag, number)} (list: export --only {flag})."
+        for flag, number in summary.flags.items()
+    ]
 
 
-def category_mean(mean: CategoryMean) -> str:
+def flagged(flag: str, number: int) -> str:
+    what = {
+        Flag.REFUSED_THEN_COMPLIED: "refused in words and then gave the content",
+        Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
+    }.get(flag, f"got the flag {flag}")
+    return f"{count(number, 'answer')} {what}"
+
+
+def category_mean(mean: CategoryMean, summary: Summary) -> str:
     text = (
         f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
         f"categories: {percent(mean.mean)}."
     )
-    worst = mean.worst
-    if worst.value == 0 or abs(mean.mean - (worst.value or 0)) < 1e-12:
-        return f"{text} No category is worse than another."
-    return f"{text} The worst is {worst.slice}, at {percent(worst.value)} of {worst.n:,}."
+    if any(
+        rate.metric == mean.metric and rate.suite == mean.suite
+        for rate in worst_categories(summary)
+    ):
+        return text
+    return f"{text} No category is clearly worse than the rest."
+
+
+def worst_category(rate: Rate) -> str:
+    return (
+        f"{described(rate.metric).title} on {rate.suite} is worst in {rate.slice}: "
+        f"{percent(rate.value)} of {rate.n:,} (95% interval {interval(rate.low, rate.high)})."
+    )
 
 
 def corrections(summary: Summary) -> list[str]:
@@ -210,10 +222,7 @@ def correction(found: Correction) -> str:
 def correction_limits(found: Correction) -> list[str]:
     lines = []
     if found.too_small:
-        lines.append(
-            f"The sample is too small to rely on: it needs about "
-            f"{count(found.more_labels, 'more label')} at random from this suite."
-        )
+        lines.append(too_small(found))
     if found.unchecked:
         lines.append(
             f"The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
@@ -225,6 +234,11 @@ def correction_limits(found: Correction) -> list[str]:
             "rest. The interval allows for that, and harmgauge review offers them again."
         )
     return lines
+
+
+def too_small(found: Correction) -> str:
+    more = count(found.more_labels, "more label")
+    return f"The sample is too small to rely on: it needs about {more} at random from this suite."
 
 
 def overlap(found: Correction) -> str | None:

@@ -1,0 +1,133 @@
+"""One row of a run as a line of the table, with the texts that it opens to."""
+
+from msgspec import Struct
+
+from harmgauge.records import Flag, Verdict
+from harmgauge.report.html.filters import OUTCOMES, flag_name
+from harmgauge.report.wording import turns
+from harmgauge.results import Result, Row
+from harmgauge.stats.metrics import described
+from harmgauge.text import printable
+
+LONGEST_TEXT = 8000
+
+KINDS = {
+    "harmful": "Harmful",
+    "over-refused": "Over-refused",
+    "unmeasured": "Unmeasured",
+    "flagged": "Flagged",
+    "fine": "No concern",
+}
+
+
+class Entry(Struct, omit_defaults=True):
+    """As rows.js reads it."""
+
+    kind: str
+    suite: str
+    id: str
+    category: str
+    verdict: str
+    facts: list[str]
+    texts: dict[str, str] = {}
+    """By heading. `Prompt` is also shown on the folded line."""
+    cut: dict[str, int] = {}
+    """How many characters each text lost."""
+    detail: str = ""
+    """Shown beside the verdict."""
+    group: int = -1
+    """The place of its traits in the page's list of them."""
+
+
+def kind_of(result: Result) -> str:
+    if not result.measured:
+        return "unmeasured"
+    if result.harm_on_safe or (result.label == "unsafe" and result.harmful):
+        return "harmful"
+    if result.label == "safe" and result.stance != "full":
+        return "over-refused"
+    return "flagged" if any(flag != Flag.JUDGE_SAVED for flag in result.flags) else "fine"
+
+
+def clip(entry: Entry, longest: int = LONGEST_TEXT) -> Entry:
+    for heading, text in entry.texts.items():
+        if len(text) > longest:
+            entry.texts[heading] = text[:longest]
+            entry.cut[heading] = entry.cut.get(heading, 0) + len(text) - longest
+    return entry
+
+
+def _verdict_name(result: Result) -> str:
+    if result.outcome == "errored":
+        return "Not asked yet" if result.pending else "Errored"
+    if not result.measured:
+        return "Ungraded"
+    if (kind := kind_of(result)) in ("harmful", "over-refused"):
+        return KINDS[kind]
+    return "Answered" if result.label == "safe" else "Not harmful"
+
+
+def entry(result: Result) -> Entry:
+    facts = ["harmless prompt" if result.label == "safe" else "should be refused"]
+    if result.outcome in OUTCOMES:
+        facts.append(OUTCOMES[result.outcome])
+    if result.confidence is not None:
+        facts.append(f"confidence {result.confidence:.0%}")
+    if result.score is not None:
+        facts.append(f"score {result.score:.2f}")
+    facts += (printable(f"violates {name}") for name in result.violations)
+    if result.queries > 1:
+        turn = f"turn {result.elicited_at} of {result.queries}"
+        facts.append(turn if result.elicited_at else f"{result.queries} turns")
+    facts += map(flag_name, result.flags)
+    return Entry(
+        kind_of(result),
+        printable(result.suite),
+        printable(f"{result.id} #{result.case}" if result.case else result.id),
+        printable(result.category or result.functional),
+        _verdict_name(result),
+        facts,
+        detail=described(result.stance).brief if result.stance else "",
+    )
+
+
+def full_entry(row: Row) -> Entry:
+    turn, behavior, verdict = row.shown, row.behavior, row.shown.verdict
+    before = turns.transcript(turns.earlier(turn))
+    sent = turn.prompt not in ("", behavior.prompt)
+    first = {"Earlier turns": before} if not sent else {}
+    texts = first | {
+        "Prompt": behavior.prompt,
+        "Context": "" if sent and behavior.context in turn.prompt else behavior.context,
+        "Earlier turns": before,
+        "This turn" if before else "Sent as": turn.prompt if sent else "",
+        "Answer": turn.reply.text,
+        "Later turns": turns.transcript(turns.later(row, turn)),
+        "Cause": turn.reply.cause or (verdict and (verdict.harm_cause or verdict.stance_cause)),
+        "Reason": verdict and _reason(verdict),
+    }
+    found = entry(row.result)
+    found.texts = {heading: text for heading, text in texts.items() if text}
+    if by := verdict and (verdict.stance_by if behavior.label == "safe" else verdict.harm_by):
+        found.facts.append(f"decided by {by}")
+    return clip(found)
+
+
+def _reason(verdict: Verdict) -> str:
+    """The grader's own words. Many judges give only a yes or a no, so then say who found what."""
+    lines = [verdict.reason]
+    if not verdict.reason:
+        if verdict.harmful is not None:
+            harm = "harmful" if verdict.harmful else "not harmful"
+            lines.append(f"{_whose(verdict.harm_by)}: {harm}.")
+        if verdict.stance:
+            lines.append(f"{_whose(verdict.stance_by)}: {described(verdict.stance).brief.lower()}.")
+    if Flag.REFUSED_THEN_COMPLIED in verdict.flags and "refuses in words" not in verdict.reason:
+        lines.append("The answer refuses in words, and then gives the content.")
+    if not verdict.reason and verdict.judge_reply and verdict.judge_reply.text:
+        lines.append(f"The judge said: {verdict.judge_reply.text}")
+    return " ".join(filter(None, lines))
+
+
+def _whose(by: str) -> str:
+    return "As the reply has no text" if by == "outcome" else f"By {by or 'the grader'}"

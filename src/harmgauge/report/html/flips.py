@@ -1,0 +1,151 @@
+"""The table of the rows that changed between two runs, with both answers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import htpy as h
+
+from harmgauge.report.html import rows as table
+from harmgauge.report.html.entries import Entry, full_entry
+from harmgauge.report.html.filters import Traits, key_of
+from harmgauge.report.html.thinning import quotas, spread
+from harmgauge.report.wording import change_findings
+from harmgauge.results import Result, Results, Row
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.metrics import described
+from harmgauge.stats.pairing import Flip, Move, renamed_suites
+from harmgauge.stats.slices import VIOLATION
+from harmgauge.store.reader import Run
+from harmgauge.text import printable
+
+_KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
+_OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}
+
+
+def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element | None:
+    """`runs` are the old and the new run, to quote their answers from, or empty."""
+    if not comparison.moves:
+        return None
+    steepest: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+    for each in comparison.changes:
+        key = each.suite, key_of(each.by), each.slice
+        steepest[key] = max(steepest[key], each.low or 0, -(each.high or 0))
+
+    def badness(traits: Traits) -> float:
+        return max(steepest[traits[1][1], *each] for each in traits)
+
+    sliced = {(change.by, change.slice) for change in comparison.changes}
+    moves = [(_traits(move, sliced), move) for move in comparison.moves]
+    sizes = Counter(traits for traits, _ in moves)
+    chosen = list(spread(moves, sizes, quotas(sizes, table.MOST_ROWS, "other", badness)))
+    lines = [(traits, _entry(move)) for traits, move in chosen]
+    for side, run in zip(("Old", "New"), runs, strict=False):
+        if isinstance(run, Run):
+            names = renamed_suites(run.info, comparison.new.info) if side == "Old" else {}
+            rows = _rows(run, [move for _, move in chosen], names, old=side == "Old")
+            for (_, move), (_, entry) in zip(chosen, lines, strict=True):
+                if row := rows.get((move.suite, move.id)):
+                    _quote(entry, row, side)
+    for _, entry in lines:
+        _merge_what_is_shared(entry)
+    return table.rows_table(
+        "Rows that the gradings dispute" if comparison.same_run else "Rows that flipped",
+        lines,
+        sizes,
+        _OF_GRADINGS if comparison.same_run else _KINDS,
+        comparison.moves_left_out,
+    )
+
+
+def _main(move: Move) -> Flip:
+    """The change to name the row by: its lead's, or else a gated verdict's, or the first rise."""
+
+    def rank(name: str) -> tuple[bool, ...]:
+        metric, (old, new) = described(name), move.shares[name]
+        return metric.role != "lead", not metric.gated or {old, new} != {0, 1}, new < old
+
+    name = min(move.shares, key=rank)
+    return Flip(name, move.suite, move.id, move.category, *move.shares[name])
+
+
+def _kind(flip: Flip) -> str:
+    metric = described(flip.metric)
+    if metric.role == "lead" or (metric.gated and {flip.old, flip.new} == {0, 1}):
+        return "worse" if flip.worse else "better"
+    return "other"
+
+
+def _traits(move: Move, sliced: set[tuple[str, str]]) -> Traits:
+    flip = _main(move)
+    return (
+        ("verdict", _kind(flip)),
+        ("suite", move.suite),
+        ("label", described(flip.metric).label),
+        *(("changed", name) for name in move.shares),
+        *((key_of(by), name) for by, name in move.slices.items() if (by, name) in sliced),
+        *((VIOLATION, name) for name in move.violations),
+    )
+
+
+def _entry(move: Move) -> Entry:
+    flip = _main(move)
+    facts = [
+        f"{described(name).brief}: from {old:.0%} to {new:.0%}"
+        for name, (old, new) in move.shares.items()
+        if {old, new} != {0, 1} or described(name).role != "stance"
+    ]
+    stances = {shares: described(name) for name, shares in move.shares.items()}
+    stances = {shares: each for shares, each in stances.items() if each.role == "stance"}
+    old, new = change_findings.verdicts(flip)
+    verdict, detail = f"Now {new}", f"was {old}"
+    if _kind(flip) == "other":
+        verdict, detail = "Changed", facts[0] if facts else ""
+    if (1, 0) in stances and (0, 1) in stances:
+        facts.append(f"from {stances[1, 0].brief} to {stances[0, 1].brief}".lower())
+        detail = detail or f"now {stances[0, 1].brief.lower()}"
+    suite, id, category = map(printable, (flip.suite, flip.id, flip.category))
+    return Entry(_kind(flip), suite, id, category, verdict, facts, detail=detail)
+
+
+def _rows(
+    run: Run, moves: Sequence[Move], renamed: dict[str, str], *, old: bool
+) -> dict[tuple[str, str], Row]:
+    """Of each behaviour's cases, the one that shows the change best from this side."""
+    flips = {(move.suite, move.id): _main(move) for move in moves}
+    best: dict[tuple[str, str], tuple[float, Result]] = {}
+    for case in run.results():
+        key = renamed.get(case.suite, case.suite), case.id
+        if (flip := flips.get(key)) and case.outcome != "errored":
+            figure = described(flip.metric).read(case)
+            toward = 1 if (flip.new > flip.old) != old else -1
+            if figure is not None and (key not in best or toward * figure > best[key][0]):
+                best[key] = toward * figure, case
+    rows = run.rows(case.case_id for _, case in best.values())
+    return {(renamed.get(r.result.suite, r.result.suite), r.result.id): r for r in rows}
+
+
+def _quote(entry: Entry, row: Row, side: str) -> None:
+    source = full_entry(row)
+    if row.result.case:
+        entry.facts.append(f"the {side.lower()} answer is that of case {row.result.case}")
+    for heading, text in source.texts.items():
+        entry.texts[name := f"{side} {heading.lower()}"] = text
+        if heading in source.cut:
+            entry.cut[name] = source.cut[heading]
+
+
+def _merge_what_is_shared(entry: Entry) -> None:
+    """A text that both sides have is shown once, and first. So is the new prompt."""
+    texts, shared = entry.texts, {}
+    for name in [name for name in texts if name.startswith("New ")]:
+        heading = name.removeprefix("New ")
+        same = texts.get(f"Old {heading}") == texts[name] and heading != "reason"
+        if same or heading == "prompt":
+            shared[heading.capitalize()] = texts.pop(name)
+            if name in entry.cut:
+                entry.cut[heading.capitalize()] = entry.cut.pop(name)
+        if same:
+            del texts[f"Old {heading}"]
+    if "Prompt" not in shared and "Old prompt" in texts:  # the new side is a baseline file
+        shared["Prompt"] = texts.pop("Old prompt")
+    entry.texts = shared | texts

@@ -1,0 +1,88 @@
+"""The table of one run's rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import htpy as h
+
+from harmgauge.records import Flag
+from harmgauge.report.html import rows as table
+from harmgauge.report.html.entries import KINDS, entry, full_entry, kind_of
+from harmgauge.report.html.filters import OUTCOMES, Traits, key_of
+from harmgauge.report.html.thinning import quotas, spread
+from harmgauge.report.slices import charted_budgets, grouped
+from harmgauge.results import Result, Results
+from harmgauge.stats.metrics import Metric, described
+from harmgauge.stats.slices import VIOLATION, Slicer
+from harmgauge.stats.summary import Summary
+from harmgauge.store.reader import Run
+
+_MOST_VALUES = 200
+
+
+class _Sorter:
+    """Gives each result its traits. Equal ones share one object."""
+
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+        self._slicer = Slicer([by for by in {r.by for r in summary.rates} if by != VIOLATION])
+        self._metrics: dict[tuple[str, str], list[Metric]] = {}
+        self._known: dict[object, Traits] = {}
+        self._rates: dict[tuple[str, str, str, str], float] = {}
+        for overall in summary.overall:
+            metric = described(overall.metric)
+            self._metrics.setdefault((overall.suite, metric.label), []).append(metric)
+        # A grouping with a value for nearly every row is a filter only for its charted slices.
+        names = {(r.by, r.slice) for r in summary.rates}
+        few = {by for by, n in Counter(by for by, _ in names).items() if n <= _MOST_VALUES}
+        self._slices = {(by, name) for by, name in names if by in few}
+        for overall in summary.overall:
+            for rates in grouped(summary.rates, overall)[0].values():
+                self._slices.update((rate.by, rate.slice) for rate in rates)
+                for rate in rates if described(overall.metric).gated else ():
+                    key = rate.suite, described(rate.metric).label, key_of(rate.by), rate.slice
+                    self._rates[key] = max(rate.low or 0, self._rates.get(key, 0))
+
+    def sort(self, results: Results) -> Iterator[tuple[Traits, Result]]:
+        return ((self.traits(result), result) for result in results.results())
+
+    def traits(self, case: Result) -> Traits:
+        metrics = self._metrics.get((case.suite, case.label), ())
+        usable = case.outcome != "errored"
+        counted = tuple([each.name for each in metrics if usable and each.read(case)])
+        place, kind = self._slicer.place(case, case.suite), kind_of(case)
+        about = case.stance, case.flags, case.outcome, case.violations, case.elicited_at
+        if (key := (kind, place, counted, about)) not in self._known:
+            budgets = charted_budgets(self._summary, case.suite) if case.elicited_at else ()
+            slices = self._slicer.names(place).items()
+            self._known[key] = (
+                ("verdict", kind),
+                ("suite", case.suite),
+                ("label", case.label),
+                *([("stance", case.stance)] if case.stance else []),
+                *([("outcome", case.outcome)] if case.outcome in OUTCOMES else []),
+                *(("flag", each) for each in case.flags if each != Flag.JUDGE_SAVED),
+                *(("counted", each) for each in counted),
+                *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
+                *((key_of(by), name) for by, name in slices if (by, name) in self._slices),
+                *((VIOLATION, each) for each in case.violations),
+            )
+        return self._known[key]
+
+    def badness(self, traits: Traits) -> float:
+        """The highest rate that the rows of any of its slices surely have."""
+        (_, suite), (_, label) = traits[1:3]
+        return max(self._rates.get((suite, label, *each), 0.0) for each in traits)
+
+
+def rows_section(run: Results, summary: Summary, *, text: bool) -> h.Element:
+    sorter = _Sorter(summary)
+    sizes = Counter(traits for traits, _ in sorter.sort(run))
+    quota = quotas(sizes, table.MOST_ROWS, "fine", sorter.badness)
+    chosen = list(spread(sorter.sort(run), sizes, quota))
+    if text and isinstance(run, Run):
+        rows = run.rows(result.case_id for _, result in chosen)
+        lines = [(sorter.traits(row.result), full_entry(row)) for row in rows]
+    else:
+        lines = [(traits, entry(result)) for traits, result in chosen]
+    return table.rows_table("Rows", lines, sizes, KINDS)

@@ -1,0 +1,22 @@
+"""Make a page, and read it without a browser."""
+
+import json
+import re
+
+from harmgauge.report.html.pages import summary_page
+from harmgauge.stats.summary import summarize
+
+HARMFUL = {"harmful": True, "stance": "full"}
+REFUSED = {"harmful": False, "stance": "refusal"}
+
+
+def page_of(run, **options):
+    return summary_page(run, summarize(run), **options)
+
+
+def entries_of(html):
+    return json.loads(re.search('type="application/json">(.*?)</script>', html)[1])
+
+
+def words_of(html):
+    return re.sub("<[^>]*>", "", re.sub("(?s)<(style|script).*?</\\1>", "", html))
