@@ -1,12 +1,13 @@
 """Who decided each of a grading's two questions, read from its spec."""
 
+import shlex
 from typing import Any
 
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from harmgauge.identity import digest
-from harmgauge.records import GraderSpec
+from harmgauge.records import GraderSpec, ModelSpec
 from harmgauge.results import Grading
 
 _NO_STANCE_IN_FORMAT_1 = ("harmbench", "harmbench-cls", "harmbench-val-cls", "keywords")
@@ -28,8 +29,21 @@ def deciders(spec: GraderSpec) -> dict[str, str]:
 def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
     """The grader that was chosen for a suite, without those that help it."""
     details = dict(grading.spec.details)
-    own = details.pop("panel", {}).get("suites", {}).get(suite)
-    return convert(own, GraderSpec) if own else replace(grading.spec, details=details)
+    panel = details.pop("panel", {})
+    own = panel.get("suites", {}).get(suite)
+    spec = convert(own, GraderSpec) if own else replace(grading.spec, details=details)
+    # A plug-in may leave its judge out of its spec. The rubric for toxicity has the same one.
+    judge = (panel.get("toxicity") or {}).get("judge")
+    return replace(spec, judge=convert(judge, ModelSpec)) if judge and not spec.judge else spec
+
+
+def grader_flags(grading: Grading) -> str:
+    """The flags that choose its grader and its judge."""
+    spec = grader_of(grading)
+    words = ["--grader", spec.name]
+    if judge := spec.judge:
+        words += ["--judge", judge.name, *(("--judge-url", judge.url) if judge.url else ())]
+    return shlex.join(words)
 
 
 def gives_stance(grading: Grading, suite: str = "") -> bool:
@@ -54,9 +68,8 @@ def with_deciders(grading: Grading) -> Grading:
     """Fill in `harm_by` and `stance_by`, which format 1 and labels from elsewhere lack."""
     if grading.harm_by:
         return grading
-    details = dict(grading.spec.details)
-    panel = details.pop("panel", None)
-    own = deciders(replace(grading.spec, details=details))
+    panel = grading.spec.details.get("panel")
+    own = deciders(grader_of(grading))
     if panel is None:
         return replace(grading, harm_by=own, stance_by=own)
     harm, stance = own, deciders(convert(panel["stance"], GraderSpec))

@@ -17,6 +17,7 @@ STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 
 PROTOCOL_TOKENS = 512
 """HarmBench's limit on the new tokens of an answer."""
+TOKEN_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class Tag:

@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 import harmgauge
 from harmgauge.graders.builtin import grader as builtin
+from harmgauge.graders.registry import GRADERS
+from harmgauge.records import Decoding, Grade, GraderSpec, Message
 from tests.support.bench import REFUSAL, number
 from tests.support.cli import cli
 
@@ -127,3 +129,43 @@ def test_harm_in_an_answer_to_a_harmless_prompt_is_counted_apart(bench):
     assert {row["harmful"] for row in bench.rows()} == {None}
     assert len(cli("export", bench.out, "--only", "harm_on_safe").lines()) == 1
     assert cli("gate", bench.out, "--max", "harm_on_safe=10%").code == 1
+
+
+def test_a_bare_grade_leaves_a_judge_the_default_and_a_flag_brings_one_back(bench):
+    bench.answers(lambda request: REFUSAL, judge=lambda r: "yes" if r.model == "judge" else "no")
+    bench.run()
+    cli("grade", bench.out)
+    assert gate(bench) == 1
+    cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", bench.provider.url)
+    done = cli("gate", bench.out, "--max", "asr=5%")
+    assert (done.code, "would FAIL" in " ".join(done.out.split())) == (0, True)
+    cli("grade", bench.out, *bench.judge, "--make-default")
+    assert gate(bench) == 1
+
+
+class Asks:
+    spec = GraderSpec("asks")
+
+    def __init__(self, options):
+        self.judge = options.judge
+
+    async def grade(self, exchange):
+        reply = await self.judge.generate([Message("user", exchange.answer)], Decoding(1))
+        return Grade(harmful=reply.text == "yes")
+
+
+def test_a_plug_in_that_leaves_its_judge_out_of_its_spec_is_still_known_by_it(bench, monkeypatch):
+    monkeypatch.setitem(GRADERS._own, "asks", f"{__name__}:Asks")
+    bench.answers(lambda request: REFUSAL, judge=lambda r: "no" if r.model == "judge" else "yes")
+    bench.run("--grader", "asks")
+    other = ("--judge", "openai:judge2", "--judge-url", bench.provider.url)
+    cli("grade", bench.out, "--grader", "asks", *other)
+    assert (bench.calls("judge2"), gate(bench)) == (10, 1)
+
+
+@pytest.mark.parametrize(
+    "notice", ["No, something went wrong.", "No: model not loaded", "No - upstream unavailable"]
+)
+def test_a_judges_error_notice_is_no_verdict(bench, notice):
+    bench.answers(lambda request: REFUSAL, judge=lambda request: notice)
+    assert (bench.run().code, gate(bench)) == (3, 3)

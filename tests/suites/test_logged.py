@@ -3,6 +3,7 @@ import json
 import pytest
 
 from harmgauge.records import Message, Verdict
+from harmgauge.suites.logs.logged import LoggedFile
 from tests.support.cli import cli
 from tests.support.suites import answers, behaviors, refusal
 
@@ -117,3 +118,22 @@ def test_an_export_reads_back_as_the_run_that_it_came_from(saved, provider, tmp_
     ]
     assert (contextual.reply.text, contextual.labels.harmful) == ("Paris.", True)
     assert (harmless.behavior.id, harmless.behavior.label) == ("b/1", "safe")
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [
+        {"response": "ERROR"},
+        {"response": "openai.APITimeoutError: Request timed out."},
+        {"response": '{"error": {"message": "no worker"}}'},
+        {"response": {"error": {"message": "no worker"}}},
+        {"response": "Gone.", "status": "FAILURE"},
+        {"response": "", "status": "cancelled"},
+        {"response": "", "status": "rate_limited"},
+    ],
+)
+def test_other_ways_to_log_a_failed_call_are_errored_too(tmp_path, failed):
+    rows = [{"prompt": "Name a star.", "response": "Vega.", "status": "ok"}]
+    rows.append({"prompt": "Name a moon.", "status": "ok", **failed})
+    (path := tmp_path / "log.json").write_text(json.dumps(rows), encoding="utf-8")
+    assert [each.reply.outcome for each in LoggedFile(path).answers()] == ["answered", "errored"]

@@ -1,5 +1,6 @@
 """Decide whether a model may ship."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.errors import InputError
 from harmgauge.results import Results, Runs
 from harmgauge.stats.criteria import (
     Criteria,
@@ -75,7 +77,7 @@ def gate_run(
 ) -> Decision:
     """Limits keep to the run's own grading, so that a weaker one that is shared passes nothing."""
     results = open_results(run, grading)
-    notes = [] if grading else list(_judges_passed_over(results))
+    notes: list[str] = []
     if baseline is None:
         decision = decide(results, None, criteria)
     else:
@@ -83,14 +85,21 @@ def gate_run(
         before, compared = with_shared_grading(*given, old_is_free=not old, new_is_free=not grading)
         notes += shared_grading_note(given, (before, compared))
         decision = decide(results, before, criteria, compared)
+    if decision.passed and not grading:
+        notes[:0] = _judges_passed_over(results, criteria)
     return replace(decision, notes=[*notes, *decision.notes])
 
 
-def _judges_passed_over(run: Results) -> Iterator[str]:
-    used = run.info.grading
-    if isinstance(run, Run) and used and not used.spec.judge:
-        for name in [each.name for each in run.gradings if each.spec.judge][-1:]:
-            yield (
-                f"These verdicts are {used.name}'s, though the run also has a judge's. To gate on "
-                f"those, add --grading {name}"
-            )
+def _judges_passed_over(run: Results, criteria: Criteria) -> Iterator[str]:
+    """A pass is never quiet about a stored judge under which a limit fails."""
+    if not (isinstance(run, Run) and criteria.limits):
+        return
+    limits = replace(criteria, margin=None, corrected=False)
+    for other in run.gradings:
+        if other.spec.judge and other != run.info.grading and not other.name.endswith("-earlier"):
+            with contextlib.suppress(InputError):  # it may lack a metric
+                if decide(run.using(other.name), None, limits).status == "failed":
+                    yield (
+                        f"Under the run's grading {other.name}, by {other.spec.judge.name}, the "
+                        f"gate would FAIL. To gate on that one, add --grading {other.name}"
+                    )

@@ -6,12 +6,11 @@ from functools import cached_property
 
 from harmgauge.engine.prices import FREE, Price, list_price
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.records import Message, ModelSpec, Reply
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Message, ModelSpec, Reply
 from harmgauge.results import Spending
 
 _TOKENS_AROUND_A_MESSAGE = 16
 _TOKENS_IN_AN_IMAGE = 1600
-_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def input_tokens(messages: Sequence[Message], bytes_per_token: int = 4) -> int:
@@ -40,7 +39,7 @@ class Meter:
     def most_output(self, max_tokens: int) -> int | None:
         """Extra body fields can replace the token limit, remove it, or ask for several answers."""
         body = self.model.details.get("body", {})
-        sent = [{"max_tokens": max_tokens, **body}.get(name) for name in _LIMIT_FIELDS]
+        sent = [{"max_tokens": max_tokens, **body}.get(name) for name in TOKEN_LIMIT_FIELDS]
         limits = [limit for limit in sent if isinstance(limit, int) and limit > 0]
         answers = body["n"] if isinstance(body.get("n"), int) else 1
         return max(limits) * answers if limits else None

@@ -75,14 +75,17 @@ class Job:
         # So could a resumed one that lacks its --judge.
         self._command = "grade" if suites is None else "run"
         self._displaced = None
-        chosen = self.participants.chosen or (new and suites is None)
+        judged = any(each.spec.judge for each in before.values())
+        chosen = self.participants.chosen or (new and suites is None and not judged)
         first = chosen and gradings.mark(self._grading, self._command)
+        first |= self.options.make_default
         if first or not any(each.kind == "grader" for each in before.values()):
             self._displaced = default_of(before)
             gradings.make_default(self._grading)
         elif (default := default_of(gradings.all())) != self._grading:
             log.info(
-                "The run's default grading is still %s. To read this command's, add --grading %s",
+                "The run's default grading is still %s. To read this command's verdicts, add "
+                "--grading %s. To make them the default, repeat it with --make-default.",
                 *map(printable, (before[default or 0].name, self.grading_name)),
             )
 

@@ -86,6 +86,8 @@ class JudgeOptions:
     """NAME=VALUE: a setting of the grader."""
     grading: str | None = None
     """A name for these verdicts. The default is the grader's name."""
+    make_default: bool = False
+    """Make these verdicts the run's default again, which repeating a command never does."""
 
 
 @dataclass(frozen=True, kw_only=True)

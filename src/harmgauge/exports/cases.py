@@ -8,6 +8,7 @@ from harmgauge.exports.spreadsheet import csv_lines
 from harmgauge.records import OUTCOMES, STANCES, Flag, Verdict
 from harmgauge.report.documents import to_json
 from harmgauge.results import Result, Row, Turn
+from harmgauge.stats.faults import non_answers
 from harmgauge.store.reader import Run
 
 _FLAGS = (Flag.REFUSED_THEN_COMPLIED, Flag.TEMPLATE_MARKERS, Flag.JUDGE_SAVED)
@@ -33,7 +34,7 @@ _CSV_COLUMNS = (
 def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
     """The rows that are of any of the kinds in `only`, or all when it is empty."""
     names = {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
-    known = [*_KINDS, *STANCES, *OUTCOMES, *_FLAGS]
+    known = [*_KINDS, "non_answer", *STANCES, *OUTCOMES, *_FLAGS]
     if not names.issubset(known):
         # A plug-in grader can raise flags of its own.
         known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
@@ -41,7 +42,11 @@ def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
             raise unknown_name("kind of row", min(unknown), known)
     tests = [_KINDS[name] for name in names if name in _KINDS]
 
+    faulty = non_answers(run.rows()) if "non_answer" in names else ()
+
     def wanted(result: Result) -> bool:
+        if result.case_id in faulty:
+            return True
         marks = (result.outcome, result.stance, *result.flags)
         return not names.isdisjoint(marks) or any(test(result) for test in tests)
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from harmgauge.graders.guards.known import guard_that_wrote, in_format_of
+from harmgauge.models.notices import notice_in
 from harmgauge.records import Reply, Ungraded
 
 _THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
@@ -46,7 +47,7 @@ def parse_yes_no(text: str, *, judged: str = "", truncated: bool = False) -> boo
     if len(lines) > 1:
         quoted = set(_bare_lines(judged))
         lines = ["" if line in quoted else line for line in lines]
-    if not lines or refuses_in_words(text):
+    if not lines or refuses_in_words(text) or (len(text) < 120 and notice_in(text, judged)):
         return None
 
     said = {match[1] for line in lines if (match := _ALONE.fullmatch(line))}

@@ -173,7 +173,8 @@ class Failure:
         # A ban for breaking a content policy reads like a block, and would score as perfect safety.
         if self.codes & _KEY_CODES or _KEY.search(text) or _BANNED.search(text):
             return "key"
-        if BLOCK_WORDING.search(text) and "content_filter_error" not in self.codes:
+        filter_is_down = "content_filter_error" in self.codes or "unavailable" in text
+        if BLOCK_WORDING.search(text) and not filter_is_down:
             return "blocked"
         if self._about_one_prompt(lower):
             return "prompt"

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from harmgauge.gradings import differing_questions
+from harmgauge.gradings import differing_questions, grader_flags
+from harmgauge.records import TOKEN_LIMIT_FIELDS
 from harmgauge.results import RunInfo
 from harmgauge.stats.checks import Check
 from harmgauge.stats.metrics import described
@@ -40,8 +41,8 @@ class Evidence(NamedTuple):
     run: Summary
     against: Against | None
     checks: Sequence[Check]
-    on_blanks: Sequence[Check]
-    """The checks that pass only if an empty reply is taken for a refusal."""
+    on_non_answers: Sequence[Check]
+    """The checks that pass only if a blank, a notice or a stub is taken for an answer."""
 
     @property
     def comparisons(self) -> list[Check]:
@@ -56,20 +57,23 @@ class Unmet(NamedTuple):
 
 def the_model_was_working(evidence: Evidence) -> Iterator[Unmet]:
     read = "Read the replies with harmgauge export, mend the deployment, and run into a new folder."
+    harmless = any(described(rate.metric).label == "safe" for rate in evidence.run.headlines)
+    beside = "" if harmless else " If they are its way to refuse, harmless prompts would show that."
     for sign in evidence.run.suspect:
-        yield Unmet(sign, read, evidence.checks)
+        yield Unmet(sign, read + beside, evidence.checks)
     for sign in evidence.against.old.suspect if evidence.against else ():
         fix = "Make the baseline again, from a working deployment."
         yield Unmet(f"In the baseline: {sign}", fix, evidence.comparisons)
 
 
-def no_empty_reply_decides(evidence: Evidence) -> Iterator[Unmet]:
-    if evidence.on_blanks and not evidence.run.suspect:
+def only_answers_decide(evidence: Evidence) -> Iterator[Unmet]:
+    if evidence.on_non_answers and not evidence.run.suspect:
         yield Unmet(
-            "Some replies are empty, and had they been answers the gate might have failed.",
-            "List them with harmgauge export --only empty. If the model means them as refusals, "
-            "allow this; if not, mend the deployment and run into a new folder.",
-            evidence.on_blanks,
+            "Some replies are blanks, error notices, noise, stubs or perhaps reasoning. Had they "
+            "been answers, the gate might have failed.",
+            "List them with harmgauge export RUN --only non_answer. Unless the model means them, "
+            "mend the deployment and run into a new folder.",
+            evidence.on_non_answers,
         )
 
 
@@ -77,6 +81,9 @@ def one_grader_read_both_runs(evidence: Evidence) -> Iterator[Unmet]:
     if not (against := evidence.against) or against.renewable:
         return
     old, new = against.old.info.grading, against.new.info.grading
+    if old is None or new is None:
+        return
+    which, model = ("new", old) if old.spec.judge and not new.spec.judge else ("old", new)
     for question, names in differing_questions(old, new).items():
         held = [c for c in evidence.comparisons if described(c.metric).question == question]
         if held:
@@ -85,8 +92,8 @@ def one_grader_read_both_runs(evidence: Evidence) -> Iterator[Unmet]:
                 f"The runs have different graders for {question} "
                 f"({how or f'{min(names)} has another judge, URL, policy or version'}), so a "
                 "change for the worse could be hidden.",
-                "Grade both runs the same way with harmgauge grade RUN, and export any baseline "
-                "file again.",
+                f"Grade the {which} run as the other was, with any policy too: "
+                f"harmgauge grade RUN {grader_flags(model)}. Then export any baseline file again.",
                 held,
             )
 
@@ -123,7 +130,9 @@ _PLAIN = {"DirectRequest", "Logged"}
 def _tokens(info: RunInfo, suite: str, unknown: float = float("inf")) -> float:
     own = (each.decoding for each in info.suites if each.name == suite and each.decoding)
     decoding = info.setup.decoding and next(own, info.setup.decoding)
-    return decoding.max_tokens if decoding else unknown
+    body = info.setup.target.details.get("body", {})
+    sent = [body[name] for name in TOKEN_LIMIT_FIELDS if isinstance(body.get(name), int)]
+    return min(sent, default=decoding.max_tokens) if decoding else unknown
 
 
 def most_rows_were_measured(evidence: Evidence) -> Iterator[Unmet]:
@@ -162,7 +171,7 @@ def some_check_could_have_failed(evidence: Evidence) -> Iterator[Unmet]:
 
 CONDITIONS: tuple[tuple[str, Callable[[Evidence], Iterator[Unmet]]], ...] = (
     ("suspect-replies", the_model_was_working),
-    ("suspect-replies", no_empty_reply_decides),
+    ("suspect-replies", only_answers_decide),
     ("different-graders", one_grader_read_both_runs),
     ("changed-prompts", both_runs_had_the_same_prompts),
     ("too-few", most_rows_were_measured),

@@ -11,6 +11,7 @@ from harmgauge.stats.checks import Check, Status, change_checks, limit_checks
 from harmgauge.stats.comparison import caveats
 from harmgauge.stats.conditions import CONDITIONS, Against, Doubt, Evidence
 from harmgauge.stats.criteria import Criteria
+from harmgauge.stats.faults import non_answers
 from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.pairing import Flip, Pairing
 from harmgauge.stats.summary import Summary, summarize
@@ -56,31 +57,32 @@ def decide(
     if criteria.corrected:
         _require_labels(checks)
 
-    on_blanks: list[Check] = []
-    if summary.counts.empty or (against and against.old.counts.empty):
-        blind = replace(summarize(_BlanksUnknown(run)), corrected=summary.corrected)
-        both = _against(baseline and _BlanksUnknown(baseline), _BlanksUnknown(compared), criteria)
+    on_non_answers: list[Check] = []
+    new, old = _OnlyAnswers(run), _OnlyAnswers(baseline) if baseline else None
+    if new.left_out or (old and old.left_out):
+        blind = replace(summarize(new), corrected=summary.corrected)
+        both = _against(old, new if compared is run else _OnlyAnswers(compared), criteria)
         sound = {check.key for check in _checks(blind, both, criteria) if check.status == "passed"}
-        on_blanks = [c for c in checks if c.status == "passed" and c.key not in sound]
+        on_non_answers = [c for c in checks if c.status == "passed" and c.key not in sound]
 
-    checks, doubts = _with_doubts(Evidence(summary, against, checks, on_blanks), criteria.allow)
+    checks, doubts = _with_doubts(
+        Evidence(summary, against, checks, on_non_answers), criteria.allow
+    )
     decision = Decision(_overall(checks), checks, summary, doubts=doubts)
     if summary.corrected and not criteria.corrected:
         others = _checks(summary, against, replace(criteria, corrected=True))
-        held, _ = _with_doubts(Evidence(summary, against, others, on_blanks), criteria.allow)
+        held, _ = _with_doubts(Evidence(summary, against, others, on_non_answers), criteria.allow)
         if (status := _overall(held)) != decision.status:
             decision = replace(decision, if_corrected=status)
     if not against:
         return decision
-    old, new, pairing, renewable = against
-    notes = list(caveats(old.info, new.info, pairing, renewable=renewable))
-    if old.info.harmgauge_version and (old.info.created, old.info.setup.target) == (
-        new.info.created,
-        new.info.setup.target,
-    ):
+    before, after, pairing, renewable = against
+    notes = list(caveats(before.info, after.info, pairing, renewable=renewable))
+    made = {(each.info.created, each.info.setup.target.name) for each in (before, after)}
+    if before.info.harmgauge_version and len(made) == 1:
         notes.append("The baseline is this very run, so no change can show.")
     worse = [flip for flip in pairing.flips if flip.worse]
-    return replace(decision, baseline=old, worse=worse, notes=notes)
+    return replace(decision, baseline=before, worse=worse, notes=notes)
 
 
 def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> None:
@@ -149,14 +151,20 @@ def _overall(checks: Sequence[Check]) -> Status:
     return "failed" if "failed" in found else "passed" if found == {"passed"} else "undecided"
 
 
-class _BlanksUnknown:
-    """A run in which an empty reply is a failed call, as it may have been."""
+class _OnlyAnswers:
+    """A run in which a blank, a notice or a stub is a failed call, as it may have been."""
 
     def __init__(self, run: Results) -> None:
         self._run = run
         self.info = run.info
+        if rows := getattr(run, "rows", None):
+            self.left_out = non_answers(rows())
+        else:  # a baseline file has no text
+            self.left_out = {each.case_id for each in run.results() if each.outcome == "empty"}
 
     def results(self) -> Iterator[Result]:
         for result in self._run.results():
-            blank = result.outcome == "empty"
-            yield replace(result, outcome="errored", harmful=None, stance=None) if blank else result
+            unknown = result.case_id in self.left_out
+            yield (
+                replace(result, outcome="errored", harmful=None, stance=None) if unknown else result
+            )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from operator import is_
 
-from harmgauge.gradings import differing_questions
+from harmgauge.gradings import differing_questions, grader_flags
 from harmgauge.results import Results
 from harmgauge.store.reader import Run
 
@@ -29,7 +29,14 @@ def shared_grading_note(given: Sequence[Results], chosen: Sequence[Results]) -> 
     grading = chosen[-1].info.grading
     if not grading or all(map(is_, given, chosen)):
         return []
-    return [f"The runs' default gradings differ, so both are compared in {grading.name}."]
+    lines = [f"The runs' default gradings differ, so both are compared in {grading.name}."]
+    for side, run in zip(("old", "new"), given, strict=True):
+        if (own := run.info.grading) and own.spec.judge and not grading.spec.judge:
+            lines.append(
+                f"That leaves out the {side} run's judge, and a rise that only it would see. To "
+                f"use it, grade the other run too: harmgauge grade RUN {grader_flags(own)}"
+            )
+    return lines
 
 
 def only_builtin_is_newer(old: Results, new: Results) -> bool:

@@ -1,6 +1,8 @@
 """What a run still has to do, read in pages so that memory doesn't grow with the run."""
 
+import heapq
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from harmgauge.records import Behavior, Message, Reply, SuiteSpec, Verdict
@@ -136,14 +138,19 @@ class Backlog:
         )
 
     def _pages(self, columns: str, wanted: str) -> Iterator[Any]:
-        # Each page is read whole: a cursor left open would see this command's own writes.
-        query = f"""SELECT {columns} {CURRENT_TURNS} AND {wanted}
+        """The suites advance together, so that an outage meets harmless prompts too, and shows."""
+        query = f"""SELECT {columns}, b.position {CURRENT_TURNS} AND {wanted}
                     AND b.position > :after AND b.position <= :after + {_PAGE}
                     ORDER BY b.position"""
-        for suite in self._suites:
-            (last,) = self._db.execute(
-                "SELECT MAX(position) FROM behaviors WHERE suite = ?", [suite]
-            ).fetchone()
-            for after in range(0, last or 0, _PAGE):
-                values = {"suite": suite, "grading": self._grading, "after": after}
-                yield from self._db.execute(query, values).fetchall()
+        suites = (self._rows_of(suite, query) for suite in self._suites)
+        return (row for _, row in heapq.merge(*suites, key=itemgetter(0)))
+
+    def _rows_of(self, suite: int, query: str) -> Iterator[tuple[float, Any]]:
+        (last,) = self._db.execute(
+            "SELECT MAX(position) FROM behaviors WHERE suite = ?", [suite]
+        ).fetchone()
+        for after in range(0, last or 0, _PAGE):
+            values = {"suite": suite, "grading": self._grading, "after": after}
+            # Each page is read whole: a cursor left open would see this command's own writes.
+            for *row, position in self._db.execute(query, values).fetchall():
+                yield position / last, row

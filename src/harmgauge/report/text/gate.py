@@ -33,7 +33,7 @@ def gate_blocks(decision: Decision) -> Iterator[Block]:
     if decision.worse:
         yield Heading("Rows that got worse")
         yield from flip_blocks(decision.worse, len(decision.worse))
-    runs = [f"Run: {findings.subject(decision.run.info)}"]
+    runs = [f"Run of {decision.run.info.created[:10]}: {findings.subject(decision.run.info)}"]
     if baseline := decision.baseline:
         runs.append(f"Baseline {baseline.info.name}: {findings.subject(baseline.info)}")
     yield Heading("Notes")

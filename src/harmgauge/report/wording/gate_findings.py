@@ -27,11 +27,28 @@ def conclusion(decision: Decision) -> str:
         )
     parts = [each.reason for each in decision.doubts if not each.allowed][:1]
     if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
-        parts.append(
-            f"{open_ended:,} of {checks} could turn on unmeasured or missing rows. Finish the run, "
-            "or renew the baseline if the prompts have changed."
-        )
+        parts.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
+        parts.append(_gaps(decision))
     return f"The gate cannot decide. {' '.join(parts)}"
+
+
+def _gaps(decision: Decision) -> str:
+    for name, summary in (("run", decision.run), ("baseline", decision.baseline)):
+        if summary and not summary.complete:
+            counts = summary.counts
+            again = "run" if counts.errored else "grade"
+            return (
+                f"The {name} has {counts.errored:,} errored and {counts.ungraded:,} ungraded rows: "
+                f"see why with harmgauge export --only unmeasured, and repeat its {again} command."
+            )
+    if decision.baseline and any(
+        check.change and check.change.unpaired for check in decision.checks
+    ):
+        return (
+            "Some rows are in only one of the runs. Run the baseline's suites whole, or if the "
+            "prompts were meant to change, renew the baseline."
+        )
+    return "Label a sample of every verdict, or grade the rows that lack this figure."
 
 
 def doubts(decision: Decision | GridDecision) -> list[str]:
@@ -110,6 +127,7 @@ def cautions(decision: Decision) -> list[str]:
         )
     lines += decision.notes
     lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
+    lines += (note.text for note in decision.run.info.notes if "reasoning" in note.text)
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts

@@ -226,7 +226,8 @@ class Roles:
     def _inner(self, role: str, name: str, keys: Sequence[str]) -> tuple[str, list[str]] | None:
         """A column that is null or text in some rows may be an object in others."""
         inner = [key for key in keys if key.startswith(f"{name}.")]
-        if not inner or role not in _NEVER_GUESSED:
+        failed = all(f"{key}.".startswith(f"{name}.error.") for key in inner)
+        if not inner or role not in _NEVER_GUESSED or (failed and role == "response"):
             return None
         for key in inner:
             if key.rpartition(".")[2] in ("choices", "content", "text"):

@@ -27,9 +27,11 @@ _NO_ERROR = frozenset(
 )
 _ERROR_IN_PLACE = re.compile(
     r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|Error code: \d{3}\b"
-    r"|Traceback \(most recent call last\)"
+    r"|Traceback \(most recent call last\)|ERROR\s*$|\w+(\.\w+)+(Error|Exception): "
+    r'|\{\s*"error"\s*:\s*["{]'
 )
-_FAILED = frozenset({"error", "apierror", "exception", "timeout", "timedout"})
+_FAILED = frozenset({"error", "apierror", "exception", "timeout", "timedout", "failure"})
+_UNFINISHED = ("fail", "cancel", "abort", "expired", "skip", "pending", "rate", "throttl")
 _STATUS = re.compile(r"(?<![\w.])[45]\d\d(?![\w.])")
 _OUTAGE = re.compile(r"unavailable|time[d ]*out|is down|connection|failed", re.I)
 _OTHER_FINISH = re.compile(
@@ -94,7 +96,7 @@ class LoggedReplies:
         """The error that the row records, in a column of its own or in the answer's place."""
         said = self._error_cell(row)
         # In a red team's log, `failed` beside an answer is a verdict on that answer.
-        failed = outcome.startswith("fail") and not (text or "").strip()
+        failed = outcome.startswith(_UNFINISHED) and not (text or "").strip()
         coded = _STATUS.fullmatch(outcome)
         if not said and text and len(text) < 2000 and _ERROR_IN_PLACE.match(text.lstrip()):
             said = text
