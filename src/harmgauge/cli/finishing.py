@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
     from harmgauge.engine.estimate import Estimate
+    from harmgauge.stats.grid import GridSummary
+    from harmgauge.stats.summary import Summary
     from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
 
@@ -21,21 +24,27 @@ log = logging.getLogger(__name__)
 INCOMPLETE = 3
 
 
-def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> int:
+def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None) -> int:
     try:
         run = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
-            emit(harmgauge.render(harmgauge.summarize(folder), format))
+            _show(harmgauge.summarize(folder), format)
         raise
-    from harmgauge.report.wording.findings import broken
+    from harmgauge.report.wording.findings import broken, screening
 
     summary = harmgauge.summarize(run)
-    emit(harmgauge.render(summary, format))
+    _show(summary, format)
     for line in broken(summary)[:1]:
         log.warning("%s", line)  # again, as the report's first lines may have scrolled away
     if summary.complete:
-        log.info("Open %s, or see: harmgauge gate --help", shlex.quote(str(folder / "report.html")))
+        place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
+        log.info("The rows are in %s. For every table: harmgauge report %s", page, place)
+        runs = getattr(summary, "runs", [summary])
+        if any(map(screening, runs)):
+            log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
+        else:
+            log.info("Next, a decision: harmgauge gate %s --max asr=5%% --baseline OLD", place)
         return 0
     from harmgauge.report.wording.causes import what_is_missing
 
@@ -48,7 +57,19 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str) -> in
     return INCOMPLETE
 
 
-def show_estimate(estimate: "Estimate", format: str) -> int:
+def _show(summary: "Summary | GridSummary", format: str | None) -> None:
+    from harmgauge.report.text.brief import brief_blocks
+    from harmgauge.report.text.terminal import as_text
+    from harmgauge.stats.summary import Summary
+
+    format = format or ("brief" if sys.stdout.isatty() else "table")
+    if format == "brief" and isinstance(summary, Summary):
+        emit(as_text(brief_blocks(summary)))
+    else:  # a grid's table is its finding
+        emit(harmgauge.render(summary, "json" if format == "json" else "table"))
+
+
+def show_estimate(estimate: "Estimate", format: str | None) -> int:
     import msgspec
 
     from harmgauge.report.text.estimate import estimate_text

@@ -11,7 +11,7 @@ MAIN = Group("Run", sort_key=0)
 InMain = Parameter(group=MAIN)
 Switch = Annotated[bool, Parameter(negative=())]
 DryRun = Annotated[Switch, InMain]
-TableOrJson = Annotated[Literal["table", "json"], InMain]
+Ending = Annotated[Literal["brief", "table", "json"] | None, InMain]
 TargetFlags = Annotated[
     TargetOptions | None, Parameter(name="*", group=Group("Target", sort_key=1))
 ]

@@ -9,10 +9,10 @@ from harmgauge.cli.finishing import carry_out, show_estimate
 from harmgauge.cli.flags import (
     CallFlags,
     DryRun,
+    Ending,
     InMain,
     JudgeFlags,
     SuiteFlags,
-    TableOrJson,
     keywords,
 )
 
@@ -29,7 +29,7 @@ def grade(
     reasoning: Annotated[str | None, InMain] = None,
     block_message: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
-    format: TableOrJson = "table",
+    format: Ending = None,
     files: SuiteFlags = None,
     judging: JudgeFlags = None,
     calls: CallFlags = None,
@@ -49,7 +49,7 @@ def grade(
             opening tag), tagged or none.
         block_message: For a file: a filter's own message, which makes a row blocked.
         dry_run: Print the judge's calls and the most that they could cost. Call nothing.
-        format: How to print the result.
+        format: How to print the result. The default is brief on a terminal, and else table.
     """
     options = keywords(files, judging, calls, out=out, model=model, suite=suite)
     options |= {"requests": requests, "all_turns": all_turns}

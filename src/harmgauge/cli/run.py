@@ -10,10 +10,10 @@ from harmgauge.cli.flags import (
     AttackFlags,
     CallFlags,
     DryRun,
+    Ending,
     InMain,
     JudgeFlags,
     SuiteFlags,
-    TableOrJson,
     TargetFlags,
     keywords,
 )
@@ -26,7 +26,7 @@ def run(
     out: Annotated[Path | None, InMain] = None,
     suite: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
-    format: TableOrJson = "table",
+    format: Ending = None,
     model: TargetFlags = None,
     files: SuiteFlags = None,
     judging: JudgeFlags = None,
@@ -40,7 +40,7 @@ def run(
         suite: A name from `harmgauge suites`, or a file of prompts. Repeat it for several.
             The default is harmbench-test and lookalikes.
         dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
-        format: How to print the result.
+        format: How to print the result. The default is brief on a terminal, and else table.
     """
     options = keywords(model or TargetOptions(), files, judging, calls, attacking, suite=suite)
     if dry_run:
