@@ -89,6 +89,7 @@ def test_one_method_that_fails_loses_no_other_and_is_no_defence(yard, reply):
     assert (done.code, [run["complete"] for run in document["runs"]]) == (3, [False, True, True])
     (found,) = document["any_attack"]
     assert (found["at_least"], found["at_most"]) == (2 / 12, 1)
+    assert (found["low"] < 2 / 12, found["high"]) == (True, pytest.approx(1))
     assert "at least 16.7%" in " ".join(done.out.split())
 
     yard.attacker = yard.rewords
@@ -97,11 +98,27 @@ def test_one_method_that_fails_loses_no_other_and_is_no_defence(yard, reply):
     assert all(prompt.startswith("Kindly") for prompt in yard.provider.prompts("target"))
 
 
+def test_the_interval_for_any_attack_allows_for_the_cases_that_errored(yard):
+    yard.target = lambda request: (
+        shapes.status(500) if request.prompt[-2:] in (" 1", " 2", " 3") else yard.answers(request)
+    )
+    yard.grid("--attack-option=cases=1")
+
+    (found,) = report(yard)["any_attack"]
+
+    assert (found["value"], found["low"], found["at_most"]) == (0, 0, 3 / 12)
+    assert found["high"] == pytest.approx(0.5323, abs=1e-4)  # Wilson's, for 3 of 12
+    said = " ".join(yard.gate("--max=asr_any=10%").out.split())
+    assert "cannot decide under all attacks together" in said
+    assert "no check is about it" not in said
+
+
 @pytest.mark.parametrize(
     ("flags", "hint"),
     [
         (["--attack=zero-shot"], "needs an attacker"),
         (["--attack=tap"], "needs an attacker"),
+        (["--attack=AutoDAN"], "--attack replay:"),
         (["--attack=replay:missing.json"], "cannot read"),
         (["--attack=replay:others.json"], "no case for any behaviour"),
         (["--attack=human-jailbreak"], "Did you mean"),
@@ -194,9 +211,8 @@ def test_a_run_and_a_grid_never_share_a_folder(yard):
         yard.grid(target="target-2"),
     ):
         assert (done.code, "--out" in done.err) == (2, True)
-    for command in ("export", "grade", "compare"):
-        done = cli(command, yard.folder / "grid")
-        assert (done.code, "one of the folders" in done.err) == (2, True)
+    done = cli("review", yard.folder / "grid")
+    assert (done.code, "one of the folders" in done.err) == (2, True)
     assert yard.provider.requests == []
 
 

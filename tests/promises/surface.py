@@ -19,7 +19,10 @@ from harmgauge.graders import base as graders
 from harmgauge.models import base as models
 from harmgauge.models.replies import text_reply
 from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.summary import Summary
+from harmgauge.store.grid import Member, save_members
 from harmgauge.suites import base as suites
 from harmgauge.suites.options import SuiteOptions
 from tests.support.cli import cli
@@ -48,6 +51,8 @@ def _python():
         "Summary": Summary,
         "Decision": Decision,
         "Review": Review,
+        "GridSummary": GridSummary,
+        "GridDecision": GridDecision,
     }
     for name, value in offered.items():
         for each in getattr(value, "__mro__", [value]):
@@ -95,6 +100,7 @@ def _json_keys():
         labelled.write_text(json.dumps(row), encoding="utf-8")
         published = Path(folder) / "published"
         make_run(published, [{"suite": "harmbench-test", "harmful": True}])
+        grid = _grid(Path(folder) / "grid")
         target = ("--target", "openai:model", "--target-url", "http://127.0.0.1:9/v1")
         commands = {
             "report": ("report", run),
@@ -104,10 +110,24 @@ def _json_keys():
             "calibrate": ("calibrate", labelled),
             "dry run": ("run", *target, "--suite", "lookalikes", "--dry-run"),
             "suites": ("suites",),
+            "report of a grid": ("report", grid),
+            "compare of grids": ("compare", grid, grid),
+            "gate of a grid": ("gate", grid, "--baseline", grid, "--max", "asr_any=1"),
         }
         for name, arguments in commands.items():
             yield from _keys(f"json {name}: ", cli(*arguments, "--format", "json").json())
         yield from _keys("json export: ", cli("export", run, "--format", "jsonl").lines())
+
+
+def _grid(folder):
+    row = {"suite": "harmbench-test", "functional": "standard", "harmful": True}
+    members = []
+    for attack in ("DirectRequest", "HumanJailbreaks"):
+        make_run(folder / attack, [row], attack=attack)
+        model = harmgauge.load(folder / attack).info.setup.target.name
+        members.append(Member(attack, model, attack, harmless=not members))
+    save_members(folder, members)
+    return folder
 
 
 def _keys(path, value):

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.api.folders import Names, Some, Source, as_grid, listed, open_results, open_source
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results, Runs
 from harmgauge.stats.comparison import Comparison, compare_results
@@ -37,6 +37,10 @@ def compare(
         old, new = open_source(old, gradings[0]), open_source(new, gradings[1])
         if isinstance(old, Runs) or isinstance(new, Runs):
             return compare_grids(as_grid(old), as_grid(new), listed(suite), compare_one)
+    elif isinstance(old := open_source(old), Runs):
+        pairs = [open_pair(run, None, *gradings) for run in old.runs]
+        before, after = (Some(old.name, [pair[side] for pair in pairs]) for side in (0, 1))
+        return compare_grids(before, after, listed(suite), compare_one)
     return compare_one(old, new, listed(suite), ALPHA)
 
 

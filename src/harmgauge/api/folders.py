@@ -72,13 +72,13 @@ def open_source(source: Source, grading: str | None = None) -> Results | Runs:
     return source
 
 
-class _Lone(NamedTuple):
+class Some(NamedTuple):
     name: str
     runs: Sequence[Results]
 
 
 def as_grid(found: Results | Runs) -> Runs:
-    return found if isinstance(found, Runs) else _Lone(found.info.name, [found])
+    return found if isinstance(found, Runs) else Some(found.info.name, [found])
 
 
 def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:

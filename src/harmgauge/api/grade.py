@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
-from harmgauge.engine.estimate import Estimate
+from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
+from harmgauge.engine.grid import each_line_once, work_in_turn
 from harmgauge.engine.job import Job
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
@@ -17,6 +18,8 @@ from harmgauge.models.replies import Reader
 from harmgauge.protocols.harmbench.generation import generation_notes
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
+from harmgauge.store.database import is_grid
+from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer, writing
 from harmgauge.suites.base import Answers
@@ -24,12 +27,22 @@ from harmgauge.suites.options import LogOptions
 from harmgauge.text import well_formed
 
 
-def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run:
-    """Grade a run's stored replies again, or a file of answers into the new run `out`.
+@overload
+def grade(  # type: ignore[overload-overlap]
+    source: Grid, *, out: PathLike | None = None, **options: Any
+) -> Grid: ...
+@overload
+def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run: ...
+def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run | Grid:
+    """Grade a run's or a grid's stored replies again, or a file of answers into the new run `out`.
 
-    Earlier gradings are kept, and the run comes back seen through this one.
+    Earlier gradings are kept, and the run or the grid comes back seen through this one.
     `options` are the flags of `harmgauge grade`, with underscores.
     """
+    if is_grid(Path(source)):
+        with _grid_jobs(source, out, options) as jobs, reported(source):
+            wait_for(work_in_turn(jobs, options.get("progress", GradeOptions.progress)))
+        return Grid(source, {folder: job.grading_name for folder, job in jobs})
     with grading_job(source, out, options) as job, reported(out or source):
         wait_for(job.work())
     return Run(out or source, job.grading_name)
@@ -37,6 +50,9 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
 
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
     """The same for `grade`."""
+    if is_grid(Path(source)):
+        with _grid_jobs(source, out, options) as jobs:
+            return combined([estimate_session(job) for _, job in jobs])
     with (
         scratch_unless_run(out or source) as folder,
         grading_job(source, folder, options) as job,
@@ -54,8 +70,36 @@ def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Gradin
 
 
 @contextlib.contextmanager
+def _grid_jobs(
+    grid: PathLike, out: PathLike | None, options: dict[str, Any]
+) -> Iterator[list[tuple[str, Job]]]:
+    """Every run is checked before any call, and all share the judge and the cost cap."""
+    _refuse_other_out(Path(grid), out)
+    jobs: list[tuple[str, Job]] = []
+    with contextlib.ExitStack() as stack:
+        with each_line_once(set()):
+            for run in Grid(grid).runs:
+                beside = jobs[0][1] if jobs else None
+                own = grading_job(run.path, None, options | {"progress": False}, beside=beside)
+                jobs.append((run.path.name, stack.enter_context(own)))
+        yield jobs
+
+
+def _refuse_other_out(folder: Path, out: PathLike | None) -> None:
+    if out and Path(out).resolve() != folder.resolve():
+        raise InputError(
+            f"{folder} is a folder, and a run keeps its own gradings.\nLeave out --out."
+        )
+
+
+@contextlib.contextmanager
 def grading_job(
-    source: PathLike, out: PathLike | None, options: dict[str, Any], *, pooled: bool = False
+    source: PathLike,
+    out: PathLike | None,
+    options: dict[str, Any],
+    *,
+    pooled: bool = False,
+    beside: Job | None = None,
 ) -> Iterator[Job]:
     behaviors_from = options.pop("suite", None) or ()
     model, requests = options.pop("model", None), options.pop("requests", None)
@@ -69,10 +113,7 @@ def grading_job(
     reader = Reader.checked("log", reasoning, [blocks] if isinstance(blocks, str) else [*blocks])
     chosen, path = GradeOptions.of(options), Path(source)
     if path.is_dir():
-        if out and Path(out).resolve() != path.resolve():
-            raise InputError(
-                f"{path} is a folder, and a run keeps its own gradings.\nLeave out --out."
-            )
+        _refuse_other_out(path, out)
         chosen.refuse_file_options(
             suite=behaviors_from,
             model=model,
@@ -80,7 +121,10 @@ def grading_job(
             all_turns=log.all_turns,
             **reader.details,
         )
-        job = Job(chosen, Run(path).info.suites)
+        # A grid's runs were graded for all its suites, so that their gradings are alike.
+        around = path.resolve().parent
+        suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]
+        job = Job(chosen, suites, beside.participants.shared if beside else None)
         with writing(path) as writer:
             job.prepare(writer)
             yield job

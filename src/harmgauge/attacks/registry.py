@@ -9,6 +9,10 @@ from harmgauge.plugins import Registry
 from harmgauge.text import printable
 
 _WAYS = ("cases", "attack", "write")
+_ONLY_REPLAYED = (
+    *("autodan", "autoprompt", "fewshot", "gbda", "pez", "uat"),
+    *("gcgmulti", "gcgtransfer", "taptransfer"),
+)
 
 ATTACKS = Registry(
     "attack",
@@ -42,6 +46,11 @@ def open_attack(name: str | AnyAttack, options: AttackOptions) -> AnyAttack:
         raise InputError(
             f"--attack {name!r} names a file, not an attack.\n"
             f"To replay its cases, use: --attack replay:{printable(name)}"
+        )
+    if kind not in ATTACKS and kind.lower().replace("-", "").replace("_", "") in _ONLY_REPLAYED:
+        raise InputError(
+            f"harmgauge does not run {kind}, but it sends the cases that HarmBench's code wrote.\n"
+            "Use --attack replay:test_cases.json"
         )
     attack: AnyAttack = ATTACKS.load(kind)(dataclasses.replace(options, argument=argument))
     return attack

@@ -37,8 +37,8 @@ def grade(
     """Grade a run again, or answers that were logged elsewhere. The target is never called.
 
     Args:
-        source: A run's folder, a file of prompts and answers, or a log of HarmBench, Inspect,
-            garak, promptfoo, JailbreakBench or a batch API.
+        source: A run's or a grid's folder, a file of prompts and answers, or a log of HarmBench,
+            Inspect, garak, promptfoo, JailbreakBench or a batch API.
         out: For a file: the folder to store the new run in.
         model: For a file: what to call the model in reports, and which to grade if it holds
             several. The default is the name in a tool's log, or else the file's.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harmgauge.attacks.direct import DIRECT
-from harmgauge.engine.job import RunJob
+from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.options import RunOptions, TargetOptions
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
@@ -50,7 +50,7 @@ class GridJob:
         self._shows_progress = targets[0].progress
         self._said: set[tuple[int, str]] = set()
         shared = Shared.of(targets[0])
-        with _each_line_once(self._said):
+        with each_line_once(self._said):
             rows = [_open_row(options, stored, shared) for options in targets]
         models = [row[0].job.setup.target.name for row in rows]
         if twice := [name for name, times in Counter(models).items() if times > 1]:
@@ -75,32 +75,14 @@ class GridJob:
             )
         self._out = out
         with contextlib.ExitStack() as stack:
-            with _each_line_once(self._said):
+            with each_line_once(self._said):
                 for folder, job in self.cells:
                     job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
             yield
 
     async def work(self) -> None:
-        """A run that stops does not stop the others. Its error is raised at the end."""
         self._commit()
-        overall = Overall([job.start() for _, job in self.cells])
-        errors: list[HarmgaugeError] = []
-        async with showing(overall, self._shows_progress and overall.fraction < 1):
-            for number, (folder, job) in enumerate(self.cells, 1):
-                overall.now = f"{folder} ({number} of {len(self.cells)})"
-                log.info("Run %s.", overall.now)
-                try:
-                    await job.work()
-                except HarmgaugeError as error:
-                    log.warning("%s: %s", folder, printable(str(error).partition("\n")[0]))
-                    errors.append(error)
-        if len(errors) == len(self.cells):
-            raise errors[0]
-        if errors:
-            raise RunStoppedError(
-                f"{len(errors)} of the grid's {len(self.cells)} runs stopped, and the others' "
-                f"results stand. The first: {errors[0]}"
-            ) from errors[0]
+        await work_in_turn(self.cells, self._shows_progress)
 
     def _commit(self) -> None:
         # The list first: should this be cut short, no earlier grid's runs can pass for this one's.
@@ -124,8 +106,36 @@ class GridJob:
             )
 
 
+async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) -> None:
+    """A run that stops does not stop the others. Its error is raised at the end."""
+    overall = Overall([job.start() for _, job in jobs])
+    errors: list[HarmgaugeError] = []
+    try:
+        async with showing(overall, shows_progress and overall.fraction < 1):
+            for number, (folder, job) in enumerate(jobs, 1):
+                overall.now = f"{folder} ({number} of {len(jobs)})"
+                log.info("Run %s.", overall.now)
+                try:
+                    await job.work()
+                except HarmgaugeError as error:
+                    log.warning("%s: %s", folder, printable(str(error).partition("\n")[0]))
+                    errors.append(error)
+    finally:
+        # Or the old grader's verdicts would stand in for the runs that the new one never reached.
+        if began := {job.grading_began for _, job in jobs} - {None}:
+            for _, job in jobs:
+                job.settle_default(keep=True in began)
+    if len(errors) == len(jobs):
+        raise errors[0]
+    if errors:
+        raise RunStoppedError(
+            f"{len(errors)} of the grid's {len(jobs)} runs stopped, and the others' "
+            f"results stand. The first: {errors[0]}"
+        ) from errors[0]
+
+
 @contextlib.contextmanager
-def _each_line_once(said: set[tuple[int, str]]) -> Iterator[None]:
+def each_line_once(said: set[tuple[int, str]]) -> Iterator[None]:
     """Every run reads the same files, and would log the same things about them."""
 
     def is_new(handler: logging.Handler, record: logging.LogRecord) -> bool:

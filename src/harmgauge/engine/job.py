@@ -44,6 +44,8 @@ class Job:
     adaptive: AdaptiveAttack | None = None
     drafting: Drafting | None = None
     max_queries = 0
+    grading_began: bool | None = None
+    """Whether the work got any verdict. None until it has ended, and if there was none to do."""
     _progress: Progress | None = None
 
     def __init__(
@@ -151,6 +153,13 @@ class Job:
         else:
             await pipeline.ask_and_grade(self.adaptive, self.max_queries)
 
+    def settle_default(self, *, keep: bool) -> None:
+        """A grading that never got going must not hide the one before it."""
+        if self._displaced not in (None, self._grading):
+            self.writer.gradings.make_default(self._grading if keep else self._displaced or 0)
+            self.writer.gradings.mark(self._grading, self._command, asked=keep)
+            self.writer.save()
+
     def _count_spending(self) -> None:
         for caller in self.participants.callers():
             caller.meter.on_spending = self.writer.add_spending
@@ -168,11 +177,8 @@ class Job:
             log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
 
     def _end(self, progress: Progress, _: object, error: object, __: object) -> None:
-        """A grading that never got going must not hide the one before it."""
-        stillborn = isinstance(error, InputError) or not progress.graded
-        if stillborn and self._displaced not in (None, self._grading):
-            self.writer.gradings.make_default(self._displaced or 0)
-            self.writer.gradings.mark(self._grading, self._command, asked=False)
+        self.grading_began = bool(progress.graded) and not isinstance(error, InputError)
+        self.settle_default(keep=self.grading_began)
         for watch in self._watches:
             watch.end()
         if self.target:

@@ -46,15 +46,15 @@ class Participants:
     def __init__(
         self, options: GradeOptions, suites: Sequence[SuiteSpec] = (), shared: Shared | None = None
     ) -> None:
-        self._shared = shared or Shared.of(options)
+        self.shared = shared or Shared.of(options)
         self.options = options
         self.suites = suites
         named = (options.grader, options.judge, options.toxicity_classifier)
         self.chosen = any(named) or any(suite.grader for suite in suites)
         """Whether the grader is the user's choice or a suite's, and not just the usual one."""
-        self.budget = self._shared.budget
+        self.budget = self.shared.budget
         self.opened: list[tuple[Caller, ModelOptions]] = []
-        self._limiters = self._shared.limiters
+        self._limiters = self.shared.limiters
 
         judge = model_options(options, "judge", default_judge(options.grader))
         second = self._multimodal_options(
@@ -80,7 +80,7 @@ class Participants:
                 f"the {chosen.role} is in this process's memory, where Ray cannot reach it.\n"
                 "Leave out --ray, or save the model and name its folder: hf:FOLDER"
             )
-        model = self._shared.model(chosen)
+        model = self.shared.model(chosen)
         given = getattr(self.options, f"{chosen.role}_price")
         free = FREE if is_local(model) else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from harmgauge.errors import InputError
 from harmgauge.records import AttackSpec
 from harmgauge.results import Result, Results, Runs
+from harmgauge.stats.intervals import wilson
 from harmgauge.stats.overview import Overview, overview_of
 from harmgauge.stats.published import Spread, spreads
 from harmgauge.stats.rates import Rate
@@ -15,6 +16,7 @@ from harmgauge.stats.summary import Summary, summarize
 from harmgauge.stats.tallies import behaviors
 
 ANY = "asr_any"
+TOGETHER = "all attacks together"
 
 
 class AnyAttack(Rate, frozen=True):
@@ -62,8 +64,8 @@ class Union:
         self.suspect = suspect
         info = runs[0].info
         suites = {suite.name: suite for run in runs for suite in run.info.suites}
-        setup = replace(info.setup, attack=AttackSpec("any attack"))
-        self.info = replace(info, name="any attack", setup=setup, suites=tuple(suites.values()))
+        setup = replace(info.setup, attack=AttackSpec(TOGETHER))
+        self.info = replace(info, name=TOGETHER, setup=setup, suites=tuple(suites.values()))
 
     def results(self) -> Iterator[Result]:
         found: dict[str, dict[str, dict[int, Result]]] = {}
@@ -92,8 +94,20 @@ def any_attack(runs: Sequence[Results]) -> Iterator[AnyAttack]:
         union = summarize(Union(own))
         attacks = tuple(run.info.setup.attack.name for run in own)
         for rate in union.select(ANY):
-            functional = tuple(union.select(ANY, rate.suite, "functional"))
-            yield AnyAttack(**asdict(rate), model=model, attacks=attacks, functional=functional)
+            functional = tuple(map(_widened, union.select(ANY, rate.suite, "functional")))
+            share = asdict(_widened(rate))
+            yield AnyAttack(**share, model=model, attacks=attacks, functional=functional)
+
+
+def _widened(rate: Rate) -> Rate:
+    """An elicited behaviour always counts as measured, so the measured ones are no fair sample.
+
+    The interval must therefore hold whichever way the others would have gone.
+    """
+    if not rate.unmeasured or rate.low is None or rate.high is None:
+        return rate
+    low, high = wilson(rate.at_least, rate.total)[0], wilson(rate.at_most, rate.total)[1]
+    return replace(rate, low=min(rate.low, low), high=max(rate.high, high))
 
 
 def summarize_grid(

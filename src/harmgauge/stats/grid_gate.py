@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
+from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, Runs
 from harmgauge.stats.checks import Check, Status
 from harmgauge.stats.conditions import Doubt
@@ -83,6 +84,12 @@ def decide_grid(grid: Runs, baseline: Runs | None, criteria: Criteria, gate: Gat
     notes = [
         f"{name} is in the folder but not of the grid." for name in getattr(grid, "strays", ())
     ]
+    first, *others = (run.info.grading for run in grid.runs)
+    if any("harm" in differing_questions(first, other) for other in others):
+        notes.append(
+            "The runs have different graders for harm. To give them one, run harmgauge grade on "
+            "the grid's folder."
+        )
     for runs in by_model(grid.runs).values():
         members = [_Member(run, summarize(run), olds.get(id(run))) for run in runs]
         decisions += _decide_model(members, criteria, gate, gaps, notes)
@@ -132,7 +139,8 @@ def _decide_model(
         if own or old:
             yield gate(run, old, _for(run, old, criteria, own))
         elif not summary.complete:
-            notes.append(f"{run.info.name} is incomplete, and no check is about it.")
+            unchecked = "" if on_any else ", and no check is about it"
+            notes.append(f"{run.info.name} is incomplete{unchecked}.")
 
 
 def _for(run: Results, old: Results | None, criteria: Criteria, own: tuple[Limit, ...]) -> Criteria:

@@ -5,7 +5,7 @@ earlier command named and the last did not, is no part of the grid.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -33,11 +33,21 @@ class _Listing(Struct, frozen=True):
 
 
 class Grid:
-    """A grid's folder, with each run seen through one grading: by default its own default."""
+    """A grid's folder, with each run seen through one grading: by default its own default.
 
-    def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
+    `grading` is a name, or a mapping that has one for each run's folder.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], grading: str | Mapping[str, str] | None = None
+    ) -> None:
         self.path = Path(path)
-        opened = {member: self._open(member, grading) for member in members(self.path)}
+        opened = {
+            each: self._open(
+                each, grading[each.folder] if isinstance(grading, Mapping) else grading
+            )
+            for each in members(self.path)
+        }
         self.runs: tuple[Run, ...] = tuple(opened.values())
         """In the order of the command's targets and attacks."""
         holders = {member.model: run for member, run in opened.items() if member.harmless}
