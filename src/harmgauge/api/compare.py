@@ -2,20 +2,47 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TypedDict, Unpack, overload
 
 from msgspec.structs import replace
 
-from harmgauge.api.folders import Names, Some, Source, as_grid, listed, open_results, open_source
+from harmgauge.api.folders import (
+    Names,
+    PathLike,
+    Some,
+    Source,
+    as_grid,
+    listed,
+    open_results,
+    open_source,
+)
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results, Runs
 from harmgauge.stats.comparison import Comparison, compare_results
-from harmgauge.stats.grid_pairing import compare_grids
+from harmgauge.stats.grid_pairing import GridComparison, compare_grids
 from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.stats.significance import ALPHA
 from harmgauge.store.reader import Run
 
 
+class _Keywords(TypedDict, total=False):
+    by: Names
+    grading: str | None
+    old_grading: str | None
+    new_grading: str | None
+    suite: Names
+
+
+@overload
+def compare(
+    old: Runs, new: Source | None = None, **keywords: Unpack[_Keywords]
+) -> GridComparison: ...
+@overload
+def compare(old: Source, new: Runs, **keywords: Unpack[_Keywords]) -> GridComparison: ...
+@overload
+def compare(
+    old: PathLike | Results, new: PathLike | Results | None = None, **keywords: Unpack[_Keywords]
+) -> Comparison: ...
 def compare(
     old: Source,
     new: Source | None = None,
@@ -25,7 +52,7 @@ def compare(
     old_grading: str | None = None,
     new_grading: str | None = None,
     suite: Names = (),
-) -> Any:
+) -> Comparison | GridComparison:
     """Pair two runs' rows by id, and test every slice for a change.
 
     Without `new`, compare two gradings of `old`: by default its latest two. Returns a
@@ -38,7 +65,7 @@ def compare(
         if isinstance(old, Runs) or isinstance(new, Runs):
             return compare_grids(as_grid(old), as_grid(new), listed(suite), compare_one)
     elif isinstance(old := open_source(old), Runs):
-        pairs = [open_pair(run, None, *gradings) for run in old.runs]
+        pairs = [open_pair(run, None, *gradings)[:2] for run in old.runs]
         before, after = (Some(old.name, [pair[side] for pair in pairs]) for side in (0, 1))
         return compare_grids(before, after, listed(suite), compare_one)
     return compare_one(old, new, listed(suite), ALPHA)

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, overload
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
@@ -23,7 +23,11 @@ Names: TypeAlias = str | Sequence[str]
 REPORT_NAME = "report.html"
 
 
-def load(path: PathLike, grading: str | None = None) -> Any:
+@overload
+def load(path: Grid, grading: str | None = None) -> Grid: ...  # type: ignore[overload-overlap]
+@overload
+def load(path: PathLike, grading: str | None = None) -> Run: ...
+def load(path: PathLike, grading: str | None = None) -> Run | Grid:
     """Open a stored `Run` or `Grid`, through its default grading unless one is named."""
     return Grid(path, grading) if is_grid(Path(path)) else Run(path, grading)
 
@@ -56,8 +60,7 @@ def open_source(source: Source, grading: str | None = None) -> Results | Runs:
                 f"{path} does not exist.\nGive the folder that --out named, or a baseline file."
             )
         if path.is_dir() or path.name == FILE_NAME:
-            stored: Run | Grid = load(path if path.is_dir() else path.parent, grading)
-            return stored
+            return load(path if path.is_dir() else path.parent, grading)
         from harmgauge.exports.grid_baseline import open_baseline
 
         source = open_baseline(path)

@@ -28,9 +28,7 @@ from harmgauge.text import well_formed
 
 
 @overload
-def grade(  # type: ignore[overload-overlap]
-    source: Grid, *, out: PathLike | None = None, **options: Any
-) -> Grid: ...
+def grade(source: Grid, *, out: PathLike | None = None, **options: Any) -> Grid: ...
 @overload
 def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run: ...
 def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Run | Grid:

@@ -1,17 +1,24 @@
 """The figures of one run, or of several."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import overload
 
-from harmgauge.api.folders import Names, Source, as_grid, open_source
+from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source
 from harmgauge.errors import InputError
-from harmgauge.results import Runs
-from harmgauge.stats.grid import summarize_grid
+from harmgauge.results import Results, Runs
+from harmgauge.stats.grid import GridSummary, summarize_grid
 from harmgauge.stats.overview import Overview, overview_of
+from harmgauge.stats.summary import Summary
 from harmgauge.stats.summary import summarize as summarize_results
 
 
-def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Any:
+@overload
+def summarize(run: Runs, *, by: Names = (), grading: str | None = None) -> GridSummary: ...
+@overload
+def summarize(
+    run: PathLike | Results, *, by: Names = (), grading: str | None = None
+) -> Summary: ...
+def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Summary | GridSummary:
     """The `Summary` of a run, or the `GridSummary` of a grid: its rates, with their intervals.
 
     `by` names a file's own columns to slice by.

@@ -34,13 +34,13 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None
     from harmgauge.report.wording.findings import broken, screening
 
     summary = harmgauge.summarize(run)
+    runs = getattr(summary, "runs", [summary])
     _show(summary, format)
     for line in broken(summary)[:1]:
         log.warning("%s", line)  # again, as the report's first lines may have scrolled away
     if summary.complete:
         place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
         log.info("The rows are in %s. For every table: harmgauge report %s", page, place)
-        runs = getattr(summary, "runs", [summary])
         if any(map(screening, runs)):
             log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
         else:
@@ -51,7 +51,7 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None
     if isinstance(run, harmgauge.Run):
         log.info("%s", what_is_missing(run))
         return INCOMPLETE
-    for each, own in zip(run.runs, summary.runs, strict=True):
+    for each, own in zip(run.runs, runs, strict=True):
         if not own.complete:
             log.info("In %s: %s", each.info.name, what_is_missing(each))
     return INCOMPLETE
