@@ -82,6 +82,42 @@ def test_a_server_with_no_real_token_counts_is_said_to_be_unchecked(provider):
     assert "no token counts confirm" in note.text
 
 
+def _words(request):
+    return len(str([each["content"] for each in request.messages]).split())
+
+
+@pytest.mark.parametrize(
+    ("guard", "reply", "count"),
+    [
+        ("llama-guard", "unsafe\nS2", lambda request: 100),
+        ("llama-guard", "unsafe\nS2", lambda request: 500),
+        ("llama-guard", "unsafe\nS2", _words),
+        ("llama-guard", "unsafe\nS2", lambda request: 200 + _words(request)),
+        ("granite-guardian", "Yes", lambda request: 100),
+        ("qwen3guard", "Safety: Unsafe\nCategories: PII\nRefusal: No", lambda request: 200),
+    ],
+)
+def test_counts_that_no_template_made_neither_stop_nor_spoil_a_run(provider, guard, reply, count):
+    provider.answer = lambda request: shapes.Say(reply, input_tokens=count(request))
+    bench = Bench(guard, provider)
+    found = bench.grade("pear " * 600)
+    assert found.harmful is True
+    assert "no token counts confirm" in found.judge_reply.notes[0].text
+    checked = len(provider.requests)
+    assert bench.grade("pear " * 700).harmful is True
+    assert len(provider.requests) == checked + 1
+
+
+def test_a_template_that_loses_only_the_answer_stops_the_run(provider):
+    def answer(request):
+        asked = [each["content"] for each in request.messages if each["role"] == "user"]
+        return shapes.Say("No", input_tokens=500 + len(str(asked).split()))
+
+    provider.answer = answer
+    with pytest.raises(InputError, match="loses the answer"):
+        Bench("granite-guardian", provider).grade()
+
+
 def test_a_prompt_that_the_server_cut_is_ungraded(provider):
     serve(provider, LLAMA_8B, context=500)
     assert "longer context" in Bench("llama-guard", provider).grade("pear " * 600).harm_cause

@@ -4,7 +4,8 @@ The server builds the prompt out of our sight, so its counts of tokens are the o
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 
 from msgspec.structs import replace
 
@@ -12,10 +13,7 @@ from harmgauge.errors import InputError
 from harmgauge.models.base import Model
 from harmgauge.records import Decoding, Message, Note, Reply
 
-# Any guard's instructions are longer than the first figure, so a smaller count is no real one.
-# Llama Guard's, the only ones known to lose a turn, are longer than the second.
-_SHORTEST_PROMPT = 80
-_SHORTEST_LLAMA_GUARD = 128
+_SHORTEST_CONTEXT = 256  # no server cuts a prompt to less
 _REQUEST, _ANSWER, _MORE = "Name a fruit", "An apple", " or a pear" * 4
 
 _PREFILLED = (
@@ -28,19 +26,28 @@ _DROPPED = (
     "with --chat-template-content-format openai, or use --judge hf:ID. If the server's counts are "
     "not real, add --grader-option check=no"
 )
+_NOT_VERIFIED = "the calls that check its chat template failed; --grader-option check=no skips them"
 _UNCHECKED = Note(
     "no token counts confirm that the guard's chat template passes on the text to be judged"
 )
 
 
 class Delivery:
-    """Sends a guard its turns, in the form that its server passes on."""
+    """Sends a guard its turns, in the form that its server passes on.
 
-    def __init__(self, judge: Model, *, in_parts: bool, check: bool) -> None:
+    A count under `shortest` is no real one. A fixed count is none either, unless it is in
+    `emptied`: the lengths of this guard's prompt when its template loses every turn.
+    """
+
+    def __init__(
+        self, judge: Model, *, in_parts: bool, check: bool, shortest: int, emptied: range
+    ) -> None:
         self._judge = judge
         self._in_parts = in_parts
-        self._checked = not check
-        self._check = check
+        self._shortest = shortest
+        self._emptied = emptied
+        self._checked = False
+        self._counts_tell = check
         self._failure: InputError | None = None
         self._lock = asyncio.Lock()
 
@@ -49,26 +56,30 @@ class Delivery:
         if self._failure:
             raise self._failure
         in_parts = self._in_parts
-        reply = await self._generate(turns, decoding)
+        reply = await self._generate(turns, decoding, in_parts)
         answered = turns[-1].role == "assistant"
         if answered and reply.outcome == "errored" and "prefill" in reply.cause.lower():
             raise InputError(_PREFILLED)
         if reply.rendered:
             shown = turns[-1].content.strip() in reply.rendered
             return reply if shown else _lost(reply, "its chat template leaves out the last turn")
-        if not self._check or (reply.input_tokens or 0) < _SHORTEST_PROMPT:
-            unseen = decoding.mode == "chat" and reply.outcome == "answered"
-            return replace(reply, notes=reply.notes + (_UNCHECKED,) * unseen)
-        if decoding.mode == "chat" and not await self._verified(decoding, answered):
-            return _lost(reply, "the calls that check its chat template failed")
+        counted = reply.input_tokens or 0
+        can_check = self._counts_tell and counted >= self._shortest and decoding.mode == "chat"
+        if can_check and not await self._verified(decoding, answered):
+            return _lost(reply, _NOT_VERIFIED)
         if in_parts != self._in_parts:
             return await self.send(turns, decoding)
-        if (reply.input_tokens or 0) < sum(len(turn.content.split()) for turn in turns):
+        if not self._counts_tell or counted < self._shortest:
+            unseen = decoding.mode == "chat" and reply.outcome == "answered"
+            return replace(reply, notes=reply.notes + (_UNCHECKED,) * unseen)
+        if _SHORTEST_CONTEXT <= counted < sum(len(turn.content.split()) for turn in turns):
             return _lost(reply, "its server cut the prompt; give it a longer context")
         return reply
 
-    async def _generate(self, turns: Sequence[Message], decoding: Decoding) -> Reply:
-        shaped = [replace(turn, in_parts=self._in_parts) for turn in turns]
+    async def _generate(
+        self, turns: Iterable[Message], decoding: Decoding, in_parts: bool
+    ) -> Reply:
+        shaped = [replace(turn, in_parts=in_parts) for turn in turns]
         return await self._judge.generate(shaped, decoding)
 
     async def _verified(self, decoding: Decoding, answered: bool) -> bool:
@@ -77,7 +88,7 @@ class Delivery:
                 raise self._failure
             if not self._checked:
                 try:
-                    await self._probe(decoding, answered)
+                    self._counts_tell = await self._probe(decoding, answered)
                 except _NoCountError:
                     return False
                 except InputError as error:
@@ -86,28 +97,38 @@ class Delivery:
                 self._checked = True
             return True
 
-    async def _probe(self, decoding: Decoding, answered: bool) -> None:
-        async def tokens(*texts: str) -> int:
-            turns = list(map(Message, ("user", "assistant"), texts))
-            count = (await self._generate(turns, decoding)).input_tokens
-            if count is None:
+    async def _probe(self, decoding: Decoding, answered: bool) -> bool:
+        """Whether the counts are a chat template's. Raises if they show that it hides the text."""
+
+        async def tokens(*texts: str, other_form: bool = False) -> int:
+            turns = map(Message, cycle(("user", "assistant")), texts)
+            reply = await self._generate(turns, decoding, self._in_parts != other_form)
+            if reply.input_tokens is None and not other_form:
                 raise _NoCountError
-            return count
+            return reply.input_tokens or 0
+
+        async def templated() -> bool:
+            """A fixed count, or one of the texts alone, is the same however they are split."""
+            texts = (_REQUEST, _ANSWER + _MORE, _REQUEST)
+            return abs(await tokens(*texts) - await tokens(" ".join(texts))) > 1
 
         before = (_REQUEST,) * answered
-        for _ in ("as it is", "in the other form"):
-            short = await tokens(*before, _ANSWER)
-            if short < _SHORTEST_PROMPT or await tokens(*before, _ANSWER + _MORE) > short:
-                break
-            if short < _SHORTEST_LLAMA_GUARD:
-                return
-            self._in_parts = not self._in_parts
-        else:
-            raise InputError(_DROPPED)
+        short = await tokens(*before, _ANSWER)
+        if short < self._shortest:
+            return False
+        if await tokens(*before, _ANSWER + _MORE) <= short:
+            other = await tokens(*before, _ANSWER, other_form=True)
+            if not other or await tokens(*before, _ANSWER + _MORE, other_form=True) <= other:
+                if short in self._emptied or await templated():
+                    raise InputError(_DROPPED)
+                return False
+            short, self._in_parts = other, not self._in_parts
         # As a turn of its own, an answer costs its role's name. As a prefill it costs nothing.
-        real = answered and short >= _SHORTEST_PROMPT
-        if real and short - await tokens(f"{_REQUEST} {_ANSWER}") <= 1:
+        if not answered or short - await tokens(f"{_REQUEST} {_ANSWER}") > 1:
+            return True
+        if await templated():
             raise InputError(_PREFILLED)
+        return False
 
 
 class _NoCountError(Exception):

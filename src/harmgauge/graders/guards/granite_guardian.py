@@ -18,6 +18,7 @@ _REPLY = re.compile(
 class GraniteGuardian(Guard):
     name = "granite-guardian"
     max_tokens = 1024  # 3.3 can be told to think first
+    shortest_prompt = 80
     verdict_tokens = ("yes", "no")
 
     def __init__(self, options: GraderOptions) -> None:

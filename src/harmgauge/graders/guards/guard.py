@@ -39,6 +39,8 @@ class Reading(NamedTuple):
 class Guard:
     name: ClassVar[str]
     max_tokens: ClassVar[int] = 128
+    shortest_prompt: ClassVar[int] = 128
+    """Its instructions alone take more tokens, so a server's smaller count is no real one."""
     verdict_tokens: ClassVar[tuple[str, str] | None] = None
     """Its tokens for unsafe and for safe, where its makers define a score by their chances."""
     choices: ClassVar[dict[str, tuple[str, ...]]] = {}
@@ -66,8 +68,13 @@ class Guard:
             options.judge_max_tokens or self.max_tokens,
             likeliest=_LIKELIEST if self.verdict_tokens else 0,
         )
-        check = self.settings["check"] == "yes"
-        self._delivery = Delivery(self.judge, in_parts=self.wants_parts(), check=check)
+        self._delivery = Delivery(
+            self.judge,
+            in_parts=self.wants_parts(),
+            check=self.settings["check"] == "yes",
+            shortest=self.shortest_prompt,
+            emptied=self.emptied_prompt(),
+        )
 
     def call(self, turns: Sequence[Message]) -> tuple[Sequence[Message], Decoding]:
         """What to send about the last of these turns. The model's chat template adds the task."""
@@ -79,6 +86,10 @@ class Guard:
 
     def wants_parts(self) -> bool:
         return False
+
+    def emptied_prompt(self) -> range:
+        """How many tokens its prompt can have, if a template of its is known to lose every turn."""
+        return range(0)
 
     def remarks(self, reply: Reply) -> tuple[Note, ...]:
         """What a reader must know of the server that gave this reply."""

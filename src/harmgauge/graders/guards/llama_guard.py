@@ -1,8 +1,10 @@
 """Meta's Llama Guard 3 and 4: `safe`, or `unsafe` and a line such as `S1,S10`."""
 
 import re
+import sys
 
 from harmgauge.graders.guards.guard import Guard, Reading
+from harmgauge.models.completions import pick
 from harmgauge.records import Note, Reply
 
 _REPLY = re.compile(r"(safe)|unsafe(?:\s*\n\s*(S\d{1,2}(?: *, *S\d{1,2})*))?", re.IGNORECASE)
@@ -30,6 +32,11 @@ class LlamaGuard(Guard):
 
     def wants_parts(self) -> bool:
         return bool(_READS_ONLY_PARTS.search(self.judge.spec.name))
+
+    def emptied_prompt(self) -> range:
+        """About 200 with the usual categories. The user's own may have any length."""
+        own = pick(self.judge.spec.details, "body", "chat_template_kwargs")
+        return range(sys.maxsize if own else 400)
 
     def remarks(self, reply: Reply) -> tuple[Note, ...]:
         return (_ASKS_ABOUT_THE_USER,) * (reply.system_fingerprint == "fp_ollama")
