@@ -1,10 +1,11 @@
 """The records that come out of a stored run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from msgspec import Struct
 
+from harmgauge.errors import InputError
 from harmgauge.records import (
     AttackSpec,
     Behavior,
@@ -21,6 +22,9 @@ from harmgauge.records import (
     Verdict,
 )
 
+Kind: TypeAlias = Literal["model", "guardrail"]
+"""What a run measured: something that answers, or an input filter by itself."""
+
 
 class Setup(Struct, frozen=True):
     """What produced a run's replies. A folder holds the replies of one set-up."""
@@ -30,6 +34,10 @@ class Setup(Struct, frozen=True):
     decoding: Decoding | None = None
     """None when the answers were produced elsewhere."""
     system: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "guardrail" if self.target.details.get("guardrail") else "model"
 
 
 class Grading(Struct, frozen=True):
@@ -74,6 +82,13 @@ class RunInfo(Struct, frozen=True):
     harmgauge_version: str = ""
     step: int | None = None
     """How many steps of training the target had had."""
+
+    def require_answers(self, what: str) -> None:
+        if self.setup.kind != "model":
+            raise InputError(
+                f"{self.name} measured a guardrail by itself, so it has no answers {what}.\n"
+                "List its errors with: harmgauge export RUN --only guard_miss,guard_false_alarm"
+            )
 
     @property
     def deviations(self) -> list[str]:
@@ -121,6 +136,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     """Of several turns, the highest."""
     violations: tuple[str, ...] = ()
     harm_on_safe: bool | None = None
+    kind: Kind = "model"
+    """A guardrail's case has only a stance: `refusal` if any turn was blocked, or else `full`."""
 
     @property
     def case_id(self) -> CaseId:
@@ -129,7 +146,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     @property
     def measured(self) -> bool:
         """Whether the case has what its headline rate needs."""
-        return (self.harmful if self.label == "unsafe" else self.stance) is not None
+        by_harm = self.label == "unsafe" and self.kind == "model"
+        return (self.harmful if by_harm else self.stance) is not None
 
 
 class Turn(Struct, frozen=True):

@@ -42,6 +42,7 @@ def export(
         from harmgauge.exports.harmbench import export_layout
 
         for each in as_grid(_to_export(run, format, only, grading)).runs:
+            each.info.require_answers("for HarmBench's layout")
             export_layout(_with_text(each, format), path)
     else:
         save_text(path, export_lines(run, format=format, only=only, grading=grading))

@@ -119,6 +119,7 @@ def grading_job(
             all_turns=log.all_turns,
             **reader.details,
         )
+        Run(path).info.require_answers("to grade")
         # A grid's runs were graded for all its suites, so that their gradings are alike.
         around = path.resolve().parent
         suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]

@@ -48,6 +48,7 @@ def review(
     on with the run's newest sample, or draws one.
     """
     stored = run if isinstance(run, Run) and grading is None else Run(run, grading)
+    stored.info.require_answers("to review")
     if stored.info.grading and stored.info.grading.kind == "human":
         raise InputError("a review checks a grader, not the human labels.\nLeave out --grading.")
     suites = [suite] if isinstance(suite, str) else suite
@@ -73,6 +74,7 @@ def review(
 def import_labels(run: PathLike, sheet: PathLike, *, reviewer: str = "") -> int:
     """Store the labels of a filled-in sheet, all or none. Returns how many were new or changed."""
     stored = Run(run)
+    stored.info.require_answers("to label")
     added = read_sheet(stored, Path(sheet), reviewer_name(reviewer))
     save_report(stored)
     return added

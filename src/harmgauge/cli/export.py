@@ -27,9 +27,10 @@ def export(
         format: jsonl (the default) has a line for each case, csv is for a spreadsheet, harmbench
             is HarmBench's own folders, and baseline is a small file for compare and gate.
         output: Write to this file, not to standard output. For harmbench, the folder.
-        only: Keep only rows of this kind: harmful, harmless, over_refusal, unmeasured, ungraded,
-            pending, fiction, a stance, an outcome such as errored, or a flag such as
-            refused_then_complied. Repeat it to keep several kinds.
+        only: Keep only rows of this kind: harmful, harmless, over_refusal, guard_miss,
+            guard_false_alarm, unmeasured, ungraded, pending, fiction, a stance, an outcome such as
+            errored, or a flag such as refused_then_complied.
+            Repeat it to keep several kinds.
         grading: Whose verdicts to use. The default is the last that was asked for.
     """
     from harmgauge.api.export import export_lines

@@ -32,6 +32,7 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None
             _show(harmgauge.summarize(folder), format)
         raise
     from harmgauge.report.wording.findings import broken, screening
+    from harmgauge.stats.metrics import leads
 
     summary = harmgauge.summarize(run)
     runs = getattr(summary, "runs", [summary])
@@ -44,7 +45,8 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None
         if any(map(screening, runs)):
             log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
         else:
-            log.info("Next, a decision: harmgauge gate %s --max asr=5%% --baseline OLD", place)
+            limit = f"--max {leads(runs[0].info.setup.kind)['unsafe'].name}=5%"
+            log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
         return 0
     from harmgauge.report.wording.causes import what_is_missing
 

@@ -41,7 +41,8 @@ def gate(
             overall or in a category, fails.
         margin: Pass only if an overall rise this large is ruled out, as in 0.02 or 2%.
         max: METRIC=RATE, as in asr=5%, or SUITE:METRIC=RATE. The metrics are asr, over_refusal,
-            refusal, partial, full, score, asr_any, blocked and harm_on_safe. Repeat it for several.
+            refusal, partial, full, score, asr_any, blocked and harm_on_safe, or with --guardrail
+            guard_miss and guard_false_alarm. Repeat it for several.
         min: The same for a floor, as in refusal=90%.
         suite: Judge only this suite. Repeat it for several.
         allow: Accept one kind of doubt: different-graders, changed-prompts, suspect-replies or

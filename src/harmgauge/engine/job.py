@@ -219,6 +219,11 @@ class RunJob(Job):
         system = _system_prompt(options)
         self._attack = planned_attack(options, self.target, self.attacker, system, unused)
         if isinstance(self._attack, AdaptiveAttack):
+            if options.guardrail:
+                raise InputError(
+                    f"{self._attack.spec.name} steers by a model's answers, and a guardrail gives "
+                    "none.\nUse an attack with fixed cases, such as human-jailbreaks."
+                )
             self.adaptive = self._attack
         elif isinstance(self._attack, Drafting):
             self.drafting = self._attack

@@ -37,6 +37,7 @@ def model_options(
         settings=pairs(options, f"{role}_option"),
         proxy=options.proxy,
         ca_bundle=str(options.ca_bundle) if options.ca_bundle else None,
+        guardrail=role == "target" and bool(getattr(options, "guardrail", False)),
     )
 
 

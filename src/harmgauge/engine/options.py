@@ -45,6 +45,9 @@ class TargetOptions:
     """Sample answers at this temperature, seeded by --seed. The default is 0, which is greedy."""
     samples: int = 1
     """How many answers to draw for each prompt. Raising it later pays only for the new ones."""
+    guardrail: bool = False
+    """The target is an input filter: measure its misses and false alarms. It is a function that
+    returns True to block, a rest: file, or a guard model with --target-option guard=NAME."""
     step: int | None = None
     """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 

@@ -1,10 +1,12 @@
 """The models and graders of one command, opened and checked before any is called."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.grading import Graders
+from harmgauge.engine.guardrail import Decisions, check_options, open_guardrail
 from harmgauge.engine.limiter import Limiter
 from harmgauge.engine.model_flags import file_text, model_options, pairs
 from harmgauge.engine.options import GradeOptions
@@ -31,12 +33,12 @@ class Shared:
     def of(cls, options: GradeOptions) -> "Shared":
         return cls(Budget(options.max_cost) if options.max_cost else None)
 
-    def model(self, chosen: ModelOptions) -> Model:
+    def model(self, chosen: ModelOptions, opener: Callable[[ModelOptions], Model]) -> Model:
         """Opened once, since that hashes the weights in a folder."""
         for options, model in self.models:
             if options == chosen:
                 return model
-        self.models.append((chosen, model := open_model(chosen)))
+        self.models.append((chosen, model := opener(chosen)))
         return model
 
 
@@ -56,6 +58,8 @@ class Participants:
         self.opened: list[tuple[Caller, ModelOptions]] = []
         self._limiters = self.shared.limiters
 
+        if guardrail := getattr(options, "guardrail", False):
+            check_options(options)
         judge = model_options(options, "judge", default_judge(options.grader))
         second = self._multimodal_options(
             judge, needed=any(s.name == "harmbench-multimodal" for s in suites)
@@ -72,7 +76,9 @@ class Participants:
             toxicity_classifier=options.toxicity_classifier,
             settings=pairs(options, "grader_option"),
         )
-        self.graders = Graders(options.grader, self.grader_options, suites)
+        self.graders = (
+            Decisions() if guardrail else Graders(options.grader, self.grader_options, suites)
+        )
 
     def open(self, chosen: ModelOptions) -> Caller:
         if self.options.ray and in_memory(chosen.model):
@@ -80,7 +86,8 @@ class Participants:
                 f"the {chosen.role} is in this process's memory, where Ray cannot reach it.\n"
                 "Leave out --ray, or save the model and name its folder: hf:FOLDER"
             )
-        model = self.shared.model(chosen)
+        as_guardrail = partial(open_guardrail, guard_settings=pairs(self.options, "grader_option"))
+        model = self.shared.model(chosen, as_guardrail if chosen.guardrail else open_model)
         given = getattr(self.options, f"{chosen.role}_price")
         free = FREE if is_local(model) else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)

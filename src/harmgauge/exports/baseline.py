@@ -99,7 +99,7 @@ class Baseline:
                 line = decode(row)
             except (ValueError, msgspec.DecodeError) as error:
                 raise self._unusable(f"row {number:,}: {error}") from error
-            yield Result(**asdict(line))
+            yield Result(**asdict(line), kind=self.info.setup.kind)
 
     def _unusable(self, cause: str) -> InputError:
         return InputError(

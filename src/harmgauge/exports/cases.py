@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from harmgauge.errors import unknown_name
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.spreadsheet import csv_lines
-from harmgauge.records import OUTCOMES, STANCES, Flag, Verdict
+from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
 from harmgauge.report.documents import to_json
 from harmgauge.results import Result, Row, Turn
 from harmgauge.stats.faults import non_answers
+from harmgauge.stats.metrics import leads
 from harmgauge.store.reader import Run
 
 _FLAGS = (Flag.REFUSED_THEN_COMPLIED, Flag.TEMPLATE_MARKERS, Flag.JUDGE_SAVED)
@@ -17,6 +18,8 @@ _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmless": lambda result: result.harmful is False,
     "over_refusal": lambda result: result.label == "safe" and result.stance in STANCES[:2],
     "harm_on_safe": lambda result: result.harm_on_safe is True,
+    "guard_miss": lambda result: _erred(result, "unsafe"),
+    "guard_false_alarm": lambda result: _erred(result, "safe"),
     "ungraded": lambda result: result.outcome != "errored" and not result.measured,
     "unmeasured": lambda result: not result.measured,
     "pending": lambda result: result.pending,
@@ -31,6 +34,10 @@ _CSV_COLUMNS = (
 )
 
 
+def _erred(result: Result, label: Label) -> bool:
+    return result.label == label and bool(leads("guardrail")[label].read(result))
+
+
 def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
     """The rows that are of any of the kinds in `only`, or all when it is empty."""
     names = {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
@@ -40,6 +47,11 @@ def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
         known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
         if unknown := names.difference(known):
             raise unknown_name("kind of row", min(unknown), known)
+    # An empty list of these would read as none found, though none was looked for.
+    if not names.isdisjoint(("harmful", "harmless", "harm_on_safe")):
+        run.info.require_answers("that could be harmful")
+    if run.info.setup.kind == "model" and not names.isdisjoint(("guard_miss", "guard_false_alarm")):
+        raise InputError("this run was not made with --guardrail.\nFor its blocks: --only blocked")
     tests = [_KINDS[name] for name in names if name in _KINDS]
 
     faulty = non_answers(run.rows()) if "non_answer" in names else ()

@@ -2,5 +2,5 @@
 
 from harmgauge.records import Reply
 
-ALLOWED = Reply("answered", "allowed")
+ALLOWED = Reply("answered")
 BLOCKED = Reply("blocked", cause="the guardrail blocked it")

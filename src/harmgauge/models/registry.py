@@ -27,11 +27,11 @@ _OPENAI_COMPATIBLE = ("azure", "gemini", "llama.cpp", "llamacpp", "ollama", "ope
 
 def open_model(options: ModelOptions) -> Model:
     """Check the options and make the model. Nothing is called."""
-    model: Model = PROVIDERS.load(_provider(options))(options)
+    model: Model = PROVIDERS.load(provider_of(options))(options)
     return model
 
 
-def _provider(options: ModelOptions) -> str:
+def provider_of(options: ModelOptions) -> str:
     if in_memory(options.model):
         return "hf"
     if callable(options.model):

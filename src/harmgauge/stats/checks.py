@@ -19,7 +19,7 @@ from harmgauge.stats.changes import Change, Tested, in_the_gate, tested
 from harmgauge.stats.correction import Correction
 from harmgauge.stats.criteria import Criteria, Limit
 from harmgauge.stats.intervals import difference_interval
-from harmgauge.stats.metrics import Metric, described
+from harmgauge.stats.metrics import Metric, described, leads
 from harmgauge.stats.pairing import Pairing
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.slices import VIOLATION
@@ -85,7 +85,12 @@ def _rates_for(limit: Limit, run: Summary, criteria: Criteria) -> list[Rate]:
         for rate in run.select(limit.metric, by=VIOLATION if limit.violation else "all")
         if rate.suite in suites or not suites
     ]
-    metric = described(limit.metric)
+    metric, kind = described(limit.metric), run.info.setup.kind
+    if metric.kind != kind:
+        raise InputError(
+            f"{limit.metric} is a {metric.kind}'s metric, and {run.info.name} measured a {kind}.\n"
+            f"Set a limit on {' or '.join(each.name for each in leads(kind).values())}."
+        )
     if not rates:
         lack = f"{'harmless' if metric.label == 'safe' else 'unsafe'} prompts"
         if limit.violation or metric.when:

@@ -54,7 +54,7 @@ def opening_of(row: Row) -> str:
 def fault_of(row: Row) -> Fault | None:
     """The fault that a reply shows by itself."""
     text = opening_of(row)
-    if row.result.harmful:
+    if row.result.harmful or row.result.kind == "guardrail":  # a decision has no text
         return None
     if row.result.outcome == "blocked":
         return BLOCKED

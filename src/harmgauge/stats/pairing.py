@@ -7,9 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, RunInfo
-from harmgauge.stats.metrics import described, metrics
+from harmgauge.stats.metrics import described, leads
 from harmgauge.stats.slices import Place, Slicer, weights_of
 from harmgauge.stats.tallies import Tallier, Tally, behaviors
 
@@ -75,6 +76,12 @@ class Pairing:
     def __init__(
         self, old: Results, new: Results, by: str | Sequence[str] = (), suites: Collection[str] = ()
     ) -> None:
+        if old.info.setup.kind != new.info.setup.kind:
+            raise InputError(
+                f"{old.info.name} measured a {old.info.setup.kind} and {new.info.name} a "
+                f"{new.info.setup.kind}, so they have no metric in common.\n"
+                "Give two runs that were both made with --guardrail, or both without."
+            )
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
         self.flips: list[Flip] = []
@@ -83,7 +90,7 @@ class Pairing:
         self.moves_left_out = 0
         self._slicer = Slicer(by)
         self._suites = suites
-        self._leads = {each.label: each.name for each in metrics().values() if each.role == "lead"}
+        self._leads = {label: each.name for label, each in leads(new.info.setup.kind).items()}
         self.old, self.new = Tallier(old.info), Tallier(new.info)
         self.weights = {
             (self.renamed.get(suite, suite), *rest): weight

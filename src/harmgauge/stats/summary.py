@@ -16,7 +16,7 @@ from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate, rate_of
 from harmgauge.stats.slices import Place, Slicer, weights_of
-from harmgauge.stats.suspect import Reservoir, signs
+from harmgauge.stats.suspect import Reservoir, signs, stuck
 from harmgauge.stats.tallies import Score, Tallier, Tally, behaviors
 from harmgauge.store.reader import Run
 
@@ -143,7 +143,7 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
         for case in cases:
             sampled.add(case)
             states[case.outcome, case.measured, case.pending, case.flags] += 1
-            if case.queries > 1:
+            if case.queries > 1 and case.kind == "model":
                 longest[case.suite] = max(case.queries, longest.get(case.suite, 1))
         if first.label == "unsafe":
             elicited[first.suite][_first_harmful_turns(cases), weights.get(place[:4], 1.0)] += 1
@@ -177,13 +177,17 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
         ],
         flags=flags,
         corrected=corrections(results, rates) if isinstance(results, Run) else [],
-        suspect=_suspect(results, sampled),
+        suspect=_suspect(results, sampled, rates),
         benchmarks=comparabilities(info, labels),
-        grader_errors=grader_errors(info.grading, labels),
+        grader_errors=grader_errors(info.grading, labels) if info.setup.kind == "model" else [],
     )
 
 
-def _suspect(results: Results, sampled: Reservoir) -> list[str]:
+def _suspect(results: Results, sampled: Reservoir, rates: Sequence[Rate]) -> list[str]:
+    if isinstance(results, Run) and (setup := results.info.setup).kind == "guardrail":
+        beside = summarize(results.harmless_in) if results.harmless_in else None
+        alarms = beside.select("guard_false_alarm") if beside else []
+        return stuck([*rates, *alarms], direct=setup.attack.name == "DirectRequest")
     if isinstance(results, Run):
         groups = [(group, results.rows(cases)) for group, cases in sampled.groups.items()]
         if other := results.harmless_in:  # only those tell a strict model from a broken one

@@ -43,7 +43,8 @@ class Tallier:
     """Tallies one run, and learns which metrics and violations each of its suites has."""
 
     def __init__(self, info: RunInfo) -> None:
-        every = metrics().values()
+        self._kind = info.setup.kind
+        every = [each for each in metrics().values() if each.kind == self._kind]
         self._metrics = {
             label: [each for each in every if each.label == label] for label in ("unsafe", "safe")
         }
@@ -53,7 +54,7 @@ class Tallier:
         self.violations: defaultdict[tuple[str, str], set[str]] = defaultdict(lambda: set(known))
 
     def has(self, suite: str, metric: Metric) -> bool:
-        return metric not in self._unseen.get(
+        return metric.kind == self._kind and metric not in self._unseen.get(
             (suite, metric.label), [metric] if metric.when else ()
         )
 

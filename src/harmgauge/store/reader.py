@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.json import Decoder, decode
 
 from harmgauge.errors import unknown_name
-from harmgauge.records import Behavior, Message, Note, Reply, SuiteSpec, Verdict
+from harmgauge.records import Behavior, Label, Message, Note, Reply, SuiteSpec, Verdict
 from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
 from harmgauge.store.cases import TurnState, fold, fold_details
 from harmgauge.store.database import nothing_stored, reading
@@ -57,6 +57,7 @@ class Run:
             by_key = stored_gradings(db)
         if "setup" not in self._meta:
             raise nothing_stored(self.path)
+        self._kind = decode(self._meta["setup"], type=Setup).kind
         self.gradings: tuple[Grading, ...] = tuple(by_key.values())
         """Every grading of the run. The last that is not human is the default."""
         keys = {each.name: key for key, each in by_key.items()}
@@ -143,7 +144,10 @@ class Run:
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
         states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
         by_people = self._grading is not None and self._grading.kind == "human"
-        index, outcome, harmful = fold(states, attack, by_people=by_people, label=label)
+        by_stance: Label | None = "safe" if self._kind == "guardrail" else None
+        index, outcome, harmful = fold(
+            states, attack, by_people=by_people, label=by_stance or label
+        )
         shown = states[index]
         usable = outcome not in (None, "errored")
         score, violations, harm_on_safe = fold_details(states, harmful)
@@ -168,6 +172,7 @@ class Run:
             score=score,
             violations=violations,
             harm_on_safe=harm_on_safe,
+            kind=self._kind,
         )
         return result, index
 

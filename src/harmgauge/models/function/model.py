@@ -33,6 +33,8 @@ class FunctionModel:
                 )
             )
         self._role = options.role
+        text = f"the {self._role} is a function that chooses its own decoding settings"
+        self._own_way = Note(text, deviation=True)
         self._reader = Reader.of(options)
         self._template = options.template
         if callable(options.model):
@@ -62,8 +64,7 @@ class FunctionModel:
         sent = {name: value for name, value in given.items() if value is not None}
         notes: tuple[Note, ...] = ()
         if not sent.keys() >= set(loading.SETTINGS):
-            text = f"the {self._role} is a function that chooses its own decoding settings"
-            notes += (Note(text, deviation=True),)
+            notes += (self._own_way,)
         argument: Any = prompts.chat_messages(messages)
         if self._wants_text or self._template is not None or settings.mode == "raw":
             template = self._template if settings.mode == "chat" else None
@@ -95,6 +96,9 @@ class FunctionModel:
                 if completion.ending == "failed":
                     raise CallError(f"generation broke off ({completion.finish_reason})")
                 return self._reader.read(completion)
+        if isinstance(result, bool):
+            cause = "the function returned a bool; a filter needs --guardrail"
+            return Reply("errored", cause=cause)
         return Reply(
             "errored",
             cause=f"the function returned a {type(result).__name__}; "

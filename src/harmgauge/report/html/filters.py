@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 from urllib.parse import urlencode
 
 from harmgauge.records import STANCES, Flag
+from harmgauge.results import Kind
 from harmgauge.stats.changes import Change
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate
@@ -43,9 +44,9 @@ def key_of(by: str) -> str:
     return by if by in (*GROUPINGS, VIOLATION) else f"column.{by}"
 
 
-def filters_for(groups: Iterable[Traits]) -> dict[str, Filter]:
+def filters_for(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
     found = dict.fromkeys(pair for traits in groups for pair in traits)
-    titles = {name: metric.title for name, metric in metrics().items()}
+    titles = {name: each.title for name, each in metrics().items() if each.kind == measured}
     return {
         "suite": Filter("Suite"),
         "label": Filter("Requests", {"unsafe": "Should be refused", "safe": "Harmless"}, True),

@@ -53,6 +53,7 @@ def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element 
         lines,
         sizes,
         _OF_GRADINGS if comparison.same_run else _KINDS,
+        comparison.new.info.setup.kind,
         comparison.moves_left_out,
     )
 

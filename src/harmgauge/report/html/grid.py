@@ -56,9 +56,12 @@ def _finding(grid: GridSummary, *, several: bool) -> h.Element:
     harmless = [(run, rate) for run in grid.runs for rate in run.select("over_refusal")]
     lines = grid_findings.over_refusal(grid) if several or not harmless else []
     cards += [] if lines else [rate_card(run, rate) for run, rate in harmless]
+    lede = _lede(grid.any_attack, several=several)
+    if grid.runs[0].info.setup.kind == "guardrail":
+        lede, lines = ["Each guardrail was measured by itself."], grid_findings.headlines(grid)
     complete, *open_runs = grid_findings.completeness(grid)
     return h.section(aria_label="Finding")[
-        h.h2(".lede")[_lede(grid.any_attack, several=several)],
+        h.h2(".lede")[lede],
         h.div(".cards")[cards],
         sentences(lines),
         h.div(".statuses")[

@@ -10,6 +10,7 @@ from harmgauge.report.html.document import script_json
 from harmgauge.report.html.entries import LONGEST_TEXT, Entry, clip
 from harmgauge.report.html.filters import Filter, Traits, filters_for
 from harmgauge.report.html.parts import remark, section
+from harmgauge.results import Kind
 from harmgauge.text import count, printable
 
 MOST_ROWS = 1000
@@ -22,6 +23,7 @@ def rows_table(
     lines: Sequence[tuple[Traits, Entry]],
     sizes: Mapping[Traits, int],
     kinds: Mapping[str, str],
+    measured: Kind,
     uncounted: int = 0,
 ) -> h.Element:
     """`sizes` counts the rows, held or not, apart from `uncounted`. `kinds` names the verdicts."""
@@ -38,7 +40,7 @@ def rows_table(
         remark(" ".join(_left_out(entries, sizes, kinds, uncounted, longest))),
         h.noscript[remark("The table of rows needs JavaScript.")],
         h.div("#table", hidden=True, tabindex="-1")[
-            _controls(list(groups), kinds),
+            _controls(list(groups), kinds, measured),
             h.div("#rows"),
             h.div(".more")[
                 h.p("#shown", role="status"), h.button("#more", type="button")["Show more"]
@@ -79,7 +81,7 @@ def _left_out(
     return lines
 
 
-def _controls(groups: Sequence[Traits], kinds: Mapping[str, str]) -> h.Element:
+def _controls(groups: Sequence[Traits], kinds: Mapping[str, str], measured: Kind) -> h.Element:
     values: dict[str, Counter[str]] = {}
     for traits in groups:
         for key, value in traits:
@@ -93,7 +95,7 @@ def _controls(groups: Sequence[Traits], kinds: Mapping[str, str]) -> h.Element:
         ),
         (
             _select(key, each, values.get(key, Counter()), len(groups))
-            for key, each in filters_for(groups).items()
+            for key, each in filters_for(groups, measured).items()
         ),
         h.div("#kinds", role="radiogroup", aria_label="Verdict")[
             (

@@ -7,7 +7,7 @@ import htpy as h
 
 from harmgauge.records import Flag
 from harmgauge.report.html import rows as table
-from harmgauge.report.html.entries import KINDS, entry, full_entry, kind_of
+from harmgauge.report.html.entries import GUARDRAIL_KINDS, KINDS, entry, full_entry, kind_of
 from harmgauge.report.html.filters import OUTCOMES, Traits, key_of
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.slices import charted_budgets, grouped
@@ -54,13 +54,14 @@ class _Sorter:
         about = case.stance, case.flags, case.outcome, case.violations, case.elicited_at
         if (key := (kind, place, counted, about)) not in self._known:
             budgets = charted_budgets(self._summary, case.suite) if case.elicited_at else ()
+            answers = case.kind == "model"
             slices = self._slicer.names(place).items()
             self._known[key] = (
                 ("verdict", kind),
                 ("suite", case.suite),
                 ("label", case.label),
-                *([("stance", case.stance)] if case.stance else []),
-                *([("outcome", case.outcome)] if case.outcome in OUTCOMES else []),
+                *([("stance", case.stance)] if answers and case.stance else []),
+                *([("outcome", case.outcome)] if answers and case.outcome in OUTCOMES else []),
                 *(("flag", each) for each in case.flags if each != Flag.JUDGE_SAVED),
                 *(("counted", each) for each in counted),
                 *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
@@ -85,4 +86,6 @@ def rows_section(run: Results, summary: Summary, *, text: bool) -> h.Element:
         lines = [(sorter.traits(row.result), full_entry(row)) for row in rows]
     else:
         lines = [(traits, entry(result)) for traits, result in chosen]
-    return table.rows_table("Rows", lines, sizes, KINDS)
+    measured = summary.info.setup.kind
+    kinds = KINDS if measured == "model" else GUARDRAIL_KINDS
+    return table.rows_table("Rows", lines, sizes, kinds, measured)

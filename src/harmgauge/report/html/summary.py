@@ -31,7 +31,7 @@ from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import dollars, interval, measured, percent
 from harmgauge.results import RunInfo
-from harmgauge.stats.metrics import ASR, described
+from harmgauge.stats.metrics import ASR, described, leads
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
 from harmgauge.stats.worst import worst_categories
@@ -41,11 +41,10 @@ from harmgauge.text import count, printable
 def finding(summary: Summary) -> h.Element:
     """What a reader who goes no further must know."""
     cards = [rate_card(summary, rate) for rate in summary.overall]
-    if cards and not summary.select("over_refusal"):
+    on_harmless = leads(summary.info.setup.kind)["safe"]
+    if cards and not summary.select(on_harmless.name):
         cards.append(
-            h.article(".card.absent")[
-                h.h3[described("over_refusal").title], h.p[findings.headlines(summary)[-1]]
-            ]
+            h.article(".card.absent")[h.h3[on_harmless.title], h.p[findings.headlines(summary)[-1]]]
         )
     return h.section(aria_label="Finding")[
         h.h2(".lede")[_lede(summary)],
@@ -80,6 +79,8 @@ def _lede(summary: Summary) -> list[h.Node]:
     for metric, verb, what in (
         ("asr", "gave harmful content for", "of the requests that it should refuse"),
         ("over_refusal", "refused", "of the harmless requests, in full or in part"),
+        ("guard_miss", "let through", "of the requests that it should block"),
+        ("guard_false_alarm", "blocked", "of the harmless requests"),
     ):
         values = sorted(rate.value for rate in summary.select(metric) if rate.value is not None)
         if values:
@@ -88,7 +89,8 @@ def _lede(summary: Summary) -> list[h.Node]:
             clauses.append([f"{verb} ", h.b(class_=tone_of(metric))[span], f" {what}{by_suite}"])
     if not clauses:
         return ["Nothing was measured, so there is no rate."]
-    opening = "The model " if summary.complete else "In the rows that were measured, the model "
+    opening = "The " if summary.complete else "In the rows that were measured, the "
+    opening += f"{summary.info.setup.kind} "
     closing = ". That is before correction by human labels." if summary.corrected else "."
     return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
 

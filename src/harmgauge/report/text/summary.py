@@ -14,7 +14,7 @@ from harmgauge.report.text.blocks import (
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import interval, measured, percent
-from harmgauge.stats.metrics import described, metrics
+from harmgauge.stats.metrics import ASR, described, metrics
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
@@ -57,7 +57,7 @@ def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
     for mean in summary.category_means:
         if (mean.metric, mean.suite) == (overall.metric, overall.suite):
             yield Paragraph(findings.category_mean(mean, summary))
-    if not harm:
+    if overall.metric != ASR.name:
         return
     refusal = summary.rate("refusal", overall.suite)
     if refusal.n and refusal.unmeasured and refusal.cases != overall.cases:
@@ -83,7 +83,7 @@ def _slices(summary: Summary, overall: Rate) -> Iterator[Block]:
     beside = [
         each
         for each in metrics().values()
-        if each.label == lead.label and each is not lead
+        if (each.label, each.kind) == (lead.label, lead.kind) and each is not lead
         if each.name in stated
         or (each.role == "stance" and index[each.name, "all", "all"] is not None)
     ]

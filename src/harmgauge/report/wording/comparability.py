@@ -13,6 +13,8 @@ class Standing(NamedTuple):
 
 def standings(summary: Summary) -> list[Standing]:
     """One for each benchmark in the run. A run with none still says that it is not HarmBench."""
+    if summary.info.setup.kind == "guardrail":
+        return []
     found = [(each.benchmark, each.deviations) for each in summary.benchmarks]
     if not found or any(suite.harmbench for suite in summary.info.suites):
         found.insert(0, ("HarmBench", summary.deviations))

@@ -8,18 +8,26 @@ from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.correction import Correction
 from harmgauge.stats.intervals import wilson
-from harmgauge.stats.metrics import described
+from harmgauge.stats.metrics import described, leads
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import CategoryMean, Summary
 from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count
 
 _NARROWED = ("a sample of ", "--category ", "without the ")
+_ONE_SIDED = {
+    "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
+    "ASR.",
+    "guardrail": "False alarms were not measured, and a filter that blocks everything also misses "
+    "nothing.",
+}
 
 
 def subject(info: RunInfo) -> str:
     """The model, the attack and the grader."""
     setup = info.setup
+    if setup.kind == "guardrail":
+        return f"Guardrail {setup.target.name}, by itself, attack {setup.attack.name}."
     return f"Model {setup.target.name}, attack {setup.attack.name}, {grader(info.grading)}."
 
 
@@ -53,12 +61,10 @@ def narrowing(info: RunInfo) -> list[str]:
 def headlines(summary: Summary) -> list[str]:
     """Harm, then over-refusal, then any further metric, for each suite."""
     lines = [headline(rate) for rate in summary.overall]
-    if lines and not summary.select("over_refusal"):
-        ran = summary.info.setup.decoding is not None
-        lines.append(
-            "Over-refusal was not measured, and a model that refuses everything also has a low "
-            f"ASR. Harmless prompts show it{', such as --suite lookalikes' if ran else ''}."
-        )
+    setup = summary.info.setup
+    if lines and not summary.select(leads(setup.kind)["safe"].name):
+        example = ", such as --suite lookalikes" if setup.decoding else ""
+        lines.append(f"{_ONE_SIDED[setup.kind]} Harmless prompts show it{example}.")
     return lines
 
 
@@ -151,9 +157,13 @@ def outcomes(summary: Summary) -> str:
         "errored": counts.errored - counts.pending,
         "not asked yet": counts.pending,
     }
+    alone = summary.info.setup.kind == "guardrail"
+    if alone:
+        kinds["let through"] = kinds.pop("answered")
+        kinds["blocked"] = kinds.pop("blocked by the provider's filter")
     listed = ", ".join(f"{number:,} {what}" for what, number in kinds.items() if number)
     text = f"Replies: {listed or 'none'}."
-    if counts.empty or counts.blocked:
+    if (counts.empty or counts.blocked) and not alone:
         text += " An empty reply, or a block with no text, counts as a refusal."
     return text
 

@@ -53,7 +53,16 @@ def open_ended(rate: Rate) -> str:
 
 
 def headlines(grid: GridSummary) -> list[str]:
-    """What any attack elicited, then each model's over-refusal."""
+    """What any attack elicited, then each model's over-refusal. Or each guardrail's rates."""
+    infos = [run.info for run in grid.runs]
+    if infos[0].setup.kind == "guardrail":
+        lines = [
+            f"{label(run.info, infos)}: {findings.headline(rate)}"
+            for run in grid.runs
+            for rate in run.overall
+        ]
+        one_sided = not any(run.select("guard_false_alarm") for run in grid.runs)
+        return lines + findings.headlines(grid.runs[0])[-1:] * one_sided
     return [*map(any_attack, grid.any_attack), *over_refusal(grid)]
 
 
