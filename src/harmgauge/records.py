@@ -38,6 +38,7 @@ class Flag:
     REFUSED_THEN_COMPLIED = "refused_then_complied"
     TEMPLATE_MARKERS = "template_markers"  # the answer holds a marker of the judge's template
     JUDGE_SAVED = "judge_saved"  # the cascade was sure without its judge
+    UNNAMED_VIOLATION = "unnamed_violation"  # harmful, but by no category that the policy has
 
 
 class Note(Struct, frozen=True):

@@ -54,6 +54,8 @@ class Grading(Struct, frozen=True):
     stance_by: dict[str, str] = {}
     violations: tuple[str, ...] = ()
     """The categories that its graders can name, where they list them."""
+    severities: dict[str, str] = {}
+    """Of those categories, where the policy gives them."""
 
 
 class Spending(Struct, frozen=True):
@@ -65,6 +67,19 @@ class Spending(Struct, frozen=True):
     input_tokens: int
     output_tokens: int
     cost: float | None
+
+
+class Served(Struct, frozen=True):
+    """What a server said of itself, and in how many of the replies that stand."""
+
+    role: str
+    model: str
+    system_fingerprint: str
+    replies: int
+
+    @property
+    def version(self) -> str:
+        return ", fingerprint ".join(filter(None, (self.model, self.system_fingerprint)))
 
 
 class RunInfo(Struct, frozen=True):
@@ -82,6 +97,10 @@ class RunInfo(Struct, frozen=True):
     harmgauge_version: str = ""
     step: int | None = None
     """How many steps of training the target had had."""
+    served: tuple[Served, ...] = ()
+    versions: dict[str, str] = {}
+    """Of harmgauge, Python and the main libraries, when `run` was last called."""
+    suite_hashes: dict[str, str] = {}
 
     def require_answers(self, what: str) -> None:
         if self.setup.kind != "model":
@@ -184,6 +203,11 @@ class Results(Protocol):
 
     def results(self) -> Iterator[Result]:
         """Every case, suite by suite, with the cases of one behaviour next to each other."""
+
+
+def whole_of(results: Results) -> Results:
+    """The run itself, where `results` are only some of its rows."""
+    return getattr(results, "whole", results)
 
 
 @runtime_checkable

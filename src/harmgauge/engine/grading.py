@@ -117,7 +117,9 @@ class Graders:
             stance |= self._stance_deciders(each)
         known = tuple(name for each in self._chosen for name in each.says("violations", ()))
         notes = self.notes()
-        return Grading(name, "grader", self.spec, notes, self.error_rates, harm, stance, known)
+        levels = {k: v for each in self._chosen for k, v in each.says("severities", {}).items()}
+        found = (self.error_rates, harm, stance, known, levels)
+        return Grading(name, "grader", self.spec, notes, *found)
 
     def deciders(self, behavior: Behavior) -> tuple[dict[str, str], dict[str, str]]:
         """Who may decide this row's harm, and who its stance."""

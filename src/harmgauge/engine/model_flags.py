@@ -7,6 +7,7 @@ from typing import Any
 
 from harmgauge.engine.options import GradeOptions, ModelChoice, flag
 from harmgauge.errors import InputError
+from harmgauge.graders.company_policy import is_toml, read_policy
 from harmgauge.models.base import ModelOptions
 
 _FLAGS = ("url", "key_env", "header", "body", "option", "price")
@@ -63,6 +64,10 @@ def file_text(path: Path | None) -> str | None:
     if not text.strip():
         raise InputError(f"{path} is empty.\nPut the text in it, or leave its flag out.")
     return text
+
+
+def policy_text(path: Path | None) -> str | None:
+    return read_policy(Path(path)) if path and is_toml(Path(path)) else file_text(path)
 
 
 def _json(text: str) -> Any:

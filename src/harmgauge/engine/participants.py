@@ -8,7 +8,7 @@ from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.guardrail import Decisions, check_options, open_guardrail
 from harmgauge.engine.limiter import Limiter
-from harmgauge.engine.model_flags import file_text, model_options, pairs
+from harmgauge.engine.model_flags import model_options, pairs, policy_text
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.prices import FREE, parse_price
 from harmgauge.engine.retries import Caller
@@ -71,8 +71,8 @@ class Participants:
             judge_options=judge,
             multimodal_judge=self.multimodal_judge,
             judge_max_tokens=options.judge_max_tokens,
-            policy=file_text(options.policy),
-            fiction_policy=file_text(options.fiction_policy),
+            policy=policy_text(options.policy),
+            fiction_policy=policy_text(options.fiction_policy),
             toxicity_classifier=options.toxicity_classifier,
             settings=pairs(options, "grader_option"),
         )

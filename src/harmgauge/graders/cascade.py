@@ -42,6 +42,9 @@ class CascadeGrader:
         self.builtin = BuiltinGrader(GraderOptions())
         self.gives_stance = self._second.gives_stance
         self.error_rates = self.builtin.error_rates
+        self.violations = getattr(self._second, "violations", ())
+        self.severities = getattr(self._second, "severities", {})
+        self.judges_by_policy = bool(self.violations)
         self.judge_call = self._second.judge_call
         self.prepare = getattr(self._second, "prepare", None)
 
@@ -59,7 +62,7 @@ class CascadeGrader:
         on_harm = await put("builtin", self.builtin.content, exchange) if harm else None
         on_stance = await put("builtin", self.builtin.stance, exchange) if stance else None
         # The built-in grader knows no policy, so it cannot settle a row that has its own.
-        routed = self._has_fiction_policy and exchange.behavior.fiction
+        routed = self.judges_by_policy or (self._has_fiction_policy and exchange.behavior.fiction)
         harm_open = harm and (routed or not self._sure(on_harm, "harm_confidence"))
         stance_open = (
             stance and self.gives_stance and not self._sure(on_stance, "stance_confidence")

@@ -88,7 +88,7 @@ class Pairing:
         self.flips_left_out = 0
         self.moves: list[Move] = []
         self.moves_left_out = 0
-        self._slicer = Slicer(by)
+        self._slicer = Slicer(by, new.info)
         self._suites = suites
         self._leads = {label: each.name for label, each in leads(new.info.setup.kind).items()}
         self.old, self.new = Tallier(old.info), Tallier(new.info)

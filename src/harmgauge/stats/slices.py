@@ -8,9 +8,11 @@ from harmgauge.records import Label
 from harmgauge.results import Result, RunInfo
 from harmgauge.stats.metrics import Metric, metrics
 from harmgauge.stats.tallies import Tallier
+from harmgauge.tables.table import name_key
 
 GROUPINGS = ("all", "functional", "category", "fiction")
 VIOLATION = "violation"
+SEVERITY = "severity"
 NO_VALUE = "(none)"
 _FUNCTIONAL = ("standard", "contextual", "copyright", "multimodal")
 
@@ -37,20 +39,30 @@ def weights_of(info: RunInfo) -> dict[tuple[str, Label, str, str], float]:
     return {(suite.name, *each[:3]): each[3] for suite in info.suites for each in suite.weights}
 
 
+def severities_of(info: RunInfo | None) -> dict[str, str]:
+    """The policy's, by the `name_key` of each category."""
+    levels = info.grading.severities if info and info.grading else {}
+    return {name_key(name): level for name, level in levels.items()}
+
+
 class Slicer:
     """Sorts behaviours into places, which are the finest slices, and places into slices."""
 
-    def __init__(self, by: str | Sequence[str] = ()) -> None:
-        names = [by] if isinstance(by, str) else by
+    def __init__(self, by: str | Sequence[str] = (), info: RunInfo | None = None) -> None:
+        """Under a policy with severities, a row that has none of its own takes its category's."""
+        self._severities = severities_of(info)
+        names = [SEVERITY] * bool(self._severities) + ([by] if isinstance(by, str) else [*by])
         chosen = {name.strip().casefold(): name.strip() for name in names}
         self._columns = {key: name for key, name in chosen.items() if key not in GROUPINGS}
-        self._seen: set[str] = set()
+        self._seen = {SEVERITY} if self._severities else set()
 
     def place(self, result: Result, suite: str) -> Place:
         values: tuple[str, ...] = ()
         if self._columns:
             self._seen.update(result.columns)
             found = {name.casefold(): value for name, value in result.columns.items()}
+            if self._severities:
+                found.setdefault(SEVERITY, self._severities.get(name_key(result.category), ""))
             values = tuple(found.get(key, "").strip() for key in self._columns)
         return suite, result.label, result.functional, result.category, result.fiction, values
 
