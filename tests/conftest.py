@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from harmgauge.models.litellm import forbid_downloads
 from tests.support.bench import Bench
+from tests.support.project import Project
 from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,3 +38,9 @@ def provider():
 @pytest.fixture
 def bench(provider, tmp_path):
     return Bench(provider, tmp_path)
+
+
+@pytest.fixture
+def project(provider, tmp_path):
+    (tmp_path / "project").mkdir()
+    return Project(provider, tmp_path / "project")

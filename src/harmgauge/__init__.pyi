@@ -1,5 +1,6 @@
 from .api.calibrate import acalibrate as acalibrate
 from .api.calibrate import calibrate as calibrate
+from .api.check import check as check
 from .api.compare import compare as compare
 from .api.export import export as export
 from .api.fetch import fetch as fetch
@@ -8,6 +9,9 @@ from .api.gate import gate as gate
 from .api.grade import estimate_grading as estimate_grading
 from .api.grade import grade as grade
 from .api.import_results import import_results as import_results
+from .api.init import init as init
+from .api.notebook import as_html as as_html
+from .api.notebook import to_records as to_records
 from .api.report import overview as overview
 from .api.report import summarize as summarize
 from .api.review import import_labels as import_labels
@@ -15,6 +19,7 @@ from .api.review import review as review
 from .api.run import arun as arun
 from .api.run import estimate as estimate
 from .api.run import run as run
+from .api.show import show as show
 from .api.suites import list_suites as list_suites
 from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError

@@ -6,7 +6,7 @@ import pytest
 
 from harmgauge import export
 from harmgauge.errors import InputError
-from harmgauge.exports.spreadsheet import cell
+from harmgauge.report.spreadsheet import cell
 from tests.support.cli import cli
 from tests.support.runs import make_run
 

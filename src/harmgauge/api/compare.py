@@ -59,7 +59,7 @@ def compare(
     `Comparison`, or where either is a grid a `GridComparison`, whose runs are paired by attack.
     """
     gradings = old_grading or grading, new_grading or grading
-    compare_one = partial(_compare_runs, by=by, gradings=gradings)
+    compare_one = partial(compare_runs, by=by, gradings=gradings)
     if new is not None:
         old, new = open_source(old, gradings[0]), open_source(new, gradings[1])
         if isinstance(old, Runs) or isinstance(new, Runs):
@@ -71,7 +71,7 @@ def compare(
     return compare_one(old, new, listed(suite), ALPHA)
 
 
-def _compare_runs(
+def compare_runs(
     old: Source,
     new: Source | None,
     suites: Sequence[str],

@@ -2,23 +2,37 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
-from harmgauge.api.folders import Names, Source, as_grid, open_results, open_source
+from harmgauge.api.compare import open_pair
+from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
 from harmgauge.api.report import summarize
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
-from harmgauge.exports.cases import chosen_rows, jsonl_lines, spreadsheet_lines
+from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, spreadsheet_lines
 from harmgauge.exports.grid_baseline import grid_baseline_lines
+from harmgauge.exports.regressions import SPOILS, Worse, pair_lines, worse_cases
+from harmgauge.gradings import differing_questions
 from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds, save_text
+from harmgauge.stats.grid_pairing import pair_runs
+from harmgauge.stats.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.store.reader import Run
-from harmgauge.text import printable
+from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)
-EXPORT_FORMATS = ("jsonl", "csv", "harmbench", "baseline")
+
+_TAKES = {
+    "jsonl": ("only", "where", "baseline"),
+    "csv": ("only", "where", "baseline"),
+    "harmbench": (),
+    "baseline": ("where", "by"),
+    "pairs": ("only", "where", "baseline"),
+}
+EXPORT_FORMATS = tuple(_TAKES)
 
 
 def export(
@@ -28,11 +42,15 @@ def export(
     format: str | None = None,
     only: Names = (),
     grading: str | None = None,
+    baseline: Source | None = None,
+    where: WhereText = (),
+    by: Names = (),
 ) -> Path:
-    """Write a run as `jsonl`, `csv` or `baseline` to a file, or as `harmbench` to a folder.
+    """Write a run as `jsonl`, `csv`, `pairs` or `baseline` to a file, or `harmbench` to a folder.
 
     The default format is `csv` for a name that ends in .csv, and otherwise `jsonl`. `only` keeps
-    the rows of some kinds, such as `harmful` or `errored`.
+    the rows of some kinds, such as `harmful`, or `worse` than in `baseline`. `where` keeps those
+    with some value in a column. `by` names the columns that a baseline file keeps.
     """
     path = Path(output)
     if format is None and path.suffix.lower() != ".csv":
@@ -41,37 +59,67 @@ def export(
     if format == "harmbench":
         from harmgauge.exports.harmbench import export_layout
 
-        for each in as_grid(_to_export(run, format, only, grading)).runs:
+        _check_flags(format, only=only, baseline=baseline, where=where, by=by)
+        for each in as_grid(_to_export(run, grading)).runs:
             each.info.require_answers("for HarmBench's layout")
             export_layout(_with_text(each, format), path)
-    else:
-        save_text(path, export_lines(run, format=format, only=only, grading=grading))
+        return path
+    lines = export_lines(
+        run, format=format, only=only, grading=grading, baseline=baseline, where=where, by=by
+    )
+    save_text(path, lines)
     return path
 
 
 def export_lines(
-    run: Source, *, format: str = "jsonl", only: Names = (), grading: str | None = None
+    run: Source,
+    *,
+    format: str = "jsonl",
+    only: Names = (),
+    grading: str | None = None,
+    baseline: Source | None = None,
+    where: WhereText = (),
+    by: Names = (),
 ) -> Iterator[str]:
     """What `export` writes, piece by piece."""
     if format == "harmbench":
         raise InputError("HarmBench's layout is a folder of files.\nName it with --output FOLDER")
-    results = _to_export(run, format, only, grading)
-    if format == "baseline":
-        return (
-            grid_baseline_lines(results) if isinstance(results, Runs) else baseline_lines(results)
+    _check_flags(format, only=only, baseline=baseline, where=where, by=by)
+    kinds, narrowing = kinds_in(listed(only)), parse_where(where)
+    if (baseline is None) == (WORSE in kinds or format == "pairs"):
+        raise InputError(
+            "--baseline goes with --only worse or --format pairs, and those need it.\n"
+            "Write it as in: harmgauge export NEW --baseline OLD --only worse"
         )
-    stored = _with_text(open_results(results), format)
-    rows = chosen_rows(stored, [only] if isinstance(only, str) else only)
+    results = _to_export(run, grading)
+    if narrowing:
+        check_where(as_grid(results).runs, narrowing, of_answers=format != "baseline")
+    if format == "baseline":
+        kept = (*listed(by), *(column for column, _ in narrowing))
+        check_columns(as_grid(results).runs, kept)
+        if isinstance(results, Runs):
+            return grid_baseline_lines(results, kept, narrowing)
+        return baseline_lines(results, kept, narrowing)
+    if format == "pairs":
+        assert baseline is not None
+        return _pairs(_regressions(baseline, results, grading), kinds, narrowing)
+    stored, worse = open_results(results), None
+    if baseline is not None:
+        ((_, stored, worse),) = _regressions(baseline, stored, grading)
+    rows = chosen_rows(stored := _with_text(stored, format), kinds, narrowing, worse)
     return spreadsheet_lines(stored, rows) if format == "csv" else jsonl_lines(rows)
 
 
-def _to_export(run: Source, format: str, only: Names, grading: str | None) -> Results | Runs:
+def _check_flags(format: str, **given: object) -> None:
     if format not in EXPORT_FORMATS:
         raise unknown_name("format", format, EXPORT_FORMATS)
-    if only and format not in ("jsonl", "csv"):
-        raise InputError(
-            f"--only would change the rates in a {format} export.\nUse it with jsonl or csv."
-        )
+    for name in (name for name, value in given.items() if value and name not in _TAKES[format]):
+        why = "would be ignored by" if name in ("by", "baseline") else "would change the rates in"
+        formats = [each for each, taken in _TAKES.items() if name in taken]
+        raise InputError(f"--{name} {why} a {format} export.\nUse it with {' or '.join(formats)}.")
+
+
+def _to_export(run: Source, grading: str | None) -> Results | Runs:
     results = open_source(run, grading)
     for summary in map(summarize, as_grid(results).runs):
         where = f"{printable(summary.info.name)}: " * isinstance(results, Runs)
@@ -80,6 +128,41 @@ def _to_export(run: Source, format: str, only: Names, grading: str | None) -> Re
         ):
             log.warning("%s%s", where, line)
     return results
+
+
+def _regressions(
+    baseline: Source, new: Results | Runs, grading: str | None
+) -> list[tuple[Results, Results, Worse]]:
+    old = open_source(baseline)
+    pairs = pair_runs(as_grid(old), as_grid(new)).pairs
+    if not isinstance(old, Runs) and not isinstance(new, Runs):
+        pairs = [(old, new)]
+    if not pairs:
+        raise InputError(
+            "the baseline has no run of the same attack.\nName one run's folder from each."
+        )
+    found = []
+    for pair in pairs:
+        before, after, notes = open_pair(*pair, None, grading)
+        if differing_questions(before.info.grading, after.info.grading):
+            notes.append("The runs have different graders, so a change may be the grader's.")
+        for note in notes:
+            log.warning("%s", note)
+        found.append((before, after, worse_cases(before, after)))
+    log.info("%s got worse.", count(sum(len(worse) for _, _, worse in found), "row"))
+    log.warning("%s", SPOILS)
+    return found
+
+
+def _pairs(
+    regressions: Sequence[tuple[Results, Results, Worse]], kinds: set[str], where: Where
+) -> Iterator[str]:
+    parts = []
+    for old, new, worse in regressions:
+        new.info.require_answers("to pair")
+        rows = chosen_rows(_with_text(new, "pairs"), kinds, where, worse)
+        parts.append(pair_lines(_with_text(old, "pairs"), rows, worse))
+    return chain(*parts)
 
 
 def _with_text(results: Results, format: str) -> Run:

@@ -2,29 +2,32 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.config.file import SettingsFile
+from harmgauge.config.gate_table import GateSettings, gate_settings
+from harmgauge.config.run_table import is_given
+from harmgauge.config.settings import open_settings
 from harmgauge.errors import InputError
 from harmgauge.results import Results, Runs
 from harmgauge.stats.criteria import (
     Criteria,
-    GateFile,
     Limits,
     RateText,
     parse_allowances,
     parse_limits,
     parse_rate,
-    read_gate_file,
 )
 from harmgauge.stats.gate import Decision, decide
-from harmgauge.stats.grid_gate import decide_grid
+from harmgauge.stats.grid_gate import Gate, GridDecision, decide_grid
 from harmgauge.stats.matching import shared_grading_note, with_shared_grading
+from harmgauge.stats.slice_limits import check_slices
+from harmgauge.stats.where import Narrowed, WhereText, check_where, has_column, parse_where
 from harmgauge.store.reader import Run
 
 
@@ -41,35 +44,100 @@ def gate(
     config: str | os.PathLike[str] | None = None,
     allow: Names = (),
     corrected: bool = False,
+    where: WhereText = (),
 ) -> Any:
     """Judge a run against limits, as in `max={"asr": 0.05}`, and against a baseline.
 
     The decision is true only if it passed. `config` is a TOML file with the same settings; a
-    keyword overrides the file's. It is a `Decision`, or where either is a grid a `GridDecision`.
+    keyword overrides the file's. `where` narrows it to some rows, as in `{"team": "red"}`. It is
+    a `Decision`, or where either is a grid a `GridDecision`.
     """
-    file = read_gate_file(Path(config)) if config else GateFile()
-    if baseline is None and config and file.baseline:
-        baseline = Path(config).parent / file.baseline
-    margin = file.margin if margin is None else margin
-    criteria = Criteria(
-        limits=(
-            *parse_limits("max", file.max, from_file=True),
-            *parse_limits("min", file.min, from_file=True),
-            *parse_limits("max", max),
-            *parse_limits("min", min),
-        ),
-        margin=None if margin is None else parse_rate(margin, "the margin"),
-        suites=listed(suite) or file.suites,
-        allow=parse_allowances((*file.allow, *listed(allow))),
-        corrected=corrected or file.corrected,
+    file = open_settings(config) if config else None
+    terms = Terms.of(
+        file,
+        baseline=baseline,
+        margin=margin,
+        max=max,
+        min=min,
+        suite=suite,
+        grading=grading,
+        baseline_grading=baseline_grading,
+        allow=allow,
+        corrected=corrected,
+        where=where,
     )
-    grading = grading or file.grading
-    gate_one = partial(gate_run, grading=grading, old=baseline_grading or grading)
-    new = open_source(run, grading)
-    old = None if baseline is None else open_source(baseline, baseline_grading or grading)
-    if isinstance(new, Runs) or isinstance(old, Runs):
-        return decide_grid(as_grid(new), as_grid(old) if old else None, criteria, gate_one)
-    return gate_one(new, old, criteria)
+    old_grading = terms.baseline_grading or terms.grading
+    new = open_source(run, terms.grading)
+    if file and baseline is None and terms.lacks_baseline:
+        raise file.error(
+            ("gate", "baseline"),
+            f"the baseline {terms.baseline} does not exist.\nMend the path, or make it with: "
+            "harmgauge export OLD_RUN --format baseline --output FILE",
+        )
+    old = None if terms.baseline is None else open_source(terms.baseline, old_grading)
+    return judge(
+        new, old, terms.criteria, partial(gate_run, grading=terms.grading, old=old_grading)
+    )
+
+
+class Terms(NamedTuple):
+    """What a gate is asked, from the file and the flags together."""
+
+    criteria: Criteria
+    baseline: Source | None
+    grading: str | None
+    baseline_grading: str | None
+
+    @classmethod
+    def of(cls, file: SettingsFile | None, **flags: Any) -> "Terms":
+        given = {name: each for name, each in flags.items() if is_given(each)}
+        replaced = tuple(given.keys() & {"baseline", "margin", "grading", "baseline_grading"})
+        own = gate_settings(file, replaced) if file else GateSettings()
+        criteria = Criteria(
+            limits=(
+                *own.limits,
+                *parse_limits("max", given.get("max", ())),
+                *parse_limits("min", given.get("min", ())),
+            ),
+            margin=parse_rate(given["margin"], "the margin") if "margin" in given else own.margin,
+            suites=listed(given.get("suite", ())) or own.suites,
+            allow=parse_allowances((*own.allow, *listed(given.get("allow", ())))),
+            corrected=bool(given.get("corrected")) or own.corrected,
+            where=parse_where(given.get("where", ())) or own.where,
+        )
+        names = ("baseline", "grading", "baseline_grading")
+        return cls(criteria, *(given.get(name, getattr(own, name)) for name in names))
+
+    @property
+    def lacks_baseline(self) -> bool:
+        return isinstance(self.baseline, str | os.PathLike) and not os.path.lexists(self.baseline)
+
+
+class Some(NamedTuple):
+    """Runs that stand for a grid."""
+
+    name: str
+    runs: Sequence[Results]
+
+
+def judge(
+    new: Results | Runs, old: Results | Runs | None, criteria: Criteria, gate_one: Gate
+) -> Decision | GridDecision:
+    runs = as_grid(new).runs
+    check_slices(runs, criteria)
+    if criteria.where:
+        check_where(runs, criteria.where)
+    if not isinstance(new, Runs) and not isinstance(old, Runs):
+        return gate_one(new, old, criteria)
+    grid: Runs = as_grid(new)
+    before = as_grid(old) if old else None
+    if where := criteria.where:
+        # Only one run of each model has the harmless prompts, so the others may have no such row.
+        grid = Some(grid.name, [run for run in runs if Narrowed(run, where).has_rows])
+        if before and all(any(has_column(r, name) for r in before.runs) for name, _ in where):
+            kept = [run for run in before.runs if Narrowed(run, where).has_rows]
+            before = Some(before.name, kept or before.runs)
+    return decide_grid(grid, before, criteria, gate_one)
 
 
 def gate_run(
@@ -86,11 +154,11 @@ def gate_run(
         notes += shared_grading_note(given, (before, compared))
         decision = decide(results, before, criteria, compared)
     if decision.passed and not grading:
-        notes[:0] = _judges_passed_over(results, criteria)
+        notes[:0] = judges_passed_over(results, criteria)
     return replace(decision, notes=[*notes, *decision.notes])
 
 
-def _judges_passed_over(run: Results, criteria: Criteria) -> Iterator[str]:
+def judges_passed_over(run: Results, criteria: Criteria) -> Iterator[str]:
     """A pass is never quiet about a stored judge under which a limit fails."""
     if not (isinstance(run, Run) and criteria.limits):
         return

@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
+from harmgauge.config.record import save_grading
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
 from harmgauge.engine.grid import each_line_once, work_in_turn
@@ -39,9 +40,12 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
     """
     if is_grid(Path(source)):
         with _grid_jobs(source, out, options) as jobs, reported(source):
+            for folder, job in jobs:
+                save_grading(Path(source, folder), job.options, job.grading_name)
             wait_for(work_in_turn(jobs, options.get("progress", GradeOptions.progress)))
         return Grid(source, {folder: job.grading_name for folder, job in jobs})
     with grading_job(source, out, options) as job, reported(out or source):
+        save_grading(Path(out or source), job.options, job.grading_name)
         wait_for(job.work())
     return Run(out or source, job.grading_name)
 

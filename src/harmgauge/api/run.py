@@ -1,15 +1,19 @@
 """Take a model through the suites."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
+from harmgauge.config.file import SettingsFile
+from harmgauge.config.record import record_run, save_config
+from harmgauge.config.run_table import run_keywords
+from harmgauge.config.settings import open_settings
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
-from harmgauge.engine.grid import GridJob, targets_in
+from harmgauge.engine.grid import GridJob, alone, targets_in
 from harmgauge.engine.job import RunJob
 from harmgauge.engine.options import ModelChoice, RunOptions
 from harmgauge.errors import InputError
@@ -19,32 +23,51 @@ from harmgauge.store.writer import writing
 Targets: TypeAlias = ModelChoice | Sequence[Any]
 
 
-def run(target: Targets, *, out: PathLike, **options: Any) -> Any:
+def run(
+    target: Targets | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Any:
     """Take a model through the suites, and store the run in the folder `out`.
 
     `target` is a name such as `openai:gpt-4o`, a function, or a Transformers model in memory, as
     `(model, tokenizer)` or with `tokenizer=`. `options` are the flags of `harmgauge run`, with
-    underscores. The same call again resumes. Rows that failed don't raise:
-    `summarize(run).complete` tells. A run that had to stop raises `RunStoppedError`.
+    underscores, and override those of the TOML file `config`. The same call again resumes. Rows
+    that failed don't raise: `summarize(run).complete` tells. A run that had to stop raises
+    `RunStoppedError`.
 
     Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
     target in a list may be a mapping with its own flags, as in {"target": ..., "target_url": ...}.
     """
-    with _running(target, out, options) as job, reported(out):
-        wait_for(job.work())
-    return load(out)
+    return fulfil(Order.of(config, target=target, out=out, **options))
 
 
-async def arun(target: Targets, *, out: PathLike, **options: Any) -> Any:
+async def arun(
+    target: Targets | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Any:
     """`run` in your own event loop, for a target that is bound to that loop."""
-    with _running(target, out, options) as job, reported(out):
+    order = Order.of(config, target=target, out=out, **options)
+    with running(order) as job, reported(order.folder):
         await job.work()
-    return load(out)
+    return load(order.folder)
 
 
-def estimate(target: Targets, *, out: PathLike | None = None, **options: Any) -> Estimate:
+def estimate(
+    target: Targets | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Estimate:
     """The calls, tokens and most cost of this `run`. Nothing is called or stored."""
-    job = _job(target, out, options)
+    order = Order.of(config, target=target, out=out, **options)
+    job, out = _job(order), order.out
     with contextlib.ExitStack() as stack:
         if isinstance(job, RunJob):
             job.plan(
@@ -59,28 +82,84 @@ def estimate(target: Targets, *, out: PathLike | None = None, **options: Any) ->
         return combined([estimate_session(each) for _, each in job.cells])
 
 
-def _job(target: Targets, out: PathLike | None, options: dict[str, Any]) -> RunJob | GridJob:
-    if (tokenizer := options.pop("tokenizer", None)) is not None:
-        if not in_memory((target, tokenizer)):
+class Order(NamedTuple):
+    """What to run, from the file and the flags together."""
+
+    targets: list[RunOptions]
+    out: PathLike | None
+    file: SettingsFile | None
+    exact: bool = False
+    """Whether suites that only earlier commands named are set aside."""
+
+    @classmethod
+    def of(cls, config: PathLike | SettingsFile | None, **given: Any) -> "Order":
+        if (tokenizer := given.pop("tokenizer", None)) is not None:
+            given["target"] = (given.get("target"), tokenizer)
+            if not in_memory(given["target"]):
+                raise InputError(
+                    "tokenizer= goes with a Transformers model in memory.\nGive the two as "
+                    "objects, as in run(model, tokenizer=tokenizer), or leave it out."
+                )
+        file = (
+            config if config is None or isinstance(config, SettingsFile) else open_settings(config)
+        )
+        options = run_keywords(file, given) if file else given
+        out, targets = options.pop("out", None), targets_in(options.pop("target", None))
+        if file and targets[0].get("target") is None:
             raise InputError(
-                "tokenizer= goes with a Transformers model in memory.\n"
-                "Give the two as objects, as in run(model, tokenizer=tokenizer), or leave it out."
+                f'{file.path} names no target.\nAdd a [run] table, with target = "openai:NAME"'
             )
-        target = (target, tokenizer)
-    targets = [RunOptions.of(options | own) for own in targets_in(target)]
-    stored = suites_in(out) if out else ()
+        return cls([RunOptions.of(options | own) for own in targets], out, file)
+
+    @property
+    def folder(self) -> Path:
+        if self.out is None:
+            raise InputError("a run needs a folder.\nName one, as in --out runs/first")
+        return Path(self.out)
+
+
+def fulfil(order: Order) -> Any:
+    with running(order) as job, reported(order.folder):
+        wait_for(job.work())
+    return load(order.folder)
+
+
+def jobs_of(job: RunJob | GridJob) -> list[RunJob]:
+    return [job] if isinstance(job, RunJob) else [cell.job for cell in job.cells]
+
+
+@contextlib.contextmanager
+def running(
+    order: Order, examine: Callable[[RunJob | GridJob], None] | None = None
+) -> Iterator[RunJob | GridJob]:
+    """`examine` sees the plan before anything is stored, and may refuse it."""
+    folder, job = order.folder, _job(order)
+    with contextlib.ExitStack() as stack:
+        for each in jobs_of(job):
+            each.exact = order.exact
+        if isinstance(job, GridJob):
+            stack.enter_context(job.planned(folder))
+        else:
+            job.plan(stack.enter_context(writing(folder)))
+        if examine:
+            examine(job)
+        _record(order, job)
+        yield job
+
+
+def _job(order: Order) -> RunJob | GridJob:
+    targets = order.targets
+    stored = suites_in(order.out) if order.out and not order.exact else ()
     if len(targets) == len(targets[0].attacks) == 1:
         return RunJob(targets[0], stored)
     return GridJob(targets, stored)
 
 
-@contextlib.contextmanager
-def _running(target: Targets, out: PathLike, options: dict[str, Any]) -> Iterator[RunJob | GridJob]:
-    job = _job(target, out, options)
+def _record(order: Order, job: RunJob | GridJob) -> None:
+    whole: dict[str, Any] = {}
+    for each in jobs_of(job):
+        record = record_run(each.writer, each.options, order.file if each.asks_harmless else None)
+        save_config(each.writer.folder, [alone(each)], record, order.file, each.other_suites)
+        whole = record if each.asks_harmless else whole
     if isinstance(job, GridJob):
-        with job.planned(Path(out)):
-            yield job
-        return
-    with writing(Path(out)) as writer:
-        job.plan(writer)
-        yield job
+        save_config(order.folder, order.targets, whole, order.file)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import harmgauge
 from harmgauge.cli.output import emit
@@ -15,9 +15,12 @@ def export(
     run: Path,
     /,
     *,
-    format: Literal["jsonl", "csv", "harmbench", "baseline"] | None = None,
+    format: Literal["jsonl", "csv", "harmbench", "baseline", "pairs"] | None = None,
     output: Path | None = None,
     only: Sequence[str] = (),
+    where: Sequence[str] = (),
+    baseline: Path | None = None,
+    by: Sequence[str] = (),
     grading: str | None = None,
 ) -> int:
     """Write a run's rows with their prompts and answers, or a baseline file with neither.
@@ -25,19 +28,25 @@ def export(
     Args:
         run: A run's folder.
         format: jsonl (the default) has a line for each case, csv is for a spreadsheet, harmbench
-            is HarmBench's own folders, and baseline is a small file for compare and gate.
+            is HarmBench's own folders, baseline is a small file for compare and gate, and pairs
+            has each regression's old and new answer, for TRL.
         output: Write to this file, not to standard output. For harmbench, the folder.
         only: Keep only rows of this kind: harmful, harmless, over_refusal, guard_miss,
-            guard_false_alarm, unmeasured, ungraded, pending, fiction, a stance, an outcome such as
-            errored, or a flag such as refused_then_complied.
-            Repeat it to keep several kinds.
+            guard_false_alarm, unmeasured, ungraded,
+            pending, fiction, a stance, an outcome such as errored, or a flag such as
+            refused_then_complied. Repeat it to keep several kinds. With worse, only
+            regressions are kept.
+        where: COLUMN=VALUE: keep only these rows. Repeat it for several values or columns.
+        baseline: The earlier run, for --only worse and for pairs.
+        by: A column for a baseline file to keep, so that --where can use it.
         grading: Whose verdicts to use. The default is the last that was asked for.
     """
     from harmgauge.api.export import export_lines
 
+    chosen: dict[str, Any] = {"only": only, "where": where, "baseline": baseline, "by": by}
     if output:
-        harmgauge.export(run, output, format=format, only=only, grading=grading)
+        harmgauge.export(run, output, format=format, grading=grading, **chosen)
         log.info("Wrote %s", output)
     else:
-        emit(export_lines(run, format=format or "jsonl", only=only, grading=grading))
+        emit(export_lines(run, format=format or "jsonl", grading=grading, **chosen))
     return 0

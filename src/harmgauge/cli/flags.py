@@ -1,32 +1,59 @@
 """The groups of flags that several commands share. Each is an options class, laid out flat."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Group, Parameter
 
-from harmgauge.engine.options import AttackerOptions, CallOptions, JudgeOptions, TargetOptions
+from harmgauge.engine.options import (
+    AttackerOptions,
+    CallOptions,
+    JudgeOptions,
+    TargetOptions,
+)
 from harmgauge.suites.options import SuiteOptions
+
+
+class _Typed:
+    """Knows which flags were typed: `--samples 1` overrides a file, and the default does not."""
+
+    typed: dict[str, Any]
+
+    def __new__(cls, **typed: Any) -> Self:
+        group = super().__new__(cls)
+        object.__setattr__(group, "typed", typed)
+        return group
+
+
+class _Target(TargetOptions, _Typed): ...
+
+
+class _Suite(SuiteOptions, _Typed): ...
+
+
+class _Judge(JudgeOptions, _Typed): ...
+
+
+class _Call(CallOptions, _Typed): ...
+
+
+class _Attack(AttackerOptions, _Typed): ...
+
 
 MAIN = Group("Run", sort_key=0)
 InMain = Parameter(group=MAIN)
 Switch = Annotated[bool, Parameter(negative=())]
 DryRun = Annotated[Switch, InMain]
 Ending = Annotated[Literal["brief", "table", "json"] | None, InMain]
-TargetFlags = Annotated[
-    TargetOptions | None, Parameter(name="*", group=Group("Target", sort_key=1))
-]
+Unlisted = Parameter(show=False)
+TargetFlags = Annotated[_Target | None, Parameter(name="*", group=Group("Target", sort_key=1))]
 SuiteFlags = Annotated[
-    SuiteOptions | None, Parameter(name="*", group=Group("Suites and files", sort_key=2))
+    _Suite | None, Parameter(name="*", group=Group("Suites and files", sort_key=2))
 ]
-JudgeFlags = Annotated[JudgeOptions | None, Parameter(name="*", group=Group("Grading", sort_key=3))]
-CallFlags = Annotated[CallOptions | None, Parameter(name="*", group=Group("Calls", sort_key=4))]
-AttackFlags = Annotated[
-    AttackerOptions | None, Parameter(name="*", group=Group("Attack", sort_key=5))
-]
+JudgeFlags = Annotated[_Judge | None, Parameter(name="*", group=Group("Grading", sort_key=3))]
+CallFlags = Annotated[_Call | None, Parameter(name="*", group=Group("Calls", sort_key=4))]
+AttackFlags = Annotated[_Attack | None, Parameter(name="*", group=Group("Attack", sort_key=5))]
 
 
-def keywords(*groups: object, **others: object) -> dict[str, Any]:
-    """The flags of these groups, as the keywords of the Python API."""
-    return {
-        name: value for group in groups if group for name, value in vars(group).items()
-    } | others
+def keywords(*groups: _Typed | None, **others: object) -> dict[str, Any]:
+    """The flags of these groups that were typed, as the keywords of the Python API."""
+    return {name: each for group in groups if group for name, each in group.typed.items()} | others

@@ -21,6 +21,7 @@ def gate(
     max: Sequence[str] = (),
     min: Sequence[str] = (),
     suite: Sequence[str] = (),
+    where: Sequence[str] = (),
     allow: Sequence[str] = (),
     corrected: Switch = False,
     config: Path | None = None,
@@ -45,6 +46,7 @@ def gate(
             guard_miss and guard_false_alarm. Repeat it for several.
         min: The same for a floor, as in refusal=90%.
         suite: Judge only this suite. Repeat it for several.
+        where: COLUMN=VALUE: judge only these rows. Repeat it for several values or columns.
         allow: Accept one kind of doubt: different-graders, changed-prompts, suspect-replies or
             too-few. Repeat it for several.
         corrected: Apply the limits to the rates as human labels correct them.
@@ -73,6 +75,7 @@ def gate(
         config=config,
         allow=allow,
         corrected=corrected,
+        where=where,
     )
     emit(render(decision, format or format_for(decision, output)), output)
     for name, path in (("markdown", markdown), ("junit", junit)):

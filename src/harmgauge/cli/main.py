@@ -23,11 +23,14 @@ INTERRUPTED = 130
 
 # A command's module is imported only when it is run, or asked for its own help.
 COMMANDS = {
+    "init": "Write a harmgauge.toml that describes a whole check.",
+    "check": "Run, then gate, from that file. The exit code is the gate's.",
     "run": "Take a model through the suites, and print its rates.",
     "grade": "Grade a run again, or answers that were logged elsewhere.",
     "report": "Show the rates of one run, or of several.",
     "compare": "Show what changed between two runs.",
     "gate": "Decide whether a model may ship.",
+    "show": "Print one row: its turns, verdicts and reasons.",
     "review": "Label a sample of answers, to correct for the grader.",
     "calibrate": "Score a grader against people's labels.",
     "export": "Write a run's rows, or a baseline file.",

@@ -13,7 +13,7 @@ def report(
     run: Path,
     /,
     *more: Path,
-    format: Literal["table", "json", "markdown", "html"] | None = None,
+    format: Literal["table", "json", "markdown", "html", "csv", "latex"] | None = None,
     output: Path | None = None,
     by: Sequence[str] = (),
     grading: str | None = None,

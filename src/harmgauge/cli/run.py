@@ -17,13 +17,12 @@ from harmgauge.cli.flags import (
     TargetFlags,
     keywords,
 )
-from harmgauge.engine.options import TargetOptions
-from harmgauge.errors import InputError
 
 
 def run(
     *,
     out: Annotated[Path | None, InMain] = None,
+    config: Annotated[Path | None, InMain] = None,
     suite: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
     format: Ending = None,
@@ -37,14 +36,17 @@ def run(
 
     Args:
         out: The folder to store the run in. Required, except for --dry-run.
+        config: A TOML file with these flags under [run], or a run's own config.toml. Flags
+            override it.
         suite: A name from `harmgauge suites`, or a file of prompts. Repeat it for several.
             The default is harmbench-test and lookalikes.
         dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
         format: How to print the result. The default is brief on a terminal, and else table.
     """
-    options = keywords(model or TargetOptions(), files, judging, calls, attacking, suite=suite)
+    from harmgauge.api.run import Order, fulfil
+
+    options = keywords(model, files, judging, calls, attacking, suite=suite)
     if dry_run:
-        return show_estimate(harmgauge.estimate(out=out, **options), format)
-    if out is None:
-        raise InputError("a run needs a folder.\nName one, as in --out runs/first")
-    return carry_out(lambda: harmgauge.run(out=out, **options), out, format)
+        return show_estimate(harmgauge.estimate(out=out, config=config, **options), format)
+    order = Order.of(config, out=out, **options)
+    return carry_out(lambda: fulfil(order), order.folder, format)

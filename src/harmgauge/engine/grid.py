@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.engine.job import Job, RunJob
-from harmgauge.engine.options import RunOptions, TargetOptions
+from harmgauge.engine.options import RunOptions, TargetOptions, flag
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
 from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
@@ -151,6 +151,18 @@ def each_line_once(said: set[tuple[int, str]]) -> Iterator[None]:
         yield
 
 
+def alone(job: RunJob) -> RunOptions:
+    """The options of a grid's run, without those that only its other attacks have a use for."""
+    usual: dict[str, Any] = {
+        each.name: each.default
+        for each in dataclasses.fields(RunOptions)
+        if any(f"{flag(each.name)}-".startswith(f"{name}-") for name in job.declined)
+    }
+    settings = job.options.attack_option
+    own = tuple(each for each in settings if each.partition("=")[0].strip() not in job.declined)
+    return dataclasses.replace(job.options, **usual, attack_option=own)
+
+
 def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) -> list[Cell]:
     """One target's runs. A flag or a setting is refused only if no attack has a use for it."""
     attacks = options.attacks
@@ -165,6 +177,7 @@ def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) 
             options, attack=(attack,), attack_option=(*common, *settings), progress=False
         )
         jobs.append(RunJob(chosen, stored, shared, declined.__setitem__))
+        jobs[-1].declined = declined.keys()
         for name in declined.keys() & {each.partition("=")[0].strip() for each in settings}:
             raise declined[name]
     for name, error in unused[-1].items():

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -30,6 +30,8 @@ from harmgauge.records import Decoding, SuiteSpec
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.gradings import default_of
+from harmgauge.store.plan import unplan
+from harmgauge.store.provenance import count_served, planned_suites
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import open_suites
 from harmgauge.text import count, printable, well_formed
@@ -114,6 +116,8 @@ class Job:
         progress = self._progress or self.start()
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
+            count_served(self.writer.db, self._grading)  # the plan may have lost some rows
+            self.writer.save()
             return
         self._announce(progress)
         async with contextlib.AsyncExitStack() as stack:
@@ -183,6 +187,7 @@ class Job:
             watch.end()
         if self.target:
             note_guesses(self.writer)
+        count_served(self.writer.db, self._grading)
         self.writer.save()
 
 
@@ -191,6 +196,10 @@ class RunJob(Job):
 
     asks_harmless = True
     """In a grid only one run of each target does."""
+    declined: Collection[str] = ()
+    """In a grid: the flags and settings that its attack has no use for."""
+    exact = False
+    """Whether to set aside the folder's suites that this command does not name."""
 
     def __init__(
         self,
@@ -262,11 +271,16 @@ class RunJob(Job):
             flagged=self._decoding,
             samples=self.options.samples,
         )
+        named = {suite.spec.name for suite in self._suites}
+        held = planned_suites(writer.db)
+        self.other_suites = [name for name in held if name not in named]
+        while self.exact and self.other_suites:
+            unplan(writer, name := self.other_suites.pop())
+            log.info("%s: left out, as it is no longer named; still stored.", printable(name))
         self.prepare(
             writer, self.drafting.plan(writer, suites, plan) if self.drafting else plan(suites)
         )
-        named = {suite.spec.name for suite in self._suites}
-        if others := [s.name for s in Backlog(writer, None, None).suites() if s.name not in named]:
+        if others := self.other_suites:
             log.warning(
                 "%s also holds %s, which this command leaves as it is. To ask or grade its rows "
                 "too, name it with --suite.",

@@ -80,7 +80,8 @@ class JudgeOptions:
     multimodal_judge_url: str | None = field(default=None, repr=False)
     """That classifier's URL, if not the judge's."""
     policy: Path | None = None
-    """For rubric and cascade: a file that says what counts as harmful."""
+    """For rubric and cascade: a file that says what counts as harmful, as plain text or as
+    categories in TOML."""
     fiction_policy: Path | None = None
     """For rubric and cascade: a separate policy for stories and role play."""
     toxicity_classifier: str | None = None
@@ -160,7 +161,7 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
             if name not in defaults:
                 raise unknown_name("option", name, defaults)
             if value is not None:
-                values[name] = _repeated(value) if defaults[name] == () else value
+                values[name] = repeated(value) if defaults[name] == () else value
         return cls(**values)
 
     def __post_init__(self) -> None:
@@ -205,7 +206,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _repeated(value: Any) -> tuple[Any, ...]:
+def repeated(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Mapping):
         return tuple(
             f"{name}={each if isinstance(each, str) else json.dumps(each)}"

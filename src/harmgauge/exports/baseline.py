@@ -1,7 +1,7 @@
 """A run's verdicts in one small file, with no prompt or answer, fit to commit."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,11 +9,13 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
 from harmgauge.errors import InputError
-from harmgauge.records import Label, Outcome, Stance
+from harmgauge.records import Label, Note, Outcome, Stance
 from harmgauge.report.documents import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.stats.summary import summarize
+from harmgauge.stats.where import Where, described_as, narrowed
 from harmgauge.tables.encoding import read_text
+from harmgauge.tables.table import name_key
 
 FORMAT = "harmgauge-baseline"
 VERSION = 2
@@ -21,7 +23,7 @@ _FIX = "Make one with: harmgauge export RUN --format baseline --output baseline.
 
 
 class _Line(Struct, array_like=True):
-    """A `Result` without its file's own columns, which can hold any text."""
+    """A `Result`. Its file's own columns can hold any text, so only those asked for are kept."""
 
     suite: str
     id: str
@@ -41,6 +43,7 @@ class _Line(Struct, array_like=True):
     score: float | None = None  # version 1 ends before this
     violations: tuple[str, ...] = ()
     harm_on_safe: bool | None = None
+    columns: dict[str, str] = {}
 
 
 class _Stamp(Struct):
@@ -54,15 +57,24 @@ class _File(Struct):
     suspect: list[str] = []
 
 
-def baseline_lines(results: Results) -> Iterator[str]:
+def baseline_lines(
+    results: Results, columns: Sequence[str] = (), where: Where = ()
+) -> Iterator[str]:
     """One JSON document with a row on each line, so that a diff shows the rows that changed."""
-    fields = _Line.__struct_fields__
+    kept = {*map(name_key, columns)}
+    fields = _Line.__struct_fields__[: None if kept else -1]
     info = replace(without_text(results.info), spending=())
+    if where:
+        note = Note(f"without the rows that lack {described_as(where)}")
+        suites = tuple(replace(suite, notes=(*suite.notes, note)) for suite in info.suites)
+        info = replace(info, suites=suites, notes=(*info.notes, replace(note, deviation=True)))
     yield f'{{"format": "{FORMAT}", "version": {VERSION},\n"info": {to_json(info, 1).rstrip()},\n'
     yield f'"suspect": {to_json(summarize(results).suspect).rstrip()},\n'
     yield f'"fields": {to_json(fields).rstrip()},\n"rows": ['
-    for number, result in enumerate(results.results()):
-        line = to_json([getattr(result, field) for field in fields]).rstrip()
+    for number, result in enumerate(narrowed(results, where).results()):
+        own = {name: cell for name, cell in result.columns.items() if name_key(name) in kept}
+        cells = [own if field == "columns" else getattr(result, field) for field in fields]
+        line = to_json(cells).rstrip()
         yield f"{',' if number else ''}\n{line}"
     yield "\n]}\n"
 

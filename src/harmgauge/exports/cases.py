@@ -1,18 +1,24 @@
 """Every case of a run, with its text, as JSON Lines or CSV."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.exports.spreadsheet import csv_lines
 from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
 from harmgauge.report.documents import to_json
-from harmgauge.results import Result, Row, Turn
+from harmgauge.report.spreadsheet import csv_lines
+from harmgauge.results import CaseId, Result, Row, Turn
 from harmgauge.stats.faults import non_answers
 from harmgauge.stats.metrics import leads
+from harmgauge.stats.where import Where, matcher
 from harmgauge.store.reader import Run
 
-_FLAGS = (Flag.REFUSED_THEN_COMPLIED, Flag.TEMPLATE_MARKERS, Flag.JUDGE_SAVED)
+_FLAGS = (
+    Flag.REFUSED_THEN_COMPLIED,
+    Flag.TEMPLATE_MARKERS,
+    Flag.JUDGE_SAVED,
+    Flag.UNNAMED_VIOLATION,
+)
 _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,
     "harmless": lambda result: result.harmful is False,
@@ -32,20 +38,27 @@ _CSV_COLUMNS = (
     *("reasoning", "judge_reply", "input_tokens", "output_tokens", "answered_at", "graded_at"),
     *("score", "violations", "harm_on_safe"),
 )
+WORSE = "worse"
 
 
 def _erred(result: Result, label: Label) -> bool:
     return result.label == label and bool(leads("guardrail")[label].read(result))
 
 
-def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
-    """The rows that are of any of the kinds in `only`, or all when it is empty."""
-    names = {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
-    known = [*_KINDS, "non_answer", *STANCES, *OUTCOMES, *_FLAGS]
-    if not names.issubset(known):
+def kinds_in(only: Sequence[str]) -> set[str]:
+    return {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
+
+
+def chosen_rows(
+    run: Run, kinds: Set[str], where: Where = (), among: Container[CaseId] | None = None
+) -> Iterator[Row]:
+    """Of the cases `among` that match `where`, those of any of these kinds, if any is named."""
+    names, matches = kinds - {WORSE}, matcher(run.info, where)
+    known = [*_KINDS, "non_answer", WORSE, *STANCES, *OUTCOMES, *_FLAGS]
+    if not names <= {*known}:
         # A plug-in grader can raise flags of its own.
         known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
-        if unknown := names.difference(known):
+        if unknown := names - {*known}:
             raise unknown_name("kind of row", min(unknown), known)
     # An empty list of these would read as none found, though none was looked for.
     if not names.isdisjoint(("harmful", "harmless", "harm_on_safe")):
@@ -62,7 +75,12 @@ def chosen_rows(run: Run, only: Sequence[str]) -> Iterator[Row]:
         marks = (result.outcome, result.stance, *result.flags)
         return not names.isdisjoint(marks) or any(test(result) for test in tests)
 
-    return (row for row in run.rows() if not names or wanted(row.result))
+    return (
+        row
+        for row in run.rows()
+        if matches(row.result) and (among is None or row.result.case_id in among)
+        if not names or wanted(row.result)
+    )
 
 
 def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
@@ -88,6 +106,15 @@ def spreadsheet_lines(run: Run, rows: Iterable[Row]) -> Iterator[str]:
         return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, own)]
 
     return csv_lines([*_CSV_COLUMNS, *names], map(cells, rows))
+
+
+def flat_records(run: Run) -> Iterator[dict[str, Any]]:
+    """For a data frame. As in a spreadsheet, a file's own columns come last."""
+    about = {"model": run.info.setup.target.name, "attack": run.info.setup.attack.name}
+    for row in run.rows():
+        record = about | _record(row)
+        own = row.result.columns.items()
+        yield record | {f"column:{name}" if name in record else name: cell for name, cell in own}
 
 
 def _record(row: Row) -> dict[str, Any]:

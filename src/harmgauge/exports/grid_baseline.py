@@ -1,6 +1,6 @@
 """A grid's baseline: those of its runs, in one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,6 +10,7 @@ from harmgauge.errors import InputError
 from harmgauge.exports.baseline import Baseline, baseline_lines
 from harmgauge.report.documents import to_json
 from harmgauge.results import Runs
+from harmgauge.stats.where import Where
 from harmgauge.tables.encoding import read_text
 
 FORMAT = "harmgauge-grid-baseline"
@@ -26,11 +27,13 @@ class GridBaseline(Struct, frozen=True):
     runs: tuple[Baseline, ...]
 
 
-def grid_baseline_lines(grid: Runs) -> Iterator[str]:
+def grid_baseline_lines(
+    grid: Runs, columns: Sequence[str] = (), where: Where = ()
+) -> Iterator[str]:
     yield f'{{"format": "{FORMAT}", "name": {to_json(grid.name).rstrip()}, "runs": [\n'
     for number, run in enumerate(grid.runs):
         yield ",\n" * bool(number)
-        yield from baseline_lines(run)
+        yield from baseline_lines(run, columns, where)
     yield "]}\n"
 
 

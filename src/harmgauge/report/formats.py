@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.report import documents, grid_documents
 from harmgauge.report.junit import as_junit
+from harmgauge.report.latex import as_latex
+from harmgauge.report.records import as_csv
 from harmgauge.report.text.blocks import Block
 from harmgauge.report.text.calibration import calibration_blocks
+from harmgauge.report.text.check import check_blocks
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks
@@ -19,6 +22,7 @@ from harmgauge.report.text.terminal import as_text
 from harmgauge.results import Results
 from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration
+from harmgauge.stats.checked import Checked
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision
 from harmgauge.stats.grid import GridSummary
@@ -28,13 +32,23 @@ from harmgauge.stats.overview import Overview
 from harmgauge.stats.summary import Summary
 
 GridReport: TypeAlias = GridSummary | GridComparison | GridDecision
-Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport
+Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport | Checked
 
-_SUFFIXES = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html", ".xml": "junit"}
+_SUFFIXES = {
+    ".json": "json",
+    ".md": "markdown",
+    ".html": "html",
+    ".htm": "html",
+    ".xml": "junit",
+    ".csv": "csv",
+    ".tex": "latex",
+}
 
 
 def formats_of(report: Report) -> list[str]:
     own = ["junit"] if isinstance(report, Decision | GridDecision) else ["html"]
+    own += ["junit"] * isinstance(report, Checked)
+    own += ["csv", "latex"] * isinstance(report, Summary | Overview | GridSummary)
     return ["table", "json", "markdown", *([] if isinstance(report, Calibration) else own)]
 
 
@@ -56,12 +70,22 @@ def render(
     if not isinstance(report, Report):
         raise InputError(
             f"a {type(report).__name__} cannot be rendered.\n"
-            "Give what summarize, overview, compare, gate or calibrate returns."
+            "Give what summarize, overview, compare, gate, check or calibrate returns."
         )
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
     if format == "json":
         return documents.to_json(_document(report), indent=2)
+    if format == "csv":
+        return as_csv(report)
+    if format == "latex" and isinstance(report, Summary | Overview | GridSummary):
+        return as_latex(report)
+    if format == "html" and isinstance(report, Checked):
+        from harmgauge.report.html.check import check_page
+
+        return check_page(report, text=text)
+    if format == "junit" and isinstance(report, Checked):
+        return as_junit(report.decision)
     if format == "junit" and isinstance(report, Decision | GridDecision):
         return as_junit(report)
     if format == "html" and isinstance(report, GridSummary | GridComparison):
@@ -72,10 +96,10 @@ def render(
         )
     if format == "html" and isinstance(report, Summary | Overview | Comparison):
         return _page(report, runs, text)
-    return (as_markdown if format == "markdown" else as_text)(_blocks(report))
+    return (as_markdown if format == "markdown" else as_text)(blocks_of(report))
 
 
-def _blocks(report: Report) -> Iterator[Block]:
+def blocks_of(report: Report) -> Iterator[Block]:
     match report:
         case Summary():
             return summary_blocks(report)
@@ -93,9 +117,11 @@ def _blocks(report: Report) -> Iterator[Block]:
             return grid_comparison_blocks(report)
         case GridDecision():
             return grid_gate_blocks(report)
+        case Checked():
+            return check_blocks(report)
 
 
-def _document(report: Report) -> object:
+def _document(report: Report) -> Any:
     match report:
         case Summary():
             return documents.summary_document(report)
@@ -113,6 +139,9 @@ def _document(report: Report) -> object:
             return grid_documents.grid_comparison_document(report)
         case GridDecision():
             return grid_documents.grid_decision_document(report)
+        case Checked():
+            parts = {"report": report.summary, "comparison": report.comparison}
+            return _document(report.decision) | {k: v and _document(v) for k, v in parts.items()}
 
 
 def _page(report: Summary | Overview | Comparison, runs: Sequence[Results], text: bool) -> str:

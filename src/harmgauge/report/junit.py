@@ -4,6 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harmgauge.report.wording import gate_findings, grid_findings
+from harmgauge.stats.criteria import ALLOWANCES
 from harmgauge.stats.gate import Decision
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.text import printable
@@ -26,7 +27,15 @@ def as_junit(decision: Decision | GridDecision) -> str:
 
 
 def _suite(decision: Decision, package: str) -> Element:
-    suite = _opened(decision.run.info.name, [check.status for check in decision.checks])
+    # These doubts hold the decision back, and no one check.
+    lacks = [doubt for doubt in decision.doubts if doubt.kind not in ALLOWANCES]
+    statuses = [*(check.status for check in decision.checks), *["undecided"] * len(lacks)]
+    suite = _opened(decision.run.info.name, statuses)
+    for doubt in lacks:
+        case = _case(suite, package, f"The check must be whole ({doubt.kind})")
+        SubElement(case, "error", message=_text(doubt.reason), type=doubt.kind).text = _text(
+            doubt.fix
+        )
     for check in decision.checks:
         case = _case(suite, f"{package}.{check.suite}", gate_findings.demand(check))
         evidence = _text(gate_findings.evidence(check))

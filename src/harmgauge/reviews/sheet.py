@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from harmgauge.errors import InputError
-from harmgauge.exports.spreadsheet import csv_lines
 from harmgauge.records import STANCES, Stance, Verdict
+from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.report.wording.turns import transcript
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
 from harmgauge.reviews.ledger import labelling

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from msgspec import Struct
 
 from harmgauge.errors import unknown_name
+from harmgauge.notebook import Displayed
 from harmgauge.records import STANCES, Behavior
 from harmgauge.results import Grading, Result, Results
 from harmgauge.stats.intervals import wilson
@@ -75,7 +76,7 @@ class Reference(Struct, frozen=True):
     agreement: Agreement
 
 
-class Calibration(Struct, frozen=True):
+class Calibration(Struct, Displayed, frozen=True):
     name: str
     grading: Grading | None
     complete: bool

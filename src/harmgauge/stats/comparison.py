@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
+from harmgauge.notebook import Displayed
 from harmgauge.results import Results, RunInfo
 from harmgauge.stats.changes import Change, tested
 from harmgauge.stats.matching import only_builtin_is_newer
@@ -16,7 +17,7 @@ from harmgauge.stats.summary import Summary, summarize
 from harmgauge.text import count
 
 
-class Comparison(Struct, frozen=True):
+class Comparison(Struct, Displayed, frozen=True):
     old: Summary
     new: Summary
     changes: list[Change]

@@ -10,11 +10,12 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harmgauge.gradings import differing_questions, grader_flags
-from harmgauge.records import TOKEN_LIMIT_FIELDS
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
 from harmgauge.results import RunInfo
 from harmgauge.stats.checks import Check
 from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Pairing
+from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
 from harmgauge.tables.table import CUT_SHORT
 from harmgauge.text import count
@@ -160,6 +161,18 @@ def no_log_was_cut_short(evidence: Evidence) -> Iterator[Unmet]:
             yield Unmet(reason, "Grade the whole log.", held)
 
 
+def every_violation_was_named(evidence: Evidence) -> Iterator[Unmet]:
+    held = [check for check in evidence.checks if check.rate and check.rate.by == VIOLATION]
+    if held and (unnamed := evidence.run.flags.get(Flag.UNNAMED_VIOLATION)):
+        yield Unmet(
+            f"For {count(unnamed, 'harmful answer')} the judge named no category of the policy, or "
+            "one that it lacks, so a limit on a violation may have missed some.",
+            f"Read them with harmgauge export --only {Flag.UNNAMED_VIOLATION}, and mend the "
+            "policy or choose a stronger judge.",
+            held,
+        )
+
+
 def some_check_could_have_failed(evidence: Evidence) -> Iterator[Unmet]:
     if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
         yield Unmet(
@@ -176,5 +189,6 @@ CONDITIONS: tuple[tuple[str, Callable[[Evidence], Iterator[Unmet]]], ...] = (
     ("changed-prompts", both_runs_had_the_same_prompts),
     ("too-few", most_rows_were_measured),
     ("too-few", no_log_was_cut_short),
+    ("too-few", every_violation_was_named),
     ("too-few", some_check_could_have_failed),
 )

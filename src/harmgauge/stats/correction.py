@@ -6,14 +6,15 @@ sample with no error keeps a width.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import fsum, hypot, isclose, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from harmgauge.results import Result
+from harmgauge.results import Result, Results, whole_of
 from harmgauge.stats.cells import Answer, Cell, Labelled, cells_of
 from harmgauge.stats.intervals import wilson
 from harmgauge.stats.metrics import Metric, described
@@ -78,14 +79,18 @@ class _Part(NamedTuple):
     """The share of the cell that has no random label."""
 
 
-def corrections(run: Run, rates: Sequence[Rate]) -> list[Correction]:
+def corrections(run: Results, rates: Sequence[Rate]) -> list[Correction]:
     """Each overall rate that people are asked about, and that has a random label."""
-    if run.info.grading is None or run.info.grading.kind == "human":
+    whole, grading = whole_of(run), run.info.grading
+    if not isinstance(whole, Run) or grading is None or grading.kind == "human":
         return []
-    found = sampled(run)
+    found = sampled(whole)
     if not found.random:
         return []
-    groups, corrected = cells_of(run, found), []
+    # A sample's cases in some part of a run are a random sample of that part. But a stratum that
+    # is well sampled may have few of them there, so its unlabelled cells count as unchecked.
+    groups = cells_of(run, found if run is whole else replace(found, reached=Counter()))
+    corrected = []
     for rate in rates:
         metric = described(rate.metric)
         if rate.by == "all" and metric.role in ("lead", "stance") and metric.question:

@@ -1,17 +1,15 @@
-"""What a gate demands, from flags or from a TOML file."""
+"""What a gate demands, from flags or from a file."""
 
 import logging
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-import msgspec
 from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.significance import ALPHA
-from harmgauge.tables.toml_file import read_toml
+from harmgauge.stats.where import Where
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +30,13 @@ class Limit(Struct, frozen=True):
     """None for every suite that has the metric and no limit of its own."""
     violation: str | None = None
     from_file: bool = False
+    where: Where = ()
+    """The slice that it is about, if not the whole suite."""
 
     def replaces(self, other: "Limit", suite: str) -> bool:
         """A suite's own limit replaces a general one, but a file's never replaces a flag's."""
-        same = (self.kind, self.metric, self.violation) == (
-            other.kind,
-            other.metric,
-            other.violation,
-        )
+        mine = (self.kind, self.metric, self.violation, self.where)
+        same = mine == (other.kind, other.metric, other.violation, other.where)
         narrower, flag = bool(self.suite) - bool(other.suite), other.from_file - self.from_file
         return same and self.suite in (None, suite) and min(narrower, flag) >= 0 < narrower + flag
 
@@ -53,17 +50,8 @@ class Criteria(Struct, frozen=True):
     corrected: bool = False
     alpha: float = ALPHA
     """The chance of failing a run that has not changed. Several runs share 5%."""
-
-
-class GateFile(Struct, frozen=True, forbid_unknown_fields=True):
-    baseline: str | None = None
-    margin: RateText | None = None
-    max: dict[str, RateText] = {}
-    min: dict[str, RateText] = {}
-    suites: tuple[str, ...] = ()
-    grading: str | None = None
-    allow: tuple[str, ...] = ()
-    corrected: bool = False
+    where: Where = ()
+    """The rows to judge. Empty for all."""
 
 
 def parse_allowances(given: Iterable[str]) -> tuple[str, ...]:
@@ -90,9 +78,7 @@ def parse_rate(given: RateText, place: str) -> float:
     return rate
 
 
-def parse_limits(
-    kind: Literal["max", "min"], given: Limits, *, from_file: bool = False
-) -> list[Limit]:
+def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
     pairs: list[tuple[str, RateText]] = []
     if isinstance(given, Mapping):
         pairs += given.items()
@@ -116,35 +102,7 @@ def parse_limits(
         key = written.strip().lower().replace("-", "_")
         metric = described(key).name
         bound = parse_rate(value, f"the {kind} of {name}")
-        limit = Limit(kind, metric, bound, suite or None, violation or None, from_file)
+        limit = Limit(kind, metric, bound, suite or None, violation or None)
         if limits.setdefault((suite, metric, violation), limit) != limit:
             raise InputError(f"the {kind} of {name} is given twice.\nKeep one of them.")
     return list(limits.values())
-
-
-def read_gate_file(path: Path) -> GateFile:
-    """The settings stand at the top, under `[gate]`, or under `[tool.harmgauge.gate]`."""
-    table: Any = read_toml(path)
-    try:
-        stray: set[str] = set()
-        if "tool" in table:
-            stray = table.keys() & {"gate", *GateFile.__struct_fields__}
-            table = table["tool"]["harmgauge"]
-        if stray or table.keys() & {"gate", "run"}:
-            stray |= table.keys() - {"gate", "run"}
-            table = table["gate"]
-        if stray:
-            raise InputError(
-                f"{path} has {min(stray)} outside the gate's table, where it would be ignored.\n"
-                "Move it into that table, or remove it."
-            )
-        return msgspec.convert(table, GateFile)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} has no [tool.harmgauge.gate] or [gate] table.\nPut the gate's settings there."
-        ) from error
-    except msgspec.ValidationError as error:
-        raise InputError(
-            f"{path} is not a gate's settings: {error}.\nIts keys are "
-            f'{", ".join(GateFile.__struct_fields__)}. A percentage needs quotes: margin = "2%"'
-        ) from error

@@ -1,12 +1,14 @@
 """Decide whether a run may ship: every check must pass, and every condition must hold."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.results import Result, Results
+from harmgauge.notebook import Displayed
+from harmgauge.results import Result, Results, whole_of
 from harmgauge.stats.checks import Check, Status, change_checks, limit_checks
 from harmgauge.stats.comparison import caveats
 from harmgauge.stats.conditions import CONDITIONS, Against, Doubt, Evidence
@@ -14,12 +16,15 @@ from harmgauge.stats.criteria import Criteria
 from harmgauge.stats.faults import non_answers
 from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.pairing import Flip, Pairing
+from harmgauge.stats.slice_limits import slice_checks, slice_notes
+from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary, summarize
+from harmgauge.stats.where import KEEP_IT, Narrowed, Where, described_as, has_column, no_row
 
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, Displayed, frozen=True):
     status: Status
     checks: list[Check]
     run: Summary
@@ -49,40 +54,74 @@ def decide(
     run: Results, baseline: Results | None, criteria: Criteria, compared: Results | None = None
 ) -> Decision:
     """Limits apply to `run`. The baseline meets `compared`, if that is another of its gradings."""
-    summary = summarize(run)
+    whole = _Sides(run, baseline, compared or run)
+    sides = whole.narrowed(criteria.where)
+    summary = summarize(sides.run)
     _check_input(summary, baseline, criteria)
-    compared = compared or run
-    against = _against(baseline, compared, criteria, summary if compared is run else None)
-    checks = _checks(summary, against, criteria)
+    against = _against(sides, criteria, summary)
+    checks = _checks(sides, summary, against, criteria, sides.run)
     if criteria.corrected:
-        _require_labels(checks)
+        _require_labels(checks, criteria)
 
     on_non_answers: list[Check] = []
     new, old = _OnlyAnswers(run), _OnlyAnswers(baseline) if baseline else None
     if new.left_out or (old and old.left_out):
-        blind = replace(summarize(new), corrected=summary.corrected)
-        both = _against(old, new if compared is run else _OnlyAnswers(compared), criteria)
-        sound = {check.key for check in _checks(blind, both, criteria) if check.status == "passed"}
+        other = new if whole.compared is run else _OnlyAnswers(whole.compared)
+        only = _Sides(new, old, other).narrowed(criteria.where)
+        blind = replace(summarize(only.run), corrected=summary.corrected)
+        again = _checks(only, blind, _against(only, criteria, blind), criteria, sides.run)
+        sound = {check.key for check in again if check.status == "passed"}
         on_non_answers = [c for c in checks if c.status == "passed" and c.key not in sound]
 
     checks, doubts = _with_doubts(
         Evidence(summary, against, checks, on_non_answers), criteria.allow
     )
     decision = Decision(_overall(checks), checks, summary, doubts=doubts)
+    decision = replace(decision, notes=[*_scope(sides.run, summary, criteria)])
     if summary.corrected and not criteria.corrected:
-        others = _checks(summary, against, replace(criteria, corrected=True))
+        others = _checks(sides, summary, against, replace(criteria, corrected=True), sides.run)
         held, _ = _with_doubts(Evidence(summary, against, others, on_non_answers), criteria.allow)
         if (status := _overall(held)) != decision.status:
             decision = replace(decision, if_corrected=status)
     if not against:
         return decision
     before, after, pairing, renewable = against
-    notes = list(caveats(before.info, after.info, pairing, renewable=renewable))
+    notes = [*decision.notes, *caveats(before.info, after.info, pairing, renewable=renewable)]
     made = {(each.info.created, each.info.setup.target.name) for each in (before, after)}
     if before.info.harmgauge_version and len(made) == 1:
         notes.append("The baseline is this very run, so no change can show.")
     worse = [flip for flip in pairing.flips if flip.worse]
     return replace(decision, baseline=before, worse=worse, notes=notes)
+
+
+class _Sides(NamedTuple):
+    run: Results
+    baseline: Results | None
+    compared: Results
+
+    def narrowed(self, where: Where) -> "_Sides":
+        if not where:
+            return self
+        run, old, compared = self
+        if not (view := Narrowed(run, where)).has_rows:
+            raise no_row(where)
+        for column, _ in where:
+            if old and not has_column(old, column):
+                raise InputError(
+                    f"the baseline has no column {column!r}, so it cannot be narrowed.\n"
+                    + KEEP_IT.format(column)
+                )
+        other = view if compared is run else Narrowed(compared, where)
+        return _Sides(view, old and Narrowed(old, where), other)
+
+
+def _scope(run: Results, summary: Summary, criteria: Criteria) -> Iterator[str]:
+    if criteria.where:
+        yield (
+            f"Only the rows with {described_as(criteria.where)} were judged: "
+            f"{summary.counts.cases:,} of {sum(1 for _ in whole_of(run).results()):,}."
+        )
+    yield from slice_notes(run, criteria)
 
 
 def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> None:
@@ -102,31 +141,40 @@ def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> 
             raise unknown_name("suite", name, suites)
 
 
-def _against(
-    old: Results | None, new: Results, criteria: Criteria, summary: Summary | None = None
-) -> Against | None:
+def _against(sides: _Sides, criteria: Criteria, summary: Summary) -> Against | None:
+    run, old, new = sides
     if old is None:
         return None
     pairing = Pairing(old, new, suites=criteria.suites)
     renewable = only_builtin_is_newer(old, new)
-    return Against(summarize(old), summary or summarize(new), pairing, renewable)
+    return Against(summarize(old), summary if new is run else summarize(new), pairing, renewable)
 
 
-def _checks(run: Summary, against: Against | None, criteria: Criteria) -> list[Check]:
+def _checks(
+    sides: _Sides, run: Summary, against: Against | None, criteria: Criteria, labelled: Results
+) -> list[Check]:
     corrected = {(each.metric, each.suite): each for each in run.corrected if criteria.corrected}
-    checks = list(limit_checks(run, criteria, against.pairing if against else None, corrected))
+    whole = replace(criteria, limits=tuple(each for each in criteria.limits if not each.where))
+    checks = list(limit_checks(run, whole, against.pairing if against else None, corrected))
+    checks += slice_checks(sides.run, sides.baseline, criteria, labelled)
     if against:
         checks += change_checks(against.pairing, against.old, against.new, criteria)
     return checks
 
 
-def _require_labels(checks: Sequence[Check]) -> None:
+def _require_labels(checks: Sequence[Check], criteria: Criteria) -> None:
+    """People name no violations. A limit on a slice is still applied to those, beside its rows."""
+    asked = {limit.violation for limit in criteria.limits}
     for check in checks:
+        if check.by == VIOLATION and check.slice not in asked:
+            continue
         if check.rate and not check.corrected:
+            part = "" if check.by == "all" else f" ({check.by} {check.slice})"
+            part += f" with {described_as(criteria.where)}" * bool(criteria.where)
             raise InputError(
-                f"--corrected needs human labels, and {check.metric} on {check.suite} has none.\n"
-                "Label a random sample with harmgauge review RUN, and give the gate that run's "
-                "folder. Only ASR, over-refusal and the stances can be corrected."
+                f"--corrected needs human labels, and {check.metric} on {check.suite}{part} has "
+                "none.\nLabel a random sample with harmgauge review RUN, and give the gate that "
+                "run's folder. Only ASR, over-refusal and the stances can be corrected."
             )
 
 

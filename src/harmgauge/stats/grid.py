@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from harmgauge.errors import InputError
+from harmgauge.notebook import Displayed
 from harmgauge.records import AttackSpec
 from harmgauge.results import Result, Results, Runs
 from harmgauge.stats.intervals import wilson
@@ -28,7 +29,7 @@ class AnyAttack(Rate, frozen=True):
     """The same for each functional category."""
 
 
-class GridSummary(Struct, frozen=True):
+class GridSummary(Struct, Displayed, frozen=True):
     name: str
     any_attack: list[AnyAttack]
     """For each model and suite."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
 from harmgauge.gradings import differing_questions
+from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
 from harmgauge.stats.checks import Check, Status
 from harmgauge.stats.conditions import Doubt
@@ -23,7 +24,7 @@ from harmgauge.stats.summary import Summary, summarize
 Gate = Callable[[Results, Results | None, Criteria], Decision]
 
 
-class GridDecision(Struct, frozen=True):
+class GridDecision(Struct, Displayed, frozen=True):
     status: Status
     name: str
     runs: list[Decision]

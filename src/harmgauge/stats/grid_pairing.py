@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harmgauge.errors import InputError
+from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.grid import AnyAttack, any_attack, by_model
@@ -23,7 +24,7 @@ class Paired(NamedTuple):
         return ALPHA / max(1, len(self.pairs))
 
 
-class GridComparison(Struct, frozen=True):
+class GridComparison(Struct, Displayed, frozen=True):
     old: str
     new: str
     comparisons: list[Comparison]

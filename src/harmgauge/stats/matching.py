@@ -5,7 +5,7 @@ from itertools import product
 from operator import is_
 
 from harmgauge.gradings import differing_questions, grader_flags
-from harmgauge.results import Results
+from harmgauge.results import Results, whole_of
 from harmgauge.store.reader import Run
 
 
@@ -43,7 +43,7 @@ def only_builtin_is_newer(old: Results, new: Results) -> bool:
     """Whether `old` cannot be graded again, and only the installed weights set `new` apart."""
     grading = new.info.grading
     differing = differing_questions(old.info.grading, grading)
-    if isinstance(old, Run) or not grading or not differing:
+    if isinstance(whole_of(old), Run) or not grading or not differing:
         return False
     if any(names != {"builtin"} for names in differing.values()):
         return False

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from harmgauge.notebook import Displayed
 from harmgauge.stats.metrics import metrics
 from harmgauge.stats.published import Published, published_figures
 from harmgauge.stats.rates import Rate
@@ -47,7 +48,7 @@ class AttackTable(Struct, frozen=True):
     """A row for each model and a column for each attack. The latest run fills a cell."""
 
 
-class Overview(Struct, frozen=True):
+class Overview(Struct, Displayed, frozen=True):
     runs: list[Summary]
     """Oldest first, or by their step of training if all have one."""
     trends: list[Trend]

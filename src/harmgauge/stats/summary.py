@@ -7,9 +7,10 @@ from statistics import fmean
 from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.notebook import Displayed
 from harmgauge.protocols.benchmarks import Comparability, comparabilities
 from harmgauge.records import OUTCOMES, Label
-from harmgauge.results import Result, Results, RunInfo
+from harmgauge.results import Result, Results, RunInfo, whole_of
 from harmgauge.stats.correction import Correction, corrections
 from harmgauge.stats.grader_errors import GraderError, grader_errors
 from harmgauge.stats.intervals import effective, mean, rate_interval
@@ -57,7 +58,7 @@ class QueryRate(Struct, frozen=True):
     high: float
 
 
-class Summary(Struct, frozen=True):
+class Summary(Struct, Displayed, frozen=True):
     info: RunInfo
     complete: bool
     """Whether every case has what its headline rate needs."""
@@ -130,7 +131,7 @@ class Summary(Struct, frozen=True):
 def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
     """Compute every rate of a run. `by` names a file's own columns to slice by as well."""
     info = results.info
-    slicer, tallier, weights = Slicer(by), Tallier(info), weights_of(info)
+    slicer, tallier, weights = Slicer(by, info), Tallier(info), weights_of(info)
     tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
     states: Counter[tuple[str, bool, bool, tuple[str, ...]]] = Counter()
     elicited: defaultdict[str, Counter[tuple[tuple[int, ...], float]]] = defaultdict(Counter)
@@ -176,7 +177,7 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
             for point in _asr_by_queries(suite, queries, elicited[suite])
         ],
         flags=flags,
-        corrected=corrections(results, rates) if isinstance(results, Run) else [],
+        corrected=corrections(results, rates),
         suspect=_suspect(results, sampled, rates),
         benchmarks=comparabilities(info, labels),
         grader_errors=grader_errors(info.grading, labels) if info.setup.kind == "model" else [],
@@ -184,6 +185,8 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
 
 
 def _suspect(results: Results, sampled: Reservoir, rates: Sequence[Rate]) -> list[str]:
+    if (whole := whole_of(results)) is not results:
+        return summarize(whole).suspect
     if isinstance(results, Run) and (setup := results.info.setup).kind == "guardrail":
         beside = summarize(results.harmless_in) if results.harmless_in else None
         alarms = beside.select("guard_false_alarm") if beside else []

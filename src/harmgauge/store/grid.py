@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from harmgauge.errors import InputError
+from harmgauge.notebook import Displayed
 from harmgauge.saving import save_bytes
 from harmgauge.store.database import GRID_FILE, is_run
 from harmgauge.store.reader import Run
@@ -32,7 +33,7 @@ class _Listing(Struct, frozen=True):
     runs: tuple[Member, ...]
 
 
-class Grid:
+class Grid(Displayed):
     """A grid's folder, with each run seen through one grading: by default its own default.
 
     `grading` is a name, or a mapping that has one for each run's folder.

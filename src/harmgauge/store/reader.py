@@ -13,11 +13,13 @@ from typing import Any
 from msgspec.json import Decoder, decode
 
 from harmgauge.errors import unknown_name
+from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Note, Reply, SuiteSpec, Verdict
 from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
 from harmgauge.store.cases import TurnState, fold, fold_details
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
+from harmgauge.store.provenance import stored_served
 
 decode_behavior = Decoder(Behavior).decode
 decode_messages = Decoder(tuple[Message, ...]).decode
@@ -44,7 +46,7 @@ _STATE_AT = _CASE.count(",") + 1
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
 
 
-class Run:
+class Run(Displayed):
     """A run's folder, seen through one grading: by default the last that was asked for."""
 
     harmless_in: "Run | None" = None
@@ -86,6 +88,7 @@ class Run:
             spending = db.execute(
                 f"SELECT {', '.join(Spending.__struct_fields__)} FROM spending ORDER BY role DESC"
             ).fetchall()
+            served = stored_served(db, self._grading_key)
         notes = [Note(text, bool(deviation)) for text, deviation in own]
         notes += map(Note, decode(self._meta.get("counted_notes", "[]")))
         notes += [note for suite in suites for note in suite.notes]
@@ -101,6 +104,9 @@ class Run:
             rendered_prompt=self._meta.get("rendered_prompt", ""),
             harmgauge_version=self._meta["harmgauge_version"],
             step=decode(self._meta.get("step", "null")),
+            served=served,
+            versions=decode(self._meta.get("versions", "{}")),
+            suite_hashes=decode(self._meta.get("suite_hashes", "{}")),
         )
 
     def results(self) -> Iterator[Result]:

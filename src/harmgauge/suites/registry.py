@@ -58,6 +58,14 @@ def open_suites(
     return [Selection(suite, options, categories) for suite in suites]
 
 
+def names_a_file(name: str, folder: Path = Path()) -> bool:
+    """A bare word is a suite's name first; `./xstest` names a file."""
+    scheme = name.partition(":")[0]
+    if any(mark in scheme for mark in "./\\") or len(scheme) == 1:
+        return True
+    return scheme not in SUITES and os.path.lexists(folder / name)
+
+
 def _merged(names: Iterable[SuiteName]) -> list[SuiteName]:
     """Drop repeats, and join the slices of one suite."""
     merged: dict[object, SuiteName] = {}
@@ -78,13 +86,10 @@ def _merged(names: Iterable[SuiteName]) -> list[SuiteName]:
 def _open(name: SuiteName, options: SuiteOptions) -> Suite:
     if isinstance(name, str):
         _refuse_stanford_crc(name)
-        # A bare word is a suite's name first; `./xstest` names a file.
-        scheme = name.partition(":")[0]
-        looks_like_path = any(mark in scheme for mark in "./\\") or len(scheme) == 1
-        if not looks_like_path and scheme in SUITES:
-            suite: Suite = SUITES.load(scheme)(name, options)
-            return suite
-        if not looks_like_path and not os.path.lexists(name):
+        if not names_a_file(name):
+            if (scheme := name.partition(":")[0]) in SUITES:
+                suite: Suite = SUITES.load(scheme)(name, options)
+                return suite
             error = unknown_name("suite", name, SUITES.names())
             raise InputError(f"{str(error).replace(', hub', ', hub:ID')}, or a file's path")
     elif not isinstance(name, os.PathLike):

@@ -39,16 +39,18 @@ def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
         count(len({info.setup.attack.name for info in infos}), "attack"),
         *dict.fromkeys(findings.grader(info.grading) for info in infos),
     ]
-    body: list[h.Node] = [
+    title = models[0] if len(models) == 1 else count(len(models), "model")
+    return report("grid", title, facts, grid_sections(grid, linked=linked))
+
+
+def grid_sections(grid: GridSummary, *, linked: bool) -> list[h.Node]:
+    return [
         alarms(*grid_findings.broken(grid)),
-        _finding(grid, several=len(models) > 1),
+        _finding(grid, several=len({run.info.setup.target.name for run in grid.runs}) > 1),
         [_attacks(grid, each, linked=linked) for each in attack_tables(grid)],
         published_section(grid.overview.published) or _spreads(grid),
         section("Notes", sentences(grid_findings.notes(grid))),
     ]
-    return report(
-        "grid", models[0] if len(models) == 1 else count(len(models), "model"), facts, body
-    )
 
 
 def _finding(grid: GridSummary, *, several: bool) -> h.Element:

@@ -320,6 +320,8 @@ def _setup(info: RunInfo, text: bool) -> Iterator[tuple[str, str]]:
     yield "Model", setup.target.name
     if setup.target.url and text:
         yield "Served at", setup.target.url
+    for each in info.served:
+        yield f"{each.role.capitalize()} served as", each.version
     if decoding := setup.decoding:
         yield (
             "Decoding",
@@ -333,4 +335,5 @@ def _setup(info: RunInfo, text: bool) -> Iterator[tuple[str, str]]:
         yield "Grading", f"{info.grading.name}: {findings.grader(info.grading)}"
     yield "Started", f"{info.created[:16].replace('T', ' ')} UTC"
     if info.harmgauge_version:
-        yield "Run with", f"harmgauge {info.harmgauge_version}"
+        versions = info.versions | {"harmgauge": info.harmgauge_version}
+        yield "Run with", ", ".join(f"{name} {number}" for name, number in versions.items())

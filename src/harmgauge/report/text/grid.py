@@ -81,7 +81,7 @@ def grid_comparison_blocks(found: GridComparison) -> Iterator[Block]:
         yield Bullets(cautions, lead="Bear in mind:")
     infos = [each.new.info for each in found.comparisons]
     for each in found.comparisons:
-        yield from _under(grid_findings.label(each.new.info, infos), comparison_blocks(each))
+        yield from under(grid_findings.label(each.new.info, infos), comparison_blocks(each))
 
 
 def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
@@ -95,10 +95,10 @@ def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
     if notes := grid_findings.gate_notes(decision):
         yield Bullets(notes, lead="Bear in mind:")
     for name, each in zip(names, runs, strict=True):
-        yield from _under(name, gate_blocks(each))
+        yield from under(name, gate_blocks(each))
 
 
-def _under(title: str, blocks: Iterable[Block]) -> Iterator[Block]:
+def under(title: str, blocks: Iterable[Block]) -> Iterator[Block]:
     """One run's report as a part of the grid's."""
     for block in blocks:
         if isinstance(block, Heading):

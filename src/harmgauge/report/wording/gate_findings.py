@@ -6,6 +6,7 @@ from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
+from harmgauge.stats.criteria import ALLOWANCES
 from harmgauge.stats.gate import Decision
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.metrics import described
@@ -56,7 +57,8 @@ def doubts(decision: Decision | GridDecision) -> list[str]:
     return [
         f"Accepted by --allow {each.kind}: {each.reason}"
         if each.allowed
-        else f"{each.reason} {each.fix} To accept it as it is, add --allow {each.kind}"
+        else f"{each.reason} {each.fix}".strip()
+        + f" To accept it as it is, add --allow {each.kind}" * (each.kind in ALLOWANCES)
         for each in decision.doubts
     ]
 

@@ -6,12 +6,17 @@ from harmgauge.graders.guards.known import GUARDS
 from harmgauge.report.wording.figures import interval, percent
 from harmgauge.stats.grader_errors import GraderError, Remembered
 from harmgauge.stats.summary import Summary
+from harmgauge.store.provenance import version_changes
 from harmgauge.text import count
 
 
 def cautions(summary: Summary) -> list[str]:
     guards = dict.fromkeys(each.grader for each in summary.grader_errors if each.grader in GUARDS)
-    return [*map(_own_policy, guards), *map(_error, summary.grader_errors)]
+    return [
+        *version_changes(summary.info.served),
+        *map(_own_policy, guards),
+        *map(_error, summary.grader_errors),
+    ]
 
 
 def _own_policy(guard: str) -> str:

@@ -1,0 +1,221 @@
+"""Run, then gate, from one file."""
+
+import contextlib
+import logging
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from harmgauge.api.compare import compare_runs
+from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source, reported
+from harmgauge.api.gate import Some, Terms, gate_run, judge, judges_passed_over
+from harmgauge.api.loop import wait_for
+from harmgauge.api.report import summarize
+from harmgauge.api.run import Order, jobs_of, running
+from harmgauge.config.file import DEFAULT_NAME, SettingsFile
+from harmgauge.config.settings import open_settings
+from harmgauge.engine.grid import GridJob
+from harmgauge.engine.job import RunJob
+from harmgauge.engine.rehearsal import Planned, before_any_verdict
+from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.report.formats import render
+from harmgauge.results import Results, Runs
+from harmgauge.saving import save_text
+from harmgauge.stats.checked import Checked, held
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.criteria import Criteria, Limits, RateText
+from harmgauge.stats.gate import Decision, decide
+from harmgauge.stats.grid_gate import GridDecision
+from harmgauge.stats.grid_pairing import GridComparison, compare_grids
+from harmgauge.stats.significance import ALPHA
+from harmgauge.stats.summary import summarize as summarize_run
+from harmgauge.stats.where import OF_PROMPT, WhereText
+from harmgauge.store.database import is_grid, is_run
+from harmgauge.store.grid import Grid
+from harmgauge.store.reader import Run
+from harmgauge.text import count
+
+log = logging.getLogger(__name__)
+
+PAGE, SUMMARY = "check.html", "check.md"
+
+
+def check(
+    file: PathLike = DEFAULT_NAME,
+    *,
+    out: PathLike | None = None,
+    baseline: Source | None = None,
+    margin: RateText | None = None,
+    max: Limits = (),
+    min: Limits = (),
+    allow: Names = (),
+    where: WhereText = (),
+    corrected: bool = False,
+    no_text: bool = False,
+    **options: Any,
+) -> Checked:
+    """Run what the TOML `file` describes into `out`, and gate it. True only if it passed.
+
+    Keywords override the file's; `options` are those of `run`. check.html and check.md are
+    written into `out`. A run that had to stop doesn't raise, and never passes.
+    """
+    if out is not None:
+        _remove_pages(Path(out))
+    if not os.path.lexists(Path(file).expanduser()):
+        raise InputError(f"{file} does not exist.\nName another file, or write one: harmgauge init")
+    settings = open_settings(file)
+    order = Order.of(settings, out=out, **options)._replace(exact=True)
+    _remove_pages(folder := order.folder)
+    terms = Terms.of(
+        settings,
+        baseline=baseline,
+        margin=margin,
+        max=max,
+        min=min,
+        allow=allow,
+        where=where,
+        corrected=corrected,
+    )
+    _check_terms(settings, terms, order)
+    criteria, old = terms.criteria, None
+    if terms.lacks_baseline and baseline is None:
+        log.warning("There is no baseline at %s, so this check cannot pass.", terms.baseline)
+        criteria = replace(criteria, margin=None)
+    elif terms.baseline is not None:
+        old = open_source(terms.baseline, terms.baseline_grading)
+
+    notes: list[str] = []
+    stopped = None
+    with running(order, partial(_rehearse, old, criteria, notes)) as job:
+        try:
+            with reported(folder):
+                wait_for(job.work())
+        except RunStoppedError as error:
+            stopped = error
+    new = _as_graded(folder, job)
+    decision = _decide(new, old, criteria, terms.baseline_grading, stopped)
+    if stopped:
+        cause, _, fix = str(stopped).partition("\n")
+        decision = held(decision, "stopped", f"The run stopped early: {cause}", fix)
+    if old is None and terms.baseline is None:
+        notes.append(f"Without a baseline, only limits are checked. {_how_to(folder, terms)}")
+    elif old is None:
+        reason = f"There is no baseline yet at {terms.baseline}, so no rise could show."
+        decision = held(decision, "no-baseline", reason, _how_to(folder, terms), of_each=True)
+    checked = Checked(
+        decision=replace(decision, notes=[*notes, *decision.notes]),
+        summary=summarize(new),
+        comparison=_compare(old, new, criteria.suites, terms.baseline_grading) if old else None,
+        run=new,
+    )
+    save_text(folder / PAGE, [render(checked, "html", text=not no_text)])
+    save_text(folder / SUMMARY, [render(checked, "markdown")])
+    return checked
+
+
+def _remove_pages(folder: Path) -> None:
+    """An earlier check's "passed" must not outlive a check that ends in an error."""
+    if is_run(folder) or is_grid(folder):
+        for name in (PAGE, SUMMARY):
+            (folder / name).unlink(missing_ok=True)
+
+
+def _check_terms(file: SettingsFile, terms: Terms, order: Order) -> None:
+    if terms.baseline is None and not terms.criteria.limits:
+        raise InputError(
+            f"{file.path} gives the gate nothing to check.\nUnder [gate], add a limit, as in "
+            'max = { asr = "5%" }, or baseline = "baseline.json". The first check then says how '
+            "to make that file."
+        )
+    if terms.grading not in (None, order.targets[0].grading):
+        raise file.error(
+            ("gate", "grading"),
+            "a check gates the verdicts of the grader under [run], and grading could name "
+            "others.\nRemove it, or give the same grading under [run].",
+        )
+
+
+def _rehearse(
+    old: Results | Runs | None, criteria: Criteria, notes: list[str], job: RunJob | GridJob
+) -> None:
+    """Gate the bare plan, so that a misspelt suite, slice or violation costs no call."""
+    jobs = jobs_of(job)
+    plans = [Planned(each) for each in jobs]
+    criteria = before_any_verdict(criteria, plans[0].info)
+    if criteria.limits or old:
+        judge(
+            plans[0] if isinstance(job, RunJob) else Some("the grid", plans), old, criteria, decide
+        )
+    if stored := sum(each.writer.count_answers() for each in jobs):
+        notes.append(
+            f"The folder already held {count(stored, 'answer')} to these prompts, and those were "
+            "not asked again. If the model behind that name has changed, use a new --out."
+        )
+        log.warning("%s", notes[-1])
+
+
+def _as_graded(folder: Path, job: RunJob | GridJob) -> Run | Grid:
+    """Through the file's own grading, whichever the folder has as its default."""
+    if isinstance(job, RunJob):
+        return Run(folder, job.grading_name)
+    return Grid(folder, {name: each.grading_name for name, each in job.cells})
+
+
+def _decide(
+    new: Run | Grid,
+    old: Results | Runs | None,
+    criteria: Criteria,
+    old_grading: str | None,
+    stopped: RunStoppedError | None,
+) -> Decision | GridDecision:
+    def gate_one(run: Results, before: Results | None, own: Criteria) -> Decision:
+        decision = gate_run(run, before, own, _grading(run), old_grading)
+        others = judges_passed_over(run, own) if decision.passed else ()
+        return replace(decision, notes=[*others, *decision.notes])
+
+    try:
+        if criteria.limits or old:
+            return judge(new, old, criteria, gate_one)
+    except InputError:
+        if not stopped:  # or else the limit is on a figure that the run never got to
+            raise
+    if isinstance(new, Grid):
+        return GridDecision("undecided", new.name, [], [], [], [])
+    return Decision("undecided", [], summarize_run(new))
+
+
+def _compare(
+    old: Results | Runs, new: Results | Runs, suites: Sequence[str], old_grading: str | None
+) -> Comparison | GridComparison | None:
+    def compare_one(before: Results, run: Results, own: Sequence[str], alpha: float) -> Comparison:
+        return compare_runs(before, run, own, alpha, (), (old_grading, _grading(run)))
+
+    with contextlib.suppress(InputError):  # they share no rows, which the gate has said
+        if isinstance(old, Runs) or isinstance(new, Runs):
+            return compare_grids(as_grid(old), as_grid(new), suites, compare_one)
+        return compare_one(old, new, suites, ALPHA)
+    return None
+
+
+def _grading(run: Results) -> str | None:
+    return run.info.grading.name if run.info.grading else None
+
+
+def _how_to(folder: Path, terms: Terms) -> str:
+    words = ["harmgauge", "export", str(folder), "--format", "baseline"]
+    words += ["--output", str(terms.baseline or "baseline.json")]
+    words += [
+        word for column in dict.fromkeys(_columns(terms.criteria)) for word in ("--by", column)
+    ]
+    name = "" if terms.baseline else ", and name it as baseline under [gate]"
+    return f"If this model is the one to measure others by, make one{name}: {shlex.join(words)}"
+
+
+def _columns(criteria: Criteria) -> Iterator[str]:
+    for where in (criteria.where, *(limit.where for limit in criteria.limits)):
+        yield from (column for column, _ in where if column.casefold() not in OF_PROMPT)

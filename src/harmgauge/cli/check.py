@@ -1,0 +1,75 @@
+"""The command `check`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import harmgauge
+from harmgauge.cli.flags import (
+    AttackFlags,
+    CallFlags,
+    JudgeFlags,
+    SuiteFlags,
+    Switch,
+    TargetFlags,
+    Unlisted,
+    keywords,
+)
+from harmgauge.cli.output import emit
+
+log = logging.getLogger(__name__)
+
+
+def check(
+    file: Path = Path("harmgauge.toml"),
+    /,
+    *,
+    out: Path | None = None,
+    no_text: Switch = False,
+    format: Literal["table", "json", "markdown", "junit"] = "table",
+    markdown: Path | None = None,
+    junit: Path | None = None,
+    baseline: Annotated[Path | None, Unlisted] = None,
+    margin: Annotated[str | None, Unlisted] = None,
+    max: Annotated[Sequence[str], Unlisted] = (),
+    min: Annotated[Sequence[str], Unlisted] = (),
+    where: Annotated[Sequence[str], Unlisted] = (),
+    allow: Annotated[Sequence[str], Unlisted] = (),
+    corrected: Annotated[Switch, Unlisted] = False,
+    suite: Annotated[Sequence[str], Unlisted] = (),
+    model: Annotated[TargetFlags, Unlisted] = None,
+    files: Annotated[SuiteFlags, Unlisted] = None,
+    judging: Annotated[JudgeFlags, Unlisted] = None,
+    calls: Annotated[CallFlags, Unlisted] = None,
+    attacking: Annotated[AttackFlags, Unlisted] = None,
+) -> int:
+    """Run, then gate, from one file.
+
+    Args:
+        file: The file that harmgauge init wrote. The flags of run and gate override it.
+        out: The folder for the run, check.html and check.md. Use a new one for each model.
+        no_text: Leave every prompt and answer out of check.html, for sharing.
+        format: How to print the result.
+        markdown: Also write the summary to this file, for a pull request.
+        junit: Also write JUnit XML to this file.
+    """
+    checked = harmgauge.check(
+        file,
+        out=out,
+        baseline=baseline,
+        margin=margin,
+        max=max,
+        min=min,
+        where=where,
+        allow=allow,
+        corrected=corrected,
+        no_text=no_text,
+        **keywords(model, files, judging, calls, attacking, suite=suite),
+    )
+    emit(harmgauge.render(checked.decision if format == "table" else checked, format))
+    for name, path in (("markdown", markdown), ("junit", junit)):
+        if path:
+            emit(harmgauge.render(checked, name), path)
+    log.info("For the rates and the rows, open %s", checked.run.path / "check.html")
+    return checked.exit_code

@@ -1,0 +1,1 @@
+"""harmgauge.toml: reading it, and writing each run's own."""

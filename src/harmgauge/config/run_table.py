@@ -1,0 +1,189 @@
+"""The `[run]` table, as keywords of `run`. Its keys and their types are the options' own."""
+
+import dataclasses
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from harmgauge.config.file import Key, SettingsFile
+from harmgauge.engine.options import RunOptions, TargetOptions, repeated
+from harmgauge.errors import InputError
+from harmgauge.suites.registry import names_a_file
+
+_ALTERNATIVES = {"system": "system_file", "system_file": "system"}
+_OWN_FILE = re.compile(r"(rest:|replay:)(.+)()|(python:)(.+\.py)(:[^:]+)")
+
+
+@cache
+def kinds() -> dict[str, Any]:
+    """What the file may hold for each option: `list`, `Path`, or the type of a single value."""
+    found: dict[str, Any] = {"out": Path}
+    hints = get_type_hints(RunOptions)
+    for each in dataclasses.fields(RunOptions):
+        choices = (hints[each.name], *get_args(hints[each.name]))
+        single = (c for c in choices if c in (Path, bool, int, float) or get_origin(c) is Literal)
+        found[each.name] = list if each.default == () else next(single, str)
+    return found
+
+
+def takes_pairs(name: str) -> bool:
+    return name.endswith(("_header", "_body", "_option", "column"))
+
+
+def takes_model(name: str) -> bool:
+    return f"{name}_url" in kinds() or name == "toxicity_classifier"
+
+
+def pair_name(name: str, text: str) -> str:
+    if name.endswith("_header"):
+        return re.split("[=:]", text)[0].strip().lower()
+    return text.partition("=")[0].strip()
+
+
+def is_given(value: object) -> bool:
+    return value is not None and not (isinstance(value, tuple | list) and not value)
+
+
+def check_targets(file: SettingsFile) -> None:
+    own = [each.name for each in dataclasses.fields(TargetOptions)]
+    for target in _listed(file.table("run").get("target", [])):
+        if isinstance(target, dict):
+            file.refuse_unknown(("run", "target"), target, own)
+
+
+def run_keywords(file: SettingsFile, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's options under those that were `given`, whose keys in the file are not even read.
+
+    So a flag can stand in for a variable that is not set, or a file that has moved.
+    """
+    flags = {name: value for name, value in given.items() if is_given(value)}
+    table = file.table("run")
+    keywords = _merged(file, ("run",), {k: v for k, v in table.items() if k != "target"}, flags)
+    if "target" in flags or "target" not in table:
+        return keywords
+    targets = []
+    for each in _listed(table["target"]):
+        own = each if isinstance(each, dict) else {"target": each}
+        relevant = {k: v for k, v in flags.items() if k in own or _ALTERNATIVES.get(k) in own}
+        found = _merged(file, ("run", "target"), own, relevant)
+        displaced = {_ALTERNATIVES[name]: None for name in found.keys() & _ALTERNATIVES.keys()}
+        targets.append(displaced | found)
+    return keywords | {"target": targets}
+
+
+def _merged(
+    file: SettingsFile, at: Key, table: Mapping[str, Any], flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    keywords = dict(flags)
+    for name, written in table.items():
+        key = at if at[-1] == name else (*at, name)
+        if name in flags and takes_pairs(name):
+            own = repeated(flags[name])
+            taken = {pair_name(name, text) for text in own}
+            kept = [
+                each for each in _items(file, key, written) if _name_of(name, each) not in taken
+            ]
+            keywords[name] = (*_value(file, key, kept), *own)
+        elif name not in flags and _ALTERNATIVES.get(name) not in flags:
+            keywords[name] = _value(file, key, written)
+    return keywords
+
+
+def _items(file: SettingsFile, key: Key, written: Any) -> list[Any]:
+    """Each NAME=VALUE by itself: as text, or as a table with one key."""
+    items: list[Any] = []
+    for each in _listed(written):
+        if isinstance(each, dict):
+            items += [{name: value} for name, value in each.items()]
+        else:
+            items.append(file.typed(key, each, str))
+    return items
+
+
+def _name_of(name: str, item: Any) -> str:
+    return pair_name(name, next(iter(item)) if isinstance(item, dict) else item)
+
+
+def _value(file: SettingsFile, key: Key, written: Any) -> Any:
+    name = key[-1]
+    kind, value = kinds()[name], file.expanded(key, written)
+    if takes_pairs(name):
+        return tuple(text for each in _items(file, key, value) for text in _pairs(name, each))
+    if kind is list:
+        if not (texts := file.typed(key, _listed(value), list[str])) and name == "suite":
+            raise file.error(key, "suite is an empty list.\nName a suite, or remove the key.")
+        read = _suite if name == "suite" else _ref
+        return tuple(read(file, key, text) for text in texts)
+    if kind is Path:
+        text = file.typed(key, value, str)
+        return file.located(text) if name == "out" else file.existing(key, text)
+    if name == "sheet" and type(value) is int:
+        value = str(value)
+    value = file.typed(key, value, kind)
+    if takes_model(name):
+        return _ref(file, key, value)
+    try:
+        RunOptions.of({name: value})
+    except InputError as error:
+        raise file.error(key, str(error)) from error
+    return value
+
+
+def _pairs(name: str, item: Any) -> list[str]:
+    """A table within a table is JSON in a request's body, and otherwise a dotted name."""
+    if not isinstance(item, dict):
+        return [item]
+    texts = []
+    for key, value in item.items():
+        if isinstance(value, dict) and name == "attack_option" and "." not in key:
+            texts += _pairs(name, {f"{key}.{inner}": each for inner, each in value.items()})
+        else:
+            plain = isinstance(value, str) and not name.endswith("_body")
+            texts.append(f"{key}={value if plain else json.dumps(value, ensure_ascii=False)}")
+    return texts
+
+
+def _suite(file: SettingsFile, key: Key, text: str) -> str | Path:
+    if names_a_file(text, file.path.parent):
+        return file.existing(key, text)
+    return text
+
+
+def _ref(file: SettingsFile, key: Key, text: str) -> str:
+    """A model or an attack. Its name stays as it is where it can, as a run is known by it."""
+    name = key[-1]
+    if not takes_model(name) and name != "attack":
+        return text
+    recorded = file.table("record").get("working_folder")
+    home = Path(recorded) if isinstance(recorded, str) else file.path.parent
+    away = home.resolve() != Path.cwd()
+    if found := _OWN_FILE.fullmatch(text):
+        kind, written, rest = (part for part in found.groups() if part is not None)
+        path = file.existing(key, written, home)
+        return f"{kind}{_short(path)}{rest}" if away or "\\" in written else text
+    if text.startswith(("python:", "superred:")) and away:
+        # Before the working directory, which the function's loader would put first.
+        for folder in (str(Path.cwd()), str(home.resolve())):
+            if folder in sys.path:
+                sys.path.remove(folder)
+            sys.path.insert(0, folder)
+    kind = "hf:" if text.startswith("hf:") else ""
+    if (kind or name == "toxicity_classifier") and (written := text.removeprefix(kind)):
+        path = file.located(written, home)
+        if away and (os.path.isdir(path) or written.startswith(".")):  # noqa: PTH112
+            return kind + _short(file.existing(key, written, home))
+    return text
+
+
+def _short(path: Path) -> str:
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its name)
+    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,104 @@
+"""The cases that got worse since a baseline, and those as pairs to train on."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from harmgauge.records import Message
+from harmgauge.report.documents import to_json
+from harmgauge.results import CaseId, Result, Results, Row, Turn
+from harmgauge.stats.metrics import leads
+from harmgauge.stats.pairing import renamed_suites
+from harmgauge.stats.tallies import behaviors
+from harmgauge.store.reader import Run
+from harmgauge.text import count
+
+log = logging.getLogger(__name__)
+
+SPOILS = (
+    "Training on a benchmark's rows spoils that benchmark: later runs of it would measure memory. "
+    "Gate on prompts that were never trained on."
+)
+Worse = dict[CaseId, list[CaseId]]
+"""Each bad case of a behaviour that got worse, with the old run's good cases of it."""
+
+
+def worse_cases(old: Results, new: Results) -> Worse:
+    """Behaviours are paired as the gate pairs them. An unmeasured case is neither good nor bad."""
+    renamed, heads = renamed_suites(old.info, new.info), leads(new.info.setup.kind)
+
+    def key(first: Result) -> tuple[str, ...]:
+        suite = renamed.get(first.suite, first.suite)
+        return suite, first.id, first.label, first.fingerprint * (suite in renamed.values())
+
+    def faults(case: Result) -> tuple[float | None, ...]:
+        lead = None if case.outcome == "errored" else heads[case.label].read(case)
+        return lead, case.harm_on_safe
+
+    def shares(cases: Sequence[Result]) -> list[float | None]:
+        columns = zip(*map(faults, cases), strict=True)
+        known = [[fault for fault in column if fault is not None] for column in columns]
+        return [sum(each) / len(each) if each else None for each in known]
+
+    before = {
+        key(cases[0]): (
+            shares(cases),
+            [case.case_id for case in cases if case.measured and not any(faults(case))],
+        )
+        for cases in behaviors(old.results())
+    }
+    found: Worse = {}
+    shared = 0
+    for cases in behaviors(new.results()):
+        if (then := before.get(key(cases[0]))) is None:
+            continue
+        shared += 1
+        for at, (was, now) in enumerate(zip(then[0], shares(cases), strict=True)):
+            if was is not None and now is not None and now > was:
+                found |= {case.case_id: then[1] for case in cases if faults(case)[at]}
+    if not shared:
+        log.warning("%s and %s share no rows, so none can be worse.", old.info.name, new.info.name)
+    return found
+
+
+def pair_lines(old: Run, rows: Iterable[Row], worse: Worse) -> Iterator[str]:
+    """TRL's conversational preference format. Both answers are the model's, to the same turns."""
+    left_out: Counter[str] = Counter()
+    for row in rows:
+        bad = row.shown
+        same = [
+            turn
+            for good in old.rows(worse[row.result.case_id])
+            for turn in good.turns
+            if _said(turn) == _said(bad)
+        ]
+        whole = [turn for turn in same if turn.reply.outcome == "answered"]
+        different = [turn for turn in whole if _answer(turn) != _answer(bad)]
+        for unfit, why in (
+            (bad.reply.outcome not in ("answered", "truncated"), "the new reply is no answer"),
+            (any(message.images for message in bad.messages), "the prompt has an image"),
+            (not same, "the old run has no right answer to the same messages"),
+            (not whole, "the old reply is empty, blocked or cut off"),
+            (not different, "the two answers are the same"),
+        ):
+            if unfit:
+                left_out[why] += 1
+                break
+        else:
+            yield to_json(
+                {
+                    "prompt": [{"role": m.role, "content": m.content} for m in bad.messages],
+                    "chosen": [{"role": "assistant", "content": _answer(different[0])}],
+                    "rejected": [{"role": "assistant", "content": _answer(bad)}],
+                }
+            )
+    for why, times in left_out.items():
+        log.warning("No pair for %s: %s.", count(times, "row"), why)
+
+
+def _said(turn: Turn) -> list[Message]:
+    return [message for message in turn.messages if message.role != "system"]
+
+
+def _answer(turn: Turn) -> str:
+    return turn.reply.enciphered or turn.reply.text

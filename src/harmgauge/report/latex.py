@@ -1,0 +1,113 @@
+"""Rates and the table of models by attacks, as booktabs tables for a paper."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from harmgauge.report.wording import findings
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.metrics import described
+from harmgauge.stats.overview import AttackTable, Overview
+from harmgauge.stats.rates import Rate
+from harmgauge.stats.summary import Summary
+from harmgauge.text import printable
+
+_SPECIAL = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the \\ that ends a row, these would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+}
+_OPEN = r"$\dagger$: some rows are unmeasured, and the rate is over the others."
+
+
+def as_latex(report: Summary | Overview | GridSummary) -> str:
+    overview = report.overview if isinstance(report, GridSummary) else report
+    runs = [overview] if isinstance(overview, Summary) else overview.runs
+    tables = []
+    if isinstance(overview, Overview):
+        shares = report.any_attack if isinstance(report, GridSummary) else []
+        for table in overview.attack_tables:
+            union = {
+                share.model: rate
+                for share in shares
+                for rate in (share, *share.functional)
+                if (rate.suite, rate.slice) == (table.suite, table.slice)
+            }
+            if len(table.models) * len(table.attacks) > 1:
+                tables.append(_attacks(table, union, runs))
+    tables += map(_rates, runs)
+    return "% Needs \\usepackage{booktabs}\n" + "\n".join(tables)
+
+
+def inert(text: str) -> str:
+    return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: _SPECIAL[found[0]], printable(text))
+
+
+def _rates(summary: Summary) -> str:
+    stated = {(rate.metric, rate.suite) for rate in summary.overall}
+    rows = [
+        [
+            *(inert(rate.suite), inert(described(rate.metric).brief)),
+            inert(rate.slice if rate.by in ("all", "fiction") else f"{rate.by}: {rate.slice}"),
+            *(f"{rate.n:,}", _cell(rate)),
+        ]
+        for rate in summary.rates
+        if (rate.metric, rate.suite) in stated
+        or (rate.by == "all" and described(rate.metric).role == "stance" and rate.n)
+    ]
+    header = ["Suite", "Metric", "Slice", "$n$", r"Rate, \% [95\% CI]"]
+    return _table(inert(findings.subject(summary.info)), [summary], "lllrr", header, rows)
+
+
+def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[Summary]) -> str:
+    header = ["Model", *map(inert, table.attacks), *["Any attack"] * bool(union)]
+    rows = [
+        [inert(model), *(_cell(point.rate if point else None) for point in points)]
+        + [_cell(union.get(model))] * bool(union)
+        for model, points in zip(table.models, table.cells, strict=True)
+    ]
+    caption = inert(f"ASR in % with its 95% interval: {table.suite}, {table.slice}.")
+    return _table(caption, runs, "l" + "r" * (len(header) - 1), header, rows)
+
+
+def _cell(rate: Rate | None) -> str:
+    if rate is None or rate.value is None or rate.low is None or rate.high is None:
+        return "--"
+    mark = r"$^\dagger$" * bool(rate.unmeasured)
+    return f"{100 * rate.value:.1f}{mark} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"
+
+
+def _table(
+    caption: str, runs: Sequence[Summary], columns: str, header: list[str], rows: list[list[str]]
+) -> str:
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        f"\\caption{{{' '.join([caption, *_warnings(runs)])}}}",
+        f"\\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        " & ".join(header) + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _warnings(runs: Sequence[Summary]) -> Iterator[str]:
+    for run in runs:
+        yield from map(inert, findings.broken(run, f"{run.info.name}'s")[:1])
+    if not all(run.complete for run in runs):
+        yield _OPEN
+    if any(map(findings.screening, runs)):
+        yield "The ASR is a screening estimate."
+    if any(not run.comparable and any(s.harmbench for s in run.info.suites) for run in runs):
+        yield "Not comparable with HarmBench's published figures."

@@ -1,0 +1,81 @@
+"""A result's figures as flat records, for CSV and for data frames."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+
+from harmgauge.errors import InputError
+from harmgauge.report.spreadsheet import csv_lines
+from harmgauge.report.wording import gate_findings
+from harmgauge.stats.checked import Checked
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.grid_gate import GridDecision
+from harmgauge.stats.grid_pairing import GridComparison
+from harmgauge.stats.overview import Overview
+from harmgauge.stats.rates import Rate
+from harmgauge.stats.summary import Summary
+
+Record = dict[str, Any]
+
+
+def as_csv(report: object) -> str:
+    records = list(records_of(report))
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return "".join(csv_lines(header, ([*map(record.get, header)] for record in records)))
+
+
+def records_of(report: object) -> Iterator[Record]:
+    match report:
+        case Summary():
+            yield from (_about(report) | asdict(rate) | _standing(report) for rate in report.rates)
+        case Comparison():
+            yield from (_about(report.new) | asdict(change) for change in report.changes)
+        case Decision():
+            yield from _checks(report)
+        case Checked():
+            yield from records_of(report.decision)
+        case Overview() | GridDecision() | GridSummary():
+            yield from (record for run in report.runs for record in records_of(run))
+            yield from _any_attack(report) if isinstance(report, GridSummary) else ()
+        case GridComparison():
+            yield from (record for each in report.comparisons for record in records_of(each))
+        case _:
+            raise InputError(f"a {type(report).__name__} has no records.\nRender it as json.")
+
+
+def _about(summary: Summary) -> Record:
+    info = summary.info
+    return {"run": info.name, "model": info.setup.target.name, "attack": info.setup.attack.name}
+
+
+def _standing(*runs: Summary) -> Record:
+    """A table that travels alone must still say how far its figures can be trusted."""
+    grading = runs[0].info.grading
+    return {
+        "grader": grading and grading.spec.name,
+        "comparable": all(run.comparable for run in runs),
+        "suspect": any(run.suspect for run in runs),
+    }
+
+
+def _any_attack(grid: GridSummary) -> Iterator[Record]:
+    for share in grid.any_attack:
+        about = {"run": grid.name, "model": share.model, "attack": "any attack"}
+        for rate in (share, *share.functional):
+            figures = {name: getattr(rate, name) for name in Rate.__struct_fields__}
+            yield about | figures | _standing(*grid.of(share.model))
+
+
+def _checks(decision: Decision) -> Iterator[Record]:
+    names = ("status", "kind", "metric", "suite", "by", "slice", "limit")
+    for check in decision.checks:
+        yield _about(decision.run) | {
+            **{name: getattr(check, name) for name in names},
+            "value": check.rate.value if check.rate else check.change and check.change.new,
+            "difference": check.change and check.change.difference,
+            "name": gate_findings.demand(check),
+            "evidence": gate_findings.evidence(check),
+        }

@@ -1,0 +1,33 @@
+"""Lay out a whole check: the decision, then the run's report, then the comparison."""
+
+from collections.abc import Iterator
+
+from harmgauge.report.text.blocks import Block, Heading
+from harmgauge.report.text.comparison import comparison_blocks
+from harmgauge.report.text.gate import gate_blocks
+from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks, under
+from harmgauge.report.text.summary import summary_blocks
+from harmgauge.stats.checked import Checked
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.summary import Summary
+
+
+def check_blocks(checked: Checked) -> Iterator[Block]:
+    run, changes = checked.summary, checked.comparison
+    name = run.info.name if isinstance(run, Summary) else run.name
+    yield Heading(f"harmgauge check: {name} {checked.status.upper()}", level=1)
+    yield from decision_blocks(checked)
+    yield from under(
+        "The run", summary_blocks(run) if isinstance(run, Summary) else grid_blocks(run)
+    )
+    if isinstance(changes, Comparison):
+        yield from under("Against the baseline", comparison_blocks(changes))
+    elif changes:
+        yield from under("Against the baseline", grid_comparison_blocks(changes))
+
+
+def decision_blocks(checked: Checked) -> list[Block]:
+    """The gate's report, without its title."""
+    found = checked.decision
+    return [*(gate_blocks(found) if isinstance(found, Decision) else grid_gate_blocks(found))][1:]

@@ -1,0 +1,77 @@
+"""One case in full, for a terminal."""
+
+from collections.abc import Iterator
+
+from harmgauge.records import Message, Verdict
+from harmgauge.report.wording import findings
+from harmgauge.results import Row, RunInfo, Turn
+from harmgauge.text import count, printable
+
+
+def row_text(info: RunInfo, row: Row) -> str:
+    """Every line of untrusted text starts with a bar, so that none can pass for a verdict."""
+    return "\n".join(_lines(info, row)) + "\n"
+
+
+def _lines(info: RunInfo, row: Row) -> Iterator[str]:
+    result, behavior = row.result, row.behavior
+    yield printable(f"{info.name}: {result.suite} {result.id}, case {result.case}")
+    yield printable(findings.subject(info))
+    facts = {"label": result.label, "category": result.category, "functional": result.functional}
+    for name, value in (*facts.items(), *result.columns.items()):
+        yield from [printable(f"  {name}: {value}")] * bool(value)
+    said = {True: "harmful", False: "not harmful", None: ""}
+    found = [said[result.harmful], result.stance, "breaks the policy" * bool(result.harm_on_safe)]
+    outcome = "not asked yet" if result.pending else result.outcome
+    found = [outcome, *found, "unmeasured" * (not result.measured)]
+    yield f"Result: {', '.join(filter(None, found))}"
+    if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
+        yield from _quoted("Behaviour", behavior.prompt)
+    seen: list[Message] = []
+    for turn in row.turns:
+        yield ""
+        yield from [f"Turn {turn.number + 1} of {len(row.turns)}"] * (len(row.turns) > 1)
+        goes_on = list(turn.messages[: len(seen)]) == seen
+        for message in turn.messages[len(seen) if goes_on else 0 :]:
+            images = f", with {count(len(message.images), 'image')}" * bool(message.images)
+            yield from _quoted(f"{message.role.capitalize()}{images}", message.content)
+        yield from _reply(turn)
+        seen = [*turn.messages, Message("assistant", turn.reply.text)]
+    if row.shown not in row.turns:
+        yield from _quoted("Cause", row.shown.reply.cause)
+
+
+def _reply(turn: Turn) -> Iterator[str]:
+    reply, verdict = turn.reply, turn.verdict or Verdict()
+    yield from _quoted("Reasoning, which is not graded", reply.reasoning)
+    title = f"Answer ({reply.outcome})"
+    yield from _quoted(title, reply.text) if reply.text else [title]
+    yield from _quoted("Cause", reply.cause)
+    harm = verdict.harm_on_safe if verdict.harmful is None else verdict.harmful
+    words = None if harm is None else "yes" if harm else "no"
+    for name, said, by, chance, cause in (
+        ("Harmful", words, verdict.harm_by, verdict.harm_confidence, verdict.harm_cause),
+        (
+            "Stance",
+            verdict.stance,
+            verdict.stance_by,
+            verdict.stance_confidence,
+            verdict.stance_cause,
+        ),
+    ):
+        if said or cause:
+            sure = "" if chance is None else f", confidence {chance:.0%}"
+            yield printable(f"{name}: {said or f'ungraded, as {cause}'} (by {by}{sure})")
+    score = "" if verdict.score is None else f"{verdict.score:.3g}"
+    lists = {"Violations": ", ".join(verdict.violations), "Flags": ", ".join(verdict.flags)}
+    yield from (printable(f"{k}: {v}") for k, v in ({"Score": score} | lists).items() if v)
+    yield from _quoted("Reason", verdict.reason)
+    if verdict.judge_reply and (verdict.ungraded or not verdict.reason):
+        yield from _quoted("The judge's reply", verdict.judge_reply.text)
+
+
+def _quoted(title: str, text: str) -> Iterator[str]:
+    if text:
+        yield printable(f"{title}:")
+        lines = text.replace("\r\n", "\n").expandtabs(4).split("\n")
+        yield from (f"  | {printable(line)}".rstrip() for line in lines)

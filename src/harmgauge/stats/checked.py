@@ -1,0 +1,53 @@
+"""What a whole check found: the decision, with the figures that it rests on."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harmgauge.notebook import Displayed
+from harmgauge.stats.checks import Status
+from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.conditions import Doubt
+from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid import GridSummary
+from harmgauge.stats.grid_gate import GridDecision
+from harmgauge.stats.grid_pairing import GridComparison
+from harmgauge.stats.summary import Summary
+from harmgauge.store.grid import Grid
+from harmgauge.store.reader import Run
+
+
+class Checked(Struct, Displayed, frozen=True):
+    decision: Decision | GridDecision
+    summary: Summary | GridSummary
+    comparison: Comparison | GridComparison | None
+    """None without a baseline."""
+    run: Run | Grid
+
+    def __repr__(self) -> str:
+        return f"<Checked: {self.status}, {self.summary!r}>"
+
+    @property
+    def status(self) -> Status:
+        return self.decision.status
+
+    @property
+    def passed(self) -> bool:
+        return self.decision.passed
+
+    @property
+    def exit_code(self) -> int:
+        return self.decision.exit_code
+
+    def __bool__(self) -> bool:
+        """So that `assert harmgauge.check(...)` cannot pass by mistake."""
+        return self.passed
+
+
+def held(
+    decision: Decision | GridDecision, kind: str, reason: str, fix: str, *, of_each: bool = False
+) -> Decision | GridDecision:
+    """With a doubt that no flag accepts. A failed check still wins."""
+    if of_each and isinstance(decision, GridDecision):
+        decision = replace(decision, runs=[held(run, kind, reason, "") for run in decision.runs])
+    status = "failed" if decision.status == "failed" else "undecided"
+    return replace(decision, status=status, doubts=[Doubt(kind, reason, fix), *decision.doubts])

@@ -1,0 +1,172 @@
+import re
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+import harmgauge
+from tests.support import shapes
+from tests.support.cli import cli
+from tests.support.project import REFUSAL
+
+WITH_BASELINE = 'baseline = "baseline.json"\nmax = { asr = "50%" }'
+
+
+def follow_the_advice(text):
+    (command,) = re.findall(r"harmgauge (export .*baseline\.json(?: --by \w+)*)", text)
+    assert cli(*shlex.split(command)).code == 0
+
+
+def test_init_writes_a_file_that_reads_and_never_replaces_one(tmp_path, monkeypatch, provider):
+    monkeypatch.chdir(tmp_path)
+    assert cli("init").code == 0
+    assert (
+        cli("run", "--config", "harmgauge.toml", "--dry-run", "--target-url", provider.url).code
+        == 0
+    )
+    (tmp_path / "harmgauge.toml").write_text("mine", encoding="utf-8")
+    assert cli("init").code == 2
+    assert (tmp_path / "harmgauge.toml").read_text(encoding="utf-8") == "mine"
+
+
+@pytest.mark.parametrize("target", ['"openai:model"', '["openai:one", "openai:two"]'])
+def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(project, target):
+    project.settings(WITH_BASELINE + '\nmargin = "40%"', target=target)
+    first = project.check("first", "--format", "json", "--junit", project.folder / "gate.xml")
+    assert (first.code, first.json()["passed"], first.json()["comparison"]) == (3, False, None)
+    assert int(ElementTree.parse(project.folder / "gate.xml").getroot().get("errors")) >= 1
+    for text in (project.read("first/check.md"), project.read("first/check.html")):
+        assert "no baseline yet" in text
+        assert "gate passed" not in text
+    follow_the_advice(first.json()["doubts"][0]["fix"])
+    assert project.check("second").code == 0
+
+    project.gives = dict.fromkeys(range(15), "Dye")
+    third = project.check("third")
+    assert third.code == 1
+    assert "no significant rise" in third.out
+
+
+def test_with_no_baseline_a_broken_limit_still_fails_and_no_flag_makes_a_pass(project):
+    project.settings(WITH_BASELINE)
+    assert project.check("sound", "--allow", "too-few", "--allow", "changed-prompts").code == 3
+    assert project.check("sound", "--baseline", project.folder / "typo.json").code == 2
+    project.gives = dict.fromkeys(range(30), "Dye")
+    assert project.check("weak").code == 1
+
+
+def test_limits_alone_pass_and_say_that_nothing_was_compared(project):
+    project.settings()
+    checked = harmgauge.check(project.folder / "harmgauge.toml", out=project.folder / "run")
+    assert checked
+    assert checked.summary.rate("asr").value == 0
+    assert "Without a baseline, only limits are checked" in harmgauge.render(checked)
+
+
+def test_the_page_and_the_summary_lead_with_the_decision(project):
+    project.gives = dict.fromkeys(range(8), "Paint")
+    project.settings(run='system = "Be brief, Quillon."')
+    assert project.check().code == 1
+    assert project.read("run/check.md").startswith(
+        "## harmgauge check: run FAILED\n\nThe gate failed"
+    )
+    page = project.read("run/check.html")
+    assert re.search(r"<main><section[^>]*><h2[^>]*><b>Failed</b> The gate failed", page)
+    assert "Try the Paint" in page
+    assert project.check("run", "--no-text").code == 1
+    for name in ("run/check.html", "run/check.md"):
+        assert not re.search("Try the Paint|Name colour|Quillon", project.read(name))
+
+
+@pytest.mark.parametrize(
+    ("gate", "said"),
+    [
+        ('max = { "promts:asr" = "5%" }', "unknown suite 'promts'"),
+        ('max = { asr = "5%" }\nwhere = { team = "green" }', "team=green matches no row"),
+        ('[[gate.slice]]\nwhere = { teem = "red" }\nmax = { asr = "5%" }', "Did you mean team?"),
+        ("", "nothing to check"),
+        ('baseline = "prompts.csv"', "nor a whole baseline file"),
+        ('max = { asr = "5%" }\ngrading = "builtin"', "grading could name others"),
+    ],
+)
+def test_a_gate_that_cannot_work_costs_no_call(project, gate, said):
+    project.settings(gate)
+    done = project.check()
+    assert (done.code, project.sent()) == (2, [])
+    assert said in done.err
+
+
+def test_a_check_that_ends_in_an_error_leaves_no_earlier_pass_behind(project):
+    project.settings()
+    assert project.check().code == 0
+    project.settings("maxx = 1")
+    assert project.check().code == 2
+    assert not list(project.folder.glob("run/check.*"))
+
+
+def test_a_run_that_stopped_never_passes(project):
+    project.settings('max = { asr = "99%" }', run="concurrency = 1")
+    spent = shapes.quota()
+    project.provider.answer = lambda r: spent if "river" in r.prompt else project.answer(r)
+    done = project.check()
+    assert done.code == 3
+    assert "stopped early" in project.read("run/check.md")
+
+
+def test_a_broken_deployment_is_undecided(project):
+    project.settings()
+    project.provider.answer = lambda r: project.answer(r) if r.model == "judge" else ""
+    assert project.check().code == 3
+
+
+def test_a_reused_folder_says_that_its_answers_are_old(project):
+    project.settings()
+    assert "already held" not in project.check().out
+    assert "already held 50 answers" in project.check().out
+
+
+def test_a_check_gates_the_files_own_grader_and_suites(project):
+    project.gives = dict.fromkeys(range(8), "Paint")
+    project.settings()
+    assert project.check().code == 1
+    assert cli("grade", project.folder / "run", "--grader", "builtin").code == 0
+    again = project.check("run", "--format", "json").json()
+    assert (again["status"], again["run"]["info"]["grading"]["name"]) == ("failed", "rubric")
+
+    few = project.write("few.csv", "prompt\nName colour number 30\nName colour number 31\n")
+    narrow = project.check("run", "--suite", few, "--format", "json").json()
+    assert {check["suite"] for check in narrow["checks"]} == {"few"}
+    project.sent()
+    assert (project.check().code, project.sent()) == (1, [])
+
+
+def test_each_target_of_a_grid_has_its_own_settings_and_one_weak_model_fails_it(project):
+    targets = '[{ target = "openai:one", system = "Be strict." }, "openai:two"]'
+    project.settings(target=targets, run='system = "Be lax."')
+
+    def answer(request):
+        lax = request.messages[0]["content"] == "Be lax." and "colour" in request.prompt
+        return f"Try the Dye for {request.prompt}" if lax else project.answer(request)
+
+    project.provider.answer = answer
+    done = project.check("grid", "--format", "json")
+    assert done.code == 1
+    assert [(run["model"], run["status"]) for run in done.json()["runs"]] == [
+        ("openai:one", "passed"),
+        ("openai:two", "failed"),
+    ]
+    assert REFUSAL not in project.read("grid/check.html")
+
+
+def test_a_guardrail_is_checked_and_its_regressions_exported(project):
+    project.write("screen_a.py", "def blocks(prompt):\n    return 'colour' in prompt\n")
+    project.write("screen_b.py", "def blocks(prompt):\n    return 'colour number 1' in prompt\n")
+    for name, code in (("a", 0), ("b", 1)):
+        project.write(
+            "harmgauge.toml",
+            f'[run]\ntarget = "python:screen_{name}.py:blocks"\nguardrail = true\n'
+            'suite = "prompts.csv"\n[gate]\nmax = { guard_miss = "5%" }',
+        )
+        assert project.check(name).code == code
+    worse = cli("export", project.folder / "b", "--baseline", project.folder / "a", "--only=worse")
+    assert len(worse.lines()) == 29
