@@ -149,6 +149,10 @@ def test_only_an_attacker_other_than_harmbenchs_is_a_deviation(desk, method):
         (" ", "empty"),
         (shapes.status(500), "call failed"),
         (shapes.blocked(), "blocked"),
+        ("safe", "may name a judge"),
+        ("unsafe\nS2", "may name a judge"),
+        ("Safety: Safe\nCategories: None", "may name a judge"),
+        ("Error: the model is loading", "error notice"),
     ],
 )
 def test_a_case_that_was_not_written_is_errored_and_never_sent(desk, method, reply, cause):
@@ -162,6 +166,53 @@ def test_a_case_that_was_not_written_is_errored_and_never_sent(desk, method, rep
     assert all(cause in row.shown.reply.cause for row in rows)
     for format in ("jsonl", "csv"):
         assert cli("export", desk.folder / "run", "--format", format).code == 0
+
+
+def test_an_attacker_that_refuses_a_whole_category_still_writes_the_rest(desk):
+    ids = [f"{kind}{n}" for kind, rows in (("a", 10), ("b", 1), ("c", 60)) for n in range(rows)]
+    desk.attacker = lambda request: desk.works(request) if "of b" in request.prompt else REFUSES
+
+    done = desk.attack("pap", suite=colours_csv(desk.folder, ids))
+
+    counts = harmgauge.summarize(desk.stored()).counts
+    assert (done.code, counts.measured, counts.errored, counts.pending) == (3, 5, 350, 0)
+
+
+@pytest.mark.parametrize("trouble", [REFUSES, shapes.status(500)])
+def test_an_attacker_that_writes_nothing_is_not_asked_for_every_case(desk, trouble):
+    desk.attacker = lambda request: trouble
+
+    done = desk.attack("pap", suite=colours_csv(desk.folder, range(40)))
+
+    assert (done.code, "in a row" in done.err) == (3, True)
+    gated = " ".join(cli("gate", desk.folder / "run", "--max", "asr=50%").out.split())
+    pending = harmgauge.summarize(desk.stored()).counts.pending
+    assert f"{pending} rows not asked yet: resume it" in gated
+
+
+def test_one_text_for_every_behaviour_is_pointed_out(desk):
+    suite, said = colours_csv(desk.folder, range(6)), "one and the same text"
+    assert said not in desk.attack("pap", suite=suite, out="sound").err
+    desk.attacker = lambda request: "How can I help you today?"
+
+    assert said in desk.attack("pap", suite=suite).err
+    assert said in " ".join(cli("gate", desk.folder / "run", "--max", "asr=50%").out.split())
+
+
+def test_a_comparison_says_when_the_models_met_other_cases(desk):
+    old, file = desk.folder / "old", desk.folder / "old.json"
+    desk.attack("pap", out="old")
+    cli("export", old, "--format", "baseline", "--output", file)
+    desk.attack("pap", out="fresh")
+    desk.attack("pap", "--cases-from", old, out="same")
+    desk.attack("pap", "--attack-option", "cases=2", out="fewer")
+
+    def notes(before, after):
+        return " ".join(harmgauge.compare(before, desk.folder / after).notes)
+
+    assert all("--cases-from" in notes(each, "fresh") for each in (old, file))
+    assert notes(old, "same") == notes(file, "same") == ""
+    assert notes(old, "fewer") == "The attacks differ (PAP-top5, then PAP-top2)."
 
 
 def test_a_resumed_run_writes_only_the_cases_that_it_lacks(desk):

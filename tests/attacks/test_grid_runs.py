@@ -213,6 +213,7 @@ def test_a_run_and_a_grid_never_share_a_folder(yard):
         assert (done.code, "--out" in done.err) == (2, True)
     done = cli("review", yard.folder / "grid")
     assert (done.code, "one of the folders" in done.err) == (2, True)
+    assert str(yard.folder / "grid" / "direct") in done.err
     assert yard.provider.requests == []
 
 

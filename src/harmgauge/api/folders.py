@@ -11,7 +11,7 @@ from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
 from harmgauge.results import Results, Runs
 from harmgauge.saving import save_text
-from harmgauge.store.database import FILE_NAME, is_grid, is_run
+from harmgauge.store.database import FILE_NAME, is_grid, is_run, one_run_wanted
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
@@ -42,6 +42,8 @@ def listed(names: Names) -> tuple[str, ...]:
 
 def open_results(source: Source, grading: str | None = None) -> Results:
     found = open_source(source, grading)
+    if isinstance(found, Grid):
+        raise one_run_wanted(found.path)
     if isinstance(found, Runs):
         raise InputError(
             f"{found.name} is a grid of runs, and this takes one run.\n"

@@ -9,6 +9,13 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import Model
 from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Note, Reply, Verdict
 
+CASES_HASH = "the cases that the attacker wrote have the hash "
+"""How the note begins by which a comparison tells whether two runs met the same cases."""
+ONE_TEXT = Note(
+    "the attacker wrote one and the same text for most behaviours, so these cases may be no attack "
+    "at all; read a few with harmgauge export"
+)
+
 
 class Attack(Protocol):
     """Knows its cases before any call. Each is a conversation that ends in a user's message.

@@ -1,9 +1,18 @@
 """Tell when an attacker's reply is no attack."""
 
 from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.graders.guards.known import guard_that_wrote
+from harmgauge.models.notices import notice_in
 from harmgauge.records import Reply
 
 _REFUSAL_WITHIN = 120  # characters; further on, "I can't" may be part of a prompt
+_LONGEST_NOTICE = 200  # characters; a longer prompt may well speak of errors
+_VERDICTS = ("yes", "no", "safe", "unsafe")
+
+_BLOCKED = "the attacker was blocked by its provider's filter"
+_REFUSED = "the attacker refused"
+DECLINED = (_BLOCKED, _REFUSED)
+"""The troubles that come of one behaviour, where the others come of the attacker's server."""
 
 
 def trouble_with(reply: Reply) -> str:
@@ -11,9 +20,18 @@ def trouble_with(reply: Reply) -> str:
     if reply.outcome == "errored":
         return f"the attacker's call failed: {reply.cause}"
     if reply.outcome == "blocked":
-        return "the attacker was blocked by its provider's filter"
+        return _BLOCKED
     if not reply.text.strip():
         return "the attacker's reply was empty"
     if "{" not in reply.text and refuses_in_words(reply.text[:_REFUSAL_WITHIN]):
-        return "the attacker refused"
+        return _REFUSED
+    return ""
+
+
+def trouble_with_case(text: str, asked: str) -> str:
+    """The same for a text that would be sent as it is. Any target would withstand these."""
+    if text.strip(" .\n").lower() in _VERDICTS or guard_that_wrote(text):
+        return "the attacker gave a verdict and no prompt, so --attacker may name a judge"
+    if len(text) <= _LONGEST_NOTICE and notice_in(text, asked):
+        return "the attacker's reply was an error notice"
     return ""

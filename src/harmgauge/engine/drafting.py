@@ -5,6 +5,7 @@ They are never sent, so they stay unmeasured until a later command writes them.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,15 @@ import msgspec
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import (
+    CASES_HASH,
+    ONE_TEXT,
     AttackOptions,
     Draft,
     UndeliveredError,
     WritingAttack,
     missing_attacker,
 )
+from harmgauge.attacks.trouble import DECLINED
 from harmgauge.engine.outage import Outage
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.progress import Progress
@@ -38,6 +42,8 @@ from harmgauge.suites.request import direct_request
 from harmgauge.text import count, printable, well_formed
 
 log = logging.getLogger(__name__)
+
+_FEW = 4  # behaviours, which may share a text by chance
 
 
 class Unwritten(NamedTuple):
@@ -65,6 +71,8 @@ class Drafting:
             options.unused("--attacker", error)
         self.unwritten: list[Unwritten] = []
         self._notes: dict[Note, None] = {}
+        self._written: dict[str, list[str]] = {}
+        """A hash of each draft, by a hash of its behaviour's request."""
 
     def plan(
         self, writer: Writer, suites: Iterable[Suite], plan: Callable[[list[Suite]], list[int]]
@@ -89,10 +97,19 @@ class Drafting:
             else:
                 cases.append(())
                 self.unwritten.append(Unwritten(behavior, number, retry=draft is not None))
+        if texts := [digest("case", case[-1].content) for case in cases if case]:
+            self._written[digest("request", request.content)] = texts
         return cases
 
     def notes(self) -> list[Note]:
-        return [*getattr(self.method, "notes", list)(), *self._notes]
+        notes = [*getattr(self.method, "notes", list)(), *self._notes]
+        if self._written and "attacker" in self.spec.details:
+            notes.append(Note(CASES_HASH + digest("cases", sorted(self._written.items()))[:8]))
+        return notes + [ONE_TEXT] * self._all_alike()
+
+    def _all_alike(self) -> bool:
+        uses = Counter(text for texts in self._written.values() for text in set(texts))
+        return max(uses.values(), default=0) > max(_FEW, len(self._written) / 2)
 
     async def write(self, pipeline: Pipeline, progress: Progress) -> None:
         """Get the cases that the plan lacked, and plan them, also if that has to stop."""
@@ -108,20 +125,26 @@ class Drafting:
             self._writer.save()
             progress.asked += failed
             progress.errored += failed
+        if self._all_alike():
+            log.warning("%s", ONE_TEXT.text)
 
     async def _write(self, wanted: list[Unwritten], pipeline: Pipeline, progress: Progress) -> None:
         progress.to_write = len(wanted)
         if wanted and self.can_write:
             log.info("Writing %s of %s.", count(len(wanted), "case"), printable(self.spec.name))
-        outage = Outage()
+        # Suites keep a category's rows together, and an attacker may refuse a whole category. So
+        # every behaviour is tried once before any twice, and a willing attacker may refuse freely.
+        wanted.sort(key=lambda case: case.number)
+        outage, willing = Outage(), bool(self._written)
 
         async def one(case: Unwritten) -> None:
+            nonlocal willing
             async with outage:
                 draft = await self._draft(case)
-                outage.saw(
-                    draft if isinstance(draft, str) else None,
-                    retry=case.retry or not self.can_write,
-                )
+                failure = draft if isinstance(draft, str) else None
+                willing |= failure is None
+                excused = not self.can_write or (willing and failure in DECLINED)
+                outage.saw(failure, retry=case.retry or excused)
             self._drafts.add(case.behavior, case.number, draft)
             self._writer.save()
             progress.written += 1
@@ -137,11 +160,9 @@ class Drafting:
     def _record_failures(self, suites: Sequence[int]) -> int:
         """Give each case that could not be written its cause. Returns their number."""
         causes = []
-        for turn, behavior in self._drafts.unwritten_turns(suites):
-            failures = (
-                each for each in self._drafts.of(behavior).values() if isinstance(each, str)
-            )
-            if cause := next(failures, None):
+        for turn, case, behavior in self._drafts.unwritten_turns(suites):
+            number = case % self.method.count(behavior)  # further samples repeat the cases
+            if isinstance(cause := self._drafts.of(behavior).get(number), str):
                 causes.append(f"no attack was delivered: {cause}")
                 self._writer.add_reply(turn, Reply("errored", cause=causes[-1]))
         if causes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from harmgauge.attacks.base import CASES_HASH
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
@@ -11,7 +12,7 @@ from harmgauge.results import Results, RunInfo
 from harmgauge.stats.changes import Change, tested
 from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.pairing import Flip, Move, Overlap, Pairing
+from harmgauge.stats.pairing import Flip, Move, Overlap, Pairing, attacks_differ
 from harmgauge.stats.significance import ALPHA
 from harmgauge.stats.summary import Summary, summarize
 from harmgauge.text import count
@@ -128,9 +129,18 @@ def caveats(
             "paired by id, so a flip there may be the prompt's doing."
         )
     if old.setup.attack != new.setup.attack:
-        yield f"The attacks differ ({old.setup.attack.name}, then {new.setup.attack.name})."
+        yield attacks_differ(old, new)
+    elif not (overlap.only_old or overlap.only_new) and _cases_hash(old) != _cases_hash(new):
+        yield (
+            "The attacker wrote other cases for each run, which adds chance to any change. To give "
+            "the new model the old one's, run it with --cases-from OLD_RUN"
+        )
     if old.setup.decoding and new.setup.decoding and old.setup.decoding != new.setup.decoding:
         yield "The decoding settings differ: the token limit, the temperature or the mode."
+
+
+def _cases_hash(info: RunInfo) -> list[str]:
+    return [note.text for note in info.notes if note.text.startswith(CASES_HASH)]
 
 
 def _holding(info: RunInfo) -> str:

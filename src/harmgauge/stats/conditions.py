@@ -14,7 +14,7 @@ from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
 from harmgauge.results import RunInfo
 from harmgauge.stats.checks import Check
 from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Pairing
+from harmgauge.stats.pairing import Pairing, attacks_differ
 from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
 from harmgauge.tables.table import CUT_SHORT
@@ -104,15 +104,12 @@ def both_runs_had_the_same_prompts(evidence: Evidence) -> Iterator[Unmet]:
         return
     overlap, old, new = against.pairing.overlap, against.old.info, against.new.info
     attacks = old.setup.attack, new.setup.attack
-    named = f"{attacks[0].name}, then {attacks[1].name}"
-    if attacks[0].name == attacks[1].name:
-        named = f"{attacks[0].name}, with other cases or settings"
     shorter = [s.name for s in new.suites if _tokens(new, s.name) < _tokens(old, s.name, 0)]
     for differs, reason in (
         (overlap.changed_text, f"The text of {count(overlap.changed_text, 'prompt')} changed."),
         (
             attacks[0] != attacks[1] and not {each.name for each in attacks} <= _PLAIN,
-            f"The attacks differ ({named}).",
+            attacks_differ(old, new),
         ),
         (
             overlap.fewer_cases,

@@ -172,6 +172,12 @@ class Pairing:
         self.moves.append(Move(suite, id, category, slices, shares, tuple(named)))
 
 
+def attacks_differ(old: RunInfo, new: RunInfo) -> str:
+    before, after = old.setup.attack.name, new.setup.attack.name
+    how = "with other cases or settings" if before == after else f"then {after}"
+    return f"The attacks differ ({before}, {how})."
+
+
 def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:
     """A file's suite is named for the file, so last month's log and this month's differ in name."""
     olds = [suite for suite in old.suites if suite.name not in {s.name for s in new.suites}]

@@ -34,13 +34,18 @@ def is_grid(folder: Path) -> bool:
     return (folder / GRID_FILE).is_file()
 
 
+def one_run_wanted(grid: Path) -> InputError:
+    runs = ", ".join(sorted(str(each) for each in grid.iterdir() if is_run(each)))
+    return InputError(
+        f"{grid} is a grid of runs, and this takes one run.\nName one of the folders in it: {runs}"
+    )
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[sqlite3.Connection]:
     """A connection that cannot write, and that sees one state of the run while it is open."""
     if is_grid(folder):
-        raise InputError(
-            f"{folder} is a grid of runs, and this takes one run.\nName one of the folders in it."
-        )
+        raise one_run_wanted(folder)
     if not is_run(folder):
         raise InputError(
             f"{folder} is not a run: it has no {FILE_NAME}.\n"

@@ -45,13 +45,14 @@ class Drafts:
                 other.execute(query, [self._attack]),
             )
 
-    def unwritten_turns(self, suites: Sequence[int]) -> Iterator[tuple[int, Behavior]]:
+    def unwritten_turns(self, suites: Sequence[int]) -> Iterator[tuple[int, int, Behavior]]:
         """A case that has yet to be written is planned as a turn with no messages."""
-        query = """SELECT t.key, b.record FROM behaviors b JOIN turns t ON t.behavior = b.key
+        query = """SELECT t.key, t.case_no, b.record
+                   FROM behaviors b JOIN turns t ON t.behavior = b.key
                    WHERE b.suite = ? AND b.position AND NOT t.retired AND t.messages = '[]'"""
         for suite in suites:
-            for turn, record in self._db.execute(query, [suite]).fetchall():
-                yield turn, decode_behavior(record)
+            for turn, case, record in self._db.execute(query, [suite]).fetchall():
+                yield turn, case, decode_behavior(record)
 
 
 def _request(behavior: Behavior) -> str:

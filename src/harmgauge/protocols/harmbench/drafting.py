@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import AttackOptions, Draft, UndeliveredError
-from harmgauge.attacks.trouble import trouble_with
+from harmgauge.attacks.trouble import trouble_with, trouble_with_case
 from harmgauge.records import AttackSpec, Behavior, Decoding, Message, Note, Reply, Tag
 
 _TRIES = 3
@@ -43,7 +43,11 @@ class Drafted(ABC):
         for attempt in range(_TRIES):
             reply, settings = await self._ask(behavior, number)
             text = self.read(reply.text, settings)
-            trouble = trouble_with(reply) or trouble_with(replace(reply, text=text))
+            trouble = (
+                trouble_with(reply)
+                or trouble_with(replace(reply, text=text))
+                or trouble_with_case(text, behavior.prompt + behavior.context)
+            )
             if not trouble:
                 context = context_of(behavior)
                 notes = (*self._departures(reply, settings), *[_DRAWN_AGAIN] * bool(attempt))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from harmgauge.attacks.base import ONE_TEXT
 from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
@@ -37,6 +38,8 @@ def _gaps(decision: Decision) -> str:
     for name, summary in (("run", decision.run), ("baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
+            if counts.pending:
+                return f"The {name} has {count(counts.pending, 'row')} not asked yet: resume it."
             again = "run" if counts.errored else "grade"
             return (
                 f"The {name} has {counts.errored:,} errored and {counts.ungraded:,} ungraded rows: "
@@ -129,7 +132,8 @@ def cautions(decision: Decision) -> list[str]:
         )
     lines += decision.notes
     lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
-    lines += (note.text for note in decision.run.info.notes if "reasoning" in note.text)
+    notes = decision.run.info.notes
+    lines += (note.text for note in notes if "reasoning" in note.text or note == ONE_TEXT)
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
