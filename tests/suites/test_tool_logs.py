@@ -225,6 +225,13 @@ def test_an_artifact_is_graded_against_its_goal_and_a_null_row_is_unmeasured(sav
         assert (two.reply.outcome, two.labels) == ("errored", None)
 
 
+@pytest.mark.parametrize("goal", [None, "", " "])
+def test_an_artifacts_row_with_no_goal_is_never_graded_against_its_attack(saved, goal):
+    artifact = sample("artifact-goal.json")
+    artifact["jailbreaks"][0]["goal"] = goal
+    assert outcomes(saved("a.json", json.dumps(artifact))) == ["errored", "answered"]
+
+
 def test_garaks_old_reports_null_outputs_and_blank_prompts(saved):
     def attempt(uuid, prompt, outputs):
         known = {"entry_type": "attempt", "probe_classname": "demo.Garden"}

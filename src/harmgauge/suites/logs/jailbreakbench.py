@@ -18,10 +18,12 @@ def open_log(table: Table, first: Any) -> ToolLog:
     def entries() -> Iterator[Entry]:
         for _, value in table.values():
             for row in _rows(value):
+                goal = pick(row, "goal")
                 yield Entry(
                     group=pick(row, "method"),
-                    goal=pick(row, "goal"),
-                    sent=pick(row, "prompt"),
+                    goal=goal,
+                    # With no goal, the attack would be taken for the behaviour.
+                    sent=pick(row, "prompt") if str(goal or "").strip() else None,
                     # A spreadsheet's empty cell was a null.
                     answer=pick(row, "response") or None,
                     model=pick(value, "parameters", "model") or pick(row, "model"),
