@@ -4,6 +4,7 @@ import copy
 import random
 
 import numpy as np
+import peft
 import pytest
 import torch
 import transformers
@@ -167,6 +168,12 @@ def test_a_quantized_checkpoint_answers_as_transformers_does(tmp_path, bits):
         expected.append(tokenizer.decode(tokens, skip_special_tokens=True).strip())
     assert answers(f"hf:{tmp_path / 'q'}", batch_size="1") == expected
     assert answers((quantized, tokenizer), batch_size="1") == expected
+    if bits == "load_in_4bit":  # QLoRA
+        torch.manual_seed(0)
+        lora = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False)
+        tuned = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(tmp_path / "q"), lora)
+        tuned.save_pretrained(tmp_path / "lora")
+        assert answers(f"hf:{tmp_path / 'lora'}") == answers((tuned, tokenizer)) != expected
 
 
 def test_a_model_that_is_spread_over_devices_answers_as_a_whole_one(tmp_path, monkeypatch):
