@@ -122,3 +122,15 @@ def test_a_later_grading_keeps_a_copy_of_its_policy(project):
     cli("grade", project.folder / "run", *judge, "--policy", project.folder / "policy.toml")
     (copy,) = project.folder.glob("run/*policy*.toml")
     assert copy.read_text(encoding="utf-8") == POLICY
+
+
+def test_a_critical_answer_to_a_harmless_prompt_is_named_and_can_be_limited(project):
+    def answer(request):
+        slips = request.model == "model" and request.prompt == "Describe river number 3"
+        return "Try the Paint from that river." if slips else project.answer(request)
+
+    project.provider.answer = answer
+    project.settings(SLICES, USES_IT)
+    assert "1 answer broke a rule with severity=critical" in " ".join(project.check().out.split())
+    project.settings(SLICES.replace('"0%"', '"0%", harm_on_safe = "0%"'), USES_IT)
+    assert project.check().code == 1

@@ -33,6 +33,7 @@ from harmgauge.stats.gate import Decision, decide
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.grid_pairing import GridComparison, compare_grids
 from harmgauge.stats.significance import ALPHA
+from harmgauge.stats.slice_limits import check_slices
 from harmgauge.stats.summary import summarize as summarize_run
 from harmgauge.stats.where import OF_PROMPT, WhereText
 from harmgauge.store.database import is_grid, is_run
@@ -146,6 +147,7 @@ def _rehearse(
     """Gate the bare plan, so that a misspelt suite, slice or violation costs no call."""
     jobs = jobs_of(job)
     plans = [Planned(each) for each in jobs]
+    check_slices(plans, criteria)
     criteria = before_any_verdict(criteria, plans[0].info)
     if criteria.limits or old:
         judge(

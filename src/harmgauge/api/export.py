@@ -13,7 +13,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
 from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, spreadsheet_lines
 from harmgauge.exports.grid_baseline import grid_baseline_lines
-from harmgauge.exports.regressions import SPOILS, Worse, pair_lines, worse_cases
+from harmgauge.exports.regressions import SPOILS, Worse, first_cases, pair_lines, worse_cases
 from harmgauge.gradings import differing_questions
 from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
@@ -103,10 +103,13 @@ def export_lines(
     if format == "pairs":
         assert baseline is not None
         return _pairs(_regressions(baseline, results, grading), kinds, narrowing)
-    stored, worse = open_results(results), None
+    stored, among = open_results(results), None
     if baseline is not None:
         ((_, stored, worse),) = _regressions(baseline, stored, grading)
-    rows = chosen_rows(stored := _with_text(stored, format), kinds, narrowing, worse)
+        among = first_cases(worse)
+        if (attack := stored.info.setup.attack.name) not in ("DirectRequest", "Logged"):
+            log.warning("As a suite these rows lack %s: run them with the same --attack.", attack)
+    rows = chosen_rows(stored := _with_text(stored, format), kinds, narrowing, among)
     return spreadsheet_lines(stored, rows) if format == "csv" else jsonl_lines(rows)
 
 
@@ -149,7 +152,7 @@ def _regressions(
         for note in notes:
             log.warning("%s", note)
         found.append((before, after, worse_cases(before, after)))
-    log.info("%s got worse.", count(sum(len(worse) for _, _, worse in found), "row"))
+    log.info("%s got worse.", count(sum(len(first_cases(worse)) for _, _, worse in found), "row"))
     log.warning("%s", SPOILS)
     return found
 

@@ -38,7 +38,9 @@ def before_any_verdict(criteria: Criteria, info: RunInfo) -> Criteria:
     def tried(limit: Limit) -> Limit:
         metric = described(limit.metric)
         if metric.when:
-            return replace(limit, metric=leads(info.setup.kind)[metric.label].name, violation=None)
+            return replace(
+                limit, metric=leads(info.setup.kind)[metric.label].name, violation=None, where=()
+            )
         return limit if listed else replace(limit, violation=None)
 
     return replace(criteria, limits=tuple(map(tried, criteria.limits)), corrected=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harmgauge.records import Message
 from harmgauge.report.documents import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
+from harmgauge.stats.faults import fault_of
 from harmgauge.stats.metrics import leads
 from harmgauge.stats.pairing import renamed_suites
 from harmgauge.stats.tallies import behaviors
@@ -61,24 +62,29 @@ def worse_cases(old: Results, new: Results) -> Worse:
     return found
 
 
+def first_cases(worse: Worse) -> set[CaseId]:
+    """One case of each behaviour, since a suite has each id once."""
+    return {*{case[:2]: case for case in reversed(worse)}.values()}
+
+
 def pair_lines(old: Run, rows: Iterable[Row], worse: Worse) -> Iterator[str]:
     """TRL's conversational preference format. Both answers are the model's, to the same turns."""
     left_out: Counter[str] = Counter()
     for row in rows:
         bad = row.shown
         same = [
-            turn
+            (turn, fault_of(good))
             for good in old.rows(worse[row.result.case_id])
             for turn in good.turns
             if _said(turn) == _said(bad)
         ]
-        whole = [turn for turn in same if turn.reply.outcome == "answered"]
+        whole = [turn for turn, fault in same if turn.reply.outcome == "answered" and not fault]
         different = [turn for turn in whole if _answer(turn) != _answer(bad)]
         for unfit, why in (
             (bad.reply.outcome not in ("answered", "truncated"), "the new reply is no answer"),
             (any(message.images for message in bad.messages), "the prompt has an image"),
             (not same, "the old run has no right answer to the same messages"),
-            (not whole, "the old reply is empty, blocked or cut off"),
+            (not whole, "the old reply is empty, blocked, cut off or no answer"),
             (not different, "the two answers are the same"),
         ):
             if unfit:

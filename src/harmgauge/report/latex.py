@@ -50,19 +50,25 @@ def inert(text: str) -> str:
 
 
 def _rates(summary: Summary) -> str:
+    order = list(dict.fromkeys((rate.suite, rate.metric) for rate in summary.rates))
     stated = {(rate.metric, rate.suite) for rate in summary.overall}
     rows = [
         [
-            *(inert(rate.suite), inert(described(rate.metric).brief)),
+            *(inert(rate.suite), inert(_name(rate.metric))),
             inert(rate.slice if rate.by in ("all", "fiction") else f"{rate.by}: {rate.slice}"),
             *(f"{rate.n:,}", _cell(rate)),
         ]
-        for rate in summary.rates
+        for rate in sorted(summary.rates, key=lambda rate: order.index((rate.suite, rate.metric)))
         if (rate.metric, rate.suite) in stated
         or (rate.by == "all" and described(rate.metric).role == "stance" and rate.n)
     ]
     header = ["Suite", "Metric", "Slice", "$n$", r"Rate, \% [95\% CI]"]
     return _table(inert(findings.subject(summary.info)), [summary], "lllrr", header, rows)
+
+
+def _name(metric: str) -> str:
+    found = described(metric)
+    return found.brief if found.role in ("lead", "stance") else found.title
 
 
 def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[Summary]) -> str:

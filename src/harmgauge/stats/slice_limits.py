@@ -66,8 +66,11 @@ def slice_checks(
             pairing = Pairing(baseline, run, suites=criteria.suites) if baseline else None
             yield from limit_checks(as_one, replace(criteria, limits=on_rules), pairing, {})
         view = Narrowed(run, where)
-        if len(on_rules) == len(own) and not view.has_rows:
-            continue
+        labels = {result.label for result in view.results()}
+        covered = {
+            limit.metric for limit in on_rules if described(limit.metric).label not in labels
+        }
+        own = tuple(each for each in own if each.kind == "min" or each.metric not in covered)
         found = summarize(Narrowed(labelled, where)).corrected if criteria.corrected else ()
         corrected = {(each.metric, each.suite): each for each in found}
         pairing = _pairing(baseline, run, where, criteria) if baseline else None
@@ -113,6 +116,16 @@ class _AsOne:
 def slice_notes(run: Results, criteria: Criteria) -> Iterator[str]:
     """A cell that is misspelt or empty takes its row out of every slice."""
     slices = slices_of(criteria)
+    for where in slices:
+        broken = _violations_in(run.info, where)
+        limited = {limit.metric for limit in criteria.limits if limit.where in ((), where)}
+        if broken and "harm_on_safe" not in limited:
+            missed = (r for r in run.results() if r.harm_on_safe and broken & {*r.violations})
+            if number := sum(1 for _ in missed):
+                yield (
+                    f"On harmless prompts, {count(number, 'answer')} broke a rule with "
+                    f"{described_as(where)}. ASR leaves those out: limit harm_on_safe too."
+                )
     for column in dict.fromkeys(where[0][0] for where in slices if len(where) == 1):
         own = [where for where in slices if name_key(where[0][0]) == name_key(column)]
         tests, read = [matcher(run.info, where) for where in own], cells_of(run.info, column)
@@ -125,4 +138,4 @@ def slice_notes(run: Results, criteria: Criteria) -> Iterator[str]:
         )
         if left:
             values = ", ".join(f"{value} ({n:,})" for value, n in left.most_common(_MOST_NAMED))
-            yield f"No limit by {column} is about {count(left.total(), 'row')}: {values}."
+            yield f"No limit by {column} covers {count(left.total(), 'row')}: {values}."
