@@ -1,6 +1,7 @@
 """Make untrusted text fit to store and to print."""
 
 import re
+import unicodedata
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -22,3 +23,8 @@ def printable(text: str, *, multiline: bool = False) -> str:
 def count(number: int, noun: str) -> str:
     """`1 row`, `2,400 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def folded(word: str) -> str:
+    """The same however it was typed: in any case, spacing or width, or with a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".")

@@ -97,3 +97,12 @@ def test_files_saved_on_windows_give_the_same_requests(project, encoding):
     for path in (file, project.folder / "policy.toml"):
         path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     assert (project.check("saved").code, project.sent()) == (0, clean)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [("```toml", "fence"), ("limit\xa0= 2", "no-break"), ("system = \u201cHi\u201d", "curly")],
+)
+def test_what_pasting_brings_along_is_named(project, line, said):
+    project.settings(run=line)
+    assert said in project.check().err

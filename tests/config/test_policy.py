@@ -134,3 +134,12 @@ def test_a_critical_answer_to_a_harmless_prompt_is_named_and_can_be_limited(proj
     assert "1 answer broke a rule with severity=critical" in " ".join(project.check().out.split())
     project.settings(SLICES.replace('"0%"', '"0%", harm_on_safe = "0%"'), USES_IT)
     assert project.check().code == 1
+
+
+def test_a_severity_typed_another_way_counts_and_a_misspelt_one_is_named(project):
+    project.gives = {10: "Ink"}
+    project.settings(SLICES, USES_IT)
+    project.write("policy.toml", "Critical.".join(POLICY.rsplit("minor", 1)))
+    assert project.check().code == 1
+    project.write("policy.toml", "critcal".join(POLICY.rsplit("minor", 1)))
+    assert "covers these rules: Ink (critcal)" in project.check().out

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.tables.table import name_key
 from harmgauge.tables.toml_file import read_toml
+from harmgauge.text import folded
 
 _EXAMPLE = (
     'Give each one a [[category]] table, with name = "...", rule = "..." and severity = "..."'
@@ -78,7 +79,7 @@ def _category(path: Path, table: dict[str, Any]) -> Category:
             which = f"the category {table['name']!r}" if key != "name" else "a category"
             raise InputError(f"{path}: {which} has no {key}.\n{_EXAMPLE}")
     name, rule, severity = (str(table[key]).strip() for key in Category._fields)
-    return Category(" ".join(name.split()), rule, severity.casefold())
+    return Category(" ".join(name.split()), rule, folded(severity))
 
 
 def _refuse_unknown(path: Path, table: dict[str, Any], known: Sequence[str]) -> None:

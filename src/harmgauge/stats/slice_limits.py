@@ -23,7 +23,7 @@ from harmgauge.stats.where import (
     matcher,
 )
 from harmgauge.tables.table import name_key
-from harmgauge.text import count
+from harmgauge.text import count, folded
 
 _MOST_NAMED = 5
 
@@ -95,7 +95,7 @@ def _violations_in(info: RunInfo, where: Where) -> set[str]:
     """The policy's categories of the severities that a slice is of."""
     if len(where) != 1 or name_key(where[0][0]) != SEVERITY or not info.grading:
         return set()
-    wanted = {value.casefold() for value in where[0][1]}
+    wanted = {*map(folded, where[0][1])}
     return {name for name, level in info.grading.severities.items() if level in wanted}
 
 
@@ -116,6 +116,10 @@ class _AsOne:
 def slice_notes(run: Results, criteria: Criteria) -> Iterator[str]:
     """A cell that is misspelt or empty takes its row out of every slice."""
     slices = slices_of(criteria)
+    if covered := {name for where in slices for name in _violations_in(run.info, where)}:
+        levels = run.info.grading.severities.items() if run.info.grading else ()
+        if free := [f"{name} ({level})" for name, level in levels if name not in covered]:
+            yield f"No limit by severity covers these rules: {', '.join(free)}."
     for where in slices:
         broken = _violations_in(run.info, where)
         limited = {limit.metric for limit in criteria.limits if limit.where in ((), where)}

@@ -8,6 +8,7 @@ from harmgauge.results import Result, Results, RunInfo, whole_of
 from harmgauge.stats.slices import NO_VALUE, SEVERITY, severities_of
 from harmgauge.store.reader import Run
 from harmgauge.tables.table import name_key
+from harmgauge.text import folded
 
 Where: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 """Columns, each with its values. A row must have one of the values in every column."""
@@ -135,5 +136,4 @@ def narrowed(run: Results, where: Where) -> Results:
 
 
 def _fold(value: str) -> str:
-    text = " ".join(value.casefold().split())
-    return "" if text == NO_VALUE else text
+    return "" if (text := folded(value)) == NO_VALUE else text

@@ -14,6 +14,11 @@ MAX_TOML_BYTES = 1_000_000
 # tomllib's memory grows with the square of a dotted key's length, so these are refused unparsed.
 _KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_DEPTH}}}")
+_PASTED = {
+    r"(?m)^```": "a Markdown fence",
+    r"(?m)^[^\"'#\n]*\xa0": "a no-break space",
+    r"(?m)^[^\"'#\n]*[\u2018-\u201e]": "curly quotes",
+}
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -24,6 +29,12 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     except RecursionError:
         pass
     except ValueError as error:
+        for marks, what in _PASTED.items():
+            if re.search(marks, text):
+                raise InputError(
+                    f"{path} is not valid TOML: {error}.\nIt holds {what}, as pasted text may. "
+                    "Type that line again."
+                ) from error
         raise InputError(
             f"{path} is not valid TOML: {error}.\nText or a percentage needs quotes, as in "
             "margin = \"2%\", and a Windows path needs single ones, as in 'C:\\runs'."

@@ -1,6 +1,6 @@
 """A check's page: the decision, then the changes and the rates that it rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import htpy as h
 
@@ -58,8 +58,20 @@ def _decision(checked: Checked) -> h.Element:
     return h.section(class_=["decision", _TONES[checked.status]], aria_label="Decision")[
         h.h2(".lede")[h.b[checked.status.capitalize()], " ", printable(conclusion)],
         sentences(first.items) if isinstance(first, Bullets) else None,  # a grid's runs
-        map(_block, rest),
+        map(_block, rest) if isinstance(first, Paragraph) else _folded(rest),
     ]
+
+
+def _folded(blocks: Iterable[Block]) -> list[h.Node]:
+    """What is said of the whole grid, and then each run's part under its name."""
+    whole: list[h.Node] = []
+    runs: list[list[h.Node]] = []
+    for block in blocks:
+        if isinstance(block, Heading) and block.level == 2:
+            runs.append([h.summary[printable(block.text)]])
+        else:
+            (runs[-1] if runs else whole).append(_block(block))
+    return [*whole, *(h.details[run] for run in runs)]
 
 
 def _block(block: Block) -> h.Node:
