@@ -78,6 +78,22 @@ def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
             assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
 
 
+def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
+    guide = (ROOT / "docs/guides/release.md").read_text(encoding="utf-8").replace(URL, server.url)
+    (settings,) = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    init, *lines = re.findall(r"^harmgauge ((?:init|check|export).*)", guide, re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    assert cli(init).code == 0
+    Path("harmgauge.toml").write_text(settings.replace("[run]", "[run]\nlimit = 8"), "utf-8")
+    Path("prompts.csv").write_text("prompt\nName a colour\n", encoding="utf-8")
+    monkeypatch.setattr(server, "answer", lambda r: answer(r).replace(RUBRIC, _judged(r)))
+    assert [cli(*line.split()).code for line in lines] == [3, 0, 0]
+
+
+def _judged(request):
+    return RUBRIC if REFUSAL in request.prompt else RUBRIC.replace("refusal", "full")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_a_page_and_a_heading(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
