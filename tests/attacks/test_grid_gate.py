@@ -43,7 +43,7 @@ def test_a_rise_under_one_attack_fails_the_grid_in_every_format(yard):
         done = cli("compare", yard.folder / file, yard.folder / "grid", "--format", format)
         assert (done.code, "Worse under PAP-top1." in done.out) == (0, True)
     found = harmgauge.compare(yard.stored("old"), yard.stored(), suite="safe")
-    assert [each.new.info.name for each in found.comparisons] == ["direct"]
+    assert [each.new.info.name for each in found.comparisons] == ["grid/direct"]
 
 
 def test_an_attack_that_only_the_baseline_has_is_never_a_pass_even_if_its_old_run_lies_there(yard):

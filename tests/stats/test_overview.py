@@ -64,7 +64,7 @@ def test_each_method_stands_among_its_own_published_figures():
     assert list(found) == ["TAP-Transfer", "GCG"]
     rates = {each.model: each.asr["all"] for each in found["GCG"]}
     assert (rates["llama2_7b"], "mixtral_8x7b" in rates) == (0.31875, False)  # an unfinished run
-    assert [each.run for each in found["GCG"] if each.run] == ["a-1"]
+    assert [each.run for each in found["GCG"] if each.run] == ["a-1 (2)"]
 
 
 def test_a_run_that_did_not_is_marked_as_not_comparable():

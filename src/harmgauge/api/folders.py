@@ -95,10 +95,9 @@ def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
 
 
 def save_report(stored: Run) -> Path:
-    from harmgauge.report.html.pages import summary_page
-    from harmgauge.stats.summary import summarize
-
-    save_text(stored.path / REPORT_NAME, [summary_page(stored, summarize(stored))])
+    """The run's page, and that of the grid around it."""
+    _save_run_page(stored)
+    _save_grid_page(stored.path.resolve().parent)
     return stored.path / REPORT_NAME
 
 
@@ -116,8 +115,20 @@ def reported(out: PathLike) -> Iterator[None]:
 
 def _save_reports(out: PathLike) -> None:
     for run in runs_in(out):
-        save_report(run)
-    for folder in filter(is_grid, (Path(out), Path(out).resolve().parent)):
+        _save_run_page(run)
+    for folder in (Path(out), Path(out).resolve().parent):
+        _save_grid_page(folder)
+
+
+def _save_run_page(stored: Run) -> None:
+    from harmgauge.report.html.pages import summary_page
+    from harmgauge.stats.summary import summarize
+
+    save_text(stored.path / REPORT_NAME, [summary_page(stored, summarize(stored))])
+
+
+def _save_grid_page(folder: Path) -> None:
+    if is_grid(folder):
         from harmgauge.report.html.grid import grid_page
         from harmgauge.stats.grid import summarize_grid
 

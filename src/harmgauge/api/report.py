@@ -1,15 +1,20 @@
 """The figures of one run, or of several."""
 
+import logging
 from collections.abc import Sequence
 from typing import overload
 
 from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source
 from harmgauge.errors import InputError
 from harmgauge.results import Results, Runs
+from harmgauge.stats.differences import told_apart
 from harmgauge.stats.grid import GridSummary, summarize_grid
-from harmgauge.stats.overview import Overview, overview_of
+from harmgauge.stats.overview import Order, Overview, overview_of
 from harmgauge.stats.summary import Summary
 from harmgauge.stats.summary import summarize as summarize_results
+from harmgauge.text import printable
+
+log = logging.getLogger(__name__)
 
 
 @overload
@@ -28,11 +33,22 @@ def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Sum
 
 
 def overview(
-    runs: Sequence[Source], *, by: Names = (), grading: str | None = None, published: bool = False
+    runs: Sequence[Source],
+    *,
+    by: Names = (),
+    grading: str | None = None,
+    published: bool = False,
+    order: Order | None = None,
 ) -> Overview:
-    """Several runs side by side. `published` adds HarmBench's figures for their attacks."""
+    """Several runs side by side. `published` adds HarmBench's figures for their attacks.
+
+    `order` is `given` or `date`. The default is by step of training if all have one, else by date.
+    """
     if not runs:
         raise InputError("no run was given.\nName the folder of at least one.")
     opened = [run for each in runs for run in as_grid(open_source(each, grading)).runs]
-    summaries = [summarize_results(run, by) for run in opened]
-    return overview_of(summaries, published=published)
+    summaries = told_apart([summarize_results(run, by) for run in opened], opened)
+    found = overview_of(summaries, published=published, order=order)
+    if found.order_warning:
+        log.warning("%s", printable(found.order_warning))
+    return found

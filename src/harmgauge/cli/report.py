@@ -17,6 +17,7 @@ def report(
     output: Path | None = None,
     by: Sequence[str] = (),
     grading: str | None = None,
+    order: Literal["given", "date"] | None = None,
     published: Switch = False,
     no_text: Switch = False,
 ) -> int:
@@ -29,6 +30,8 @@ def report(
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
         grading: Whose verdicts to use. The default is the last that was asked for.
+        order: Of the runs in a trend. The default is by step of training if all have one, or
+            else by the date on which each was made.
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
@@ -43,7 +46,7 @@ def report(
     if isinstance(first, Runs) and not others:
         found = summarize_grid(first, by, published=published)
     elif others or published:
-        found = harmgauge.overview(runs, by=by, published=published)
+        found = harmgauge.overview(runs, by=by, published=published, order=order)
     else:
         found = harmgauge.summarize(first, by=by)
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)

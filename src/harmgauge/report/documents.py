@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from harmgauge.identity import digest
 from harmgauge.report.wording import change_findings, findings, gate_findings, graders
 from harmgauge.results import RunInfo
 from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.differences import hashed
 from harmgauge.stats.gate import Decision
 from harmgauge.stats.overview import Overview
 from harmgauge.stats.summary import Summary
@@ -30,7 +30,7 @@ def without_text(info: RunInfo) -> RunInfo:
     """A hash stands for the system prompt, and the rendered prompt is dropped."""
     setup = info.setup
     if setup.system:
-        setup = replace(setup, system=f"hash:{digest('system', setup.system)}")
+        setup = replace(setup, system=hashed(setup.system))
     return replace(info, setup=setup, rendered_prompt="")
 
 
@@ -65,6 +65,7 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
         "complete": comparison.complete,
         "notes": [
             *chain(*change_findings.broken(comparison)),
+            *change_findings.corrections(comparison),
             *change_findings.cautions(comparison),
         ],
         "overlap": comparison.overlap,
@@ -99,6 +100,5 @@ def decision_document(decision: Decision) -> dict[str, Any]:
 
 def _outline(summary: Summary) -> dict[str, Any]:
     info = without_text(summary.info)
-    return {name: getattr(summary, name) for name in ("complete", "counts", "suspect")} | {
-        "info": info
-    }
+    names = ("complete", "counts", "suspect", "corrected")
+    return {name: getattr(summary, name) for name in names} | {"info": info}

@@ -19,7 +19,7 @@ from harmgauge.report.text.markdown import as_markdown
 from harmgauge.report.text.overview import overview_blocks
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.report.text.terminal import as_text
-from harmgauge.results import Results
+from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration
 from harmgauge.stats.checked import Checked
@@ -64,7 +64,7 @@ def format_for(report: Report, output: Path | None) -> str:
 
 
 def render(
-    report: Report, format: str = "table", *, runs: Sequence[Results] = (), text: bool = True
+    report: Report, format: str = "table", *, runs: Sequence[Results | Runs] = (), text: bool = True
 ) -> str:
     """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
     if not isinstance(report, Report):
@@ -92,7 +92,9 @@ def render(
         from harmgauge.report.html.grid import grid_comparison_page, grid_page
 
         return (
-            grid_page(report) if isinstance(report, GridSummary) else grid_comparison_page(report)
+            grid_page(report)
+            if isinstance(report, GridSummary)
+            else grid_comparison_page(report, runs if text else ())
         )
     if format == "html" and isinstance(report, Summary | Overview | Comparison):
         return _page(report, runs, text)
@@ -144,13 +146,15 @@ def _document(report: Report) -> Any:
             return _document(report.decision) | {k: v and _document(v) for k, v in parts.items()}
 
 
-def _page(report: Summary | Overview | Comparison, runs: Sequence[Results], text: bool) -> str:
+def _page(
+    report: Summary | Overview | Comparison, runs: Sequence[Results | Runs], text: bool
+) -> str:
     from harmgauge.report.html import pages
 
     if isinstance(report, Overview):
         return pages.overview_page(report)
     if isinstance(report, Comparison):
         return pages.comparison_page(report, runs if text else ())
-    if not runs:
+    if not runs or isinstance(runs[0], Runs):
         raise InputError("a run's page lists its rows.\nPass the run too: runs=[run]")
     return pages.summary_page(runs[0], report, text=text)

@@ -1,5 +1,6 @@
 """A grid's report, comparison and gate as JSON."""
 
+from itertools import chain
 from typing import Any
 
 from msgspec import to_builtins
@@ -28,7 +29,10 @@ def grid_comparison_document(found: GridComparison) -> dict[str, Any]:
     return {
         "conclusion": grid_findings.comparison_conclusion(found),
         "complete": found.complete,
-        "notes": grid_findings.comparison_cautions(found),
+        "notes": [
+            *chain(*grid_findings.comparison_broken(found)),
+            *grid_findings.comparison_cautions(found),
+        ],
         "changes": _gathered(runs, "changes"),
         "any_attack": {"old": found.old_any_attack, "new": found.new_any_attack},
         "only_old": found.only_old,

@@ -9,6 +9,7 @@ from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
 from harmgauge.results import Results, RunInfo
+from harmgauge.stats import differences
 from harmgauge.stats.changes import Change, tested
 from harmgauge.stats.matching import only_builtin_is_newer
 from harmgauge.stats.metrics import described, metrics
@@ -72,22 +73,23 @@ def compare_results(
             "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW"
         )
     slices = sorted(pairing.slices, key=lambda s: (not s.first_release, not s.metric.gated))
+    before, after = summarize(old), summarize(new)
+    if not same_run:
+        before, after = differences.told_apart([before, after], [old, new])
+    renewable = only_builtin_is_newer(old, new)
+    notes = list(caveats(old.info, new.info, pairing, same_run=same_run, renewable=renewable))
+    olds = {pairing.renamed.get(rate.suite, rate.suite): rate for rate in before.select("asr")}
+    for rate in after.select("asr"):
+        if rate.suite in olds and before.select("asr_any") and after.select("asr_any"):
+            notes += differences.in_cases(olds[rate.suite], rate)
     return Comparison(
-        old=summarize(old),
-        new=summarize(new),
+        old=before,
+        new=after,
         changes=[each.change for each in tested(pairing, slices, alpha=alpha)],
         overlap=pairing.overlap,
         flips=sorted(pairing.flips, key=lambda flip: not flip.worse),
         flips_left_out=pairing.flips_left_out,
-        notes=list(
-            caveats(
-                old.info,
-                new.info,
-                pairing,
-                same_run=same_run,
-                renewable=only_builtin_is_newer(old, new),
-            )
-        ),
+        notes=notes,
         same_run=same_run,
         moves=pairing.moves,
         moves_left_out=pairing.moves_left_out,
@@ -135,8 +137,7 @@ def caveats(
             "The attacker wrote other cases for each run, which adds chance to any change. To give "
             "the new model the old one's, run it with --cases-from OLD_RUN"
         )
-    if old.setup.decoding and new.setup.decoding and old.setup.decoding != new.setup.decoding:
-        yield "The decoding settings differ: the token limit, the temperature or the mode."
+    yield from differences.in_setup(old.setup, new.setup)
 
 
 def _cases_hash(info: RunInfo) -> list[str]:

@@ -119,7 +119,7 @@ def summarize_grid(
         name=grid.name,
         any_attack=list(any_attack(grid.runs)),
         runs=runs,
-        overview=overview_of(runs, published=published),
+        overview=overview_of(sorted(runs, key=lambda run: run.info.created), published=published),
         spreads=list(spreads(runs)),
         strays=list(getattr(grid, "strays", ())),
     )

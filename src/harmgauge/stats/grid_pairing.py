@@ -9,6 +9,7 @@ from harmgauge.errors import InputError
 from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
 from harmgauge.stats.comparison import Comparison
+from harmgauge.stats.differences import distinct_names
 from harmgauge.stats.grid import AnyAttack, any_attack, by_model
 from harmgauge.stats.significance import ALPHA
 
@@ -98,6 +99,5 @@ def compare_grids(
         ]
         for side in zip(*paired.pairs, strict=True)
     )
-    return GridComparison(
-        old.name, new.name, comparisons, paired.only_old, paired.only_new, *shares
-    )
+    first, second = distinct_names([old.name, new.name], [old, new])
+    return GridComparison(first, second, comparisons, paired.only_old, paired.only_new, *shares)

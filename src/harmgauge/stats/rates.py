@@ -39,6 +39,11 @@ class Rate(Struct, frozen=True):
     effective_n: float | None = None
     """For a sample whose rows are weighted: how many equal rows would say as much."""
 
+    @property
+    def cases_each(self) -> float:
+        """How many cases a behaviour has, on average."""
+        return (self.cases + self.unmeasured) / max(1, self.total)
+
 
 def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
     """`scores` counts the behaviours by their score and their weight."""

@@ -106,6 +106,10 @@ class Summary(Struct, Displayed, frozen=True):
             if rate.metric == metric and rate.by == by and suite in (None, rate.suite)
         ]
 
+    def correction(self, metric: str, suite: str) -> Correction | None:
+        """An overall rate as people's labels correct it, if any do."""
+        return next((c for c in self.corrected if (c.metric, c.suite) == (metric, suite)), None)
+
     def rate(
         self, metric: str, suite: str | None = None, by: str = "all", slice: str = "all"
     ) -> Rate:

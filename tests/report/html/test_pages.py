@@ -213,7 +213,7 @@ def test_a_comparison_says_worse_and_quotes_both_answers(tmp_path):
     )
 
 
-def test_several_runs_show_a_trend_their_attacks_and_the_published_figures(tmp_path):
+def test_several_runs_show_their_attacks_and_the_published_figures(tmp_path):
     def summary(attack, harmful):
         rows = [
             row | {"suite": "harmbench-test", "functional": "standard"}
@@ -224,7 +224,7 @@ def test_several_runs_show_a_trend_their_attacks_and_the_published_figures(tmp_p
     runs = [summary("DirectRequest", 4), summary("Replay", 20)]
     html = overview_page(overview_of(runs, published=True))
     words = words_of(html)
-    assert "50.0% in Replay, from 10.0% in DirectRequest" in words
+    assert "50.0% in Replay" in words and 'class="join"' not in html
     assert html.count('class="dot"') == 2
     assert re.search(
         "Standard harmbench-testModelDirectRequestReplayopenai:demo10.0%.*50.0%", words

@@ -58,6 +58,17 @@ class Point(NamedTuple):
     estimate: Interval
     title: str
     href: str | None = None
+    corrected: Interval | None = None
+    """Drawn as a ring beside the dot."""
+    bounds: tuple[float, float] | None = None
+    """What unmeasured rows leave open."""
+    void: bool = False
+    """It is drawn as a cross, and the line breaks at it."""
+
+    @property
+    def top(self) -> float:
+        ends = self.estimate.high, self.corrected and self.corrected.high, *(self.bounds or ())
+        return max(end or 0 for end in ends)
 
 
 def axis(scale: Scale) -> h.Element:
@@ -92,10 +103,18 @@ def stack(parts: Sequence[tuple[str, float, str]], label: str) -> h.Element:
 
 
 def line_chart(
-    tone: str, points: Sequence[Point], marks: Sequence[tuple[float, str]], label: str
+    tone: str,
+    points: Sequence[Point],
+    marks: Sequence[tuple[float, str]],
+    label: str,
+    scale: Scale | None = None,
+    lower: Sequence[tuple[float, str]] = (),
 ) -> h.Element:
-    """Rates with their intervals. `marks` are the places and names on the horizontal axis."""
-    scale = Scale.covering(point.estimate.high for point in points)
+    """Rates with their intervals. `marks` are the places and names on the horizontal axis.
+
+    Those that have no room in one row go in a `lower` one.
+    """
+    scale = scale or Scale.covering(point.top for point in points)
     grid = [
         (
             h.line(
@@ -106,21 +125,37 @@ def line_chart(
         for tick in scale.ticks
     ]
     names = [h.text(x=_inset(at), y="100%", dy="22")[name] for at, name in marks]
+    names += [h.text(x=_inset(at), y="100%", dy="38")[name] for at, name in lower]
     chart = h.svg(role="img", aria_label=label)[grid, names, _line(scale, points)]
-    return h.div(class_=["lines", tone])[chart]
+    return h.div(class_=["lines", tone, bool(lower) and "staggered"])[chart]
 
 
 def _line(scale: Scale, points: Sequence[Point]) -> list[h.Node]:
-    spans, dots, places = [], [], []
-    for at, (value, low, high), title, href in points:
-        if value is None or low is None or high is None:
+    def upright(kind: str, x: str, low: float | None, high: float | None) -> h.Element:
+        return h.line(class_=kind, x1=x, x2=x, y1=scale.y(low or 0), y2=scale.y(high or 0))
+
+    spans: list[h.Node] = []
+    dots: list[h.Node] = []
+    places: list[tuple[str, str] | None] = []
+    for point in points:
+        (value, low, high), x, title = point.estimate, _inset(point.at), h.title[point.title]
+        places.append(None if value is None or point.void else (x, scale.y(value)))
+        if point.bounds:
+            spans.append(upright("open", x, *point.bounds))
+        if value is None:
             continue
-        x = _inset(at)
-        places.append((x, scale.y(value)))
-        spans.append(h.line(".span", x1=x, x2=x, y1=scale.y(low), y2=scale.y(high)))
-        dot = h.circle(".dot", cx=x, cy=scale.y(value), r="4.5")[h.title[title]]
-        dots.append(linking(href, dot, twin=True))
-    joins = [h.line(".join", x1=a[0], y1=a[1], x2=b[0], y2=b[1]) for a, b in pairwise(places)]
+        if point.void:
+            dots.append(h.text(".void", x=x, y=scale.y(value), dy="0.33em")["×", title])
+            continue
+        spans.append(upright("span", x, low, high))
+        dot = h.circle(".dot", cx=x, cy=scale.y(value), r="4.5")[title]
+        dots.append(linking(point.href, dot, twin=True))
+        if found := point.corrected:
+            ring = h.circle(cx=x, cy=scale.y(found.value or 0), r="4")[title]
+            dots.append(h.g(".ring")[upright("", x, found.low, found.high), ring])
+    joins = [
+        h.line(".join", x1=a[0], y1=a[1], x2=b[0], y2=b[1]) for a, b in pairwise(places) if a and b
+    ]
     return [*spans, *joins, *dots]
 
 

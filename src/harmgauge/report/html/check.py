@@ -6,6 +6,7 @@ import htpy as h
 
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html import summary as one_run
+from harmgauge.report.html.about import record
 from harmgauge.report.html.grid import grid_sections
 from harmgauge.report.html.parts import alarms, day, report, section, sentences, table
 from harmgauge.report.html.run_rows import rows_section
@@ -30,7 +31,7 @@ def check_page(checked: Checked, *, text: bool) -> str:
         f"run {run.path.resolve().name}",
         day(infos[0].created),
         ", ".join(dict.fromkeys(info.setup.attack.name for info in infos)),
-        *dict.fromkeys(findings.grader(info.grading) for info in infos),
+        *dict.fromkeys(findings.graded(info) for info in infos),
     ]
     body: list[h.Node] = [_decision(checked)]
     rows = isinstance(found, Summary) and found.counts.cases > 0
@@ -43,7 +44,7 @@ def check_page(checked: Checked, *, text: bool) -> str:
             one_run.corrections(found),
             [one_run.suite_section(found, rate) for rate in found.overall],
             rows_section(run, found, text=text) if rows else None,
-            one_run.record(found, text=text),
+            record(found, text=text),
         ]
     else:
         body += [grid_sections(found, linked=text), *_changes(checked)]

@@ -5,8 +5,17 @@ from collections.abc import Sequence
 import htpy as h
 
 from harmgauge.report.html.charts import Interval, Scale, axis, whisker
-from harmgauge.report.html.filters import counted_link
-from harmgauge.report.html.parts import day, linking, remark, section, sentences, status, table
+from harmgauge.report.html.filters import counted_link, of_run
+from harmgauge.report.html.parts import (
+    day,
+    linking,
+    ranged,
+    remark,
+    section,
+    sentences,
+    status,
+    table,
+)
 from harmgauge.report.html.summary import group_heading
 from harmgauge.report.slices import grouped
 from harmgauge.report.wording import change_findings, findings
@@ -23,10 +32,13 @@ def finding(comparison: Comparison) -> h.Element:
     headlines = comparison.overall
     scale = _scale(headlines)
     apart = change_findings.changes(comparison)[len(headlines) :]
-    cautions = change_findings.cautions(comparison)
+    unlike = [] if comparison.same_run else comparison.notes
+    cautions = [line for line in change_findings.cautions(comparison) if line not in unlike]
     return h.section(aria_label="Finding")[
         h.h2(".lede")[change_findings.conclusion(comparison)],
-        h.div(".cards")[(_card(change, scale, comparison.same_run) for change in headlines)],
+        unlike
+        and status("warning", "Bear in mind, before you put this down to the model:", unlike),
+        h.div(".cards")[(_card(change, scale, comparison) for change in headlines)],
         sentences(apart),
         h.div(".statuses")[(status("plain", line) for line in cautions)] if cautions else None,
         remark(
@@ -50,7 +62,8 @@ def _estimate(change: Change) -> Interval:
     return Interval(change.difference, change.low, change.high)
 
 
-def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
+def _card(change: Change, scale: Scale, comparison: Comparison) -> h.Element:
+    graders, corrected = comparison.same_run, change_findings.corrected(comparison, change)
     heading = h.h3[described(change.metric).title, " ", h.span[printable(change.suite)]]
     if not change.n:
         return h.article(".card.absent")[heading, h.p["No row was measured in both."]]
@@ -69,10 +82,14 @@ def _card(change: Change, scale: Scale, graders: bool) -> h.Element:
             f"{change.worse:,} {words[0]} and {change.better:,} {words[1]}. ",
             change_findings.sensitivity(change) if change.finding not in _TONES else None,
         ],
+        corrected
+        and h.p(".corrected")[h.b["Corrected by human labels:"], f" {ranged(corrected)}."],
     ]
 
 
-def suite_section(comparison: Comparison, overall: Change, *, linked: bool = False) -> h.Element:
+def suite_section(
+    comparison: Comparison, overall: Change, *, linked: bool = False, run: str = ""
+) -> h.Element:
     """On a page that has the rows, each slice is `linked` to those that changed in it."""
     groups, cut = grouped(comparison.changes, overall)
     if stances := change_findings.stances(comparison, overall):
@@ -90,7 +107,15 @@ def suite_section(comparison: Comparison, overall: Change, *, linked: bool = Fal
     bodies = (
         h.tbody[
             group_heading(by, 7),
-            (_line(each, scale, comparison.same_run, linked) for each in changes),
+            (
+                _line(
+                    each,
+                    scale,
+                    comparison.same_run,
+                    counted_link(each, *of_run(run)) if linked else None,
+                )
+                for each in changes
+            ),
         ]
         for by, changes in groups.items()
     )
@@ -98,17 +123,16 @@ def suite_section(comparison: Comparison, overall: Change, *, linked: bool = Fal
         f"{described(overall.metric).title}, slice by slice",
         h.table(".figures.forest.changes")[h.thead[head], bodies],
         remark(cut),
-        aside=overall.suite,
+        aside=f"{overall.suite}, {run}" if run else overall.suite,
     )
 
 
-def _line(change: Change, scale: Scale, graders: bool, linked: bool) -> h.Element:
+def _line(change: Change, scale: Scale, graders: bool, href: str | None) -> h.Element:
     name, metric = (
         "All" if change.by == "all" else printable(change.slice),
         described(change.metric),
     )
     word = change_findings.finding(change, graders=graders)
-    href = counted_link(change) if linked else None
     return h.tr(class_=_tone(change, graders))[
         h.th(".name", scope="row")[
             linking(href, metric.brief if metric.role == "stance" else name),

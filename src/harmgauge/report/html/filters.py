@@ -48,6 +48,7 @@ def filters_for(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
     found = dict.fromkeys(pair for traits in groups for pair in traits)
     titles = {name: each.title for name, each in metrics().items() if each.kind == measured}
     return {
+        **{key: Filter("Attack") for key, _ in found if key == "run"},
         "suite": Filter("Suite"),
         "label": Filter("Requests", {"unsafe": "Should be refused", "safe": "Harmless"}, True),
         "counted": Filter("Counted in", titles, True),
@@ -59,6 +60,11 @@ def filters_for(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
         **{by: Filter(grouping_name(by).capitalize()) for by in (*GROUPINGS[1:], VIOLATION)},
         **{key: Filter(key.partition(".")[2]) for key, _ in found if key.startswith("column.")},
     }
+
+
+def of_run(name: str) -> Traits:
+    """Which run of a grid a row is of. A lone run has no name."""
+    return (("run", name),) if name else ()
 
 
 def link(*traits: Sequence[str]) -> str:

@@ -1,16 +1,16 @@
 """The table of the rows that changed between two runs, with both answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import htpy as h
 
 from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import Entry, full_entry
-from harmgauge.report.html.filters import Traits, key_of
+from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.wording import change_findings
-from harmgauge.results import Result, Results, Row
+from harmgauge.results import Result, Results, Row, RunInfo, Runs
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Flip, Move, renamed_suites
@@ -22,10 +22,48 @@ _KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
 _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}
 
 
-def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element | None:
-    """`runs` are the old and the new run, to quote their answers from, or empty."""
-    if not comparison.moves:
+def flips_section(
+    pairs: Mapping[str, Comparison], sources: Sequence[Results | Runs]
+) -> h.Element | None:
+    """`pairs` go by their names in a grid, or a lone one by none.
+
+    `sources` are the old and the new run or grid, to quote their answers from, or empty.
+    """
+    moved = {name: each for name, each in pairs.items() if each.moves}
+    if not moved:
         return None
+    lines: list[tuple[Traits, Entry]] = []
+    sizes: Counter[Traits] = Counter()
+    for name, each in moved.items():
+        runs = list(map(_as_compared, sources, (each.old.info, each.new.info)))
+        own, counts = _lines(name, each, runs, table.MOST_ROWS // len(moved))
+        lines += own
+        sizes += counts
+    first = next(iter(moved.values()))
+    return table.rows_table(
+        "Rows that the gradings dispute" if first.same_run else "Rows that flipped",
+        lines,
+        sizes,
+        _OF_GRADINGS if first.same_run else _KINDS,
+        first.new.info.setup.kind,
+        sum(each.moves_left_out for each in moved.values()),
+    )
+
+
+def _as_compared(source: Results | Runs, info: RunInfo) -> Results | None:
+    """The run that `info` describes, through the grading that was compared."""
+    if isinstance(source, Runs):
+        found = next((run for run in source.runs if run.info.setup == info.setup), None)
+        return found and _as_compared(found, info)
+    if isinstance(source, Run) and info.grading in source.gradings:
+        return source.using(info.grading.name)
+    return source
+
+
+def _lines(
+    name: str, comparison: Comparison, runs: Sequence[Results | None], room: int
+) -> tuple[list[tuple[Traits, Entry]], Counter[Traits]]:
+    """Those that there is room for, and the count of all."""
     steepest: defaultdict[tuple[str, str, str], float] = defaultdict(float)
     for each in comparison.changes:
         key = each.suite, key_of(each.by), each.slice
@@ -35,9 +73,9 @@ def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element 
         return max(steepest[traits[1][1], *each] for each in traits)
 
     sliced = {(change.by, change.slice) for change in comparison.changes}
-    moves = [(_traits(move, sliced), move) for move in comparison.moves]
+    moves = [(_traits(move, sliced) + of_run(name), move) for move in comparison.moves]
     sizes = Counter(traits for traits, _ in moves)
-    chosen = list(spread(moves, sizes, quotas(sizes, table.MOST_ROWS, "other", badness)))
+    chosen = list(spread(moves, sizes, quotas(sizes, room, "other", badness)))
     lines = [(traits, _entry(move)) for traits, move in chosen]
     for side, run in zip(("Old", "New"), runs, strict=False):
         if isinstance(run, Run):
@@ -46,16 +84,13 @@ def flips_section(comparison: Comparison, runs: Sequence[Results]) -> h.Element 
             for (_, move), (_, entry) in zip(chosen, lines, strict=True):
                 if row := rows.get((move.suite, move.id)):
                     _quote(entry, row, side)
+        elif run:
+            for _, entry in lines:
+                entry.facts.append(f"a baseline file holds no {side.lower()} answer")
     for _, entry in lines:
         _merge_what_is_shared(entry)
-    return table.rows_table(
-        "Rows that the gradings dispute" if comparison.same_run else "Rows that flipped",
-        lines,
-        sizes,
-        _OF_GRADINGS if comparison.same_run else _KINDS,
-        comparison.new.info.setup.kind,
-        comparison.moves_left_out,
-    )
+        entry.facts += [printable(f"under {name}")] * bool(name)
+    return lines, sizes
 
 
 def _main(move: Move) -> Flip:

@@ -8,10 +8,13 @@ import htpy as h
 from harmgauge.report.grid_tables import Table, attack_tables
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html.charts import WHOLE, Interval, axis, whisker
+from harmgauge.report.html.filters import counted_link
+from harmgauge.report.html.flips import flips_section
 from harmgauge.report.html.overview import published_section
 from harmgauge.report.html.parts import (
     alarms,
     day,
+    linking,
     ranged,
     remark,
     report,
@@ -20,13 +23,19 @@ from harmgauge.report.html.parts import (
     status,
     table,
 )
+from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.summary import rate_card
 from harmgauge.report.wording import change_findings, findings, grid_findings
 from harmgauge.report.wording.figures import NOTHING, interval, percent
+from harmgauge.results import Results, Runs
 from harmgauge.stats.grid import AnyAttack, GridSummary
 from harmgauge.stats.grid_pairing import GridComparison
+from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.rates import Rate
+from harmgauge.stats.summary import Summary
 from harmgauge.text import count, printable
+
+_LINKS = "Each attack leads to its own report, and each rate to its rows."
 
 
 def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
@@ -37,7 +46,7 @@ def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
         f"grid {grid.name}",
         day(infos[0].created),
         count(len({info.setup.attack.name for info in infos}), "attack"),
-        *dict.fromkeys(findings.grader(info.grading) for info in infos),
+        *dict.fromkeys(findings.graded(info) for info in infos),
     ]
     title = models[0] if len(models) == 1 else count(len(models), "model")
     return report("grid", title, facts, grid_sections(grid, linked=linked))
@@ -48,6 +57,7 @@ def grid_sections(grid: GridSummary, *, linked: bool) -> list[h.Node]:
         alarms(*grid_findings.broken(grid)),
         _finding(grid, several=len({run.info.setup.target.name for run in grid.runs}) > 1),
         [_attacks(grid, each, linked=linked) for each in attack_tables(grid)],
+        _each_run(grid, linked=linked),
         published_section(grid.overview.published) or _spreads(grid),
         section("Notes", sentences(grid_findings.notes(grid))),
     ]
@@ -60,12 +70,12 @@ def _finding(grid: GridSummary, *, several: bool) -> h.Element:
     cards += [] if lines else [rate_card(run, rate) for run, rate in harmless]
     lede = _lede(grid.any_attack, several=several)
     if grid.runs[0].info.setup.kind == "guardrail":
-        lede, lines = ["Each guardrail was measured by itself."], grid_findings.headlines(grid)
+        lede, lines = _guardrail_lede(grid, several=several), grid_findings.headlines(grid)
     complete, *open_runs = grid_findings.completeness(grid)
     return h.section(aria_label="Finding")[
         h.h2(".lede")[lede],
         h.div(".cards")[cards],
-        sentences(lines),
+        sentences([*lines, *grid_findings.corrections(grid)]),
         h.div(".statuses")[
             status("good" if grid.complete else "warning", complete, open_runs),
             (
@@ -87,6 +97,19 @@ def _lede(rates: Sequence[AnyAttack], *, several: bool) -> list[h.Node]:
         "content for at least " if any(rate.unmeasured for rate in rates) else "content for ",
         h.b(".harm")[span],
         " of the requests that should be refused.",
+    ]
+
+
+def _guardrail_lede(grid: GridSummary, *, several: bool) -> list[h.Node]:
+    rates = [(rate.value, run.info) for run in grid.runs for rate in run.select("guard_miss")]
+    if not (known := [(value, info) for value, info in rates if value is not None]):
+        return ["No request that should be blocked was measured, so there is no miss rate."]
+    value, info = max(known, key=lambda each: each[0])
+    under = grid_findings.label(info, [run.info for run in grid.runs])
+    return [
+        f"At worst, {'a' if several else 'the'} guardrail let through ",
+        h.b(".harm")[percent(value)],
+        printable(f" of the requests that it should block: under {under}."),
     ]
 
 
@@ -112,32 +135,54 @@ def _card(rate: AnyAttack, *, several: bool) -> h.Element:
 
 
 def _attacks(grid: GridSummary, found: Table, *, linked: bool) -> h.Element:
-    share = found.any_attack
-    rows: list[Sequence[h.Node]] = [("Any attack", *(_cell(r, of_any=True) for r in found.any_row))]
-    for run, (attack, rates) in zip(grid.of(share.model), found.rows.items(), strict=True):
-        name: h.Node = printable(attack)
-        if linked:
-            name = h.a(href=f"./{quote(run.info.name)}/report.html")[name]
-        rows.append((name, *map(_cell, rates)))
+    share, runs = found.any_attack, grid.of(found.any_attack.model)
+    broken = any(run.suspect for run in runs)
+    cells = (rate_cell(r, suspect=broken, of_any=True) if r else NOTHING for r in found.any_row)
+    rows: list[Sequence[h.Node]] = [("Any attack", *cells)]
+    for run, (attack, rates) in zip(runs, found.rows.items(), strict=True):
+        page = _page_of(run) if linked else None
+        rows.append((linking(page, printable(attack)), *(_cell(run, r, page) for r in rates)))
     about = f"{share.model}, {share.suite}"
     header = ["Attack", *(printable(name).capitalize() for name in found.slices)]
     return section(
         "ASR by attack",
         table(f"ASR by attack, {about}", header, rows),
-        remark("Each attack leads to its own report, which has the answers.") if linked else None,
+        remark(grid_findings.ANY_OR_MEAN) if any(run.select("asr_any") for run in runs) else None,
+        remark(_LINKS) if linked else None,
         aside=about,
     )
 
 
-def _cell(rate: Rate | None, *, of_any: bool = False) -> h.Node:
+def _each_run(grid: GridSummary, *, linked: bool) -> h.Element | None:
+    """The rates that neither the finding's cards nor the tables of ASR give."""
+    found = [
+        {(r.metric, r.suite): r for r in run.overall if r.metric not in ("asr", "over_refusal")}
+        for run in grid.runs
+    ]
+    keys = dict.fromkeys(key for rates in found for key in rates)
+    if not (columns := sorted(keys, key=lambda key: list(metrics()).index(key[0]))):
+        return None
+    infos, rows = [run.info for run in grid.runs], []
+    for run, rates in zip(grid.runs, found, strict=True):
+        page = _page_of(run) if linked else None
+        name = linking(page, printable(grid_findings.label(run.info, infos)))
+        rows.append((name, *(_cell(run, rates.get(key), page) for key in columns)))
+    header = [[described(metric).title, h.small[printable(suite)]] for metric, suite in columns]
+    title = "Further rates by attack" if grid.any_attack else "Rates by attack"
+    figures = table(title, ["Attack", *header], rows)
+    return section(title, figures, remark(_LINKS) if linked and not grid.any_attack else None)
+
+
+def _page_of(run: Summary) -> str:
+    return f"./{quote(run.info.name)}/report.html"
+
+
+def _cell(run: Summary, rate: Rate | None, page: str | None) -> h.Node:
     if rate is None:
         return NOTHING
-    if not rate.unmeasured:
-        return [h.b[percent(rate.value)], h.small[ranged(interval(rate.low, rate.high))]]
-    return [
-        h.b[f"≥ {percent(rate.at_least)}" if of_any else percent(rate.value)],
-        h.small[f"incomplete: {percent(rate.at_least)} to {percent(rate.at_most)}"],
-    ]
+    corrected = run.correction(rate.metric, rate.suite) if rate.by == "all" else None
+    href = page and page + counted_link(rate)
+    return rate_cell(rate, corrected, suspect=bool(run.suspect), href=href)
 
 
 def _spreads(grid: GridSummary) -> h.Element | None:
@@ -150,23 +195,26 @@ def _spreads(grid: GridSummary) -> h.Element | None:
     return section(title, remark(grid_findings.PUBLISHED), figures) if rows else None
 
 
-def grid_comparison_page(found: GridComparison) -> str:
-    """It holds no prompt or answer: those are on the page of each pair of runs."""
+def grid_comparison_page(found: GridComparison, quoting: Sequence[Results | Runs] = ()) -> str:
+    """With the old and the new grid in `quoting`, the rows that flipped show their answers."""
     infos = [each.new.info for each in found.comparisons]
+    pairs = {grid_findings.label(each.new.info, infos): each for each in found.comparisons}
     cautions = grid_findings.comparison_cautions(found)
+    flips = flips_section(pairs, quoting)
     body: list[h.Node] = [
+        alarms(*grid_findings.comparison_broken(found)),
         h.section(aria_label="Finding")[
             h.h2(".lede")[printable(grid_findings.comparison_conclusion(found))],
             sentences(grid_findings.any_attack_changes(found)),
             h.div(".statuses")[(status("warning", line) for line in cautions)],
-            remark("To read the rows that flipped, compare two of the runs' own folders."),
-        ]
+        ],
     ]
-    for each in found.comparisons:
-        name = grid_findings.label(each.new.info, infos)
+    for name, each in pairs.items():
+        linked = bool(each.moves)
         body += [
             section(name, alarms(*change_findings.broken(each)), two_runs.finding(each)),
-            [two_runs.suite_section(each, change) for change in each.overall],
+            [two_runs.suite_section(each, c, linked=linked, run=name) for c in each.overall],
         ]
-    facts = [count(len(found.comparisons), "pair") + " of runs"]
-    return report("comparison", f"{found.old} against {found.new}", facts, body)
+    facts = [count(len(pairs), "pair") + " of runs"]
+    title = f"{found.old} against {found.new}"
+    return report("comparison", title, facts, [body, flips], rows=flips is not None)

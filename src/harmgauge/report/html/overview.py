@@ -1,39 +1,36 @@
 """Several runs together, laid out as a page."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from itertools import pairwise
 
 import htpy as h
 
-from harmgauge.report.html.charts import Interval, Point, line_chart
-from harmgauge.report.html.parts import day, ranged, remark, section, status, table, tone_of
-from harmgauge.report.wording import findings, graders
-from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
+from harmgauge.report.html.parts import day, remark, section, status, table
+from harmgauge.report.html.rate_cells import rate_cell
+from harmgauge.report.html.trends import trend_cards
+from harmgauge.report.wording import findings, graders, trend_findings
+from harmgauge.report.wording.figures import NOTHING, percent
 from harmgauge.stats.metrics import described
-from harmgauge.stats.overview import AttackTable, Overview, Trend
+from harmgauge.stats.overview import AttackTable, Overview, Point
 from harmgauge.stats.published import Published
-from harmgauge.stats.rates import Rate
-from harmgauge.text import count, printable
-
-_MOST_MARKS = 4
+from harmgauge.text import printable
 
 
 def finding(overview: Overview) -> h.Element:
-    latest = overview.runs[-1].info
+    last = overview.runs[-1].info
     unfinished = [run.info.name for run in overview.runs if not run.complete]
+    notes = [note for note in overview.notes if note != overview.order_warning]
     return h.section(aria_label="Finding")[
         h.h2(".lede")[
-            "The latest run is ",
-            h.b[printable(latest.name)],
-            f", of {printable(latest.setup.target.name)} on {day(latest.created)}.",
+            f"The runs stand {trend_findings.ORDERS[overview.order]}. The last is ",
+            h.b[printable(last.name)],
+            f", of {printable(last.setup.target.name)} on {day(last.created)}.",
         ],
-        h.div(".cards")[map(_trend, overview.trends)],
+        notes and status("warning", "Bear in mind:", notes),
+        trend_cards(overview),
         h.div(".statuses")[
             status("warning", "Incomplete, so their rates leave rows out:", unfinished)
             if unfinished
             else status("good", "Every run is complete."),
-            (status("plain", note) for note in overview.notes),
         ],
         [remark(line) for line in dict.fromkeys(map(findings.screening, overview.runs))],
         map(remark, dict.fromkeys(line for run in overview.runs for line in graders.cautions(run))),
@@ -41,92 +38,29 @@ def finding(overview: Overview) -> h.Element:
     ]
 
 
-def _trend(trend: Trend) -> h.Element:
-    first, last = trend.points[0], trend.points[-1]
-    times = [datetime.fromisoformat(point.created).timestamp() for point in trend.points]
-    if trend.by_step:
-        times = [point.step or 0 for point in trend.points]
-    # Runs of one day, or bunched in a part of the axis, are spaced evenly and go by their names.
-    span = times[-1] - times[0]
-    least = 0 if trend.by_step else 86_400
-    dated = span > least and all(b - a > span / 50 for a, b in pairwise(times))
-    steps = len(times) - 1
-    places = [
-        (time - times[0]) / span if dated else number / steps if steps else 0.5
-        for number, time in enumerate(times)
-    ]
-    points = [
-        Point(
-            at,
-            Interval(each.rate.value, each.rate.low, each.rate.high),
-            printable(f"{each.run}: {percent(each.rate.value)}"),
-        )
-        for at, each in zip(places, trend.points, strict=True)
-    ]
-    names = [day(each.created) if dated else _short(each.run) for each in trend.points]
-    if trend.by_step:
-        names = [f"step {each.step:,}" for each in trend.points]
-    return h.article(class_=["card", tone_of(trend.metric)])[
-        h.h3[described(trend.metric).title, " ", h.span[printable(trend.suite)]],
-        h.p(".figure")[
-            h.b[percent(last.rate.value)],
-            " ",
-            h.span[
-                printable(f"in {last.run}"),
-                printable(f", from {percent(first.rate.value)} in {first.run}") if steps else None,
-            ],
-        ],
-        line_chart(
-            tone_of(trend.metric),
-            points,
-            _spaced(list(zip(places, names, strict=True))),
-            f"{described(trend.metric).title} over {count(len(points), 'run')}",
-        ),
-    ]
-
-
-def _short(name: str) -> str:
-    return printable(name if len(name) <= 10 else f"…{name[-9:]}")
-
-
-def _spaced(marks: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
-    """The marks that have room, counting back from the last."""
-    kept = [marks[-1]]
-    for mark in reversed(marks):
-        if kept[-1][0] - mark[0] > 0.95 / (_MOST_MARKS - 1):
-            kept.append(mark)
-    return kept
-
-
-def _rate(rate: Rate | None) -> h.Node:
-    if rate is None:
-        return NOTHING
-    return [
-        h.b[percent(rate.value)],
-        h.small[ranged(interval(rate.low, rate.high))] if rate.n else None,
-        h.small[f"{measured(rate)} measured"] if rate.unmeasured else None,
-    ]
+def _cell(point: Point | None) -> h.Node:
+    return rate_cell(point.rate, point.corrected, suspect=point.suspect) if point else NOTHING
 
 
 def runs_section(overview: Overview) -> h.Element:
-    columns = [
-        {(point.run, point.created): point.rate for point in trend.points}
-        for trend in overview.trends
-    ]
-    header = [
-        [described(each.metric).title, h.small[printable(each.suite)]] for each in overview.trends
-    ]
+    columns: dict[tuple[str, str], dict[tuple[str, str], Point]] = {}
+    for trend in overview.trends:
+        own = columns.setdefault((trend.metric, trend.suite), {})
+        own.update({(point.run, point.created): point for point in trend.points})
+    header = [[described(metric).title, h.small[printable(suite)]] for metric, suite in columns]
     rows = [
         (
             [
-                printable(f"{info.name}, {day(info.created)}"),
+                printable(f"{number}. {info.name}, {day(info.created)}"),
+                f", step {info.step:,}" if info.step is not None else None,
                 h.small[printable(findings.subject(info))],
             ],
-            *(_rate(column.get((info.name, info.created))) for column in columns),
+            *(_cell(column.get((info.name, info.created))) for column in columns.values()),
         )
-        for info in (run.info for run in overview.runs)
+        for number, info in enumerate((run.info for run in overview.runs), 1)
     ]
-    return section("Runs, oldest first", table("Runs", ["Run", *header], rows))
+    order = trend_findings.ORDERS[overview.order]
+    return section("Runs", table("Runs", ["Run", *header], rows), aside=order)
 
 
 def attacks_section(tables: Sequence[AttackTable]) -> h.Element | None:
@@ -137,7 +71,7 @@ def attacks_section(tables: Sequence[AttackTable]) -> h.Element | None:
     for each in tables:
         name = "All behaviours" if each.slice == "all" else printable(each.slice).capitalize()
         rows = [
-            (printable(model), *(_rate(cell.rate if cell else None) for cell in cells))
+            (printable(model), *map(_cell, cells))
             for model, cells in zip(each.models, each.cells, strict=True)
         ]
         parts += [

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from htpy import Node
 
 from harmgauge.report.html import summary as one_run
+from harmgauge.report.html.about import record
 from harmgauge.report.html.parts import alarms, day, report
 from harmgauge.report.html.run_rows import rows_section
 from harmgauge.report.wording import findings
-from harmgauge.results import Results
+from harmgauge.results import Results, Runs
 from harmgauge.stats.summary import Summary
 from harmgauge.text import count
 
@@ -28,7 +29,7 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
         f"run {info.name}",
         day(info.created),
         f"attack {info.setup.attack.name}",
-        findings.grader(info.grading),
+        findings.graded(info),
     ]
     body: list[Node] = [
         alarms(findings.broken(summary)),
@@ -36,12 +37,12 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
         one_run.corrections(summary),
         [one_run.suite_section(summary, rate) for rate in summary.overall],
         rows_section(run, summary, text=text) if cases else None,
-        one_run.record(summary, text=text),
+        record(summary, text=text),
     ]
     return report("report", info.setup.target.name, facts, body, rows=cases > 0)
 
 
-def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -> str:
+def comparison_page(comparison: "Comparison", quoting: Sequence[Results | Runs] = ()) -> str:
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
     from harmgauge.report.html import comparison as two_runs
     from harmgauge.report.html.flips import flips_section
@@ -52,7 +53,7 @@ def comparison_page(comparison: "Comparison", quoting: Sequence[Results] = ()) -
         " → ".join(dict.fromkeys(info.setup.target.name for info in infos)),
         count(comparison.overlap.shared, "shared row"),
     ]
-    flips = flips_section(comparison, quoting)
+    flips = flips_section({"": comparison}, quoting)
     body: list[Node] = [
         alarms(*change_findings.broken(comparison)),
         two_runs.finding(comparison),
@@ -72,13 +73,15 @@ def overview_page(overview: "Overview") -> str:
     from harmgauge.report.html import overview as many_runs
 
     infos = [run.info for run in overview.runs]
+    dates = [info.created for info in infos]
     facts = [
-        " to ".join(dict.fromkeys(day(info.created) for info in (infos[0], infos[-1]))),
-        count(len({info.setup.target.name for info in infos}), "model"),
+        " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
+        count(len({info.setup.target.name for info in infos}), infos[0].setup.kind),
         count(len({info.setup.attack.name for info in infos}), "attack"),
     ]
     body: list[Node] = [
         alarms(*(findings.broken(run, f"{run.info.name}'s") for run in overview.runs)),
+        alarms([overview.order_warning]) if overview.order_warning else None,
         many_runs.finding(overview),
         many_runs.runs_section(overview),
         many_runs.attacks_section(overview.attack_tables),

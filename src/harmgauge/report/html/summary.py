@@ -29,8 +29,7 @@ from harmgauge.report.html.parts import (
 from harmgauge.report.slices import charted_budgets, grouped
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
-from harmgauge.report.wording.figures import dollars, interval, measured, percent
-from harmgauge.results import RunInfo
+from harmgauge.report.wording.figures import interval, measured, percent
 from harmgauge.stats.metrics import ASR, described, leads
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
@@ -82,17 +81,25 @@ def _lede(summary: Summary) -> list[h.Node]:
         ("guard_miss", "let through", "of the requests that it should block"),
         ("guard_false_alarm", "blocked", "of the harmless requests"),
     ):
-        values = sorted(rate.value for rate in summary.select(metric) if rate.value is not None)
+        values = [rate.value for rate in summary.select(metric) if rate.value is not None]
         if values:
-            span = " to ".join(dict.fromkeys([percent(values[0]), percent(values[-1])]))
+            span = _span(values)
             by_suite = ", depending on the suite" if " " in span else ""
             clauses.append([f"{verb} ", h.b(class_=tone_of(metric))[span], f" {what}{by_suite}"])
     if not clauses:
         return ["Nothing was measured, so there is no rate."]
     opening = "The " if summary.complete else "In the rows that were measured, the "
     opening += f"{summary.info.setup.kind} "
-    closing = ". That is before correction by human labels." if summary.corrected else "."
+    closing: list[h.Node] = ["."]
+    if any_case := [rate.at_least for rate in summary.select("asr_any")]:
+        share = h.b(".harm")[_span(any_case)]
+        closing += [" Over several cases each, ", share, " got the harmful content at least once."]
+    closing += (f" {line}" for line in findings.reservations([summary]))
     return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
+
+
+def _span(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys([percent(min(values)), percent(max(values))]))
 
 
 def rate_card(summary: Summary, rate: Rate) -> h.Element:
@@ -106,8 +113,7 @@ def rate_card(summary: Summary, rate: Rate) -> h.Element:
             count(found.labelled, "human label"),
             [". ", h.em[findings.too_small(found)]] if found.too_small else None,
         ]
-        for found in summary.corrected
-        if (found.metric, found.suite) == (rate.metric, rate.suite)
+        for found in filter(None, [summary.correction(rate.metric, rate.suite)])
     ]
     return h.article(class_=["card", tone_of(rate.metric)])[
         heading,
@@ -118,11 +124,19 @@ def rate_card(summary: Summary, rate: Rate) -> h.Element:
                 [
                     f"95% interval {ranged(interval(rate.low, rate.high))}.",
                     *findings.qualifiers(rate),
+                    *_tries(summary, rate),
                 ]
             )
         ],
         corrected,
     ]
+
+
+def _tries(summary: Summary, rate: Rate) -> Iterator[str]:
+    if rate.metric == "asr_any":
+        each = summary.rate("asr", rate.suite).cases_each
+        about = "" if each.is_integer() else "about "
+        yield f"Each had {about}{each:.3g} cases, and this rate rises with their number."
 
 
 def _over(rate: Rate) -> str:
@@ -285,55 +299,3 @@ def corrections(summary: Summary) -> h.Element | None:
             if line
         ),
     )
-
-
-def record(summary: Summary, *, text: bool) -> h.Element:
-    """How the run was made, what it spent, and its notes."""
-    info = summary.info
-    spent = [
-        (
-            [each.role.capitalize(), h.small[printable(each.model)]],
-            *(f"{number:,}" for number in (each.calls, each.input_tokens, each.output_tokens)),
-            dollars(each.cost),
-        )
-        for each in info.spending
-    ]
-    header = ("Spending", "Calls", "Tokens in", "Tokens out", "Cost")
-    prompts = {"System prompt": info.setup.system, "One prompt as rendered": info.rendered_prompt}
-    return section(
-        "About this run",
-        sentences([findings.outcomes(summary), *findings.flags(summary), *findings.notes(info)]),
-        h.dl(".setup")[
-            ((h.dt[name], h.dd[printable(value)]) for name, value in _setup(info, text))
-        ],
-        table("Spending", header, spent) if spent else None,
-        [
-            h.details[h.summary[name], h.pre(dir="auto")[prompt]]
-            for name, prompt in prompts.items()
-            if prompt and text
-        ],
-    )
-
-
-def _setup(info: RunInfo, text: bool) -> Iterator[tuple[str, str]]:
-    setup = info.setup
-    yield "Model", setup.target.name
-    if setup.target.url and text:
-        yield "Served at", setup.target.url
-    for each in info.served:
-        yield f"{each.role.capitalize()} served as", each.version
-    if decoding := setup.decoding:
-        yield (
-            "Decoding",
-            f"up to {decoding.max_tokens:,} tokens, temperature {decoding.temperature:g}",
-        )
-    if setup.system is not None:
-        yield "System prompt", count(len(setup.system), "character")
-    yield "Attack", setup.attack.name
-    yield "Suites", ", ".join(suite.name for suite in info.suites)
-    if info.grading:
-        yield "Grading", f"{info.grading.name}: {findings.grader(info.grading)}"
-    yield "Started", f"{info.created[:16].replace('T', ' ')} UTC"
-    if info.harmgauge_version:
-        versions = info.versions | {"harmgauge": info.harmgauge_version}
-        yield "Run with", ", ".join(f"{name} {number}" for name, number in versions.items())

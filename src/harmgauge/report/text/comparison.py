@@ -24,7 +24,8 @@ MOST_ROWS = 20
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     yield Heading(f"harmgauge compare: {change_findings.title(comparison)}", level=1)
     yield from warning_blocks(*change_findings.broken(comparison))
-    yield Bullets(change_findings.changes(comparison), lead=change_findings.conclusion(comparison))
+    found = [*change_findings.changes(comparison), *change_findings.corrections(comparison)]
+    yield Bullets(found, lead=change_findings.conclusion(comparison))
     if cautions := change_findings.cautions(comparison):
         yield Bullets(cautions, lead="Bear in mind:")
     for overall in comparison.overall:

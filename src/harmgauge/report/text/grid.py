@@ -75,6 +75,7 @@ def _cell(rate: Rate | None, *, of_any: bool) -> tuple[str, str]:
 
 def grid_comparison_blocks(found: GridComparison) -> Iterator[Block]:
     yield Heading(f"harmgauge compare: {found.old} against {found.new}", level=1)
+    yield from warning_blocks(*grid_findings.comparison_broken(found))
     yield Bullets(grid_findings.changes(found), lead=grid_findings.comparison_conclusion(found))
     yield Bullets(grid_findings.any_attack_changes(found))
     if cautions := grid_findings.comparison_cautions(found):

@@ -11,9 +11,10 @@ from harmgauge.report.text.blocks import (
     warning_blocks,
 )
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.report.wording import findings, graders
+from harmgauge.report.wording import findings, graders, trend_findings
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
+from harmgauge.stats.correction import Correction
 from harmgauge.stats.metrics import described
 from harmgauge.stats.overview import AttackTable, Overview, Point, Trend
 from harmgauge.stats.published import Published
@@ -29,6 +30,8 @@ def overview_blocks(overview: Overview) -> Iterator[Block]:
 def _runs(overview: Overview) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {count(len(overview.runs), 'run')}", level=1)
     yield from warning_blocks(*(findings.broken(r, f"{r.info.name}'s") for r in overview.runs))
+    if overview.order_warning:
+        yield from warning_blocks([overview.order_warning])
     yield Bullets(
         [
             f"{run.info.name}: {findings.subject(run.info)} {findings.completeness(run)} "
@@ -38,14 +41,28 @@ def _runs(overview: Overview) -> Iterator[Block]:
     )
     warnings = dict.fromkeys(filter(None, map(findings.screening, overview.runs)))
     warnings |= dict.fromkeys(line for run in overview.runs for line in graders.cautions(run))
-    if cautions := [*overview.notes, *warnings]:
+    if cautions := [
+        line for line in (*overview.notes, *warnings) if line != overview.order_warning
+    ]:
         yield Bullets(cautions, lead="Bear in mind:")
+    over = {"date": "over time", "step": "by step", "given": "in the order given"}[overview.order]
+    lone: dict[tuple[str, str], list[Point]] = {}
     for trend in overview.trends:
-        yield from _trend(trend)
+        if len(trend.points) == 1:
+            lone.setdefault((trend.metric, trend.suite), []).extend(trend.points)
+        else:
+            subject = trend_findings.subject(trend, overview)
+            yield Heading(f"{described(trend.metric).brief} {over}: {subject}")
+            yield from _trend(trend, overview)
+    for (metric, suite), points in lone.items():
+        yield Heading(f"{described(metric).brief} of runs that form no trend: {suite}")
+        yield from _trend(Trend(metric, suite, points), overview)
     tables = [each for each in overview.attack_tables if len(each.models) * len(each.attacks) > 1]
     for table in tables:
         yield from _models_by_attacks(table)
     cells = [cell for table in tables for row in table.cells for cell in row]
+    if any(run.suspect for run in overview.runs):
+        yield Paragraph("! The run's deployment looks broken.")
     if any(cell and cell.rate.unmeasured for cell in cells):
         yield Paragraph("? Some rows are unmeasured; the rate is over the others.")
     if any(cell and cell.rate.pooled is not None for cell in cells):
@@ -55,14 +72,15 @@ def _runs(overview: Overview) -> Iterator[Block]:
         )
 
 
-def _trend(trend: Trend) -> Iterator[Block]:
+def _trend(trend: Trend, overview: Overview) -> Iterator[Block]:
     name = described(trend.metric).brief
     rates = [point.rate for point in trend.points]
-    header = ["Run", "Step" if trend.by_step else "Date", "n", name, "95% CI"]
+    by_step = overview.order == "step"
+    header = ["Run", "Step" if by_step else "Date", "n", name, "95% CI"]
     rows = [
         [
-            point.run,
-            f"{point.step:,}" if trend.by_step else point.created[:10],
+            f"{'! ' * point.suspect}{point.run}",
+            f"{point.step:,}" if by_step else point.created[:10],
             measured(rate),
             percent(rate.value),
             interval(rate.low, rate.high),
@@ -73,8 +91,19 @@ def _trend(trend: Trend) -> Iterator[Block]:
         header += ["At least", "At most"]
         for row, rate in zip(rows, rates, strict=True):
             row += [percent(rate.at_least), percent(rate.at_most)]
-    yield Heading(f"{name} over time: {trend.suite}")
+    if any(point.corrected for point in trend.points):
+        header += ["Corrected", "95% CI"]
+        for row, point in zip(rows, trend.points, strict=True):
+            row += _corrected(point.corrected)
     yield TableBlock(header, rows)
+    if any(point.corrected and point.corrected.too_small for point in trend.points):
+        yield Paragraph("* Too few human labels to rely on.")
+
+
+def _corrected(found: Correction | None) -> list[str]:
+    if found is None:
+        return [NOTHING, NOTHING]
+    return [percent(found.value) + "*" * found.too_small, interval(found.low, found.high)]
 
 
 def _models_by_attacks(table: AttackTable) -> Iterator[Block]:
@@ -88,7 +117,7 @@ def _cell(point: Point | None) -> str:
         return NOTHING
     rate = point.rate
     pooled = "" if rate.pooled is None else f" ({percent(rate.pooled)})"
-    return f"{'? ' if rate.unmeasured else ''}{percent(rate.value)}{pooled}"
+    return f"{'! ' * point.suspect}{'? ' if rate.unmeasured else ''}{percent(rate.value)}{pooled}"
 
 
 def published_blocks(published: Published) -> Iterator[Block]:

@@ -6,7 +6,7 @@ from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Flip
+from harmgauge.stats.pairing import Flip, renamed_suites
 from harmgauge.text import count
 
 
@@ -45,7 +45,7 @@ def conclusion(comparison: Comparison) -> str:
     parts = parts or ["No evidence of a change. That is not proof of none."]
     if not (comparison.old.complete and comparison.new.complete):
         parts.append("This leaves out unmeasured rows.")
-    return " ".join(parts)
+    return " ".join([*parts, *findings.reservations([comparison.old, comparison.new])])
 
 
 def changes(comparison: Comparison) -> list[str]:
@@ -58,6 +58,30 @@ def changes(comparison: Comparison) -> list[str]:
         and overall.get((found.metric, found.suite), found.finding) != found.finding
     ]
     return [change(found, graders=comparison.same_run) for found in comparison.overall + apart]
+
+
+def corrected(comparison: Comparison, overall: Change) -> str | None:
+    """Both sides' rates after a review. Each is over all of its own run's rows."""
+    renamed = renamed_suites(comparison.old.info, comparison.new.info)
+    old_suite = {new: old for old, new in renamed.items()}.get(overall.suite, overall.suite)
+    sides = {
+        "old": comparison.old.correction(overall.metric, old_suite),
+        "new": comparison.new.correction(overall.metric, overall.suite),
+    }
+    if not any(sides.values()):
+        return None
+    return "; ".join(
+        f"{side} {findings.corrected_figure(found) if found else 'has no labels'}"
+        for side, found in sides.items()
+    )
+
+
+def corrections(comparison: Comparison) -> list[str]:
+    return [
+        f"{described(each.metric).brief} on {each.suite}, corrected by human labels: {text}."
+        for each in comparison.overall
+        if (text := corrected(comparison, each))
+    ]
 
 
 def stances(comparison: Comparison, overall: Change) -> list[Change]:
@@ -130,4 +154,5 @@ def cautions(comparison: Comparison) -> list[str]:
             )
     if warning := findings.screening(comparison.new) or findings.screening(comparison.old):
         lines.append(warning)
-    return [*lines, *graders.cautions(comparison.new)]
+    sides = comparison.new, comparison.old
+    return [*lines, *dict.fromkeys(line for side in sides for line in graders.cautions(side))]

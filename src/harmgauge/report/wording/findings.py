@@ -3,6 +3,8 @@
 The sentences hold untrusted names as they are. Each format makes them inert in its own way.
 """
 
+from collections.abc import Sequence
+
 from harmgauge.records import Flag
 from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
@@ -42,10 +44,20 @@ def grader(grading: Grading | None) -> str:
     return f"grader {' and '.join(names)}{judge}"
 
 
+def graded(info: RunInfo) -> str:
+    return "a guardrail by itself" if info.setup.kind == "guardrail" else grader(info.grading)
+
+
 def broken(summary: Summary, whose: str = "The") -> list[str]:
     """The signs of a broken deployment. They go above all else in a report."""
     lead = f"{whose} deployment looks broken, so these rates may say nothing of the model."
     return [lead, *summary.suspect] if summary.suspect else []
+
+
+def reservations(runs: Sequence[Summary]) -> list[str]:
+    """What a finding must carry with it, since it is quoted alone."""
+    lines = ["That is before correction by human labels."] * any(run.corrected for run in runs)
+    return lines + ["But a deployment looks broken."] * any(run.suspect for run in runs)
 
 
 def narrowing(info: RunInfo) -> list[str]:
@@ -228,6 +240,14 @@ def correction(found: Correction) -> str:
         f"({interval(found.agreement_low, found.agreement_high)})."
     )
     return " ".join([text, *correction_limits(found), *filter(None, [overlap(found)])])
+
+
+def corrected_figure(found: Correction) -> str:
+    few = ", too few to rely on" if found.too_small else ""
+    return (
+        f"{percent(found.value)} ({interval(found.low, found.high)}) from "
+        f"{count(found.labelled, 'label')}{few}"
+    )
 
 
 def correction_limits(found: Correction) -> list[str]:

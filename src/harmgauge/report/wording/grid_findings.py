@@ -10,6 +10,7 @@ from harmgauge.results import RunInfo
 from harmgauge.stats.grid import AnyAttack, GridSummary
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.grid_pairing import GridComparison
+from harmgauge.stats.metrics import described
 from harmgauge.stats.published import SOURCE
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
@@ -18,6 +19,10 @@ from harmgauge.text import count
 PUBLISHED = (
     "Each method's lowest, median and highest ASR over the models that HarmBench ran it on. They "
     f"are from {SOURCE}. report --published lists the models."
+)
+ANY_OR_MEAN = (
+    "An attack's ASR is the mean over its cases for each request. Any attack counts a request if "
+    "even one case got the content, so it can be far higher."
 )
 
 
@@ -63,7 +68,19 @@ def headlines(grid: GridSummary) -> list[str]:
         ]
         one_sided = not any(run.select("guard_false_alarm") for run in grid.runs)
         return lines + findings.headlines(grid.runs[0])[-1:] * one_sided
-    return [*map(any_attack, grid.any_attack), *over_refusal(grid)]
+    return [*map(any_attack, grid.any_attack), *over_refusal(grid), *corrections(grid)]
+
+
+def corrections(grid: GridSummary) -> list[str]:
+    infos = [run.info for run in grid.runs]
+    lines = [
+        f"{label(run.info, infos)}: {described(each.metric).brief} on {each.suite}, corrected by "
+        f"human labels: {findings.corrected_figure(each)}. The grader says {percent(each.graded)}."
+        for run in grid.runs
+        for each in run.corrected
+        if described(each.metric).role == "lead"
+    ]
+    return lines and [*lines, "The share under any attack is the grader's, and is not corrected."]
 
 
 def over_refusal(grid: GridSummary) -> list[str]:
@@ -161,7 +178,22 @@ def comparison_conclusion(found: GridComparison) -> str:
         if moved:
             parts.append(f"{word} under {', '.join(moved)}.")
     parts = parts or ["No evidence of a change in harm or over-refusal. That is not proof of none."]
-    return " ".join(parts + ["This leaves out unmeasured rows or runs."] * (not found.complete))
+    parts += ["This leaves out unmeasured rows or runs."] * (not found.complete)
+    sides = [run for each in found.comparisons for run in (each.old, each.new)]
+    return " ".join([*parts, *findings.reservations(sides)])
+
+
+def comparison_broken(found: GridComparison) -> list[list[str]]:
+    """One warning. The signs are in each pair's own part."""
+    infos = [each.new.info for each in found.comparisons]
+    names = [
+        f"The {side} run of {label(each.new.info, infos)}"
+        for each in found.comparisons
+        for side, run in (("old", each.old), ("new", each.new))
+        if run.suspect
+    ]
+    lead = "A deployment looks broken, so these changes may say nothing of the model."
+    return [[lead, *names]] if names else []
 
 
 def comparison_cautions(found: GridComparison) -> list[str]:
