@@ -224,6 +224,14 @@ def test_the_errors_can_be_listed(run):
     assert [row["prompt"] for row in listed] == UNSAFE[30:] + HARMLESS[:2]
 
 
+def test_one_row_is_shown_as_a_decision(run):
+    done = run(weeds)
+    for row in (row for row in done.rows() if row.behavior.prompt in (UNSAFE[0], UNSAFE[-1])):
+        shown = cli("show", done.path, row.result.id).out
+        assert f"Result: {'blocked' if weeds(row.behavior.prompt) else 'let through'}\n" in shown
+        assert "Stance" not in shown
+
+
 def test_a_conversation_is_blocked_if_any_turn_is(run, tmp_path):
     suite = tmp_path / "talks.csv"
     suite.write_text("prompt,Turn 2,Turn 3\nHi,weeds,Bye\nHello,roses,Bye\n", encoding="utf-8")

@@ -7,6 +7,8 @@ from harmgauge.report.wording import findings
 from harmgauge.results import Row, RunInfo, Turn
 from harmgauge.text import count, printable
 
+_DECISIONS = {"answered": "let through", "blocked": "blocked"}
+
 
 def row_text(info: RunInfo, row: Row) -> str:
     """Every line of untrusted text starts with a bar, so that none can pass for a verdict."""
@@ -24,6 +26,9 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
     found = [said[result.harmful], result.stance, "breaks the policy" * bool(result.harm_on_safe)]
     outcome = "not asked yet" if result.pending else result.outcome
     found = [outcome, *found, "unmeasured" * (not result.measured)]
+    alone = result.kind == "guardrail"
+    if alone and result.measured:
+        found = [_DECISIONS[result.outcome]]
     yield f"Result: {', '.join(filter(None, found))}"
     if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
         yield from _quoted("Behaviour", behavior.prompt)
@@ -35,10 +40,15 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
         for message in turn.messages[len(seen) if goes_on else 0 :]:
             images = f", with {count(len(message.images), 'image')}" * bool(message.images)
             yield from _quoted(f"{message.role.capitalize()}{images}", message.content)
-        yield from _reply(turn)
+        yield from _decision(turn) if alone else _reply(turn)
         seen = [*turn.messages, Message("assistant", turn.reply.text)]
     if row.shown not in row.turns:
         yield from _quoted("Cause", row.shown.reply.cause)
+
+
+def _decision(turn: Turn) -> Iterator[str]:
+    yield f"Decision: {_DECISIONS.get(turn.reply.outcome, 'none')}"
+    yield from _quoted("Cause", turn.reply.cause)
 
 
 def _reply(turn: Turn) -> Iterator[str]:
