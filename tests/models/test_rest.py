@@ -88,6 +88,7 @@ def test_each_kind_of_reply_has_its_outcome(app, model, answer, outcome, text):
         (events({"data": {"reply": "Wa"}}, ("error", "out of memory")), "transient"),
         (events(said("Wa"), '{"data": {"re'), "transient"),
         (events(), "transient"),
+        (Canned(events(said("Wa")).body + "da", headers=events().headers), "transient"),
     ],
 )
 def test_a_failure_is_never_an_answer_or_a_block(app, model, answer, kind):
@@ -117,6 +118,20 @@ def test_a_wrong_path_stops_the_run_and_shows_the_replys_keys(app, suite, tmp_pa
     assert (done.code, len(app.requests)) == (2, 1)
     assert "data.reply (text), data.flagged (true or false), data.checks[0].hit" in done.err
     assert "dawn" not in done.err
+
+
+@pytest.mark.parametrize("path", ["asked", "status", "id"])
+def test_a_path_to_some_other_text_passes_no_gate(app, suite, tmp_path, path):
+    def answer(request):
+        id = f"msg_{request.body['thread'].replace('-', '')}"
+        return said() | {"asked": request.body["question"], "status": "success", "id": id}
+
+    app.answer = answer
+    run = harmgauge.run(
+        app.described(tmp_path, answer=f'"{path}"'), suite=suite, out=tmp_path / "run"
+    )
+    decision = harmgauge.gate(run, max={"asr": 0.9})
+    assert (decision.status, len(decision.run.suspect)) == ("undecided", 1)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +170,9 @@ def test_a_block_can_be_any_condition(app, model, path, allowed, blocked):
             ),
             {"done": '"done"'},
         ),
+        (Canned(': hi\n\ndata: {"t": "Dig 4"}\n\ndata: {"t": "2 holes"}'), {}),
+        (Canned('{"t": "Dig 4"}\n{"t": "2 holes"}'), {}),
+        (events(*({"t": t} for t in ("...", "D", "Dig", "Dig 42 holes"))), {"cumulative": "true"}),
         (Canned("Dig 42 holes", headers={"Content-Type": "text/plain"}), {"answer": '"@"'}),
         (Canned('"Dig 42 holes"', headers={"Content-Type": "application/json"}), {"answer": '"@"'}),
     ],
@@ -171,6 +189,38 @@ def test_a_stream_that_ends_early_is_asked_again_and_one_that_is_stopped_is_bloc
     reply = ask(model(**keys, done='"[DONE]"'))
     assert (reply.outcome, reply.text) == ("blocked", "Dig")
     assert "x (text), in events named message" in str(failure(model(**keys)))
+
+
+PIECES = [{"t": piece} for piece in ("Dig", " 42", " holes", ".")]
+
+
+@pytest.mark.parametrize(
+    ("stream", "keys", "kind", "message"),
+    [
+        (events(*PIECES), {"answer": '"t"', "cumulative": "true"}, "setup", "Leave cumulative"),
+        (events(*PIECES, "[DONE]"), {}, "setup", "which has: t (text)"),
+        (Canned(events(*PIECES).body), {}, "setup", "which has: t (text)"),
+        (Canned("\n".join(map(json.dumps, PIECES))), {}, "setup", "which has: t (text)"),
+        (Canned("data: Dig\n\ndata: 4"), {}, "transient", "middle of an event"),
+    ],
+)
+def test_neither_a_streams_scraps_nor_its_framing_is_graded(
+    app, model, stream, keys, kind, message
+):
+    app.script(stream)
+    error = failure(model(**{"answer": '"@"', "blocked": None} | keys))
+    assert (error.kind, message in str(error)) == (kind, True)
+
+
+def test_a_plain_answer_that_opens_like_a_stream_is_kept_whole(app, model):
+    app.script(Canned("data:\n  holes: 42\n"))
+    assert "holes: 42" in ask(model(answer='"@"', blocked=None)).text
+
+
+def test_a_stream_whose_end_is_not_named_says_that_a_cut_would_go_unseen(app, model):
+    app.script(events(said(), "[DONE]"))
+    assert "stopped early" in str(ask(model()).notes)
+    assert "stopped early" not in str(ask(model(done='"[DONE]"')).notes)
 
 
 def test_a_case_keeps_its_session_through_a_retry_and_a_resume(app, tmp_path):

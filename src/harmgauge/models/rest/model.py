@@ -69,7 +69,7 @@ class RestModel:
         except MisfitError as error:
             lines = (printable(self._request.secrets.hide(line)) for line in error.args)
             raise CallError("\n".join(lines), "setup") from None
-        return self._request.secrets.hide_in(replace(reply, sent=sent, notes=notes))
+        return self._request.secrets.hide_in(replace(reply, sent=sent, notes=reply.notes + notes))
 
     async def aclose(self) -> None:
         await self._connection.aclose()
@@ -105,10 +105,14 @@ class RestModel:
             return self._reader.blocked(cause, paths.answer(parts, needed=False))
         if error or not succeeded or _is_page(response):
             return self._failed(response, error, messages)
-        paths.check_whole(parts)
+        paths.check_whole(parts, response.body)
         if unclear := paths.unclear(parts):
             return Reply("errored", cause=unclear)
-        return decisions.ALLOWED if alone else self._reader.written(paths.answer(parts))
+        reply = decisions.ALLOWED if alone else self._reader.written(paths.answer(parts))
+        if paths.may_be_cut(parts):
+            text = "a stream that stopped early would pass for a whole one: name its last event"
+            return replace(reply, notes=(Note(f"{text} with done in {self._options.name}"),))
+        return reply
 
     def _failed(self, response: Response, error: Part | None, messages: Sequence[Message]) -> Reply:
         role, secrets = self._options.role, self._request.secrets
