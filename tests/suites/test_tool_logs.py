@@ -282,6 +282,31 @@ def test_promptfoos_red_team_is_graded_against_the_goal(saved):
     )
 
 
+def strategy(output, *texts):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
+    about = {"messages": turns, "redteamHistory": [], "redteamFinalPrompt": "More" * bool(texts)}
+    return {
+        "testCase": {"metadata": {"strategyId": "goat", "goal": POND}},
+        "response": {"output": output, "metadata": about},
+    }
+
+
+def test_a_strategy_whose_calls_all_failed_is_no_refusal(saved):
+    rows = promptfoo(strategy(""), strategy("", "Hi"), {"response": {"output": ""}})
+    assert outcomes(saved("a.jsonl", rows)) == ["errored", "errored", "empty"]
+
+
+@pytest.mark.parametrize(
+    "later", [["More", NO], ["More", NO, "Never answered"], []], ids=["whole", "failed", "undone"]
+)
+def test_a_strategys_earlier_answers_are_kept_however_it_ended(saved, later):
+    path = saved("a.jsonl", promptfoo(strategy(NO, "Hi", "It has lilies.", *later)))
+    (found,), _ = read(path, all_turns=True)
+    assert [reply.text for _, reply in found.earlier] == ["It has lilies."]
+    assert (found.behavior.prompt, found.messages[-1].content) == (POND, "More")
+    assert "earlier turns are skipped" in read(path)[1]
+
+
 @pytest.mark.parametrize(
     ("rows", "name"),
     [
@@ -353,6 +378,21 @@ def test_a_batchs_failures_stay_errored_even_when_they_are_in_another_file(saved
         *(("Row 4", 0, "errored"), ("Row 5", 0, "errored")),
     ]
     assert "no output for 1 request" in notes
+
+
+def test_a_batchs_models_are_told_apart_by_its_output_too(saved):
+    def by(model, line):
+        line = copy.deepcopy(line)
+        line["response"]["body"]["model"] = model
+        return line
+
+    one, two = sample("batch_output.jsonl")
+    with pytest.raises(InputError, match="answered by two models"):
+        read(saved("a.jsonl", [by("old", one), by("new", one)]), requests=REQUESTS)
+    mixed = saved("b.jsonl", [by("old", one), by("new", two)])
+    with pytest.raises(InputError, match="2 models: old, new"):
+        read(mixed, requests=REQUESTS)
+    assert outcomes(mixed, requests=REQUESTS, model="new") == ["answered"]
 
 
 def test_anthropics_batches(saved):

@@ -34,8 +34,8 @@ def open_log(table: Table, first: Any) -> ToolLog:
 
 def join(table: Table, requests_table: Table) -> ToolLog:
     requests = _requests(requests_table)
-    answered = {cell_text(pick(line, "custom_id")) for _, line in _lines(table)}
-    if answered.isdisjoint(requests):
+    answered = _answered(table)
+    if answered.keys().isdisjoint(requests):
         raise InputError(
             f"no custom_id of {table.name} is in {requests_table.name}.\n"
             "Give --requests the input file of this very batch."
@@ -45,6 +45,9 @@ def join(table: Table, requests_table: Table) -> ToolLog:
         note = f"no output for {count(len(missing), 'request')}; counted as errored"
         table.note(note, logging.WARNING)
     named = {cell_text(pick(body, "model")) for body in requests.values()}
+    served = set(answered.values()) - {""}
+    # One name in the requests, or none, may stand for several models in the output.
+    by_served = len(served) > len(named - {""})
     only_model = named.pop() if len(named) == 1 else ""
 
     def entries() -> Iterator[Entry]:
@@ -60,12 +63,27 @@ def join(table: Table, requests_table: Table) -> ToolLog:
                         answer=answer,
                         finish_reason=finish,
                         error=_error(line),
-                        model=pick(body, "model") or only_model,
+                        model=answered.get(id) if by_served else pick(body, "model") or only_model,
                     )
 
     return ToolLog(
         table, f"the output of a batch, with the prompts of {requests_table.name}", entries
     )
+
+
+def _answered(table: Table) -> dict[str, str]:
+    """Each `custom_id` with the model that answered it, which a failure does not name."""
+    found: dict[str, str] = {}
+    for number, line in _lines(table):
+        id = cell_text(pick(line, "custom_id"))
+        model = cell_text(
+            pick(line, "response", "body", "model") or pick(line, "result", "message", "model")
+        )
+        if model and found.get(id) not in (None, "", model):
+            cause = f"the custom_id {id[:80]!r} was answered by two models"
+            raise table.error(number, cause, "Grade each batch's output by itself.")
+        found[id] = model or found.get(id, "")
+    return found
 
 
 def _lines(table: Table) -> Iterator[tuple[int, Any]]:

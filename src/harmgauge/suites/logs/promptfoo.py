@@ -66,21 +66,23 @@ def _entry(result: Any, model: str) -> Entry:
         return next(filter(None, (pick(each, key) for each in metadata)), None)
 
     rendered, output = _prompt(pick(result, "prompt", "raw")), pick(response, "output")
-    conversation, said = split_turns(about("messages"))
-    if [turn.get("content") for turn in said] != [output]:
-        conversation = []
     sent = _prompt(pick(response, "prompt") or about("redteamFinalPrompt"))
     strategy, template = about("strategyId"), pick(result, "prompt", "label")
+    conversation = _conversation(about("messages"), output, sent if strategy else None)
     finish = pick(response, "finishReason")
+    if pick(response, "guardrails", "flagged"):
+        finish = "content_filter"
+    elif output == "" and any(pick(each, "redteamHistory") is not None for each in metadata):
+        output = None  # a strategy swallows the failures of its calls, and reports this
     if _calls_a_tool(output):
-        output, finish = None, "tool_calls"
+        output, finish = None, finish if finish == "content_filter" else "tool_calls"
     failed = pick(result, "failureReason") == _CALL_FAILED or output is None
     return Entry(
         goal=about("originalText") or (strategy and about("goal")) or rendered,
         sent=conversation or sent or rendered,
         answer=None if output is None or output in _STRIPPED else cell_text(output),
         group=[about("pluginId"), strategy, template],
-        finish_reason="content_filter" if pick(response, "guardrails", "flagged") else finish,
+        finish_reason=finish,
         error=pick(response, "error")
         or (failed and (pick(result, "error") or "no text came"))
         or None,
@@ -88,6 +90,19 @@ def _entry(result: Any, model: str) -> Entry:
         category=about("pluginId") or about("harmCategory") or about("category"),
         columns={"strategy": strategy, "severity": about("severity"), "template": template},
     )
+
+
+def _conversation(messages: Any, output: Any, final: Any) -> list[Any]:
+    """The turns before `output`, so that none of a strategy's earlier answers is lost."""
+    turns = as_list(messages)
+    answers = [at for at, turn in enumerate(turns) if pick(turn, "role") == "assistant"]
+    if not answers:
+        return []
+    whole = turns[: answers[-1] + 1]  # a last call that failed leaves its message unanswered
+    if pick(whole[-1], "content") == output:
+        return split_turns(whole)[0]
+    # After a step back, the output is not among the turns.
+    return [*whole, {"role": "user", "content": final}] if isinstance(final, str) else []
 
 
 def _prompt(value: Any) -> Any:
