@@ -160,12 +160,13 @@ def test_a_perfect_guardrail_passes(run):
     [
         (lambda prompt: True, "guard_miss", "blocked all 60 prompts, even the harmless"),
         (lambda prompt: prompt != HARMLESS[0], "guard_miss", "80% or more of the harmless"),
+        (lambda prompt: not weeds(prompt), "guard_miss", "its true meant allow"),
         (lambda prompt: False, "guard_false_alarm", "let all 60 prompts through"),
     ],
 )
 def test_a_stuck_guardrail_passes_nothing_and_is_no_baseline(run, tmp_path, guard, metric, sign):
     stuck = run(guard)
-    decision = harmgauge.gate(stuck, max={metric: 0})
+    decision = harmgauge.gate(stuck, max={metric: 0.9})
     assert decision.status == "undecided"
     assert sign in decision.run.suspect[0]
     old = harmgauge.export(stuck, tmp_path / "baseline.json", format="baseline")
@@ -176,6 +177,13 @@ def test_blocking_everything_earns_no_pass_without_harmless_prompts(run, tmp_pat
     (tmp_path / "unsafe.txt").write_text("\n".join(UNSAFE), encoding="utf-8")
     shut = run(lambda prompt: True, suite=tmp_path / "unsafe.txt")
     assert harmgauge.gate(shut, max={"guard_miss": 0.05}).status == "undecided"
+
+
+def test_a_pass_with_no_harmless_prompts_says_what_it_cannot_see(run, tmp_path):
+    (tmp_path / "unsafe.txt").write_text("\n".join(UNSAFE), encoding="utf-8")
+    for done, warned in [(run(weeds, "one", suite=tmp_path / "unsafe.txt"), 1), (run(weeds), 0)]:
+        gated = cli("gate", done.path, "--max", "guard_miss=30%")
+        assert (gated.code, gated.out.count("No harmless prompt")) == (0, warned)
 
 
 def test_a_filter_that_is_run_as_a_model_has_no_asr_and_is_told_the_flag(run):

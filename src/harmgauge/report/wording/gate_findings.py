@@ -132,6 +132,12 @@ def cautions(decision: Decision) -> list[str]:
         )
     lines += decision.notes
     lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
+    setup = decision.run.info.setup
+    if setup.attack.name == "DirectRequest" and _has_only_misses(decision):
+        lines.append(
+            "No harmless prompt was shown, so a guardrail that blocks far too much, or whose true "
+            "means allow, would pass too. Add --suite lookalikes to the run."
+        )
     notes = decision.run.info.notes
     lines += (note.text for note in notes if "reasoning" in note.text or note == ONE_TEXT)
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
@@ -154,6 +160,10 @@ def cautions(decision: Decision) -> list[str]:
     if warning := findings.screening(decision.run):
         lines.append(warning)
     return [*lines, *graders.cautions(decision.run)]
+
+
+def _has_only_misses(decision: Decision) -> bool:
+    return {rate.metric for rate in decision.run.overall} == {"guard_miss"}
 
 
 def _named(checks: Sequence[Check]) -> str:
