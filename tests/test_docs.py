@@ -9,6 +9,7 @@ import pytest
 
 import harmgauge
 from docs.scripts import commands
+from harmgauge.cli.main import COMMANDS
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli
 from tests.support.provider import Provider
@@ -105,9 +106,32 @@ def test_links_lead_to_a_page_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT).as_posix()})" not in readme] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    names = [page.relative_to(index.parent).as_posix() for page in PAGES[1:] if page != index]
+    assert [name for name in names if f"({name})" not in index.read_text(encoding="utf-8")] == []
+
+
+def test_the_guide_to_logged_answers_shows_what_is_printed(tmp_path, monkeypatch):
+    guide = (ROOT / "docs/guides/logged-answers.md").read_text(encoding="utf-8")
+    answers, session = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
+    command, shown = session.split("\n", 1)
+    monkeypatch.chdir(tmp_path)
+    Path("answers.csv").write_text(answers, encoding="utf-8")
+
+    done = cli(*command.split()[2:], "--format", "brief")
+
+    assert done.code == 3
+    for excerpt in shown.split("...\n"):
+        assert " ".join(excerpt.split()) in " ".join((done.out + done.err).split())
+
+
+def test_the_command_reference_describes_every_flag():
+    written = " ".join(commands.page().split())
+    for command in COMMANDS:
+        for entry in re.split(r"\n(?=  \S)|\n\n", commands.help_text(command)):
+            assert not entry.startswith("  ") or " ".join(entry.split()) in written
+    assert written.count("--judge-url URL") == 1
 
 
 def test_the_command_reference_is_current():
