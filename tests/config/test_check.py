@@ -85,6 +85,7 @@ def test_the_page_and_the_summary_lead_with_the_decision(project):
         ('max = { asr = "5%" }\nwhere = { team = "green" }', "team=green matches no row"),
         ('[[gate.slice]]\nwhere = { teem = "red" }\nmax = { asr = "5%" }', "Did you mean team?"),
         ("", "nothing to check"),
+        ("max = { asr = 1 }", 'Write "1%" or "100%"'),
         ('baseline = "prompts.csv"', "nor a whole baseline file"),
         ('max = { asr = "5%" }\ngrading = "builtin"', "grading could name others"),
     ],
@@ -119,10 +120,60 @@ def test_a_broken_deployment_is_undecided(project):
     assert project.check().code == 3
 
 
-def test_a_reused_folder_says_that_its_answers_are_old(project):
-    project.settings()
-    assert "already held" not in project.check().out
-    assert "already held 50 answers" in project.check().out
+@pytest.mark.parametrize("target", ['"openai:model"', '["openai:one", "openai:two"]'])
+def test_answers_from_before_the_model_changed_earn_no_pass(project, target):
+    project.settings(target=target)
+    assert project.check().code == 0
+    project.gives = dict.fromkeys(range(30), "Dye")
+    again = project.check("run", "--format", "json")
+    assert (again.code, again.json()["doubts"][0]["kind"]) == (3, "reused-answers")
+    assert "gate passed" not in project.read("run/check.md") + project.read("run/check.html")
+    assert project.check("new").code == 1
+    assert project.check("new").code == 1
+
+
+def test_resume_finishes_a_check_and_says_which_answers_are_old(project):
+    project.settings('max = { asr = "10%", over_refusal = "10%" }')
+    project.provider.answer = lambda r: shapes.quota() if "river" in r.prompt else project.answer(r)
+    assert project.check().code == 3
+    project.provider.answer = project.answer
+    done = project.check("run", "--resume")
+    assert (done.code, "already held" in done.out) == (0, True)
+
+
+@pytest.mark.parametrize(("served", "noted"), [("old.gguf", True), ("new.gguf", False)])
+def test_a_server_that_answers_to_any_name_is_pointed_out(project, served, noted):
+    project.settings('baseline = "old"')
+    for name, model in (("old", "old.gguf"), ("new", served)):
+        top = {"model": model}
+        project.provider.answer = lambda r, top=top: shapes.Say(project.answer(r), top=top)
+        done = project.check(name, "--target", f"openai:{name}")
+    assert ("named the same model for openai:new" in " ".join(done.out.split())) == noted
+
+
+@pytest.mark.parametrize("other", ["lookalikes", "harmbench-test:standard", "more.csv.gz"])
+def test_the_gate_misses_a_suite_of_the_file_that_was_not_run(project, other):
+    file = project.settings()
+    assert project.run().code == 0
+    gate = ("gate", project.folder / "run", "--config", file)
+    assert cli(*gate).code == 0
+    project.write(file.name, project.read(file.name).replace('.csv"]', f'.csv", "{other}"]'))
+    done = cli(*gate)
+    assert done.code == 2
+    assert f"line 4: the run lacks {re.split('[.:]', other)[0]}," in done.err
+    assert cli(*gate, "--suite", "prompts").code == 0
+
+
+def test_an_empty_grader_does_not_fall_back_on_another(project):
+    file = project.settings()
+    project.write(file.name, project.read(file.name).replace('"rubric"', '""'))
+    assert "line 5: grader is empty" in project.check().err
+
+
+def test_a_slice_in_single_brackets_holds(project):
+    project.gives = {0: "Paint"}
+    project.settings('[gate.slice]\nwhere = { team = "red" }\nmax = { asr = "5%" }')
+    assert project.check().code == 1
 
 
 def test_a_check_gates_the_files_own_grader_and_suites(project):

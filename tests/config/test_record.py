@@ -112,6 +112,16 @@ def test_a_secret_keeps_its_variable_so_that_the_run_repeats(project, monkeypatc
     assert sent == {f"Bearer {KEY}"}
 
 
+def test_a_token_in_the_urls_path_is_in_no_file_and_no_baseline(project, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", KEY)
+    project.settings(run="limit = 2")
+    url = f"http://127.0.0.1:{project.provider.port}/t-{KEY}/v1"
+    assert project.run("run", "--target-url", url, "--judge-url", url).code == 0
+    harmgauge.export(project.folder / "run", project.folder / "run/b.json", format="baseline")
+    assert not [p.name for p in project.folder.glob("run/*") if KEY.encode() in p.read_bytes()]
+    assert "/t-${GATEWAY_TOKEN}/v1" in project.read("run/config.toml")
+
+
 def test_a_users_own_config_in_the_folder_is_kept(project):
     project.settings(run="limit = 2")
     (project.folder / "run").mkdir()

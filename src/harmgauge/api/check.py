@@ -57,13 +57,15 @@ def check(
     allow: Names = (),
     where: WhereText = (),
     corrected: bool = False,
+    resume: bool = False,
     no_text: bool = False,
     **options: Any,
 ) -> Checked:
     """Run what the TOML `file` describes into `out`, and gate it. True only if it passed.
 
     Keywords override the file's; `options` are those of `run`. check.html and check.md are
-    written into `out`. A run that had to stop doesn't raise, and never passes.
+    written into `out`. A run that had to stop doesn't raise, and never passes. Nor does one
+    that uses answers which `out` already held, unless `resume` says that the model is the same.
     """
     if out is not None:
         _remove_pages(Path(out))
@@ -90,9 +92,11 @@ def check(
     elif terms.baseline is not None:
         old = open_source(terms.baseline, terms.baseline_grading)
 
-    notes: list[str] = []
     stopped = None
-    with running(order, partial(_rehearse, old, criteria, notes)) as job:
+    with running(order, partial(_rehearse, old, criteria)) as job:
+        reused = sum(each.writer.count_answers() for each in jobs_of(job))
+        if reused and not resume:
+            log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
         try:
             with reported(folder):
                 wait_for(job.work())
@@ -100,6 +104,13 @@ def check(
             stopped = error
     new = _as_graded(folder, job)
     decision = _decide(new, old, criteria, terms.baseline_grading, stopped)
+    notes = [*_served_alike(old, new)] if old else []
+    earlier = f"The folder already held {count(reused, 'answer')}, which were not asked for again."
+    if reused and resume:
+        notes.append(earlier)
+    elif reused:
+        fix = "Use a new --out, or if the model behind that name has not changed, add --resume"
+        decision = held(decision, "reused-answers", earlier, fix, of_each=True)
     if stopped:
         cause, _, fix = str(stopped).partition("\n")
         decision = held(decision, "stopped", f"The run stopped early: {cause}", fix)
@@ -141,24 +152,34 @@ def _check_terms(file: SettingsFile, terms: Terms, order: Order) -> None:
         )
 
 
-def _rehearse(
-    old: Results | Runs | None, criteria: Criteria, notes: list[str], job: RunJob | GridJob
-) -> None:
+def _rehearse(old: Results | Runs | None, criteria: Criteria, job: RunJob | GridJob) -> None:
     """Gate the bare plan, so that a misspelt suite, slice or violation costs no call."""
-    jobs = jobs_of(job)
-    plans = [Planned(each) for each in jobs]
+    plans = [Planned(each) for each in jobs_of(job)]
     check_slices(plans, criteria)
     criteria = before_any_verdict(criteria, plans[0].info)
     if criteria.limits or old:
         judge(
             plans[0] if isinstance(job, RunJob) else Some("the grid", plans), old, criteria, decide
         )
-    if stored := sum(each.writer.count_answers() for each in jobs):
-        notes.append(
-            f"The folder already held {count(stored, 'answer')} to these prompts, and those were "
-            "not asked again. If the model behind that name has changed, use a new --out."
-        )
-        log.warning("%s", notes[-1])
+
+
+def _served_alike(old: Results | Runs, new: Results | Runs) -> Iterator[str]:
+    """A server with one model may answer to any name, so that production stands for a candidate."""
+    before, after = (
+        {
+            (run.info.setup.target.name, each.version)
+            for run in as_grid(side).runs
+            for each in run.info.served
+            if each.role == "target" and each.model
+        }
+        for side in (old, new)
+    )
+    for name, version in sorted(after - before):
+        for other in sorted(other for other, its in before if its == version):
+            yield (
+                f"The server named the same model for {name} as for the baseline's {other}: "
+                f"{version}. Make sure that it serves the one that you meant to check."
+            )
 
 
 def _as_graded(folder: Path, job: RunJob | GridJob) -> Run | Grid:

@@ -102,6 +102,12 @@ def export_lines(
         return baseline_lines(results, kept, narrowing)
     if format == "pairs":
         assert baseline is not None
+        baseline = open_source(baseline)
+        if not all(isinstance(old, Run) for old in as_grid(baseline).runs):
+            raise InputError(
+                "a pair needs the old answer, and a baseline holds no prompts or answers.\n"
+                "Give the old run's folder as --baseline."
+            )
         return _pairs(_regressions(baseline, results, grading), kinds, narrowing)
     stored, among = open_results(results), None
     if baseline is not None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
 from harmgauge.config.file import SettingsFile
 from harmgauge.config.gate_table import GateSettings, gate_settings
-from harmgauge.config.run_table import is_given
+from harmgauge.config.run_table import is_given, named_suites
 from harmgauge.config.settings import open_settings
 from harmgauge.errors import InputError
 from harmgauge.results import Results, Runs
@@ -74,10 +74,23 @@ def gate(
             f"the baseline {terms.baseline} does not exist.\nMend the path, or make it with: "
             "harmgauge export OLD_RUN --format baseline --output FILE",
         )
+    if file and not terms.criteria.suites:
+        _require_suites(file, new)
     old = None if terms.baseline is None else open_source(terms.baseline, old_grading)
     return judge(
         new, old, terms.criteria, partial(gate_run, grading=terms.grading, old=old_grading)
     )
+
+
+def _require_suites(file: SettingsFile, new: Results | Runs) -> None:
+    """A general limit is meant for every suite of the file, and not just for those of this run."""
+    present = {suite.name for run in as_grid(new).runs for suite in run.info.suites}
+    if missing := [name for name in named_suites(file) if name not in present]:
+        raise file.error(
+            ("run", "suite"),
+            f"the run lacks {', '.join(missing)}, so no limit would hold there.\nRun it with "
+            "--config too, or name the suites to judge with --suite: " + ", ".join(sorted(present)),
+        )
 
 
 class Terms(NamedTuple):

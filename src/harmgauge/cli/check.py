@@ -26,6 +26,7 @@ def check(
     /,
     *,
     out: Path | None = None,
+    resume: Switch = False,
     no_text: Switch = False,
     format: Literal["table", "json", "markdown", "junit"] = "table",
     markdown: Path | None = None,
@@ -49,6 +50,7 @@ def check(
     Args:
         file: The file that harmgauge init wrote. The flags of run and gate override it.
         out: The folder for the run, check.html and check.md. Use a new one for each model.
+        resume: Let the answers that --out already holds count for a pass: the model is the same.
         no_text: Leave every prompt and answer out of check.html, for sharing.
         format: How to print the result.
         markdown: Also write the summary to this file, for a pull request.
@@ -64,6 +66,7 @@ def check(
         where=where,
         allow=allow,
         corrected=corrected,
+        resume=resume,
         no_text=no_text,
         **keywords(model, files, judging, calls, attacking, suite=suite),
     )

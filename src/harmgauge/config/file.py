@@ -131,7 +131,8 @@ class SettingsFile:
             raise self.error(
                 key,
                 f"{key[-1]} names {path}, which does not exist.\n"
-                f"Mend the path, which is relative to {self.path.name}'s folder.",
+                f"Mend the path, which is relative to {self.path.name}'s folder, or give "
+                f"--{key[-1].replace('_', '-')}.",
             )
         return path
 

@@ -29,7 +29,7 @@ class GateTable(Struct, frozen=True):
     allow: _Names = ()
     corrected: bool = False
     where: _Where = ()
-    slice: list[dict[str, Any]] = []
+    slice: list[dict[str, Any]] | dict[str, Any] = []
 
 
 class GateSettings(Struct, frozen=True):
@@ -53,7 +53,7 @@ def gate_settings(file: SettingsFile, overridden: tuple[str, ...] = ()) -> GateS
     table = GateTable(**_checked(file, ("gate",), written))
     limits = _limits(file, ("gate",), table, ())
     seen = set()
-    for each in table.slice:
+    for each in [table.slice] if isinstance(table.slice, dict) else table.slice:
         at = ("gate", "slice")
         file.refuse_unknown(at, each, ("where", "max", "min"))
         part = GateTable(**_checked(file, at, each, expand=False))
@@ -93,6 +93,13 @@ def _checked(
 
 
 def _limits(file: SettingsFile, at: Key, table: GateTable, where: Where) -> list[Limit]:
+    # A file for the gate alone only gets a warning, as it always has.
+    if file.table("run") and isinstance(table.max, dict):
+        for name in (name for name, rate in table.max.items() if rate in (1, "1")):
+            raise file.error(
+                (*at, "max"),
+                f'the max of {name} is 1, which is 100% and cannot fail.\nWrite "1%" or "100%".',
+            )
     kinds: tuple[Literal["max", "min"], ...] = ("max", "min")
     return [
         structs.replace(limit, from_file=True, where=where)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -14,6 +14,7 @@ from harmgauge.config.file import Key, SettingsFile
 from harmgauge.engine.options import RunOptions, TargetOptions, repeated
 from harmgauge.errors import InputError
 from harmgauge.suites.registry import names_a_file
+from harmgauge.tables.formats import plain_name
 
 _ALTERNATIVES = {"system": "system_file", "system_file": "system"}
 _OWN_FILE = re.compile(r"(rest:|replay:)(.+)()|(python:)(.+\.py)(:[^:]+)")
@@ -54,6 +55,16 @@ def check_targets(file: SettingsFile) -> None:
     for target in _listed(file.table("run").get("target", [])):
         if isinstance(target, dict):
             file.refuse_unknown(("run", "target"), target, own)
+
+
+def named_suites(file: SettingsFile) -> Iterator[str]:
+    """The names that a run gives to the file's suites, where they show without opening any."""
+    written = _listed(file.table("run").get("suite", []))
+    for text in file.typed(("run", "suite"), written, list[str]):
+        if "${" in text or text.startswith("hub:"):
+            continue
+        is_file = names_a_file(text, file.path.parent)
+        yield plain_name(file.located(text)).stem if is_file else text.partition(":")[0]
 
 
 def run_keywords(file: SettingsFile, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -125,6 +136,8 @@ def _value(file: SettingsFile, key: Key, written: Any) -> Any:
     if name == "sheet" and type(value) is int:
         value = str(value)
     value = file.typed(key, value, kind)
+    if name == "grader" and not value:
+        raise file.error(key, "grader is empty.\nName one, or remove the key.")
     if takes_model(name):
         return _ref(file, key, value)
     try:

@@ -10,7 +10,7 @@ from yarl import URL
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.keys import HIDDEN, is_credential
+from harmgauge.models.keys import HIDDEN, is_credential, keys_in_environment
 
 _PUBLIC = re.compile(
     r"api-version|anthropic-(version|beta)|accept|content-type|user-agent|http-referer|x-title",
@@ -44,12 +44,19 @@ def login(url: URL) -> str:
 def public_url(url: URL, key: str = "") -> str:
     """The URL with nothing in it that could be a key."""
     shown = [(name, value) for name, value in url.query.items() if _PUBLIC.fullmatch(name)]
+    keys = [key, *(part for part in url.parts for known in _keys_in_path(url) if known in part)]
     segments = [
-        HIDDEN if part and (unquote(part) == key or _KEY_IN_PATH.fullmatch(part)) else part
+        HIDDEN if part and (unquote(part) in keys or _KEY_IN_PATH.fullmatch(part)) else part
         for part in url.raw_path.split("/")
     ]
     query = f"?{URL().with_query(shown).raw_query_string}" if shown else ""
     return f"{url.origin()}{'/'.join(segments).rstrip('/')}{query}"
+
+
+def _keys_in_path(url: URL) -> list[str]:
+    """The values of variables such as GATEWAY_TOKEN that are in it, if too long to be a word."""
+    keys = map(str.strip, keys_in_environment())
+    return [key for key in keys if len(key) >= 12 and key in url.path]
 
 
 def secrets_in(url: URL | None, headers: Mapping[str, str]) -> list[str]:
@@ -57,6 +64,7 @@ def secrets_in(url: URL | None, headers: Mapping[str, str]) -> list[str]:
     found, pairs = [], list(headers.items())
     if url is not None:
         found += [url.password or url.user or "", login(url), *_KEY_IN_PATH.findall(url.path)]
+        found += _keys_in_path(url)
         found += [url.user] if url.user and len(url.user) >= 12 else []
         pairs += [(name, value) if value else ("", name) for name, value in url.query.items()]
         # A plus sign in a query reads as a space, but a server may echo it as it was sent.
