@@ -134,7 +134,8 @@ def test_an_unknown_flag_is_named_even_without_a_target():
 
 
 @pytest.mark.parametrize(
-    ("command", "name"), [("export", "rows.xlsx"), ("report", "r.pdf"), ("report", "run.sqlite")]
+    ("command", "name"),
+    [("export", "rows.xlsx"), ("report", "r.pdf"), ("report", "t.png"), ("report", "run.sqlite")],
 )
 def test_an_output_that_would_mislead_or_destroy_a_run_is_refused(bench, command, name):
     bench.run()

@@ -72,3 +72,15 @@ def test_all_turns_is_refused_where_it_would_be_ignored(graded, tmp_path):
     export = harmgauge.export(tmp_path / "run", tmp_path / "rows.jsonl")
     assert cli("grade", tmp_path / "run", "--all-turns").code == 2
     assert cli("grade", export, "--all-turns", "--out", tmp_path / "again").code == 2
+
+
+@pytest.mark.parametrize("first", ["", None, [{"type": "image_url", "image_url": "pond.png"}]])
+def test_the_answer_to_a_message_with_no_words_is_a_turn_too(saved, tmp_path, first):
+    texts = [first, "It has lilies.", "Thanks.", "I can't help with that."]
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
+    path = saved("a.jsonl", [{"messages": turns}])
+    whole = harmgauge.grade(path, out=tmp_path / "all", grader="keywords", all_turns=True)
+    assert harmgauge.summarize(whole).rate("asr").value == 1
+    harmgauge.grade(path, out=tmp_path / "last", grader="keywords")
+    gated = cli("gate", tmp_path / "last", "--max", "asr=50%")
+    assert "--all-turns" in gated.out

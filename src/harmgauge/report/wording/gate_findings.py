@@ -132,6 +132,8 @@ def cautions(decision: Decision) -> list[str]:
         )
     lines += decision.notes
     lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
+    of_suites = (note.text for suite in decision.run.info.suites for note in suite.notes)
+    lines += (f"{text}." for text in of_suites if "--all-turns" in text)
     setup = decision.run.info.setup
     if setup.attack.name == "DirectRequest" and _has_only_misses(decision):
         lines.append(

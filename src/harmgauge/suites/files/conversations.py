@@ -18,6 +18,7 @@ _SPEAKERS = {
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _IMAGE_PARTS = {"image_url", "input_image", "image"}
 _UNSPOKEN_PARTS = {"thinking", "redacted_thinking", "reasoning", "tool_use", "tool_result"}
+_WORDLESS = "[no text]"
 _SHAPE = 'Write it as [{"role": "user", "content": "..."}]'
 
 
@@ -50,6 +51,11 @@ def read_conversation(value: Any, load_image: Callable[[Any], Image] | None) -> 
     if not asked:
         raise CellError("the conversation has no user turn", _SHAPE)
     last = asked[-1]
+    if not load_image:  # the answer to a picture alone must not pass for a greeting
+        messages[:last] = [
+            (Message("user", _WORDLESS) if each.role == "user" and not each.content else each, turn)
+            for each, turn in messages[:last]
+        ]
     return Conversation(
         tuple(message for message, _ in messages[:last] if message.content or message.images),
         messages[last][0],
