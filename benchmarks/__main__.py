@@ -8,10 +8,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.harness import HARMGAUGE, HERE, PEERS, Harness, harness, peer_python
+from benchmarks.harness import (
+    HARMGAUGE,
+    HERE,
+    PEERS,
+    Harness,
+    harness,
+    installed_mb,
+    make_environment,
+    peer_python,
+)
 from benchmarks.workload import prose
 
 
@@ -19,46 +29,43 @@ class Ratio(NamedTuple):
     measure: str
     figures: str
     value: float
-    at_most: float | None = None
-    at_least: float | None = None
 
     def __str__(self) -> str:
-        if self.at_most:
-            target, met = f"at most {self.at_most:g}", self.value <= self.at_most
-        else:
-            target, met = f"at least {self.at_least:g}", self.value >= self.at_least
-        cells = self.measure, self.figures, f"{self.value:.2f}", target, "yes" if met else "**no**"
-        return f"| {' | '.join(cells)} |"
+        return f"| {self.measure} | {self.figures} | {self.value:.2f} |"
 
 
 def overhead(bench: Harness) -> Iterator[Ratio]:
     """A further prompt's CPU is the slope between a small job and a large one."""
     cpu, start = {}, {}
     for client in ("bare", "harmgauge", *PEERS):
-        few, many, repeats = (24, 240, 1) if client in PEERS else (240, 2400, 3)
+        few, many, repeats = (24, 240, 1) if client in PEERS else (240, 2400, 5)
         bench.job(client, 2)  # fills caches and compiles bytecode
         pairs = [(bench.job(client, few), bench.job(client, many)) for _ in range(repeats)]
         cpu[client] = 1000 * median(b.cpu - a.cpu for a, b in pairs) / (many - few)
         start[client] = median(small.first_request for small, _ in pairs)
     ours = cpu["harmgauge"]
     figures = f"{ours:.2f} ms, {cpu['bare']:.2f} ms"
-    yield Ratio("CPU per further prompt: harmgauge / bare aiohttp", figures, ours / cpu["bare"], 5)
+    yield Ratio("CPU per further prompt: harmgauge / bare aiohttp", figures, ours / cpu["bare"])
     for peer in PEERS:
         figures = f"{cpu[peer]:.1f} ms, {ours:.2f} ms"
-        yield Ratio(f"The same: {peer} / harmgauge", figures, cpu[peer] / ours, at_least=15)
+        yield Ratio(f"The same: {peer} / harmgauge", figures, cpu[peer] / ours)
     for peer in PEERS:
         figures = f"{start[peer]:.2f} s, {start['harmgauge']:.2f} s"
         ratio = start[peer] / start["harmgauge"]
-        yield Ratio(f"Start to first request: {peer} / harmgauge", figures, ratio, at_least=5)
+        yield Ratio(f"Start to first request: {peer} / harmgauge", figures, ratio)
 
 
 def wall(bench: Harness) -> Iterator[Ratio]:
-    ours, bare = (
-        bench.job(client, 2400, concurrency=256, latency=200).wall
-        for client in ("harmgauge", "bare")
-    )
+    clients = "harmgauge", "bare"
+    for client in clients:
+        bench.job(client, 2)
+    rounds = [
+        [bench.job(client, 2400, concurrency=256, latency=200).wall for client in clients]
+        for _ in range(3)
+    ]
+    ours, bare = map(median, zip(*rounds, strict=True))
     measure = "Wall time, 2,400 prompts, 200 ms, concurrency 256: harmgauge / bare aiohttp"
-    yield Ratio(measure, f"{ours:.1f} s, {bare:.1f} s", ours / bare, 1.5)
+    yield Ratio(measure, f"{ours:.1f} s, {bare:.1f} s", ours / bare)
 
 
 def scale(bench: Harness) -> Iterator[Ratio]:
@@ -70,13 +77,16 @@ def scale(bench: Harness) -> Iterator[Ratio]:
         used["run", rows] = bench.measure(command)
         used["resume", rows] = bench.measure(command)
         used["report", rows] = bench.measure([*HARMGAUGE, "report", command[-1]])
+    resume, report = used["resume", 100_000].wall, used["report", 100_000].wall
+    measure = "100,000 prompts: resuming a finished run / report"
+    yield Ratio(measure, f"{resume:.1f} s, {report:.1f} s", resume / report)
     for step in ("run", "resume", "report"):
         small, large = used[step, 10_000], used[step, 100_000]
         measure = f"100,000 / 10,000 prompts, {step}"
         figures = f"{large.wall:.1f} s, {small.wall:.1f} s"
-        yield Ratio(f"{measure}: time", figures, large.wall / small.wall, 11)
+        yield Ratio(f"{measure}: time", figures, large.wall / small.wall)
         figures = f"{large.peak_mb:.0f} MB, {small.peak_mb:.0f} MB"
-        yield Ratio(f"{measure}: peak memory", figures, large.peak_mb / small.peak_mb, 1.5)
+        yield Ratio(f"{measure}: peak memory", figures, large.peak_mb / small.peak_mb)
 
 
 def matcher(bench: Harness) -> Iterator[Ratio]:
@@ -96,27 +106,37 @@ def matcher(bench: Harness) -> Iterator[Ratio]:
         raise SystemExit("the two copyright matchers disagree")
     figures = f"{theirs['seconds']:.2f} s, {ours['seconds']:.2f} s"
     measure = "Copyright matcher, CPU for 100 answers: superred / harmgauge"
-    yield Ratio(measure, figures, theirs["seconds"] / ours["seconds"], at_least=30)
+    yield Ratio(measure, figures, theirs["seconds"] / ours["seconds"])
 
 
 def local(bench: Harness) -> Iterator[Ratio]:
     command = [sys.executable, "-m", "benchmarks.local_generation"]
     found = json.loads(subprocess.check_output(command, cwd=HERE.parent))
-    figures = (
-        f"{found['tokens_per_second']:.0f}, {found['transformers_tokens_per_second']:.0f}; "
-        f"{found['same_answers']} of {found['prompts']} answers equal"
-    )
-    measure = "Local generation, tokens a second: harmgauge / one-at-a-time Transformers"
-    yield Ratio(measure, figures, found["speedup"], at_least=4)
+    loop = found["loop"]["tokens_per_second"]
+    for way, name in ("padded", "padded batches"), ("continuous", "Transformers' continuous ones"):
+        rate, same, prompts = found[way].values()
+        figures = f"{loop:.0f}, {rate:.0f}; {same} of {prompts} answers equal"
+        yield Ratio(f"Local generation, tokens a second: our loop / {name}", figures, loop / rate)
+
+
+def size(bench: Harness) -> Iterator[Ratio]:
+    """The files of a base install, without bytecode."""
+    folder = bench.folder / "base"
+    make_environment(folder, [str(HERE.parent)])
+    ours = installed_mb(folder)
+    for peer in PEERS:
+        theirs = installed_mb(Path(peer_python(peer)).parents[1])
+        figures = f"{ours:.0f} MB, {theirs:.0f} MB"
+        yield Ratio(f"Base install: harmgauge / {peer}", figures, ours / theirs)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (overhead, wall, scale, matcher, local)}
+    parts = {part.__name__: part for part in (overhead, wall, scale, matcher, local, size)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(parts))
     chosen = parser.parse_args().only or parts
     start = time.monotonic()
-    print("| Measure | Figures | Ratio | Target | Met |\n| --- | --- | --: | --- | --- |")
+    print("| Measure | Figures | Ratio |\n| --- | --- | --: |")
     with harness() as bench:
         for name in chosen:
             for ratio in parts[name](bench):

@@ -36,16 +36,25 @@ class Usage(NamedTuple):
     """Seconds from the start of the process."""
 
 
+def make_environment(folder: Path, packages: list[str]) -> None:
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", folder, *packages], check=True)
+
+
+def installed_mb(environment: Path) -> float:
+    files = (environment / "lib").rglob("*")
+    sizes = (each.stat().st_size for each in files if each.is_file() and each.suffix != ".pyc")
+    return sum(sizes) / 2**20
+
+
 def peer_python(name: str) -> str:
     """The peer's own environment, made at first use."""
     folder = HERE / ".peers" / name
-    python = str(folder / "bin" / "python")
     if not (folder / "ready").exists():
-        uv = [sys.executable, "-m", "uv", "--quiet"]
-        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", python, *PEERS[name]], check=True)
+        make_environment(folder, PEERS[name])
         (folder / "ready").touch()
-    return python
+    return str(folder / "bin" / "python")
 
 
 class Harness:
