@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
@@ -14,6 +14,9 @@ from harmgauge.saving import save_text
 from harmgauge.store.database import FILE_NAME, is_grid, is_run, one_run_wanted
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
+
+if TYPE_CHECKING:
+    from harmgauge.stats.summary import Summary
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | Results | Runs
@@ -102,29 +105,32 @@ def save_report(stored: Run) -> Path:
 
 
 @contextlib.contextmanager
-def reported(out: PathLike) -> Iterator[None]:
-    """Write the run's page at the end, also if it had to stop."""
+def reported(out: PathLike) -> Iterator[list["Summary"]]:
+    """Write each run's page at the end, also if it had to stop. The list then has their figures."""
+    summaries: list[Summary] = []
     try:
-        yield
+        yield summaries
     except HarmgaugeError:
         with contextlib.suppress(InputError):  # the first error is the one to tell
             _save_reports(out)
         raise
-    _save_reports(out)
+    summaries += _save_reports(out)
 
 
-def _save_reports(out: PathLike) -> None:
-    for run in runs_in(out):
-        _save_run_page(run)
+def _save_reports(out: PathLike) -> list["Summary"]:
+    summaries = [_save_run_page(run) for run in runs_in(out)]
     for folder in (Path(out), Path(out).resolve().parent):
         _save_grid_page(folder)
+    return summaries
 
 
-def _save_run_page(stored: Run) -> None:
+def _save_run_page(stored: Run) -> "Summary":
     from harmgauge.report.html.pages import summary_page
     from harmgauge.stats.summary import summarize
 
-    save_text(stored.path / REPORT_NAME, [summary_page(stored, summarize(stored))])
+    summary = summarize(stored)
+    save_text(stored.path / REPORT_NAME, [summary_page(stored, summary)])
+    return summary
 
 
 def _save_grid_page(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
@@ -19,6 +19,9 @@ from harmgauge.engine.options import ModelChoice, RunOptions
 from harmgauge.errors import InputError
 from harmgauge.models.hf.live import in_memory
 from harmgauge.store.writer import writing
+
+if TYPE_CHECKING:
+    from harmgauge.stats.summary import Summary
 
 Targets: TypeAlias = ModelChoice | Sequence[Any]
 
@@ -41,7 +44,7 @@ def run(
     Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
     target in a list may be a mapping with its own flags, as in {"target": ..., "target_url": ...}.
     """
-    return fulfil(Order.of(config, target=target, out=out, **options))
+    return fulfil(Order.of(config, target=target, out=out, **options))[0]
 
 
 async def arun(
@@ -118,10 +121,11 @@ class Order(NamedTuple):
         return Path(self.out)
 
 
-def fulfil(order: Order) -> Any:
-    with running(order) as job, reported(order.folder):
+def fulfil(order: Order) -> tuple[Any, "Summary | None"]:
+    """The `Grid`, or the `Run` with the summary on its page, which takes long to compute again."""
+    with running(order) as job, reported(order.folder) as summaries:
         wait_for(job.work())
-    return load(order.folder)
+    return load(order.folder), summaries[0] if isinstance(job, RunJob) else None
 
 
 def jobs_of(job: RunJob | GridJob) -> list[RunJob]:

@@ -24,9 +24,11 @@ log = logging.getLogger(__name__)
 INCOMPLETE = 3
 
 
-def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None) -> int:
+def carry_out(
+    work: Callable[[], "tuple[Run | Grid, Summary | None]"], folder: Path, format: str | None
+) -> int:
     try:
-        run = work()
+        run, known = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
             _show(harmgauge.summarize(folder), format)
@@ -34,7 +36,7 @@ def carry_out(work: Callable[[], "Run | Grid"], folder: Path, format: str | None
     from harmgauge.report.wording.findings import broken, screening
     from harmgauge.stats.metrics import leads
 
-    summary = harmgauge.summarize(run)
+    summary = known or harmgauge.summarize(run)
     runs = getattr(summary, "runs", [summary])
     _show(summary, format)
     for line in broken(summary)[:1]:
