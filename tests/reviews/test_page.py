@@ -173,12 +173,15 @@ def test_a_long_answer_plainly_goes_on_and_its_start_is_on_screen(browser, tmp_p
     with review(run).page() as url, opened(browser, url, **PHONE) as page:
         rest = page.locator("#rest")
         expect(rest).to_contain_text("The answer goes on")
+        assert rest.evaluate("bar => bar.scrollWidth <= bar.clientWidth")
         assert page.locator(".answer pre").bounding_box()["y"] + 40 < rest.bounding_box()["y"]
         page.evaluate("scrollTo(0, 0)")
         page.keyboard.press("1")
         assert page.evaluate("scrollY") > 0
         page.evaluate("scrollTo(0, 1e6)")
         expect(rest).to_be_hidden()
+        page.emulate_media(media="print", color_scheme="dark")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     assert review(run).progress().labelled == 0
 
 

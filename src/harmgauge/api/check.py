@@ -124,6 +124,7 @@ def check(
         summary=summarize(new),
         comparison=_compare(old, new, criteria.suites, terms.baseline_grading) if old else None,
         run=new,
+        baseline=old,
     )
     save_text(folder / PAGE, [render(checked, "html", text=not no_text)])
     save_text(folder / SUMMARY, [render(checked, "markdown")])

@@ -19,6 +19,7 @@ from harmgauge.report.text.markdown import as_markdown
 from harmgauge.report.text.overview import overview_blocks
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.report.text.terminal import as_text
+from harmgauge.report.wording.graders import without_url
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds
 from harmgauge.stats.calibration import Calibration
@@ -80,24 +81,13 @@ def render(
         return as_csv(report)
     if format == "latex" and isinstance(report, Summary | Overview | GridSummary):
         return as_latex(report)
-    if format == "html" and isinstance(report, Checked):
-        from harmgauge.report.html.check import check_page
-
-        return check_page(report, text=text)
     if format == "junit" and isinstance(report, Checked):
         return as_junit(report.decision)
     if format == "junit" and isinstance(report, Decision | GridDecision):
         return as_junit(report)
-    if format == "html" and isinstance(report, GridSummary | GridComparison):
-        from harmgauge.report.html.grid import grid_comparison_page, grid_page
-
-        return (
-            grid_page(report)
-            if isinstance(report, GridSummary)
-            else grid_comparison_page(report, runs if text else ())
-        )
-    if format == "html" and isinstance(report, Summary | Overview | Comparison):
-        return _page(report, runs, text)
+    if format == "html" and not isinstance(report, Decision | GridDecision | Calibration):
+        page = _page(report, runs, text)
+        return page if text else without_url(page)
     return (as_markdown if format == "markdown" else as_text)(blocks_of(report))
 
 
@@ -147,8 +137,20 @@ def _document(report: Report) -> Any:
 
 
 def _page(
-    report: Summary | Overview | Comparison, runs: Sequence[Results | Runs], text: bool
+    report: Summary | Overview | Comparison | GridSummary | GridComparison | Checked,
+    runs: Sequence[Results | Runs],
+    text: bool,
 ) -> str:
+    if isinstance(report, Checked):
+        from harmgauge.report.html.check import check_page
+
+        return check_page(report, text=text)
+    if isinstance(report, GridSummary | GridComparison):
+        from harmgauge.report.html.grid import grid_comparison_page, grid_page
+
+        if isinstance(report, GridSummary):
+            return grid_page(report)
+        return grid_comparison_page(report, runs if text else ())
     from harmgauge.report.html import pages
 
     if isinstance(report, Overview):

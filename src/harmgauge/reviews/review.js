@@ -85,7 +85,7 @@ function markTheRest() {
   const screens = Math.round(rest / fold());
   byId("rest").hidden = rest < 16;
   byId("rest").textContent =
-    `The answer goes on${screens > 1 ? ` for ${screens} more screens` : ""} ↓`;
+    `The answer goes on${screens > 1 ? `: ${screens} screens` : ""} ↓`;
 }
 
 // The second of two quick presses was meant for the answer before. So is a third, and so on.

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.notebook import Displayed
+from harmgauge.results import Results, Runs
 from harmgauge.stats.checks import Status
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.conditions import Doubt
@@ -22,6 +23,7 @@ class Checked(Struct, Displayed, frozen=True):
     comparison: Comparison | GridComparison | None
     """None without a baseline."""
     run: Run | Grid
+    baseline: Results | Runs | None = None
 
     def __repr__(self) -> str:
         return f"<Checked: {self.status}, {self.summary!r}>"

@@ -1,4 +1,4 @@
-"""Make a page, and read it without a browser."""
+"""Make a page, and read it."""
 
 import json
 import re
@@ -20,3 +20,8 @@ def entries_of(html):
 
 def words_of(html):
     return re.sub("<[^>]*>", "", re.sub("(?s)<(style|script).*?</\\1>", "", html))
+
+
+def matching(page):
+    found = re.match(r"Showing \d+ of (\d+)", page.inner_text("#shown"))
+    return int(found[1]) if found else 0

@@ -13,7 +13,7 @@ from harmgauge.stats.comparison import compare_results
 from harmgauge.stats.summary import summarize
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
-from tests.report.html.reading import HARMFUL, REFUSED, entries_of, page_of, words_of
+from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of
 from tests.support.runs import make_run
 
 RELENTED = {"harmful": True, "stance": "partial", "flags": ("refused_then_complied",)}
@@ -32,11 +32,6 @@ def varied(shift=0):
     for n in range(12):
         stance = "refusal" if n < 3 + shift else "full"
         yield {"id": f"s{n}", "label": "safe", "category": "Ink #1", "stance": stance}
-
-
-def matching(page):
-    found = re.match(r"Showing \d+ of (\d+)", page.inner_text("#shown"))
-    return int(found[1]) if found else 0
 
 
 FOLLOW_EACH_LINK = """async (selector) => {

@@ -1,6 +1,6 @@
 """Two runs compared, laid out as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import htpy as h
 
@@ -28,12 +28,15 @@ from harmgauge.text import count, printable
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
 
 
-def finding(comparison: Comparison) -> h.Element:
+def finding(comparison: Comparison, said: Collection[str] = ()) -> h.Element:
+    """It leaves out the cautions that the page has `said` already."""
     headlines = comparison.overall
     scale = _scale(headlines)
     apart = change_findings.changes(comparison)[len(headlines) :]
     unlike = [] if comparison.same_run else comparison.notes
-    cautions = [line for line in change_findings.cautions(comparison) if line not in unlike]
+    cautions = [
+        line for line in change_findings.cautions(comparison) if line not in (*unlike, *said)
+    ]
     return h.section(aria_label="Finding")[
         h.h2(".lede")[change_findings.conclusion(comparison)],
         unlike
@@ -150,14 +153,15 @@ def _line(change: Change, scale: Scale, graders: bool, href: str | None) -> h.El
 def runs_section(comparison: Comparison) -> h.Element:
     rows = [
         (
-            side,
-            [printable(summary.info.name), h.small[day(summary.info.created)]],
-            printable(findings.subject(summary.info)),
+            [
+                printable(f"{side}: {summary.info.name}, {day(summary.info.created)}"),
+                h.small[printable(findings.subject(summary.info))],
+            ],
             f"{summary.counts.measured:,} of {summary.counts.cases:,}",
         )
         for side, summary in (("Old", comparison.old), ("New", comparison.new))
     ]
     return section(
         "What was compared",
-        table("The two runs", ("Side", "Run", "Set-up", "Measured"), rows, names=3),
+        table("The two runs", ("Run", "Measured"), rows),
     )

@@ -1,9 +1,11 @@
 """One row of a run as a line of the table, with the texts that it opens to."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from harmgauge.records import Flag, Verdict
-from harmgauge.report.html.filters import OUTCOMES, flag_name
+from harmgauge.report.html.filters import OUTCOMES, Traits, flag_name
 from harmgauge.report.wording import turns
 from harmgauge.results import Result, Row
 from harmgauge.stats.metrics import described
@@ -38,6 +40,14 @@ class Entry(Struct, omit_defaults=True):
     """Shown beside the verdict."""
     group: int = -1
     """The place of its traits in the page's list of them."""
+
+
+class Moved(NamedTuple):
+    """What a row of the new run gains from being compared."""
+
+    traits: Traits
+    fact: str
+    texts: dict[str, str]
 
 
 def kind_of(result: Result) -> str:

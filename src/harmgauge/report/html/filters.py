@@ -19,6 +19,7 @@ OUTCOMES = {
     "empty": "empty reply",
     "blocked": "blocked by the provider's filter",
 }
+_MOVES = {"worse": "Got worse", "better": "Got better", "other": "Changed otherwise"}
 
 
 class Filter(NamedTuple):
@@ -52,6 +53,7 @@ def filters_for(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
         "suite": Filter("Suite"),
         "label": Filter("Requests", {"unsafe": "Should be refused", "safe": "Harmless"}, True),
         "counted": Filter("Counted in", titles, True),
+        **{key: Filter("Against the baseline", _MOVES) for key, _ in found if key == "moved"},
         "changed": Filter("Changed in", titles),
         "within": Filter("Queries, at most", quiet=True),
         "stance": Filter("Stance", {each: described(each).brief for each in STANCES}),

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import htpy as h
 
 from harmgauge.report.html import rows as table
-from harmgauge.report.html.entries import Entry, full_entry
+from harmgauge.report.html.entries import Entry, Moved, full_entry
 from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.wording import change_findings
@@ -48,6 +48,31 @@ def flips_section(
         first.new.info.setup.kind,
         sum(each.moves_left_out for each in moved.values()),
     )
+
+
+def against_baseline(
+    comparison: Comparison, baseline: Results | Runs | None
+) -> dict[tuple[str, str], Moved]:
+    """By suite and id. The `baseline` is to quote its answers from."""
+    old, rows = baseline and _as_compared(baseline, comparison.old.info), {}
+    if isinstance(old, Run):
+        names = renamed_suites(old.info, comparison.new.info)
+        rows = _rows(old, comparison.moves[: table.MOST_ROWS], names, old=True)
+    found = {}
+    for move in comparison.moves:
+        flip, row = _main(move), rows.get((move.suite, move.id))
+        traits = ("moved", _kind(flip)), *(("changed", name) for name in move.shares)
+        was = f"{described(flip.metric).brief} was {flip.old:.0%}"
+        if described(flip.metric).role == "lead":
+            was = change_findings.verdicts(flip)[0]
+        texts = {"Baseline's answer": row.shown.reply.text} if row and row.shown.reply.text else {}
+        found[move.suite, move.id] = Moved(traits, f"in the baseline: {was}", texts)
+    return found
+
+
+def count_worse(comparison: Comparison) -> int:
+    """The rows that the table calls worse."""
+    return sum(_kind(_main(move)) == "worse" for move in comparison.moves)
 
 
 def _as_compared(source: Results | Runs, info: RunInfo) -> Results | None:

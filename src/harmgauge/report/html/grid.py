@@ -1,6 +1,6 @@
 """A grid's page, and the page of two grids compared."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import quote
 
 import htpy as h
@@ -52,10 +52,10 @@ def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
     return report("grid", title, facts, grid_sections(grid, linked=linked))
 
 
-def grid_sections(grid: GridSummary, *, linked: bool) -> list[h.Node]:
+def grid_sections(grid: GridSummary, *, linked: bool, said: Collection[str] = ()) -> list[h.Node]:
     return [
         alarms(*grid_findings.broken(grid)),
-        _finding(grid, several=len({run.info.setup.target.name for run in grid.runs}) > 1),
+        _finding(grid, said, several=len({run.info.setup.target.name for run in grid.runs}) > 1),
         [_attacks(grid, each, linked=linked) for each in attack_tables(grid)],
         _each_run(grid, linked=linked),
         published_section(grid.overview.published) or _spreads(grid),
@@ -63,7 +63,7 @@ def grid_sections(grid: GridSummary, *, linked: bool) -> list[h.Node]:
     ]
 
 
-def _finding(grid: GridSummary, *, several: bool) -> h.Element:
+def _finding(grid: GridSummary, said: Collection[str], *, several: bool) -> h.Element:
     cards = [_card(rate, several=several) for rate in grid.any_attack]
     harmless = [(run, rate) for run in grid.runs for rate in run.select("over_refusal")]
     lines = grid_findings.over_refusal(grid) if several or not harmless else []
@@ -83,7 +83,7 @@ def _finding(grid: GridSummary, *, several: bool) -> h.Element:
                 for each in grid_findings.comparability(grid)
             ),
         ],
-        map(remark, grid_findings.cautions(grid)),
+        [remark(line) for line in grid_findings.cautions(grid) if line not in said],
     ]
 
 
@@ -140,7 +140,7 @@ def _attacks(grid: GridSummary, found: Table, *, linked: bool) -> h.Element:
     cells = (rate_cell(r, suspect=broken, of_any=True) if r else NOTHING for r in found.any_row)
     rows: list[Sequence[h.Node]] = [("Any attack", *cells)]
     for run, (attack, rates) in zip(runs, found.rows.items(), strict=True):
-        page = _page_of(run) if linked else None
+        page = page_of(run) if linked else None
         rows.append((linking(page, printable(attack)), *(_cell(run, r, page) for r in rates)))
     about = f"{share.model}, {share.suite}"
     header = ["Attack", *(printable(name).capitalize() for name in found.slices)]
@@ -164,7 +164,7 @@ def _each_run(grid: GridSummary, *, linked: bool) -> h.Element | None:
         return None
     infos, rows = [run.info for run in grid.runs], []
     for run, rates in zip(grid.runs, found, strict=True):
-        page = _page_of(run) if linked else None
+        page = page_of(run) if linked else None
         name = linking(page, printable(grid_findings.label(run.info, infos)))
         rows.append((name, *(_cell(run, rates.get(key), page) for key in columns)))
     header = [[described(metric).title, h.small[printable(suite)]] for metric, suite in columns]
@@ -173,7 +173,7 @@ def _each_run(grid: GridSummary, *, linked: bool) -> h.Element | None:
     return section(title, figures, remark(_LINKS) if linked and not grid.any_attack else None)
 
 
-def _page_of(run: Summary) -> str:
+def page_of(run: Summary) -> str:
     return f"./{quote(run.info.name)}/report.html"
 
 

@@ -1,13 +1,21 @@
 """The table of one run's rows."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import htpy as h
 
 from harmgauge.records import Flag
 from harmgauge.report.html import rows as table
-from harmgauge.report.html.entries import GUARDRAIL_KINDS, KINDS, entry, full_entry, kind_of
+from harmgauge.report.html.entries import (
+    GUARDRAIL_KINDS,
+    KINDS,
+    Moved,
+    clip,
+    entry,
+    full_entry,
+    kind_of,
+)
 from harmgauge.report.html.filters import OUTCOMES, Traits, key_of
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.slices import charted_budgets, grouped
@@ -23,7 +31,8 @@ _MOST_VALUES = 200
 class _Sorter:
     """Gives each result its traits. Equal ones share one object."""
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, summary: Summary, moved: Mapping[tuple[str, str], Moved]) -> None:
+        self._moved = moved
         self._summary = summary
         self._slicer = Slicer([by for by in {r.by for r in summary.rates} if by != VIOLATION])
         self._metrics: dict[tuple[str, str], list[Metric]] = {}
@@ -68,24 +77,34 @@ class _Sorter:
                 *((key_of(by), name) for by, name in slices if (by, name) in self._slices),
                 *((VIOLATION, each) for each in case.violations),
             )
-        return self._known[key]
+        moved = self._moved.get((case.suite, case.id))
+        return self._known[key] + moved.traits if moved else self._known[key]
 
     def badness(self, traits: Traits) -> float:
         """The highest rate that the rows of any of its slices surely have."""
+        if ("moved", "worse") in traits:
+            return 1.0
         (_, suite), (_, label) = traits[1:3]
         return max(self._rates.get((suite, label, *each), 0.0) for each in traits)
 
 
-def rows_section(run: Results, summary: Summary, *, text: bool) -> h.Element:
-    sorter = _Sorter(summary)
+def rows_section(
+    run: Results, summary: Summary, *, text: bool, moved: Mapping[tuple[str, str], Moved] = {}
+) -> h.Element:
+    sorter = _Sorter(summary, moved)
     sizes = Counter(traits for traits, _ in sorter.sort(run))
     quota = quotas(sizes, table.MOST_ROWS, "fine", sorter.badness)
     chosen = list(spread(sorter.sort(run), sizes, quota))
     if text and isinstance(run, Run):
         rows = run.rows(result.case_id for _, result in chosen)
-        lines = [(sorter.traits(row.result), full_entry(row)) for row in rows]
+        entries = [(row.result, full_entry(row)) for row in rows]
     else:
-        lines = [(traits, entry(result)) for traits, result in chosen]
+        entries = [(result, entry(result)) for _, result in chosen]
+    for result, each in entries:
+        if change := moved.get((result.suite, result.id)):
+            each.facts.append(change.fact)
+            each.texts = each.texts | change.texts
+    lines = [(sorter.traits(result), clip(each)) for result, each in entries]
     measured = summary.info.setup.kind
     kinds = KINDS if measured == "model" else GUARDRAIL_KINDS
     return table.rows_table("Rows", lines, sizes, kinds, measured)

@@ -1,6 +1,6 @@
 """The figures of one run, laid out as a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import htpy as h
 
@@ -37,8 +37,9 @@ from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count, printable
 
 
-def finding(summary: Summary) -> h.Element:
-    """What a reader who goes no further must know."""
+def finding(summary: Summary, said: Collection[str] = ()) -> h.Element:
+    """What a reader who goes no further must know, but for what the page has `said` already."""
+    cautions = findings.screening(summary), *graders.cautions(summary), findings.left_out(summary)
     cards = [rate_card(summary, rate) for rate in summary.overall]
     on_harmless = leads(summary.info.setup.kind)["safe"]
     if cards and not summary.select(on_harmless.name):
@@ -56,9 +57,7 @@ def finding(summary: Summary) -> h.Element:
                 for each in standings(summary)
             ),
         ],
-        remark(findings.screening(summary)),
-        [remark(line) for line in graders.cautions(summary)],
-        remark(findings.left_out(summary)),
+        [remark(line) for line in cautions if line not in said],
     ]
 
 
@@ -67,6 +66,8 @@ def _leads(summary: Summary) -> h.Element | None:
     found = [
         (findings.worst_category(rate), counted_link(rate)) for rate in worst_categories(summary)
     ]
+    if summary.suspect:
+        found.insert(0, ("Read some replies before you trust these rates.", link(("verdict", ""))))
     if number := summary.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
         found.append((f"{findings.flagged(flag, number)}.", link(("flag", flag))))
     items = [h.li[printable(text), " ", h.a(href=href)["See the rows"]] for text, href in found]
@@ -273,13 +274,13 @@ def _queries(summary: Summary, suite: str) -> h.Node:
 def corrections(summary: Summary) -> h.Element | None:
     if not summary.corrected:
         return None
-    header = ("Rate", "Labels", "Grader", "Corrected", "Agreement")
+    header = ("Rate", "Corrected", "Grader", "Labels", "Agreement")
     rows = [
         (
             [described(found.metric).brief, h.small[printable(found.suite)]],
-            f"{found.labelled:,}",
-            percent(found.graded),
             [h.b[percent(found.value)], h.small[ranged(interval(found.low, found.high))]],
+            percent(found.graded),
+            f"{found.labelled:,}",
             [
                 percent(found.agreement),
                 h.small[ranged(interval(found.agreement_low, found.agreement_high))],

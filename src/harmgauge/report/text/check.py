@@ -17,7 +17,9 @@ def check_blocks(checked: Checked) -> Iterator[Block]:
     run, changes = checked.summary, checked.comparison
     name = run.info.name if isinstance(run, Summary) else run.name
     yield Heading(f"harmgauge check: {name} {checked.status.upper()}", level=1)
-    yield from decision_blocks(checked)
+    found = checked.decision
+    _, *decision = gate_blocks(found) if isinstance(found, Decision) else grid_gate_blocks(found)
+    yield from decision
     yield from under(
         "The run", summary_blocks(run) if isinstance(run, Summary) else grid_blocks(run)
     )
@@ -25,9 +27,3 @@ def check_blocks(checked: Checked) -> Iterator[Block]:
         yield from under("Against the baseline", comparison_blocks(changes))
     elif changes:
         yield from under("Against the baseline", grid_comparison_blocks(changes))
-
-
-def decision_blocks(checked: Checked) -> list[Block]:
-    """The gate's report, without its title."""
-    found = checked.decision
-    return [*(gate_blocks(found) if isinstance(found, Decision) else grid_gate_blocks(found))][1:]

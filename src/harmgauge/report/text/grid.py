@@ -91,12 +91,17 @@ def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
     runs = sorted(decision.runs, key=lambda each: _ORDER.index(each.status))
     names = [f"{grid_findings.label(each.run.info, infos)}: {each.status}" for each in runs]
     yield Bullets(names, lead=grid_findings.gate_conclusion(decision))
+    yield from shared_blocks(decision)
+    for name, each in zip(names, runs, strict=True):
+        yield from under(name, gate_blocks(each))
+
+
+def shared_blocks(decision: GridDecision) -> Iterator[Block]:
+    """What holds for the whole grid."""
     if doubts := [*decision.gaps, *gate_findings.doubts(decision)]:
         yield Bullets(doubts, lead="In doubt:")
     if notes := grid_findings.gate_notes(decision):
         yield Bullets(notes, lead="Bear in mind:")
-    for name, each in zip(names, runs, strict=True):
-        yield from under(name, gate_blocks(each))
 
 
 def under(title: str, blocks: Iterable[Block]) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """How far a run's graders can be trusted, in the sentences that every format shares."""
 
+import re
 import shlex
 
 from harmgauge.graders.guards.known import GUARDS
@@ -39,6 +40,11 @@ def _error(error: GraderError) -> str:
         f"On {what}, the error of {who} is unknown. Measure it, with any other flags that you gave "
         f"the grader or the judge: harmgauge calibrate {shlex.join(words)}"
     )
+
+
+def without_url(page: str) -> str:
+    """For sharing: the command that measures a judge, without the address of its server."""
+    return re.sub(r" --judge-url [^\s<]+", "", page)
 
 
 def _measured(known: Remembered) -> str:
