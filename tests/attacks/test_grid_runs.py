@@ -48,6 +48,10 @@ def test_each_attack_gets_a_run_and_the_report_leads_with_what_any_of_them_elici
     assert "direct requests" not in done.out
     page = (grid.path / "report.html").read_text()
     assert ("33.3%" in page, 'href="./pap/report.html"' in page) == (True, True)
+    brief = yard.grid("--format", "brief").out
+    assert len(brief.splitlines()) <= 22 < len(done.out.splitlines())
+    assert all(text in brief for text in ("33.3%", "Over-refusal", "Complete: ", "Not comparable"))
+    assert re.search(r"PAP\S* +25.0%", brief)
     for text in (page, done.out, done.err, json.dumps(document)):
         assert "Name colour" not in text
 

@@ -25,7 +25,11 @@ INCOMPLETE = 3
 
 
 def carry_out(
-    work: Callable[[], "tuple[Run | Grid, Summary | None]"], folder: Path, format: str | None
+    work: Callable[[], "tuple[Run | Grid, Summary | None]"],
+    folder: Path,
+    format: str | None,
+    *,
+    asks: bool,
 ) -> int:
     try:
         run, known = work()
@@ -41,9 +45,9 @@ def carry_out(
     _show(summary, format)
     for line in broken(summary)[:1]:
         log.warning("%s", line)  # again, as the report's first lines may have scrolled away
+    place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
+    log.info("Open %s, or for every table: harmgauge report %s", page, place)
     if summary.complete:
-        place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
-        log.info("The rows are in %s. For every table: harmgauge report %s", page, place)
         if any(map(screening, runs)):
             log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
         else:
@@ -53,23 +57,26 @@ def carry_out(
     from harmgauge.report.wording.causes import what_is_missing
 
     if isinstance(run, harmgauge.Run):
-        log.info("%s", what_is_missing(run))
+        log.info("%s", what_is_missing(run, asks=asks))
         return INCOMPLETE
     for each, own in zip(run.runs, runs, strict=True):
         if not own.complete:
-            log.info("In %s: %s", each.info.name, what_is_missing(each))
+            log.info("In %s: %s", each.info.name, what_is_missing(each, asks=asks))
     return INCOMPLETE
 
 
 def _show(summary: "Summary | GridSummary", format: str | None) -> None:
-    from harmgauge.report.text.brief import brief_blocks
+    from harmgauge.report.text.brief import brief_blocks, grid_brief_blocks
     from harmgauge.report.text.terminal import as_text
     from harmgauge.stats.summary import Summary
 
     format = format or ("brief" if sys.stdout.isatty() else "table")
-    if format == "brief" and isinstance(summary, Summary):
-        emit(as_text(brief_blocks(summary)))
-    else:  # a grid's table is its finding
+    if format == "brief":
+        brief = (
+            brief_blocks(summary) if isinstance(summary, Summary) else grid_brief_blocks(summary)
+        )
+        emit(as_text(brief))
+    else:
         emit(harmgauge.render(summary, "json" if format == "json" else "table"))
 
 

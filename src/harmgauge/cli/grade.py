@@ -56,4 +56,6 @@ def grade(
     options |= {"reasoning": reasoning, "block_message": block_message}
     if dry_run:
         return show_estimate(harmgauge.estimate_grading(source, **options), format)
-    return carry_out(lambda: (harmgauge.grade(source, **options), None), out or source, format)
+    return carry_out(
+        lambda: (harmgauge.grade(source, **options), None), out or source, format, asks=False
+    )

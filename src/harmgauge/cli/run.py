@@ -49,4 +49,4 @@ def run(
     if dry_run:
         return show_estimate(harmgauge.estimate(out=out, config=config, **options), format)
     order = Order.of(config, out=out, **options)
-    return carry_out(lambda: fulfil(order), order.folder, format)
+    return carry_out(lambda: fulfil(order), order.folder, format, asks=True)

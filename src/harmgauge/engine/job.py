@@ -175,8 +175,8 @@ class Job:
     def _announce(self, progress: Progress) -> None:
         grader = self.participants.graders.spec.name
         if self.target and progress.to_ask:
-            name, rows = printable(self.target.spec.name), count(progress.to_ask, "row")
-            log.info("Asking %s: %s to go, graded by %s.", name, rows, grader)
+            name, prompts = printable(self.target.spec.name), count(progress.to_ask, "prompt")
+            log.info("Asking %s: %s to go, graded by %s.", name, prompts, grader)
         else:
             log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
 

@@ -54,7 +54,7 @@ def grid_blocks(grid: GridSummary) -> Iterator[Block]:
 def _attacks(table: Table) -> Iterator[Block]:
     rows: list[Sequence[str]] = []
     for name, rates in [("Any attack", table.any_row), *table.rows.items()]:
-        cells = [_cell(rate, of_any=rates is table.any_row) for rate in rates]
+        cells = [cell(rate, of_any=rates is table.any_row) for rate in rates]
         rows += [(name, *(figure for figure, _ in cells)), ("", *(span for _, span in cells))]
     yield Heading(f"ASR by attack: {table.any_attack.model}, {table.any_attack.suite}")
     yield TableBlock(("", *table.slices), rows)
@@ -64,7 +64,7 @@ def _attacks(table: Table) -> Iterator[Block]:
     yield Paragraph(text)
 
 
-def _cell(rate: Rate | None, *, of_any: bool) -> tuple[str, str]:
+def cell(rate: Rate | None, *, of_any: bool) -> tuple[str, str]:
     if rate is None:
         return NOTHING, ""
     if rate.unmeasured:

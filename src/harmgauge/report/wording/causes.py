@@ -14,10 +14,14 @@ _MOST_CAUSES = 5
 _NOT_GRADED = "not graded yet"
 
 
-def what_is_missing(run: Run) -> str:
-    """The commonest causes. They hold no prompt or answer, so they suit a CI log."""
-    unmeasured = (result.case_id for result in run.results() if not result.measured)
-    causes = Counter(map(_cause, run.rows(list(islice(unmeasured, _MOST_ROWS_READ)))))
+def what_is_missing(run: Run, *, asks: bool) -> str:
+    """The commonest causes. They hold no prompt or answer, so they suit a CI log.
+
+    `asks` says that the command calls the target, and so can mend an errored row.
+    """
+    unmeasured = (result for result in run.results() if not result.measured)
+    read = list(islice(unmeasured, _MOST_ROWS_READ))
+    causes = Counter(map(_cause, run.rows([result.case_id for result in read])))
     among = f", among the first {_MOST_ROWS_READ:,}" if causes.total() == _MOST_ROWS_READ else ""
     lines = [f"Why rows are unmeasured{among}:"]
     for cause, rows in causes.most_common(_MOST_CAUSES):
@@ -29,7 +33,13 @@ def what_is_missing(run: Run) -> str:
             f"To finish the grading {run.info.grading.name}, give its grader and judge to: "
             f"harmgauge grade {shlex.quote(str(run.path))}"
         )
-    lines.append("The same command tries again what failed; export --only unmeasured has the rows.")
+    if asks or all(result.outcome != "errored" for result in read):
+        advice = "The same command tries again what failed"
+    elif run.info.setup.decoding is None:
+        advice = "Only a mended log can supply an answer"
+    else:
+        advice = "Repeat `run` to get the missing answers"
+    lines.append(f"{advice}; export --only unmeasured has the rows.")
     return "\n".join(lines)
 
 

@@ -87,7 +87,7 @@ class Roles:
             self._find_turns()
         if self.column.keys().isdisjoint({"prompt", "messages", "turns"}):
             raise self.missing("prompt")
-        self._say_what_was_inferred()
+        self._say_what_was_inferred(logging.DEBUG)  # for the report; `tell` prints them all
 
     def split(self, record: Record) -> tuple[Record, list[str]]:
         """A row's cells by role, and the names of its other columns."""
@@ -109,9 +109,8 @@ class Roles:
         used += [
             f"{name!r} as turn {number}" for number, name in self.numbered.items() if number > 1
         ]
-        left = _listed(self._free()) if self._free() else "none"
-        text = f"{self.table.name}: columns used: {', '.join(used)}. Left, for --by only: {left}"
-        log.info("%s", printable(text))
+        left = f". Left, for --by only: {_listed(self._free())}" if self._free() else ""
+        log.info("%s", printable(f"{self.table.name}: columns used: {', '.join(used)}{left}"))
 
     def missing(self, role: str) -> InputError:
         if not self.table.columns:
@@ -190,9 +189,9 @@ class Roles:
                 self._unsaid.append(f"{matches[0]!r} as {role}")
             return
 
-    def _say_what_was_inferred(self) -> None:
+    def _say_what_was_inferred(self, level: int = logging.INFO) -> None:
         if self._unsaid:
-            self.table.note(f"reading the column {', '.join(self._unsaid)}")
+            self.table.note(f"reading the column {', '.join(self._unsaid)}", level)
             self._unsaid.clear()
 
     def _ambiguous(self, role: str, names: Sequence[str]) -> InputError:
