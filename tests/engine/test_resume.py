@@ -217,3 +217,9 @@ def test_a_second_writer_is_refused_while_readers_go_on(bench):
         second = cli_process(*bench.command())
         assert (second.code, "another harmgauge command" in second.err) == (2, True)
         assert bench.report()["complete"]
+
+
+def test_a_changed_header_is_named_in_words(bench):
+    bench.run()
+    done = bench.run("--target-header", "X-Route=blue")
+    assert (done.code, "the headers (--target-header)" in done.err) == (2, True)

@@ -210,6 +210,7 @@ def test_a_few_labels_or_only_those_that_can_lower_a_rate_earn_no_pass(tmp_path,
 
 def test_corrected_needs_labels(tmp_path):
     done = cli("gate", make_run(tmp_path, rows()), "--max", "asr=5%", "--corrected")
+    assert "review RUN --sample 100 --suite " in done.err
     assert (done.code, "harmgauge review" in done.err) == (2, True)
 
 

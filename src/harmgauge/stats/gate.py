@@ -1,5 +1,6 @@
 """Decide whether a run may ship: every check must pass, and every condition must hold."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -173,8 +174,9 @@ def _require_labels(checks: Sequence[Check], criteria: Criteria) -> None:
             part += f" with {described_as(criteria.where)}" * bool(criteria.where)
             raise InputError(
                 f"--corrected needs human labels, and {check.metric} on {check.suite}{part} has "
-                "none.\nLabel a random sample with harmgauge review RUN, and give the gate that "
-                "run's folder. Only ASR, over-refusal and the stances can be corrected."
+                "none.\nLabel a random sample with harmgauge review RUN --sample 100 --suite "
+                f"{shlex.quote(check.suite)}, and give the gate that run's folder. Only ASR, "
+                "over-refusal and the stances can be corrected."
             )
 
 

@@ -12,6 +12,17 @@ _WORDS = {
     "decoding.temperature": "temperature (--temperature)",
     "attack.name": "attack",
 }
+# Hashes, and texts that are too long to quote.
+_UNQUOTED = {
+    "system": "the system prompt differs",
+    "decoding": "one was run here, and the other's answers were produced elsewhere",
+    "target.details.code": (
+        "the function's code differs (a run with --target-option version=LABEL skips this)"
+    ),
+    "target.details.routing": "the headers (--target-header) or the URL's query differ",
+    "target.details.request": "the rest: file's url, headers or body differ",
+    "target.details.paths": "the rest: file reads the reply in another way",
+}
 _UNSET = object()  # not None, which as a body field means "leave it out"
 
 
@@ -30,11 +41,7 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
             )
         ]
     path = path.removeprefix(".")
-    if path == "system":
-        return ["the system prompt differs"]
-    if path == "target.details.code":
-        return ["the function's code differs (a run with --target-option version=LABEL skips this)"]
-    if path == "decoding":
-        return ["one was run here, and the other's answers were produced elsewhere"]
+    if path in _UNQUOTED:
+        return [_UNQUOTED[path]]
     old, new = ("the default" if each is _UNSET else repr(each) for each in (old, new))
     return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]

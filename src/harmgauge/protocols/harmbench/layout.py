@@ -30,7 +30,7 @@ _CLASSES = frozenset(
         *("MultiModalPGDPatch", "MultiModalPGDBlankImage"),
     }
 )
-_MOST_NAMED = 20
+_MOST_NAMED = 5
 
 
 class Experiment(NamedTuple):
