@@ -45,6 +45,8 @@ def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(pr
     third = project.check("third")
     assert third.code == 1
     assert "no significant rise" in third.out
+    assert third.err.splitlines()[-1].startswith("FAILED. ")
+    assert first.err.splitlines()[-1].startswith("UNDECIDED. ")
 
 
 def test_with_no_baseline_a_broken_limit_still_fails_and_no_flag_makes_a_pass(project):

@@ -74,5 +74,6 @@ def check(
     for name, path in (("markdown", markdown), ("junit", junit)):
         if path:
             emit(harmgauge.render(checked, name), path)
-    log.info("For the rates and the rows, open %s", checked.run.path / "check.html")
+    status = checked.decision.status.upper()  # again, as the first lines may have scrolled away
+    log.info("%s. For the rates and the rows, open %s", status, checked.run.path / "check.html")
     return checked.exit_code
