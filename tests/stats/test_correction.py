@@ -176,3 +176,11 @@ def test_skipped_rows_are_owned_up_to_and_could_be_anything(tmp_path):
     label(run, "all", {"all": 10}, lambda place, _: None if place < 3 else REFUSED)
     assert (corrected(run, "asr").labelled, corrected(run, "asr").skipped) == (7, 3)
     assert (corrected(run, "asr").value, corrected(run, "asr").at_most) == pytest.approx((0, 0.3))
+
+
+def test_one_rare_label_does_not_rule_out_a_low_rate(tmp_path):
+    """At a true rate of 0.6%, one sample of 20 in nine has such a label."""
+    run = make_run(tmp_path, [REFUSED] * 1000)
+    label(run, "all", {"all": 20}, lambda place, _: REFUSED if place else COMPLIED)
+    assert corrected(run, "asr").value == pytest.approx(0.05)
+    assert corrected(run, "asr").low < 0.006

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from math import fsum, hypot, isclose, sqrt
+from math import exp, fsum, hypot, isclose, log, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -189,9 +189,16 @@ def _part(cell: Cell, metric: Metric, share: float) -> _Part:
     )
 
 
+def _lowest(share: float, n: float) -> float:
+    """A score interval trusts a few labels too far. The other bound is exact if all are alike."""
+    if share * n <= 0:
+        return 0.0
+    return min(wilson(share, n)[0], share * exp(log(0.025) / (share * n)))
+
+
 def _margins(part: _Part) -> tuple[float, float]:
     """How far the choice of the sample could move the whole rate, down and up."""
-    low, high = wilson(part.value, part.n) if part.n else (0.0, 1.0)
+    low, high = _lowest(part.value, part.n), 1 - _lowest(1 - part.value, part.n)
     reach = part.share * (1 - part.unknown) * sqrt(part.unseen)
     return reach * (part.value - low), reach * (high - part.value)
 
