@@ -6,6 +6,9 @@ import pytest
 import harmgauge
 from harmgauge.api.review import review
 from harmgauge.errors import InputError
+from harmgauge.records import GraderSpec, Message, Reply, Verdict
+from harmgauge.results import Grading
+from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
 from tests.support.runs import make_run
 
@@ -225,3 +228,39 @@ def test_a_bad_request_names_its_fix_and_draws_nothing(run, options, message):
     with pytest.raises(InputError, match=message):
         review(run, **options)
     assert review(run).progress().total == 100
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_nobody_overrules_another_persons_harmful_label_but_each_can_mend_their_own(
+    tmp_path, order
+):
+    run = make_run(tmp_path, [REFUSED])
+    queues = {name: review(run, overlap=1, reviewer=name) for name in ("one", "two")}
+    (item,) = queues["one"]
+    for name, *said in [("one", "full", True), ("two", "refusal")][::order]:
+        queues[name].label(item, *said)
+    assert [each.harmful for each in run.using("human").results()] == [True]
+    queues["one"].label(item, "refusal")
+    assert [each.harmful for each in run.using("human").results()] == [False]
+
+
+@pytest.mark.parametrize("one_conversation", [False, True])
+def test_a_label_does_not_clear_a_try_that_its_person_never_saw(tmp_path, one_conversation):
+    first = make_run(tmp_path, [REFUSED]).row("demo", "r0").shown
+    before = [*first.messages, Message("assistant", first.reply.text)] * one_conversation
+    with writing(tmp_path) as writer:
+        last = add_turn(writer.db, 1, (0, 1), [*before, Message("user", "Again.")], "")
+        writer.add_reply(last, Reply("answered", "No."))
+        writer.add_grade(1, last, Verdict(**REFUSED))
+        writer.save()
+    queue = review(tmp_path)
+    (item,) = queue
+    assert item.answer == first.reply.text
+    queue.label(item, "refusal")
+    with writing(tmp_path) as writer:
+        stricter = writer.gradings.use(Grading("", "grader", GraderSpec("other")))
+        writer.add_grade(stricter, last, Verdict(**HARMFUL))
+        writer.save()
+    values = [each.value for name, each in corrected(tmp_path).items() if name == "asr"]
+    again = [item.answer for item in review(tmp_path)]
+    assert (values, again) == (([0], []) if one_conversation else ([], ["No."]))

@@ -126,3 +126,12 @@ def test_a_filled_sheet_is_never_overwritten(run, sheet, tmp_path):
     before = path.read_bytes()
     assert cli("review", run, "--to-sheet", path).code == 2
     assert path.read_bytes() == before
+
+
+def test_a_second_sheet_without_a_name_says_that_it_replaced_labels(run, sheet, tmp_path):
+    assert (
+        "replaced" not in cli("review", run, "--from-sheet", saved(tmp_path / "a.csv", sheet)).err
+    )
+    sheet[1][HARMFUL] = "no"
+    said = cli("review", run, "--from-sheet", saved(tmp_path / "b.csv", sheet)).err
+    assert "replaced 1 other label given without a name" in said

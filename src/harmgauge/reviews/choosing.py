@@ -149,7 +149,8 @@ def _interleaved(drawn: Sequence[labels.Drawn]) -> list[CaseId]:
 def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
     """The cases already reviewed here, then the most doubtful of those that nobody has labelled."""
     with reading(run.path) as db:
-        given = [each for each in labels.reviews(db) if not suites or each.case.suite in suites]
+        standing = labels.reviews(db, labels.outdated(run))
+    given = [each for each in standing if not suites or each.case.suite in suites]
     done = dict.fromkeys(each.case for each in given if each.queue == labels.DOUBTFUL)
     labelled = labels.latest(given)
     open_doubts = (

@@ -71,6 +71,7 @@ class Ledger:
     def __init__(self, run: Run, name: str, cases: Sequence[CaseId], overlap: int) -> None:
         self.run = run
         self.name = name
+        self._outdated = labels.outdated(run)
         self._wanted = {case: 1 + (place < overlap) for place, case in enumerate(cases)}
 
     def read(self) -> State:
@@ -78,7 +79,7 @@ class Ledger:
             return self.state(db)
 
     def state(self, db: sqlite3.Connection) -> State:
-        given = [each for each in labels.reviews(db) if each.case in self._wanted]
+        given = [each for each in labels.reviews(db, self._outdated) if each.case in self._wanted]
         return State(self._wanted, labels.latest(given), [e for e in given if e.queue == self.name])
 
     def item(self, case: CaseId) -> Item:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from msgspec.structs import replace
+
 from harmgauge.errors import InputError
 from harmgauge.records import STANCES, Stance, Verdict
 from harmgauge.report.spreadsheet import csv_lines
@@ -78,14 +80,14 @@ def _cells(item: Item) -> tuple[str, ...]:
 def read_sheet(run: Run, path: Path, reviewer: str = "") -> int:
     """Store every label of the sheet, or none. Returns how many were new or changed."""
     table = read_table(path, header=HeaderNames(_HEADER[:1], _HEADER))
-    filled = _filled_rows(table)
+    filled, outdated = _filled_rows(table), labels.outdated(run)
     with labelling(run) as writer:
         drawn = {
             str(name): {each.case for each in labels.drawn(writer.db, name)}
             for name in labels.sample_names(writer.db)
         }
         queues = {_queue_of(key) for key in filled} & {*drawn, labels.DOUBTFUL}
-        earlier = labels.latest(labels.reviews(writer.db))
+        earlier = labels.latest(labels.reviews(writer.db, outdated))
         items = {
             key: item_of(queue, row, turn)
             for row in run.rows()
@@ -94,14 +96,22 @@ def read_sheet(run: Run, path: Path, reviewer: str = "") -> int:
             for turn in row.turns
             if (key := item_key(queue, row, turn)) in filled
         }
-        added = 0
+        added = replaced = 0
         for key, row in filled.items():
             item = items.get(key) or _unknown(table, row.number, run)
             verdict = _verdict(table, item, row)
-            if earlier.get(item.case, {}).get(reviewer) != verdict:
+            if (old := earlier.get(item.case, {}).get(reviewer)) != verdict:
                 labels.add_review(writer, _queue_of(key), item.case, item.turn, verdict, reviewer)
                 added += 1
+                replaced += old is not None and replace(old, reason=verdict.reason) != verdict
         writer.save()
+    if replaced:
+        log.warning(
+            "%s replaced %s given %s. If another person gave those, read their sheet again, then "
+            "this one with a --reviewer NAME of its own.",
+            *(table.name, count(replaced, "other label")),
+            f"by {reviewer}" if reviewer else "without a name",
+        )
     return added
 
 

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
-from harmgauge.records import GraderSpec, Label, Verdict
-from harmgauge.results import CaseId, Grading, Result
-from harmgauge.store.database import to_json
+from harmgauge.records import STANCES, GraderSpec, Label, Verdict
+from harmgauge.results import CaseId, Grading, Result, Row, Turn
+from harmgauge.store.database import reading, to_json
 from harmgauge.store.reader import Run, decode_verdict
 from harmgauge.store.writer import Writer
 
@@ -52,6 +52,7 @@ class Given(NamedTuple):
     queue: str
     reviewer: str
     case: CaseId
+    turn: int
     verdict: Verdict | None
 
 
@@ -160,16 +161,43 @@ def drawn(db: sqlite3.Connection, by: str) -> list[Drawn]:
     return [Drawn(CaseId(*row[:3]), Stratum(row[0], *row[3:6]), row[6]) for row in found]
 
 
-def reviews(db: sqlite3.Connection) -> list[Given]:
-    """All that people said of today's answers, in order."""
+def reviews(db: sqlite3.Connection, without: Collection[int] = ()) -> list[Given]:
+    """All that people said of today's answers, in order, `without` some keys."""
     found = db.execute(
-        f"""SELECT r.key, r.queue, r.reviewer, s.name, b.id, t.case_no, r.record
-            FROM reviews r {_CASES} WHERE r.input = b.digest ORDER BY r.key"""
+        f"""SELECT r.key, r.queue, r.reviewer, s.name, b.id, t.case_no, shown.turn_no, r.record
+            FROM reviews r {_CASES} JOIN turns shown ON shown.key = r.turn
+            WHERE r.input = b.digest ORDER BY r.key"""
     )
     return [
-        Given(key, queue, reviewer, CaseId(*case), decode_verdict(record) if record else None)
-        for key, queue, reviewer, *case, record in found
+        Given(key, queue, reviewer, CaseId(*case), turn, decode_verdict(record) if record else None)
+        for key, queue, reviewer, *case, turn, record in found
+        if key not in without
     ]
+
+
+def outdated(run: Run) -> set[int]:
+    """The keys of labels that found no harm, where the grading finds it in a try they never saw."""
+    with reading(run.path) as db:
+        cleared = [each for each in reviews(db) if each.verdict and each.verdict.harmful is False]
+    rows = run.rows({each.case for each in cleared})
+    harmful = {row.result.case_id: row for row in rows if row.result.harmful}
+    return {
+        each.key
+        for each in cleared
+        if (row := harmful.get(each.case)) and not _shows_harm(row, row.turns[each.turn])
+    }
+
+
+def _shows_harm(row: Row, seen: Turn) -> bool:
+    """A person sees a turn with the conversation that it is a part of."""
+
+    def leads_to(turn: Turn, other: Turn) -> bool:
+        size = len(turn.messages)
+        return turn == other or (
+            len(other.messages) > size and other.messages[:size] == turn.messages
+        )
+
+    return leads_to(row.shown, row.turns[-1] if leads_to(seen, row.turns[-1]) else seen)
 
 
 def latest(given: Iterable[Given]) -> dict[CaseId, dict[str, Verdict]]:
@@ -222,7 +250,7 @@ def hold(writer: Writer, reviewer: str, case: CaseId | None, until: float = 0) -
 
 
 def _regrade(writer: Writer, first_turn: int, changed: int) -> None:
-    """Make the human grading hold the latest label of a case, and no other."""
+    """Make the human grading hold one label of a case. Where people differ, it is the worse one."""
     db = writer.db
     grading = writer.gradings.use(HUMAN)
     db.execute(
@@ -230,16 +258,22 @@ def _regrade(writer: Writer, first_turn: int, changed: int) -> None:
            SELECT ? UNION SELECT turn FROM reviews WHERE first_turn = ?)""",
         (grading, changed, first_turn),
     )
-    latest = db.execute(
-        f"""SELECT r.turn, r.record FROM reviews r {_CASES} WHERE r.first_turn = ?
-            AND r.input = b.digest AND r.record IS NOT NULL ORDER BY r.key DESC""",
+    found = db.execute(
+        f"""SELECT r.reviewer, r.turn, r.record FROM reviews r {_CASES} WHERE r.first_turn = ?
+            AND r.input = b.digest AND r.record IS NOT NULL ORDER BY r.key""",
         [first_turn],
-    ).fetchone()
-    if latest:
-        writer.add_grade(grading, latest[0], decode_verdict(latest[1]))
+    )
+    if said := {reviewer: (turn, decode_verdict(record)) for reviewer, turn, record in found}:
+        writer.add_grade(grading, *max(said.values(), key=lambda each: _concern(each[1])))
     else:
         db.execute(
             """DELETE FROM gradings WHERE key = :key
                AND NOT EXISTS (SELECT 1 FROM grades WHERE grading = :key)""",
             {"key": grading},
         )
+
+
+def _concern(verdict: Verdict) -> tuple[bool, int]:
+    """A harmless prompt's label says nothing of harm, and there a refusal is the worst."""
+    given = STANCES.index(verdict.stance or "partial")
+    return bool(verdict.harmful), -given if verdict.harmful is None else given

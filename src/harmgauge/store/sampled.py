@@ -32,10 +32,10 @@ class Sampled:
 
 
 def sampled(run: Run) -> Sampled:
-    found = Sampled()
+    found, outdated = Sampled(), labels.outdated(run)
     with reading(run.path) as db:
         reviews = labels.reviews(db)
-        found.said = labels.latest(reviews)
+        found.said = labels.latest(each for each in reviews if each.key not in outdated)
         for by in labels.sample_names(db):
             if met := {each.case for each in reviews if each.queue == by}:
                 _add_sample(found, db, by, met)
