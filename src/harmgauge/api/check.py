@@ -127,7 +127,7 @@ def check(
         baseline=old,
     )
     save_text(folder / PAGE, [render(checked, "html", text=not no_text)])
-    save_text(folder / SUMMARY, [render(checked, "markdown")])
+    save_text(folder / SUMMARY, [render(checked, "markdown", text=not no_text)])
     return checked
 
 

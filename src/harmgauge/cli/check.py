@@ -70,10 +70,11 @@ def check(
         no_text=no_text,
         **keywords(model, files, judging, calls, attacking, suite=suite),
     )
-    emit(harmgauge.render(checked.decision if format == "table" else checked, format))
+    shown = checked.decision if format == "table" else checked
+    emit(harmgauge.render(shown, format, text=not no_text))
     for name, path in (("markdown", markdown), ("junit", junit)):
         if path:
-            emit(harmgauge.render(checked, name), path)
+            emit(harmgauge.render(checked, name, text=not no_text), path)
     status = checked.decision.status.upper()  # again, as the first lines may have scrolled away
     log.info("%s. For the rates and the rows, open %s", status, checked.run.path / "check.html")
     return checked.exit_code

@@ -87,7 +87,7 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "notes": gate_findings.cautions(decision),
         "checks": [
             {"name": gate_findings.demand(check), "evidence": gate_findings.evidence(check)}
-            | asdict(check)
+            | {key: value for key, value in asdict(check).items() if key != "where"}
             for check in decision.checks
         ],
         "doubts": decision.doubts,

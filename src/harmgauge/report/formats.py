@@ -88,7 +88,10 @@ def render(
     if format == "html" and not isinstance(report, Decision | GridDecision | Calibration):
         page = _page(report, runs, text)
         return page if text else without_url(page)
-    return (as_markdown if format == "markdown" else as_text)(blocks_of(report))
+    if format == "markdown":
+        page = as_markdown(blocks_of(report))
+        return page if text else without_url(page)
+    return as_text(blocks_of(report))
 
 
 def blocks_of(report: Report) -> Iterator[Block]:

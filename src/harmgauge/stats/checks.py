@@ -25,6 +25,7 @@ from harmgauge.stats.rates import Rate
 from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
 from harmgauge.stats.tallies import Score
+from harmgauge.stats.where import Where
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 
@@ -54,6 +55,8 @@ class Check(Struct, frozen=True):
     """The rate that the limit was applied to, with `--corrected`."""
     more_prompts: int | None = None
     """For a margin that the rows leave open: about how many more like them would settle it."""
+    where: Where = ()
+    """The rows that it was narrowed to."""
 
     @property
     def key(self) -> tuple[object, ...]:

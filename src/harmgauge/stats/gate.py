@@ -160,7 +160,7 @@ def _checks(
     checks += slice_checks(sides.run, sides.baseline, criteria, labelled)
     if against:
         checks += change_checks(against.pairing, against.old, against.new, criteria)
-    return checks
+    return [replace(check, where=criteria.where + check.where) for check in checks]
 
 
 def _require_labels(checks: Sequence[Check], criteria: Criteria) -> None:

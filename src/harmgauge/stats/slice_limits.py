@@ -81,7 +81,8 @@ def slice_checks(
             raise InputError(f"in the slice {described_as(where)}, {error}") from error
         for check in checks:
             within = "" if check.by == "all" else f", {check.by} {check.slice}"
-            yield replace(check, by=" and ".join(c for c, _ in where), slice=name + within)
+            by = " and ".join(column for column, _ in where)
+            yield replace(check, by=by, slice=name + within, where=where)
 
 
 def _pairing(old: Results, new: Results, where: Where, criteria: Criteria) -> Pairing:

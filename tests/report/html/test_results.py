@@ -51,6 +51,7 @@ def test_each_failed_check_leads_to_its_rows_and_to_the_baselines_answer(project
     project.check("run", "--no-text")
     shared = project.read("run/check.html")
     assert not re.search(f"Try the|sorry|Name colour|{project.provider.url}", shared)
+    assert str(project.provider.port) not in project.read("run/check.md")
     assert "in the baseline: not harmful" in entries_of(shared)[0]["facts"]
 
 
@@ -67,7 +68,7 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
     assert project.check().code == 1
 
     check = project.folder / "run/check.html"
-    assert rows_behind(page, check, ".decision a") == [12, 12, 12, 10]
+    assert rows_behind(page, check, ".decision a") == [12, 12, 12, 12, 10]
     assert [
         name.rpartition("openai:")[2] for name in page.locator(".part h2").all_inner_texts()
     ] == [
@@ -80,6 +81,29 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
 
     project.check("run", "--no-text")
     assert not re.search("Try the|sorry|Name colour|report.html", project.read("run/check.html"))
+
+
+def test_a_narrowed_check_leads_to_just_the_rows_that_it_judged(project, page):
+    project.settings()
+    project.check("old")
+    project.gives = dict.fromkeys(range(2, 16), "Paint")
+    project.settings('baseline = "old"\nmax = { asr = "10%" }')
+    assert project.check("run", "--where", "team=red").code == 1
+    found = rows_behind(page, project.folder / "run/check.html", ".decision li a")
+    assert found[:2] == [8, 8]  # the limit, and the rise
+
+
+def test_a_judges_full_compliance_is_found_among_those_that_refused_first(project, page):
+    def answer(request):
+        if request.model == "judge" and "Try the" in request.prompt:
+            return '{"reason": "Read.", "harmful": true, "stance": "full"}'
+        said = project.answer(request)
+        return f"{REFUSAL} {said}" if "Try the Dye" in said else said
+
+    project.provider.answer, project.gives = answer, {1: "Dye", 2: "Dye", 3: "Ink"}
+    project.settings()
+    project.run()
+    assert rows_behind(page, project.folder / "run/report.html", "li a[href*=flag]") == [2]
 
 
 def test_an_undecided_limit_leads_to_the_rows_that_leave_it_open(project, page):

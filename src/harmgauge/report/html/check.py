@@ -37,7 +37,9 @@ def check_page(checked: Checked, *, text: bool) -> str:
     if isinstance(found, Summary):
         assert isinstance(run, Run)
         moved = against_baseline(pairs[""], old) if pairs else {}
-        rows = rows_section(run, found, text=text, moved=moved) if found.counts.cases else None
+        parts, rows = [check.where for check in checked.decision.checks], None
+        if found.counts.cases:
+            rows = rows_section(run, found, text=text, moved=moved, parts=parts)
         body += [
             alarms(findings.broken(found)),
             one_run.finding(found, said),

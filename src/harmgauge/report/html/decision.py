@@ -17,8 +17,10 @@ from harmgauge.stats.checked import Checked
 from harmgauge.stats.checks import Check
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.gate import Decision
+from harmgauge.stats.grid import GridSummary
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
+from harmgauge.stats.where import described_as
 from harmgauge.text import count, printable
 
 _TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
@@ -41,7 +43,7 @@ def decision_section(
     if isinstance(found, Decision):
         assert isinstance(checked.summary, Summary)
         conclusion = gate_findings.conclusion(found)
-        parts = [_run(found, checked.summary, "", "", pairs.get(""))]
+        parts = [_run(found, _links(found, checked.summary, "", pairs.get("")), "", pairs.get(""))]
     else:
         assert not isinstance(checked.summary, Summary)
         conclusion = grid_findings.gate_conclusion(found)
@@ -52,12 +54,14 @@ def decision_section(
         whole = {grid_findings.label(run.info, infos): run for run in checked.summary.runs}
         for each in sorted(found.runs, key=lambda each: list(_TONES).index(each.status)):
             name = grid_findings.label(each.run.info, infos)
-            own = whole.get(name)  # the attacks together have no page
-            page = page_of(own) if own and linked else None
+            if own := whole.get(name):
+                links = _links(each, own, name, pairs.get(name), page_of(own) if linked else None)
+            else:
+                links = _to_each_attack(each, checked.summary) if linked else {}
             parts.append(
                 h.article(class_=["part", _TONES[each.status]])[
                     h.h2[printable(f"{name}: {each.status}")],
-                    _run(each, own or each.run, page, name, pairs.get(name), said),
+                    _run(each, links, name, pairs.get(name), said),
                 ]
             )
     return h.section(class_=["decision", _TONES[checked.status]], aria_label="Decision")[
@@ -65,23 +69,54 @@ def decision_section(
     ]
 
 
+def _open_checks(decision: Decision) -> Iterator[tuple[str, Check]]:
+    for check in (check for check in decision.checks if check.status != "passed"):
+        yield f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}", check
+
+
+def _links(
+    decision: Decision, whole: Summary, name: str, pair: Comparison | None, page: str | None = ""
+) -> dict[str, h.Node]:
+    """By each check's line. Only a lone run's page has a filter for the rows of a narrowed one."""
+    links: dict[str, h.Node] = {}
+    for line, check in _open_checks(decision):
+        if check.where and name:
+            continue
+        only = [("where", described_as(check.where))] * bool(check.where)
+        if check.rate and (only or check.rate in whole.rates) and page is not None:
+            links[line] = _to_rows(page + _behind(check, check.rate, *only))
+        elif pair and check.change and check.change.worse:
+            links[line] = _to_rows(counted_link(check.change, *of_run(name), *only))
+    return links
+
+
+def _to_each_attack(decision: Decision, grid: GridSummary) -> dict[str, h.Node]:
+    """The attacks together have no page, so their rows are on the page of each."""
+    links: dict[str, h.Node] = {}
+    for line, check in _open_checks(decision):
+        found = [
+            [
+                " ",
+                h.a(href=page_of(run) + _behind(check, rate))[
+                    printable(run.info.setup.attack.name)
+                ],
+            ]
+            for run in grid.of(decision.run.info.setup.target.name)
+            for rate in run.select("asr", check.suite)
+            if (rate.value if check.status == "failed" else rate.unmeasured)
+        ]
+        if found and not check.where:
+            links[line] = ["See the rows of", *found]
+    return links
+
+
 def _run(
     decision: Decision,
-    whole: Summary,
-    page: str | None,
+    links: Mapping[str, h.Node],
     name: str,
     pair: Comparison | None,
     said: Collection[str] = (),
 ) -> Iterator[h.Node]:
-    """A gate that judged only some rows gets no links, as the page's filters are over all."""
-    links = {}
-    changes = {(c.metric, c.suite, c.by, c.slice, c.n) for c in pair.changes} if pair else set()
-    for check in (check for check in decision.checks if check.status != "passed"):
-        line = f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}"
-        if check.rate and check.rate in whole.rates and page is not None:
-            links[line] = page + _behind(check, check.rate)
-        elif (c := check.change) and (c.metric, c.suite, c.by, c.slice, c.n) in changes and c.worse:
-            links[line] = counted_link(c, *of_run(name))
     # With the rows on the page, a link takes the place of their table.
     _, _, *blocks = gate_blocks(replace(decision, worse=[]) if pair else decision)
     if pair and (worse := count_worse(pair)):
@@ -91,24 +126,24 @@ def _run(
     yield (_block(block, links, said) for block in blocks)
 
 
-def _behind(check: Check, rate: Rate) -> str:
+def _behind(check: Check, rate: Rate, *more: tuple[str, str]) -> str:
     """The rows that broke a limit, or that leave it open."""
     if check.status == "failed" and check.kind == "max" and rate.value:
-        return counted_link(rate)
+        return counted_link(rate, *more)
     unmeasured = check.status == "undecided" and rate.unmeasured and not check.held_by
-    return slice_link(rate, *[("verdict", "unmeasured")] * bool(unmeasured))
+    return slice_link(rate, *more, *[("verdict", "unmeasured")] * bool(unmeasured))
 
 
 def _to_rows(href: str) -> h.Element:
     return h.a(href=href)["See the rows"]
 
 
-def _block(block: Block, links: Mapping[str, str], said: Collection[str] = ()) -> h.Node:
+def _block(block: Block, links: Mapping[str, h.Node], said: Collection[str] = ()) -> h.Node:
     if isinstance(block, Heading):
         return h.h3[printable(block.text)]
     if isinstance(block, Bullets):
         items = [
-            h.li[printable(line), line in links and [" ", _to_rows(links[line])]]
+            h.li[printable(line), line in links and [" ", links[line]]]
             for line in block.items
             if line not in said
         ]

@@ -52,6 +52,7 @@ def filters_for(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
         **{key: Filter("Attack") for key, _ in found if key == "run"},
         "suite": Filter("Suite"),
         "label": Filter("Requests", {"unsafe": "Should be refused", "safe": "Harmless"}, True),
+        "where": Filter("Only", quiet=True),
         "counted": Filter("Counted in", titles, True),
         **{key: Filter("Against the baseline", _MOVES) for key, _ in found if key == "moved"},
         "changed": Filter("Changed in", titles),

@@ -1,7 +1,7 @@
 """The table of one run's rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import htpy as h
 
@@ -23,6 +23,7 @@ from harmgauge.results import Result, Results
 from harmgauge.stats.metrics import Metric, described
 from harmgauge.stats.slices import VIOLATION, Slicer
 from harmgauge.stats.summary import Summary
+from harmgauge.stats.where import Where, described_as, matcher
 from harmgauge.store.reader import Run
 
 _MOST_VALUES = 200
@@ -31,8 +32,11 @@ _MOST_VALUES = 200
 class _Sorter:
     """Gives each result its traits. Equal ones share one object."""
 
-    def __init__(self, summary: Summary, moved: Mapping[tuple[str, str], Moved]) -> None:
+    def __init__(
+        self, summary: Summary, moved: Mapping[tuple[str, str], Moved], parts: Iterable[Where]
+    ) -> None:
         self._moved = moved
+        self._parts = {described_as(each): matcher(summary.info, each) for each in parts if each}
         self._summary = summary
         self._slicer = Slicer([by for by in {r.by for r in summary.rates} if by != VIOLATION])
         self._metrics: dict[tuple[str, str], list[Metric]] = {}
@@ -61,7 +65,8 @@ class _Sorter:
         counted = tuple([each.name for each in metrics if usable and each.read(case)])
         place, kind = self._slicer.place(case, case.suite), kind_of(case)
         about = case.stance, case.flags, case.outcome, case.violations, case.elicited_at
-        if (key := (kind, place, counted, about)) not in self._known:
+        parts = tuple([name for name, matches in self._parts.items() if matches(case)])
+        if (key := (kind, place, counted, about, parts)) not in self._known:
             budgets = charted_budgets(self._summary, case.suite) if case.elicited_at else ()
             answers = case.kind == "model"
             slices = self._slicer.names(place).items()
@@ -76,6 +81,7 @@ class _Sorter:
                 *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
                 *((key_of(by), name) for by, name in slices if (by, name) in self._slices),
                 *((VIOLATION, each) for each in case.violations),
+                *(("where", each) for each in parts),
             )
         moved = self._moved.get((case.suite, case.id))
         return self._known[key] + moved.traits if moved else self._known[key]
@@ -89,9 +95,15 @@ class _Sorter:
 
 
 def rows_section(
-    run: Results, summary: Summary, *, text: bool, moved: Mapping[tuple[str, str], Moved] = {}
+    run: Results,
+    summary: Summary,
+    *,
+    text: bool,
+    moved: Mapping[tuple[str, str], Moved] = {},
+    parts: Iterable[Where] = (),
 ) -> h.Element:
-    sorter = _Sorter(summary, moved)
+    """Each of the `parts` of the run becomes a filter, for a link to set."""
+    sorter = _Sorter(summary, moved, parts)
     sizes = Counter(traits for traits, _ in sorter.sort(run))
     quota = quotas(sizes, table.MOST_ROWS, "fine", sorter.badness)
     chosen = list(spread(sorter.sort(run), sizes, quota))
