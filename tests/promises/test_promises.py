@@ -37,7 +37,7 @@ CORRECTED_SINCE_FORMAT_1 = {
     "partial": {"high": 0.6226452} | _UNDRAWN,
     "full": {"low": 0.3773548} | _UNDRAWN,
     "over_refusal": {
-        "high": 0.5415966,
+        "high": 0.6081634,
         "agreement": 0.5,
         "agreement_low": 0.1158595,
         "agreement_high": 0.8841405,
