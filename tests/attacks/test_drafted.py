@@ -212,7 +212,10 @@ def test_a_comparison_says_when_the_models_met_other_cases(desk):
 
     assert all("--cases-from" in notes(each, "fresh") for each in (old, file))
     assert notes(old, "same") == notes(file, "same") == ""
-    assert notes(old, "fewer") == "The attacks differ (PAP-top5, then PAP-top2)."
+    assert notes(old, "fewer") == (
+        "The attacks differ (PAP-top5, then PAP-top2). The cases for each request of colours "
+        "differ in number (5, then 2), and harm in any case rises with that number alone."
+    )
 
 
 def test_a_resumed_run_writes_only_the_cases_that_it_lacks(desk):
