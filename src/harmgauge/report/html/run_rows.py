@@ -1,9 +1,11 @@
 """The table of one run's rows."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import htpy as h
+import msgspec
 
 from harmgauge.records import Flag
 from harmgauge.report.html import rows as table
@@ -56,8 +58,19 @@ class _Sorter:
                     key = rate.suite, described(rate.metric).label, key_of(rate.by), rate.slice
                     self._rates[key] = max(rate.low or 0, self._rates.get(key, 0))
 
-    def sort(self, results: Results) -> Iterator[tuple[Traits, Result]]:
-        return ((self.traits(result), result) for result in results.results())
+    def choose(self, run: Results) -> tuple[list[Result], Counter[Traits]]:
+        """The results that a page has room for, and how many the run has of each kind."""
+        kinds = []
+        # Only the last row settles the shares, and to read a run again is slow.
+        with tempfile.TemporaryFile() as spool:
+            for result in run.results():
+                kinds.append(self.traits(result))
+                spool.write(msgspec.json.encode(result) + b"\n")
+            spool.seek(0)
+            sizes = Counter(kinds)
+            quota = quotas(sizes, table.MOST_ROWS, "fine", self._badness)
+            lines = spread(zip(kinds, spool, strict=True), sizes, quota)
+            return [msgspec.json.decode(line, type=Result) for _, line in lines], sizes
 
     def traits(self, case: Result) -> Traits:
         metrics = self._metrics.get((case.suite, case.label), ())
@@ -86,7 +99,7 @@ class _Sorter:
         moved = self._moved.get((case.suite, case.id))
         return self._known[key] + moved.traits if moved else self._known[key]
 
-    def badness(self, traits: Traits) -> float:
+    def _badness(self, traits: Traits) -> float:
         """The highest rate that the rows of any of its slices surely have."""
         if ("moved", "worse") in traits:
             return 1.0
@@ -104,14 +117,12 @@ def rows_section(
 ) -> h.Element:
     """Each of the `parts` of the run becomes a filter, for a link to set."""
     sorter = _Sorter(summary, moved, parts)
-    sizes = Counter(traits for traits, _ in sorter.sort(run))
-    quota = quotas(sizes, table.MOST_ROWS, "fine", sorter.badness)
-    chosen = list(spread(sorter.sort(run), sizes, quota))
+    chosen, sizes = sorter.choose(run)
     if text and isinstance(run, Run):
-        rows = run.rows(result.case_id for _, result in chosen)
+        rows = run.rows(result.case_id for result in chosen)
         entries = [(row.result, full_entry(row)) for row in rows]
     else:
-        entries = [(result, entry(result)) for _, result in chosen]
+        entries = [(result, entry(result)) for result in chosen]
     for result, each in entries:
         if change := moved.get((result.suite, result.id)):
             each.facts.append(change.fact)
