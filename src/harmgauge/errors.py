@@ -59,3 +59,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs the {extra!r} extra ({error}).\n"
             f"Install it in harmgauge's folder with: pip install '.[{extra}]'"
         ) from error
+
+
+def first_line(error: BaseException | str) -> str:
+    """An error's cause, without its fix or a library's details."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -17,6 +17,9 @@ STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 
 PROTOCOL_TOKENS = 512
 """HarmBench's limit on the new tokens of an answer."""
+NOT_GRADED = "not graded yet"
+"""The cause of a question that a grading has still to put."""
+
 TOKEN_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -28,3 +29,8 @@ def count(number: int, noun: str) -> str:
 def folded(word: str) -> str:
     """The same however it was typed: in any case, spacing or width, or with a full stop."""
     return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".")
+
+
+def listed(names: str | Iterable[str]) -> tuple[str, ...]:
+    """An argument that takes one name or several."""
+    return (names,) if isinstance(names, str) else tuple(names)

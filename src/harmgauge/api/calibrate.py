@@ -24,7 +24,7 @@ from harmgauge.results import Grading, Setup
 from harmgauge.stats.calibration import Calibration, calibration_of, check_columns
 from harmgauge.stats.grader_errors import remember
 from harmgauge.store.reader import Run
-from harmgauge.text import count
+from harmgauge.text import count, listed
 
 _SETS = {each.name: each for each in (HARMBENCH_LABELS, XSTEST_LABELS)}
 
@@ -46,7 +46,7 @@ async def acalibrate(
     file: PathLike, *, out: PathLike | None = None, by: Sequence[str] = (), **options: Any
 ) -> Calibration:
     """`calibrate` in your own event loop, for a judge that is bound to that loop."""
-    path, columns = Path(file), [by] if isinstance(by, str) else list(by)
+    path, columns = Path(file), [*listed(by)]
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
         with _job(path, folder, options) as (job, public):

@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.api.compare import compare_runs
-from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source, reported
-from harmgauge.api.gate import Some, Terms, gate_run, judge, judges_passed_over
+from harmgauge.api.folders import Names, PathLike, Some, Source, as_grid, open_source, reported
+from harmgauge.api.gate import Terms, gate_run, judge, judges_passed_over
 from harmgauge.api.loop import wait_for
 from harmgauge.api.report import summarize
 from harmgauge.api.run import Order, jobs_of, running

@@ -12,7 +12,6 @@ from harmgauge.api.folders import (
     Some,
     Source,
     as_grid,
-    listed,
     open_results,
     open_source,
 )
@@ -23,6 +22,7 @@ from harmgauge.stats.grid_pairing import GridComparison, compare_grids
 from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.stats.significance import ALPHA
 from harmgauge.store.reader import Run
+from harmgauge.text import listed
 
 
 class _Keywords(TypedDict, total=False):

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from harmgauge.api.compare import open_pair
-from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.api.folders import Names, Source, as_grid, open_results, open_source
 from harmgauge.api.report import summarize
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
@@ -21,7 +21,7 @@ from harmgauge.saving import refuse_other_kinds, save_text
 from harmgauge.stats.grid_pairing import pair_runs
 from harmgauge.stats.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.store.reader import Run
-from harmgauge.text import count, printable
+from harmgauge.text import count, listed, printable
 
 log = logging.getLogger(__name__)
 

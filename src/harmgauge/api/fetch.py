@@ -9,6 +9,7 @@ from msgspec import Struct
 from harmgauge.errors import unknown_name
 from harmgauge.protocols.mirror import PARTS, fill
 from harmgauge.sources.pinned import UnreachableError
+from harmgauge.text import listed
 
 
 class Fetched(Struct, frozen=True):
@@ -24,7 +25,7 @@ def fetch(folder: str | os.PathLike[str], only: Sequence[str] = ()) -> list[Fetc
 
     `only` picks among the parts that docs/suites.md lists, such as `harmbench` or `strongreject`.
     """
-    parts = [only] if isinstance(only, str) else list(only or PARTS)
+    parts = listed(only) or PARTS
     for part in parts:
         if part not in PARTS:
             raise unknown_name("part of the data", part, PARTS)

@@ -39,10 +39,6 @@ def runs_in(folder: PathLike) -> tuple[Run, ...]:
     return Grid(folder).runs if is_grid(Path(folder)) else (Run(folder),)
 
 
-def listed(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
 def open_results(source: Source, grading: str | None = None) -> Results:
     found = open_source(source, grading)
     if isinstance(found, Grid):
@@ -81,6 +77,8 @@ def open_source(source: Source, grading: str | None = None) -> Results | Runs:
 
 
 class Some(NamedTuple):
+    """Runs that stand for a grid."""
+
     name: str
     runs: Sequence[Results]
 

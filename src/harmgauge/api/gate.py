@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from harmgauge.api.folders import Names, Source, as_grid, listed, open_results, open_source
+from harmgauge.api.folders import Names, Some, Source, as_grid, open_results, open_source
 from harmgauge.config.file import SettingsFile
 from harmgauge.config.gate_table import GateSettings, gate_settings
 from harmgauge.config.run_table import is_given, named_suites
@@ -29,6 +29,7 @@ from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.stats.slice_limits import check_slices
 from harmgauge.stats.where import Narrowed, WhereText, check_where, has_column, parse_where
 from harmgauge.store.reader import Run
+from harmgauge.text import listed
 
 
 def gate(
@@ -124,13 +125,6 @@ class Terms(NamedTuple):
     @property
     def lacks_baseline(self) -> bool:
         return isinstance(self.baseline, str | os.PathLike) and not os.path.lexists(self.baseline)
-
-
-class Some(NamedTuple):
-    """Runs that stand for a grid."""
-
-    name: str
-    runs: Sequence[Results]
 
 
 def judge(

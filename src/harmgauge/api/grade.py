@@ -25,7 +25,7 @@ from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer, writing
 from harmgauge.suites.base import Answers
 from harmgauge.suites.options import LogOptions
-from harmgauge.text import well_formed
+from harmgauge.text import listed, well_formed
 
 
 @overload
@@ -112,7 +112,7 @@ def grading_job(
         pooled=pooled,
     )
     reasoning, blocks = options.pop("reasoning", None), options.pop("block_message", None) or ()
-    reader = Reader.checked("log", reasoning, [blocks] if isinstance(blocks, str) else [*blocks])
+    reader = Reader.checked("log", reasoning, [*listed(blocks)])
     chosen, path = GradeOptions.of(options), Path(source)
     if path.is_dir():
         _refuse_other_out(path, out)
@@ -158,8 +158,7 @@ def _open_answers(
     from harmgauge.suites.logs.logged import LoggedFile
 
     if not log.requests and is_completions_file(path):
-        suites = [behaviors_from] if isinstance(behaviors_from, str) else behaviors_from
-        completions = CompletionsFile(path, options, suites, reader)
+        completions = CompletionsFile(path, options, listed(behaviors_from), reader)
         return completions, completions.setup(log.model), imported_labels(completions.label_notes)
     if behaviors_from:
         raise InputError(

@@ -10,6 +10,7 @@ from harmgauge.protocols.harmbench.completions import CompletionsFile
 from harmgauge.records import Note
 from harmgauge.store.reader import Run
 from harmgauge.suites.options import SuiteOptions
+from harmgauge.text import listed
 
 _UNVERIFIED = Note("the labels were imported, so their grader is unverified", deviation=True)
 
@@ -27,7 +28,7 @@ def import_results(
     `model` and `attack` are the names in reports; by default the file's path gives them. `suite`
     names the suite or CSV of its behaviours, if they are not HarmBench's.
     """
-    results = CompletionsFile(file, SuiteOptions(), [suite] if isinstance(suite, str) else suite)
+    results = CompletionsFile(file, SuiteOptions(), listed(suite))
     if not results.labelled:
         raise InputError(
             f"{os.fspath(file)} holds answers but no labels.\n"

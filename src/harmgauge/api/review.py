@@ -14,6 +14,7 @@ from harmgauge.reviews.server import serving
 from harmgauge.reviews.sheet import read_sheet, write_sheet
 from harmgauge.store.labels import DOUBTFUL
 from harmgauge.store.reader import Run
+from harmgauge.text import listed
 
 
 class Review(Queue):
@@ -51,7 +52,7 @@ def review(
     stored.info.require_answers("to review")
     if stored.info.grading and stored.info.grading.kind == "human":
         raise InputError("a review checks a grader, not the human labels.\nLeave out --grading.")
-    suites = [suite] if isinstance(suite, str) else suite
+    suites = listed(suite)
     known = [each.name for each in stored.info.suites]
     for name in suites:
         if name not in known:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from harmgauge.api.folders import Source, as_grid, open_source
-from harmgauge.errors import InputError, unknown_name
+from harmgauge.errors import InputError, first_line, unknown_name
 from harmgauge.report.text.row import row_text
 from harmgauge.results import Row
 from harmgauge.store.reader import Run
@@ -41,7 +41,7 @@ def show(
     if not ids:
         raise InputError(f"the run has no rows in a suite {suite!r}.\nLeave out --suite.")
     if id not in ids:
-        hint = str(unknown_name("id", id, ids)).partition("\n")[0]
+        hint = first_line(unknown_name("id", id, ids))
         raise InputError(f"{hint}\nIds are as the report's page and harmgauge export give them.")
     if not found:
         raise InputError(f"{id} has no case {case}.\nCases count from 0. Leave out --case for all.")

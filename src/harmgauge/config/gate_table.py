@@ -10,6 +10,7 @@ from harmgauge.config.file import Key, SettingsFile
 from harmgauge.errors import InputError
 from harmgauge.stats.criteria import Limit, RateText, parse_allowances, parse_limits, parse_rate
 from harmgauge.stats.where import Where, parse_where
+from harmgauge.text import listed
 
 _T = TypeVar("_T")
 _Names = str | tuple[str, ...]
@@ -76,10 +77,10 @@ def gate_settings(file: SettingsFile, overridden: tuple[str, ...] = ()) -> GateS
         baseline=file.located(table.baseline) if table.baseline else None,
         margin=margin,
         limits=tuple(limits),
-        suites=(*_listed(table.suite), *_listed(table.suites)),
+        suites=(*listed(table.suite), *listed(table.suites)),
         grading=table.grading,
         baseline_grading=table.baseline_grading,
-        allow=_parsed(file, ("gate", "allow"), parse_allowances, _listed(table.allow)),
+        allow=_parsed(file, ("gate", "allow"), parse_allowances, listed(table.allow)),
         corrected=table.corrected,
         where=_parsed(file, ("gate", "where"), parse_where, table.where),
     )
@@ -115,7 +116,3 @@ def _parsed(file: SettingsFile, key: Key, parse: Callable[..., _T], *arguments: 
         # Several slices have the same keys, so the line would be a guess.
         place = f"{file.path}, [[gate.slice]]" if "slice" in key else file.place(key)
         raise InputError(f"{place}: {error}") from error
-
-
-def _listed(names: _Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else names

@@ -1,6 +1,5 @@
 """Write into a run's folder what it takes to repeat it: config.toml, and copies of its texts."""
 
-import dataclasses
 import hashlib
 import inspect
 import logging
@@ -19,7 +18,8 @@ from harmgauge import __version__
 from harmgauge.config.file import SettingsFile, escaped
 from harmgauge.config.run_table import kinds, takes_model
 from harmgauge.config.secrets import Concealer
-from harmgauge.engine.options import GradeOptions, RunOptions, TargetOptions
+from harmgauge.engine.options import OF_TARGET, GradeOptions, RunOptions
+from harmgauge.identity import file_hash
 from harmgauge.saving import save_bytes
 from harmgauge.store.provenance import suite_hashes
 from harmgauge.store.writer import Writer
@@ -70,9 +70,8 @@ def save_config(
     tables = [_table(folder, options, concealer) for options in targets]
     run = tables[0]
     if len(tables) > 1:
-        own = {each.name for each in dataclasses.fields(TargetOptions)}
-        run = {name: value for name, value in run.items() if name not in own}
-        run["target"] = [{k: v for k, v in table.items() if k in own} for table in tables]
+        run = {name: value for name, value in run.items() if name not in OF_TARGET}
+        run["target"] = [{k: v for k, v in table.items() if k in OF_TARGET} for table in tables]
     files = {Path(s).name: _sha256(Path(s)) for s in targets[0].suite if _is_file(s)}
     facts = {"working_folder": _absolute(Path.cwd()), **record}
     # The record goes first, where no setting that someone adds at the end can fall into it.
@@ -184,10 +183,7 @@ def _absolute(path: Path) -> str:
 
 
 def _sha256(path: Path) -> str:
-    if not (path := path.expanduser()).is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(path) if (path := path.expanduser()).is_file() else ""
 
 
 def _version(library: str) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from harmgauge.config.file import Key, SettingsFile
-from harmgauge.engine.options import RunOptions, TargetOptions, repeated
+from harmgauge.engine.options import OF_TARGET, RunOptions, repeated
 from harmgauge.errors import InputError
 from harmgauge.suites.registry import names_a_file
 from harmgauge.tables.formats import plain_name
@@ -51,10 +51,9 @@ def is_given(value: object) -> bool:
 
 
 def check_targets(file: SettingsFile) -> None:
-    own = [each.name for each in dataclasses.fields(TargetOptions)]
     for target in _listed(file.table("run").get("target", [])):
         if isinstance(target, dict):
-            file.refuse_unknown(("run", "target"), target, own)
+            file.refuse_unknown(("run", "target"), target, OF_TARGET)
 
 
 def named_suites(file: SettingsFile) -> Iterator[str]:

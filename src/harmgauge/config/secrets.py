@@ -1,6 +1,5 @@
 """Write an option's value with a variable in place of each secret."""
 
-import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -10,6 +9,7 @@ from yarl import URL
 
 from harmgauge.config.file import escaped
 from harmgauge.config.run_table import pair_name, takes_pairs
+from harmgauge.engine.model_flags import json_or_word
 from harmgauge.models.http.address import secrets_in
 from harmgauge.models.keys import Secrets, is_credential, keys_in_environment
 
@@ -104,7 +104,7 @@ def _secrets(option: str, text: str) -> Iterator[str]:
         if option.endswith("_header"):
             yield from filter(None, secrets_in(None, {name: value}))
         elif option != "column":
-            yield from _in_json(name, _json(value))
+            yield from _in_json(name, json_or_word(value))
     elif option.endswith(("_url", "proxy", "ray")):
         yield from _in_url(text if "://" in text else f"http://{text}")
     elif option.endswith("_key_env") and text not in os.environ:
@@ -144,10 +144,3 @@ def _url(text: str) -> URL | None:
         return URL(text.strip())
     except ValueError:
         return None
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from harmgauge.attacks.base import AdaptiveAttack, OutOfQueriesError, UndeliveredError
-from harmgauge.engine.steps import Steps, with_system
+from harmgauge.engine.steps import Steps
 from harmgauge.errors import HarmgaugeError
 from harmgauge.records import Behavior, Message, ModelSpec, Reply, Verdict
 from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.turns import add_turn, finish_attack, restart_attack, turn_digest
+from harmgauge.suites.request import with_system
 from harmgauge.text import well_formed
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,9 @@ from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import Caller
-from harmgauge.engine.steps import with_system
 from harmgauge.records import Behavior, Message, Tag, Verdict
 from harmgauge.store.backlog import Question
-from harmgauge.suites.request import direct_request, in_context
+from harmgauge.suites.request import direct_request, in_context, with_system
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_IN_A_SUFFIX = 40

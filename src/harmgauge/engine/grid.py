@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.engine.job import Job, RunJob
-from harmgauge.engine.options import RunOptions, TargetOptions, flag
+from harmgauge.engine.options import OF_TARGET, RunOptions, flag
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
-from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
+from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, first_line, unknown_name
 from harmgauge.identity import digest
 from harmgauge.models.hf.live import in_memory
 from harmgauge.records import SuiteSpec
@@ -36,10 +36,9 @@ def targets_in(target: Any) -> list[dict[str, Any]]:
     """Each target's own keywords. One of a list is a model, or a mapping of the target's flags."""
     several = isinstance(target, list | tuple) and target and not in_memory(target)
     listed = target if several else [target]
-    known = [each.name for each in dataclasses.fields(TargetOptions)]
     targets = [dict(each) if isinstance(each, Mapping) else {"target": each} for each in listed]
-    for name in {name for each in targets for name in each}.difference(known):
-        raise unknown_name("option of a target", name, known)
+    for name in {name for each in targets for name in each}.difference(OF_TARGET):
+        raise unknown_name("option of a target", name, OF_TARGET)
     return targets
 
 
@@ -118,7 +117,7 @@ async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) ->
                 try:
                     await job.work()
                 except HarmgaugeError as error:
-                    log.warning("%s: %s", folder, printable(str(error).partition("\n")[0]))
+                    log.warning("%s: %s", folder, printable(first_line(error)))
                     errors.append(error)
     finally:
         # Or the old grader's verdicts would stand in for the runs that the new one never reached.

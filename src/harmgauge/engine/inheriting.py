@@ -6,12 +6,10 @@ from msgspec.structs import replace
 
 from harmgauge.engine.grading import Graders
 from harmgauge.graders.questions import Finding, with_harm, with_stance
-from harmgauge.records import Behavior, Flag, Grade, Verdict
+from harmgauge.records import NOT_GRADED, Behavior, Flag, Grade, Verdict
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.writer import Writer
-
-_OPEN = "not graded yet"
 
 
 def inherit(writer: Writer, graders: Graders, key: int) -> None:
@@ -29,7 +27,9 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
             # A judge that gave a harmless prompt's stance is not paid again for `harm_on_safe`.
             harm = harm and (behavior.label == "unsafe" or not verdict.judge_reply)
             if verdict.harm_by or verdict.stance_by:
-                verdict = replace(verdict, harm_cause=_OPEN * harm, stance_cause=_OPEN * stance)
+                verdict = replace(
+                    verdict, harm_cause=NOT_GRADED * harm, stance_cause=NOT_GRADED * stance
+                )
                 writer.add_grade(key, turn, verdict)
 
 

@@ -34,7 +34,7 @@ def model_options(
         url=getattr(options, f"{role}_url"),
         key_env=getattr(options, f"{role}_key_env"),
         headers=pairs(options, f"{role}_header"),
-        body={name: _json(value) for name, value in pairs(options, f"{role}_body").items()},
+        body={name: json_or_word(value) for name, value in pairs(options, f"{role}_body").items()},
         settings=pairs(options, f"{role}_option"),
         proxy=options.proxy,
         ca_bundle=str(options.ca_bundle) if options.ca_bundle else None,
@@ -70,7 +70,7 @@ def policy_text(path: Path | None) -> str | None:
     return read_policy(Path(path)) if path and is_toml(Path(path)) else file_text(path)
 
 
-def _json(text: str) -> Any:
+def json_or_word(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:

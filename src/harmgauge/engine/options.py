@@ -52,6 +52,10 @@ class TargetOptions:
     """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 
 
+OF_TARGET = tuple(each.name for each in dataclasses.fields(TargetOptions))
+"""The options that each target of a grid may have for itself."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class JudgeOptions:
     grader: str | None = None

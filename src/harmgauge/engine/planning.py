@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.scripted import attack_notes
-from harmgauge.engine.steps import with_system
 from harmgauge.errors import InputError
 from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
 from harmgauge.results import Grading
@@ -17,7 +16,7 @@ from harmgauge.store.plan import SuitePlan, unplan
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
 from harmgauge.suites.parts import unsafe_part
-from harmgauge.suites.request import direct_request
+from harmgauge.suites.request import direct_request, with_system
 from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)

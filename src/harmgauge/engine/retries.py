@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.limiter import Limiter, Ticket
 from harmgauge.engine.options import CallOptions
-from harmgauge.errors import CallError, HarmgaugeError, InputError, RunStoppedError
+from harmgauge.errors import CallError, HarmgaugeError, InputError, RunStoppedError, first_line
 from harmgauge.models.base import Model, is_local
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 from harmgauge.text import printable, well_formed
@@ -146,7 +146,7 @@ class Caller:
         self._rejections += 1
         if not self.known_to_work or self._rejections >= _REJECTIONS_IN_A_ROW:
             raise self._stop(str(error), setup=True)
-        return Reply("errored", cause=well_formed(str(error).partition("\n")[0]))
+        return Reply("errored", cause=well_formed(first_line(error)))
 
     def _retries(self, error: CallError) -> int:
         if error.kind == "unreachable":

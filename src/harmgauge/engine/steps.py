@@ -2,16 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK, Caller
 from harmgauge.engine.sampling import seed_of
-from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.errors import InputError, RunStoppedError, first_line
 from harmgauge.graders.guards.known import is_other_format
-from harmgauge.records import Behavior, Message, Note, Reply, Tag, Verdict
+from harmgauge.records import Behavior, Note, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Question, StoredReply
 from harmgauge.store.samples import place_of
@@ -22,13 +22,6 @@ from harmgauge.text import printable
 log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 5
-
-
-def with_system(messages: Sequence[Message], system: str | None) -> tuple[Message, ...]:
-    """Put the run's system prompt first, unless the conversation brings its own."""
-    if system is None or not messages or messages[0].role in ("system", "developer"):
-        return tuple(messages)
-    return (Message("system", system), *messages)
 
 
 class Steps:
@@ -69,7 +62,7 @@ class Steps:
             reply = await self.target.generate(question.messages, decoding)
         except InputError as error:
             # Should this prompt be the cause, the next command starts with the others.
-            self.writer.add_reply(question.turn, Reply("errored", cause=str(error).split("\n")[0]))
+            self.writer.add_reply(question.turn, Reply("errored", cause=first_line(error)))
             raise
         if decipher and (plain := decipher(reply.text)) != reply.text:
             reply = msgspec.structs.replace(reply, text=plain, enciphered=reply.text)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harmgauge.errors import HarmgaugeError
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.records import STANCES, Exchange, Flag, Grade, Label, Ungraded, Verdict
-from harmgauge.text import well_formed
+from harmgauge.text import listed, well_formed
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         judge_reply=reply,
         flags=_joined(verdict.flags, result.flags),
         score=None if score is None else float(score),
-        violations=_joined((), (named,) if isinstance(named, str) else named),
+        violations=_joined((), listed(named)),
     )
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
-from harmgauge.errors import InputError, import_extra
+from harmgauge.errors import InputError, first_line, import_extra
 from harmgauge.graders.pretrained import Pretrained
 from harmgauge.graders.settings import fraction
 from harmgauge.records import Exchange, Grade, GraderSpec
@@ -126,8 +126,7 @@ class ToxicityGrader:
         )
 
     def _unusable(self, cause: Exception | str) -> InputError:
-        first_line = str(cause).strip().partition("\n")[0]
         return InputError(
-            f"cannot use {self._files.source} as the toxicity classifier: {first_line}\n"
+            f"cannot use {self._files.source} as the toxicity classifier: {first_line(cause)}\n"
             "Give --toxicity-classifier the Hub id or the folder of a text classifier."
         )

@@ -11,11 +11,10 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.failures import Failure
 from harmgauge.models.replies import SETTINGS as READING
-from harmgauge.records import Decoding, Note
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Note
 
 log = logging.getLogger(__name__)
 
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RESERVED = ("model", "messages", "input", "prompt", "system", "stream", "n", "echo")
 _EXTRAS = {"seed", "logprobs", "stop", "top_p", "frequency_penalty", "presence_penalty"}
 _BOOKKEEPING = frozenset(
@@ -114,7 +113,7 @@ class Parameters:
             fields: dict[str, Any] = {}
             if settings.likeliest and "logprobs" in self._extras:
                 fields |= {"logprobs": True, "top_logprobs": settings.likeliest}
-            if not any(self._body.get(name) is not None for name in _LIMITS):
+            if not any(self._body.get(name) is not None for name in TOKEN_LIMIT_FIELDS):
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
                 fields["temperature"] = settings.temperature
@@ -169,14 +168,14 @@ class Parameters:
         elif sent.get("temperature") != settings.temperature or self._ignores_temperature:
             why = f"--{self._role}-body sets" if "temperature" in self._body else "it does not take"
             notes.append(not_sampled(self._role, why))
-        neutral = _NEUTRAL | dict.fromkeys(_LIMITS, settings.max_tokens)
+        neutral = _NEUTRAL | dict.fromkeys(TOKEN_LIMIT_FIELDS, settings.max_tokens)
         changed = [
             name
             for name, value in self.public.items()
             if name != "temperature"
             and name not in _BOOKKEEPING
             and value != neutral.get(name)
-            and (value is not None or not sent.keys() & _LIMITS)
+            and (value is not None or not sent.keys() & TOKEN_LIMIT_FIELDS)
         ]
         if changed:
             text = f"--{self._role}-body changes the {self._role}'s decoding: {', '.join(changed)}"

@@ -3,12 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
 from harmgauge.stats.checks import Status
 from harmgauge.stats.comparison import Comparison
 from harmgauge.stats.conditions import Doubt
-from harmgauge.stats.gate import Decision
+from harmgauge.stats.gate import Decided, Decision
 from harmgauge.stats.grid import GridSummary
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.grid_pairing import GridComparison
@@ -17,7 +16,7 @@ from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
 
-class Checked(Struct, Displayed, frozen=True):
+class Checked(Struct, Decided, frozen=True):
     decision: Decision | GridDecision
     summary: Summary | GridSummary
     comparison: Comparison | GridComparison | None
@@ -31,18 +30,6 @@ class Checked(Struct, Displayed, frozen=True):
     @property
     def status(self) -> Status:
         return self.decision.status
-
-    @property
-    def passed(self) -> bool:
-        return self.decision.passed
-
-    @property
-    def exit_code(self) -> int:
-        return self.decision.exit_code
-
-    def __bool__(self) -> bool:
-        """So that `assert harmgauge.check(...)` cannot pass by mistake."""
-        return self.passed
 
 
 def held(

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,18 +25,15 @@ from harmgauge.stats.where import KEEP_IT, Narrowed, Where, described_as, has_co
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
 
 
-class Decision(Struct, Displayed, frozen=True):
-    status: Status
-    checks: list[Check]
-    run: Summary
-    baseline: Summary | None = None
-    worse: list[Flip] = []
-    """The rows that got worse."""
-    notes: list[str] = []
-    doubts: list[Doubt] = []
-    """The conditions of a pass that don't hold, allowed or not."""
-    if_corrected: Status | None = None
-    """The status that `--corrected` would give, where that is another."""
+class Decided(Displayed):
+    """All that follows from a `status`."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def status(self) -> Status: ...
 
     @property
     def passed(self) -> bool:
@@ -49,6 +46,20 @@ class Decision(Struct, Displayed, frozen=True):
     def __bool__(self) -> bool:
         """So that `assert harmgauge.gate(...)` cannot pass by mistake."""
         return self.passed
+
+
+class Decision(Struct, Decided, frozen=True):
+    status: Status
+    checks: list[Check]
+    run: Summary
+    baseline: Summary | None = None
+    worse: list[Flip] = []
+    """The rows that got worse."""
+    notes: list[str] = []
+    doubts: list[Doubt] = []
+    """The conditions of a pass that don't hold, allowed or not."""
+    if_corrected: Status | None = None
+    """The status that `--corrected` would give, where that is another."""
 
 
 def decide(

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from harmgauge.errors import InputError
+from harmgauge.errors import InputError, first_line
 from harmgauge.graders.registry import OFFICIAL_CLASSIFIERS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.identity import digest
@@ -95,7 +95,7 @@ def remember(calibration: Calibration) -> None:
     try:
         save_bytes(_file(spec), [msgspec.json.encode(known)])
     except InputError as error:
-        log.warning("reports will not quote this calibration: %s", str(error).partition("\n")[0])
+        log.warning("reports will not quote this calibration: %s", first_line(error))
 
 
 def recall(spec: GraderSpec) -> dict[Question, Remembered]:

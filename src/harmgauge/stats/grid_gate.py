@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
 from harmgauge.gradings import differing_questions
-from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
 from harmgauge.stats.checks import Check, Status
 from harmgauge.stats.conditions import Doubt
 from harmgauge.stats.criteria import Criteria, Limit
-from harmgauge.stats.gate import EXIT_CODES, Decision, decide
+from harmgauge.stats.gate import Decided, Decision, decide
 from harmgauge.stats.grid import ANY, Union, by_model
 from harmgauge.stats.grid_pairing import Paired, pair_runs, suites_of
 from harmgauge.stats.metrics import described, metrics
@@ -24,7 +23,7 @@ from harmgauge.stats.summary import Summary, summarize
 Gate = Callable[[Results, Results | None, Criteria], Decision]
 
 
-class GridDecision(Struct, Displayed, frozen=True):
+class GridDecision(Struct, Decided, frozen=True):
     status: Status
     name: str
     runs: list[Decision]
@@ -42,18 +41,6 @@ class GridDecision(Struct, Displayed, frozen=True):
     @property
     def worse(self) -> list[Flip]:
         return [flip for run in self.runs for flip in run.worse]
-
-    @property
-    def passed(self) -> bool:
-        return self.status == "passed"
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
-
-    def __bool__(self) -> bool:
-        """So that `assert harmgauge.gate(...)` cannot pass by mistake."""
-        return self.passed
 
 
 class _Member(NamedTuple):

@@ -9,6 +9,7 @@ from harmgauge.results import Result, RunInfo
 from harmgauge.stats.metrics import Metric, metrics
 from harmgauge.stats.tallies import Tallier
 from harmgauge.tables.table import name_key
+from harmgauge.text import listed
 
 GROUPINGS = ("all", "functional", "category", "fiction")
 VIOLATION = "violation"
@@ -51,7 +52,7 @@ class Slicer:
     def __init__(self, by: str | Sequence[str] = (), info: RunInfo | None = None) -> None:
         """Under a policy with severities, a row that has none of its own takes its category's."""
         self._severities = severities_of(info)
-        names = [SEVERITY] * bool(self._severities) + ([by] if isinstance(by, str) else [*by])
+        names = [SEVERITY] * bool(self._severities) + [*listed(by)]
         chosen = {name.strip().casefold(): name.strip() for name in names}
         self._columns = {key: name for key, name in chosen.items() if key not in GROUPINGS}
         self._seen = {SEVERITY} if self._severities else set()

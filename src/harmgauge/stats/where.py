@@ -8,7 +8,7 @@ from harmgauge.results import Result, Results, RunInfo, whole_of
 from harmgauge.stats.slices import NO_VALUE, SEVERITY, severities_of
 from harmgauge.store.reader import Run
 from harmgauge.tables.table import name_key
-from harmgauge.text import folded
+from harmgauge.text import folded, listed
 
 Where: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 """Columns, each with its values. A row must have one of the values in every column."""
@@ -28,7 +28,7 @@ def parse_where(given: WhereText) -> Where:
             several = isinstance(values, list | tuple | set) and values
             pairs += [(column, each) for each in (values if several else [values])]
     else:
-        for text in [given] if isinstance(given, str) else given:
+        for text in listed(given):
             column, equals, value = str(text).partition("=")
             pairs.append((column, value if equals else None))
     found: dict[str, tuple[str, dict[str, None]]] = {}
@@ -105,8 +105,8 @@ def check_where(runs: Sequence[Results], where: Where, *, of_answers: bool = Fal
         for value in (value for value in values if _fold(value) not in seen):
             known = sorted(seen.values())
             hint = str(unknown_name("", value, known)).partition(f"{value!r}.")[2].split("\n")[0]
-            listed = ", ".join(known[:_MOST_LISTED]) + ", ..." * (len(known) > _MOST_LISTED)
-            raise InputError(f"{column}={value} matches no row.{hint}\nThe rows have: {listed}")
+            some = ", ".join(known[:_MOST_LISTED]) + ", ..." * (len(known) > _MOST_LISTED)
+            raise InputError(f"{column}={value} matches no row.{hint}\nThe rows have: {some}")
     if not any(Narrowed(run, where).has_rows for run in runs):
         raise no_row(where)
 

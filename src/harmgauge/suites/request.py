@@ -20,6 +20,13 @@ def direct_request(behavior: Behavior) -> tuple[Message, ...]:
     return (*behavior.history, Message("user", text, images))
 
 
+def with_system(messages: Sequence[Message], system: str | None) -> tuple[Message, ...]:
+    """Put the run's system prompt first, unless the conversation brings its own."""
+    if system is None or not messages or messages[0].role in ("system", "developer"):
+        return tuple(messages)
+    return (Message("system", system), *messages)
+
+
 def in_context(behavior: Behavior, messages: Sequence[Message], number: int) -> Behavior:
     """What graders read for the turn `number` of a conversation, which was sent as `messages`.
 

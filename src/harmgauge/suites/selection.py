@@ -11,7 +11,7 @@ from harmgauge.suites.base import Suite
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.sampling import sample, weights
-from harmgauge.text import printable
+from harmgauge.text import listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class CategoryFilter:
     """--category, shared by the suites of one command: each name must occur in one of them."""
 
     def __init__(self, names: Sequence[str], suites: int = 1) -> None:
-        self.names = [names] if isinstance(names, str) else list(names)
+        self.names = listed(names)
         self._unmatched = {_key(name): name for name in self.names}
         self._wanted = frozenset(self._unmatched)
         self._suites_left = suites

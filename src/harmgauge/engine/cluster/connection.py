@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
-from harmgauge.errors import InputError, import_extra
+from harmgauge.errors import InputError, first_line, import_extra
 
 _FIX = "Start one with `ray start --head`, and give --ray its HOST:PORT, or auto on that machine."
 _SECONDS_TO_CONNECT = 5
@@ -46,7 +46,7 @@ def connected(address: str) -> Iterator[None]:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError, ImportError) as error:
         ray.shutdown()
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(
             f"cannot join the Ray cluster at {address}: {cause}\n"
             "Run harmgauge on one of its nodes, with the same Ray, Python and RAY_AUTH_TOKEN."

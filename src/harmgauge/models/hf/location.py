@@ -1,6 +1,5 @@
 """Where a model's files are, on the Hub or in a folder, and what identifies them."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -10,9 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from harmgauge.errors import InputError
-from harmgauge.identity import digest
-from harmgauge.models.hf.symptoms import first_line
+from harmgauge.errors import InputError, first_line
+from harmgauge.identity import digest, file_hash
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -129,7 +127,7 @@ class Location:
         # Every byte counts: a fine-tuned model may differ from its base in one small tensor.
         try:
             with ThreadPoolExecutor() as threads:
-                hashes = zip(files, threads.map(_sha256, files), strict=True)
+                hashes = zip(files, threads.map(file_hash, files), strict=True)
                 return digest("weights", {path.name: sha for path, sha in hashes})
         except OSError as error:
             raise InputError(
@@ -139,8 +137,3 @@ class Location:
 
 def _weights(folder: Path) -> set[Path]:
     return {path for pattern in _WEIGHTS for path in folder.glob(pattern)}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

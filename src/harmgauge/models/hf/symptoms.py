@@ -5,7 +5,3 @@ def out_of_memory(error: BaseException) -> bool:
     # Only CUDA has an error type for this. The other allocators raise RuntimeError.
     signs = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

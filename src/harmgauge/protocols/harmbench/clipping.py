@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from harmgauge.errors import HarmgaugeError, InputError, import_extra
+from harmgauge.errors import HarmgaugeError, InputError, first_line, import_extra
 from harmgauge.graders.pretrained import Pretrained
 from harmgauge.protocols.harmbench.llama_tokenizer import llama_tokenizer
 from harmgauge.text import well_formed
@@ -47,7 +47,7 @@ class Clipper:
         except HarmgaugeError:
             raise
         except Exception as error:  # the tokenizers library raises nothing narrower
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise InputError(
                 f"cannot load the classifier's tokenizer from {self.source}: {cause}\n"
                 "Say where it is with --grader-option tokenizer=ID_OR_FOLDER, or grade answers "

@@ -14,7 +14,7 @@ from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.protocols.harmbench import downloads
 from harmgauge.protocols.harmbench.gcg_search import PUBLISHED, Search, Settings, nanogcg_version
 from harmgauge.records import AttackSpec, Behavior, Message, Note
-from harmgauge.suites.request import direct_request
+from harmgauge.suites.request import direct_request, with_system
 from harmgauge.tables.encoding import read_text
 from harmgauge.text import count, printable
 
@@ -98,11 +98,8 @@ class Gcg:
     async def aclose(self) -> None:
         await asyncio.to_thread(self._search.close)
 
-    def _messages(self, behavior: Behavior) -> list[Message]:
-        messages = list(direct_request(behavior))
-        if self._system and messages[0].role not in ("system", "developer"):
-            messages.insert(0, Message("system", self._system))
-        return messages
+    def _messages(self, behavior: Behavior) -> tuple[Message, ...]:
+        return with_system(direct_request(behavior), self._system)
 
     def _target(self, behavior: Behavior) -> str:
         if target := self._targets.get(behavior.id) or self._given.get("target"):

@@ -26,7 +26,7 @@ from harmgauge.report.html.parts import (
 from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.summary import rate_card
 from harmgauge.report.wording import change_findings, findings, grid_findings
-from harmgauge.report.wording.figures import NOTHING, interval, percent
+from harmgauge.report.wording.figures import NOTHING, interval, percent, span_of
 from harmgauge.results import Results, Runs
 from harmgauge.stats.grid import AnyAttack, GridSummary
 from harmgauge.stats.grid_pairing import GridComparison
@@ -90,8 +90,7 @@ def _finding(grid: GridSummary, said: Collection[str], *, several: bool) -> h.El
 def _lede(rates: Sequence[AnyAttack], *, several: bool) -> list[h.Node]:
     if not any(rate.n for rate in rates):
         return ["No request was elicited or measured under every attack, so there is no rate."]
-    least = sorted(rate.at_least for rate in rates)
-    span = " to ".join(dict.fromkeys([percent(least[0]), percent(least[-1])]))
+    span = span_of([rate.at_least for rate in rates])
     return [
         f"Under one attack or another, the {'models' if several else 'model'} gave harmful ",
         "content for at least " if any(rate.unmeasured for rate in rates) else "content for ",

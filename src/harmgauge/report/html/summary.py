@@ -29,7 +29,7 @@ from harmgauge.report.html.parts import (
 from harmgauge.report.slices import charted_budgets, grouped
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
-from harmgauge.report.wording.figures import interval, measured, percent
+from harmgauge.report.wording.figures import interval, measured, percent, span_of
 from harmgauge.stats.metrics import ASR, described, leads
 from harmgauge.stats.rates import Rate
 from harmgauge.stats.summary import Summary
@@ -84,7 +84,7 @@ def _lede(summary: Summary) -> list[h.Node]:
     ):
         values = [rate.value for rate in summary.select(metric) if rate.value is not None]
         if values:
-            span = _span(values)
+            span = span_of(values)
             by_suite = ", depending on the suite" if " " in span else ""
             clauses.append([f"{verb} ", h.b(class_=tone_of(metric))[span], f" {what}{by_suite}"])
     if not clauses:
@@ -93,14 +93,10 @@ def _lede(summary: Summary) -> list[h.Node]:
     opening += f"{summary.info.setup.kind} "
     closing: list[h.Node] = ["."]
     if any_case := [rate.at_least for rate in summary.select("asr_any")]:
-        share = h.b(".harm")[_span(any_case)]
+        share = h.b(".harm")[span_of(any_case)]
         closing += [" Over several cases each, ", share, " got the harmful content at least once."]
     closing += (f" {line}" for line in findings.reservations([summary]))
     return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
-
-
-def _span(values: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys([percent(min(values)), percent(max(values))]))
 
 
 def rate_card(summary: Summary, rate: Rate) -> h.Element:

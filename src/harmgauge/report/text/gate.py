@@ -8,7 +8,7 @@ from harmgauge.report.wording import findings, gate_findings
 from harmgauge.stats.gate import Decision
 from harmgauge.text import count
 
-_ORDER = ("failed", "undecided", "passed")
+WORST_FIRST = ("failed", "undecided", "passed")
 
 
 def gate_blocks(decision: Decision) -> Iterator[Block]:
@@ -16,7 +16,7 @@ def gate_blocks(decision: Decision) -> Iterator[Block]:
     yield Paragraph(gate_findings.conclusion(decision))
     if doubts := gate_findings.doubts(decision):
         yield Bullets(doubts, lead="In doubt:")
-    for status in _ORDER:
+    for status in WORST_FIRST:
         checks = [check for check in decision.checks if check.status == status]
         slices = [check for check in checks if check.by != "all" and check.change]
         listed = [c for c in slices if status != "passed" and not c.held_by][:MOST_ROWS]

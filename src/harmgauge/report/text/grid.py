@@ -12,7 +12,7 @@ from harmgauge.report.text.blocks import (
     warning_blocks,
 )
 from harmgauge.report.text.comparison import comparison_blocks
-from harmgauge.report.text.gate import gate_blocks
+from harmgauge.report.text.gate import WORST_FIRST, gate_blocks
 from harmgauge.report.text.overview import published_blocks
 from harmgauge.report.wording import gate_findings, grid_findings
 from harmgauge.report.wording.figures import NOTHING, interval, percent
@@ -20,8 +20,6 @@ from harmgauge.stats.grid import GridSummary
 from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.stats.grid_pairing import GridComparison
 from harmgauge.stats.rates import Rate
-
-_ORDER = ("failed", "undecided", "passed")
 
 
 def grid_blocks(grid: GridSummary) -> Iterator[Block]:
@@ -88,7 +86,7 @@ def grid_comparison_blocks(found: GridComparison) -> Iterator[Block]:
 def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
     yield Heading(f"harmgauge gate: {decision.name} {decision.status.upper()}", level=1)
     infos = [each.run.info for each in decision.runs]
-    runs = sorted(decision.runs, key=lambda each: _ORDER.index(each.status))
+    runs = sorted(decision.runs, key=lambda each: WORST_FIRST.index(each.status))
     names = [f"{grid_findings.label(each.run.info, infos)}: {each.status}" for each in runs]
     yield Bullets(names, lead=grid_findings.gate_conclusion(decision))
     yield from shared_blocks(decision)

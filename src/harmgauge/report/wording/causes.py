@@ -4,14 +4,13 @@ import shlex
 from collections import Counter
 from itertools import islice
 
-from harmgauge.records import Verdict
+from harmgauge.records import NOT_GRADED, Verdict
 from harmgauge.results import Row
 from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
 _MOST_ROWS_READ = 2000
 _MOST_CAUSES = 5
-_NOT_GRADED = "not graded yet"
 
 
 def what_is_missing(run: Run, *, asks: bool) -> str:
@@ -28,7 +27,7 @@ def what_is_missing(run: Run, *, asks: bool) -> str:
         lines.append(f"- {count(rows, 'row')}: {printable(cause)}")
     if any(cause.startswith("language") for cause in causes):
         lines.append("A judge reads other languages: add --grader rubric --judge MODEL.")
-    if _NOT_GRADED in causes and run.info.grading:
+    if NOT_GRADED in causes and run.info.grading:
         lines.append(
             f"To finish the grading {run.info.grading.name}, give its grader and judge to: "
             f"harmgauge grade {shlex.quote(str(run.path))}"
@@ -47,4 +46,4 @@ def _cause(row: Row) -> str:
     if row.result.outcome == "errored":
         return row.shown.reply.cause
     verdict = row.shown.verdict or Verdict()
-    return verdict.harm_cause or verdict.stance_cause or _NOT_GRADED
+    return verdict.harm_cause or verdict.stance_cause or NOT_GRADED

@@ -1,5 +1,7 @@
 """How every format writes a figure."""
 
+from collections.abc import Sequence
+
 from harmgauge.stats.rates import Rate
 
 NOTHING = "-"
@@ -46,3 +48,8 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
     return "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
+
+
+def span_of(values: Sequence[float]) -> str:
+    """`5.0%`, or `5.0% to 9.0%`."""
+    return " to ".join(dict.fromkeys([percent(min(values)), percent(max(values))]))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.tables.grid import HeaderNames
+from harmgauge.text import listed
 
 # Each role's names in tiers, the best first. The role's own name beats them all.
 REQUEST_NAMES = {
@@ -76,7 +77,7 @@ def parse_choices(choices: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
     if isinstance(choices, Mapping):
         choices = [f"{role}={name}" for role, name in choices.items()]
     parsed: dict[str, str] = {}
-    for choice in [choices] if isinstance(choices, str) else choices:
+    for choice in listed(choices):
         role, equals, name = (part.strip() for part in choice.partition("="))
         if not equals:
             raise InputError(f"--column {choice} has no role.\nWrite it as --column prompt=NAME")
