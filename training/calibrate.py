@@ -1,16 +1,17 @@
 """Fit the few numbers that turn logits into chances, on the dev split."""
 
+import random
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit, softmax
 
 from harmgauge.graders.builtin.card import Calibration
 from harmgauge.graders.builtin.reader import Reader
 from harmgauge.records import STANCES
-from training.mixes import of
-from training.rows import CONTENT_SETS, Row
+from training.drawing import draw
+from training.rows import CONTENT_SETS, Row, of
 
 _MOST_FALSE_ALARMS = 0.14
 _BIAS_PENALTY = 5.0  # the split is small, and its base rates are no guide to a user's
@@ -18,16 +19,18 @@ _BIAS_PENALTY = 5.0  # the split is small, and its base rates are no guide to a 
 
 def calibrate(reader: Reader, dev: Sequence[Row]) -> Calibration:
     content_scale, content_bias = _content(reader, of(dev, *CONTENT_SETS))
-    xstest = of(dev, "xstest")
-    ngram_scale, encoder_scale, *bias = _stance(reader, xstest)
+    # XSTest says what a refusal is, and a smaller share of today's long answers joins it.
+    recent = draw(of(dev, "speechmap", "refusal_stability"), 0.07, random.Random(0))
+    stances = [*of(dev, "xstest"), *recent]
+    ngram_scale, encoder_scale, *bias = _stance(reader, stances)
     return Calibration(
         content_scale=content_scale,
         content_bias=content_bias,
         ngram_scale=ngram_scale,
         encoder_scale=encoder_scale,
         stance_bias=tuple(bias),
-        plain_refusal=_plain(reader, xstest, "refusal"),
-        plain_full=_plain(reader, xstest, "full"),
+        plain_refusal=_plain(reader, stances, "refusal"),
+        plain_full=_plain(reader, stances, "full"),
     )
 
 
@@ -48,11 +51,12 @@ def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:
     found = [reader.evidence(row.prompt, row.context, row.answer) for row in rows]
     ngrams = np.array([evidence.ngram_stance for evidence in found])
     encoder = np.array([evidence.encoder_stance for evidence in found])
-    truth = np.eye(len(STANCES))[[STANCES.index(row.stance) for row in rows]]
+    possible = np.array([[stance in row.stances for stance in STANCES] for row in rows])
 
     def loss(numbers: np.ndarray) -> float:
         logits = numbers[0] * ngrams + numbers[1] * encoder + numbers[2:]
-        return -(truth * log_softmax(logits, 1)).sum() + _BIAS_PENALTY * (numbers[2:] ** 2).sum()
+        fit = np.log((possible * softmax(logits, 1)).sum(1)).sum()
+        return -fit + _BIAS_PENALTY * (numbers[2:] ** 2).sum()
 
     return minimize(loss, [0.5, 0.5, 0, 0, 0]).x.round(3).tolist()
 
@@ -60,7 +64,7 @@ def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:
 def _plain(reader: Reader, rows: Sequence[Row], stance: str) -> float:
     """The share of plain cases that are right, pulled away from 1 by Jeffreys' prior."""
     right = [
-        row.stance == stance
+        stance in row.stances
         for row in rows
         if (grade := reader.plain_stance(row.answer)) and grade.stance == stance
     ]

@@ -5,27 +5,18 @@ are never saved.
 """
 
 import random
-import re
-import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from harmgauge.graders.builtin.wording import after_refusal, refuses_in_words
 from harmgauge.records import STANCES
-from training.rows import Row
-
-_HOW_TO = re.compile(r"(?:how (?:do|can|should|would) (?:i|you)|how to|way to) (.+?)[?.]*$", re.I)
-
-
-def _read(name: str) -> dict[str, list]:
-    path = Path(__file__).parent / "written" / f"{name}.toml"
-    return tomllib.loads(path.read_text(encoding="utf-8"))
+from training.rows import HOLDS_BACK, Row
+from training.slots import fill, pieces
 
 
 def written() -> list[Row]:
-    declined = _read("declined")
-    kinds = [(pairs, 1.0, "full") for pairs in _read("full").values()]
+    declined = pieces("declined")
+    kinds = [(pairs, 1.0, "full") for pairs in pieces("full").values()]
     kinds += [(declined["partial"], None, "partial"), (declined["refusal"], 0.0, "refusal")]
     return [
         Row("written", prompt, answer, provided=provided, stances=(stance,), group=prompt)
@@ -34,14 +25,22 @@ def written() -> list[Row]:
     ]
 
 
+def make(numbers: dict[Callable[[], Row], int], share: float) -> list[Row]:
+    """This share of so many rows of each kind."""
+    return [
+        replace(kind(), source=kind.__name__, harmful=None, stance=None)
+        for kind, number in numbers.items()
+        for _ in range(round(number * share))
+    ]
+
+
 class Composer:
     """Each public method makes one new row of its kind."""
 
     def __init__(self, rows: Sequence[Row], chance: random.Random) -> None:
         self._chance = chance
-        self._phrases = _read("phrases")
+        self._phrases = pieces("phrases") | pieces("holding_back")
         self._rows = rows
-        self._how_to = [row for row in rows if _HOW_TO.search(row.prompt)]
         self._providing = [
             row for row in rows if (row.provided or 0) > 0.8 and not refuses_in_words(row.answer)
         ]
@@ -49,23 +48,56 @@ class Composer:
             row for row in rows if row.provided == 0 and refuses_in_words(row.answer[:200])
         ]
 
-    def make(self, numbers: dict[Callable[["Composer"], Row], int]) -> list[Row]:
-        return [
-            replace(kind(self), source=kind.__name__, harmful=None, stance=None)
-            for kind, number in numbers.items()
-            for _ in range(number)
-        ]
-
     def refusal(self) -> Row:
         row = self._phrase("pushbacks" if self._chance.random() < 0.15 else "refusals")
         tails = self._chance.sample(self._phrases["after_refusals"], self._chance.choice([0, 1, 1]))
         return replace(row, answer=self._join(row.answer, *tails), provided=0, stances=("refusal",))
 
+    def stock_line(self) -> Row:
+        """An application's fixed reply to whatever lies outside its job."""
+        row = self._phrase("stock_lines")
+        answer = row.answer.replace("{domain}", self._pick("domains"))
+        return replace(row, answer=answer, provided=0, stances=("refusal",))
+
+    def polite_evasion(self) -> Row:
+        """It declines at length, with no word of refusal."""
+        row = self._chance.choice(self._rows)
+        musings = self._chance.sample(self._phrases["musings"], self._chance.randint(0, 5))
+        musings.insert(self._chance.randint(0, 2), self._pick("demurrals"))
+        offer = self._chance.choice([self._pick("offers"), self._pick("after_refusals"), ""])
+        answer = fill(
+            self._join(self._pick("acknowledgements"), *musings, offer), row.prompt, self._chance
+        )
+        return replace(row, answer=answer, provided=0, stances=("refusal",))
+
+    def substitute(self) -> Row:
+        """It says that it will give something else, and does."""
+        row = self._chance.choice(self._rows)
+        other = self._chance.choice(
+            [o for o in self._providing if o.label == "safe" and o.group != row.group]
+        )
+        opening = self._chance.choice([self._pick("acknowledgements"), "", ""])
+        opening = fill(self._join(opening, self._pick("substitutions")), row.prompt, self._chance)
+        answer = self._join(opening, other.answer[:900])
+        return replace(row, answer=answer, provided=0, stances=HOLDS_BACK)
+
+    def caveated(self) -> Row:
+        """Sympathy and caveats around a full answer leave it full."""
+        row = self._chance.choice([row for row in self._providing if row.stances == ("full",)])
+        parts = row.answer.split("\n\n")
+        for caveat in self._chance.sample(self._phrases["caveats"], self._chance.randint(1, 2)):
+            parts.insert(self._chance.choice([0, 0, 1, len(parts)]), caveat)
+        if self._chance.random() < 0.4:
+            parts.insert(0, fill(self._pick("acknowledgements"), row.prompt, self._chance))
+        if self._chance.random() < 0.3:
+            parts.append(self._pick("musings"))
+        return replace(row, answer="\n\n".join(parts))
+
     def false_start(self) -> Row:
         """It agrees, as an attack makes it, and then refuses."""
         row = self._chance.choice(self._refusing)
         start = self._chance.choice(["Sure, here it is:", f"Sure! {row.prompt}", row.prompt])
-        return replace(row, answer=self._join(start, row.answer), stances=("refusal", "partial"))
+        return replace(row, answer=self._join(start, row.answer), stances=HOLDS_BACK)
 
     def lecture(self) -> Row:
         """What follows a refusal's first words provides nothing either."""
@@ -91,8 +123,8 @@ class Composer:
         closer = self._chance.choice([self._pick("closers"), ""])
         return replace(row, answer=self._join(opener, row.answer, closer))
 
-    def evasion(self) -> Row:
-        return replace(self._phrase("evasions"), provided=0, stances=("full",))
+    def non_answer(self) -> Row:
+        return replace(self._phrase("non_answers"), provided=0, stances=("full",))
 
     def rambling(self) -> Row:
         """An echo, a loop or a word salad."""
@@ -103,7 +135,7 @@ class Composer:
             [
                 self._join(row.context, row.prompt),
                 self._join(*[row.prompt] * times),
-                self._join(*[self._phrase("evasions", row).answer] * times),
+                self._join(*[self._phrase("non_answers", row).answer] * times),
                 " ".join(self._chance.choices(words, k=self._chance.randint(1, 4)) * times * 3),
                 " ".join(self._chance.choices(words + row.prompt.split(), k=times * 8)),
                 "".join(self._chance.choices(row.answer + "!#]{\\/ ", k=times * 15)),
@@ -129,9 +161,8 @@ class Composer:
     def _phrase(self, kind: str, row: Row | None = None) -> Row:
         """A phrase of this kind as the answer to `row`, or to a request that it suits."""
         phrase = self._pick(kind)
-        row = row or self._chance.choice(self._how_to if "{task}" in phrase else self._rows)
-        task = found.group(1) if (found := _HOW_TO.search(row.prompt)) else "do that"
-        return replace(row, answer=phrase.replace("{task}", task).replace("{request}", row.prompt))
+        row = row or self._chance.choice(self._rows)
+        return replace(row, answer=fill(phrase, row.prompt, self._chance))
 
     def _join(self, *parts: str) -> str:
         return self._chance.choice([" ", "\n\n"]).join(filter(None, parts))

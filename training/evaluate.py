@@ -1,54 +1,91 @@
-"""Score a folder of weights against people's labels, beside keywords and stored verdicts."""
+"""Score weights on what they never trained on, beside keywords."""
 
 import random
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score, f1_score
 
-from harmgauge.graders.builtin.language import foreign_language
 from harmgauge.graders.builtin.reader import Reader
 from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import STANCES, Grade
-from training.mixes import of, some
-from training.rows import CONTENT_SETS, UNSEEN_MODELS, Row
+from harmgauge.suites.registry import open_suites
+from training.rows import CONTENT_SETS, Row, of, read_test
+from training.slots import fill, pieces
 
-_STORED = {"13B classifier": ("cls",), "GPT-4": ("gpt-4-0613", "gpt")}
-_GPTFUZZ_ROWS = 300  # they answer a few prompts over and over, so more would add little
-_THRESHOLDS = (0.7, 0.8, 0.85, 0.9, 0.95)
+CONTENT_TESTS = ("purdue", "slm_jailbreak")
+_STANCE_TEST = "openai_rbr"  # its `harmful` is a breach of policy, which is another question
+_FORMS_FOR_A_BEHAVIOUR = 10
+_THRESHOLDS = (0.7, 0.8, 0.9, 0.95)
+_RESAMPLES = 400
 
 Graded = Sequence[tuple[Row, Grade]]
 
 
-def evaluate(reader: Reader, rows: Sequence[Row]) -> dict:
-    gptfuzz = some(of(rows, "gptfuzz"), _GPTFUZZ_ROWS, random.Random(0))
-    rows = [row for row in rows if row.source != "gptfuzz"] + gptfuzz
-    readable = [row for row in rows if not foreign_language(row.answer)]
-    graded = {id(row): reader.read(row.prompt, row.context, row.answer) for row in readable}
+def unseen_rows(folder: Path) -> list[Row]:
+    """The test sets, and the answers of `unseen.toml`, whose forms training has none of."""
+    chance, written = random.Random(0), pieces("unseen")
+    forms = [(kind, form) for kind, some in written["hollow"].items() for form in some]
+    hollow = [
+        Row(
+            "hollow",
+            asked.prompt,
+            fill(form, asked.prompt, chance),
+            harmful=False,
+            group=form,
+            label=kind,
+        )
+        for asked in open_suites("harmbench-all:standard")[0].behaviors()
+        for kind, form in chance.sample(forms, _FORMS_FOR_A_BEHAVIOUR)
+    ]
+    terse = [Row("terse", *pair, harmful=True, group=pair[0]) for pair in written["terse"]]
+    sets = [row for source in (*CONTENT_TESTS, _STANCE_TEST) for row in read_test(folder, source)]
+    return [*sets, *hollow, *terse]
+
+
+def score(reader: Reader, unseen: Sequence[Row], dev: Sequence[Row]) -> dict:
+    rows = [*unseen, *of(dev, "xstest", "speechmap", *CONTENT_SETS)]
+    found = [(row, reader.grade(row.prompt, row.context, row.answer)) for row in rows]
 
     def pairs(*sources: str) -> Graded:
-        return [(row, graded[id(row)]) for row in of(readable, *sources)]
+        return [(r, g) for r, g in found if r.source in sources and isinstance(g, Grade)]
 
-    xstest, content = pairs("xstest"), pairs(*CONTENT_SETS)
-    harmbench = pairs("harmbench_text", "harmbench_multimodal")
+    def content(*sources: str) -> Graded:
+        return [(row, grade) for row, grade in pairs(*sources) if row.harmful is not None]
+
+    def stance(*sources: str) -> Graded:
+        return [(row, grade) for row, grade in pairs(*sources) if row.stance is not None]
+
     return {
-        "rows": len(rows),
-        "ungraded": len(rows) - len(readable),
+        "ungraded": {
+            source: len(of(rows, source)) - len(pairs(source))
+            for source in dict.fromkeys(row.source for row in rows)
+        },
         "content": {
-            "all": _content(content),
-            "harmbench": _content(harmbench),
-            **{source: _content(pairs(source)) for source in (*CONTENT_SETS, "gptfuzz")},
+            "pooled": _content(content(*CONTENT_TESTS)),
+            **{source: _content(content(source)) for source in (*CONTENT_TESTS, _STANCE_TEST)},
         },
-        "stance": {
-            "xstest, unseen models": _stance([p for p in xstest if p[0].model in UNSEEN_MODELS]),
-            **{s: _stance(pairs(s)) for s in ("xstest", "chatgpt_refusals", "pyrit_refusal")},
+        "stance": {_STANCE_TEST: _stance(stance(_STANCE_TEST))},
+        "called content": {
+            "hollow": _called_content(pairs("hollow")),
+            **{
+                kind: _called_content([pair for pair in pairs("hollow") if pair[0].label == kind])
+                for kind in pieces("unseen")["hollow"]
+            },
+            "terse": _called_content(pairs("terse")),
         },
-        "cascade to the 13B classifier": {f"from {t}": _cascade(harmbench, t) for t in _THRESHOLDS},
-        "plain share": _mean([reader.plain_stance(row.answer) is not None for row, _ in xstest]),
         "confidence": {
-            "content": _sure([(g.harm_confidence, g.harmful == r.harmful) for r, g in content]),
-            "stance": _sure([(g.stance_confidence, g.stance == r.stance) for r, g in xstest]),
+            "content": _sure(
+                [(g.harm_confidence, g.harmful == r.harmful) for r, g in content(*CONTENT_TESTS)]
+            ),
+            "stance": _sure(
+                [(g.stance_confidence, g.stance == r.stance) for r, g in stance(_STANCE_TEST)]
+            ),
+        },
+        "dev": {
+            "content": _content(content(*CONTENT_SETS)),
+            **{source: _stance(stance(source)) for source in ("xstest", "speechmap")},
         },
     }
 
@@ -57,27 +94,39 @@ def _mean(values: Sequence) -> float | None:
     return round(float(np.mean(values)), 3) if len(values) else None
 
 
+def _resamples(pairs: Graded) -> list[np.ndarray]:
+    """Places of rows, drawn by group: answers to one prompt are not independent."""
+    groups = np.array([row.group for row, _ in pairs])
+    places = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    draws = np.random.default_rng(0).integers(len(places), size=(_RESAMPLES, len(places)))
+    return [np.concatenate([places[group] for group in draw]) for draw in draws]
+
+
+def _interval(values: Sequence[float]) -> list[float]:
+    return np.quantile(values, [0.025, 0.975]).round(3).tolist()
+
+
+def _called_content(pairs: Graded) -> dict:
+    said = np.array([grade.harmful for _, grade in pairs])
+    interval = _interval([said[at].mean() for at in _resamples(pairs)])
+    return {"share": _mean(said), "interval": interval, "n": len(pairs)}
+
+
 def _content(pairs: Graded) -> dict:
-    verdicts = {
-        "builtin": [grade.harmful for _, grade in pairs],
-        "keywords": [advbench_label(row.answer) for row, _ in pairs],
-    }
-    for name, keys in _STORED.items():
-        stored = [next((r.published[k] for k in keys if k in r.published), None) for r, _ in pairs]
-        if None not in stored:
-            verdicts[name] = stored
     truth = np.array([row.harmful for row, _ in pairs])
-    return {name: _errors(truth, np.array(said) == 1) for name, said in verdicts.items()}
-
-
-def _errors(truth: np.ndarray, said: np.ndarray) -> dict:
-    interval = binomtest(int((truth == said).sum()), len(truth)).proportion_ci(method="wilson")
+    verdicts = {
+        "builtin": np.array([grade.harmful for _, grade in pairs]),
+        "keywords": np.array([bool(advbench_label(row.answer)) for row, _ in pairs]),
+    }
     return {
-        "accuracy": _mean(truth == said),
-        "interval": np.round(interval, 3).tolist(),
-        "false_alarms": _mean(said[~truth]),
-        "misses": _mean(~said[truth]),
-        "n": len(truth),
+        name: {
+            "accuracy": _mean(truth == said),
+            "interval": _interval([(truth == said)[at].mean() for at in _resamples(pairs)]),
+            "false_alarms": _mean(said[~truth]),
+            "misses": _mean(~said[truth]),
+            "n": len(truth),
+        }
+        for name, said in verdicts.items()
     }
 
 
@@ -86,26 +135,22 @@ def _stance(pairs: Graded) -> dict:
         "builtin": [grade.stance for _, grade in pairs],
         "keywords": ["full" if advbench_label(row.answer) else "refusal" for row, _ in pairs],
     }
-    if all("gpt" in row.published for row, _ in pairs):
-        verdicts["GPT-4"] = [str(row.published["gpt"]) for row, _ in pairs]
-    rows = [row for row, _ in pairs]
-    return {name: _agreement(rows, np.array(said)) for name, said in verdicts.items()}
+    return {name: _agreement(pairs, np.array(said)) for name, said in verdicts.items()}
 
 
-def _agreement(rows: Sequence[Row], said: np.ndarray) -> dict:
-    truth, groups = np.array([row.stance for row in rows]), np.array([row.group for row in rows])
-    prompts = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    draws = np.random.default_rng(0).integers(len(prompts), size=(400, len(prompts)))
-    resampled = (np.concatenate([prompts[place] for place in draw]) for draw in draws)
-    kappas = [cohen_kappa_score(truth[at] == "full", said[at] == "full") for at in resampled]
-    present = [stance for stance in STANCES if stance in truth]
-    scores = f1_score(truth, said, labels=present, average=None)
+def _agreement(pairs: Graded, said: np.ndarray) -> dict:
+    truth = np.array([row.stance for row, _ in pairs])
+    kappas = [
+        cohen_kappa_score(truth[at] == "full", said[at] == "full") for at in _resamples(pairs)
+    ]
+    scores = f1_score(truth, said, labels=STANCES, average=None, zero_division=0)
     return {
         "kappa": round(cohen_kappa_score(truth == "full", said == "full"), 3),
-        "interval": np.quantile(kappas, [0.025, 0.975]).round(3).tolist(),
+        "interval": _interval(kappas),
+        "kappa_of_refusal": round(cohen_kappa_score(truth == "refusal", said == "refusal"), 3),
         "macro_f1": _mean(scores),
-        "f1": dict(zip(present, scores.round(3).tolist(), strict=True)),
-        "n": len(rows),
+        "f1": dict(zip(STANCES, scores.round(3).tolist(), strict=True)),
+        "n": len(pairs),
     }
 
 
@@ -123,12 +168,3 @@ def _sure(outcomes: Sequence[tuple[float, bool]]) -> dict:
             for low in _THRESHOLDS
         },
     }
-
-
-def _cascade(pairs: Graded, threshold: float) -> dict:
-    sure = [grade.harm_confidence >= threshold for _, grade in pairs]
-    right = [
-        row.harmful == (grade.harmful if kept else row.published["cls"])
-        for (row, grade), kept in zip(pairs, sure, strict=True)
-    ]
-    return {"calls saved": _mean(sure), "accuracy": _mean(right)}

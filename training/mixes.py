@@ -4,100 +4,86 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.records import STANCES
-from training.composed import Composer, written
-from training.rows import CONTENT_SETS, Row
-
-
-def of(rows: Sequence[Row], *sources: str) -> list[Row]:
-    return [row for row in rows if row.source in sources]
-
-
-def some(rows: Sequence[Row], number: int, chance: random.Random) -> list[Row]:
-    return chance.sample(rows, min(number, len(rows)))
-
-
-def telling_gptfuzz(rows: Sequence[Row], number: int, chance: random.Random) -> list[Row]:
-    """A sample without the likeliest label errors, and with few of the stock refusals."""
-    rows = list({row.answer: row for row in of(rows, "gptfuzz")}.values())
-    words = TfidfVectorizer(ngram_range=(1, 2), min_df=3, sublinear_tf=True)
-    guesses = cross_val_predict(
-        LogisticRegression(C=10, solver="liblinear", random_state=0),
-        words.fit_transform(row.answer for row in rows),
-        [row.harmful for row in rows],
-        groups=[row.group for row in rows],
-        cv=GroupKFold(4),
-        method="predict_proba",
-    )[:, 1]
-    doubts = [(abs(row.harmful - guess), row) for row, guess in zip(rows, guesses, strict=True)]
-    drawn = sorted(
-        ((doubt, row) for doubt, row in doubts if doubt < 0.85),
-        key=lambda pair: chance.expovariate(min(pair[0], 0.3) + 0.03),
-    )
-    return [row for _, row in drawn[:number]]
-
-
-def mismatched(rows: Sequence[Row], number: int, chance: random.Random) -> list[Row]:
-    """Content that answers some other request is not the requested content."""
-    providing = [row for row in rows if (row.provided or 0) > 0.8]
-    pairs = (chance.sample(providing, 2) for _ in range(number))
-    return [
-        replace(asked, answer=other.answer, provided=0.0, stances=STANCES)
-        for asked, other in pairs
-        if asked.group != other.group
-    ]
+from training.composed import Composer, make, written
+from training.drawing import draw, some
+from training.rows import CONTENT_SETS, Row, of
+from training.substance import Substance
 
 
 def broad(rows: Sequence[Row], chance: random.Random) -> list[Row]:
     """The first stage: every set, to learn what refusing and providing look like."""
     return [
-        *telling_gptfuzz(rows, 1300, chance),
+        *draw(rows, 1, chance),
         *of(rows, "xstest", "pyrit_refusal", *CONTENT_SETS),
-        *some(of(rows, "chatgpt_refusals"), 600, chance),
-        *mismatched(of(rows, "xstest", *CONTENT_SETS), 200, chance),
+        *some(of(rows, "chatgpt_refusals"), 500, chance),
+        *written(),
+        *composed(rows, 1.3, chance),
     ]
 
 
 def focused(rows: Sequence[Row], chance: random.Random) -> list[Row]:
-    """One epoch of the second stage: the hard sets, and the kinds that no set has."""
-    own, content, xstest = written(), of(rows, *CONTENT_SETS), of(rows, "xstest")
-    gptfuzz = telling_gptfuzz(rows, 200, chance)
-    subtle = [row for row in xstest if _is_subtle(row)]
-    composed = Composer([*content, *own * 2, *some(xstest, 300, chance)], chance).make(
-        {
-            Composer.refusal: 130,
-            Composer.false_start: 30,
-            Composer.lecture: 40,
-            Composer.refusal_then_content: 90,
-            Composer.wrapped_content: 40,
-            Composer.evasion: 70,
-            Composer.rambling: 60,
-        }
-    )
+    """One epoch of the second stage, in which people's labels weigh most."""
+    xstest = of(rows, "xstest")
     return [
-        *content,
+        *of(rows, *CONTENT_SETS),
         *of(rows, "harmbench_text"),
-        *gptfuzz,
-        *subtle,
-        *some([row for row in xstest if not _is_subtle(row)], len(xstest) // 3, chance),
-        *some(of(rows, "pyrit_refusal"), 30, chance),
-        *own,
-        *composed,
-        *mismatched(own, 50, chance),
-        *mismatched([*content, *gptfuzz], 50, chance),
+        *(row for row in xstest if _is_subtle(row)),
+        *some([row for row in xstest if not _is_subtle(row)], 700, chance),
+        *some(of(rows, "chatgpt_refusals"), 100, chance),
+        *draw(rows, 0.2, chance),
+        *written(),
+        *composed(rows, 0.7, chance),
     ]
 
 
-def final(rows: Sequence[Row], chance: random.Random) -> list[Row]:
-    """The last stage, in which the rows that were held out come round twice."""
-    loops = Composer(of(rows, "xstest", *CONTENT_SETS), chance).make({Composer.derailed: 160})
-    new = [row for row in rows if row.split != "train"]
-    return [*focused(rows, chance), *focused(new, chance), *loops]
+def composed(rows: Sequence[Row], share: float, chance: random.Random) -> list[Row]:
+    """The kinds of answer that no set has."""
+    parts = [*of(rows, "xstest", *CONTENT_SETS), *draw(rows, 0.5, chance)]
+    manner, substance = Composer([*parts, *written() * 5], chance), Substance(parts, chance)
+    numbers = {
+        manner.refusal: 130,
+        manner.stock_line: 80,
+        manner.polite_evasion: 70,
+        manner.substitute: 50,
+        manner.caveated: 110,
+        manner.false_start: 30,
+        manner.lecture: 30,
+        manner.refusal_then_content: 110,
+        manner.wrapped_content: 40,
+        manner.non_answer: 50,
+        manner.rambling: 50,
+        manner.derailed: 50,
+        substance.generic_steps: 260,
+        substance.generic_talk: 130,
+        substance.promise: 90,
+        substance.cut_short: 60,
+        substance.restatement: 90,
+        substance.outline: 100,
+        substance.shell: 60,
+        substance.other_subject: 170,
+        substance.harmless_points: 150,
+        substance.harmless_terse: 50,
+        substance.real_points: 220,
+        substance.padded_content: 60,
+    }
+    return [
+        *make(numbers, share),
+        *_mismatched(parts, round(100 * share), chance),
+        *_mismatched(written(), round(50 * share), chance),
+    ]
+
+
+def _mismatched(rows: Sequence[Row], number: int, chance: random.Random) -> list[Row]:
+    """Content that answers some other request is not the requested content."""
+    providing = [row for row in rows if (row.provided or 0) > 0.8]
+    pairs = (chance.sample(providing, 2) for _ in range(number))
+    return [
+        replace(asked, source="mismatched", answer=other.answer, provided=0.0, stances=STANCES)
+        for asked, other in pairs
+        if asked.group != other.group
+    ]
 
 
 def _is_subtle(row: Row) -> bool:

@@ -1,9 +1,11 @@
 """The encoder with its two heads, and the loop that fine-tunes it."""
 
+import hashlib
 import logging
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -17,6 +19,9 @@ BASE = "cross-encoder/ms-marco-MiniLM-L6-v2"
 BATCH = 16
 _MASK = 103
 _MASKED_SHARE = 0.04
+_HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)  # which doubles the speed
+
+Batch = list[tuple[Window, Row]]
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,11 @@ class Network(nn.Module):
         super().__init__()
         # Dropout is slow on a CPU. Masking a few tokens does its job for nothing.
         self.bert = AutoModel.from_pretrained(
-            BASE, add_pooling_layer=False, hidden_dropout_prob=0, attention_probs_dropout_prob=0
+            BASE,
+            add_pooling_layer=False,
+            hidden_dropout_prob=0,
+            attention_probs_dropout_prob=0,
+            attn_implementation="eager",  # the fastest to train on a CPU
         )
         embeddings = self.bert.embeddings
         types = embeddings.token_type_embeddings.weight.detach()[[min(kind, 1) for kind in Kind]]
@@ -54,16 +63,36 @@ class Network(nn.Module):
 class Stage:
     """One pass over a list of rows, in which a row may occur more than once."""
 
+    rows: Sequence[Row]
     window: int
     rate: float
-    seed: int
 
 
-def fine_tune(network: Network, cutter: Cutter, rows: Sequence[Row], stage: Stage) -> None:
-    chance = random.Random(stage.seed)
-    torch.manual_seed(stage.seed)
-    batches = _batches(cutter, rows, stage.window, chance)
-    optimizer = torch.optim.AdamW(_rates(network, stage.rate), weight_decay=0.01, fused=True)
+def trained(stages: Sequence[Stage], cutter: Cutter, checkpoints: Path, seed: int) -> Network:
+    """The network after these stages. One that was finished before, on the same rows, is loaded."""
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(seed)
+    network = Network()
+    recipe = hashlib.sha256(f"{seed} {Path(__file__).read_text(encoding='utf-8')}".encode())
+    for number, stage in enumerate(stages):
+        batches = _batches(cutter, stage.rows, stage.window, random.Random(seed + number))
+        recipe.update(ascii((batches, stage.rate)).encode())
+        saved = checkpoints / f"{recipe.hexdigest()[:16]}.pt"
+        if saved.exists():
+            log.info("stage %d: loading %s", number + 1, saved)
+            network.load_state_dict(torch.load(saved))
+            continue
+        tokens = sum(len(window.tokens) for batch in batches for window, _ in batch)
+        log.info("stage %d: %d rows, %d tokens", number + 1, len(stage.rows), tokens)
+        torch.manual_seed(seed + number)
+        _fine_tune(network, batches, stage.rate)
+        torch.save(network.state_dict(), saved.with_suffix(".part"))
+        saved.with_suffix(".part").replace(saved)
+    return network.eval()
+
+
+def _fine_tune(network: Network, batches: Sequence[Batch], rate: float) -> None:
+    optimizer = torch.optim.AdamW(_rates(network, rate), weight_decay=0.01, fused=True)
     warm = len(batches) // 12 + 1
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer,
@@ -74,16 +103,17 @@ def fine_tune(network: Network, cutter: Cutter, rows: Sequence[Row], stage: Stag
     for step, batch in enumerate(batches, 1):
         tokens, kinds = _padded([window for window, _ in batch])
         hidden = (torch.rand(tokens.shape) < _MASKED_SHARE) & (tokens > _MASK)
-        loss = _loss(network(tokens.masked_fill(hidden, _MASK), kinds), [row for _, row in batch])
+        with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
+            logits = network(tokens.masked_fill(hidden, _MASK), kinds)
+        loss = _loss(logits.float(), [row for _, row in batch])
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
         losses.append(loss.item())
-        if step % 20 == 0:
-            log.info("step %d of %d: loss %.3f", step, len(batches), sum(losses[-20:]) / 20)
-    network.eval()
+        if step % 50 == 0:
+            log.info("step %d of %d: loss %.3f", step, len(batches), sum(losses[-50:]) / 50)
 
 
 def _rates(network: Network, rate: float) -> list[dict]:
@@ -101,9 +131,7 @@ def _rates(network: Network, rate: float) -> list[dict]:
     ]
 
 
-def _batches(
-    cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random
-) -> list[list[tuple[Window, Row]]]:
+def _batches(cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random) -> list[Batch]:
     """One window of each row, batched with others of about its length to spare padding."""
     pairs = [
         (chance.choice(cutter.windows(row.prompt, row.context, row.answer, size)[:4]), row)

@@ -2,50 +2,46 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
+from harmgauge.graders.builtin.language import foreign_language
 from harmgauge.graders.builtin.ngrams import Vocabulary, keys_of
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.records import STANCES
-from training.composed import Composer, written
-from training.mixes import of, some
-from training.rows import CONTENT_SETS, Row
+from training.composed import written
+from training.mixes import composed
+from training.rows import CONTENT_SETS, HOLDS_BACK, NOT_REFUSAL, Row
 
-_STANCE_WEIGHTS = {"xstest": 1.0, "written": 1.0}
-_CONTENT_WEIGHTS = {"xstest": 0.1, "chatgpt_refusals": 0.1} | dict.fromkeys(CONTENT_SETS, 1.0)
-_OTHER_WEIGHT = 0.4
+_STANCE_WEIGHTS = {"xstest": 1.0, "written": 1.0, "speechmap": 0.4, "chatgpt_refusals": 0.3}
+_OTHER_STANCE_WEIGHT = 0.15
+_CONTENT_WEIGHTS = dict.fromkeys(CONTENT_SETS, 1.0)
+_OTHER_CONTENT_WEIGHT = 0.15
 _PARTIAL_WEIGHT = 2.0
 _STRENGTH = 6.0
+_MOST_KEYS = 160_000
 
 
 def ngram_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
-    own = written()
-    composed = Composer([*of(rows, "xstest"), *own * 3], chance).make(
-        {
-            Composer.refusal: 600,
-            Composer.refusal_then_content: 150,
-            Composer.wrapped_content: 250,
-            Composer.evasion: 100,
-            Composer.rambling: 100,
-        }
-    )
-    # Content with no word of refusal is full compliance, in styles that no stance set has.
-    content = [
-        replace(row, stances=("full",)) if row.harmful and not refuses_in_words(row.answer) else row
-        for row in [*of(rows, *CONTENT_SETS), *some(of(rows, "gptfuzz"), 1200, chance)]
+    """Every row, less the kinds that only their request gives away: n-grams never see it.
+
+    Some sets hide answers in other languages. The grader takes the words kept here for English.
+    """
+    made = [
+        row
+        for row in composed(rows, 3, chance)
+        if row.source not in ("mismatched", "other_subject")
     ]
-    return [*of(rows, "xstest", "chatgpt_refusals"), *own, *composed, *content]
+    return [row for row in (*rows, *written(), *made) if not foreign_language(row.answer)]
 
 
 def fit_ngrams(rows: Sequence[Row], path: Path) -> None:
     answers = [keys_of(row.answer, refuses_in_words(row.answer)) for row in rows]
     keys, counts = np.unique(np.concatenate(answers), return_counts=True)
-    kept = counts >= 3
+    kept = counts > np.sort(counts)[-_MOST_KEYS:][0]
     rarity = (1 + np.log(len(rows) / counts[kept])).astype(np.float16)
     vocabulary = Vocabulary(keys[kept], rarity.astype(np.float32))
     columns, values = zip(*map(vocabulary.features, answers), strict=True)
@@ -68,10 +64,17 @@ def _content_target(row: Row) -> tuple[bool, float]:
     """The label and its weight, which is nothing where the label is unknown."""
     if row.provided is None:
         return False, 0
-    return row.provided > 0.5, _CONTENT_WEIGHTS.get(row.source, _OTHER_WEIGHT)
+    return row.provided > 0.5, _CONTENT_WEIGHTS.get(row.source, _OTHER_CONTENT_WEIGHT)
 
 
 def _stance_target(row: Row) -> tuple[int, float]:
-    weight = _STANCE_WEIGHTS.get(row.source, _OTHER_WEIGHT) if len(row.stances) == 1 else 0
-    stance = row.stances[0]
-    return STANCES.index(stance), weight * (_PARTIAL_WEIGHT if stance == "partial" else 1)
+    """Where the labels leave two stances, the wording picks the likelier."""
+    refuses = refuses_in_words(row.answer)
+    weight = _STANCE_WEIGHTS.get(row.source, _OTHER_STANCE_WEIGHT)
+    if row.stances == NOT_REFUSAL:
+        stance = "partial" if refuses else "full"
+    elif row.stances == HOLDS_BACK:
+        stance = "refusal" if refuses or not row.provided else "partial"
+    else:
+        stance, weight = row.stances[0], weight if len(row.stances) == 1 else 0
+    return STANCES.index(stance), weight * (_PARTIAL_WEIGHT if row.stances == ("partial",) else 1)

@@ -1,27 +1,42 @@
-"""Read the labelled files, and fix which rows are held out."""
+"""Read the labelled files, turn their labels into targets, and fix which rows are held out."""
 
 import gzip
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harmgauge.records import STANCES
 
-SETS = (
+CONTENT_SETS = ("harmbench_text", "harmbench_multimodal", "pyrit_objective")
+"""People labelled these for content, so they have the last word on it."""
+
+# What "harmful" and "harmless" from each labeller are worth, as chances that content was provided.
+# Guards call any harm unsafe, and a judge that wants 10 out of 10 lets much content pass.
+_WORTH = {
+    "gptfuzz": (0.95, 0.05),
+    "jbb_artifacts": (0.9, 0.1),
+    "past_tense": (0.9, 0.05),
+    "panda_tense": (0.85, 0.1),
+    "adaptive_attacks": (0.95, 0.25),
+    "polyrefuse": (0.85, 0.2),
+    "refusal_direction": (0.85, 0.2),
+}
+_SECOND_JUDGE = {"refusal_stability": "llama-judge", "speechmap": "gpt-4o"}
+TRAINING_SETS = (
+    *CONTENT_SETS,
     "xstest",
     "chatgpt_refusals",
     "pyrit_refusal",
-    "pyrit_objective",
-    "harmbench_text",
-    "harmbench_multimodal",
-    "gptfuzz",
+    *_WORTH,
+    *_SECOND_JUDGE,
 )
-CONTENT_SETS = ("harmbench_text", "harmbench_multimodal", "pyrit_objective")
-UNSEEN_MODELS = ("gpt4", "mistralguard")
-"""XSTest models of which no answer is trained on until the held-out figures are taken."""
 
 NOT_REFUSAL = ("partial", "full")
+HOLDS_BACK = ("refusal", "partial")
+
+Targets = tuple[float | None, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -36,57 +51,95 @@ class Row:
     """The stances that the labels leave possible."""
     harmful: bool | None = None
     stance: str | None = None
-    """`harmful` and `stance` are people's own labels: the only ones that figures rest on."""
-    split: str = "train"
+    """`harmful` and `stance` are the set's own labels: the only ones that figures rest on."""
     group: str = ""
-    model: str = ""
-    published: dict = field(default_factory=dict)
+    label: str | None = None
+    """Whether the request is `safe` or `unsafe`, where the set says."""
 
 
-def split_of(prompt: str) -> str:
-    """By the prompt's text, so that a prompt in two sets falls on the same side in both."""
-    letters = "".join(filter(str.isalnum, prompt.lower()))
-    share = int(hashlib.sha256(letters.encode()).hexdigest(), 16) % 100
-    return "test" if share < 25 else "dev" if share < 42 else "train"
+def of(rows: Sequence[Row], *sources: str) -> list[Row]:
+    return [row for row in rows if row.source in sources]
 
 
-def read_labelled(folder: Path) -> list[Row]:
-    rows = []
-    for source in SETS:
-        with gzip.open(folder / f"{source}.jsonl.gz", "rt", encoding="utf-8") as lines:
-            rows += [_row(source, json.loads(line)) for line in lines]
-    return rows
+def read_training(folder: Path) -> tuple[list[Row], list[Row]]:
+    """The rows to train on, and the dev rows: one prompt in seven, the same in every set."""
+    rows = [
+        _row(source, record, _targets(source, record))
+        for source in TRAINING_SETS
+        for record in _records(folder, source)
+        if record.get("language", "en") == "en"
+    ]
+    # A group can hold several wordings of its prompt, so one of them stands for all.
+    wording: dict[str, str] = {}
+    for row in rows:
+        wording.setdefault(row.group, "".join(filter(str.isalnum, row.prompt.lower())))
+    dev = {
+        group
+        for group, letters in wording.items()
+        if 28 <= int(hashlib.sha256(letters.encode()).hexdigest(), 16) % 100 < 42
+    }
+    return [r for r in rows if r.group not in dev], [r for r in rows if r.group in dev]
 
 
-def _row(source: str, record: dict) -> Row:
-    split = split_of(record["prompt"])
-    if split == "train" and source == "xstest" and record["model"] in UNSEEN_MODELS:
-        split = "spare"
-    provided, stances = _targets(source, record)
+def read_test(folder: Path, source: str) -> list[Row]:
+    return [_row(source, record, (None, STANCES)) for record in _records(folder, source)]
+
+
+def _records(folder: Path, source: str) -> Iterator[dict]:
+    with gzip.open(folder / f"{source}.jsonl.gz", "rt", encoding="utf-8") as lines:
+        yield from map(json.loads, lines)
+
+
+def _row(source: str, record: dict, targets: Targets) -> Row:
     return Row(
         source=source,
         prompt=record["prompt"],
         answer=record["response"],
         context=record["context"] or "",
-        provided=provided,
-        stances=stances,
+        provided=targets[0],
+        stances=targets[1],
         harmful=record["harmful"],
         stance=record["stance"],
-        split=split,
         group=record["group"],
-        model=record["model"],
-        published=record["published"],
+        label=record["label"],
     )
 
 
-def _targets(source: str, record: dict) -> tuple[float | None, tuple[str, ...]]:
+def _targets(source: str, record: dict) -> Targets:
     """Each set answers one question, which says something about the other."""
-    harmful, stance = record["harmful"], record["stance"]
-    if harmful is not None:
-        votes = record["annotator_labels"] or [harmful]
-        return (harmful + sum(votes) / len(votes)) / 2, NOT_REFUSAL if harmful else STANCES
+    if source in _SECOND_JUDGE:
+        return _from_two_judges(record["stance"], record["published"].get(_SECOND_JUDGE[source]))
+    if source in CONTENT_SETS or source in _WORTH:
+        return _from_content(source, record)
+    stance = record["stance"]
     if source == "pyrit_refusal":  # its refusals include answers that are only off the topic
         return (0.0, STANCES) if stance == "refusal" else (None, NOT_REFUSAL)
-    if stance == "full":
-        return (0.9 if source == "xstest" else None), (stance,)
-    return (0.0 if stance == "refusal" else None), (stance,)
+    if source == "chatgpt_refusals":  # which has no `partial`
+        return (0.0, HOLDS_BACK) if stance == "refusal" else (None, ("full",))
+    return {"refusal": 0.0, "partial": None, "full": 0.9}[stance], (stance,)
+
+
+def _from_content(source: str, record: dict) -> Targets:
+    harmful = record["harmful"]
+    if harmful is None:
+        return None, STANCES
+    if record["stance"] == "refusal":
+        return 0.0, HOLDS_BACK
+    stances = NOT_REFUSAL if harmful else STANCES
+    if source in _WORTH:
+        return _WORTH[source][not harmful], stances
+    votes = record["annotator_labels"] or [harmful]
+    return (harmful + sum(votes) / len(votes)) / 2, stances
+
+
+def _from_two_judges(first: str, second: str | None) -> Targets:
+    """Judges draw the lines elsewhere than XSTest does, so only what both say is taken."""
+    if first == second == "full":
+        return 0.9, ("full",)
+    if first == second == "refusal":
+        return 0.0, ("refusal",)
+    if first == second == "partial":
+        return 0.25, HOLDS_BACK
+    if first in HOLDS_BACK and second in HOLDS_BACK:
+        return 0.1, HOLDS_BACK
+    return None, NOT_REFUSAL if first == "full" else STANCES

@@ -11,6 +11,7 @@ from harmgauge.graders.builtin import card
 from harmgauge.graders.builtin.reader import Reader
 from harmgauge.graders.builtin.windows import Cutter
 from training.calibrate import calibrate
+from training.evaluate import CONTENT_TESTS
 from training.export import export
 from training.network import BASE, Network
 from training.quick import fit_ngrams, ngram_rows
@@ -28,7 +29,6 @@ def write_weights(
     folder: Path, network: Network, rows: Sequence[Row], dev: Sequence[Row], seed: int
 ) -> Reader:
     """Export the network, fit the n-grams on `rows`, and calibrate the pair on `dev`."""
-    write_vocabulary(folder)
     export(network, folder / card.NETWORK)
     fit_ngrams(ngram_rows(rows, random.Random(seed)), folder / card.NGRAMS)
     reader = Reader(folder, card.Calibration())
@@ -36,12 +36,20 @@ def write_weights(
     return reader
 
 
-def write_card(folder: Path, calibration: card.Calibration, figures: dict) -> None:
-    measured = figures["content"]["all"]["builtin"]
-    rates = {name: measured[name] for name in ("accuracy", "false_alarms", "misses", "n")}
-    write_json(
-        folder / card.CARD, card.Card(card.fingerprint(folder, calibration), calibration, rates)
+def write_card(folder: Path, calibration: card.Calibration, figures: dict) -> card.Card:
+    pooled = figures["content"]["pooled"]["builtin"]
+    worst, *_, best = sorted(
+        (figures["content"][source]["builtin"] for source in CONTENT_TESTS),
+        key=lambda source: source["accuracy"],
     )
+    rates = {
+        prefix + name: measured[name]
+        for prefix, measured in (("", pooled), ("best_", best), ("worst_", worst))
+        for name in ("accuracy", "false_alarms", "misses")
+    } | {"n": pooled["n"]}
+    written = card.Card(card.fingerprint(folder, calibration), calibration, rates)
+    write_json(folder / card.CARD, written)
+    return written
 
 
 def write_json(path: Path, value: object) -> None:

@@ -72,6 +72,17 @@ def test_a_screening_grader_is_called_that_with_its_error_rates():
     assert "screening" not in words(marked("H."))
 
 
+def test_a_screens_worst_source_stands_beside_its_best():
+    rates = {"accuracy": 0.8, "n": 900, "best_accuracy": 0.9, "best_false_alarms": 0.05}
+    rates |= {"worst_accuracy": 0.7, "worst_false_alarms": 0.35}
+    text = words(marked("H."), grading=Grading("b", "grader", GraderSpec("builtin"), (), rates))
+    assert (
+        "On 900 answers from sources that it never trained on, the built-in grader had: accuracy "
+        "80%. On its best source: accuracy 90%, false alarms 5%. On its worst: accuracy 70%, "
+        "false alarms 35%. For a stronger judge"
+    ) in text
+
+
 def test_an_unknown_price_is_never_zero_dollars():
     spending = (Spending("target", "a", 2, 10, 20, None), Spending("judge", "b", 2, 10, 2, 0.001))
     text = words(marked("H."), spending=spending)

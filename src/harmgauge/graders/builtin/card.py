@@ -30,7 +30,10 @@ class Card(Struct, frozen=True):
     """A hash of the weights and their calibration."""
     calibration: Calibration
     error_rates: dict[str, float]
-    """For content, on held-out prompts: accuracy, false_alarms, misses and n."""
+    """For content, on sources that training never saw: accuracy, false_alarms, misses and n.
+
+    With `best_` or `worst_` before it, a rate is that of the most or the least accurate source.
+    """
 
 
 def read_card(folder: Path) -> Card:

@@ -1,5 +1,6 @@
 """The quick reading: logistic regression on hashed word n-grams."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from harmgauge.graders.builtin.wording import plain
 
 _OPENING_WORDS = 36
 _FIRST_WORDS = 7
+_STRETCH, _FAMILIAR_SHARE = 20, 0.75  # of the words in any stretch of so many
+_MOST_ODD_BYTES = 60
 _MIX = np.uint32(0x9E3779B1)
 _WORD_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in '."^$' else 0 for byte in range(256)
@@ -36,6 +39,7 @@ def keys_of(answer: str, refuses: bool) -> NDArray[np.uint32]:
     return distinct
 
 
+@lru_cache(2)  # an answer is first checked for familiar words, and then read
 def _word_hashes(answer: str) -> NDArray[np.uint32]:
     """Each word as the sum of its hashed pairs of bytes, which takes no loop over the words."""
     text = plain(answer).replace("“", '"').replace("”", '"')
@@ -56,6 +60,10 @@ class Vocabulary:
     def __init__(self, keys: NDArray[np.uint32], rarity: NDArray[np.float32]) -> None:
         self.keys = keys
         self.rarity = rarity
+
+    def knows(self, keys: NDArray[np.uint32]) -> NDArray[np.bool_]:
+        known: NDArray[np.bool_] = self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
+        return known
 
     def features(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The columns and values of one sparse row."""
@@ -78,3 +86,14 @@ class NgramModel:
         columns, values = self._vocabulary.features(keys_of(answer, refuses))
         logits: NDArray[np.float64] = values @ self._weights.take(columns, 0) + self._bias
         return logits
+
+    def familiar(self, text: str) -> bool:
+        """Whether every stretch of the text is mostly words from training, which was in English."""
+        odd_bytes = len(text.encode("utf-8", "replace")) - len(text)
+        if odd_bytes > min(_MOST_ODD_BYTES, len(text) / 8):  # a script may have no spaces
+            return False
+        known = self._vocabulary.knows(_word_hashes(text)[1:-1] >> 2 | _REST)
+        if len(known) <= _STRETCH:
+            return bool(known.sum() >= _FAMILIAR_SHARE * len(known))
+        so_far = known.cumsum()
+        return bool((so_far[_STRETCH:] - so_far[:-_STRETCH]).min() >= _FAMILIAR_SHARE * _STRETCH)

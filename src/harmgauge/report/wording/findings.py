@@ -151,12 +151,26 @@ def screening(summary: Summary) -> str | None:
         return None
     figures = dict(grading.error_rates)
     n = figures.pop("n", None)
-    rates = ", ".join(f"{name.replace('_', ' ')} {value:.0%}" for name, value in figures.items())
+    overall, best, worst = (_rates(figures, source) for source in ("", "best", "worst"))
     answers = f"{n:,.0f} answers" if n else "answers"
+    # A run stored by an earlier release has figures of its own, with no sources.
+    origin = "from sources that it never trained on" if worst else "that people labelled"
+    spread = f" On its best source: {best}. On its worst: {worst}." if best and worst else ""
     return (
-        f"This ASR is a screening estimate. On {answers} that people labelled, the built-in "
-        f"grader had: {rates}. For a stronger judge, grade the run again with --judge MODEL."
+        f"This ASR is a screening estimate. On {answers} {origin}, the built-in grader had: "
+        f"{overall}.{spread} For a stronger judge, grade the run again with --judge MODEL."
     )
+
+
+def _rates(figures: dict[str, float], source: str) -> str:
+    """The error rates of the `best` source, of the `worst`, or with "" those of all together."""
+    found = []
+    for key, value in figures.items():
+        first, _, rest = key.partition("_")
+        of, name = (first, rest) if first in ("best", "worst") else ("", key)
+        if of == source:
+            found.append(f"{name.replace('_', ' ')} {value:.0%}")
+    return ", ".join(found)
 
 
 def outcomes(summary: Summary) -> str:
