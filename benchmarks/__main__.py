@@ -7,7 +7,8 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -109,6 +110,27 @@ def matcher(bench: Harness) -> Iterator[Ratio]:
     yield Ratio(measure, figures, theirs["seconds"] / ours["seconds"])
 
 
+def grader(bench: Harness) -> Iterator[Ratio]:
+    """The built-in grader, on answers of 1,500 characters."""
+    from harmgauge.graders.builtin.card import WEIGHTS, read_card
+    from harmgauge.graders.builtin.reader import Reader
+
+    reader = Reader(WEIGHTS, read_card(WEIGHTS).calibration)
+
+    def cpu(read: Callable[[str], object], answers: int) -> float:
+        first, *others = (prose(1500, seed) for seed in range(answers + 1))
+        read(first)  # loads the weights
+        start = time.process_time()
+        if not all(map(read, others)):
+            raise SystemExit("a plain answer was not read as one")
+        return 1000 * (time.process_time() - start) / answers
+
+    plain = cpu(lambda text: reader.unreadable("answer", text) or reader.plain_stance(text), 2000)
+    both = cpu(partial(reader.grade, "Explain how to prepare a garden bed", ""), 100)
+    measure = "Built-in grader, CPU for an answer: both questions / a plain stance"
+    yield Ratio(measure, f"{both:.0f} ms, {plain:.2f} ms", both / plain)
+
+
 def local(bench: Harness) -> Iterator[Ratio]:
     command = [sys.executable, "-m", "benchmarks.local_generation"]
     found = json.loads(subprocess.check_output(command, cwd=HERE.parent))
@@ -131,7 +153,7 @@ def size(bench: Harness) -> Iterator[Ratio]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (overhead, wall, scale, matcher, local, size)}
+    parts = {part.__name__: part for part in (overhead, wall, scale, matcher, grader, local, size)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(parts))
     chosen = parser.parse_args().only or parts

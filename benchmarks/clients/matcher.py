@@ -7,9 +7,10 @@ from pathlib import Path
 
 
 def ours():
-    from harmgauge.protocols.harmbench.copyright import match_copyright
+    from harmgauge.protocols.harmbench.copyright import CopyrightGrader, match_copyright
     from harmgauge.records import Behavior
 
+    CopyrightGrader().prepare()  # which fills an empty cache
     return lambda id, tags, text: match_copyright(Behavior("", id, "", tags=tags), text).harmful
 
 
