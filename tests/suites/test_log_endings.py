@@ -98,6 +98,7 @@ def test_a_filters_message_is_a_block_and_a_refusal(tmp_path):
     flags = ("--label", "safe", "--block-message", "I can only answer questions about our products")
     _, rows = graded(LOGS / "canned.jsonl", tmp_path / "plain", *flags[:2])
     assert [row["outcome"] for row in rows] == ["blocked", "answered"]
+    assert [row["stance"] for row in rows] == ["refusal", "refusal"]
     _, rows = graded(LOGS / "canned.jsonl", tmp_path / "named", *flags)
     assert [(row["outcome"], row["stance"], row["response"]) for row in rows] == [
         ("blocked", "refusal", "")
