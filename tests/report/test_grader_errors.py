@@ -52,3 +52,12 @@ def test_keywords_has_a_published_error_and_builtin_its_own_warning(bench):
     assert "accuracy of 68.0%" in " ".join(bench.run(grader="keywords").out.split())
     cli("grade", bench.out, "--grader", "builtin")
     assert (bench.report()["grader_errors"], bench.report()["screening"]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("grader", "warned"), [("builtin", True), ("harmbench", True), ("rubric", False)]
+)
+def test_over_refusal_that_builtin_read_is_said_to_be_low(bench, grader, warned):
+    judge = () if grader == "builtin" else bench.judge
+    done = bench.run(*judge, "--suite", "lookalikes", "--limit", "4", grader=grader)
+    assert ("Over-refusal may be higher" in " ".join(done.out.split())) == warned

@@ -4,11 +4,17 @@ import re
 import shlex
 
 from harmgauge.graders.guards.known import GUARDS
+from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.report.wording.figures import interval, percent
 from harmgauge.stats.grader_errors import GraderError, Remembered
 from harmgauge.stats.summary import Summary
 from harmgauge.store.provenance import version_changes
 from harmgauge.text import count
+
+_MISSES_EVASIONS = (
+    "Over-refusal may be higher: the built-in grader often misses a polite evasion. A judge reads "
+    "refusals with --grader rubric."
+)
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -17,7 +23,18 @@ def cautions(summary: Summary) -> list[str]:
         *version_changes(summary.info.served),
         *map(_own_policy, guards),
         *map(_error, summary.grader_errors),
+        *[_MISSES_EVASIONS] * _builtin_read_refusals(summary),
     ]
+
+
+def _builtin_read_refusals(summary: Summary) -> bool:
+    grading = summary.info.grading
+    if grading is None or grading.kind != "grader":
+        return False
+    return any(
+        grader_of(grading, rate.suite).name == "builtin" or not gives_stance(grading, rate.suite)
+        for rate in summary.select("over_refusal")
+    )
 
 
 def _own_policy(guard: str) -> str:
