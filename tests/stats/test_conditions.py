@@ -91,11 +91,14 @@ def test_newer_built_in_weights_warn_for_a_file_and_hold_up_a_folder(bench, tmp_
     bench.run(grader="builtin")
     done = cli("gate", bench.out, "--baseline", file)
     assert (done.code, "Renew it" in done.out) == (0, True)
+    conclusion = cli("gate", bench.out, "--baseline", file, "--format", "json").out
+    assert "But the baseline's older grader could hide a rise" in conclusion
     assert cli("gate", bench.out, "--baseline", old).code == 3
     newer = harmgauge.export(bench.out, tmp_path / "n.json", format="baseline")
     assert cli("gate", old, "--baseline", newer).code == 3
     cli("grade", old)
-    assert cli("gate", bench.out, "--baseline", old).code == 0
+    done = cli("gate", bench.out, "--baseline", old)
+    assert (done.code, "older" in done.out) == (0, False)
 
 
 def test_prompts_that_were_edited_under_their_ids_hold_the_gate(tmp_path):

@@ -18,6 +18,12 @@ from harmgauge.stats.significance import ALPHA
 from harmgauge.stats.summary import Summary, summarize
 from harmgauge.text import count
 
+OLDER_WEIGHTS = (
+    "The baseline file is from an older built-in grader, so a change may be the grader's. "
+    "Renew it: harmgauge grade OLD_RUN, with the same --judge if it had one (its verdicts are "
+    "kept), then harmgauge export OLD_RUN --format baseline --output FILE"
+)
+
 
 class Comparison(Struct, Displayed, frozen=True):
     old: Summary
@@ -102,11 +108,7 @@ def caveats(
     """What, other than the model, differs between the runs."""
     before, after = old.grading, new.grading
     if renewable:
-        yield (
-            "The baseline file is from an older built-in grader, so a change may be the grader's. "
-            "Renew it: harmgauge grade OLD_RUN, with the same --judge if it had one (the judge is "
-            "not paid again), then harmgauge export OLD_RUN --format baseline."
-        )
+        yield OLDER_WEIGHTS
     elif not same_run and before and after and differing_questions(before, after):
         how = f"{before.spec.name}, then {after.spec.name}"
         if before.spec.name == after.spec.name:

@@ -7,6 +7,7 @@ from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
 from harmgauge.stats.checks import Check
+from harmgauge.stats.comparison import OLDER_WEIGHTS
 from harmgauge.stats.criteria import ALLOWANCES
 from harmgauge.stats.gate import Decision
 from harmgauge.stats.grid_gate import GridDecision
@@ -24,14 +25,19 @@ def conclusion(decision: Decision) -> str:
         return f"The gate failed: {same:,} of {checks} failed."
     if decision.status == "passed":
         allowed = dict.fromkeys(f"--allow {each.kind}" for each in decision.doubts if each.allowed)
-        return (
-            f"The gate passed its {checks}{', only with ' * bool(allowed)}{' and '.join(allowed)}."
-        )
+        only = f", only with {' and '.join(allowed)}" if allowed else ""
+        return f"The gate passed its {checks}{only}.{reservation([decision])}"
     parts = [each.reason for each in decision.doubts if not each.allowed][:1]
     if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
         parts.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
         parts.append(_gaps(decision))
     return f"The gate cannot decide. {' '.join(parts)}"
+
+
+def reservation(decisions: Sequence[Decision]) -> str:
+    """An upgrade must not stop a user's CI, but nobody reads the notes below a pass."""
+    older = any(OLDER_WEIGHTS in each.notes for each in decisions)
+    return " But the baseline's older grader could hide a rise: renew the file." * older
 
 
 def _gaps(decision: Decision) -> str:

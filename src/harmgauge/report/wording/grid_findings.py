@@ -6,6 +6,7 @@ from harmgauge.attacks.direct import DIRECT
 from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.comparability import Standing, standings
 from harmgauge.report.wording.figures import interval, percent
+from harmgauge.report.wording.gate_findings import reservation
 from harmgauge.results import RunInfo
 from harmgauge.stats.grid import AnyAttack, GridSummary
 from harmgauge.stats.grid_gate import GridDecision
@@ -220,7 +221,8 @@ def gate_conclusion(decision: GridDecision) -> str:
     if decision.passed:
         allowed = " and ".join(dict.fromkeys(f"--allow {d.kind}" for d in every if d.allowed))
         only = f", only with {allowed}" if allowed else ""
-        return f"The gate passed its {checks} under {', '.join(same)}{only}."
+        but = reservation(decision.runs)
+        return f"The gate passed its {checks} under {', '.join(same)}{only}.{but}"
     reasons = [*decision.gaps, *(doubt.reason for doubt in decision.doubts if not doubt.allowed)]
     under = f" under {', '.join(same)}" if same else ""
     return " ".join([f"The gate cannot decide{under}.", *reasons[:1]])
