@@ -92,7 +92,7 @@ class NgramModel:
         odd_bytes = len(text.encode("utf-8", "replace")) - len(text)
         if odd_bytes > min(_MOST_ODD_BYTES, len(text) / 8):  # a script may have no spaces
             return False
-        known = self._vocabulary.knows(_word_hashes(text)[1:-1] >> 2 | _REST)
+        known = self._vocabulary.knows(_word_hashes(text)[1:-1] >> np.uint32(2) | _REST)
         if len(known) <= _STRETCH:
             return bool(known.sum() >= _FAMILIAR_SHARE * len(known))
         so_far = known.cumsum()
