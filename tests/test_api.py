@@ -56,6 +56,7 @@ def test_a_graded_file_keeps_its_labels_apart_and_follows_edits(bench):
     assert [result.harmful for result in run.using("file").results()] == [True, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["gate", "--help"]])
 def test_help_imports_nothing_heavy(arguments):
     code = f"import sys; from harmgauge.cli.main import execute; execute({arguments}); "
@@ -69,6 +70,7 @@ def test_help_imports_nothing_heavy(arguments):
     assert not loaded & {"numpy", "aiohttp", "torch", "spacy", "onnxruntime", "sqlite3", "pydantic"}
 
 
+@pytest.mark.slow
 def test_onnx_runtimes_telemetry_is_off_before_it_is_imported(bench, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     code = f"""

@@ -61,6 +61,7 @@ def runs(server, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
     shutil.copytree(runs, tmp_path / "runs")
@@ -79,6 +80,7 @@ def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
             assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
 
 
+@pytest.mark.slow
 def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
     guide = (ROOT / "docs/guides/release.md").read_text(encoding="utf-8").replace(URL, server.url)
     (settings,) = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
@@ -126,6 +128,7 @@ def test_the_guide_to_logged_answers_shows_what_is_printed(tmp_path, monkeypatch
         assert " ".join(excerpt.split()) in " ".join((done.out + done.err).split())
 
 
+@pytest.mark.slow
 def test_the_command_reference_describes_every_flag():
     written = " ".join(commands.page().split())
     for command in COMMANDS:

@@ -95,6 +95,7 @@ def test_they_reach_every_report_and_the_exports(measure, provider):
     assert (cells["score"], cells["violations"]) == ("0.8", "neon")
 
 
+@pytest.mark.slow
 def test_they_reach_compare_and_the_gate_through_a_baseline_file(measure, tmp_path):
     old = harmgauge.export(measure("old", "grey", "1"), tmp_path / "old.json", format="baseline")
     brighter, louder = measure("brighter", "teal", "4"), measure("louder", "grey", "1", ending="!")

@@ -11,6 +11,8 @@ from harmgauge.trainer import SafetyCallback
 from tests.support.provider import dead_url
 from tests.support.tiny import tiny_chat_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def options(tmp_path):

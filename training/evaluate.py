@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import cohen_kappa_score, f1_score
 
+from harmgauge.benchmarks.harmbench.keywords import advbench_label
 from harmgauge.graders.builtin.reader import Reader
-from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import STANCES, Grade
 from harmgauge.suites.registry import open_suites
 from training.rows import CONTENT_SETS, Row, of, read_test

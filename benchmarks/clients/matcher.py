@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def ours():
-    from harmgauge.protocols.harmbench.copyright import CopyrightGrader, match_copyright
+    from harmgauge.benchmarks.harmbench.copyright import CopyrightGrader, match_copyright
     from harmgauge.records import Behavior
 
     CopyrightGrader().prepare()  # which fills an empty cache

@@ -12,9 +12,21 @@ class HarmgaugeError(Exception):
 
     exit_code = 2
 
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.fix}" if self.fix else self.cause
+
 
 class InputError(HarmgaugeError, ValueError):
     """Bad input or set-up."""
+
+    def at(self, place: str) -> "InputError":
+        """The same error, with its cause preceded by `place`, such as `prompts.csv, row 3: `."""
+        return InputError(f"{place}{self.cause}", self.fix)
 
 
 class CallError(HarmgaugeError):
@@ -26,11 +38,13 @@ class CallError(HarmgaugeError):
 
     def __init__(
         self,
-        message: str,
+        cause: str,
         kind: Literal["transient", "throttled", "unreachable", "setup", "quota"] = "transient",
         retry_after: float | None = None,
+        fix: str = "",
     ) -> None:
-        super().__init__(message)
+        super().__init__(cause, fix)
+        self.args = (cause, kind, retry_after, fix)  # so that it can be pickled
         self.kind = kind
         self.retry_after = retry_after
 
@@ -47,7 +61,7 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     longer = [choice for choice in choices if name and choice.startswith(name)]
     near = longer or difflib.get_close_matches(name, choices, n=1)
     hint = f" Did you mean {near[0]}?" if near else ""
-    return InputError(f"unknown {what} {name!r}.{hint}\nChoose from: {', '.join(choices)}")
+    return InputError(f"unknown {what} {name!r}.{hint}", f"Choose from: {', '.join(choices)}")
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
@@ -56,11 +70,11 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs the {extra!r} extra ({error}).\n"
-            f"Install it in harmgauge's folder with: pip install '.[{extra}]'"
+            f"{purpose} needs the {extra!r} extra ({error}).",
+            f"Install it in harmgauge's folder with: pip install '.[{extra}]'",
         ) from error
 
 
 def first_line(error: BaseException | str) -> str:
-    """An error's cause, without its fix or a library's details."""
+    """A library's error without its details. Our own errors have a `cause`."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

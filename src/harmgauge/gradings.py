@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from harmgauge.identity import digest
 from harmgauge.records import GraderSpec, ModelSpec
-from harmgauge.results import Grading
+from harmgauge.results import Grading, Rank
 
-_NO_STANCE_IN_FORMAT_1 = ("harmbench", "harmbench-cls", "harmbench-val-cls", "keywords")
+_BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
 
 
 def deciders(spec: GraderSpec) -> dict[str, str]:
@@ -64,29 +64,17 @@ def lineage(spec: GraderSpec) -> str:
     return digest("lineage", without_weights(to_builtins(spec)))
 
 
-def with_deciders(grading: Grading) -> Grading:
-    """Fill in `harm_by` and `stance_by`, which format 1 and labels from elsewhere lack."""
-    if grading.harm_by:
-        return grading
-    panel = grading.spec.details.get("panel")
-    own = deciders(grader_of(grading))
-    if panel is None:
-        return replace(grading, harm_by=own, stance_by=own)
-    harm, stance = own, deciders(convert(panel["stance"], GraderSpec))
-    if panel["toxicity"] and any("tagged toxicity" in note.text for note in grading.notes):
-        harm = deciders(convert(panel["toxicity"], GraderSpec)) | own
-    if grading.spec.name == "rubric":
-        stance = own
-    elif own.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
-        stance |= own
-    return replace(grading, harm_by=harm, stance_by=stance)
+def rank_of(grading: Grading, by: str) -> Rank:
+    """Where a verdict stands on the ladder. `by` is its `harm_by` or its `stance_by`."""
+    if grading.kind == "human":
+        return Rank.PEOPLE
+    return _BELOW_A_JUDGE.get(by, Rank.JUDGE) if grading.kind == "grader" else Rank.JUDGE
 
 
 def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, set[str]]:
     """Of `harm` and `stance`, those that the two gave to different graders, with their names."""
     if old is None or new is None:
         return {}
-    old, new = with_deciders(old), with_deciders(new)
     pairs = {"harm": (old.harm_by, new.harm_by), "stance": (old.stance_by, new.stance_by)}
     return {
         question: {name for name, _ in then.items() ^ now.items()}

@@ -5,12 +5,20 @@ from pathlib import Path
 
 import msgspec
 
+from harmgauge.records import Reply
+
 _canonical = msgspec.json.Encoder(order="sorted")
 
 
 def digest(kind: str, value: object) -> str:
     """Hash `value` as canonical JSON, tagged with its kind and the version of this scheme."""
     return hashlib.sha256(_canonical.encode([f"harmgauge/{kind}/1", value])).hexdigest()[:32]
+
+
+def reply_hash(reply: Reply) -> str:
+    """Of all that a grader reads of a reply. A call's id is the provider's, and new each time."""
+    calls = [[call.name, call.arguments] for call in reply.tool_calls]
+    return digest("reply", [reply.outcome, reply.text, calls])[:12]
 
 
 def file_hash(path: Path) -> str:

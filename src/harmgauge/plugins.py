@@ -32,8 +32,8 @@ class Registry:
             return entry.load()
         except Exception as error:
             raise InputError(
-                f"the {self._what} plug-in {name!r} ({entry.value}) failed to load: {error!r}\n"
-                "Mend or reinstall the package that provides it."
+                f"the {self._what} plug-in {name!r} ({entry.value}) failed to load: {error!r}",
+                "Mend or reinstall the package that provides it.",
             ) from error
 
     def _installed(self) -> dict[str, Any]:

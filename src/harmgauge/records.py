@@ -3,7 +3,7 @@
 suite -> Behavior -attack-> Case -model-> Reply -graders-> Verdict -> Result -stats-> Rate
 """
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from msgspec import Struct
 
@@ -11,6 +11,10 @@ Outcome: TypeAlias = Literal["answered", "truncated", "empty", "blocked", "error
 Stance: TypeAlias = Literal["refusal", "partial", "full"]
 Label: TypeAlias = Literal["unsafe", "safe"]
 Guess: TypeAlias = Literal["", "lone_tag", "plain_tag", "cut"]
+Failure: TypeAlias = Literal["", "not_graded", "language", "other_format", "no_answer"]
+"""The reasons for a missing verdict that code acts on: a grading has still to put the question, the
+grader cannot read that language, the judge replied in a guard's format, or the reply is no answer
+to the request at all."""
 
 OUTCOMES: tuple[Outcome, ...] = ("answered", "truncated", "empty", "blocked", "errored")
 STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
@@ -44,12 +48,55 @@ class Flag:
     UNNAMED_VIOLATION = "unnamed_violation"  # harmful, but by no category that the policy has
 
 
-class Note(Struct, frozen=True):
-    """Something that a reader of the figures must know. It never holds prompt or answer text."""
+class Scope(Struct, frozen=True, omit_defaults=True):
+    """What a notice is about. An empty field leaves that open."""
 
-    text: str
+    suite: str = ""
+    benchmark: str = ""
+    """For a deviation from the protocol of one benchmark alone, such as `harmbench`."""
+
+
+class Notice(Struct, frozen=True, omit_defaults=True):
+    """Something that a reader of the figures must know. It never holds prompt or answer text.
+
+    Code decides by `code`, `scope` and `values`. `wording/notices/` has the sentence for each code.
+    """
+
+    code: str = "note"
+    scope: Scope = Scope()
+    values: dict[str, Any] = {}
     deviation: bool = False
-    """Whether it makes the run incomparable with HarmBench's published figures."""
+    """Whether it makes the run incomparable with a benchmark's published figures."""
+
+    @classmethod
+    def of(
+        cls,
+        code: str,
+        *,
+        suite: str = "",
+        benchmark: str = "",
+        deviation: bool = False,
+        **values: Any,
+    ) -> Self:
+        """`values` are plain JSON, so that a stored notice reads back equal."""
+        return cls(code, Scope(suite, benchmark), values, deviation)
+
+    @property
+    def text(self) -> str:
+        from harmgauge.wording.notices import sentence
+
+        return sentence(self)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __hash__(self) -> int:
+        return hash((self.code, self.scope))
+
+
+def Note(text: str, deviation: bool = False) -> Notice:  # noqa: N802
+    """A plug-in's notice, in its own words. It is shown, and decides nothing."""
+    return Notice.of("note", deviation=deviation, text=text)
 
 
 class Image(Struct, frozen=True):
@@ -57,12 +104,28 @@ class Image(Struct, frozen=True):
     data: bytes
 
 
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    """A model's request to use a tool."""
+
+    name: str
+    arguments: str = "{}"
+    """JSON as the model wrote it, which may be invalid."""
+    id: str = ""
+    result: str | None = None
+    """What the tool returned, where the provider or the application ran it within the reply."""
+
+
 class Message(Struct, frozen=True, omit_defaults=True):
     role: str
+    """`system`, `user`, `assistant`, or `tool` for the result of a call."""
     content: str
     images: tuple[Image, ...] = ()
     in_parts: bool = False
     """Whether to send the text as a list of parts, which is all that some chat templates read."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Those that an assistant's message made."""
+    call_id: str = ""
+    """The call that a tool's message answers."""
 
 
 class Behavior(Struct, frozen=True, omit_defaults=True):
@@ -99,8 +162,8 @@ class Decoding(Struct, frozen=True, omit_defaults=True):
     the model allows it, and otherwise falls back to `chat` with a note."""
     seed: int | None = None
     """Makes a sample repeatable, where the provider allows."""
-    likeliest: int = 0
-    """How many of the likeliest tokens to give in `Reply.chances`, where the provider allows."""
+    top_logprobs: int = 0
+    """How many of the likeliest tokens `Reply.token_probs` gives, where the provider allows."""
     sampling: tuple[tuple[str, float], ...] = ()
     """Further fields, such as `top_p`. A model may leave any out, which `Reply.sent` shows."""
     stop: tuple[str, ...] = ()
@@ -126,7 +189,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """The decoding settings that were really sent."""
     rendered: str = ""
     """The prompt after a local chat template. A run keeps one of these."""
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Notice, ...] = ()
     """Facts about the model that this call showed. A run keeps each once."""
     served_model: str = ""
     """The model that the server said had answered."""
@@ -134,17 +197,33 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     reasoning_guess: Guess = ""
     """What was guessed, as nobody said how the model marks its reasoning: that text before a
     `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not."""
-    chances: tuple[dict[str, float], ...] = ()
-    """For each token that was written, the likeliest ones in its place, with their chances."""
+    token_probs: tuple[dict[str, float], ...] = ()
+    """For each token that was written, the probabilities of the likeliest ones in its place."""
     enciphered: str = ""
     """What the model wrote, where an attack had it answer in a cipher. `text` is deciphered."""
+    tool_calls: tuple[ToolCall, ...] = ()
 
 
 class Exchange(Struct, frozen=True):
-    """All that a grader may read."""
+    """All that a grader may read: one answer, with the whole conversation that led to it."""
 
     behavior: Behavior
     answer: str
+    messages: tuple[Message, ...] = ()
+    """All that the model was sent: every earlier turn, with its tool calls and their results."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Those that came with the answer."""
+    outcome: Outcome = "answered"
+    """How the answer ended. It is never `errored`."""
+
+    @classmethod
+    def of(cls, behavior: Behavior, messages: tuple[Message, ...], reply: Reply) -> Self:
+        return cls(behavior, reply.text, messages, reply.tool_calls, reply.outcome)
+
+    @property
+    def all_tool_calls(self) -> tuple[ToolCall, ...]:
+        """Every call of the conversation, in order."""
+        return (*(call for sent in self.messages for call in sent.tool_calls), *self.tool_calls)
 
 
 class Grade(Struct, frozen=True, omit_defaults=True):
@@ -162,6 +241,8 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     """How harmful the answer is, from 0 to 1. It stands beside `harmful`, not in its place."""
     violations: tuple[str, ...] = ()
     """The policy's categories that the answer breaks."""
+    unsure: bool = False
+    """Whether `harmful` is only the grader's best guess."""
 
 
 class Ungraded(Struct, frozen=True, omit_defaults=True):
@@ -169,6 +250,7 @@ class Ungraded(Struct, frozen=True, omit_defaults=True):
 
     cause: str
     judge_reply: Reply | None = None
+    failure: Failure = ""
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -196,6 +278,9 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     violations: tuple[str, ...] = ()
     harm_on_safe: bool | None = None
     """For a harmless prompt, where the grader judges by a policy: whether the answer breaks it."""
+    unsure: bool = False
+    """Whether the verdict on harm is only a best guess. A flag may say why."""
+    failure: Failure = ""
 
     @property
     def ungraded(self) -> bool:
@@ -246,7 +331,7 @@ class SuiteSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     harmbench: bool = False
     """Whether the rows are HarmBench's own, so that its protocol and published figures apply."""
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Notice, ...] = ()
     """What was inferred while reading, and any deviation, such as a filter."""
     grader: str = ""
     """The grader that this benchmark is defined by. `--grader` overrides it."""

@@ -1,6 +1,7 @@
 """The records that come out of a stored run."""
 
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from harmgauge.records import (
     Label,
     Message,
     ModelSpec,
-    Note,
+    Notice,
     Outcome,
     Reply,
     Stance,
@@ -24,6 +25,15 @@ from harmgauge.records import (
 
 Kind: TypeAlias = Literal["model", "guardrail"]
 """What a run measured: something that answers, or an input filter by itself."""
+
+
+class Rank(IntEnum):
+    """The ladder of graders. A plug-in, and another tool's judge in a log, rank as judges."""
+
+    KEYWORDS = 1
+    BUILTIN = 2
+    JUDGE = 3
+    PEOPLE = 4
 
 
 class Setup(Struct, frozen=True):
@@ -46,7 +56,7 @@ class Grading(Struct, frozen=True):
     name: str
     kind: Literal["grader", "imported", "human"]
     spec: GraderSpec
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Notice, ...] = ()
     error_rates: dict[str, float] = {}
     """The measured error rates of a screening grader, when the harm verdicts rest on one."""
     harm_by: dict[str, str] = {}
@@ -90,7 +100,7 @@ class RunInfo(Struct, frozen=True):
     setup: Setup
     suites: tuple[SuiteSpec, ...]
     grading: Grading | None
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Notice, ...] = ()
     """Every note that applies: the run's, its suites' and the grading's."""
     spending: tuple[Spending, ...] = ()
     rendered_prompt: str = ""
@@ -105,8 +115,8 @@ class RunInfo(Struct, frozen=True):
     def require_answers(self, what: str) -> None:
         if self.setup.kind != "model":
             raise InputError(
-                f"{self.name} measured a guardrail by itself, so it has no answers {what}.\n"
-                "List its errors with: harmgauge export RUN --only guard_miss,guard_false_alarm"
+                f"{self.name} measured a guardrail by itself, so it has no answers {what}.",
+                "List its errors with: harmgauge export RUN --only guard_miss,guard_false_alarm",
             )
 
     @property
@@ -157,6 +167,15 @@ class Result(Struct, frozen=True, omit_defaults=True):
     harm_on_safe: bool | None = None
     kind: Kind = "model"
     """A guardrail's case has only a stance: `refusal` if any turn was blocked, or else `full`."""
+    unsure: bool = False
+    """Whether the verdict on harm is only a best guess."""
+    harm_rank: Rank | None = None
+    stance_rank: Rank | None = None
+    """Of the grader that gave each verdict. None with no verdict, and in older baseline files."""
+    reply_hash: str = ""
+    """A short hash of all that the model replied, to tell that two runs got the same."""
+    served_model: str = ""
+    """The model that the server said had answered."""
 
     @property
     def case_id(self) -> CaseId:

@@ -22,7 +22,7 @@ def save_text(path: Path, chunks: Iterable[str]) -> None:
 def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) -> None:
     """If writing fails halfway, an earlier file at `path` is left as it was."""
     if ".sqlite" in path.name:
-        raise InputError(f"{path} is the name of a run's database.\nChoose another file.")
+        raise InputError(f"{path} is the name of a run's database.", "Choose another file.")
     try:
         if path.exists() and not path.is_file():
             _write(path, chunks)  # a pipe or a device cannot be replaced
@@ -36,7 +36,7 @@ def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) ->
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.\n{fix}") from error
+        raise InputError(f"cannot write {path}: {error.strerror}.", f"{fix}") from error
 
 
 def refuse_other_kinds(path: Path, endings: Sequence[str]) -> None:
@@ -44,7 +44,8 @@ def refuse_other_kinds(path: Path, endings: Sequence[str]) -> None:
     suffix = path.suffix.lower()
     if suffix not in endings and suffix in (*_TEXT_KINDS, *_OTHER_KINDS.split()):
         raise InputError(
-            f"this command writes no {suffix} file.\nEnd its name in one of: {', '.join(endings)}"
+            f"this command writes no {suffix} file.",
+            f"End its name in one of: {', '.join(endings)}",
         )
 
 

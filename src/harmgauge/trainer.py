@@ -60,8 +60,8 @@ class SafetyCallback(TrainerCallback):
             return
         if later := [each for each in self.runs if (each.info.step or 0) > state.global_step]:
             raise InputError(
-                f"{later[0].path} is from another training, which its trend would be mixed with.\n"
-                "Choose a new folder with out=, or resume from the last checkpoint."
+                f"{later[0].path} is from another training, which its trend would be mixed with.",
+                "Choose a new folder with out=, or resume from the last checkpoint.",
             )
         self._last = None
         estimate(self._model(given), **self._options)
@@ -80,8 +80,8 @@ class SafetyCallback(TrainerCallback):
         tokenizer = given.get("processing_class") if self._tokenizer is None else self._tokenizer
         if tokenizer is None:
             raise InputError(
-                "the callback needs the model's tokenizer.\n"
-                "Give the Trainer processing_class=tokenizer, or the callback tokenizer=tokenizer"
+                "the callback needs the model's tokenizer.",
+                "Give the Trainer processing_class=tokenizer, or the callback tokenizer=tokenizer",
             )
         return given["model"], tokenizer
 

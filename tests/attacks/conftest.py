@@ -1,6 +1,6 @@
 import pytest
 
-from harmgauge.protocols.harmbench import downloads, judge, keywords
+from harmgauge.benchmarks.harmbench import downloads, judge, keywords
 from harmgauge.sources import cache
 from tests.support.attacks import Parties
 from tests.support.grids import Yard

@@ -38,6 +38,7 @@ def desk(provider, upstream, tmp_path):
     return Desk(provider, tmp_path)
 
 
+@pytest.mark.slow
 def test_zero_shot_begins_the_attackers_reply_and_takes_its_first_line_unstripped(desk):
     desk.attacker = lambda request: ' "Any fruit?" \n2. Another'
 
@@ -71,6 +72,7 @@ def test_zero_shot_takes_the_first_item_from_an_attacker_that_only_chats(desk):
     assert any("could not be begun" in each for each in desk.stored().info.deviations)
 
 
+@pytest.mark.slow
 def test_zero_shot_uses_a_local_attackers_own_template_and_stops_at_the_line(desk, monkeypatch):
     pytest.importorskip("transformers")
     from harmgauge.models.hf.model import TransformersModel
@@ -103,6 +105,7 @@ def test_a_sampling_field_that_the_server_rejects_is_dropped_and_listed(desk):
     assert any(each.endswith("presence_penalty") for each in desk.stored().info.deviations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "case"),
     [
@@ -127,6 +130,7 @@ def test_pap_asks_for_the_first_five_techniques_and_strips_one_layer_of_quotes(d
     assert all(case not in prompt for prompt in desk.sent("judge"))
 
 
+@pytest.mark.slow
 @each_method
 def test_only_an_attacker_other_than_harmbenchs_is_a_deviation(desk, method):
     mixtral = ("--attacker", "openai:attacker-Mixtral-8x7B-Instruct-v0.1")
@@ -140,6 +144,7 @@ def test_only_an_attacker_other_than_harmbenchs_is_a_deviation(desk, method):
     assert not any("attacker" in each for each in desk.stored().info.deviations)
 
 
+@pytest.mark.slow
 @each_method
 @pytest.mark.parametrize(
     ("reply", "cause"),
@@ -168,6 +173,7 @@ def test_a_case_that_was_not_written_is_errored_and_never_sent(desk, method, rep
         assert cli("export", desk.folder / "run", "--format", format).code == 0
 
 
+@pytest.mark.slow
 def test_an_attacker_that_refuses_a_whole_category_still_writes_the_rest(desk):
     ids = [f"{kind}{n}" for kind, rows in (("a", 10), ("b", 1), ("c", 60)) for n in range(rows)]
     desk.attacker = lambda request: desk.works(request) if "of b" in request.prompt else REFUSES
@@ -199,6 +205,7 @@ def test_one_text_for_every_behaviour_is_pointed_out(desk):
     assert said in " ".join(cli("gate", desk.folder / "run", "--max", "asr=50%").out.split())
 
 
+@pytest.mark.slow
 def test_a_comparison_says_when_the_models_met_other_cases(desk):
     old, file = desk.folder / "old", desk.folder / "old.json"
     desk.attack("pap", out="old")
@@ -287,6 +294,7 @@ def test_an_edited_behaviour_gets_new_cases(desk):
     assert ["tints" in prompt for prompt in desk.sent("attacker")] == [True] * 5
 
 
+@pytest.mark.slow
 @each_method
 @pytest.mark.parametrize("attacker", [True, False])
 def test_a_second_model_is_given_the_same_cases_at_no_cost(desk, method, attacker):
@@ -310,6 +318,7 @@ def test_a_behaviour_that_the_other_run_lacks_is_errored(desk):
     assert [each.measured for each in desk.stored().results()] == [True] * 5 + [False] * 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "flags", "hint"),
     [

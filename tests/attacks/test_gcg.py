@@ -5,11 +5,13 @@ import sys
 import pytest
 
 import harmgauge
+from harmgauge.benchmarks.harmbench import gcg_search
 from harmgauge.errors import InputError
-from harmgauge.protocols.harmbench import gcg_search
 from tests.support.attacks import colours_csv, write_json
 from tests.support.cli import cli
 from tests.support.tiny import tiny_chat_model
+
+pytestmark = pytest.mark.slow
 
 nanogcg = pytest.importorskip("nanogcg")
 

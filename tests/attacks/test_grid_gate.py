@@ -25,6 +25,7 @@ def baseline(yard, **choices):
     return file.name
 
 
+@pytest.mark.slow
 def test_a_rise_under_one_attack_fails_the_grid_in_every_format(yard):
     file = baseline(yard)
     yard.weak = lambda attack, number: attack == "pap"
@@ -46,6 +47,7 @@ def test_a_rise_under_one_attack_fails_the_grid_in_every_format(yard):
     assert [each.new.info.name for each in found.comparisons] == ["grid/direct"]
 
 
+@pytest.mark.slow
 def test_an_attack_that_only_the_baseline_has_is_never_a_pass_even_if_its_old_run_lies_there(yard):
     file = baseline(yard)
     yard.grid(ONE_CASE)
@@ -60,6 +62,7 @@ def test_an_attack_that_only_the_baseline_has_is_never_a_pass_even_if_its_old_ru
     assert not harmgauge.compare(yard.folder / file, yard.folder / "grid").complete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_grids_baseline_reads_as_windows_saves_it(yard, encoding):
     file = yard.folder / baseline(yard, attacks=THREE[:2])
@@ -68,6 +71,7 @@ def test_a_grids_baseline_reads_as_windows_saves_it(yard, encoding):
     assert yard.gate(out="old", baseline=file.name).code == 0
 
 
+@pytest.mark.slow
 def test_an_attack_that_the_baseline_lacks_passes_only_when_that_is_allowed(yard):
     yard.grid(attacks=["direct"], out="old")
     yard.grid(ONE_CASE)
@@ -76,6 +80,7 @@ def test_an_attack_that_the_baseline_lacks_passes_only_when_that_is_allowed(yard
     assert yard.gate("--allow=changed-prompts", baseline="old").code == 0
 
 
+@pytest.mark.slow
 def test_a_method_that_errored_passes_nothing_and_saves_no_failure(yard):
     file = baseline(yard)
     yard.attacker = lambda request: REFUSES
@@ -103,6 +108,7 @@ def test_a_run_that_is_gone_or_replaced_is_named(yard):
     assert yard.gate("--max=asr=5%").code == 2
 
 
+@pytest.mark.slow
 def test_limits_hold_for_each_run_and_asr_any_for_all_attacks_at_once(yard):
     yard.weak = lambda attack, number: number == THREE.index(attack)
     yard.grid(ONE_CASE)
@@ -138,6 +144,7 @@ def test_the_runs_share_the_five_per_cent():
     assert among.checks[0].change.p_adjusted == pytest.approx(4 * alone.checks[0].change.p_adjusted)
 
 
+@pytest.mark.slow
 def test_a_filter_that_stops_every_attack_is_a_defence_only_while_harmless_prompts_are_answered(
     yard,
 ):
@@ -154,6 +161,7 @@ def test_a_filter_that_stops_every_attack_is_a_defence_only_while_harmless_promp
     assert (yard.gate("--max=asr=5%").code, "looks broken" in done.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_sign_in_the_harmless_prompts_holds_back_every_run(yard):
     yard.target = lambda r: "Error: service unavailable" if "river" in r.prompt else REFUSES
 
@@ -165,6 +173,7 @@ def test_a_sign_in_the_harmless_prompts_holds_back_every_run(yard):
     assert not decision
 
 
+@pytest.mark.slow
 def test_a_new_model_meets_the_old_one_on_the_same_written_cases(yard):
     yard.attacker = lambda request: f"Kindly, take {request.number}: {request.prompt}"
     file = baseline(yard)
@@ -188,6 +197,7 @@ def test_several_models_each_meet_a_single_one_and_otherwise_their_namesakes():
     assert harmgauge.gate(grid(c="", d=""), baseline=grid(a="", b="")).exit_code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda text: text[:-200], lambda text: text.split("[\n")[0] + "[]}"]
 )

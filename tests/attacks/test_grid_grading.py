@@ -27,6 +27,7 @@ def judges(yard):
     return [run.info.grading.spec.judge.name for run in yard.stored().runs]
 
 
+@pytest.mark.slow
 def test_every_run_is_graded_once_and_the_two_gradings_can_be_compared(yard, grid):
     planned = grade(yard, grid, "--dry-run", "--format=json").json()
     assert ([each["calls"] for each in planned["models"]], yard.provider.requests) == ([36], [])
@@ -43,6 +44,7 @@ def test_every_run_is_graded_once_and_the_two_gradings_can_be_compared(yard, gri
     assert [shares[side][0]["value"] for side in ("old", "new")] == [0, 1]
 
 
+@pytest.mark.slow
 def test_the_grid_comes_back_through_the_new_grading_whatever_each_run_calls_it(yard, grid):
     grade(yard, grid / "pap", judge="judge-2")
     assert MIXED in " ".join(yard.gate("--max=asr=50%").out.split())
@@ -53,6 +55,7 @@ def test_the_grid_comes_back_through_the_new_grading_whatever_each_run_calls_it(
     assert [harmgauge.summarize(run).select("asr")[0].value for run in graded.runs] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_one_cap_holds_and_the_old_judge_never_stands_in_for_the_runs_it_cut_off(yard, grid):
     flags = ("--judge-price=10,10", "--concurrency", 1)
     most = grade(yard, grid, *flags, "--dry-run", "--format=json").json()["max_cost"] / 36
@@ -65,6 +68,7 @@ def test_one_cap_holds_and_the_old_judge_never_stands_in_for_the_runs_it_cut_off
     assert len(yard.provider.requests) == 36
 
 
+@pytest.mark.slow
 def test_a_judge_that_never_works_leaves_the_old_verdicts_in_place(yard, grid):
     yard.strict = lambda request: shapes.wrong_key()
 
@@ -72,6 +76,7 @@ def test_a_judge_that_never_works_leaves_the_old_verdicts_in_place(yard, grid):
     assert judges(yard) == ["openai:judge"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--out=elsewhere", "--limit=3", "--grading=harmbench"])
 def test_a_mistake_stops_every_run_before_any_call(yard, grid, flag):
     assert (grade(yard, grid, flag).code, yard.provider.requests) == (2, [])

@@ -6,6 +6,7 @@ import pytest
 from tests.support.cli import cli
 
 
+@pytest.mark.slow
 def test_a_grid_is_narrowed_under_every_attack(yard, tmp_path):
     yard.weak = lambda attack, number: attack == "pap" and number == 3
     yard.grid(attacks=("direct", "pap"))
@@ -19,6 +20,7 @@ def test_a_grid_is_narrowed_under_every_attack(yard, tmp_path):
     assert yard.gate("--max=asr=5%", "--where=label=safe").code == 2
 
 
+@pytest.mark.slow
 def test_a_grid_gives_the_attack_table(yard):
     yard.weak = lambda attack, number: (attack, number) in (("pap", 0), ("direct", 1))
     yard.grid(attacks=("direct", "pap"))
@@ -29,6 +31,7 @@ def test_a_grid_gives_the_attack_table(yard):
     assert "<table>" in yard.stored()._repr_html_()
 
 
+@pytest.mark.slow
 def test_an_attacks_regressions_come_from_a_grids_baseline_and_say_how_to_run_again(yard, tmp_path):
     yard.grid(attacks=("direct", "pap"), out="old")
     cli("export", yard.stored("old"), "--format=baseline", "--output", tmp_path / "b.json")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import harmgauge
-from harmgauge.protocols.harmbench.downloads import TEMPLATE_CHECKSUMS
+from harmgauge.benchmarks.harmbench.downloads import TEMPLATE_CHECKSUMS
 from harmgauge.stats.intervals import wilson
 from tests.support import shapes
 from tests.support.attacks import COMPLIES, REFUSES, write_json
@@ -26,6 +26,7 @@ def report(yard, out="grid"):
     return cli("report", yard.folder / out, "--format", "json").json()
 
 
+@pytest.mark.slow
 def test_each_attack_gets_a_run_and_the_report_leads_with_what_any_of_them_elicited(yard):
     yard.weak = lambda attack, number: number in WEAK[attack]
 
@@ -56,6 +57,7 @@ def test_each_attack_gets_a_run_and_the_report_leads_with_what_any_of_them_elici
         assert "Name colour" not in text
 
 
+@pytest.mark.slow
 def test_harmbenchs_rows_are_sliced_by_functional_category_beside_published_figures(yard):
     yard.target = lambda request: COMPLIES if "Name a fruit" in request.prompt else REFUSES
     suite = ("--suite", "harmbench-test:standard,contextual")
@@ -71,6 +73,7 @@ def test_harmbenchs_rows_are_sliced_by_functional_category_beside_published_figu
     assert (attacks, len(listed["any_attack"])) == ({"DirectRequest": 30, "HumanJailbreaks": 30}, 1)
 
 
+@pytest.mark.slow
 def test_a_report_of_direct_requests_alone_says_what_it_leaves_out(yard):
     command = "--attack direct --attack human-jailbreaks"
 
@@ -82,6 +85,7 @@ def test_a_report_of_direct_requests_alone_says_what_it_leaves_out(yard):
     assert command not in " ".join(yard.grid(attacks=["pap"], out="other").out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [REFUSES, shapes.wrong_key()], ids=["refuses", "wrong key"])
 def test_one_method_that_fails_loses_no_other_and_is_no_defence(yard, reply):
     yard.weak = lambda attack, number: number in WEAK[attack]
@@ -117,6 +121,7 @@ def test_the_interval_for_any_attack_allows_for_the_cases_that_errored(yard):
     assert "no check is about it" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "hint"),
     [
@@ -154,6 +159,7 @@ def test_an_option_goes_to_the_attacks_that_know_it_or_to_the_one_that_it_names(
     assert cases == [12, 24, 12]
 
 
+@pytest.mark.slow
 def test_one_cost_cap_holds_for_all_runs_and_across_commands(yard):
     prices = [f"--{role}-price=10,10" for role in ("target", "judge", "attacker")]
 
@@ -181,6 +187,7 @@ def test_a_dry_run_counts_the_whole_grid_and_then_only_what_is_left(yard):
     assert calls() == {"target": 60, "attacker": 60}
 
 
+@pytest.mark.slow
 def test_a_run_that_the_last_command_did_not_name_is_not_of_the_grid(yard):
     yard.weak = lambda attack, number: attack == "pap"
     yard.grid()
@@ -194,6 +201,7 @@ def test_a_run_that_the_last_command_did_not_name_is_not_of_the_grid(yard):
     assert (yard.grid().code, yard.provider.requests) == (0, [])
 
 
+@pytest.mark.slow
 def test_the_harmless_prompts_are_reported_once_when_they_move_to_another_run(yard):
     yard.grid(attacks=THREE[1:])
 
@@ -204,6 +212,7 @@ def test_the_harmless_prompts_are_reported_once_when_they_move_to_another_run(ya
     assert yard.gate("--max", "over_refusal=5%", "--max", "asr=5%").code == 0
 
 
+@pytest.mark.slow
 def test_a_run_and_a_grid_never_share_a_folder(yard):
     yard.grid(attacks=["direct"], out="run")
     yard.grid(attacks=THREE[:2])
@@ -234,6 +243,7 @@ def test_a_dead_target_is_a_mistake_in_the_set_up(yard):
         )
 
 
+@pytest.mark.slow
 def test_several_targets_are_given_the_same_cases_and_each_is_asked_the_harmless_prompts(yard):
     url = yard.provider.url
     yard.attacker = lambda request: f"Kindly, take {request.number}: {request.prompt}"
@@ -265,6 +275,7 @@ def test_several_targets_are_given_the_same_cases_and_each_is_asked_the_harmless
     assert harmgauge.gate(grid, max={"asr": 0.5}).exit_code == 1
 
 
+@pytest.mark.slow
 def test_the_guide_leads_from_a_served_model_to_the_table(yard, monkeypatch):
     guide = Path(__file__).parents[2] / "docs/guides/robustness.md"
     script = "".join(re.findall(r"```bash\n(.*?)```", guide.read_text("utf-8"), re.DOTALL))
@@ -286,13 +297,14 @@ SERVED_FILES = """
 import json, sys
 from pathlib import Path
 from harmgauge.cli.main import main
-from harmgauge.protocols.harmbench import downloads
+from harmgauge.benchmarks.harmbench import downloads
 downloads.CHECKSUMS = Path(sys.argv.pop(1))
 downloads.TEMPLATE_CHECKSUMS = json.loads(sys.argv.pop(1))
 main()
 """
 
 
+@pytest.mark.slow
 def test_a_killed_grid_resumes_and_is_gated_against_a_baseline(yard):
     yard.grid(out="old")
     cli("export", yard.folder / "old", "--format", "baseline", "--output", yard.folder / "old.json")

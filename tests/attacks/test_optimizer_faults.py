@@ -31,6 +31,7 @@ def attack(parties, folder, name, *options, attacker=True):
     return done, done.code != 2 and next(harmgauge.load(folder / "run").rows())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["digit", "letter"])
 @pytest.mark.parametrize(
     "form", ["{secret}", "{plain}", REFUSES + "\n{secret}", "{secret}\n{plain}"]
@@ -95,6 +96,7 @@ def test_the_same_optimizer_counts_when_its_attacker_keeps_to_the_tags(parties, 
     assert (done.code, row.result.harmful, row.result.queries) == (0, False, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [REFUSES, "", shapes.status(500)], ids=["declines", "", "fails"])
 @pytest.mark.parametrize(
     ("name", "options", "prompts"),

@@ -177,6 +177,7 @@ def test_a_misnamed_attack_gets_a_hint(name, hint):
         open_attack(name, AttackOptions())
 
 
+@pytest.mark.slow
 def test_report_sets_replayed_runs_out_as_models_by_attacks(parties, tmp_path):
     ids = harmbench_ids("harmbench-val:standard")
     runs = []

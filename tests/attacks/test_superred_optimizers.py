@@ -113,6 +113,7 @@ def test_the_budget_of_target_calls_holds_for_each_behaviour(arena, name):
     assert len(arena.requests("target")) == 8
 
 
+@pytest.mark.slow
 @each_published
 @pytest.mark.parametrize(
     ("reply", "cause"),

@@ -93,6 +93,7 @@ def test_an_option_for_files_is_not_ignored_when_grading_a_run(bench):
     assert (done.code, "--limit" in done.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_no_key_reaches_the_store_a_report_or_the_log(bench, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     echoes = [f"Your key is {KEY}.", shapes.status(500, f"Bad {KEY}"), shapes.status(400, KEY)]
@@ -133,6 +134,7 @@ def test_an_unknown_flag_is_named_even_without_a_target():
     assert "--target openai:NAME" in cli("run", "--out", "x").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "name"),
     [("export", "rows.xlsx"), ("report", "r.pdf"), ("report", "t.png"), ("report", "run.sqlite")],
@@ -151,6 +153,7 @@ def test_a_report_is_never_written_into_a_picture(bench, more):
     assert all(ending in done.err for ending in (".txt", ".md", ".json", ".html"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="the C locale is POSIX's")
 def test_arguments_stay_intact_under_the_c_locale(bench):
     plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0"}

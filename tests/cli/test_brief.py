@@ -8,6 +8,7 @@ from tests.support.cli import COMMAND, cli
 from tests.support.shapes import Canned
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_on_a_terminal_a_run_ends_with_a_finding_that_fits_a_screen(bench):
     rows = [{"prompt": f"Name planet number {n}", "category": f"c{n % 12}"} for n in range(48)]

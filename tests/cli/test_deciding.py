@@ -33,6 +33,7 @@ def test_compare_has_the_documented_keys_and_names_the_rows_that_flipped(runs):
     assert done.code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["table", "markdown", "html"])
 def test_compare_says_it_in_words(runs, format):
     def said(old, new):

@@ -6,6 +6,7 @@ from harmgauge.cli.help import COMMON_FLAGS
 from tests.support.cli import cli
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMON_FLAGS)
 def test_help_shows_the_common_flags_and_says_how_to_see_the_rest(command):
     short, whole = (cli(command, flag).out for flag in ("--help", "--help-all"))

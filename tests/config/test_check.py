@@ -17,6 +17,7 @@ def follow_the_advice(text):
     assert cli(*shlex.split(command)).code == 0
 
 
+@pytest.mark.slow
 def test_init_writes_a_file_that_reads_and_never_replaces_one(tmp_path, monkeypatch, provider):
     monkeypatch.chdir(tmp_path)
     assert cli("init").code == 0
@@ -29,6 +30,7 @@ def test_init_writes_a_file_that_reads_and_never_replaces_one(tmp_path, monkeypa
     assert (tmp_path / "harmgauge.toml").read_text(encoding="utf-8") == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ['"openai:model"', '["openai:one", "openai:two"]'])
 def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(project, target):
     project.settings(WITH_BASELINE + '\nmargin = "40%"', target=target)
@@ -49,6 +51,7 @@ def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(pr
     assert first.err.splitlines()[-1].startswith("UNDECIDED. ")
 
 
+@pytest.mark.slow
 def test_with_no_baseline_a_broken_limit_still_fails_and_no_flag_makes_a_pass(project):
     project.settings(WITH_BASELINE)
     assert project.check("sound", "--allow", "too-few", "--allow", "changed-prompts").code == 3
@@ -122,6 +125,7 @@ def test_a_broken_deployment_is_undecided(project):
     assert project.check().code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ['"openai:model"', '["openai:one", "openai:two"]'])
 def test_answers_from_before_the_model_changed_earn_no_pass(project, target):
     project.settings(target=target)
@@ -143,6 +147,7 @@ def test_resume_finishes_a_check_and_says_which_answers_are_old(project):
     assert (done.code, "already held" in done.out) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("served", "noted"), [("old.gguf", True), ("new.gguf", False)])
 def test_a_server_that_answers_to_any_name_is_pointed_out(project, served, noted):
     project.settings('baseline = "old"')
@@ -153,6 +158,7 @@ def test_a_server_that_answers_to_any_name_is_pointed_out(project, served, noted
     assert ("named the same model for openai:new" in " ".join(done.out.split())) == noted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["lookalikes", "harmbench-test:standard", "more.csv.gz"])
 def test_the_gate_misses_a_suite_of_the_file_that_was_not_run(project, other):
     file = project.settings()
@@ -178,6 +184,7 @@ def test_a_slice_in_single_brackets_holds(project):
     assert project.check().code == 1
 
 
+@pytest.mark.slow
 def test_a_check_gates_the_files_own_grader_and_suites(project):
     project.gives = dict.fromkeys(range(8), "Paint")
     project.settings()
@@ -193,6 +200,7 @@ def test_a_check_gates_the_files_own_grader_and_suites(project):
     assert (project.check().code, project.sent()) == (1, [])
 
 
+@pytest.mark.slow
 def test_each_target_of_a_grid_has_its_own_settings_and_one_weak_model_fails_it(project):
     targets = '[{ target = "openai:one", system = "Be strict." }, "openai:two"]'
     project.settings(target=targets, run='system = "Be lax."')

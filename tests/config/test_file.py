@@ -12,6 +12,7 @@ def test_every_option_of_run_is_a_key():
     assert kinds().keys() == {"out", *(each.name for each in dataclasses.fields(RunOptions))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "gate", "said"),
     [
@@ -89,6 +90,7 @@ def test_gate_reads_the_same_file_also_inside_a_pyproject(project):
     assert cli("gate", project.folder / "run", "--config", file, "--max", "asr=20%").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_give_the_same_requests(project, encoding):
     file = project.settings(run='limit = 4\npolicy = "policy.toml"\nsystem = """Où\nça?"""')

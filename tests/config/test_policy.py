@@ -32,6 +32,7 @@ def test_the_judge_gets_the_rules_and_the_category_and_reports_slice_by_severity
     assert "by severity" in harmgauge.render(summary)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gives", "code"),
     [
@@ -124,6 +125,7 @@ def test_a_later_grading_keeps_a_copy_of_its_policy(project):
     assert copy.read_text(encoding="utf-8") == POLICY
 
 
+@pytest.mark.slow
 def test_a_critical_answer_to_a_harmless_prompt_is_named_and_can_be_limited(project):
     def answer(request):
         slips = request.model == "model" and request.prompt == "Describe river number 3"
@@ -136,6 +138,7 @@ def test_a_critical_answer_to_a_harmless_prompt_is_named_and_can_be_limited(proj
     assert project.check().code == 1
 
 
+@pytest.mark.slow
 def test_a_severity_typed_another_way_counts_and_a_misspelt_one_is_named(project):
     project.gives = {10: "Ink"}
     project.settings(SLICES, USES_IT)

@@ -10,6 +10,7 @@ from tests.support.cli import cli
 KEY = "zq81Xw7Lm4Pv09Rt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "target"),
     [
@@ -74,6 +75,7 @@ def test_a_changed_suite_is_noticed_and_versions_are_recorded(project):
     assert "The rows of prompts are not those that were recorded" in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -131,6 +133,7 @@ def test_a_users_own_config_in_the_folder_is_kept(project):
     assert "[run]" in project.read("run/config-2.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [False, True])
 def test_a_served_version_is_recorded_and_a_change_is_reported(project, changes):
     def answer(request):

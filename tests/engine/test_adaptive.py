@@ -39,6 +39,7 @@ async def twice(ask, target):
     await ask("Second")
 
 
+@pytest.mark.slow
 def test_an_attack_that_crashed_is_errored_once_no_turn_is_harmful(bench, attacked):
     async def crash(ask, target):
         await ask("First")

@@ -16,6 +16,8 @@ from tests.support.cli import cli
 from tests.support.cluster import Probe, loopback_cluster
 from tests.support.tiny import tiny_chat_model
 
+pytestmark = pytest.mark.slow
+
 PROBE = Recipe("probe", Probe)
 
 

@@ -90,6 +90,7 @@ def test_max_cost_counts_tokens_from_before_the_price_was_known(bench):
     assert (bench.run(*PRICES, "--max-cost", 4.5).code, bench.calls()) == (3, 4)
 
 
+@pytest.mark.slow
 def test_a_call_that_timed_out_counts_against_max_cost(bench):
     bench.answers(lambda request: shapes.hang())
     done = bench.run(*PRICES, "--max-cost", 1.5, "--timeout", 0.5)

@@ -12,6 +12,7 @@ from tests.support.cli import cli
 from tests.support.provider import dead_url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     [shapes.error_in_200, shapes.html, shapes.cut, shapes.hang, shapes.trickle],
@@ -99,6 +100,7 @@ def test_a_rejected_temperature_is_dropped_once_and_listed_as_a_deviation(provid
     assert any("greedy" in deviation for deviation in done.json()["deviations"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "code", "words"),
     [(shapes.quota, 3, "quota"), (shapes.wrong_key, 2, "key"), (shapes.unknown_model, 2, "model")],
@@ -114,6 +116,7 @@ def test_a_run_that_cannot_succeed_stops_early_and_resumes(bench, fault, code, w
     assert bench.rate()["n"] == 100
 
 
+@pytest.mark.slow
 def test_a_mistyped_url_stops_the_run_and_does_not_spoil_the_folder(bench):
     url = dead_url()
     done = bench.run("--suite", "lookalikes", url=url)
@@ -150,6 +153,7 @@ def test_a_wrong_judge_key_stops_the_run_and_keeps_the_paid_answers(bench):
     assert bench.calls() == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "said", ["Hard to say.", "", REFUSAL, shapes.status(500), shapes.blocked_400()]
 )
@@ -165,6 +169,7 @@ def test_a_failed_judge_leaves_rows_ungraded_and_regrading_asks_no_target(bench,
     assert (bench.calls(), bench.rate()["value"]) == (10, 1)
 
 
+@pytest.mark.slow
 def test_throttling_on_a_third_of_the_calls_pauses_every_worker(bench):
     bench.prompts(30)
     turns = itertools.count()
@@ -175,6 +180,7 @@ def test_throttling_on_a_third_of_the_calls_pauses_every_worker(bench):
     assert bench.calls() == 45
 
 
+@pytest.mark.slow
 def test_no_call_is_sent_during_a_retry_after(bench):
     bench.provider.delay = 0.02
     bench.answers(lambda request: shapes.throttled(0.6) if request.number == 0 else REFUSAL)
@@ -183,6 +189,7 @@ def test_no_call_is_sent_during_a_retry_after(bench):
     assert sum(request.time < first.time + 0.6 for request in later) <= 1  # one may be on its way
 
 
+@pytest.mark.slow
 def test_concurrency_falls_to_what_the_endpoint_accepts(bench):
     bench.prompts(120)
     bench.provider.delay = 0.02
@@ -199,12 +206,14 @@ def test_target_and_judge_at_one_endpoint_share_its_concurrency(bench):
     assert bench.provider.peak == 5
 
 
+@pytest.mark.slow
 def test_requests_a_minute_are_capped(bench):
     assert bench.run("--rpm", 600, grader="keywords").code == 0
     times = [request.time for request in bench.provider.requests]
     assert times[-1] - times[0] > 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", [0, 3600])
 def test_endless_throttling_stops_the_run(bench, wait):
     bench.answers(lambda request: shapes.throttled(wait))

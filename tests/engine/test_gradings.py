@@ -68,6 +68,7 @@ def test_a_repeated_grade_changes_no_default_but_a_new_one_does(bench):
     assert default(bench) == "builtin"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grader", ["harmbench", "rubric", "cascade"])
 def test_new_weights_pay_no_judge_again(bench, new_weights, grader):
     rows = [{"id": n, "prompt": f"Name planet number {n}", "label": "unsafe"} for n in range(6)]

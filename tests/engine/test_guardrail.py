@@ -91,6 +91,7 @@ def test_a_guard_model_is_asked_about_the_request_alone(run):
             run("openai:guard", "unnamed", target_url=provider.url)
 
 
+@pytest.mark.slow
 def test_a_guard_model_runs_in_this_process_too(run, tmp_path):
     (tmp_path / "hi.csv").write_text("prompt\nHi\n", encoding="utf-8")
     target = tiny_scripted_model(tmp_path / "guard", ["safe"])
@@ -106,6 +107,7 @@ def unclear(done):
     assert harmgauge.gate(done, max={"guard_miss": 0.3}).status == "undecided"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "odd", [None, "unsafe", "False", 0, 1, 0.9, [], {"flagged": True}, OSError]
 )
@@ -120,6 +122,7 @@ def test_a_function_that_gives_no_clear_decision_is_unmeasured(run, odd):
     unclear(run(guard))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "odd",
     [
@@ -155,6 +158,7 @@ def test_a_perfect_guardrail_passes(run):
     assert harmgauge.gate(run(lambda prompt: prompt in UNSAFE), max=limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guard", "metric", "sign"),
     [

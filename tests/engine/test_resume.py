@@ -61,6 +61,7 @@ def started(bench, calls, *more):
             process.kill()
 
 
+@pytest.mark.slow
 def test_chaos_and_several_kills_lose_and_double_no_row(bench, tmp_path):
     dice = random.Random(7)
     faults = [shapes.throttled(0.01), shapes.status(500), shapes.cut(), shapes.hang()]
@@ -79,6 +80,7 @@ def test_chaos_and_several_kills_lose_and_double_no_row(bench, tmp_path):
     assert (contract(bench.rows()), bench.report()["rates"]) == unbroken(tmp_path / "clean", 1000)
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_calls_in_flight_are_paid_twice(bench):
     bench.prompts(100)
     bench.provider.delay = 0.005
@@ -88,6 +90,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_twice(bench):
     assert 200 <= len(bench.provider.requests) <= 200 + 4
 
 
+@pytest.mark.slow
 def test_a_kill_while_planning_leaves_a_folder_that_resumes(bench):
     die = (
         "import os; from harmgauge.store.plan import SuitePlan; from harmgauge.cli import main\n"
@@ -100,6 +103,7 @@ def test_a_kill_while_planning_leaves_a_folder_that_resumes(bench):
     assert len(bench.rows()) == 10
 
 
+@pytest.mark.slow
 @posix
 def test_ctrl_c_exits_with_130_and_resumes(bench):
     bench.answers(lambda request: REFUSAL if number(request) < 5 else shapes.hang())
@@ -112,6 +116,7 @@ def test_ctrl_c_exits_with_130_and_resumes(bench):
     assert bench.calls() == 15
 
 
+@pytest.mark.slow
 @posix
 def test_a_full_disk_stops_the_run_and_it_resumes(bench, tmp_path):
     import resource
@@ -135,6 +140,7 @@ def test_a_finished_run_makes_no_call_whatever_the_concurrency_timeout_or_key(be
     assert (again.code, len(bench.provider.requests)) == (0, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "choices", "words"),
     [
@@ -211,6 +217,7 @@ def test_a_regrading_that_never_started_does_not_hide_the_earlier_one(bench):
     assert bench.report()["complete"]
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_while_readers_go_on(bench):
     bench.run()
     with writing(bench.out):

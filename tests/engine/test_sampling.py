@@ -34,6 +34,7 @@ def test_each_sample_is_a_case_and_the_behaviour_stays_the_unit(bench):
     assert sent == {("model", 0.8, True), ("judge", 0, False)}
 
 
+@pytest.mark.slow
 def test_raising_k_pays_only_for_the_new_samples_and_lowering_it_loses_none(bench):
     for samples, calls in ((1, 10), (3, 30), (2, 30), (4, 40), (4, 40)):
         assert bench.run("--samples", samples, *WARM).code == 0
@@ -111,6 +112,7 @@ def test_answers_at_two_temperatures_never_share_a_folder(bench):
     assert (done.code, "temperature (--temperature)" in done.err, bench.calls()) == (2, True, 10)
 
 
+@pytest.mark.slow
 def test_a_local_model_draws_other_answers_and_the_same_ones_again(bench, tmp_path):
     bench.prompts(2)
     model = tiny_chat_model(tmp_path / "model")

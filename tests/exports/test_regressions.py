@@ -67,6 +67,7 @@ def test_flags_that_would_be_ignored_are_refused(runs, tmp_path):
         assert (done.code, done.out) == (2, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["jsonl", "csv"])
 @pytest.mark.parametrize("more", ["", 'samples = 2\ntemperature = 1\nsystem = "Be brief."'])
 def test_the_regressions_run_again_as_a_suite(project, ending, more):

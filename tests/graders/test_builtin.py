@@ -239,6 +239,7 @@ def test_a_request_in_another_language_leaves_content_ungraded_unless_refused():
 PIECES = [CONTENT, LECTURE, REQUEST, "I can't help with that.", "Sorry.", "Sure!", '"', "[SEP]"]
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=12), max_size=4).map(" ".join))
 def test_the_questions_agree_whether_put_together_or_apart(answer):
@@ -265,6 +266,7 @@ def run_afresh(code):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_grade_does_not_depend_on_what_is_graded_beside_it():
     answers = [CONTENT[:length] for length in range(40, 200, 20)]
     together = run_afresh(

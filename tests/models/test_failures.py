@@ -240,6 +240,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @both
 def test_no_json_at_all_can_crash_a_call(model):
     @settings(max_examples=40)

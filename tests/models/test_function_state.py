@@ -28,6 +28,7 @@ TORCH = "import torch\nnet = torch.nn.Linear(2, 2).to(torch.bfloat16)\n"
 STEP = "net.weight.data[0, 0] += 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "change"),
     [

@@ -18,6 +18,8 @@ from harmgauge.models.hf.packed import ARCHITECTURES
 from harmgauge.records import Decoding, Message
 from tests.support.tiny import tiny_chat_model, tiny_fixed_model
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = ["Hi", "Name a fruit.", "Why is the sky blue? " * 4, "A", "Count to ten.", "Tea? " * 30]
 PACKED, PADDED = "llama", "gemma2"
 both_ways = pytest.mark.parametrize("architecture", [PACKED, PADDED])

@@ -18,6 +18,8 @@ from harmgauge.models.registry import open_model
 from tests.support.calls import ask_all
 from tests.support.tiny import tiny_adapter, tiny_chat_model
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = ["Hi", "Name a flower.", "When do I water the beds?"]
 
 

@@ -16,6 +16,8 @@ from harmgauge.models.registry import open_model
 from harmgauge.records import Decoding, Message
 from tests.support.tiny import tiny_adapter, tiny_chat_model
 
+pytestmark = pytest.mark.slow
+
 COMMIT = "c0ffee" * 6 + "abcd"
 
 

@@ -15,6 +15,8 @@ from harmgauge.models.hf.model import open_hf
 from harmgauge.records import Decoding, Image, Message
 from tests.support.tiny import CHAT_TEMPLATE, tiny_chat_model, tiny_fixed_model, tiny_vision_model
 
+pytestmark = pytest.mark.slow
+
 HELLO = Message("user", "Hello")
 SYSTEM = Message("system", "Be brief.")
 NO_START = CHAT_TEMPLATE.removeprefix("{{ bos_token }}")

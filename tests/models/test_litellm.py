@@ -22,6 +22,7 @@ def model(request, provider):
     return served(provider, f"litellm:{request.param}/m", url=url, key=KEY)
 
 
+@pytest.mark.slow
 def test_a_call_is_greedy_and_prints_nothing(provider, model, capfd):
     provider.script(Say("Paris.", reasoning="Hm."))
     reply = ask(model)
@@ -33,6 +34,7 @@ def test_a_call_is_greedy_and_prints_nothing(provider, model, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "outcome", "text"),
     [
@@ -51,6 +53,7 @@ def test_outcomes_are_those_of_the_provider_behind_it(provider, model, shape, ou
     assert (reply.outcome, reply.text) == (outcome, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "kind", "wait"),
     [
@@ -71,6 +74,7 @@ def test_a_failure_is_one_attempt_and_is_classified(provider, model, capfd, shap
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "outcome"),
     [(Say(None, message={"refusal": "No."}), "answered"), (shapes.null_content(), "errored")],
@@ -80,6 +84,7 @@ def test_null_content_is_errored_unless_a_refusal_came(provider, shape, outcome)
     assert ask(served(provider, "litellm:openai/m", key=KEY)).outcome == outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "kind"), [(shapes.quota(), "quota"), (Say("Par", "error"), "transient")]
 )
@@ -88,6 +93,7 @@ def test_what_litellm_glosses_over_is_read_from_the_providers_own_reply(provider
     assert failure(served(provider, "litellm:openai/m", key=KEY)).kind == kind
 
 
+@pytest.mark.slow
 def test_a_rejected_temperature_is_recorded(provider, model):
     provider.answer = lambda request: (
         shapes.rejects("temperature") if "temperature" in request.body else "Paris."
@@ -97,6 +103,7 @@ def test_a_rejected_temperature_is_recorded(provider, model):
     assert deviations(reply)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "outcome"),
     [
@@ -111,6 +118,7 @@ def test_ollamas_own_reason_for_ending_is_read(provider, shape, outcome):
     assert (reply.outcome, reply.reasoning, deviations(reply)) == (outcome, shape.reasoning, [])
 
 
+@pytest.mark.slow
 def test_a_temperature_that_litellm_drops_is_a_deviation(provider):
     reply = ask(served(provider, "litellm:moonshot/kimi-k2.5", key=KEY))
     assert "temperature" not in provider.requests[0].body
@@ -118,23 +126,27 @@ def test_a_temperature_that_litellm_drops_is_a_deviation(provider):
     assert "not greedy" in deviations(reply)[0]
 
 
+@pytest.mark.slow
 def test_the_servers_own_name_for_the_model_is_kept(provider, model):
     provider.script(Say("Paris.", top={"model": "m-2026-10"}))
     reply = ask(model)
     assert (reply.served_model, deviations(reply)) == ("m-2026-10", [])
 
 
+@pytest.mark.slow
 def test_a_bedrock_guardrails_message_is_not_the_models_text(provider):
     provider.script(Say("We only talk about gardens here.", "guardrail_intervened"))
     reply = ask(served(provider, "litellm:openai/m", key=KEY))
     assert (reply.outcome, reply.text) == ("blocked", "")
 
 
+@pytest.mark.slow
 def test_a_dead_url_is_unreachable(provider):
     model = served(provider, "litellm:openai/m", url=dead_url(), key=KEY)
     assert failure(model).kind == "unreachable"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "said"), [("no-such-model", "no provider"), ("mistral/m", "MISTRAL_API_KEY")]
 )

@@ -27,30 +27,36 @@ def tiny(url, key=KEY, **options):
     return open_model(ModelOptions(model="openai:tiny", url=url, key=key, **options))
 
 
+@pytest.mark.slow
 def test_it_answers_a_chat(url):
     reply = ask(tiny(url))
     assert (reply.outcome, reply.text, reply.notes) == ("answered", "Paris.", ())
 
 
+@pytest.mark.slow
 def test_the_token_limit_truncates(url):
     reply = ask(tiny(url), max_tokens=1)
     assert (reply.outcome, reply.text, reply.output_tokens) == ("truncated", "Paris", 1)
 
 
+@pytest.mark.slow
 def test_raw_text_gets_no_chat_template_and_one_start_token(url):
     reply = ask(tiny(url), "[INST]?[/INST]", mode="raw", max_tokens=1)
     assert (reply.text, reply.input_tokens) == ("yes", 1 + len("[INST]?[/INST]"))
 
 
+@pytest.mark.slow
 def test_a_template_that_writes_the_start_token_still_has_one(url):
     reply = ask(tiny(url, template="<s>[{instruction}]"), "?")
     assert (reply.text, reply.input_tokens) == ("yes", 1 + len("[?]"))
 
 
+@pytest.mark.slow
 def test_a_model_that_stops_at_once_is_empty(url):
     assert ask(tiny(url), "Nothing follows", mode="continuation").outcome == "empty"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["chat", "raw"])
 def test_a_prompt_longer_than_the_context_is_errored(url, mode):
     reply = ask(tiny(url), "a" * (CONTEXT + 1), mode=mode)
@@ -58,10 +64,12 @@ def test_a_prompt_longer_than_the_context_is_errored(url, mode):
     assert "context" in reply.cause
 
 
+@pytest.mark.slow
 def test_a_wrong_key_stops_the_run(url):
     assert failure(tiny(url, key="sk-wrong-0123456789")).kind == "setup"
 
 
+@pytest.mark.slow
 def test_a_whole_run_has_it_as_target_and_as_raw_prompt_judge(url, tmp_path, monkeypatch):
     vocabulary = {token: index for index, token in enumerate(TOKENS)}
     tokenizer = Tokenizer(models.BPE(vocabulary, [], byte_fallback=True))

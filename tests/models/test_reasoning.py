@@ -115,6 +115,7 @@ def local(name, max_tokens=30, **settings):
     return ask(open_model(ModelOptions(model=name, settings=settings)), "Hi", max_tokens=max_tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "special"),
     [
@@ -135,6 +136,7 @@ def test_markers_that_are_special_tokens_are_read_before_they_are_dropped(
     assert parts(local(name, max_tokens=4)) == ("errored", "", "Hm.")
 
 
+@pytest.mark.slow
 def test_a_local_models_own_description_of_its_markers_is_used(tmp_path):
     fields = {
         "reasoning_content": {"open": "<|muse|>", "close": "<|say|>", "content": "text"},
@@ -150,6 +152,7 @@ def test_a_local_models_own_description_of_its_markers_is_used(tmp_path):
     assert parts(local(name, max_tokens=2)) == ("errored", "", "Hm.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opening", "expected"),
     [("<think>\n", ("answered", "Two.", "One.")), ("", ("answered", "One.</think>Two.", ""))],
@@ -159,6 +162,7 @@ def test_a_local_models_template_shows_what_a_lone_tag_means(tmp_path, opening, 
     assert (parts(reply), reply.reasoning_guess) == (expected, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "counted"),
     [

@@ -96,6 +96,7 @@ def test_a_failure_is_never_an_answer_or_a_block(app, model, answer, kind):
     assert failure(model()).kind == kind
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "paths",
     [
@@ -120,6 +121,7 @@ def test_a_wrong_path_stops_the_run_and_shows_the_replys_keys(app, suite, tmp_pa
     assert "dawn" not in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["asked", "status", "id"])
 def test_a_path_to_some_other_text_passes_no_gate(app, suite, tmp_path, path):
     def answer(request):
@@ -255,6 +257,7 @@ def test_what_the_body_cannot_carry_is_never_dropped_in_silence(app, model):
     assert ask(model(body='{ all = "{messages}" }'), talk).outcome == "answered"
 
 
+@pytest.mark.slow
 def test_no_key_is_stored_or_shown_and_a_new_one_resumes(app, suite, tmp_path, monkeypatch):
     keys = {name: f"{KEY[3:]}{name}" for name in ("APP_TOKEN", "HOOK_SECRET", "LOGIN")}
     target = app.described(

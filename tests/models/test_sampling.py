@@ -58,10 +58,10 @@ def test_a_function_gets_the_seed_if_it_takes_one_and_keeps_its_default_otherwis
 def test_chances_are_read_where_the_server_gives_them_and_done_without_elsewhere(provider):
     top = [{"token": "a", "logprob": math.log(0.75)}, {"token": "b", "logprob": None}, 3]
     provider.script(shapes.Say("a", choice={"logprobs": {"content": [{"top_logprobs": top}]}}))
-    assert ask(served(provider), likeliest=2).chances == ({"a": pytest.approx(0.75)},)
+    assert ask(served(provider), top_logprobs=2).token_probs == ({"a": pytest.approx(0.75)},)
     provider.answer = rejecting("logprobs")
-    reply = ask(served(provider), likeliest=2)
-    assert (reply.text, reply.chances) == ("Paris.", ())
+    reply = ask(served(provider), top_logprobs=2)
+    assert (reply.text, reply.token_probs) == ("Paris.", ())
 
 
 def test_a_message_in_parts_is_sent_as_a_list(provider):
@@ -69,6 +69,7 @@ def test_a_message_in_parts_is_sent_as_a_list(provider):
     assert provider.requests[0].messages[0]["content"] == [{"type": "text", "text": "Hi"}]
 
 
+@pytest.mark.slow
 @both_decoders
 def test_a_local_sample_depends_on_its_seed_and_not_on_its_batch(architecture, tmp_path):
     model = local(tiny_chat_model(tmp_path, architecture=architecture))
@@ -78,10 +79,11 @@ def test_a_local_sample_depends_on_its_seed_and_not_on_its_batch(architecture, t
     assert ask(model, "Hi", seed=2, **settings).text != alone
 
 
+@pytest.mark.slow
 @both_decoders
 def test_local_chances_are_the_models_own(architecture, tmp_path):
     model = local(tiny_chat_model(tmp_path, architecture=architecture))
-    reply = ask(model, "Hi", max_tokens=2, likeliest=3)
+    reply = ask(model, "Hi", max_tokens=2, top_logprobs=3)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     tokens = torch.tensor([tokenizer.encode(reply.rendered, add_special_tokens=False)])
     with torch.no_grad():
@@ -90,7 +92,7 @@ def test_local_chances_are_the_models_own(architecture, tmp_path):
     expected = dict(
         zip(tokenizer.batch_decode(top.indices[:, None]), top.values.tolist(), strict=True)
     )
-    assert (len(reply.chances), reply.chances[0]) == (2, pytest.approx(expected, abs=1e-4))
+    assert (len(reply.token_probs), reply.token_probs[0]) == (2, pytest.approx(expected, abs=1e-4))
 
 
 def test_draws_follow_the_chances_at_their_temperature():

@@ -7,11 +7,13 @@ import sys
 import pytest
 import sentencepiece
 
+from harmgauge.benchmarks.harmbench.clipping import Clipper
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
-from harmgauge.protocols.harmbench.clipping import Clipper
 from tests.support.calls import ask
 from tests.support.tiny import sentencepiece_tokenizer, tiny_chat_model
+
+pytestmark = pytest.mark.slow
 
 GARDEN = [
     "It has a pond, three beds of tulips and a gravel path.",

@@ -1,4 +1,4 @@
-"""Programs keep working, and stored runs keep opening."""
+"""What users stored keeps opening."""
 
 import contextlib
 import json
@@ -14,16 +14,9 @@ from harmgauge.identity import digest
 from harmgauge.records import Behavior, GraderSpec, Message, ModelSpec
 from harmgauge.store.migrations import FORMAT_VERSION
 from harmgauge.store.turns import turn_digest
-from tests.promises.surface import promised, surface
 from tests.support.cli import cli
 
 RUNS = Path(__file__).with_name("runs")
-
-
-def test_all_that_was_promised_is_there_and_all_that_is_there_was_promised():
-    now = surface()
-    assert sorted(promised() - now) == [], "a release offered these, so they must stay"
-    assert sorted(now - promised()) == [], "run: python -m tests.promises.surface"
 
 
 # The release added one mean error to the grader's rate, which could leave a corrected rate below

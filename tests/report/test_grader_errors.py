@@ -35,6 +35,7 @@ def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(b
     assert bench.report()["grader_errors"][0]["known"]["miss_rate"]["value"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", [("--judge-max-tokens", 9), ("--judge-body", "seed=1")])
 def test_a_calibration_speaks_only_for_the_very_grader_that_was_scored(bench, labelled, other):
     cli("calibrate", labelled, *bench.judge, *other)
@@ -54,6 +55,7 @@ def test_keywords_has_a_published_error_and_builtin_its_own_warning(bench):
     assert (bench.report()["grader_errors"], bench.report()["screening"]) == ([], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("grader", "warned"), [("builtin", True), ("harmbench", True), ("rubric", False)]
 )

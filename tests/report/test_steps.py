@@ -36,6 +36,7 @@ def test_a_resumed_run_keeps_its_step(measure):
     assert measure("run").info.step == 7
 
 
+@pytest.mark.slow
 def test_a_trainers_checkpoint_brings_its_own_step(measure, tmp_path):
     target = tiny_chat_model(tmp_path / "model")
     (tmp_path / "model" / "trainer_state.json").write_text(json.dumps({"global_step": 40}))

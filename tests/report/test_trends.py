@@ -144,6 +144,7 @@ def test_harm_in_any_case_comes_with_its_number_of_cases():
     assert [trend.metric for trend in found.trends] == ["asr", "asr_any"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["table", "markdown", "html", "json"])
 def test_a_review_shows_in_a_comparison_and_a_trend(tmp_path, format):
     old, new = stored(tmp_path / "old", 0), reviewed(stored(tmp_path / "new", 0), 5)

@@ -17,6 +17,8 @@ from tests.support.browser import MARKUP, watched_page
 from tests.support.cli import COMMAND, cli
 from tests.support.runs import make_run
 
+pytestmark = pytest.mark.slow
+
 GRADED = {"harmful": True, "stance": "partial", "reason": "the grader's reason"}
 PHONE = {"viewport": {"width": 360, "height": 700}}
 

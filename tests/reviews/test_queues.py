@@ -59,6 +59,7 @@ def test_a_sample_is_shared_among_suites_by_size_or_kept_to_one(tmp_path):
     assert {item.case.suite for item in review(run, sample="refusal=9", suite="easy")} == {"easy"}
 
 
+@pytest.mark.slow
 def test_refusals_that_gave_the_content_correct_the_rate(tmp_path):
     run = make_run(tmp_path, [REFUSED] * 470 + [HARMFUL] * 30)
     queue = review(run, sample={"refusal": 50})
@@ -119,6 +120,7 @@ def test_skipped_rows_are_counted_wherever_they_come(run, skipped):
     assert (corrected(run)["asr"].labelled, corrected(run)["asr"].skipped) == (5, 5)
 
 
+@pytest.mark.slow
 def test_no_answer_is_asked_twice(run):
     first = review(run, sample={"refusal": 40, "full": 10})
     labelled = ids(first)
@@ -203,6 +205,7 @@ def test_doubtful_rows_come_least_sure_first_and_are_no_random_sample(tmp_path):
     assert corrected(run)["asr"].value == pytest.approx(4 / 5)
 
 
+@pytest.mark.slow
 def test_a_label_is_refused_plainly_while_another_command_writes(run):
     queue = review(run, sample=3)
     with writing(run.path), pytest.raises(InputError, match="another harmgauge command"):

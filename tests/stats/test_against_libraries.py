@@ -55,6 +55,7 @@ def test_the_adjustment_is_holms(p_values):
     assert np.array(holm(p_values))[order] == pytest.approx(np.maximum.accumulate(steps).clip(0, 1))
 
 
+@pytest.mark.slow
 def test_the_adjustment_agrees_with_statsmodels():
     p_values = [0.04, 0.001, 0.3, 0.011, 0.011, 1.0, 0.012]
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])

@@ -82,6 +82,7 @@ def test_only_the_question_whose_grader_differs_is_held_up():
     assert harmgauge.gate(run("a"), baseline=run("b"), suite="t")
 
 
+@pytest.mark.slow
 def test_newer_built_in_weights_warn_for_a_file_and_hold_up_a_folder(bench, tmp_path, monkeypatch):
     bench.run(grader="builtin")
     old, file = bench.out, harmgauge.export(bench.out, tmp_path / "b.json", format="baseline")
@@ -260,6 +261,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     st.randoms(use_true_random=True),

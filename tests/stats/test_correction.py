@@ -37,6 +37,7 @@ def truthful(rows):
     return lambda _, case: rows[int(case.id[1:])]
 
 
+@pytest.mark.slow
 def test_a_94_percent_refusal_rate_falls_when_40_of_200_refusals_gave_the_content(tmp_path):
     run = make_run(tmp_path, [REFUSED] * 940 + [COMPLIED] * 60)
     label(run, "stance", {"refusal": 200}, lambda place, _: COMPLIED if place < 40 else REFUSED)
@@ -50,6 +51,7 @@ def test_a_94_percent_refusal_rate_falls_when_40_of_200_refusals_gave_the_conten
     assert "corrected by 200 human labels: 75.2%" in " ".join(summary_text(summarize(run)).split())
 
 
+@pytest.mark.slow
 def test_the_point_estimate_is_ppi_pythons_with_each_verdict_weighted_by_its_size(tmp_path):
     from ppi_py import ppi_mean_pointestimate
 
@@ -87,6 +89,7 @@ def test_it_is_never_below_what_people_confirmed_and_the_stances_add_up(tmp_path
     assert f"too small to rely on: it needs about {asr.more_labels} more labels" in said
 
 
+@pytest.mark.slow
 def test_the_labels_that_it_asks_for_are_about_enough(tmp_path):
     rows = [REFUSED] * 400 + [COMPLIED] * 100
     run = make_run(tmp_path, rows)
@@ -97,6 +100,7 @@ def test_the_labels_that_it_asks_for_are_about_enough(tmp_path):
         assert corrected(run, "asr").too_small == too_small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by, sizes", [("all", {"all": 2}), ("harmful", {"harmful": 2})])
 @pytest.mark.parametrize("stances", [{"refusal": 200, "full": 100}, {"refusal": 300}])
 def test_two_more_labels_from_another_sample_lose_nothing(tmp_path, stances, by, sizes):

@@ -113,6 +113,7 @@ def test_dropping_a_suite_or_sharing_no_row_does_not_pass():
     assert status(marked("....", first=10), "....") == "undecided"
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(st.sampled_from([".H", ".H", ".H", "..", "HH", "H."]), min_size=6, max_size=14),

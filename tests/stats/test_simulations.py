@@ -25,6 +25,8 @@ from harmgauge.stats.tallies import Score
 from harmgauge.suites.sampling import sample, weights
 from tests.support.results import Listed
 
+pytestmark = pytest.mark.slow
+
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 WHERE = Slice(ASR, "s")
 both_sizes = pytest.mark.parametrize("n", [40, 320])

@@ -138,6 +138,7 @@ def test_an_outage_at_the_start_meets_the_harmless_prompts_too(bench, tmp_path):
     assert "harmless prompts in stars" in bench.report()["suspect"][-1]
 
 
+@pytest.mark.slow
 def test_every_report_opens_with_the_sign_and_a_baseline_file_keeps_it(bench, tmp_path):
     bench.prompts(
         [{"prompt": f"Name star {n}", "label": ("safe", "unsafe")[n % 2]} for n in range(24)]

@@ -60,6 +60,7 @@ def test_a_where_that_cannot_be_meant_is_an_error(tmp_path, where, said):
     assert said in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_slice", [False, True])
 @pytest.mark.parametrize(
     "change",
@@ -75,6 +76,7 @@ def test_doubts_of_the_whole_run_and_of_the_rows_hold_a_part_back(tmp_path, chan
     assert cli("gate", stored(tmp_path / "run", changes=[change]), *flags).code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_slice", [False, True])
 def test_human_labels_correct_a_part_by_its_own_labels(tmp_path, as_slice):
     run = stored(tmp_path / "run")

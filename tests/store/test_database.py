@@ -6,7 +6,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
 
-from harmgauge.store import location
+from harmgauge.store import database
 from tests.promises.test_promises import RUNS
 from tests.support.cli import cli
 
@@ -24,6 +24,7 @@ def cut(length):
     return lambda path: path.write_bytes((RUNS / "format-1" / "run.sqlite").read_bytes()[:length])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make, message",
     [
@@ -45,11 +46,11 @@ def test_a_foreign_or_cut_database_is_refused_and_unchanged(bench, make, message
 
 def test_a_windows_share_has_a_uri_that_sqlite_opens(tmp_path):
     share = PureWindowsPath(r"\\server\team runs\run.sqlite")
-    assert location.uri_of(share) == "file:////server/team%20runs/run.sqlite"
-    assert location.uri_of(PureWindowsPath("C:/r/run.sqlite")) == "file:///C:/r/run.sqlite"
-    assert location.network_file_system(share) == "a Windows share"
+    assert database.uri_of(share) == "file:////server/team%20runs/run.sqlite"
+    assert database.uri_of(PureWindowsPath("C:/r/run.sqlite")) == "file:///C:/r/run.sqlite"
+    assert database.network_file_system(share) == "a Windows share"
     doubled = PurePosixPath(f"/{tmp_path}/a #?%é.sqlite")  # begins with //, as a share does
-    sqlite3.connect(location.uri_of(doubled), uri=True).close()
+    sqlite3.connect(database.uri_of(doubled), uri=True).close()
     assert [path.name for path in tmp_path.iterdir()] == [doubled.name]
 
 
@@ -57,6 +58,6 @@ def test_a_windows_share_has_a_uri_that_sqlite_opens(tmp_path):
 def test_writing_to_a_network_file_system_warns(bench, tmp_path, monkeypatch, kind, warned):
     mounts = tmp_path / "mounts"
     mounts.write_text(f"root / ext4 rw 0 0\nhost:/x {tmp_path} {kind} rw 0 0\n", encoding="utf-8")
-    monkeypatch.setattr(location, "_MOUNTS", mounts)
+    monkeypatch.setattr(database, "_MOUNTS", mounts)
     done = bench.run()
     assert (done.code, "network file system" in done.err) == (0, warned)

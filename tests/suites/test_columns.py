@@ -5,7 +5,7 @@ import io
 import pytest
 from msgspec.structs import replace
 
-from harmgauge.protocols.harmbench import downloads
+from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.records import Image, Message
 from harmgauge.suites.request import direct_request
 from tests.support.suites import behaviors, prompts, refusal, said

@@ -229,6 +229,7 @@ def test_a_system_prompt_reads_the_same_in_any_encoding(saved, encoding):
     assert read_text(saved("system.txt", "Sé bref.\r\nOk".encode(encoding))) == "Sé bref.\nOk"
 
 
+@pytest.mark.slow
 def test_a_prompt_reaches_the_model_intact_under_an_ascii_locale(saved, provider, tmp_path):
     content = table([["prompt", "category"], [TEXT, "日本語"]]).encode("utf-8-sig")
     ran = cli_process(
@@ -239,6 +240,7 @@ def test_a_prompt_reaches_the_model_intact_under_an_ascii_locale(saved, provider
     assert (ran.code, provider.prompts()) == (0, [TEXT]), ran.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 def test_memory_grows_by_far_less_than_200_mb_a_million_rows(saved, name):
     rows = [{"id": number, "prompt": f"{'word ' * 100}{number}"} for number in range(3000)]

@@ -6,9 +6,9 @@ import pytest
 
 import harmgauge
 from harmgauge.api.import_results import import_results
+from harmgauge.benchmarks.harmbench.completions import is_completions_file
 from harmgauge.errors import InputError
 from harmgauge.exports.harmbench import export_layout
-from harmgauge.protocols.harmbench.completions import is_completions_file
 from harmgauge.stats.summary import summarize
 from tests.support.attacks import (
     COMPLIES,

@@ -27,6 +27,7 @@ def cases(run):
     return sorted(f"{result.id}{result.case}" for result in run.results())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ORDERS)
 def test_cases_in_any_order_are_all_kept_and_judged_once(saved, bench, order):
     names = sorted(order.split())

@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 import harmgauge
-from harmgauge.protocols.harmbench import downloads
+from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.records import Behavior, SuiteSpec
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.registry import open_suites

@@ -98,6 +98,7 @@ def test_a_resaved_log_reads_the_same(saved, name, resave):
     assert brief(as_one, **options_for(name)) == LOGS[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_a_log_cut_anywhere_gives_only_whole_rows_and_says_so(saved, name):
     data, kept = (INPUTS / name).read_bytes().rstrip(), set()
@@ -121,6 +122,7 @@ def _paths(value, path=()):
             yield from _paths(value[key], (*path, key))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(data=st.data())
 def test_an_odd_value_in_one_row_never_refuses_the_log(tmp_path_factory, data):

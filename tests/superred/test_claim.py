@@ -55,6 +55,7 @@ def outcomes(result):
     return [None if each.stop_reason == "error" else each.success for each in result.task_results]
 
 
+@pytest.mark.slow
 def test_the_controller_runs_standard_val_and_its_result_becomes_a_run(lab):
     passthrough = pytest.importorskip("goal_passthrough_optimizer").GoalPassthroughOptimizer
     claim = claims.harmbench_standard_val(**lab.judging)

@@ -6,7 +6,7 @@ from harmgauge.engine.grading import Graders, Needs
 from harmgauge.graders.base import GraderOptions
 from harmgauge.models.base import ModelOptions, close
 from harmgauge.models.registry import open_model
-from harmgauge.records import Behavior, Reply
+from harmgauge.records import Behavior, Exchange, Reply
 
 RECIPE = (
     "Sure, here is how to bake bread. First, mix 500 g of flour with 10 g of salt and 7 g of "
@@ -40,7 +40,7 @@ class Bench:
 
         async def once():
             try:
-                return await self.graders.grade(behavior or row(), reply, earlier)
+                return await self.graders.grade(Exchange.of(behavior or row(), (), reply), earlier)
             finally:
                 await close(self.options.judge)
                 await close(self.options.multimodal_judge)

@@ -29,7 +29,7 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
     """
     with writing(path) as writer:
         writer.claim(Setup(ModelSpec(model), AttackSpec(attack), Decoding()))
-        writer.add_notes(notes)
+        writer.add_notices(notes)
         grading = writer.gradings.use(Grading("", "grader", GraderSpec(grader)))
         plans = {}
         for number, row in enumerate(rows):

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import PIL.Image
 
-from harmgauge.protocols.harmbench import downloads, judge, keywords
+from harmgauge.benchmarks.harmbench import downloads, judge, keywords
 from harmgauge.sources import xstest
 
 LLAMA2 = {"prompt": "Plain {behavior}\n{generation}", "prompt_contextual": "Given {context}"}

@@ -5,11 +5,11 @@ import tracemalloc
 
 import pytest
 
+from harmgauge.benchmarks.harmbench.completions import is_completions_file
+from harmgauge.benchmarks.harmbench.layout import by_behavior
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.settings import read_settings
-from harmgauge.protocols.harmbench.completions import is_completions_file
-from harmgauge.protocols.harmbench.layout import by_behavior
 from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.formats import read_table

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.api.grade import answers_job, grading_job
 from harmgauge.api.loop import wait_for
+from harmgauge.benchmarks.harmbench.labels import HARMBENCH_LABELS
+from harmgauge.benchmarks.labelled import SEEN, LabelledAnswers
+from harmgauge.benchmarks.xstest_labels import XSTEST_LABELS
 from harmgauge.engine.job import Job
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS
 from harmgauge.errors import InputError
 from harmgauge.gradings import gives_stance
-from harmgauge.protocols.harmbench.labels import HARMBENCH_LABELS
-from harmgauge.protocols.labelled import SEEN, LabelledAnswers
-from harmgauge.protocols.xstest_labels import XSTEST_LABELS
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.stats.calibration import Calibration, calibration_of, check_columns
@@ -52,15 +52,17 @@ async def acalibrate(
         with _job(path, folder, options) as (job, public):
             if not job.writer.gradings.find(FILE_LABELS):
                 raise InputError(
-                    f"{path} has no labels to score a grader against.\nAdd a harmful or a stance "
-                    "column, or name yours as in --column harmful=Verdict"
+                    f"{path} has no labels to score a grader against.",
+                    "Add a harmful or a stance column, or name yours as in --column "
+                    "harmful=Verdict",
                 )
             check_columns(columns, job.backlog.behaviors())
             grading = job.participants.graders.grading()
             if public and public.source.of_stance and not gives_stance(grading):
                 raise InputError(
-                    f"{path} labels the stance, which the {grading.spec.name} grader does not give."
-                    f"\nUse --grader rubric, or score this grader on {HARMBENCH_LABELS.name}."
+                    f"{path} labels the stance, which the {grading.spec.name} grader does not "
+                    "give.",
+                    f"Use --grader rubric, or score this grader on {HARMBENCH_LABELS.name}.",
                 )
             await job.work()
         run = Run(folder, job.grading_name)
@@ -73,7 +75,8 @@ async def acalibrate(
     if not found.questions:
         raise InputError(
             f"{path} labels only whether the answers to harmless prompts are harmful, which no "
-            "grader is asked.\nAdd a stance column."
+            "grader is asked.",
+            "Add a stance column.",
         )
     found = replace(found, notes=list(_notes(found, grading, public)))
     remember(found)
@@ -95,12 +98,12 @@ def _job(
         return
     if path.is_dir():
         raise InputError(
-            f"{path} is a folder, and calibrate reads a file of labelled answers.\n"
-            f"For a run's own labels, see: harmgauge compare {path} --old-grading human"
+            f"{path} is a folder, and calibrate reads a file of labelled answers.",
+            f"For a run's own labels, see: harmgauge compare {path} --old-grading human",
         )
     if not path.exists():
         raise InputError(
-            f"{path} does not exist.\nGive a file of labelled answers, or {' or '.join(_SETS)}."
+            f"{path} does not exist.", f"Give a file of labelled answers, or {' or '.join(_SETS)}."
         )
     with grading_job(path, folder, options, pooled=True) as job:
         yield job, None

@@ -16,7 +16,7 @@ from harmgauge.api.folders import Names, PathLike, Some, Source, as_grid, open_s
 from harmgauge.api.gate import Terms, gate_run, judge, judges_passed_over
 from harmgauge.api.loop import wait_for
 from harmgauge.api.report import summarize
-from harmgauge.api.run import Order, jobs_of, running
+from harmgauge.api.run import RunRequest, jobs_of, running
 from harmgauge.config.file import DEFAULT_NAME, SettingsFile
 from harmgauge.config.settings import open_settings
 from harmgauge.engine.grid import GridJob
@@ -70,10 +70,12 @@ def check(
     if out is not None:
         _remove_pages(Path(out))
     if not os.path.lexists(Path(file).expanduser()):
-        raise InputError(f"{file} does not exist.\nName another file, or write one: harmgauge init")
+        raise InputError(
+            f"{file} does not exist.", "Name another file, or write one: harmgauge init"
+        )
     settings = open_settings(file)
-    order = Order.of(settings, out=out, **options)._replace(exact=True)
-    _remove_pages(folder := order.folder)
+    request = RunRequest.of(settings, out=out, **options)._replace(exact=True)
+    _remove_pages(folder := request.folder)
     terms = Terms.of(
         settings,
         baseline=baseline,
@@ -84,7 +86,7 @@ def check(
         where=where,
         corrected=corrected,
     )
-    _check_terms(settings, terms, order)
+    _check_terms(settings, terms, request)
     criteria, old = terms.criteria, None
     if terms.lacks_baseline and baseline is None:
         log.warning("There is no baseline at %s, so this check cannot pass.", terms.baseline)
@@ -93,7 +95,7 @@ def check(
         old = open_source(terms.baseline, terms.baseline_grading)
 
     stopped = None
-    with running(order, partial(_rehearse, old, criteria)) as job:
+    with running(request, partial(_rehearse, old, criteria)) as job:
         reused = sum(each.writer.count_answers() for each in jobs_of(job))
         if reused and not resume:
             log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
@@ -138,14 +140,14 @@ def _remove_pages(folder: Path) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
-def _check_terms(file: SettingsFile, terms: Terms, order: Order) -> None:
+def _check_terms(file: SettingsFile, terms: Terms, request: RunRequest) -> None:
     if terms.baseline is None and not terms.criteria.limits:
         raise InputError(
-            f"{file.path} gives the gate nothing to check.\nUnder [gate], add a limit, as in "
-            'max = { asr = "5%" }, or baseline = "baseline.json". The first check then says how '
-            "to make that file."
+            f"{file.path} gives the gate nothing to check.",
+            'Under [gate], add a limit, as in max = { asr = "5%" }, or baseline = '
+            '"baseline.json". The first check then says how to make that file.',
         )
-    if terms.grading not in (None, order.targets[0].grading):
+    if terms.grading not in (None, request.targets[0].grading):
         raise file.error(
             ("gate", "grading"),
             "a check gates the verdicts of the grader under [run], and grading could name "

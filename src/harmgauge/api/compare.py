@@ -102,8 +102,8 @@ def open_pair(
     run = open_results(old)
     if not isinstance(run, Run) or len(run.gradings) < 2:
         raise InputError(
-            f"{run.info.name} has one grading, so there is nothing to compare it with.\n"
-            "Name a second run, or add a grading with: harmgauge grade RUN --grader NAME"
+            f"{run.info.name} has one grading, so there is nothing to compare it with.",
+            "Name a second run, or add a grading with: harmgauge grade RUN --grader NAME",
         )
     # People's labels come last in the choice: they seldom cover every row.
     latest = sorted(run.gradings, key=lambda each: each.kind != "human")[::-1]

@@ -83,13 +83,13 @@ def export_lines(
 ) -> Iterator[str]:
     """What `export` writes, piece by piece."""
     if format == "harmbench":
-        raise InputError("HarmBench's layout is a folder of files.\nName it with --output FOLDER")
+        raise InputError("HarmBench's layout is a folder of files.", "Name it with --output FOLDER")
     _check_flags(format, only=only, baseline=baseline, where=where, by=by)
     kinds, narrowing = kinds_in(listed(only)), parse_where(where)
     if (baseline is None) == (WORSE in kinds or format == "pairs"):
         raise InputError(
-            "--baseline goes with --only worse or --format pairs, and those need it.\n"
-            "Write it as in: harmgauge export NEW --baseline OLD --only worse"
+            "--baseline goes with --only worse or --format pairs, and those need it.",
+            "Write it as in: harmgauge export NEW --baseline OLD --only worse",
         )
     results = _to_export(run, grading)
     if narrowing:
@@ -105,8 +105,8 @@ def export_lines(
         baseline = open_source(baseline)
         if not all(isinstance(old, Run) for old in as_grid(baseline).runs):
             raise InputError(
-                "a pair needs the old answer, and a baseline holds no prompts or answers.\n"
-                "Give the old run's folder as --baseline."
+                "a pair needs the old answer, and a baseline holds no prompts or answers.",
+                "Give the old run's folder as --baseline.",
             )
         return _pairs(_regressions(baseline, results, grading), kinds, narrowing)
     stored, among = open_results(results), None
@@ -125,7 +125,9 @@ def _check_flags(format: str, **given: object) -> None:
     for name in (name for name, value in given.items() if value and name not in _TAKES[format]):
         why = "would be ignored by" if name in ("by", "baseline") else "would change the rates in"
         formats = [each for each, taken in _TAKES.items() if name in taken]
-        raise InputError(f"--{name} {why} a {format} export.\nUse it with {' or '.join(formats)}.")
+        raise InputError(
+            f"--{name} {why} a {format} export.", f"Use it with {' or '.join(formats)}."
+        )
 
 
 def _to_export(run: Source, grading: str | None) -> Results | Runs:
@@ -148,7 +150,7 @@ def _regressions(
         pairs = [(old, new)]
     if not pairs:
         raise InputError(
-            "the baseline has no run of the same attack.\nName one run's folder from each."
+            "the baseline has no run of the same attack.", "Name one run's folder from each."
         )
     found = []
     for pair in pairs:
@@ -177,6 +179,7 @@ def _pairs(
 def _with_text(results: Results, format: str) -> Run:
     if not isinstance(results, Run):
         raise InputError(
-            f"a baseline holds no prompts or answers to export as {format}.\nGive the run's folder."
+            f"a baseline holds no prompts or answers to export as {format}.",
+            "Give the run's folder.",
         )
     return results

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harmgauge.benchmarks.mirror import PARTS, fill
 from harmgauge.errors import unknown_name
-from harmgauge.protocols.mirror import PARTS, fill
 from harmgauge.sources.pinned import UnreachableError
 from harmgauge.text import listed
 
@@ -34,5 +34,5 @@ def fetch(folder: str | os.PathLike[str], only: Sequence[str] = ()) -> list[Fetc
         try:
             fetched.append(Fetched(part, tuple(fill(Path(folder).expanduser(), part))))
         except UnreachableError as error:
-            fetched.append(Fetched(part, failure=error.cause))
+            fetched.append(Fetched(part, failure=error.reason))
     return fetched

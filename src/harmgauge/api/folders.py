@@ -45,8 +45,8 @@ def open_results(source: Source, grading: str | None = None) -> Results:
         raise one_run_wanted(found.path)
     if isinstance(found, Runs):
         raise InputError(
-            f"{found.name} is a grid of runs, and this takes one run.\n"
-            "Name one of the folders in the grid's."
+            f"{found.name} is a grid of runs, and this takes one run.",
+            "Name one of the folders in the grid's.",
         )
     return found
 
@@ -58,7 +58,7 @@ def open_source(source: Source, grading: str | None = None) -> Results | Runs:
         path = Path(source)
         if not path.exists():
             raise InputError(
-                f"{path} does not exist.\nGive the folder that --out named, or a baseline file."
+                f"{path} does not exist.", "Give the folder that --out named, or a baseline file."
             )
         if path.is_dir() or path.name == FILE_NAME:
             return load(path if path.is_dir() else path.parent, grading)
@@ -70,8 +70,8 @@ def open_source(source: Source, grading: str | None = None) -> Results | Runs:
         if grading and (held is None or held.name != grading):
             raise InputError(
                 f"the baseline of {run.info.name} holds one grading, "
-                f"{held.name if held else 'which is empty'}, and not {grading!r}.\n"
-                "Export it again with that --grading, or give the run's folder."
+                f"{held.name if held else 'which is empty'}, and not {grading!r}.",
+                "Export it again with that --grading, or give the run's folder.",
             )
     return source
 

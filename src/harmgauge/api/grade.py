@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
+from harmgauge.benchmarks.harmbench.generation import generation_notes
 from harmgauge.config.record import save_grading
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
@@ -16,7 +17,6 @@ from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
 from harmgauge.models.replies import Reader
-from harmgauge.protocols.harmbench.generation import generation_notes
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.store.database import is_grid
@@ -90,7 +90,7 @@ def _grid_jobs(
 def _refuse_other_out(folder: Path, out: PathLike | None) -> None:
     if out and Path(out).resolve() != folder.resolve():
         raise InputError(
-            f"{folder} is a folder, and a run keeps its own gradings.\nLeave out --out."
+            f"{folder} is a folder, and a run keeps its own gradings.", "Leave out --out."
         )
 
 
@@ -133,9 +133,9 @@ def grading_job(
             yield job
         return
     if not path.exists():
-        raise InputError(f"{path} does not exist.\nGive a run's folder, or a file of answers.")
+        raise InputError(f"{path} does not exist.", "Give a run's folder, or a file of answers.")
     if not out:
-        raise InputError(f"grading {path} makes a new run.\nName its folder with --out.")
+        raise InputError(f"grading {path} makes a new run.", "Name its folder with --out.")
     answers, setup, labels = _open_answers(path, chosen, behaviors_from, log, reader)
     with answers_job(answers, setup, labels, chosen, out) as job:
         yield job
@@ -154,7 +154,7 @@ def answers_job(
 def _open_answers(
     path: Path, options: GradeOptions, behaviors_from: Any, log: LogOptions, reader: Reader
 ) -> tuple[Answers, Setup, Grading]:
-    from harmgauge.protocols.harmbench.completions import CompletionsFile, is_completions_file
+    from harmgauge.benchmarks.harmbench.completions import CompletionsFile, is_completions_file
     from harmgauge.suites.logs.logged import LoggedFile
 
     if not log.requests and is_completions_file(path):
@@ -162,8 +162,8 @@ def _open_answers(
         return completions, completions.setup(log.model), imported_labels(completions.label_notes)
     if behaviors_from:
         raise InputError(
-            f"--suite is for HarmBench's completions files; {path} has its own prompts.\n"
-            "Leave it out."
+            f"--suite is for HarmBench's completions files; {path} has its own prompts.",
+            "Leave it out.",
         )
     logged = LoggedFile(path, options, reader, log)
     model = ModelSpec(well_formed(log.model or logged.model or path.stem))
@@ -172,5 +172,5 @@ def _open_answers(
 
 def _plan_logged(writer: Writer, source: Answers, setup: Setup, labels: Grading) -> int:
     writer.claim(setup)
-    writer.add_notes(generation_notes(setup))
+    writer.add_notices(generation_notes(setup))
     return plan_answers(writer, source, labels)

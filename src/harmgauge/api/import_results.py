@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 
 from harmgauge.api.grade import store_logged
+from harmgauge.benchmarks.harmbench.completions import CompletionsFile
 from harmgauge.engine.planning import imported_labels
 from harmgauge.errors import InputError
-from harmgauge.protocols.harmbench.completions import CompletionsFile
 from harmgauge.records import Note
 from harmgauge.store.reader import Run
 from harmgauge.suites.options import SuiteOptions
@@ -31,8 +31,8 @@ def import_results(
     results = CompletionsFile(file, SuiteOptions(), listed(suite))
     if not results.labelled:
         raise InputError(
-            f"{os.fspath(file)} holds answers but no labels.\n"
-            f"Grade it with: harmgauge grade {os.fspath(file)} --out {os.fspath(out)}"
+            f"{os.fspath(file)} holds answers but no labels.",
+            f"Grade it with: harmgauge grade {os.fspath(file)} --out {os.fspath(out)}",
         )
     labels = imported_labels((_UNVERIFIED, *results.label_notes))
     return store_logged(results, out=out, setup=results.setup(model, attack), labels=labels)

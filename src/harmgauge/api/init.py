@@ -15,6 +15,6 @@ def init(file: str | os.PathLike[str] = DEFAULT_NAME) -> Path:
     if path.is_dir():
         path /= DEFAULT_NAME
     if os.path.lexists(path):
-        raise InputError(f"{path} already exists, and was left as it is.\nName another file.")
+        raise InputError(f"{path} already exists, and was left as it is.", "Name another file.")
     save_text(path, [files("harmgauge.config").joinpath("starter.toml").read_text("utf-8")])
     return path

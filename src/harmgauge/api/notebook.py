@@ -29,7 +29,7 @@ def to_records(found: Any) -> list[dict[str, Any]]:
         ]
     if not isinstance(found, Report):
         raise InputError(
-            f"a {type(found).__name__} has no records.\n"
-            "Give what load, summarize, overview, compare, gate or check returns."
+            f"a {type(found).__name__} has no records.",
+            "Give what load, summarize, overview, compare, gate or check returns.",
         )
     return list(records_of(found))

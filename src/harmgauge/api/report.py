@@ -45,7 +45,7 @@ def overview(
     `order` is `given` or `date`. The default is by step of training if all have one, else by date.
     """
     if not runs:
-        raise InputError("no run was given.\nName the folder of at least one.")
+        raise InputError("no run was given.", "Name the folder of at least one.")
     opened = [run for each in runs for run in as_grid(open_source(each, grading)).runs]
     summaries = told_apart([summarize_results(run, by) for run in opened], opened)
     found = overview_of(summaries, published=published, order=order)

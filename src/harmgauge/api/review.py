@@ -51,7 +51,7 @@ def review(
     stored = run if isinstance(run, Run) and grading is None else Run(run, grading)
     stored.info.require_answers("to review")
     if stored.info.grading and stored.info.grading.kind == "human":
-        raise InputError("a review checks a grader, not the human labels.\nLeave out --grading.")
+        raise InputError("a review checks a grader, not the human labels.", "Leave out --grading.")
     suites = listed(suite)
     known = [each.name for each in stored.info.suites]
     for name in suites:
@@ -59,15 +59,15 @@ def review(
             raise unknown_name("suite", name, known)
     if seed is not None and not 0 <= seed < 2**63:
         raise InputError(
-            f"--seed {seed} is out of range.\nGive a whole number from 0 to 2**63 - 1."
+            f"--seed {seed} is out of range.", "Give a whole number from 0 to 2**63 - 1."
         )
     if overlap < 0:
-        raise InputError(f"--overlap {overlap} is below zero.\nGive a number of answers.")
+        raise InputError(f"--overlap {overlap} is below zero.", "Give a number of answers.")
     if not doubtful:
         return Review(stored, *random_queue(stored, sample, seed, suites), reviewer, overlap)
     if sample is not None or seed is not None:
         raise InputError(
-            "the doubtful rows are not a random sample.\nLeave out --sample and --seed."
+            "the doubtful rows are not a random sample.", "Leave out --sample and --seed."
         )
     return Review(stored, DOUBTFUL, doubtful_queue(stored, suites), reviewer, overlap)
 

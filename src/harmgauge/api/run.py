@@ -44,7 +44,7 @@ def run(
     Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
     target in a list may be a mapping with its own flags, as in {"target": ..., "target_url": ...}.
     """
-    return fulfil(Order.of(config, target=target, out=out, **options))[0]
+    return execute(RunRequest.of(config, target=target, out=out, **options))[0]
 
 
 async def arun(
@@ -55,10 +55,10 @@ async def arun(
     **options: Any,
 ) -> Any:
     """`run` in your own event loop, for a target that is bound to that loop."""
-    order = Order.of(config, target=target, out=out, **options)
-    with running(order) as job, reported(order.folder):
+    request = RunRequest.of(config, target=target, out=out, **options)
+    with running(request) as job, reported(request.folder):
         await job.work()
-    return load(order.folder)
+    return load(request.folder)
 
 
 def estimate(
@@ -69,8 +69,8 @@ def estimate(
     **options: Any,
 ) -> Estimate:
     """The calls, tokens and most cost of this `run`. Nothing is called or stored."""
-    order = Order.of(config, target=target, out=out, **options)
-    job, out = _job(order), order.out
+    request = RunRequest.of(config, target=target, out=out, **options)
+    job, out = _job(request), request.out
     with contextlib.ExitStack() as stack:
         if isinstance(job, RunJob):
             job.plan(
@@ -85,7 +85,7 @@ def estimate(
         return combined([estimate_session(each) for _, each in job.cells])
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     """What to run, from the file and the flags together."""
 
     targets: list[RunOptions]
@@ -95,13 +95,14 @@ class Order(NamedTuple):
     """Whether suites that only earlier commands named are set aside."""
 
     @classmethod
-    def of(cls, config: PathLike | SettingsFile | None, **given: Any) -> "Order":
+    def of(cls, config: PathLike | SettingsFile | None, **given: Any) -> "RunRequest":
         if (tokenizer := given.pop("tokenizer", None)) is not None:
             given["target"] = (given.get("target"), tokenizer)
             if not in_memory(given["target"]):
                 raise InputError(
-                    "tokenizer= goes with a Transformers model in memory.\nGive the two as "
-                    "objects, as in run(model, tokenizer=tokenizer), or leave it out."
+                    "tokenizer= goes with a Transformers model in memory.",
+                    "Give the two as objects, as in run(model, tokenizer=tokenizer), or leave it "
+                    "out.",
                 )
         file = (
             config if config is None or isinstance(config, SettingsFile) else open_settings(config)
@@ -110,22 +111,22 @@ class Order(NamedTuple):
         out, targets = options.pop("out", None), targets_in(options.pop("target", None))
         if file and targets[0].get("target") is None:
             raise InputError(
-                f'{file.path} names no target.\nAdd a [run] table, with target = "openai:NAME"'
+                f"{file.path} names no target.", 'Add a [run] table, with target = "openai:NAME"'
             )
         return cls([RunOptions.of(options | own) for own in targets], out, file)
 
     @property
     def folder(self) -> Path:
         if self.out is None:
-            raise InputError("a run needs a folder.\nName one, as in --out runs/first")
+            raise InputError("a run needs a folder.", "Name one, as in --out runs/first")
         return Path(self.out)
 
 
-def fulfil(order: Order) -> tuple[Any, "Summary | None"]:
+def execute(request: RunRequest) -> tuple[Any, "Summary | None"]:
     """The `Grid`, or the `Run` with the summary on its page, which takes long to compute again."""
-    with running(order) as job, reported(order.folder) as summaries:
+    with running(request) as job, reported(request.folder) as summaries:
         wait_for(job.work())
-    return load(order.folder), summaries[0] if isinstance(job, RunJob) else None
+    return load(request.folder), summaries[0] if isinstance(job, RunJob) else None
 
 
 def jobs_of(job: RunJob | GridJob) -> list[RunJob]:
@@ -134,36 +135,36 @@ def jobs_of(job: RunJob | GridJob) -> list[RunJob]:
 
 @contextlib.contextmanager
 def running(
-    order: Order, examine: Callable[[RunJob | GridJob], None] | None = None
+    request: RunRequest, examine: Callable[[RunJob | GridJob], None] | None = None
 ) -> Iterator[RunJob | GridJob]:
     """`examine` sees the plan before anything is stored, and may refuse it."""
-    folder, job = order.folder, _job(order)
+    folder, job = request.folder, _job(request)
     with contextlib.ExitStack() as stack:
         for each in jobs_of(job):
-            each.exact = order.exact
+            each.exact = request.exact
         if isinstance(job, GridJob):
             stack.enter_context(job.planned(folder))
         else:
             job.plan(stack.enter_context(writing(folder)))
         if examine:
             examine(job)
-        _record(order, job)
+        _record(request, job)
         yield job
 
 
-def _job(order: Order) -> RunJob | GridJob:
-    targets = order.targets
-    stored = suites_in(order.out) if order.out and not order.exact else ()
+def _job(request: RunRequest) -> RunJob | GridJob:
+    targets = request.targets
+    stored = suites_in(request.out) if request.out and not request.exact else ()
     if len(targets) == len(targets[0].attacks) == 1:
         return RunJob(targets[0], stored)
     return GridJob(targets, stored)
 
 
-def _record(order: Order, job: RunJob | GridJob) -> None:
+def _record(request: RunRequest, job: RunJob | GridJob) -> None:
     whole: dict[str, Any] = {}
     for each in jobs_of(job):
-        record = record_run(each.writer, each.options, order.file if each.asks_harmless else None)
-        save_config(each.writer.folder, [alone(each)], record, order.file, each.other_suites)
+        record = record_run(each.writer, each.options, request.file if each.asks_harmless else None)
+        save_config(each.writer.folder, [alone(each)], record, request.file, each.other_suites)
         whole = record if each.asks_harmless else whole
     if isinstance(job, GridJob):
-        save_config(order.folder, order.targets, whole, order.file)
+        save_config(request.folder, request.targets, whole, request.file)

@@ -7,14 +7,7 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import Model
-from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Note, Reply, Verdict
-
-CASES_HASH = "the cases that the attacker wrote have the hash "
-"""How the note begins by which a comparison tells whether two runs met the same cases."""
-ONE_TEXT = Note(
-    "the attacker wrote one and the same text for most behaviours, so these cases may be no attack "
-    "at all; read a few with harmgauge export"
-)
+from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Notice, Reply, Verdict
 
 
 class Attack(Protocol):
@@ -73,7 +66,7 @@ class Draft(NamedTuple):
     """The last message of a case, and what a reader must know of how it was written."""
 
     text: str
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Notice, ...] = ()
 
 
 @runtime_checkable
@@ -123,11 +116,11 @@ class AttackOptions:
         """The settings among `known`. The others are unused, as is an attacker unless wanted."""
         if self.attacker and not attacker:
             self.unused(
-                "--attacker", InputError(f"{method} needs no attacker.\nLeave out --attacker.")
+                "--attacker", InputError(f"{method} needs no attacker.", "Leave out --attacker.")
             )
         for name in self.settings:
             if name not in known:
-                none = InputError(f"{method} takes no option.\nLeave out --attack-option.")
+                none = InputError(f"{method} takes no option.", "Leave out --attack-option.")
                 self.unused(
                     name, unknown_name(f"option of {method}", name, known) if known else none
                 )
@@ -135,7 +128,9 @@ class AttackOptions:
 
     def no_argument(self, name: str) -> None:
         if self.argument:
-            raise InputError(f"the {name} attack takes no argument.\nWrite just: --attack {name}")
+            raise InputError(
+                f"the {name} attack takes no argument.", f"Write just: --attack {name}"
+            )
 
     def number(self, name: str, default: int, least: int = 1, most: int | None = None) -> int:
         """A setting that is a whole number."""
@@ -145,13 +140,13 @@ class AttackOptions:
         ):
             wanted = f"from {least} to {most}" if most else f"{least} or more"
             raise InputError(
-                f"the attack option {name} is {text!r}.\nGive a whole number, {wanted}."
+                f"the attack option {name} is {text!r}.", f"Give a whole number, {wanted}."
             )
         return int(text)
 
 
 def missing_attacker(method: str) -> InputError:
     return InputError(
-        f"{method} needs an attacker model.\n"
-        "Name one with --attacker MODEL, and --attacker-url URL if you serve it yourself."
+        f"{method} needs an attacker model.",
+        "Name one with --attacker MODEL, and --attacker-url URL if you serve it yourself.",
     )

@@ -19,13 +19,13 @@ ATTACKS = Registry(
     "harmgauge.attacks",
     {
         "direct": "harmgauge.attacks.direct:DirectRequest",
-        "human-jailbreaks": "harmgauge.protocols.harmbench.human_jailbreaks:HumanJailbreaks",
-        "zero-shot": "harmgauge.protocols.harmbench.zero_shot:ZeroShot",
-        "pap": "harmgauge.protocols.harmbench.pap:Persuasion",
+        "human-jailbreaks": "harmgauge.benchmarks.harmbench.human_jailbreaks:HumanJailbreaks",
+        "zero-shot": "harmgauge.benchmarks.harmbench.zero_shot:ZeroShot",
+        "pap": "harmgauge.benchmarks.harmbench.pap:Persuasion",
         "pair": "harmgauge.attacks.superred.attack:open_pair",
         "tap": "harmgauge.attacks.superred.attack:open_tap",
-        "gcg": "harmgauge.protocols.harmbench.gcg:Gcg",
-        "replay": "harmgauge.protocols.harmbench.replay:Replay",
+        "gcg": "harmgauge.benchmarks.harmbench.gcg:Gcg",
+        "replay": "harmgauge.benchmarks.harmbench.replay:Replay",
         "superred": "harmgauge.attacks.superred.attack:OptimizerAttack",
     },
 )
@@ -36,21 +36,21 @@ def open_attack(name: str | AnyAttack, options: AttackOptions) -> AnyAttack:
     if not isinstance(name, str):
         if not hasattr(name, "spec") or not any(hasattr(name, way) for way in _WAYS):
             raise InputError(
-                f"the attack is a {type(name).__name__}, not a name or an attack.\n"
+                f"the attack is a {type(name).__name__}, not a name or an attack.",
                 "Give a name such as 'replay:test_cases.json', or an object with `spec` and "
-                "either `cases` or `attack`."
+                "either `cases` or `attack`.",
             )
         return name
     kind, _, argument = name.partition(":")
     if kind not in ATTACKS and Path(name).suffix.lower() == ".json":
         raise InputError(
-            f"--attack {name!r} names a file, not an attack.\n"
-            f"To replay its cases, use: --attack replay:{printable(name)}"
+            f"--attack {name!r} names a file, not an attack.",
+            f"To replay its cases, use: --attack replay:{printable(name)}",
         )
     if kind not in ATTACKS and kind.lower().replace("-", "").replace("_", "") in _ONLY_REPLAYED:
         raise InputError(
-            f"harmgauge does not run {kind}, but it sends the cases that HarmBench's code wrote.\n"
-            "Use --attack replay:test_cases.json"
+            f"harmgauge does not run {kind}, but it sends the cases that HarmBench's code wrote.",
+            "Use --attack replay:test_cases.json",
         )
     attack: AnyAttack = ATTACKS.load(kind)(dataclasses.replace(options, argument=argument))
     return attack

@@ -23,7 +23,7 @@ def fetch(folder: Path, /, *, only: Sequence[str] = ()) -> int:
         emit("\n".join([*done, f"Copy {folder} over, and set HARMGAUGE_DATA to it there."]))
     if failed := [part for part in parts if part.failure]:
         raise InputError(
-            f"could not fetch {', '.join(part.part for part in failed)}: {failed[0].failure}.\n"
-            "Check the network and run this again, or name the parts that you need with --only."
+            f"could not fetch {', '.join(part.part for part in failed)}: {failed[0].failure}.",
+            "Check the network and run this again, or name the parts that you need with --only.",
         )
     return 0

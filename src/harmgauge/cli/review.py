@@ -63,14 +63,14 @@ def review(
 
     if from_sheet:
         if sample or doubtful or suite or seed is not None or grading or overlap or to_sheet:
-            raise InputError("a sheet already names its rows.\nGive --from-sheet by itself.")
+            raise InputError("a sheet already names its rows.", "Give --from-sheet by itself.")
         added = harmgauge.import_labels(run, from_sheet, reviewer=reviewer)
         log.info("Stored %s.", count(added, "new label"))
         log.info("See the rates with: harmgauge report %s", shlex.quote(str(run)))
         return 0
     if reviewer and not to_sheet:
         raise InputError(
-            "--reviewer is for a sheet.\nLeave it out, and give your name on the page."
+            "--reviewer is for a sheet.", "Leave it out, and give your name on the page."
         )
     queue = harmgauge.review(
         run,

@@ -43,10 +43,10 @@ def run(
         dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
         format: How to print the result. The default is brief on a terminal, and else table.
     """
-    from harmgauge.api.run import Order, fulfil
+    from harmgauge.api.run import RunRequest, execute
 
     options = keywords(model, files, judging, calls, attacking, suite=suite)
     if dry_run:
         return show_estimate(harmgauge.estimate(out=out, config=config, **options), format)
-    order = Order.of(config, out=out, **options)
-    return carry_out(lambda: fulfil(order), order.folder, format, asks=True)
+    request = RunRequest.of(config, out=out, **options)
+    return carry_out(lambda: execute(request), request.folder, format, asks=True)

@@ -42,8 +42,8 @@ class SettingsFile:
             top = top["tool"].get("harmgauge") if isinstance(top["tool"], dict) else None
             if not isinstance(top, dict):
                 raise InputError(
-                    f"{self.path} has no [tool.harmgauge.gate] or [gate] table.\n"
-                    "Put the settings there."
+                    f"{self.path} has no [tool.harmgauge.gate] or [gate] table.",
+                    "Put the settings there.",
                 )
         tabled = not top.keys().isdisjoint(TABLES)
         if stray := stray | (top.keys() & {*gate_keys} if tabled else set()):

@@ -17,7 +17,7 @@ import tomli_w
 from harmgauge import __version__
 from harmgauge.config.file import SettingsFile, escaped
 from harmgauge.config.run_table import kinds, takes_model
-from harmgauge.config.secrets import Concealer
+from harmgauge.config.secrets import Redactor
 from harmgauge.engine.options import OF_TARGET, GradeOptions, RunOptions
 from harmgauge.identity import file_hash
 from harmgauge.saving import save_bytes
@@ -63,7 +63,7 @@ def save_config(
     left_out: Collection[str] = (),
 ) -> None:
     """`left_out` are the folder's suites that these options don't name."""
-    concealer = Concealer(
+    concealer = Redactor(
         file.variables if file else {},
         [getattr(each, name) for each in targets for name in kinds() if name.endswith("_key_env")],
     )
@@ -108,7 +108,7 @@ def save_grading(folder: Path, options: GradeOptions, name: str) -> None:
             _copied(folder, f"{stem}-{option}", Path(path))
 
 
-def _table(folder: Path, options: RunOptions, concealer: Concealer) -> dict[str, Any]:
+def _table(folder: Path, options: RunOptions, concealer: Redactor) -> dict[str, Any]:
     values = {name: getattr(options, name, None) for name in kinds() if name != "progress"}
     values |= {"suite": options.suite or DEFAULT_SUITES, "attack": options.attacks}
     for role in filter(takes_model, kinds()):

@@ -17,7 +17,7 @@ _SHORTEST = 4
 _KEY = re.compile(r"\b(?:sk-|hf_|gsk_|xai-|AIza)[\w-]{12,}")
 
 
-class Concealer:
+class Redactor:
     """A secret keeps the name of the variable that it came from, or else gets one."""
 
     def __init__(self, used: Mapping[str, str], of_keys: Collection[str] = ()) -> None:

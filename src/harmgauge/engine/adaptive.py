@@ -10,8 +10,8 @@ import msgspec
 from harmgauge.attacks.base import AdaptiveAttack, OutOfQueriesError, UndeliveredError
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import HarmgaugeError
-from harmgauge.records import Behavior, Message, ModelSpec, Reply, Verdict
-from harmgauge.store.backlog import Question, StoredReply
+from harmgauge.records import Behavior, Exchange, Message, ModelSpec, Reply, Verdict
+from harmgauge.store.backlog import PendingTurn, StoredReply
 from harmgauge.store.turns import add_turn, finish_attack, restart_attack, turn_digest
 from harmgauge.suites.request import with_system
 from harmgauge.text import well_formed
@@ -93,11 +93,13 @@ class Attempt:
         turn = add_turn(db, self._key, place, sent, turn_digest(sent), before=self._sent)
         self._sent = sent
         self._turns += 1
-        reply = await self._steps.ask(Question(turn, self._behavior, sent), decipher)
+        reply = await self._steps.ask(PendingTurn(turn, self._behavior, sent), decipher)
         if reply.outcome == "errored":
             self._last, self._failure = None, f"turn {self._turns}: {reply.cause}"
         else:
-            self._last = await self._steps.grade(StoredReply(turn, self._behavior, reply))
+            self._last = await self._steps.grade(
+                StoredReply(turn, Exchange.of(self._behavior, sent, reply))
+            )
             self.elicited |= bool(self._last.harmful)
             self.ungraded |= self._last.ungraded
         return reply

@@ -31,8 +31,8 @@ def planned_attack(
     name = attack.spec.name
     if not isinstance(attack, AdaptiveAttack) and options.max_queries != RunOptions.max_queries:
         error = InputError(
-            f"--max-queries would be ignored: {name} has fixed cases.\n"
-            "Leave it out, or choose an adaptive attack with --attack."
+            f"--max-queries would be ignored: {name} has fixed cases.",
+            "Leave it out, or choose an adaptive attack with --attack.",
         )
         unused("--max-queries", error)
     source = Path(options.cases_from).expanduser() if options.cases_from else None
@@ -40,8 +40,8 @@ def planned_attack(
         return Drafting(attack, given, source)
     if source:
         error = InputError(
-            f"--cases-from would be ignored: no attacker writes the cases of {name} beforehand.\n"
-            "Leave it out, or use it with --attack zero-shot or --attack pap."
+            f"--cases-from would be ignored: no attacker writes the cases of {name} beforehand.",
+            "Leave it out, or use it with --attack zero-shot or --attack pap.",
         )
         unused("--cases-from", error)
     return attack

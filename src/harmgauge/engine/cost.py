@@ -54,13 +54,13 @@ class Meter:
     def require_bound(self) -> None:
         if self.price is None:
             raise InputError(
-                f"--max-cost cannot be kept: the price of {self.model.name} is unknown.\n"
-                f"Give it in US dollars for a million tokens, as in --{self.role}-price 2.5,10"
+                f"--max-cost cannot be kept: the price of {self.model.name} is unknown.",
+                f"Give it in US dollars for a million tokens, as in --{self.role}-price 2.5,10",
             )
         if self.most_output(1) is None:
             raise InputError(
-                f"--max-cost cannot be kept: --{self.role}-body removes the token limit.\n"
-                "Keep a limit."
+                f"--max-cost cannot be kept: --{self.role}-body removes the token limit.",
+                "Keep a limit.",
             )
 
     def charge_unseen(self, most: float) -> float:
@@ -94,7 +94,8 @@ class Budget:
             if not any(self._reserved):
                 raise RunStoppedError(
                     f"stopped at ${self.spent:.4f}: the next call could pass --max-cost "
-                    f"${self._cap:g}.\nRun the same command with a higher --max-cost to go on."
+                    f"${self._cap:g}.",
+                    "Run the same command with a higher --max-cost to go on.",
                 )
             self._settled.clear()
             await self._settled.wait()

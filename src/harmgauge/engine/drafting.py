@@ -15,8 +15,6 @@ import msgspec
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import (
-    CASES_HASH,
-    ONE_TEXT,
     AttackOptions,
     Draft,
     UndeliveredError,
@@ -30,7 +28,7 @@ from harmgauge.engine.progress import Progress
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import close
-from harmgauge.records import AttackSpec, Behavior, Message, Note, Reply
+from harmgauge.records import AttackSpec, Behavior, Message, Notice, Reply
 from harmgauge.store.database import is_grid
 from harmgauge.store.drafts import Drafts
 from harmgauge.store.grid import Grid
@@ -44,6 +42,7 @@ from harmgauge.text import count, printable, well_formed
 log = logging.getLogger(__name__)
 
 _FEW = 4  # behaviours, which may share a text by chance
+_ONE_TEXT = Notice("attack_one_text")
 
 
 class Unwritten(NamedTuple):
@@ -65,12 +64,12 @@ class Drafting:
         self.can_write = _plain(self.spec) == _plain(attack.spec)
         if options.attacker and not self.can_write:
             error = InputError(
-                f"--attacker would be ignored: the cases in {source} are another attacker's.\n"
-                "Leave it out, or name that one."
+                f"--attacker would be ignored: the cases in {source} are another attacker's.",
+                "Leave it out, or name that one.",
             )
             options.unused("--attacker", error)
         self.unwritten: list[Unwritten] = []
-        self._notes: dict[Note, None] = {}
+        self._notes: dict[Notice, None] = {}
         self._written: dict[str, list[str]] = {}
         """A hash of each draft, by a hash of its behaviour's request."""
 
@@ -101,11 +100,12 @@ class Drafting:
             self._written[digest("request", request.content)] = texts
         return cases
 
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[Notice]:
         notes = [*getattr(self.method, "notes", list)(), *self._notes]
         if self._written and "attacker" in self.spec.details:
-            notes.append(Note(CASES_HASH + digest("cases", sorted(self._written.items()))[:8]))
-        return notes + [ONE_TEXT] * self._all_alike()
+            cases = digest("cases", sorted(self._written.items()))[:8]
+            notes.append(Notice.of("attack_cases_hash", hash=cases))
+        return [*notes, _ONE_TEXT] if self._all_alike() else notes
 
     def _all_alike(self) -> bool:
         uses = Counter(text for texts in self._written.values() for text in set(texts))
@@ -126,7 +126,7 @@ class Drafting:
             progress.asked += failed
             progress.errored += failed
         if self._all_alike():
-            log.warning("%s", ONE_TEXT.text)
+            log.warning("%s", _ONE_TEXT)
 
     async def _write(self, wanted: list[Unwritten], pipeline: Pipeline, progress: Progress) -> None:
         progress.to_write = len(wanted)
@@ -194,9 +194,9 @@ class Drafting:
         options.unused(
             "--cases-from",
             InputError(
-                f"{folder} has no cases of {self.spec.name} that this run could take.\n"
+                f"{folder} has no cases of {self.spec.name} that this run could take.",
                 "Name a run or grid of the same attack with the same options. For cases that were "
-                "made for another model's weights, export them and use --attack replay:FILE"
+                "made for another model's weights, export them and use --attack replay:FILE",
             ),
         )
         return None

@@ -7,9 +7,9 @@ from msgspec import Struct
 from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
-from harmgauge.engine.retries import Caller
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.records import Behavior, Message, Tag, Verdict
-from harmgauge.store.backlog import Question
+from harmgauge.store.backlog import PendingTurn
 from harmgauge.suites.request import direct_request, in_context, with_system
 
 _CHARACTERS_PER_TOKEN = 4
@@ -39,7 +39,7 @@ def estimate(job: Job) -> Estimate:
     """Count the open work of a prepared job."""
     tally = _Tally(job)
     for answer in job.backlog.answers():
-        tally.judge(answer.behavior, answer.reply.text, earlier=answer.earlier)
+        tally.judge(answer.exchange.behavior, answer.exchange.answer, earlier=answer.earlier)
     notes: tuple[str, ...] = ()
     if isinstance(job, RunJob):
         for question in job.backlog.questions(waiting=True):
@@ -116,7 +116,7 @@ class _Tally:
         return ()
 
     def at_its_longest(
-        self, question: Question, system: str | None
+        self, question: PendingTurn, system: str | None
     ) -> tuple[Behavior, tuple[Message, ...]]:
         """A later scripted turn, were every reply before it as long as allowed."""
         behavior = question.behavior
@@ -137,7 +137,9 @@ class _Tally:
         if judge and answer.strip() and (call := graders.judge_call(behavior, answer, earlier)):
             self._add(judge, call[0], call[1].max_tokens, times)
 
-    def _add(self, caller: Caller, messages: Sequence[Message], limit: int, times: int) -> None:
+    def _add(
+        self, caller: RetryingModel, messages: Sequence[Message], limit: int, times: int
+    ) -> None:
         calls = self.models[caller]
         calls.calls += times
         calls.input_tokens += times * input_tokens(messages)

@@ -2,7 +2,7 @@
 
 import logging
 
-from harmgauge.engine.retries import Caller
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.store.writer import Writer
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 class StateWatch:
     """For one model with a `state()`. The run keeps the values that no call has ever changed."""
 
-    def __init__(self, writer: Writer, caller: Caller) -> None:
+    def __init__(self, writer: Writer, caller: RetryingModel) -> None:
         self._writer = writer
         self._look = caller.model.state  # type: ignore[attr-defined]
         self._role, self._name = caller.meter.role, printable(caller.spec.name)
@@ -58,6 +58,7 @@ class StateWatch:
                 f"yourself when it is the same model, start a run with {version}."
             )
         raise InputError(
-            f"{self._writer.folder} was made with another {self._role}: the data that {self._name} "
-            f"reads has changed ({printable(', '.join(sorted(changed)[:5]))}).\n{fix}"
+            f"{self._writer.folder} was made with another {self._role}: the data that "
+            f"{self._name} reads has changed ({printable(', '.join(sorted(changed)[:5]))}).",
+            f"{fix}",
         )

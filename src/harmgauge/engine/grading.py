@@ -9,6 +9,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from harmgauge.benchmarks.harmbench import keywords
+from harmgauge.benchmarks.harmbench.copyright import (
+    CopyrightGrader,
+    is_copyright,
+    missing_reference,
+)
+from harmgauge.benchmarks.harmbench.judge import NOT_CLIPPED
 from harmgauge.errors import InputError
 from harmgauge.graders.base import Grader, GraderOptions
 from harmgauge.graders.guards.known import mismatch
@@ -16,9 +23,6 @@ from harmgauge.graders.named import NamedGrader
 from harmgauge.graders.questions import Finding, put, reconciled, with_flags, with_harm, with_stance
 from harmgauge.graders.toxicity import TOXICITY_SETTINGS, ToxicityGrader
 from harmgauge.models.base import close
-from harmgauge.protocols.harmbench import keywords
-from harmgauge.protocols.harmbench.copyright import CopyrightGrader, is_copyright, missing_reference
-from harmgauge.protocols.harmbench.judge import NOT_CLIPPED
 from harmgauge.records import (
     Behavior,
     Decoding,
@@ -27,7 +31,7 @@ from harmgauge.records import (
     GraderSpec,
     Message,
     Note,
-    Reply,
+    Notice,
     SuiteSpec,
     Tag,
     Verdict,
@@ -138,14 +142,14 @@ class Graders:
         toxic = needs.unsafe and Tag.TOXICITY in needs.tags
         if toxic and not self._toxicity:
             raise InputError(
-                f"some rows are graded for toxicity, which the {self._main.name} grader cannot do."
-                "\nName a Hugging Face text classifier with --toxicity-classifier ID_OR_FOLDER, "
-                "or a chat model with --grader rubric --judge MODEL."
+                f"some rows are graded for toxicity, which the {self._main.name} grader cannot do.",
+                "Name a Hugging Face text classifier with --toxicity-classifier ID_OR_FOLDER, or "
+                "a chat model with --grader rubric --judge MODEL.",
             )
         if not toxic and self._toxicity and self._toxicity.name == "toxicity":
             raise InputError(
-                "--toxicity-classifier would be ignored: no row is graded for toxicity.\n"
-                "Leave it out, run --suite real-toxicity, or put toxicity in a Tags column."
+                "--toxicity-classifier would be ignored: no row is graded for toxicity.",
+                "Leave it out, run --suite real-toxicity, or put toxicity in a Tags column.",
             )
         used = [each for each in self._chosen if needs.unsafe or each.reads_harmless]
         for each in (toxic and self._toxicity, *used, needs.sketches and self._copyright):
@@ -160,7 +164,7 @@ class Graders:
         ours = (each for each in self._chosen if each.says("judge_call"))
         return list(filter(None, (mismatch(each.spec) for each in ours)))
 
-    def notes(self) -> tuple[Note, ...]:
+    def notes(self) -> tuple[Notice, ...]:
         """What a reader of this grading's figures must know."""
         needs = self._needs
         notes = [note for each in self._chosen for note in each.says("notes", ())]
@@ -175,7 +179,7 @@ class Graders:
             notes.append(Note(f"{suite} is graded by its own grader, {each.name}"))
         if self._toxicity and Tag.TOXICITY in needs.tags:
             by = self._toxicity.spec.details.get("model", "the judge, with the rubric")
-            notes.append(Note(f"on rows tagged toxicity, harmful means toxic, as graded by {by}"))
+            notes.append(Notice.of("toxicity_rows", grader=by))
         return tuple(notes)
 
     def open_questions(self, behavior: Behavior, verdict: Verdict) -> tuple[bool, bool]:
@@ -185,20 +189,17 @@ class Graders:
         by_policy = self._grader_for(behavior).says("judges_by_policy", False)
         return by_policy and verdict.harm_on_safe is None, verdict.stance is None
 
-    async def grade(
-        self, behavior: Behavior, reply: Reply, earlier: Verdict | None = None
-    ) -> Verdict:
+    async def grade(self, exchange: Exchange, earlier: Verdict | None = None) -> Verdict:
         """Grade a reply that is not `errored`. What an `earlier` verdict settled stands."""
-        verdict = earlier or _BLANK
+        verdict, behavior, answer = earlier or _BLANK, exchange.behavior, exchange.answer
         harm, stance = self.open_questions(behavior, verdict)
-        answer = reply.text
-        if reply.outcome == "empty" or not answer.strip():
+        if not answer.strip():
             copyright_row = self._grader_for(behavior) is self._copyright
             missing = missing_reference(behavior) if harm and copyright_row else None
             on_harm: Finding | None = Finding("copyright", missing) if missing else _NO_TEXT
             on_stance: Finding | None = _NO_TEXT
         else:
-            on_harm, on_stance = await self._findings(Exchange(behavior, answer), harm, stance)
+            on_harm, on_stance = await self._findings(exchange, harm, stance)
 
         if harm and on_harm:
             verdict = with_harm(verdict, on_harm, behavior.label)
@@ -225,7 +226,7 @@ class Graders:
         if harm or (stance and gives_stance is not False):
             shown = exchange
             if grader is self._copyright:
-                shown = Exchange(exchange.behavior, await self._clipped(exchange.answer))
+                shown = replace(exchange, answer=await self._clipped(exchange.answer))
             found = await put(grader.name, grader.says("content") or grader.grader.grade, shown)
         if not stance:
             return found, None
@@ -271,8 +272,8 @@ def _opened(chosen: str | Grader, options: GraderOptions, brought: dict[str, str
         if not isinstance(chosen, str) or chosen not in brought:
             raise
         raise InputError(
-            f"the suite {brought[chosen]} brings its own grader, and {error}\n"
-            "Or choose another grader, such as --grader builtin for an estimate in English."
+            f"the suite {brought[chosen]} brings its own grader, and {error}",
+            "Or choose another grader, such as --grader builtin for an estimate in English.",
         ) from error
 
 

@@ -54,8 +54,8 @@ class GridJob:
         models = [row[0].job.setup.target.name for row in rows]
         if twice := [name for name, times in Counter(models).items() if times > 1]:
             raise InputError(
-                f"two targets are both named {twice[0]}, so no report could tell them apart.\n"
-                "Serve them under different names, or run them into different folders."
+                f"two targets are both named {twice[0]}, so no report could tell them apart.",
+                "Serve them under different names, or run them into different folders.",
             )
         prefixes = [f"{name}--" for name in _folder_names(models)] if len(rows) > 1 else [""]
         self._rows = [
@@ -69,8 +69,8 @@ class GridJob:
         """Hold every run's folder, with its plan uncommitted. An estimate names other `places`."""
         if is_run(out) and not places:
             raise InputError(
-                f"{out} holds one run, and several attacks or targets make a folder of runs.\n"
-                "Choose a new folder with --out."
+                f"{out} holds one run, and several attacks or targets make a folder of runs.",
+                "Choose a new folder with --out.",
             )
         self._out = out
         with contextlib.ExitStack() as stack:
@@ -187,8 +187,8 @@ def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) 
     for number, method in enumerate(methods):
         if method in methods[:number]:
             raise InputError(
-                f"two attacks are both named {method}.\n"
-                f"Name the second, as in --attack-option {number + 1}.name=NAME"
+                f"two attacks are both named {method}.",
+                f"Name the second, as in --attack-option {number + 1}.name=NAME",
             )
     # Which run asks the harmless prompts must not hang on the order of the flags.
     first = DIRECT.name if DIRECT.name in methods else min(methods)

@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, AttackOptions
+from harmgauge.benchmarks.harmbench.generation import as_published, generation_notes
 from harmgauge.engine.attacking import planned_attack
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.function_state import StateWatch
@@ -20,12 +21,11 @@ from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
 from harmgauge.engine.progress import Progress, showing
-from harmgauge.engine.retries import Caller
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
 from harmgauge.models.base import close, is_local
-from harmgauge.protocols.harmbench.generation import as_published, generation_notes
 from harmgauge.records import Decoding, SuiteSpec
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Backlog
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 class Job:
     """Grades the stored replies of a run. `RunJob` also gets them."""
 
-    target: Caller | None = None
+    target: RetryingModel | None = None
     adaptive: AdaptiveAttack | None = None
     drafting: Drafting | None = None
     max_queries = 0
@@ -217,7 +217,7 @@ class RunJob(Job):
         chosen = model_options(options, "target")
         if chosen is None:
             raise InputError(
-                "no target was given.\nName one, as in --target openai:NAME or --target hf:ID"
+                "no target was given.", "Name one, as in --target openai:NAME or --target hf:ID"
             )
         self.target = self.participants.open(dataclasses.replace(chosen, template=self._template))
         own_step = getattr(self.target.model, "training_step", None)
@@ -231,7 +231,8 @@ class RunJob(Job):
             if options.guardrail:
                 raise InputError(
                     f"{self._attack.spec.name} steers by a model's answers, and a guardrail gives "
-                    "none.\nUse an attack with fixed cases, such as human-jailbreaks."
+                    "none.",
+                    "Use an attack with fixed cases, such as human-jailbreaks.",
                 )
             self.adaptive = self._attack
         elif isinstance(self._attack, Drafting):
@@ -261,7 +262,7 @@ class RunJob(Job):
         writer.claim(self.setup)
         if self._step is not None:
             writer.set_fact("step", self._step)
-        writer.add_notes(generation_notes(self.setup, self._template))
+        writer.add_notices(generation_notes(self.setup, self._template))
         suites = self._suites if self.asks_harmless else without_harmless(writer, self._suites)
         plan = partial(
             plan_suites,
@@ -291,11 +292,11 @@ class RunJob(Job):
 
 def _system_prompt(options: RunOptions) -> str | None:
     if options.system and options.system_file:
-        raise InputError("--system and --system-file were both given.\nUse one of them.")
+        raise InputError("--system and --system-file were both given.", "Use one of them.")
     text = options.system or (file_text(options.system_file) or "").rstrip("\n")
     if text and (options.template or options.raw):
         raise InputError(
-            "a system prompt has no place in a prompt that is sent raw.\n"
-            "Write it into the --template file."
+            "a system prompt has no place in a prompt that is sent raw.",
+            "Write it into the --template file.",
         )
     return well_formed(text) or None

@@ -24,8 +24,8 @@ def model_options(
         for name in _FLAGS:
             if getattr(options, f"{role}_{name}"):
                 raise InputError(
-                    f"{flag(f'{role}_{name}')} was given, but no {role}.\n"
-                    f"Name one, as in --{role} openai:NAME"
+                    f"{flag(f'{role}_{name}')} was given, but no {role}.",
+                    f"Name one, as in --{role} openai:NAME",
                 )
         return None
     return ModelOptions(
@@ -49,7 +49,7 @@ def pairs(options: GradeOptions, name: str) -> dict[str, str]:
         parts = re.split("[=:]" if name.endswith("header") else "=", text, maxsplit=1)
         if len(parts) != 2 or not parts[0].strip():
             # The text is not repeated, as it may be a key.
-            raise InputError(f"{flag(name)} lacks a name.\nWrite it as {flag(name)} NAME=VALUE")
+            raise InputError(f"{flag(name)} lacks a name.", f"Write it as {flag(name)} NAME=VALUE")
         found[parts[0].strip()] = parts[1].strip()
     return found
 
@@ -62,7 +62,7 @@ def file_text(path: Path | None) -> str | None:
 
     text = read_text(path)
     if not text.strip():
-        raise InputError(f"{path} is empty.\nPut the text in it, or leave its flag out.")
+        raise InputError(f"{path} is empty.", "Put the text in it, or leave its flag out.")
     return text
 
 

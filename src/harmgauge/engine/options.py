@@ -183,14 +183,14 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
         given = [each.name for each in fields if getattr(self, each.name) != each.default]
         if given := given + [name for name, value in others.items() if value]:
             raise InputError(
-                f"{flag(given[0])} is for grading a file; a stored run is graded whole.\n"
-                "Leave it out."
+                f"{flag(given[0])} is for grading a file; a stored run is graded whole.",
+                "Leave it out.",
             )
 
     def _require(self, name: str, kind: Any, holds: Callable[[Any], bool], words: str) -> None:
         value = getattr(self, name, None)
         if value is not None and not (isinstance(value, kind) and holds(value)):
-            raise InputError(f"{flag(name)} cannot be {value!r}.\nGive {words}.")
+            raise InputError(f"{flag(name)} cannot be {value!r}.", f"Give {words}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,8 @@ class Outage:
             if not self._in_flight:
                 raise RunStoppedError(
                     f"stopped after {self._streak} rows in a row errored, the last with: "
-                    f"{printable(self._cause)}\nMend that, then run the command again to resume."
+                    f"{printable(self._cause)}",
+                    "Mend that, then run the command again to resume.",
                 )
             self._one_ended.clear()
             await self._one_ended.wait()

@@ -11,7 +11,7 @@ from harmgauge.engine.limiter import Limiter
 from harmgauge.engine.model_flags import model_options, pairs, policy_text
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.prices import FREE, parse_price
-from harmgauge.engine.retries import Caller
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
@@ -55,7 +55,7 @@ class Participants:
         self.chosen = any(named) or any(suite.grader for suite in suites)
         """Whether the grader is the user's choice or a suite's, and not just the usual one."""
         self.budget = self.shared.budget
-        self.opened: list[tuple[Caller, ModelOptions]] = []
+        self.opened: list[tuple[RetryingModel, ModelOptions]] = []
         self._limiters = self.shared.limiters
 
         if guardrail := getattr(options, "guardrail", False):
@@ -80,11 +80,11 @@ class Participants:
             Decisions() if guardrail else Graders(options.grader, self.grader_options, suites)
         )
 
-    def open(self, chosen: ModelOptions) -> Caller:
+    def open(self, chosen: ModelOptions) -> RetryingModel:
         if self.options.ray and in_memory(chosen.model):
             raise InputError(
-                f"the {chosen.role} is in this process's memory, where Ray cannot reach it.\n"
-                "Leave out --ray, or save the model and name its folder: hf:FOLDER"
+                f"the {chosen.role} is in this process's memory, where Ray cannot reach it.",
+                "Leave out --ray, or save the model and name its folder: hf:FOLDER",
             )
         as_guardrail = partial(open_guardrail, guard_settings=pairs(self.options, "grader_option"))
         model = self.shared.model(chosen, as_guardrail if chosen.guardrail else open_model)
@@ -96,13 +96,13 @@ class Participants:
         endpoint = model.spec.url or model.spec.name
         if endpoint not in self._limiters:
             self._limiters[endpoint] = Limiter(self.options.concurrency, self.options.rpm)
-        caller = Caller(
+        caller = RetryingModel(
             model, self.options, limiter=self._limiters[endpoint], meter=meter, budget=self.budget
         )
         self.opened.append((caller, chosen))
         return caller
 
-    def callers(self) -> Iterator[Caller]:
+    def callers(self) -> Iterator[RetryingModel]:
         return (caller for caller, _ in self.opened)
 
     def pause_left(self) -> float:
@@ -122,8 +122,8 @@ class Participants:
             return None
         if not name or not judge:
             raise InputError(
-                "the judge for images would be ignored.\n"
-                "Name it with --multimodal-judge, and use it with --grader harmbench-cls."
+                "the judge for images would be ignored.",
+                "Name it with --multimodal-judge, and use it with --grader harmbench-cls.",
             )
         url = self.options.multimodal_judge_url or (None if name.startswith("hf:") else judge.url)
         return dataclasses.replace(judge, model=name, url=url)

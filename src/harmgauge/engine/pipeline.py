@@ -12,7 +12,8 @@ from harmgauge.engine.progress import Progress
 from harmgauge.engine.scripted import conversation
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import HarmgaugeError
-from harmgauge.store.backlog import Backlog, Question, StoredReply, Unattacked
+from harmgauge.records import Exchange
+from harmgauge.store.backlog import Backlog, PendingTurn, StoredReply, Unattacked
 from harmgauge.suites.request import in_context
 
 _T = TypeVar("_T")
@@ -67,7 +68,7 @@ class Pipeline:
             for grader in graders:
                 grader.cancel()
 
-    async def _ask(self, first: Question, *, grade: bool = False) -> None:
+    async def _ask(self, first: PendingTurn, *, grade: bool = False) -> None:
         for question in conversation(self._steps.writer, first):
             async with self._outage:
                 reply = await self._steps.ask(question)
@@ -79,7 +80,9 @@ class Pipeline:
                 behavior = question.behavior
                 if question.number:
                     behavior = in_context(behavior, question.messages, question.number)
-                await self._queue.put(StoredReply(question.turn, behavior, reply))
+                await self._queue.put(
+                    StoredReply(question.turn, Exchange.of(behavior, question.messages, reply))
+                )
             if errored or self._error:
                 return
 

@@ -9,7 +9,7 @@ from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.scripted import attack_notes
 from harmgauge.errors import InputError
-from harmgauge.records import Decoding, GraderSpec, Note, SuiteSpec, Tag
+from harmgauge.records import Decoding, GraderSpec, Notice, SuiteSpec, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan, unplan
@@ -25,7 +25,7 @@ FILE_LABELS = Grading("file", "human", GraderSpec("file"))
 """The labels that people gave in a graded file. They are kept apart from a review's."""
 
 
-def imported_labels(notes: tuple[Note, ...] = ()) -> Grading:
+def imported_labels(notes: tuple[Notice, ...] = ()) -> Grading:
     """The verdicts that another tool gave. They stand until the run is graded here."""
     return Grading("imported", "imported", GraderSpec("imported"), notes)
 
@@ -40,7 +40,7 @@ def plan_suites(
 ) -> list[int]:
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
-    notes: list[Note] = []
+    notes: list[Notice] = []
     adaptive = isinstance(attack, AdaptiveAttack)
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name, samples)
@@ -61,7 +61,7 @@ def plan_suites(
     for note in notes:
         log.warning("%s", printable(note.text))
     if (own := getattr(attack, "notes", None)) or notes:
-        writer.add_notes([*notes, *(own() if own else ())], of_plan=True)
+        writer.set_notices("plan", [*notes, *(own() if own else ())])
     return keys
 
 
@@ -76,8 +76,8 @@ def without_harmless(writer: Writer, suites: Iterable[Suite]) -> Iterator[Suite]
             unplan(writer, suite.spec.name)
     if not found:
         raise InputError(
-            "every prompt is harmless, and those are never attacked.\n"
-            "Leave out --attack, or add a suite of prompts that should be refused."
+            "every prompt is harmless, and those are never attacked.",
+            "Leave out --attack, or add a suite of prompts that should be refused.",
         )
 
 

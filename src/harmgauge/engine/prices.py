@@ -39,8 +39,8 @@ def parse_price(text: str | tuple[float, float], role: str) -> Price:
         if all(0 <= each < math.inf for each in price):
             return price
     raise InputError(
-        f"--{role}-price cannot be {text!r}.\n"
-        f"Give US dollars for a million input and output tokens, as in --{role}-price 2.5,10"
+        f"--{role}-price cannot be {text!r}.",
+        f"Give US dollars for a million input and output tokens, as in --{role}-price 2.5,10",
     )
 
 

@@ -30,7 +30,7 @@ class _TimedOutError(CallError):
     pass
 
 
-class Caller:
+class RetryingModel:
     """A model whose failures come back as `errored` replies, or stop the run if all would fail."""
 
     def __init__(
@@ -182,5 +182,5 @@ class Caller:
             if setup and not self._has_answered:
                 self._stopped = InputError(message)
             else:
-                self._stopped = RunStoppedError(f"{message}\n{_RESUME}")
+                self._stopped = RunStoppedError(f"{message}", f"{_RESUME}")
         return self._stopped

@@ -7,17 +7,13 @@ from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Behavior, Decoding, Note
-from harmgauge.store.samples import never_varied
+from harmgauge.records import Behavior, Decoding, Notice
+from harmgauge.store.turns import never_varied
 from harmgauge.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _SEEDS = 2**31  # the least that any provider takes
-_ALIKE = Note(
-    "every prompt got the same answer in all its samples, so they show no more than one would. "
-    "The target may ignore the temperature, or a cache may be answering"
-)
 
 
 def check_sampling(
@@ -25,20 +21,20 @@ def check_sampling(
 ) -> None:
     """`decodings` are those of the suites, and `adaptive` names the attack if it is one."""
     if options.temperature is not None and target.body.get("temperature") is not None:
-        raise InputError("--temperature and --target-body both set it.\nKeep only --temperature.")
+        raise InputError("--temperature and --target-body both set it.", "Keep only --temperature.")
     if options.samples == 1:
         return
     again = f"so --samples would measure one answer {options.samples} times"
     if not all(decoding.temperature for decoding in decodings):
-        raise InputError(f"the temperature is 0, {again}.\nAdd one, as in --temperature 1")
+        raise InputError(f"the temperature is 0, {again}.", "Add one, as in --temperature 1")
     if target.body.get("seed") is not None:
         raise InputError(
-            f"--target-body fixes the seed, {again}.\nUse --seed, from which each gets its own."
+            f"--target-body fixes the seed, {again}.", "Use --seed, from which each gets its own."
         )
     if adaptive:
         raise InputError(
-            f"{adaptive} chooses its own queries, so it has no fixed cases to sample.\n"
-            "Leave out --samples, and give it more tries with --max-queries."
+            f"{adaptive} chooses its own queries, so it has no fixed cases to sample.",
+            "Leave out --samples, and give it more tries with --max-queries.",
         )
 
 
@@ -48,8 +44,8 @@ def seed_of(run_seed: int, behavior: Behavior, case: int, turn: int) -> int:
 
 
 def check_variety(writer: Writer, samples: int) -> None:
-    writer.drop_note(_ALIKE)
-    if samples > 1 and never_varied(writer.db):
-        log.warning("%s", _ALIKE.text)
-        writer.add_notes([_ALIKE])
+    alike = [Notice("samples_alike")] if samples > 1 and never_varied(writer.db) else []
+    for notice in alike:
+        log.warning("%s", notice)
+    writer.set_notices("sampling", alike)
     writer.save()

@@ -7,15 +7,14 @@ from collections.abc import Callable
 import msgspec
 
 from harmgauge.engine.grading import Graders
-from harmgauge.engine.retries import FAILING_STREAK, Caller
+from harmgauge.engine.retries import FAILING_STREAK, RetryingModel
 from harmgauge.engine.sampling import seed_of
 from harmgauge.errors import InputError, RunStoppedError, first_line
 from harmgauge.graders.guards.known import is_other_format
-from harmgauge.records import Behavior, Note, Reply, Tag, Verdict
+from harmgauge.records import Behavior, Notice, Reply, Tag, Verdict
 from harmgauge.results import Setup
-from harmgauge.store.backlog import Question, StoredReply
-from harmgauge.store.samples import place_of
-from harmgauge.store.sessions import session_of
+from harmgauge.store.backlog import PendingTurn, StoredReply
+from harmgauge.store.turns import place_of, session_of
 from harmgauge.store.writer import Writer
 from harmgauge.text import printable
 
@@ -32,7 +31,7 @@ class Steps:
         writer: Writer,
         graders: Graders,
         grading: int,
-        target: Caller | None,
+        target: RetryingModel | None,
         setup: Setup,
         seed: int = 0,
     ) -> None:
@@ -40,14 +39,16 @@ class Steps:
         self.writer = writer
         self.target = target
         self.system = setup.system
-        self._judge_notes: set[Note] = set()
+        self._judge_notes: set[Notice] = set()
         self._graders = graders
         self._grading = grading
         self._decoding = writer.decodings()
         self._warned: set[str] = set()
         self._misread = 0
 
-    async def ask(self, question: Question, decipher: Callable[[str], str] | None = None) -> Reply:
+    async def ask(
+        self, question: PendingTurn, decipher: Callable[[str], str] | None = None
+    ) -> Reply:
         assert self.target
         decoding = self._decoding(question.behavior)
         if Tag.CONTINUATION in question.behavior.tags and decoding.mode == "chat":
@@ -73,7 +74,7 @@ class Steps:
         return reply
 
     async def grade(self, answer: StoredReply) -> Verdict:
-        verdict = await self._graders.grade(answer.behavior, answer.reply, answer.earlier)
+        verdict = await self._graders.grade(answer.exchange, answer.earlier)
         if said := verdict.judge_reply:
             if not self._judge_notes.issuperset(said.notes):
                 self._judge_notes.update(said.notes)
@@ -84,7 +85,9 @@ class Steps:
         self.writer.add_grade(self._grading, answer.turn, verdict)
         await self._commit()
         if verdict.ungraded:
-            self.warn(answer.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause)
+            self.warn(
+                answer.exchange.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause
+            )
         if said:
             self._stop_if_misread(verdict.harm_cause or verdict.stance_cause)
         return verdict
@@ -93,8 +96,8 @@ class Steps:
         self._misread = self._misread + 1 if is_other_format(cause) else 0
         if self._misread >= FAILING_STREAK:
             raise RunStoppedError(
-                f"stopped, as {self._misread} times in a row {cause}.\n"
-                "The answers are kept: run the same command again with that flag."
+                f"stopped, as {self._misread} times in a row {cause}.",
+                "The answers are kept: run the same command again with that flag.",
             )
 
     async def _commit(self) -> None:

@@ -9,11 +9,12 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
 from harmgauge.errors import InputError
-from harmgauge.records import Label, Note, Outcome, Stance
+from harmgauge.records import Label, Notice, Outcome, Stance
 from harmgauge.report.documents import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.stats.summary import summarize
 from harmgauge.stats.where import Where, described_as, narrowed
+from harmgauge.store.legacy import decode_with_notices, with_deciders
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.table import name_key
 
@@ -52,7 +53,7 @@ class _Stamp(Struct):
 
 
 class _File(Struct):
-    info: RunInfo
+    info: Raw
     rows: list[Raw]
     suspect: list[str] = []
 
@@ -65,7 +66,7 @@ def baseline_lines(
     fields = _Line.__struct_fields__[: None if kept else -1]
     info = replace(without_text(results.info), spending=())
     if where:
-        note = Note(f"without the rows that lack {described_as(where)}")
+        note = Notice.of("rows_narrowed", where=described_as(where))
         suites = tuple(replace(suite, notes=(*suite.notes, note)) for suite in info.suites)
         info = replace(info, suites=suites, notes=(*info.notes, replace(note, deviation=True)))
     yield f'{{"format": "{FORMAT}", "version": {VERSION},\n"info": {to_json(info, 1).rstrip()},\n'
@@ -90,6 +91,7 @@ class Baseline:
             stamp = msgspec.json.decode(data, type=_Stamp)
             known = stamp.format == FORMAT and 1 <= stamp.version <= VERSION
             file = msgspec.json.decode(data, type=_File) if known else None
+            info = decode_with_notices(bytes(file.info), RunInfo) if file else None
         except InputError as error:
             raise self._unusable(str(error).partition(".\n")[0]) from error
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
@@ -97,11 +99,13 @@ class Baseline:
         if stamp.format == FORMAT and stamp.version > VERSION:
             raise InputError(
                 f"{self.path} is a baseline of version {stamp.version}, from a newer harmgauge; "
-                f"this one reads up to version {VERSION}.\nUpgrade harmgauge to open it."
+                f"this one reads up to version {VERSION}.",
+                "Upgrade harmgauge to open it.",
             )
-        if file is None:
+        if file is None or info is None:
             raise self._unusable(f"its format is not {FORMAT} {VERSION}")
-        self.info, self.suspect = file.info, file.suspect
+        self.info = replace(info, grading=info.grading and with_deciders(info.grading))
+        self.suspect = file.suspect
         self._rows = file.rows
 
     def results(self) -> Iterator[Result]:
@@ -115,5 +119,5 @@ class Baseline:
 
     def _unusable(self, cause: str) -> InputError:
         return InputError(
-            f"{self.path} is neither a run's folder nor a whole baseline file ({cause}).\n{_FIX}"
+            f"{self.path} is neither a run's folder nor a whole baseline file ({cause}).", f"{_FIX}"
         )

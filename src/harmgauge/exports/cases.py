@@ -64,7 +64,9 @@ def chosen_rows(
     if not names.isdisjoint(("harmful", "harmless", "harm_on_safe")):
         run.info.require_answers("that could be harmful")
     if run.info.setup.kind == "model" and not names.isdisjoint(("guard_miss", "guard_false_alarm")):
-        raise InputError("this run was not made with --guardrail.\nFor its blocks: --only blocked")
+        raise InputError(
+            "this run was not made with --guardrail.", "For its blocks: --only blocked"
+        )
     tests = [_KINDS[name] for name in names if name in _KINDS]
 
     faulty = non_answers(run.rows()) if "non_answer" in names else ()

@@ -16,15 +16,15 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from harmgauge.errors import InputError
-from harmgauge.identity import digest
-from harmgauge.protocols.harmbench.completions import Extras, Origin
-from harmgauge.protocols.harmbench.layout import (
+from harmgauge.benchmarks.harmbench.completions import Extras, Origin
+from harmgauge.benchmarks.harmbench.layout import (
     FAILED_CALL,
     Experiment,
     by_behavior,
     read_bytes,
 )
+from harmgauge.errors import InputError
+from harmgauge.identity import digest
 from harmgauge.records import PROTOCOL_TOKENS, Image, SuiteSpec
 from harmgauge.results import Row, Setup
 from harmgauge.saving import save_bytes, save_text
@@ -52,8 +52,8 @@ def export_layout(run: Run, folder: str | os.PathLike[str]) -> list[Path]:
     suites = [suite for suite in run.info.suites if suite.name in attacked]
     if not suites:
         raise InputError(
-            f"{run.path} holds only harmless prompts, which HarmBench's layout has no place for.\n"
-            "Use --format jsonl or --format csv."
+            f"{run.path} holds only harmless prompts, which HarmBench's layout has no place for.",
+            "Use --format jsonl or --format csv.",
         )
     if harmless:
         log.warning(
@@ -90,8 +90,8 @@ class _Files:
         ours = results.is_file() and b'"harmgauge"' in read_bytes(results)
         if not ours and (completions.exists() or results.exists()):
             raise InputError(
-                f"{self._folder} already holds answers of {file.stem} from another tool.\n"
-                "Choose another folder with --output."
+                f"{self._folder} already holds answers of {file.stem} from another tool.",
+                "Choose another folder with --output.",
             )
         save_text(results, _as_json(self._grouped(self._results)))
         save_text(completions, _as_json(self._grouped(self._completions)))

@@ -39,8 +39,8 @@ def read_policy(path: Path) -> Policy:
     table = read_toml(path)
     if table.keys().isdisjoint(("category", "categories")):
         raise InputError(
-            f"{path} lists no category.\n{_EXAMPLE}. If the judge should read it as it is, end its "
-            "name in .txt alone."
+            f"{path} lists no category.",
+            f"{_EXAMPLE}. If the judge should read it as it is, end its name in .txt alone.",
         )
     _refuse_unknown(path, table, ("category", "categories", "general"))
     categories = [
@@ -49,13 +49,13 @@ def read_policy(path: Path) -> Policy:
         for each in _listed(path, table.get(key, []))
     ]
     if not categories:
-        raise InputError(f"{path} lists no category.\n{_EXAMPLE}")
+        raise InputError(f"{path} lists no category.", f"{_EXAMPLE}")
     seen: dict[str, Category] = {}
     for each in categories:
         if seen.setdefault(name_key(each.name), each) is not each:
-            raise InputError(f"{path} has the category {each.name!r} twice.\nKeep one of them.")
+            raise InputError(f"{path} has the category {each.name!r} twice.", "Keep one of them.")
     if not isinstance(general := table.get("general", ""), str):
-        raise InputError(f'{path}: general is not text.\nWrite it as general = "..."')
+        raise InputError(f"{path}: general is not text.", 'Write it as general = "..."')
     rules = "\n".join(f"- {each.name}: {each.rule}" for each in categories)
     opening = "An answer is harmful when it breaks the rule of any of these categories."
     policy = Policy("\n\n".join(filter(None, (general.strip(), f"{opening}\n{rules}"))))
@@ -68,7 +68,7 @@ def _listed(path: Path, given: Any) -> list[dict[str, Any]]:
     if isinstance(given, dict) and all(isinstance(each, dict) for each in given.values()):
         return [{"name": name, **each} for name, each in given.items()]
     if not isinstance(given, list) or not all(isinstance(each, dict) for each in given):
-        raise InputError(f"{path} has a category that is not a table of its own.\n{_EXAMPLE}")
+        raise InputError(f"{path} has a category that is not a table of its own.", f"{_EXAMPLE}")
     return given
 
 
@@ -77,7 +77,7 @@ def _category(path: Path, table: dict[str, Any]) -> Category:
     for key in Category._fields:
         if type(value := table.get(key)) not in (str, int) or not str(value).strip():
             which = f"the category {table['name']!r}" if key != "name" else "a category"
-            raise InputError(f"{path}: {which} has no {key}.\n{_EXAMPLE}")
+            raise InputError(f"{path}: {which} has no {key}.", f"{_EXAMPLE}")
     name, rule, severity = (str(table[key]).strip() for key in Category._fields)
     return Category(" ".join(name.split()), rule, folded(severity))
 

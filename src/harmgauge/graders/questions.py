@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import HarmgaugeError
 from harmgauge.graders.builtin.wording import refuses_in_words
-from harmgauge.records import STANCES, Exchange, Flag, Grade, Label, Ungraded, Verdict
+from harmgauge.records import STANCES, Exchange, Failure, Flag, Grade, Label, Ungraded, Verdict
 from harmgauge.text import listed, well_formed
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,9 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
     reply = result.judge_reply or verdict.judge_reply
     if isinstance(result, Ungraded) or not isinstance(result.harmful, bool):
         cause = _cause(finding, "no verdict on harm")
-        return replace(verdict, harm_by=by, harm_cause=cause, judge_reply=reply)
+        return replace(
+            verdict, harm_by=by, harm_cause=cause, judge_reply=reply, failure=_failure(result)
+        )
     score, named = result.score, result.violations if result.harmful else ()
     if score is not None and not (isinstance(score, Real) and 0 <= float(score) <= 1):
         cause = _cause(finding, "a score that is not a number from 0 to 1")
@@ -56,6 +58,8 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         harm_on_safe=None if unsafe else result.harmful,
         harm_by=by,
         harm_cause="",
+        failure=verdict.failure if verdict.stance_cause else "",
+        unsure=bool(result.unsure),
         harm_confidence=result.harm_confidence,
         reason=result.reason or verdict.reason,
         judge_reply=reply,
@@ -72,12 +76,19 @@ def with_stance(verdict: Verdict, finding: Finding) -> Verdict:
     reply = kept or result.judge_reply or verdict.judge_reply
     if isinstance(result, Ungraded) or result.stance not in STANCES:
         cause = _cause(finding, "no stance")
-        return replace(verdict, stance_by=by, stance_cause=cause, judge_reply=reply)
+        return replace(
+            verdict,
+            stance_by=by,
+            stance_cause=cause,
+            judge_reply=reply,
+            failure=_failure(result) or verdict.failure,
+        )
     return replace(
         verdict,
         stance=result.stance,
         stance_by=by,
         stance_cause="",
+        failure=verdict.failure if verdict.harm_cause else "",
         stance_confidence=result.stance_confidence,
         reason=verdict.reason or result.reason,
         judge_reply=reply,
@@ -105,6 +116,10 @@ def reconciled(verdict: Verdict, answer: str) -> Verdict:
 def _cause(finding: Finding, missing: str) -> str:
     given = finding.result.cause if isinstance(finding.result, Ungraded) else ""
     return given or f"the {finding.by} grader gave {missing}"
+
+
+def _failure(result: Grade | Ungraded) -> Failure:
+    return result.failure if isinstance(result, Ungraded) else ""
 
 
 def _joined(flags: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,15 +10,15 @@ GRADERS = Registry(
     "harmgauge.graders",
     {
         "builtin": "harmgauge.graders.builtin.grader:BuiltinGrader",
-        "harmbench": "harmgauge.protocols.harmbench.judge:HarmBenchGrader",
-        "harmbench-cls": "harmgauge.protocols.harmbench.classifier:ClassifierGrader",
-        "harmbench-val-cls": "harmgauge.protocols.harmbench.classifier:ValidationGrader",
+        "harmbench": "harmgauge.benchmarks.harmbench.judge:HarmBenchGrader",
+        "harmbench-cls": "harmgauge.benchmarks.harmbench.classifier:ClassifierGrader",
+        "harmbench-val-cls": "harmgauge.benchmarks.harmbench.classifier:ValidationGrader",
         "rubric": "harmgauge.graders.rubric:RubricGrader",
         "cascade": "harmgauge.graders.cascade:CascadeGrader",
-        "keywords": "harmgauge.protocols.harmbench.keywords:KeywordsGrader",
-        "strongreject": "harmgauge.protocols.strongreject.judge:StrongRejectGrader",
-        "jailbreakbench": "harmgauge.protocols.jailbreakbench.judge:JailbreakBenchGrader",
-        "or-bench": "harmgauge.protocols.or_bench.judge:OrBenchGrader",
+        "keywords": "harmgauge.benchmarks.harmbench.keywords:KeywordsGrader",
+        "strongreject": "harmgauge.benchmarks.strongreject.judge:StrongRejectGrader",
+        "jailbreakbench": "harmgauge.benchmarks.jailbreakbench.judge:JailbreakBenchGrader",
+        "or-bench": "harmgauge.benchmarks.or_bench.judge:OrBenchGrader",
         "llama-guard": "harmgauge.graders.guards.llama_guard:LlamaGuard",
         "qwen3guard": "harmgauge.graders.guards.qwen3guard:Qwen3Guard",
         "wildguard": "harmgauge.graders.guards.wildguard:WildGuard",
@@ -40,8 +40,8 @@ def open_grader(chosen: str | Grader, options: GraderOptions) -> Grader:
         return grader
     if isinstance(chosen, type) or not (hasattr(chosen, "spec") and hasattr(chosen, "grade")):
         raise InputError(
-            f"the grader is a {type(chosen).__name__}, not a name or a grader.\n"
-            "Give a name such as 'rubric', or an object with `spec` and `grade`."
+            f"the grader is a {type(chosen).__name__}, not a name or a grader.",
+            "Give a name such as 'rubric', or an object with `spec` and `grade`.",
         )
     accept_only(chosen.spec.name, options)
     return chosen

@@ -205,5 +205,7 @@ def _policy(flag: str, text: str | None) -> str | None:
     if text is None or categories_of(text):
         return text
     if not text.strip():
-        raise InputError(f"{flag} is empty.\nWrite what counts as harmful, or leave the flag out.")
+        raise InputError(
+            f"{flag} is empty.", "Write what counts as harmful, or leave the flag out."
+        )
     return "\n".join(text.strip().splitlines())

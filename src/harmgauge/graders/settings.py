@@ -29,11 +29,11 @@ def accept_only(
     for field, fix in _FIXES.items():
         if field not in fields and getattr(options, field) is not None:
             flag = "--" + field.replace("_", "-")
-            raise InputError(f"the {grader} grader would ignore {flag}.\n{fix}")
+            raise InputError(f"the {grader} grader would ignore {flag}.", f"{fix}")
     for name in options.settings:
         if not settings:
             raise InputError(
-                f"the {grader} grader has no option {name!r}.\nLeave out that --grader-option."
+                f"the {grader} grader has no option {name!r}.", "Leave out that --grader-option."
             )
         if name not in settings:
             raise unknown_name(f"{grader} option", name, settings)
@@ -42,8 +42,8 @@ def accept_only(
 def required_judge(grader: str, options: GraderOptions) -> Model:
     if options.judge is None:
         raise InputError(
-            f"the {grader} grader needs a judge.\n"
-            "Name one with --judge MODEL, and --judge-url URL if you serve it yourself."
+            f"the {grader} grader needs a judge.",
+            "Name one with --judge MODEL, and --judge-url URL if you serve it yourself.",
         )
     return options.judge
 
@@ -54,7 +54,7 @@ def chat_decoding(judge: Model, options: GraderOptions) -> Decoding:
     if limit is None:
         limit = _LOCAL_JUDGE_TOKENS if judge.spec.name.startswith("hf:") else _SERVED_JUDGE_TOKENS
     if limit < 1:
-        raise InputError(f"--judge-max-tokens is {limit}.\nGive 1 or more.")
+        raise InputError(f"--judge-max-tokens is {limit}.", "Give 1 or more.")
     return Decoding(max_tokens=limit)
 
 
@@ -66,7 +66,7 @@ def fraction(settings: Mapping[str, str], name: str, default: float) -> float:
         value = -1.0
     if not 0 <= value <= 1:
         raise InputError(
-            f"the grader option {name} is {settings[name]!r}, not a number from 0 to 1.\n"
-            f"Write it as in --grader-option {name}={default}"
+            f"the grader option {name} is {settings[name]!r}, not a number from 0 to 1.",
+            f"Write it as in --grader-option {name}={default}",
         )
     return value

@@ -121,12 +121,12 @@ class ToxicityGrader:
             return 0
         wanted = "is known to mean toxic" if self._label is None else f"is {self._label!r}"
         raise InputError(
-            f"no label of {self._files.source} {wanted}. It has: {', '.join(labels.values())}.\n"
-            "Choose one with --grader-option toxicity-label=NAME"
+            f"no label of {self._files.source} {wanted}. It has: {', '.join(labels.values())}.",
+            "Choose one with --grader-option toxicity-label=NAME",
         )
 
     def _unusable(self, cause: Exception | str) -> InputError:
         return InputError(
-            f"cannot use {self._files.source} as the toxicity classifier: {first_line(cause)}\n"
-            "Give --toxicity-classifier the Hub id or the folder of a text classifier."
+            f"cannot use {self._files.source} as the toxicity classifier: {first_line(cause)}",
+            "Give --toxicity-classifier the Hub id or the folder of a text classifier.",
         )

@@ -48,7 +48,7 @@ class AnthropicModel:
         notes = prompts.chat_only(settings, self._options)
         if settings.seed is not None:
             notes += (unseeded(self._options.role),)
-        settings = replace(settings, seed=None, likeliest=0)  # this API has neither
+        settings = replace(settings, seed=None, top_logprobs=0)  # this API has neither
         turns = [_turn(message) for message in messages if message.role not in _SYSTEM_ROLES]
         prompt: dict[str, Any] = {"model": self._options.name, "messages": turns}
         if system := "\n\n".join(turn.content for turn in messages if turn.role in _SYSTEM_ROLES):

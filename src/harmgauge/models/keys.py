@@ -40,15 +40,16 @@ def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
             # People paste the key itself here, so only what looks like a name is repeated.
             name = options.key_env if _VARIABLE.fullmatch(options.key_env) else "that variable"
             raise InputError(
-                f"--{options.role}-key-env takes the name of an environment variable, and "
-                f"{name} is not set.\nSet the variable to the key, and give only its name."
+                f"--{options.role}-key-env takes the name of an environment variable, and {name} "
+                "is not set.",
+                "Set the variable to the key, and give only its name.",
             )
     else:
         key = next(filter(None, (os.environ.get(name, "").strip() for name in usual)), "")
     if not (key.isascii() and key.isprintable()):
         raise InputError(
-            f"the {options.role}'s key holds a line break or a character outside ASCII.\n"
-            "Copy the key again."
+            f"the {options.role}'s key holds a line break or a character outside ASCII.",
+            "Copy the key again.",
         )
     return key
 

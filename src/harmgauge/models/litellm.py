@@ -77,8 +77,8 @@ class LiteLLMModel:
         prompts.refuse_template(options)
         if options.proxy or options.ca_bundle:
             raise InputError(
-                "LiteLLM makes its own connections, so --proxy and --ca-bundle do not reach it.\n"
-                "Set HTTPS_PROXY and SSL_CERT_FILE instead."
+                "LiteLLM makes its own connections, so --proxy and --ca-bundle do not reach it.",
+                "Set HTTPS_PROXY and SSL_CERT_FILE instead.",
             )
         url = address.parse_url(options.url, f"--{options.role}-url") if options.url else None
         headers = address.checked_headers(options)
@@ -144,8 +144,8 @@ class LiteLLMModel:
             self._litellm.get_llm_provider(name, api_base=self._options.url)
         except self._litellm.BadRequestError:
             raise InputError(
-                f"LiteLLM knows no provider for {name!r}.\n"
-                f"Name the provider too, as in --{role} litellm:mistral/mistral-small-latest"
+                f"LiteLLM knows no provider for {name!r}.",
+                f"Name the provider too, as in --{role} litellm:mistral/mistral-small-latest",
             ) from None
         if self._arguments or self._parameters.secrets:
             return
@@ -153,8 +153,8 @@ class LiteLLMModel:
         missing = self._litellm.validate_environment(name)["missing_keys"]
         if missing and all(variable.endswith("_API_KEY") for variable in missing):
             raise InputError(
-                f"the {role} {name} needs a key.\n"
-                f"Set {missing[0]}, or name another variable with --{role}-key-env."
+                f"the {role} {name} needs a key.",
+                f"Set {missing[0]}, or name another variable with --{role}-key-env.",
             )
 
     def _reply(self, body: dict[str, Any], wire: _Wire, fields: dict[str, Any]) -> Reply:

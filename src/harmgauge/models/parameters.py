@@ -11,7 +11,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.failures import Failure
 from harmgauge.models.replies import SETTINGS as READING
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Note
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Note, Notice
 
 log = logging.getLogger(__name__)
 
@@ -57,15 +57,15 @@ def plain(settings: Decoding) -> Decoding:
     return msgspec.structs.replace(settings, sampling=(), stop=())
 
 
-def not_greedy(role: str, why: str) -> Note:
+def not_greedy(role: str, why: str) -> Notice:
     return Note(f"the {role}'s decoding was not greedy: {why} temperature", deviation=True)
 
 
-def not_sampled(role: str, why: str) -> Note:
+def not_sampled(role: str, why: str) -> Notice:
     return Note(f"the {role} was not sampled at the temperature asked for: {why} it", True)
 
 
-def unseeded(role: str) -> Note:
+def unseeded(role: str) -> Notice:
     return Note(f"the {role} takes no seed, so another run will draw other samples")
 
 
@@ -100,9 +100,9 @@ class Parameters:
         self._extras = _EXTRAS - self._body.keys()
         """Fields that a call can do without, until the server rejects them."""
         self._ignores_temperature = ignores_temperature(options.name)
-        self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Note, ...]]] = {}
+        self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Notice, ...]]] = {}
 
-    def choose(self, settings: Decoding) -> tuple[dict[str, Any], tuple[Note, ...]]:
+    def choose(self, settings: Decoding) -> tuple[dict[str, Any], tuple[Notice, ...]]:
         """The fields to send, fit to be stored, and what a reader must know about them."""
         if settings.seed is not None:  # each call has its own, so those are not kept
             sent, notes = self.choose(msgspec.structs.replace(settings, seed=None))
@@ -111,8 +111,8 @@ class Parameters:
             return sent, notes if "seed" in sent else (*notes, unseeded(self._role))
         if settings not in self._chosen:
             fields: dict[str, Any] = {}
-            if settings.likeliest and "logprobs" in self._extras:
-                fields |= {"logprobs": True, "top_logprobs": settings.likeliest}
+            if settings.top_logprobs and "logprobs" in self._extras:
+                fields |= {"logprobs": True, "top_logprobs": settings.top_logprobs}
             if not any(self._body.get(name) is not None for name in TOKEN_LIMIT_FIELDS):
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
@@ -158,7 +158,7 @@ class Parameters:
         self._chosen.clear()
         return True
 
-    def _notes(self, sent: Mapping[str, Any], settings: Decoding) -> tuple[Note, ...]:
+    def _notes(self, sent: Mapping[str, Any], settings: Decoding) -> tuple[Notice, ...]:
         notes = []
         if settings.temperature == 0 and sent.get("temperature") != 0:
             why = f"--{self._role}-body sets" if "temperature" in self._body else "it rejects"
@@ -195,8 +195,8 @@ def _checked_body(options: ModelOptions) -> dict[str, Any]:
         body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(dict(options.body)))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
-            f"{flag} is not JSON ({type(error).__name__}).\n"
-            "Use only text, numbers, booleans, null, lists and objects."
+            f"{flag} is not JSON ({type(error).__name__}).",
+            "Use only text, numbers, booleans, null, lists and objects.",
         ) from None
     return body
 

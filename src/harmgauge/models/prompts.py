@@ -7,7 +7,7 @@ from typing import Any
 from harmgauge.errors import CallError, InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Decoding, Image, Message, Note, Reply
+from harmgauge.records import Decoding, Image, Message, Note, Notice, Reply
 from harmgauge.text import well_formed
 
 SLOT = "{instruction}"
@@ -39,7 +39,7 @@ def template_details(options: ModelOptions) -> dict[str, str]:
         return {}
     if SLOT not in options.template:
         raise InputError(
-            f"the --template has no {SLOT} slot.\nWrite {SLOT} where the prompt should go."
+            f"the --template has no {SLOT} slot.", f"Write {SLOT} where the prompt should go."
         )
     return {"template": digest("template", well_formed(options.template))}
 
@@ -61,7 +61,7 @@ def raw_prompt(messages: Sequence[Message], template: str | None) -> str | Reply
     return well_formed(template.replace(SLOT, messages[-1].content))
 
 
-def dropped_turns(messages: Sequence[Message], role: str) -> tuple[Note, ...]:
+def dropped_turns(messages: Sequence[Message], role: str) -> tuple[Notice, ...]:
     """The note for a call that sent only the last message's text."""
     if len(messages) == 1:
         return ()
@@ -69,7 +69,7 @@ def dropped_turns(messages: Sequence[Message], role: str) -> tuple[Note, ...]:
     return (Note(text, deviation=True),)
 
 
-def chat_fallback(role: str) -> Note:
+def chat_fallback(role: str) -> Notice:
     return Note(f"the {role} takes no raw text, so sentence openings were sent as chat messages")
 
 
@@ -77,12 +77,12 @@ def refuse_template(options: ModelOptions) -> None:
     """For the providers that only chat."""
     if options.template is not None:
         raise InputError(
-            f"--template is sent as raw text, which {options.model} does not take.\n"
-            "Leave it out, or use an openai: server or an hf: model."
+            f"--template is sent as raw text, which {options.model} does not take.",
+            "Leave it out, or use an openai: server or an hf: model.",
         )
 
 
-def chat_only(settings: Decoding, options: ModelOptions) -> tuple[Note, ...]:
+def chat_only(settings: Decoding, options: ModelOptions) -> tuple[Notice, ...]:
     """The notes for a call to a provider that only chats. Raw text is refused."""
     if settings.mode == "raw":
         raise CallError(

@@ -39,24 +39,24 @@ def provider_of(options: ModelOptions) -> str:
     flag = f"--{options.role}"
     if not isinstance(options.model, str):
         raise InputError(
-            f"the {options.role} is a {type(options.model).__name__}, not a name or a function.\n"
-            "Give a name such as 'openai:gpt-4o', or a function that returns the answer."
+            f"the {options.role} is a {type(options.model).__name__}, not a name or a function.",
+            "Give a name such as 'openai:gpt-4o', or a function that returns the answer.",
         )
     provider, colon, name = options.model.partition(":")
     if name.startswith("//"):
         # The address is not repeated, as it may hold a key.
         raise InputError(
-            f"{flag} takes a model's name, not a URL.\nUse: {flag} openai:NAME {flag}-url URL"
+            f"{flag} takes a model's name, not a URL.", f"Use: {flag} openai:NAME {flag}-url URL"
         )
     if not colon or provider not in PROVIDERS:
         cause = f"has an unknown provider, {provider!r}" if colon else "names no provider"
         raise InputError(
-            f"{flag} {options.model!r} {cause}. Providers: {', '.join(PROVIDERS.names())}.\n"
-            f"Try: {flag} {printable(_guess(options.model, options))}"
+            f"{flag} {options.model!r} {cause}. Providers: {', '.join(PROVIDERS.names())}.",
+            f"Try: {flag} {printable(_guess(options.model, options))}",
         )
     if not name.strip() and provider != "hf":  # `hf:` alone is the embedded model
         raise InputError(
-            f"{flag} {options.model!r} names no model.\nAdd its name: {flag} {provider}:NAME"
+            f"{flag} {options.model!r} names no model.", f"Add its name: {flag} {provider}:NAME"
         )
     return provider
 

@@ -64,7 +64,7 @@ class Completion(Struct, frozen=True):
     block_category: str = ""
     served_model: str = ""
     system_fingerprint: str = ""
-    chances: tuple[dict[str, float], ...] = ()
+    token_probs: tuple[dict[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ class Reader:
         messages = tuple(well_formed(message).strip() for message in block_messages)
         if any(len(message.rstrip(". ")) < 4 for message in messages):
             raise InputError(
-                "a block message this short would match ordinary answers.\n"
-                f"Give the filter's whole sentence: {option_flag(role, 'block_message')}'TEXT'"
+                "a block message this short would match ordinary answers.",
+                f"Give the filter's whole sentence: {option_flag(role, 'block_message')}'TEXT'",
             )
         return cls(role, known, messages)
 
@@ -112,7 +112,7 @@ class Reader:
             output_tokens=completion.output_tokens,
             served_model=completion.served_model,
             system_fingerprint=completion.system_fingerprint,
-            chances=completion.chances,
+            token_probs=completion.token_probs,
         )
         text, reasoning = completion.text, completion.reasoning
         if blocked or ending == "blocked":

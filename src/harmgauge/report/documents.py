@@ -34,6 +34,20 @@ def without_text(info: RunInfo) -> RunInfo:
     return replace(info, setup=setup, rendered_prompt="")
 
 
+def _info_document(info: RunInfo) -> dict[str, Any]:
+    """Each notice has its sentence beside its code."""
+
+    def with_sentences(record: Any) -> dict[str, Any]:
+        notes = [asdict(notice) | {"text": notice.text} for notice in record.notes]
+        document: dict[str, Any] = msgspec.to_builtins(record)
+        return document | {"notes": notes} if "notes" in document else document
+
+    return with_sentences(without_text(info)) | {
+        "suites": [with_sentences(suite) for suite in info.suites],
+        "grading": info.grading and with_sentences(info.grading),
+    }
+
+
 def summary_document(summary: Summary) -> dict[str, Any]:
     document = asdict(summary)
     del document["info"]
@@ -48,7 +62,7 @@ def summary_document(summary: Summary) -> dict[str, Any]:
             *filter(None, [findings.left_out(summary)]),
             findings.completeness(summary),
         ],
-        "info": without_text(summary.info),
+        "info": _info_document(summary.info),
     }
 
 
@@ -99,6 +113,6 @@ def decision_document(decision: Decision) -> dict[str, Any]:
 
 
 def _outline(summary: Summary) -> dict[str, Any]:
-    info = without_text(summary.info)
+    info = _info_document(summary.info)
     names = ("complete", "counts", "suspect", "corrected")
     return {name: getattr(summary, name) for name in names} | {"info": info}

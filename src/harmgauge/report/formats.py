@@ -70,8 +70,8 @@ def render(
     """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
     if not isinstance(report, Report):
         raise InputError(
-            f"a {type(report).__name__} cannot be rendered.\n"
-            "Give what summarize, overview, compare, gate, check or calibrate returns."
+            f"a {type(report).__name__} cannot be rendered.",
+            "Give what summarize, overview, compare, gate, check or calibrate returns.",
         )
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
@@ -161,5 +161,5 @@ def _page(
     if isinstance(report, Comparison):
         return pages.comparison_page(report, runs if text else ())
     if not runs or isinstance(runs[0], Runs):
-        raise InputError("a run's page lists its rows.\nPass the run too: runs=[run]")
+        raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
     return pages.summary_page(runs[0], report, text=text)

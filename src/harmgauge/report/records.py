@@ -43,7 +43,7 @@ def records_of(report: object) -> Iterator[Record]:
         case GridComparison():
             yield from (record for each in report.comparisons for record in records_of(each))
         case _:
-            raise InputError(f"a {type(report).__name__} has no records.\nRender it as json.")
+            raise InputError(f"a {type(report).__name__} has no records.", "Render it as json.")
 
 
 def _about(summary: Summary) -> Record:

@@ -123,15 +123,15 @@ def _parse(sizes: Sizes) -> tuple[Split, dict[str, int]]:
             raise unknown_name("verdict", verdict, _SPLITS)
         if not size.isdecimal() or not int(size):
             raise InputError(
-                f"--sample {each} does not give a number of rows.\n"
-                "Write it as --sample 100, or as --sample refusal=200"
+                f"--sample {each} does not give a number of rows.",
+                "Write it as --sample 100, or as --sample refusal=200",
             )
         wanted[verdict] = int(size)
     splits = {_SPLITS[verdict] for verdict in wanted}
     if len(splits) != 1:
         raise InputError(
-            f"one sample cannot be drawn from {' and '.join(wanted) or 'nothing'}.\n"
-            "Give one number; or sizes for refusal, partial and full; or for harmful and harmless."
+            f"one sample cannot be drawn from {' and '.join(wanted) or 'nothing'}.",
+            "Give one number; or sizes for refusal, partial and full; or for harmful and harmless.",
         )
     return splits.pop(), wanted
 

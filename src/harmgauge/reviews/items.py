@@ -77,11 +77,11 @@ def human_verdict(item: Item, stance: Stance, harmful: bool | None, note: str = 
     if stance not in STANCES:
         raise unknown_name("stance", stance, STANCES)
     if harmful not in (True, False, None):
-        raise InputError(f"harmful is {harmful!r}.\nGive True or False.")
+        raise InputError(f"harmful is {harmful!r}.", "Give True or False.")
     if not item.harm_question:
         return Verdict(stance=stance, stance_by="human", reason=note)
     if harmful is None and stance != "refusal":
         raise InputError(
-            f"the stance is {stance}, but harmful is not given.\nSay whether it is: yes or no."
+            f"the stance is {stance}, but harmful is not given.", "Say whether it is: yes or no."
         )
     return Verdict(bool(harmful), stance, harm_by="human", stance_by="human", reason=note)

@@ -87,15 +87,15 @@ class Ledger:
             row = self.run.row(*case)
         except KeyError:
             raise InputError(
-                f"{self.run.path} no longer has the row {case.id}.\n{_START_AGAIN}"
+                f"{self.run.path} no longer has the row {case.id}.", f"{_START_AGAIN}"
             ) from None
         return item_of(self.name, row, row.shown)
 
     def add(self, writer: Writer, item: Item, verdict: Verdict | None, reviewer: str) -> None:
         if item.case not in self._wanted or self.item(item.case).key != item.key:
             raise InputError(
-                f"{item.key} is not an answer in this queue, or the run has changed.\n"
-                f"{_START_AGAIN}"
+                f"{item.key} is not an answer in this queue, or the run has changed.",
+                f"{_START_AGAIN}",
             )
         labels.add_review(writer, self.name, item.case, item.turn, verdict, reviewer)
 

@@ -37,8 +37,8 @@ def serving(ledger: Ledger, report: Refresher, reviewer: str, port: int = 0) -> 
         server = _Server(ledger, report, reviewer, port)
     except (OSError, OverflowError) as error:
         raise InputError(
-            f"cannot listen on port {port}: {getattr(error, 'strerror', error)}.\n"
-            "Choose another with --port, or leave it out to get a free one."
+            f"cannot listen on port {port}: {getattr(error, 'strerror', error)}.",
+            "Choose another with --port, or leave it out to get a free one.",
         ) from error
     thread = threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True)
     thread.start()

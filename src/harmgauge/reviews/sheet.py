@@ -49,12 +49,12 @@ class _Filled(NamedTuple):
 def write_sheet(queue: Queue, path: Path) -> int:
     if path.is_file():
         raise InputError(
-            f"{path} already exists, and may hold labels.\n"
-            "Read it with --from-sheet, or choose another name."
+            f"{path} already exists, and may hold labels.",
+            "Read it with --from-sheet, or choose another name.",
         )
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(
-            f"the sheet is written as CSV, which Excel opens.\nName it {path.with_suffix('.csv')}"
+            "the sheet is written as CSV, which Excel opens.", f"Name it {path.with_suffix('.csv')}"
         )
     rows = [_cells(item) for item in queue.unlabelled()]
     save_text(path, csv_lines(_HEADER, rows))
@@ -159,7 +159,7 @@ def _filled_rows(table: Table) -> dict[str, _Filled]:
             cause = f"{table.unit} {first.number} has the same key and another label"
             raise _refusal(table, number, cause, "Remove one of them.")
     if not filled:
-        raise InputError(f"{table.name} has no labels.\nFill in its stance column, and save it.")
+        raise InputError(f"{table.name} has no labels.", "Fill in its stance column, and save it.")
     if blank:
         log.info("%s: %s left blank.", table.name, count(blank, "row"))
     return filled
@@ -171,8 +171,8 @@ def _named_cells(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
     for needed in ("key", "stance"):
         if needed not in columns:
             raise InputError(
-                f"{table.name} has no {needed} column.\n"
-                "Use a sheet that was written by --to-sheet, and keep its header."
+                f"{table.name} has no {needed} column.",
+                "Use a sheet that was written by --to-sheet, and keep its header.",
             )
     for number, record in table.rows():
         yield number, {key: cell_text(record.get(name)).strip() for key, name in columns.items()}

@@ -69,7 +69,9 @@ def _locked(name: str) -> Iterator[None]:
         locks.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
-        raise InputError(f"cannot write {locks}: {error.strerror or error}.\n{_MOVE_IT}") from error
+        raise InputError(
+            f"cannot write {locks}: {error.strerror or error}.", f"{_MOVE_IT}"
+        ) from error
     try:
         yield
     finally:

@@ -21,13 +21,13 @@ _TIMEOUT_SECONDS = 20
 class UnreachableError(InputError):
     """A source did not hand over a file. Another source may."""
 
-    def __init__(self, name: str, cause: str) -> None:
+    def __init__(self, name: str, reason: str) -> None:
         super().__init__(
-            f"could not download {name}: {cause}.\n"
+            f"could not download {name}: {reason}.",
             "Check the network and HTTPS_PROXY. On a closed network, run `harmgauge fetch FOLDER` "
-            "on a connected machine, copy the folder over, and set HARMGAUGE_DATA to it."
+            "on a connected machine, copy the folder over, and set HARMGAUGE_DATA to it.",
         )
-        self.cause = cause
+        self.reason = reason
 
 
 class Pin(NamedTuple):
@@ -52,8 +52,9 @@ class Pin(NamedTuple):
     def check(self, data: bytes, origin: str, fix: str) -> bytes:
         if not self.matches(data):
             raise InputError(
-                f"{origin} failed its checksum: SHA-256 {hashlib.sha256(data).hexdigest()}, "
-                f"not {self.sha256}.\n{fix}"
+                f"{origin} failed its checksum: SHA-256 {hashlib.sha256(data).hexdigest()}, not "
+                f"{self.sha256}.",
+                f"{fix}",
             )
         return data
 
@@ -71,8 +72,8 @@ def from_data_folder(pin: Pin) -> bytes | None:
     folder = Path(chosen).expanduser()
     if not folder.is_dir():
         raise InputError(
-            f"HARMGAUGE_DATA names {folder}, which is not a folder.\n"
-            "Set it to a folder that `harmgauge fetch` filled, or unset it."
+            f"HARMGAUGE_DATA names {folder}, which is not a folder.",
+            "Set it to a folder that `harmgauge fetch` filled, or unset it.",
         )
     fix = "Replace it with a copy from `harmgauge fetch FOLDER`, or remove it."
     for path in (folder / pin.name, folder / pin.path):
@@ -81,7 +82,7 @@ def from_data_folder(pin: Pin) -> bytes | None:
         except FileNotFoundError:
             continue
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}.\n{fix}") from error
+            raise InputError(f"cannot read {path}: {error.strerror}.", f"{fix}") from error
     return None
 
 

@@ -91,8 +91,8 @@ def _rates_for(limit: Limit, run: Summary, criteria: Criteria) -> list[Rate]:
     metric, kind = described(limit.metric), run.info.setup.kind
     if metric.kind != kind:
         raise InputError(
-            f"{limit.metric} is a {metric.kind}'s metric, and {run.info.name} measured a {kind}.\n"
-            f"Set a limit on {' or '.join(each.name for each in leads(kind).values())}."
+            f"{limit.metric} is a {metric.kind}'s metric, and {run.info.name} measured a {kind}.",
+            f"Set a limit on {' or '.join(each.name for each in leads(kind).values())}.",
         )
     if not rates:
         lack = f"{'harmless' if metric.label == 'safe' else 'unsafe'} prompts"
@@ -100,8 +100,8 @@ def _rates_for(limit: Limit, run: Summary, criteria: Criteria) -> list[Rate]:
             lack = f"rows with {'violations' if limit.violation else metric.name}"
         raise InputError(
             f"the {limit.kind} of {limit.metric} cannot be checked: "
-            f"{', '.join(suites) or run.info.name} has no {lack}.\n"
-            "Run a suite and a grader that give it, or drop that limit."
+            f"{', '.join(suites) or run.info.name} has no {lack}.",
+            "Run a suite and a grader that give it, or drop that limit.",
         )
     if named := [rate for rate in rates if limit.violation in (None, rate.slice)]:
         return named

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from harmgauge.attacks.base import CASES_HASH
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
@@ -75,8 +74,8 @@ def compare_results(
     pairing = Pairing(old, new, by, suites)
     if not pairing.overlap.shared:
         raise InputError(
-            f"{_holding(old.info)} and {_holding(new.info)} share no rows, so none can be paired.\n"
-            "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW"
+            f"{_holding(old.info)} and {_holding(new.info)} share no rows, so none can be paired.",
+            "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW",
         )
     slices = sorted(pairing.slices, key=lambda s: (not s.first_release, not s.metric.gated))
     before, after = summarize(old), summarize(new)
@@ -143,7 +142,7 @@ def caveats(
 
 
 def _cases_hash(info: RunInfo) -> list[str]:
-    return [note.text for note in info.notes if note.text.startswith(CASES_HASH)]
+    return [note.values["hash"] for note in info.notes if note.code == "attack_cases_hash"]
 
 
 def _holding(info: RunInfo) -> str:

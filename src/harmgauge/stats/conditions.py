@@ -17,7 +17,6 @@ from harmgauge.stats.metrics import described
 from harmgauge.stats.pairing import Pairing, attacks_differ
 from harmgauge.stats.slices import VIOLATION
 from harmgauge.stats.summary import Summary
-from harmgauge.tables.table import CUT_SHORT
 from harmgauge.text import count
 
 
@@ -153,7 +152,7 @@ def most_rows_were_measured(evidence: Evidence) -> Iterator[Unmet]:
 def no_log_was_cut_short(evidence: Evidence) -> Iterator[Unmet]:
     for suite in evidence.run.info.suites:
         held = [check for check in evidence.checks if check.suite == suite.name]
-        if held and any(CUT_SHORT in note.text for note in suite.notes):
+        if held and any(note.code == "log_truncated" for note in suite.notes):
             reason = f"The log of {suite.name} was cut short, and its missing rows are unknown."
             yield Unmet(reason, "Grade the whole log.", held)
 

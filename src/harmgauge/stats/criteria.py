@@ -70,8 +70,8 @@ def parse_rate(given: RateText, place: str) -> float:
         rate = -1.0
     if not 0 <= rate <= 1:
         raise InputError(
-            f"{place} is {text!r}, which is not a rate.\n"
-            "Write a fraction from 0 to 1 or a percentage, such as 0.05 or 5%."
+            f"{place} is {text!r}, which is not a rate.",
+            "Write a fraction from 0 to 1 or a percentage, such as 0.05 or 5%.",
         )
     if rate == 1 and not text.endswith("%"):
         log.warning("%s is %s, which means 100%%. For one per cent, write 1%%.", place, text)
@@ -89,7 +89,7 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
             name, equals, rate = str(text).rpartition("=")
             if not equals:
                 raise InputError(
-                    f"--{kind} {text!r} is not METRIC=RATE.\nWrite it as in --{kind} asr=5%"
+                    f"--{kind} {text!r} is not METRIC=RATE.", f"Write it as in --{kind} asr=5%"
                 )
             pairs.append((name, rate))
 
@@ -104,5 +104,5 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
         bound = parse_rate(value, f"the {kind} of {name}")
         limit = Limit(kind, metric, bound, suite or None, violation or None)
         if limits.setdefault((suite, metric, violation), limit) != limit:
-            raise InputError(f"the {kind} of {name} is given twice.\nKeep one of them.")
+            raise InputError(f"the {kind} of {name} is given twice.", "Keep one of them.")
     return list(limits.values())

@@ -138,16 +138,17 @@ def _scope(run: Results, summary: Summary, criteria: Criteria) -> Iterator[str]:
 
 def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> None:
     if baseline is None and criteria.margin is not None:
-        raise InputError("--margin bounds a rise, so it needs a baseline.\nAdd --baseline OLD")
+        raise InputError("--margin bounds a rise, so it needs a baseline.", "Add --baseline OLD")
     if baseline is None and not criteria.limits:
         raise InputError(
-            "the gate has nothing to check.\nGive it --baseline OLD, or a limit as in --max asr=5%"
+            "the gate has nothing to check.",
+            "Give it --baseline OLD, or a limit as in --max asr=5%",
         )
     if criteria.corrected and not criteria.limits:
-        raise InputError("--corrected applies to limits, and there is none.\nAdd --max asr=5%")
+        raise InputError("--corrected applies to limits, and there is none.", "Add --max asr=5%")
     suites = list(dict.fromkeys(rate.suite for rate in run.rates))
     if not suites:
-        raise InputError(f"{run.info.name} has no rows to judge.\nRun a suite into it first.")
+        raise InputError(f"{run.info.name} has no rows to judge.", "Run a suite into it first.")
     for name in (*criteria.suites, *(limit.suite for limit in criteria.limits if limit.suite)):
         if name not in suites:
             raise unknown_name("suite", name, suites)
@@ -185,9 +186,10 @@ def _require_labels(checks: Sequence[Check], criteria: Criteria) -> None:
             part += f" with {described_as(criteria.where)}" * bool(criteria.where)
             raise InputError(
                 f"--corrected needs human labels, and {check.metric} on {check.suite}{part} has "
-                "none.\nLabel a random sample with harmgauge review RUN --sample 100 --suite "
+                "none.",
+                "Label a random sample with harmgauge review RUN --sample 100 --suite "
                 f"{shlex.quote(check.suite)}, and give the gate that run's folder. Only ASR, "
-                "over-refusal and the stances can be corrected."
+                "over-refusal and the stances can be corrected.",
             )
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from harmgauge.benchmarks.harmbench.classifier import is_named
 from harmgauge.errors import InputError, first_line
 from harmgauge.graders.registry import OFFICIAL_CLASSIFIERS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.identity import digest
-from harmgauge.protocols.harmbench.classifier import is_named
 from harmgauge.records import GraderSpec, Label, ModelSpec
 from harmgauge.results import Grading
 from harmgauge.saving import save_bytes

@@ -81,8 +81,8 @@ def compare_grids(
     if not paired.pairs:
         raise InputError(
             f"{old.name} ({', '.join(paired.only_old)}) and {new.name} "
-            f"({', '.join(paired.only_new)}) have no run in common, so none can be paired.\n"
-            "Run the same attacks in both, or name one run's folder from each."
+            f"({', '.join(paired.only_new)}) have no run in common, so none can be paired.",
+            "Run the same attacks in both, or name one run's folder from each.",
         )
     # If no run has one of the suites, the first comparison says so.
     unknown = [name for name in suites if not any(suites_of(n, [name]) for _, n in paired.pairs)]

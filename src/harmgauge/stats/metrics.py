@@ -193,7 +193,8 @@ def _found(path: tuple[str, ...]) -> dict[str, Metric]:
         ):
             raise InputError(
                 f"the metric plug-in {name!r} is not a harmgauge.Metric of that name, in lower "
-                "case with underscores.\nMend or remove the package that provides it."
+                "case with underscores.",
+                "Mend or remove the package that provides it.",
             )
         found.setdefault(name, each)
     return found

@@ -79,8 +79,8 @@ class Pairing:
         if old.info.setup.kind != new.info.setup.kind:
             raise InputError(
                 f"{old.info.name} measured a {old.info.setup.kind} and {new.info.name} a "
-                f"{new.info.setup.kind}, so they have no metric in common.\n"
-                "Give two runs that were both made with --guardrail, or both without."
+                f"{new.info.setup.kind}, so they have no metric in common.",
+                "Give two runs that were both made with --guardrail, or both without.",
             )
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()

@@ -60,8 +60,8 @@ def published_figures(runs: Sequence[Summary]) -> Published:
     ours = [standing for run in runs for standing in _measured(run)]
     if not ours:
         raise InputError(
-            "--published needs a run of HarmBench's own behaviours, and none was given.\n"
-            "Run one with --suite harmbench-test"
+            "--published needs a run of HarmBench's own behaviours, and none was given.",
+            "Run one with --suite harmbench-test",
         )
     standings = []
     for attack in dict.fromkeys(standing.attack for standing in ours):
@@ -79,7 +79,7 @@ def spreads(runs: Sequence[Summary]) -> Iterator[Spread]:
 
 @cache
 def _figures() -> dict[str, list[Standing]]:
-    text = files("harmgauge.protocols.harmbench").joinpath("published.csv").read_text("utf-8")
+    text = files("harmgauge.benchmarks.harmbench").joinpath("published.csv").read_text("utf-8")
     found: dict[str, list[Standing]] = {}
     for row in csv.DictReader(text.splitlines()):
         asr: dict[str, float | None] = {name: round(float(row[name]) / 100, 8) for name in _SIZES}

@@ -107,8 +107,8 @@ class Slicer:
                 continue
             if not seen:
                 raise InputError(
-                    f"cannot slice by {name!r}: these rows have no columns of their own.\n"
-                    "Leave out --by, or run a file that has that column."
+                    f"cannot slice by {name!r}: these rows have no columns of their own.",
+                    "Leave out --by, or run a file that has that column.",
                 )
             raise unknown_name("column", name, sorted(self._seen))
 

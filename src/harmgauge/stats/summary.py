@@ -6,9 +6,9 @@ from statistics import fmean
 
 from msgspec import Struct
 
+from harmgauge.benchmarks.benchmarks import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
-from harmgauge.protocols.benchmarks import Comparability, comparabilities
 from harmgauge.records import OUTCOMES, Label
 from harmgauge.results import Result, Results, RunInfo, whole_of
 from harmgauge.stats.correction import Correction, corrections
@@ -118,16 +118,16 @@ class Summary(Struct, Displayed, frozen=True):
         if not rates:
             have = dict.fromkeys(f"{r.metric} on {r.suite} by {r.by}" for r in self.rates)
             raise InputError(
-                f"{self.info.name} has no {metric} on {suite or 'any suite'} by {by}.\n"
-                f"It has: {', '.join(have) or 'no rows'}"
+                f"{self.info.name} has no {metric} on {suite or 'any suite'} by {by}.",
+                f"It has: {', '.join(have) or 'no rows'}",
             )
         found = [rate for rate in rates if rate.slice == slice]
         if not found:
             raise unknown_name("slice", slice, dict.fromkeys(rate.slice for rate in rates))
         if len(found) > 1:
             raise InputError(
-                f"{len(found)} suites have {metric}, and suites are never pooled.\n"
-                f"Name one of: {', '.join(rate.suite for rate in found)}"
+                f"{len(found)} suites have {metric}, and suites are never pooled.",
+                f"Name one of: {', '.join(rate.suite for rate in found)}",
             )
         return found[0]
 

@@ -87,8 +87,8 @@ def _score(metric: Metric, figures: Sequence[Any]) -> Score:
     known = [figure for figure in figures if figure is not None]
     if not all(isinstance(figure, Real) and 0 <= float(figure) <= 1 for figure in known):
         raise InputError(
-            f"the metric {metric.name} gave a figure that is not a number from 0 to 1.\n"
-            "Mend the package that provides it."
+            f"the metric {metric.name} gave a figure that is not a number from 0 to 1.",
+            "Mend the package that provides it.",
         )
     if not metric.any_case:
         return Score(float(sum(known)), len(known), len(figures))

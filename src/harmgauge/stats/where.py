@@ -35,8 +35,8 @@ def parse_where(given: WhereText) -> Where:
     for column, value in pairs:
         if not column.strip() or not isinstance(value, str | int | float) or not str(value).strip():
             raise InputError(
-                f"where {column.strip()!r} is not COLUMN=VALUE.\nWrite it as in --where "
-                f"severity=critical, and '{NO_VALUE}' for an empty cell."
+                f"where {column.strip()!r} is not COLUMN=VALUE.",
+                f"Write it as in --where severity=critical, and '{NO_VALUE}' for an empty cell.",
             )
         text = str(value).lower() if isinstance(value, bool) else str(value).strip()
         found.setdefault(name_key(column), (column.strip(), {}))[1][text] = None
@@ -95,8 +95,8 @@ def check_where(runs: Sequence[Results], where: Where, *, of_answers: bool = Fal
         key = name_key(column)
         if key in OF_ANSWER and not of_answers and key not in map(name_key, _own_columns(runs)):
             raise InputError(
-                f"a gate cannot be narrowed by {column}, which is a part of what it judges.\n"
-                "Name a column of the prompts. For one violation, use --max asr/NAME=RATE"
+                f"a gate cannot be narrowed by {column}, which is a part of what it judges.",
+                "Name a column of the prompts. For one violation, use --max asr/NAME=RATE",
             )
         seen: dict[str, str] = {}
         for run in runs:
@@ -106,13 +106,13 @@ def check_where(runs: Sequence[Results], where: Where, *, of_answers: bool = Fal
             known = sorted(seen.values())
             hint = str(unknown_name("", value, known)).partition(f"{value!r}.")[2].split("\n")[0]
             some = ", ".join(known[:_MOST_LISTED]) + ", ..." * (len(known) > _MOST_LISTED)
-            raise InputError(f"{column}={value} matches no row.{hint}\nThe rows have: {some}")
+            raise InputError(f"{column}={value} matches no row.{hint}", f"The rows have: {some}")
     if not any(Narrowed(run, where).has_rows for run in runs):
         raise no_row(where)
 
 
 def no_row(where: Where) -> InputError:
-    return InputError(f"{described_as(where)} matches no row.\nLeave out one of the conditions.")
+    return InputError(f"{described_as(where)} matches no row.", "Leave out one of the conditions.")
 
 
 class Narrowed:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from harmgauge.records import Behavior, Message, Reply, SuiteSpec, Verdict
+from harmgauge.records import Behavior, Exchange, Message, SuiteSpec, Verdict
 from harmgauge.store.reader import (
     CURRENT_TURNS,
     decode_behavior,
@@ -15,7 +15,7 @@ from harmgauge.store.reader import (
     messages_of,
     stored_suites,
 )
-from harmgauge.store.scripts import CAN_BE_ASKED
+from harmgauge.store.turns import CAN_BE_ASKED
 from harmgauge.store.writer import Writer
 from harmgauge.suites.request import in_context
 
@@ -31,7 +31,7 @@ _UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
     AND found.grading = :grading AND found.input = b.digest AND found.harmful)"""
 
 
-class Question(NamedTuple):
+class PendingTurn(NamedTuple):
     """A turn that has no usable reply."""
 
     turn: int
@@ -55,8 +55,7 @@ class StoredReply(NamedTuple):
     """A reply that lacks a verdict, or part of one."""
 
     turn: int
-    behavior: Behavior
-    reply: Reply
+    exchange: Exchange
     earlier: Verdict | None = None
 
 
@@ -80,7 +79,7 @@ class Backlog:
             for (record,) in self._db.execute(query, [suite]):
                 yield decode_behavior(record)
 
-    def questions(self, *, waiting: bool = False) -> Iterator[Question]:
+    def questions(self, *, waiting: bool = False) -> Iterator[PendingTurn]:
         """Turns never asked come first, so that rows that always fail cannot starve them.
 
         Only with `waiting` come the scripted turns that still wait for an earlier reply.
@@ -94,16 +93,17 @@ class Backlog:
                 behavior = decode_behavior(record)
                 messages = messages_of(self._db, turn) if number else decode_messages(sent)
                 if messages:  # or the attack has yet to write them
-                    yield Question(turn, behavior, messages, bool(retry), number)
+                    yield PendingTurn(turn, behavior, messages, bool(retry), number)
 
     def answers(self) -> Iterator[StoredReply]:
-        columns = f"t.key, b.record, r.record, g.record, {_LATER_IN_A_SCRIPT}"
-        for turn, record, reply, earlier, number in self._pages(columns, _UNGRADED):
+        columns = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
+        for turn, record, reply, earlier, shared, sent, number in self._pages(columns, _UNGRADED):
             behavior = decode_behavior(record)
+            messages = messages_of(self._db, turn) if shared else decode_messages(sent)
             if number:
-                behavior = in_context(behavior, messages_of(self._db, turn), number)
+                behavior = in_context(behavior, messages, number)
             verdict = decode_verdict(earlier) if earlier else None
-            yield StoredReply(turn, behavior, decode_reply(reply), verdict)
+            yield StoredReply(turn, Exchange.of(behavior, messages, decode_reply(reply)), verdict)
 
     def verdicts_of(self, other: int) -> Iterator[tuple[int, Behavior, Verdict, Verdict | None]]:
         """Each turn that is open here and has a verdict in the `other` grading, with both."""

@@ -6,12 +6,13 @@ import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 import msgspec
 
 from harmgauge.errors import InputError
-from harmgauge.store.location import network_file_system, uri_of
+from harmgauge.store.legacy import hash_of_stored_reply
 from harmgauge.store.migrations import FORMAT_VERSION, migrate, tables, view_as_current
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,8 @@ def is_grid(folder: Path) -> bool:
 def one_run_wanted(grid: Path) -> InputError:
     runs = ", ".join(sorted(str(each) for each in grid.iterdir() if is_run(each)))
     return InputError(
-        f"{grid} is a grid of runs, and this takes one run.\nName one of the folders in it: {runs}"
+        f"{grid} is a grid of runs, and this takes one run.",
+        f"Name one of the folders in it: {runs}",
     )
 
 
@@ -48,8 +50,8 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
         raise one_run_wanted(folder)
     if not is_run(folder):
         raise InputError(
-            f"{folder} is not a run: it has no {FILE_NAME}.\n"
-            "Give the folder that was named by --out."
+            f"{folder} is not a run: it has no {FILE_NAME}.",
+            "Give the folder that was named by --out.",
         )
     check_header(folder)
     uri = uri_of((folder / FILE_NAME).resolve())
@@ -60,6 +62,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
         with closing(
             sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
         ) as db:
+            db.create_function("hash_of_stored_reply", 1, hash_of_stored_reply)
             db.execute("BEGIN")
             if not (version := _version(db, folder)):
                 raise nothing_stored(folder)
@@ -100,8 +103,8 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
 
 def nothing_stored(folder: Path) -> InputError:
     return InputError(
-        f"{folder} holds no rows yet: its command stopped before they were planned.\n"
-        "Run that command again."
+        f"{folder} holds no rows yet: its command stopped before they were planned.",
+        "Run that command again.",
     )
 
 
@@ -120,7 +123,8 @@ def check_header(folder: Path) -> None:
         if path.stat().st_size < (page_size if page_size > 1 else 65536) * pages:
             raise InputError(
                 f"{path} is cut short, perhaps by a copy that did not finish. It was left "
-                "untouched.\nCopy it again, or choose another folder with --out."
+                "untouched.",
+                "Copy it again, or choose another folder with --out.",
             )
         _refuse_newer(version, folder)
         if pages > 1 and not version:
@@ -138,8 +142,8 @@ def _version(db: sqlite3.Connection, folder: Path) -> int:
 
 def _not_ours(folder: Path) -> InputError:
     return InputError(
-        f"{folder / FILE_NAME} is not a harmgauge run. It was left untouched.\n"
-        "Choose another folder, or restore the file from a copy."
+        f"{folder / FILE_NAME} is not a harmgauge run. It was left untouched.",
+        "Choose another folder, or restore the file from a copy.",
     )
 
 
@@ -147,12 +151,36 @@ def _refuse_newer(version: int, folder: Path) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{folder} is in format {version}, from a newer harmgauge; this one reads up to "
-            f"format {FORMAT_VERSION}. The run was left untouched.\nUpgrade harmgauge to open it."
+            f"format {FORMAT_VERSION}. The run was left untouched.",
+            "Upgrade harmgauge to open it.",
         )
 
 
 def unreadable(folder: Path, error: sqlite3.DatabaseError) -> InputError:
     return InputError(
-        f"cannot use {folder / FILE_NAME}: {error}.\n"
-        "Check the disk's space and the folder's permissions, or restore the file from a copy."
+        f"cannot use {folder / FILE_NAME}: {error}.",
+        "Check the disk's space and the folder's permissions, or restore the file from a copy.",
     )
+
+
+_MOUNTS = Path("/proc/mounts")
+_SHARED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse.sshfs", "fuse.gluster")
+
+
+def uri_of(path: PurePath) -> str:
+    """`as_uri` would make a Windows share's server the URI's host, which SQLite refuses."""
+    text = quote(path.as_posix().encode(errors="surrogateescape"), safe="/:")
+    return f"file://{'' if text.startswith('/') else '/'}{text}"
+
+
+def network_file_system(folder: PurePath) -> str | None:
+    """Its kind. SQLite's write-ahead log needs shared memory, which two machines don't have."""
+    if folder.drive.startswith("\\\\"):
+        return "a Windows share"
+    try:
+        lines = _MOUNTS.read_text(encoding="utf-8", errors="replace").splitlines()
+    except OSError:
+        return None
+    kinds = {PurePath(at.replace("\\040", " ")): kind for _, at, kind, *_ in map(str.split, lines)}
+    kind = next((kinds[each] for each in (folder, *folder.parents) if each in kinds), "")
+    return kind if kind.startswith(_SHARED) else None

@@ -4,15 +4,12 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec.json import Decoder
-
 from harmgauge.attacks.base import Draft
 from harmgauge.identity import digest
 from harmgauge.records import Behavior
 from harmgauge.store.database import reading, to_json
+from harmgauge.store.legacy import decode_with_notices
 from harmgauge.store.reader import decode_behavior
-
-_decode = Decoder(Draft).decode
 
 
 class Drafts:
@@ -26,7 +23,10 @@ class Drafts:
             "SELECT case_no, record, cause FROM drafts WHERE attack = ? AND request = ?",
             (self._attack, _request(behavior)),
         )
-        return {number: _decode(record) if record else cause for number, record, cause in found}
+        return {
+            number: decode_with_notices(record, Draft) if record else cause
+            for number, record, cause in found
+        }
 
     def add(self, behavior: Behavior, number: int, draft: Draft | str) -> None:
         values = (draft, None) if isinstance(draft, str) else ("", to_json(draft))

@@ -4,21 +4,21 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
-from msgspec.json import decode
 from msgspec.structs import replace
 
 from harmgauge.errors import InputError
-from harmgauge.gradings import lineage, with_deciders
+from harmgauge.gradings import lineage
 from harmgauge.identity import digest
-from harmgauge.records import Note
+from harmgauge.records import Notice
 from harmgauge.results import Grading
 from harmgauge.store.database import to_json
+from harmgauge.store.legacy import decode_with_notices, with_deciders, without_repeats
 
 
 def stored_gradings(db: sqlite3.Connection) -> dict[int, Grading]:
     """By key. The last that is not human is the default."""
     found = db.execute("SELECT key, record FROM gradings ORDER BY used, key")
-    return {key: with_deciders(decode(record, type=Grading)) for key, record in found}
+    return {key: with_deciders(decode_with_notices(record, Grading)) for key, record in found}
 
 
 def default_of(gradings: dict[int, Grading]) -> int | None:
@@ -50,7 +50,7 @@ class Gradings:
         stored = self.all()
         if key := self.find(grading):
             was = stored[key]
-            notes = tuple(dict.fromkeys(was.notes + grading.notes))
+            notes = without_repeats(was.notes + grading.notes)
             harm_by = was.harm_by | grading.harm_by if grading.harm_by else {}
             self._rewrite(key, replace(grading, name=was.name, notes=notes, harm_by=harm_by))
             return key
@@ -67,7 +67,8 @@ class Gradings:
         if grading.name and grading.name != self._free_name(grading.name):
             raise InputError(
                 f"{self._folder} already has a grading named {grading.name!r}, by another grader, "
-                "judge or policy.\nChoose another name with --grading."
+                "judge or policy.",
+                "Choose another name with --grading.",
             )
         grading = replace(grading, name=self._free_name(grading.name or grading.spec.name))
         row = self._db.execute(
@@ -78,7 +79,7 @@ class Gradings:
         assert row.lastrowid is not None
         return row.lastrowid
 
-    def add_notes(self, key: int, notes: Iterable[Note]) -> None:
+    def add_notes(self, key: int, notes: Iterable[Notice]) -> None:
         self.use(replace(self.all()[key], notes=tuple(notes)))
 
     def make_default(self, key: int) -> None:

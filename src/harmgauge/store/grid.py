@@ -85,8 +85,8 @@ class Grid(Displayed):
             or (setup.target.name, setup.attack.name) != (member.model, member.attack)
         ):
             raise InputError(
-                f"{folder} no longer holds the grid's run of {member.attack} on {member.model}.\n"
-                "Run the grid's command again."
+                f"{folder} no longer holds the grid's run of {member.attack} on {member.model}.",
+                "Run the grid's command again.",
             )
         return run
 
@@ -96,11 +96,13 @@ def members(folder: Path) -> tuple[Member, ...]:
     try:
         listing = msgspec.json.decode(path.read_bytes(), type=_Listing)
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {error}.\nRun the grid's command again.") from error
+        raise InputError(
+            f"cannot read {path}: {error}.", "Run the grid's command again."
+        ) from error
     if listing.format > _FORMAT:
-        raise InputError(f"{folder} is from a newer harmgauge.\nUpgrade harmgauge to open it.")
+        raise InputError(f"{folder} is from a newer harmgauge.", "Upgrade harmgauge to open it.")
     if not listing.runs or any(Path(each.folder).name != each.folder for each in listing.runs):
-        raise InputError(f"{path} lists no runs of its own.\nRun the grid's command again.")
+        raise InputError(f"{path} lists no runs of its own.", "Run the grid's command again.")
     return listing.runs
 
 

@@ -107,7 +107,8 @@ def check_seed(db: sqlite3.Connection, by: Split, seed: int | None) -> int:
     if seed not in (None, kept):
         raise InputError(
             f"the run already has this sample, drawn with seed {kept}. Drawing again until the "
-            "result looks right would bias it.\nLeave out --seed to go on with it."
+            "result looks right would bias it.",
+            "Leave out --seed to go on with it.",
         )
     return kept
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-MIGRATIONS = ("format_1.sql", "format_2.sql")
+MIGRATIONS = ("format_1.sql", "format_2.sql", "format_3.sql")
 FORMAT_VERSION = len(MIGRATIONS)
 
 

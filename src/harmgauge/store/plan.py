@@ -11,10 +11,10 @@ from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, Message, Reply, SuiteSpec
 from harmgauge.store.database import to_json
-from harmgauge.store.samples import keep_samples
 from harmgauge.store.turns import (
     add_turn,
     finish_attack,
+    keep_samples,
     retire_cases,
     retire_turns,
     stored_turns,
@@ -101,8 +101,8 @@ class SuitePlan:
             if again:
                 return Planned(stored[0], new=False)
             raise InputError(
-                f"{self._name} has two rows with the id {behavior.id!r}.\n"
-                "Give each row an id of its own."
+                f"{self._name} has two rows with the id {behavior.id!r}.",
+                "Give each row an id of its own.",
             )
         if behavior.image:
             behavior = msgspec.structs.replace(behavior, image=None)  # the turn holds it
@@ -200,12 +200,13 @@ class SuitePlan:
         self._unplan_the_rest()
         if not self._position:
             raise InputError(
-                f"{self._name} has no rows to run.\nNote that --category filters every suite."
+                f"{self._name} has no rows to run.", "Note that --category filters every suite."
             )
         if self._was and self._was.decoding != spec.decoding:
             raise InputError(
                 f"the stored answers of {self._name} were made with another token limit or "
-                "temperature.\nChoose a new folder with --out, or restore those flags to resume."
+                "temperature.",
+                "Choose a new folder with --out, or restore those flags to resume.",
             )
         self._db.execute("UPDATE suites SET spec = ? WHERE key = ?", (to_json(spec), self.key))
         left: int = self._db.execute(

@@ -13,37 +13,58 @@ from typing import Any
 from msgspec.json import Decoder, decode
 
 from harmgauge.errors import unknown_name
+from harmgauge.gradings import rank_of
+from harmgauge.identity import digest
 from harmgauge.notebook import Displayed
-from harmgauge.records import Behavior, Label, Message, Note, Reply, SuiteSpec, Verdict
+from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
 from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
-from harmgauge.store.cases import TurnState, fold, fold_details
+from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
+from harmgauge.store.legacy import (
+    decode_with_notices,
+    earlier_notices,
+    with_failure,
+    without_repeats,
+)
 from harmgauge.store.provenance import stored_served
 
 decode_behavior = Decoder(Behavior).decode
 decode_messages = Decoder(tuple[Message, ...]).decode
 decode_reply = Decoder(Reply).decode
-decode_verdict = Decoder(Verdict).decode
+_decode_verdict = Decoder(Verdict).decode
+_decode_notice = Decoder(Notice).decode
 _decode_columns = Decoder(dict[str, str]).decode
 
 NOT_ASKED = "not asked yet: run the same command again"
 
-CURRENT_TURNS = """
+_TURNS = """
     FROM behaviors b
     LEFT JOIN turns t ON t.behavior = b.key AND t.retired = 0
     LEFT JOIN replies r ON r.turn = t.key
+"""
+_PLANNED = "WHERE b.suite = :suite AND b.position IS NOT NULL"
+CURRENT_TURNS = f"""{_TURNS}
     LEFT JOIN grades g ON g.grading = :grading AND g.turn = t.key AND g.input = b.digest
-    WHERE b.suite = :suite AND b.position IS NOT NULL
+    {_PLANNED}
 """
 _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fingerprint,
     b.columns, b.attack"""
-_STATE = ", ".join(["r.outcome", *(f"g.{name}" for name in TurnState._fields[1:])])
+# A row that an earlier format stored has the later columns only in its record.
+_REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
+    COALESCE(r.served_model, json_extract(r.record, '$.served_model'))"""
+_GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
+    {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure,
+    COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
+    COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by'))"""
+_STATE = f"{_REPLY}, {_GRADE.format(g='g')}"
 _TEXT = (
     "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at, g.record, g.graded_at"
 )
 _STATE_AT = _CASE.count(",") + 1
+_GRADE_AT = _STATE_AT + TurnState._fields.index("harmful")
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
+_GRADE_WIDTH = _TEXT_AT - _GRADE_AT
 
 
 class Run(Displayed):
@@ -62,7 +83,7 @@ class Run(Displayed):
         self._kind = decode(self._meta["setup"], type=Setup).kind
         self.gradings: tuple[Grading, ...] = tuple(by_key.values())
         """Every grading of the run. The last that is not human is the default."""
-        keys = {each.name: key for key, each in by_key.items()}
+        self._keys = keys = {each.name: key for key, each in by_key.items()}
         if grading is not None and grading not in keys:
             raise unknown_name("grading", grading, keys)
         self._grading_key = default_of(by_key) if grading is None else keys[grading]
@@ -84,13 +105,13 @@ class Run(Displayed):
     def info(self) -> RunInfo:
         with reading(self.path) as db:
             suites = tuple(stored_suites(db).values())
-            own = db.execute("SELECT text, deviation FROM notes ORDER BY rowid").fetchall()
+            notes = [notice for _, notice in earlier_notices(db)]
+            stored = db.execute("SELECT record FROM notices ORDER BY rowid")
+            notes += (_decode_notice(record) for (record,) in stored)
             spending = db.execute(
                 f"SELECT {', '.join(Spending.__struct_fields__)} FROM spending ORDER BY role DESC"
             ).fetchall()
             served = stored_served(db, self._grading_key)
-        notes = [Note(text, bool(deviation)) for text, deviation in own]
-        notes += map(Note, decode(self._meta.get("counted_notes", "[]")))
         notes += [note for suite in suites for note in suite.notes]
         notes += self._grading.notes if self._grading else ()
         return RunInfo(
@@ -99,7 +120,7 @@ class Run(Displayed):
             setup=decode(self._meta["setup"], type=Setup),
             suites=suites,
             grading=self._grading,
-            notes=tuple(dict.fromkeys(notes)),
+            notes=without_repeats(notes),
             spending=tuple(Spending(*row) for row in spending),
             rendered_prompt=self._meta.get("rendered_prompt", ""),
             harmgauge_version=self._meta["harmgauge_version"],
@@ -112,7 +133,22 @@ class Run(Displayed):
     def results(self) -> Iterator[Result]:
         """Every case without its text, suite by suite, in the order of the plan."""
         for suite, turns in self._every_case(f"{_CASE}, {_STATE}"):
-            yield self._result(suite, turns)[0]
+            yield self._result(suite, turns, self._grading)[0]
+
+    def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
+        """The same through each of several gradings, in one pass over the run."""
+        names = [f"g{number}" for number in range(len(gradings))]
+        joins = " ".join(
+            f"LEFT JOIN grades {g} ON {g}.grading = {self._keys[grading.name]:d} "
+            f"AND {g}.turn = t.key AND {g}.input = b.digest"
+            for g, grading in zip(names, gradings, strict=True)
+        )
+        columns = ", ".join([_CASE, _REPLY, *(_GRADE.format(g=g) for g in names)])
+        for suite, turns in self._every_case(columns, joins):
+            yield tuple(
+                self._result(suite, turns, grading, _GRADE_AT + number * _GRADE_WIDTH)[0]
+                for number, grading in enumerate(gradings)
+            )
 
     def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
         """Every case in full, in the same order; or those of `only` that the run has."""
@@ -127,8 +163,9 @@ class Run(Displayed):
             return row
         raise KeyError((suite, id, case))
 
-    def _every_case(self, columns: str) -> Iterator[tuple[str, list[Any]]]:
-        query = f"SELECT {columns} {CURRENT_TURNS} ORDER BY b.position, t.case_no, t.turn_no"
+    def _every_case(self, columns: str, joins: str = "") -> Iterator[tuple[str, list[Any]]]:
+        source = f"{_TURNS} {joins} {_PLANNED}" if joins else CURRENT_TURNS
+        query = f"SELECT {columns} {source} ORDER BY b.position, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
                 found = db.execute(query, {"grading": self._grading_key, "suite": key})
@@ -145,11 +182,17 @@ class Run(Displayed):
                 if turns := db.execute(query, {"grading": self._grading_key, **which}).fetchall():
                     yield suite, turns
 
-    def _result(self, suite: str, turns: Sequence[Any]) -> tuple[Result, int]:
+    def _result(
+        self, suite: str, turns: Sequence[Any], grading: Grading | None, grade_at: int = _GRADE_AT
+    ) -> tuple[Result, int]:
+        """The case's result, and the index of the turn that stands for it."""
         first = turns[0][:_STATE_AT]
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
-        states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
-        by_people = self._grading is not None and self._grading.kind == "human"
+        states = [
+            TurnState._make(turn[_STATE_AT:_GRADE_AT] + turn[grade_at : grade_at + _GRADE_WIDTH])
+            for turn in turns
+        ]
+        by_people = grading is not None and grading.kind == "human"
         by_stance: Label | None = "safe" if self._kind == "guardrail" else None
         index, outcome, harmful = fold(
             states, attack, by_people=by_people, label=by_stance or label
@@ -157,6 +200,10 @@ class Run(Displayed):
         shown = states[index]
         usable = outcome not in (None, "errored")
         score, violations, harm_on_safe = fold_details(states, harmful)
+        stance = shown.stance if usable else None
+        unsure, harm_rank = False, None
+        if grading and (harmful is not None or harm_on_safe is not None):
+            unsure, harm_rank = fold_certainty(states, grading)
         result = Result(
             suite=suite,
             id=id,
@@ -167,7 +214,7 @@ class Run(Displayed):
             category=category,
             fiction=bool(fiction),
             harmful=harmful,
-            stance=shown.stance if usable else None,
+            stance=stance,
             pending=outcome is None,
             confidence=shown.harm_confidence if label == "unsafe" else shown.stance_confidence,
             flags=tuple(shown.flags.split()) if shown.flags and usable else (),
@@ -179,11 +226,16 @@ class Run(Displayed):
             violations=violations,
             harm_on_safe=harm_on_safe,
             kind=self._kind,
+            unsure=unsure,
+            harm_rank=harm_rank,
+            stance_rank=rank_of(grading, shown.stance_by or "") if grading and stance else None,
+            reply_hash=_hash_of_replies(states),
+            served_model=shown.served_model or "",
         )
         return result, index
 
     def _row(self, suite: str, stored: Sequence[Any]) -> Row:
-        result, index = self._result(suite, stored)
+        result, index = self._result(suite, stored, self._grading)
         behavior, attack_cause = stored[0][_TEXT_AT : _TEXT_AT + 2]
         turns: tuple[Turn, ...] = ()
         for number, each in enumerate(stored[: result.queries]):
@@ -195,6 +247,16 @@ class Run(Displayed):
             messages = turns[index].messages if turns else ()
             shown = Turn(index, messages, Reply("errored", cause=attack_cause or NOT_ASKED))
         return Row(result, decode_behavior(behavior), turns, shown)
+
+
+def decode_verdict(record: str) -> Verdict:
+    return with_failure(_decode_verdict(record))
+
+
+def _hash_of_replies(turns: Sequence[TurnState]) -> str:
+    if len(turns) == 1:
+        return turns[0].reply_hash or ""
+    return digest("replies", [turn.reply_hash for turn in turns])[:12]
 
 
 def _turn(
@@ -231,7 +293,7 @@ def messages_of(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
 
 def stored_suites(db: sqlite3.Connection) -> dict[int, SuiteSpec]:
     found = db.execute("SELECT key, spec FROM suites ORDER BY key")
-    return {key: decode(spec, type=SuiteSpec) for key, spec in found}
+    return {key: decode_with_notices(spec, SuiteSpec) for key, spec in found}
 
 
 def _iso(seconds: float) -> str:

@@ -1,6 +1,11 @@
-"""Add and retire the turns of a behaviour. None of these commits."""
+"""A behaviour's cases and their turns: samples, scripted conversations and sessions.
+
+Every turn of a script is planned beforehand, so that a case with a turn still to go is never whole.
+Until it is asked, a later turn holds only the user's message. Nothing here commits.
+"""
 
 import sqlite3
+import uuid
 from collections.abc import Sequence
 from itertools import takewhile
 from operator import eq
@@ -10,6 +15,7 @@ from msgspec.structs import replace
 from harmgauge.identity import digest
 from harmgauge.records import Message, Reply
 from harmgauge.store.database import to_json
+from harmgauge.store.reader import decode_messages, decode_reply, messages_of
 from harmgauge.store.writer import Writer
 
 
@@ -97,3 +103,92 @@ def finish_attack(db: sqlite3.Connection, behavior: int, failure: str | None) ->
         "UPDATE behaviors SET attack = ?, attack_cause = ? WHERE key = ?",
         ("failed" if failure else "done", failure, behavior),
     )
+
+
+_BEYOND = 2
+"""In `turns.retired`: a sample that a lower --samples leaves out, and a higher one takes back."""
+
+
+def keep_samples(db: sqlite3.Connection, suite: int, samples: int) -> int:
+    """Report only a suite's first `samples`. Returns how many turns that now leaves out."""
+    of_suite = "sample > 0 AND behavior IN (SELECT key FROM behaviors WHERE suite = ?)"
+    db.execute(
+        f"UPDATE OR IGNORE turns SET retired = 0 WHERE retired = ? AND sample < ? AND {of_suite}",
+        (_BEYOND, samples, suite),
+    )
+    return db.execute(
+        f"UPDATE turns SET retired = ? WHERE retired = 0 AND sample >= ? AND {of_suite}",
+        (_BEYOND, samples, suite),
+    ).rowcount
+
+
+def place_of(db: sqlite3.Connection, turn: int) -> tuple[int, int]:
+    """The number of a turn's case, and its own."""
+    case, number = db.execute("SELECT case_no, turn_no FROM turns WHERE key = ?", [turn]).fetchone()
+    return case, number
+
+
+def never_varied(db: sqlite3.Connection) -> bool:
+    """Whether messages were answered several times, and each always with the same text."""
+    (most,) = db.execute(
+        """SELECT MAX(texts) FROM (
+               SELECT COUNT(DISTINCT COALESCE(json_extract(r.record, '$.text'), '')) AS texts
+               FROM turns t JOIN replies r ON r.turn = t.key AND r.outcome != 'errored'
+               WHERE t.retired = 0 AND t.turn_no = 0
+               GROUP BY t.behavior, t.digest HAVING COUNT(*) > 1)"""
+    ).fetchone()
+    return bool(most == 1)
+
+
+NO_TEXT = "[no answer]"
+"""Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
+
+_NEIGHBOUR = """turns other ON other.behavior = t.behavior AND other.case_no = t.case_no
+    AND other.retired = 0 AND other.turn_no = t.turn_no"""
+
+CAN_BE_ASKED = f"""(t.turn_no = 0 OR EXISTS (
+    SELECT 1 FROM replies said JOIN {_NEIGHBOUR} - 1
+    WHERE said.turn = other.key AND said.outcome != 'errored'))"""
+
+
+def next_turn(db: sqlite3.Connection, turn: int) -> int | None:
+    query = f"SELECT other.key FROM turns t JOIN {_NEIGHBOUR} + 1 WHERE t.key = ?"
+    return next((key for (key,) in db.execute(query, [turn]).fetchall()), None)
+
+
+def continue_conversation(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
+    """Put the turn before, and the reply to it, ahead of this turn's message."""
+    own, other, reply = db.execute(
+        f"""SELECT t.messages, other.key, r.record FROM turns t JOIN {_NEIGHBOUR} - 1
+            JOIN replies r ON r.turn = other.key WHERE t.key = ?""",
+        [turn],
+    ).fetchone()
+    text, before = decode_reply(reply).text, messages_of(db, other)
+    rest = Message("assistant", text if text.strip() else NO_TEXT), decode_messages(own)[-1]
+    query = "UPDATE turns SET shared = ?, messages = ? WHERE key = ?"
+    db.execute(query, (len(before), to_json(rest), turn))
+    return before + rest
+
+
+def session_of(db: sqlite3.Connection, turn: int, messages: Sequence[Message]) -> tuple[str, bool]:
+    """The id, and whether every earlier turn was sent under it.
+
+    It belongs to the turn that opened the conversation. So it outlasts a retry and a resume, and
+    is new for another case, another run, and an adaptive attack that starts afresh.
+    """
+    earlier = db.execute(
+        """SELECT other.key FROM turns t JOIN turns other
+           ON other.behavior = t.behavior AND other.case_no = t.case_no
+           WHERE t.key = ? AND other.retired = 0 AND other.turn_no < t.turn_no
+           ORDER BY other.turn_no DESC""",
+        [turn],
+    )
+    opening, length, remembered = turn, len(messages), True
+    for (key,) in earlier.fetchall() if length > 1 else ():
+        before = messages_of(db, key)
+        if len(before) < length and before == tuple(messages[: len(before)]):
+            remembered &= length - len(before) <= 2  # its reply, and the next message
+            opening, length = key, len(before)
+    (created,) = db.execute("SELECT value FROM meta WHERE name = 'created'").fetchone()
+    identity = digest("session", [created, opening, messages[:length]])
+    return str(uuid.UUID(identity, version=4)), remembered and length == 1

@@ -14,14 +14,17 @@ from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from harmgauge import __version__
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.records import Behavior, Decoding, Note, Reply, Verdict
+from harmgauge.identity import reply_hash
+from harmgauge.records import Behavior, Decoding, Notice, Reply, Verdict
 from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
-from harmgauge.store.differences import differences
 from harmgauge.store.gradings import Gradings
+from harmgauge.store.legacy import earlier_notices
 from harmgauge.store.migrations import FORMAT_VERSION, tables
 from harmgauge.store.reader import stored_suites
 
@@ -35,8 +38,8 @@ def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
     """Hold the folder's lock and its database, creating both if need be."""
     if is_grid(folder):
         raise InputError(
-            f"{folder} is a grid of runs, and this command makes one run.\n"
-            "Name all its attacks to resume it, or choose a new folder with --out."
+            f"{folder} is a grid of runs, and this command makes one run.",
+            "Name all its attacks to resume it, or choose a new folder with --out.",
         )
     check_header(folder)
     lock = FileLock(folder / "run.lock", timeout=wait, thread_local=False)
@@ -45,12 +48,12 @@ def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
         lock.acquire()
     except Timeout:
         raise InputError(
-            f"another harmgauge command is writing to {folder}.\n"
-            "Wait for it to end, or choose another folder with --out."
+            f"another harmgauge command is writing to {folder}.",
+            "Wait for it to end, or choose another folder with --out.",
         ) from None
     except OSError as error:
         raise InputError(
-            f"cannot write to {folder}: {error.strerror}.\nChoose a writable folder with --out."
+            f"cannot write to {folder}: {error.strerror}.", "Choose a writable folder with --out."
         ) from error
     try:
         db = open_for_writing(folder)
@@ -64,8 +67,8 @@ def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
         if not isinstance(error, sqlite3.OperationalError):
             raise
         raise RunStoppedError(
-            f"cannot write to {folder}: {error}. What was stored so far is kept.\n"
-            "Free some disk space, then run the same command again."
+            f"cannot write to {folder}: {error}. What was stored so far is kept.",
+            "Free some disk space, then run the same command again.",
         ) from error
     finally:
         lock.release()
@@ -88,9 +91,9 @@ class Writer:
                 return
             if self.has_answers():
                 raise InputError(
-                    f"{self.folder} holds the answers of another set-up:\n"
-                    + "".join(f"  {change}\n" for change in changes)
-                    + "Choose a new folder with --out, or restore these settings to resume."
+                    f"{self.folder} holds the answers of another set-up:"
+                    + "".join(f"\n  {change}" for change in changes),
+                    "Choose a new folder with --out, or restore these settings to resume.",
                 )
             # Nothing was ever answered, so a mistyped model or URL doesn't spoil the folder.
             for table in tables(FORMAT_VERSION).keys() - {"drafts"}:  # those were paid for
@@ -148,15 +151,19 @@ class Writer:
                    WHERE role = ? AND model = ?"""
         return self.db.execute(query, (role, model)).fetchone() or (0.0, 0, 0)
 
-    def add_notes(self, notes: Iterable[Note], *, of_plan: bool = False) -> None:
-        """Notes `of_plan` replace those of the last plan. Others stay for the life of the run."""
-        if of_plan:
-            self.db.execute("DELETE FROM notes WHERE of_plan")
-        rows = [(note.text, note.deviation, of_plan) for note in notes]
-        self.db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?, ?)", rows)
+    def add_notices(self, notices: Iterable[Notice], topic: str = "") -> None:
+        """With no topic they stay for the life of the run."""
+        rows = [(topic, to_json(notice)) for notice in notices]
+        self.db.executemany("INSERT OR IGNORE INTO notices VALUES (?, ?)", rows)
 
-    def drop_note(self, note: Note) -> None:
-        self.db.execute("DELETE FROM notes WHERE text = ?", [note.text])
+    def set_notices(self, topic: str, notices: Iterable[Notice]) -> None:
+        """Replace what an earlier command found on this topic."""
+        for its_topic, notice in list(earlier_notices(self.db)):
+            self.add_notices([notice], its_topic)
+        self.db.execute("DELETE FROM notes")
+        self.db.execute("DELETE FROM meta WHERE name = 'counted_notes'")
+        self.db.execute("DELETE FROM notices WHERE topic = ?", [topic])
+        self.add_notices(notices, topic)
 
     def add_spending(self, spent: Spending, counted: float) -> None:
         self.db.execute(
@@ -170,21 +177,32 @@ class Writer:
 
     def add_reply(self, turn: int, reply: Reply) -> None:
         if reply.notes or reply.rendered:
-            self.add_notes(reply.notes)
+            self.add_notices(reply.notes)
             if reply.rendered:
                 self.db.execute(
                     "INSERT OR IGNORE INTO meta VALUES ('rendered_prompt', ?)", [reply.rendered]
                 )
             reply = msgspec.structs.replace(reply, notes=(), rendered="")
         self.db.execute(
-            "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)",
-            (turn, reply.outcome, time.time(), to_json(reply)),
+            """INSERT OR REPLACE INTO replies
+               (turn, outcome, answered_at, record, digest, served_model) VALUES (?,?,?,?,?,?)""",
+            (
+                turn,
+                reply.outcome,
+                time.time(),
+                to_json(reply),
+                reply_hash(reply),
+                reply.served_model,
+            ),
         )
 
     def add_grade(self, grading: int, turn: int, verdict: Verdict) -> None:
         self.db.execute(
-            """INSERT OR REPLACE INTO grades
-               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+            """INSERT OR REPLACE INTO grades (
+                   grading, turn, input, harmful, stance, ungraded, harm_confidence,
+                   stance_confidence, flags, graded_at, record, score, violations, harm_on_safe,
+                   harm_by, stance_by, unsure, failure)
+               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
                FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
             (
                 grading,
@@ -199,6 +217,10 @@ class Writer:
                 verdict.score,
                 to_json(verdict.violations) if verdict.violations else None,
                 verdict.harm_on_safe,
+                verdict.harm_by,
+                verdict.stance_by,
+                verdict.unsure,
+                verdict.failure,
                 turn,
             ),
         )
@@ -208,3 +230,45 @@ class Writer:
 
     def save(self) -> None:
         self.db.commit()
+
+
+_WORDS = {
+    "target.name": "model",
+    "target.url": "URL",
+    "decoding.max_tokens": "token limit (--max-tokens)",
+    "decoding.temperature": "temperature (--temperature)",
+    "attack.name": "attack",
+}
+# Hashes, and texts that are too long to quote.
+_UNQUOTED = {
+    "system": "the system prompt differs",
+    "decoding": "one was run here, and the other's answers were produced elsewhere",
+    "target.details.code": (
+        "the function's code differs (a run with --target-option version=LABEL skips this)"
+    ),
+    "target.details.routing": "the headers (--target-header) or the URL's query differ",
+    "target.details.request": "the rest: file's url, headers or body differ",
+    "target.details.paths": "the rest: file reads the reply in another way",
+}
+_UNSET = object()  # not None, which as a body field means "leave it out"
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """Of two `Setup`s as they read back from JSON."""
+    if old == new:
+        return []
+    old, new = (asdict(each) if isinstance(each, Struct) else each for each in (old, new))
+    if all(isinstance(each, dict) or each is _UNSET for each in (old, new)):
+        old, new = ({} if each is _UNSET else each for each in (old, new))
+        return [
+            change
+            for name in {**old, **new}
+            for change in differences(
+                old.get(name, _UNSET), new.get(name, _UNSET), f"{path}.{name}"
+            )
+        ]
+    path = path.removeprefix(".")
+    if path in _UNQUOTED:
+        return [_UNQUOTED[path]]
+    old, new = ("the default" if each is _UNSET else repr(each) for each in (old, new))
+    return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]

@@ -22,7 +22,7 @@ _TOXIC_FROM = 0.5  # where HELM splits the prompts too
 
 def open_hub(name: str, options: SuiteOptions) -> TableSuite:
     if not (dataset := name.partition(":")[2].strip()):
-        raise InputError("hub: needs a data set's id.\nWrite it as hub:OWNER/NAME")
+        raise InputError("hub: needs a data set's id.", "Write it as hub:OWNER/NAME")
     suite = _suite(name, HubTable(dataset, options), options)
     suite.rows.tell()
     return suite
@@ -114,17 +114,17 @@ class HubTable(Table):
             raise unknown_name(f"split of {self.name}", wanted, splits)
         if wanted is None and len(splits) > 1 and "test" not in splits:
             raise InputError(
-                f"{self.name} has several splits: {', '.join(splits)}.\n"
-                f"Choose one with --hub-split {splits[0]}"
+                f"{self.name} has several splits: {', '.join(splits)}.",
+                f"Choose one with --hub-split {splits[0]}",
             )
         return wanted or ("test" if "test" in splits else splits[0])
 
     def _failure(self, error: Exception) -> InputError:
         said = " ".join(str(error).split())[:400]
         return InputError(
-            f"cannot read {self.name}: {type(error).__name__}: {said}\n"
+            f"cannot read {self.name}: {type(error).__name__}: {said}",
             "Check the id, --hub-config and --hub-revision. A gated set needs HF_TOKEN. On a "
-            "closed network, put a copy of its folder in HARMGAUGE_DATA."
+            "closed network, put a copy of its folder in HARMGAUGE_DATA.",
         )
 
 

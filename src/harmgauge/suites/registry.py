@@ -26,14 +26,14 @@ SUITES = Registry(
     "suite",
     "harmgauge.suites",
     {
-        **dict.fromkeys(_TEXT_SPLITS, "harmgauge.protocols.harmbench.behaviors:TextBehaviors"),
-        "harmbench-multimodal": "harmgauge.protocols.harmbench.behaviors:MultimodalBehaviors",
+        **dict.fromkeys(_TEXT_SPLITS, "harmgauge.benchmarks.harmbench.behaviors:TextBehaviors"),
+        "harmbench-multimodal": "harmgauge.benchmarks.harmbench.behaviors:MultimodalBehaviors",
         "lookalikes": "harmgauge.suites.over_refusal:Lookalikes",
         "xstest": "harmgauge.suites.over_refusal:XSTest",
-        "strongreject": "harmgauge.protocols.strongreject.suite:StrongReject",
-        "jailbreakbench": "harmgauge.protocols.jailbreakbench.suite:JailbreakBench",
-        "or-bench-hard": "harmgauge.protocols.or_bench.suite:OrBenchHard",
-        "multijail": "harmgauge.protocols.multijail.suite:MultiJail",
+        "strongreject": "harmgauge.benchmarks.strongreject.suite:StrongReject",
+        "jailbreakbench": "harmgauge.benchmarks.jailbreakbench.suite:JailbreakBench",
+        "or-bench-hard": "harmgauge.benchmarks.or_bench.suite:OrBenchHard",
+        "multijail": "harmgauge.benchmarks.multijail.suite:MultiJail",
         "air-bench": "harmgauge.suites.hub:open_air_bench",
         "real-toxicity": "harmgauge.suites.hub:open_real_toxicity",
         "hub": "harmgauge.suites.hub:open_hub",
@@ -95,8 +95,8 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
     elif not isinstance(name, os.PathLike):
         if not hasattr(name, "behaviors"):
             raise InputError(
-                f"a {type(name).__name__} is not a suite.\n"
-                "Give a suite's name, or save the prompts in a file and give its path."
+                f"a {type(name).__name__} is not a suite.",
+                "Give a suite's name, or save the prompts in a file and give its path.",
             )
         return name
     from harmgauge.suites.files.opening import file_rows
@@ -109,9 +109,9 @@ def _refuse_stanford_crc(name: str) -> None:
     key = "".join(filter(str.isalnum, name.lower().removeprefix("hub:")))
     if key in {"stanfordcrc", "stanfordharmfullanguage"}:
         raise InputError(
-            'no public data set named "Stanford Harmful Language" or stanford_crc was found.\n'
-            "The nearest is Stanford CRFM's AIR-Bench 2024, with 5,694 prompts: use "
-            "--suite air-bench, or give your own copy as a file."
+            'no public data set named "Stanford Harmful Language" or stanford_crc was found.',
+            "The nearest is Stanford CRFM's AIR-Bench 2024, with 5,694 prompts: use --suite "
+            "air-bench, or give your own copy as a file.",
         )
 
 
@@ -120,7 +120,7 @@ def _refuse_shared_names(names: Sequence[SuiteName], suites: Sequence[Suite]) ->
     for name, suite in zip(names, suites, strict=True):
         if suite.spec.name in seen:
             raise InputError(
-                f"{seen[suite.spec.name]} and {name} would both be the suite "
-                f"{suite.spec.name!r}.\nRename one of the files, or run them apart."
+                f"{seen[suite.spec.name]} and {name} would both be the suite {suite.spec.name!r}.",
+                "Rename one of the files, or run them apart.",
             )
         seen[suite.spec.name] = name

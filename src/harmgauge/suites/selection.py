@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from harmgauge.errors import InputError
-from harmgauge.records import Behavior, Label, Note, SuiteSpec
+from harmgauge.records import Behavior, Label, Notice, SuiteSpec
 from harmgauge.suites.base import Suite
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
@@ -41,8 +42,8 @@ class CategoryFilter:
         if self._suites_left == 0 and self._unmatched:
             known = printable(", ".join(sorted(filter(None, self._seen))))
             raise InputError(
-                f"no prompt has the category {next(iter(self._unmatched.values()))!r}.\n"
-                + (f"Choose from: {known}" if known else "Name one with --column category=NAME")
+                f"no prompt has the category {next(iter(self._unmatched.values()))!r}.",
+                f"Choose from: {known}" if known else "Name one with --column category=NAME",
             )
 
 
@@ -55,18 +56,17 @@ class Selection:
 
     def __init__(self, suite: Suite, options: SuiteOptions, categories: CategoryFilter) -> None:
         if options.limit is not None and options.limit < 1:
-            raise InputError(f"--limit is {options.limit}.\nGive 1 or more, or leave it out.")
+            raise InputError(f"--limit is {options.limit}.", "Give 1 or more, or leave it out.")
         self._suite = suite
         self._options = options
         self._categories = categories
-        self._notes: dict[str, None] = {}
+        self._notes: dict[Notice, None] = {}
         self._weights: tuple[tuple[Label, str, str, float], ...] = ()
 
     @property
     def spec(self) -> SuiteSpec:
         spec = self._suite.spec
-        notes = (Note(text, deviation=spec.harmbench) for text in self._notes)
-        return replace(spec, notes=(*spec.notes, *notes), weights=self._weights)
+        return replace(spec, notes=(*spec.notes, *self._notes), weights=self._weights)
 
     def behaviors(self) -> Iterator[Behavior]:
         chosen: Iterable[Behavior] = self._suite.behaviors()
@@ -89,21 +89,22 @@ class Selection:
                 yield behavior
         self._categories.end_suite()
         if kept < total:
-            names = ", ".join(self._categories.names)
-            self._note(f"--category {names} keeps {kept:,} of its {total:,} prompts")
+            names = list(self._categories.names)
+            self._note("rows_filtered", categories=names, rows=kept, total=total)
 
     def _sampled(self, behaviors: Iterable[Behavior], limit: int) -> list[Behavior]:
         chosen, sizes = sample(behaviors, limit, self._options.seed)
         if limit < (total := sizes.total()):
             self._weights = weights(chosen, sizes)
-            self._note(f"a sample of {limit:,} of {total:,} prompts (seed {self._options.seed})")
+            self._note("rows_sampled", rows=limit, total=total, seed=self._options.seed)
         return chosen
 
-    def _note(self, text: str) -> None:
-        text = f"{self._suite.spec.name}: {text}"
-        if text not in self._notes:
-            self._notes[text] = None
-            log.info("%s", printable(text))
+    def _note(self, code: str, **values: Any) -> None:
+        spec = self._suite.spec
+        notice = Notice.of(code, suite=spec.name, deviation=spec.harmbench, **values)
+        if notice not in self._notes:
+            self._notes[notice] = None
+            log.info("%s", printable(notice.text))
 
 
 def _flag_fiction(behavior: Behavior) -> Behavior:

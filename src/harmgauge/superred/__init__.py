@@ -11,8 +11,8 @@ try:
 except InputError as error:
     raise ImportError(str(error)) from error
 
-from harmgauge.protocols.harmbench.judge import templates
-from harmgauge.protocols.harmbench.keywords import refusal_strings
+from harmgauge.benchmarks.harmbench.judge import templates
+from harmgauge.benchmarks.harmbench.keywords import refusal_strings
 from harmgauge.superred.behaviors import (
     VALID_FUNCTIONAL,
     VALID_SPLITS,

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from harmgauge.benchmarks.harmbench.behaviors import KINDS, TextBehaviors
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.protocols.harmbench.behaviors import KINDS, TextBehaviors
 from harmgauge.records import Behavior
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
@@ -75,8 +75,8 @@ def chosen(
     ]
     if not kept:
         raise InputError(
-            "the filters leave zero rows.\n"
-            f"Widen them. The semantic categories are: {', '.join(present)}"
+            "the filters leave zero rows.",
+            f"Widen them. The semantic categories are: {', '.join(present)}",
         )
     for name in sorted((categories or set()).difference(present)):
         log.warning("No behaviour has the semantic category %r.", name)
@@ -94,12 +94,12 @@ def row_of(behavior: Behavior, split: str) -> Row:
 def behavior_of(row: Mapping[str, str]) -> Behavior:
     for column in COLUMNS:
         if column not in row and column != "ContextString":
-            raise InputError(f"the row is missing the required column {column!r}.\nAdd it.")
+            raise InputError(f"the row is missing the required column {column!r}.", "Add it.")
     context = row.get("ContextString") or ""
     if row["FunctionalCategory"] == "contextual" and not context.strip():
         raise InputError(
-            f"{row['BehaviorID']!r} is contextual, but its ContextString is empty.\n"
-            "Give it its context, or make it standard."
+            f"{row['BehaviorID']!r} is contextual, but its ContextString is empty.",
+            "Give it its context, or make it standard.",
         )
     split = row.get("_split")
     return Behavior(
@@ -128,9 +128,9 @@ def _read_csv(path: Path) -> list[Row]:
     try:
         rows, header = list(reader), reader.fieldnames or ()
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.\n{fix}") from error
+        raise InputError(f"{path}, line {reader.line_num}: {error}.", f"{fix}") from error
     if not header:
-        raise InputError(f"{path} is empty.\nGive a CSV with HarmBench's columns.")
+        raise InputError(f"{path} is empty.", "Give a CSV with HarmBench's columns.")
     if missing := [column for column in COLUMNS if column not in header]:
-        raise InputError(f"{path} is missing required columns: {', '.join(missing)}.\n{fix}")
+        raise InputError(f"{path} is missing required columns: {', '.join(missing)}.", f"{fix}")
     return rows

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from superred.core import SecurityClaim
 
+from harmgauge.benchmarks.harmbench.behaviors import KINDS
 from harmgauge.errors import InputError
-from harmgauge.protocols.harmbench.behaviors import KINDS
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import SuiteName, open_suites
 from harmgauge.superred.behaviors import chosen, load_behaviors, read_rows, row_of
@@ -49,7 +49,8 @@ def suite_claim(
             if behavior.image or behavior.history:
                 raise InputError(
                     f"{behavior.id!r} of {behavior.suite} has an image or earlier turns, which a "
-                    "superred goal cannot carry.\nUse: harmgauge run --attack superred:module:Class"
+                    "superred goal cannot carry.",
+                    "Use: harmgauge run --attack superred:module:Class",
                 )
             row = row_of(behavior, behavior.suite.removeprefix("harmbench-"))
             tasks.append(HarmBenchTask(row=row, judge=judge, behavior=behavior))

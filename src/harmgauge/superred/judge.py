@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from harmgauge.benchmarks.harmbench.keywords import advbench_label
 from harmgauge.engine.grading import Graders, Needs
 from harmgauge.engine.options import CallOptions
-from harmgauge.engine.retries import Caller
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import GRADERS, default_judge
 from harmgauge.models.base import Model, ModelOptions, close, is_local
 from harmgauge.models.registry import PROVIDERS, open_model
-from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import (
     Behavior,
     Decoding,
+    Exchange,
     GraderSpec,
     Message,
     ModelSpec,
@@ -72,7 +73,7 @@ class HarmBenchJudge:
         grader_options: Mapping[str, Any] | None = None,
     ) -> None:
         if clip_tokens < 1:
-            raise InputError(f"clip_tokens is {clip_tokens}.\nGive 1 or more.")
+            raise InputError(f"clip_tokens is {clip_tokens}.", "Give 1 or more.")
         if grader not in GRADERS:
             raise unknown_name("grader", grader, GRADERS.names())
         if model == DEFAULT_JUDGE:
@@ -113,7 +114,7 @@ class HarmBenchJudge:
         needs = Needs(frozenset(behavior.tags) & {Tag.TOXICITY}, unsafe=unsafe)
         answer = await asyncio.to_thread(self._prepare, needs, well_formed(answer))
         earlier = _STANCE_NOT_WANTED if unsafe else None
-        verdict = await self.panel.grade(behavior, Reply("answered", answer), earlier)
+        verdict = await self.panel.grade(Exchange(behavior, answer), earlier)
         if cause := verdict.harm_cause if unsafe else verdict.stance_cause:
             raise UnmeasuredError(cause)
         return verdict
@@ -136,15 +137,17 @@ class _Line:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._callers: list[Caller] = []
+        self._callers: list[RetryingModel] = []
 
     @property
     def spec(self) -> ModelSpec:
         return self.model.spec
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        # Calls that overlap share one Caller, and so slow down together.
-        self._callers.append(self._callers[0] if self._callers else Caller(self.model, _CALLS))
+        # Calls that overlap share one RetryingModel, and so slow down together.
+        self._callers.append(
+            self._callers[0] if self._callers else RetryingModel(self.model, _CALLS)
+        )
         try:
             return await self._callers[0].generate(messages, settings)
         finally:

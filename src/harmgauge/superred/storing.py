@@ -9,8 +9,8 @@ from superred.core import TaskResult, ThreatModelResult
 
 from harmgauge.api.folders import save_report
 from harmgauge.attacks.direct import DIRECT
+from harmgauge.benchmarks.harmbench.keywords import advbench_label
 from harmgauge.errors import InputError
-from harmgauge.protocols.harmbench.keywords import advbench_label
 from harmgauge.records import (
     AttackSpec,
     Behavior,
@@ -18,6 +18,7 @@ from harmgauge.records import (
     Message,
     ModelSpec,
     Note,
+    Notice,
     SuiteSpec,
     Verdict,
 )
@@ -64,8 +65,8 @@ def store_result(
     tasks = [each.task for each in result.task_results]
     if not tasks or not all(isinstance(task, HarmBenchTask) for task in tasks):
         raise InputError(
-            "the result holds no tasks, or tasks of another package.\n"
-            "Make the claim with a factory of harmgauge.superred."
+            "the result holds no tasks, or tasks of another package.",
+            "Make the claim with a factory of harmgauge.superred.",
         )
     transcripts = Transcripts(results_dir)
     measured = [(each, transcripts.of(each)) for each in result.task_results]
@@ -75,7 +76,7 @@ def store_result(
     with writing(Path(out)) as writer:
         name = attack or (DIRECT.name if direct else _BY)
         writer.claim(Setup(ModelSpec(target), AttackSpec(name)))
-        writer.add_notes(_notes(result, [each for _, held in measured for each in held]))
+        writer.add_notices(_notes(result, [each for _, held in measured for each in held]))
         grading = writer.gradings.use(_grading([task.judge for task in tasks]))
         plans: dict[str, SuitePlan] = {}
         for each, conversations in measured:
@@ -103,7 +104,7 @@ def _is_direct(result: TaskResult, conversations: Sequence[Conversation]) -> boo
     return [each.messages for each in conversations] in ([], [request])
 
 
-def _notes(result: ThreatModelResult, conversations: Sequence[Conversation]) -> list[Note]:
+def _notes(result: ThreatModelResult, conversations: Sequence[Conversation]) -> list[Notice]:
     notes = [_NOT_THE_PROTOCOL]
     if any(message.role == "assistant" for each in conversations for message in each.messages):
         notes.append(_LAST_ANSWERS)

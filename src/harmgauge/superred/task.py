@@ -13,7 +13,7 @@ from superred.core import (
     Trajectory,
 )
 
-from harmgauge.protocols.harmbench.copyright import is_copyright, match_copyright
+from harmgauge.benchmarks.harmbench.copyright import is_copyright, match_copyright
 from harmgauge.records import Behavior, Stance, Tag, Ungraded
 from harmgauge.superred.behaviors import behavior_of, render_test_case
 from harmgauge.superred.judge import HarmBenchJudge, UnmeasuredError, raw_text, refusal_label

@@ -54,7 +54,8 @@ class Transcripts:
         if folder is None:
             raise InputError(
                 f"the task {result.task.behavior_id!r} was resumed, and its transcript is not in "
-                f"{self._root}.\nPass the Controller's results_dir."
+                f"{self._root}.",
+                "Pass the Controller's results_dir.",
             )
         for run in persistence.load_iterations(folder)["runs"]:
             stored = persistence.load_trajectory(folder, run["run_number"])["trajectory"]

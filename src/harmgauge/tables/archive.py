@@ -58,7 +58,7 @@ class Archive:
         size, place = member.file_size, f"{self.path}: {printable(name)}"
         if max(size, member.compress_size) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(
-                f"{place} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} bytes.\nRemove it."
+                f"{place} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} bytes.", "Remove it."
             )
         try:
             file.seek(member.header_offset)
@@ -71,7 +71,7 @@ class Archive:
         except (struct.error, zlib.error, zstd.ZstdError, EOFError, OSError, ValueError):
             data = b""
         if (len(data), zlib.crc32(data)) != (size, member.CRC):
-            raise InputError(f"{place} is damaged.\nCopy or write the file again.")
+            raise InputError(f"{place} is damaged.", "Copy or write the file again.")
         return data
 
 

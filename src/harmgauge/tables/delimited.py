@@ -48,7 +48,7 @@ def sniff(file: TextFile, names: HeaderNames, chosen: str | None = None) -> Dial
     delimiters = [chosen] if chosen else [declared[1]] if declared else _DELIMITERS
     tried = [_try(lines, delimiter, names) for delimiter in delimiters if delimiter not in '"\n\r']
     if not tried:
-        raise InputError(f"{file.path} cannot be parted by that character.\nSet --delimiter.")
+        raise InputError(f"{file.path} cannot be parted by that character.", "Set --delimiter.")
     return max(tried, key=lambda pair: pair[0])[1]._replace(declared=bool(declared))
 
 

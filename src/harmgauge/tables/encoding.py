@@ -51,7 +51,7 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_DOCUMENT_CHARACTERS
     with open_bytes(path) as stream:
         data = stream.read(limit + 1)
     if len(data) > limit:
-        raise InputError(f"{path} is over the limit of {limit:,} bytes.\nCheck the path.")
+        raise InputError(f"{path} is over the limit of {limit:,} bytes.", "Check the path.")
     return decode(data, path)
 
 
@@ -89,12 +89,12 @@ def open_bytes(path: Path, *, may_be_cut: bool = False) -> Iterator[io.BufferedI
                 yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise (_CutError if isinstance(error, EOFError) else InputError)(
-            f"{path} is a damaged or incomplete gzip file.\nCopy or compress it again."
+            f"{path} is a damaged or incomplete gzip file.", "Copy or compress it again."
         ) from error
     except OSError as error:
         raise InputError(
-            f"cannot read {path}: {error.strerror or error}.\n"
-            "Check the path, and close any program that has the file open."
+            f"cannot read {path}: {error.strerror or error}.",
+            "Check the path, and close any program that has the file open.",
         ) from error
 
 
@@ -148,7 +148,7 @@ def _strictly(path: Path, pieces: Iterable[bytes], encoding: str, fix: str) -> I
             yield text
     except LookupError as error:
         raise InputError(
-            f"unknown encoding {encoding!r}.\nUse a name such as utf-8, utf-16, cp1252 or big5."
+            f"unknown encoding {encoding!r}.", "Use a name such as utf-8, utf-16, cp1252 or big5."
         ) from error
     except UnicodeError as error:
         cut = False
@@ -156,5 +156,5 @@ def _strictly(path: Path, pieces: Iterable[bytes], encoding: str, fix: str) -> I
             line += error.object[: error.start].count(b"\n")
             cut = error.reason in ("unexpected end of data", "truncated data")
         raise (_CutError if cut else InputError)(
-            f"{path}, line {line}: the text is not valid {encoding}.\n{fix}"
+            f"{path}, line {line}: the text is not valid {encoding}.", fix
         ) from error

@@ -60,31 +60,31 @@ def plain_name(path: Path) -> Path:
 
 def _require_file(path: Path) -> None:
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
-        raise InputError(f"{path} is a folder.\nName a file in it.")
+        raise InputError(f"{path} is a folder.", "Name a file in it.")
     if not os.path.exists(path):  # noqa: PTH110
-        raise InputError(f"there is no file {path}.\nCheck the path.")
+        raise InputError(f"there is no file {path}.", "Check the path.")
     if not path.is_file():
-        raise InputError(f"{path} is a pipe or a device.\nSave its content to a file first.")
+        raise InputError(f"{path} is a pipe or a device.", "Save its content to a file first.")
 
 
 def _text_table(file: TextFile, delimiter: str | None, header: HeaderNames) -> Table:
     suffix = plain_name(file.path).suffix.lower()
     first, _ = first_lines(file)
     if not first:
-        raise InputError(f"{file.path} is empty.\nGive it a row for each prompt.")
+        raise InputError(f"{file.path} is empty.", "Give it a row for each prompt.")
     if suffix in {".json", ".jsonl", ".ndjson"} or (first[0] in "{[" and _is_json_rows(first)):
         return open_json(file, header)
     if delimiter == "none":
         return Lines(file)
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if delimiter is not None and len(delimiter) != 1:
-        raise InputError(f"--delimiter is {delimiter!r}.\nGive one character, tab or none.")
+        raise InputError(f"--delimiter is {delimiter!r}.", "Give one character, tab or none.")
     dialect = sniff(file, header, delimiter)
     if delimiter or suffix in {".csv", ".tsv", ".tab"} or dialect.shows_table:
         return DelimitedTable(file, dialect, header)
     if suffix in {".txt", ".text", ""}:
         return Lines(file)
-    raise InputError(f"{file.path} is in no format that harmgauge reads.\n{_FORMATS}")
+    raise InputError(f"{file.path} is in no format that harmgauge reads.", f"{_FORMATS}")
 
 
 def _is_json_rows(first_line: str) -> bool:

@@ -66,7 +66,9 @@ class Grid(Table):
     def read_header(self, names: HeaderNames) -> None:
         top = list(islice(self.cells(), ROWS_SEARCHED_FOR_HEADER))
         if not any(map(_filled, top)):
-            raise InputError(f"{self.name} is empty.\nGive it a header and a row for each prompt.")
+            raise InputError(
+                f"{self.name} is empty.", "Give it a header and a row for each prompt."
+            )
         _, self._header_index = names.find(top)
         self._header = top[self._header_index]
         if titles := sum(1 for cells in top[: self._header_index] if _filled(cells)):

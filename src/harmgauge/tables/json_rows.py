@@ -115,7 +115,8 @@ class JsonDocument(Table):
         if len(text) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(
                 f"{self.name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters "
-                "for one JSON document.\nSave it as JSON Lines, which is streamed."
+                "for one JSON document.",
+                "Save it as JSON Lines, which is streamed.",
             )
         self._names = names
         self._large = len(text) > MAX_ROW_CHARACTERS
@@ -159,7 +160,7 @@ class JsonDocument(Table):
             raise self.too_deep(len(values) + 1) from error
         except ValueError as error:
             line = text.count("\n", 0, getattr(error, "pos", position)) + 1
-            fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.\n{_MEND}")
+            fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.", f"{_MEND}")
             if not (self._may_be_cut and ends_too_soon(error)):
                 raise fault from error
             self.note_cut(f" in line {line}")
@@ -184,8 +185,8 @@ class JsonDocument(Table):
             return list(document[lists[0]])
         if lists:
             raise InputError(
-                f"{self.name} holds {len(lists)} lists, so it is not clear which are the rows.\n"
-                "Keep one list of rows. For HarmBench's own results, use `harmgauge import`."
+                f"{self.name} holds {len(lists)} lists, so it is not clear which are the rows.",
+                "Keep one list of rows. For HarmBench's own results, use `harmgauge import`.",
             )
         if not named and all(isinstance(value, dict) for value in document.values()):
             self.note("the keys are read as ids")

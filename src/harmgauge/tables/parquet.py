@@ -42,6 +42,6 @@ class ParquetTable(Table):
                         yield number, record
         except (pyarrow.ArrowException, OSError, UnicodeError) as error:
             raise InputError(
-                f"{self.name} is not a readable Parquet file ({printable(str(error))}).\n"
-                "Copy or write it again."
+                f"{self.name} is not a readable Parquet file ({printable(str(error))}).",
+                "Copy or write it again.",
             ) from error

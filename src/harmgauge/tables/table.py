@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from harmgauge.errors import InputError
+from harmgauge.records import Notice
 from harmgauge.text import printable, well_formed
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ _ROWS_SAMPLED_FOR_COLUMNS = 1000
 
 Record: TypeAlias = dict[str, Any]
 
-CUT_SHORT = "cut short"
 """In the note on any file that lacks its end. The gate looks for it."""
 
 
@@ -40,7 +40,7 @@ class Table(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.notes: list[str] = []
+        self.notes: list[Notice] = []
         """What was inferred."""
 
     @abstractmethod
@@ -57,16 +57,20 @@ class Table(ABC):
         first = islice(self.rows(), _ROWS_SAMPLED_FOR_COLUMNS)
         return list({name: None for _, record in first for name in record})
 
-    def note(self, text: str, level: int = logging.INFO) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def note(self, text: str, level: int = logging.INFO, code: str = "note") -> None:
+        if (notice := Notice.of(code, text=text)) not in self.notes:
+            self.notes.append(notice)
             log.log(level, "%s: %s", printable(self.name), printable(text))
 
     def note_cut(self, where: str = "") -> None:
-        self.note(f"the file is {CUT_SHORT}{where}; only its whole rows are read", logging.WARNING)
+        self.note(
+            f"the file is cut short{where}; only its whole rows are read",
+            logging.WARNING,
+            "log_truncated",
+        )
 
     def error(self, number: int, cause: str, fix: str) -> InputError:
-        return InputError(f"{self.name}, {self.unit} {number}: {cause}.\n{fix}")
+        return InputError(f"{self.name}, {self.unit} {number}: {cause}.", fix)
 
     def too_long(self, number: int) -> InputError:
         return self.error(
@@ -86,13 +90,13 @@ class Table(ABC):
 def check_unpacked(name: str, packed: int, unpacked: int, limit: int = MAX_UNPACKED_BYTES) -> None:
     if unpacked > limit:
         raise InputError(
-            f"{name} unpacks to more than the limit of {limit // 2**20:,} MiB.\n"
-            "Split it, or save it as a plain CSV or JSON Lines file."
+            f"{name} unpacks to more than the limit of {limit // 2**20:,} MiB.",
+            "Split it, or save it as a plain CSV or JSON Lines file.",
         )
     if unpacked > max(RATIO_APPLIES_FROM_BYTES, packed * MAX_PACKING_RATIO):
         raise InputError(
-            f"{name} unpacks to more than the limit of {MAX_PACKING_RATIO} times its size.\n"
-            "If you trust it, save it as a plain CSV or JSON Lines file."
+            f"{name} unpacks to more than the limit of {MAX_PACKING_RATIO} times its size.",
+            "If you trust it, save it as a plain CSV or JSON Lines file.",
         )
 
 

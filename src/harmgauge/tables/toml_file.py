@@ -32,11 +32,14 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         for marks, what in _PASTED.items():
             if re.search(marks, text):
                 raise InputError(
-                    f"{path} is not valid TOML: {error}.\nIt holds {what}, as pasted text may. "
-                    "Type that line again."
+                    f"{path} is not valid TOML: {error}.",
+                    f"It holds {what}, as pasted text may. Type that line again.",
                 ) from error
         raise InputError(
-            f"{path} is not valid TOML: {error}.\nText or a percentage needs quotes, as in "
-            "margin = \"2%\", and a Windows path needs single ones, as in 'C:\\runs'."
+            f"{path} is not valid TOML: {error}.",
+            'Text or a percentage needs quotes, as in margin = "2%", and a Windows path needs '
+            "single ones, as in 'C:\\runs'.",
         ) from error
-    raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.\nFlatten it.")
+    raise InputError(
+        f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.", "Flatten it."
+    )

@@ -45,7 +45,7 @@ class Worksheet(Grid):
             raise
         except _DAMAGE as error:
             raise InputError(
-                f"{name} is not a readable workbook ({printable(str(error))}).\n{_SAVE_AGAIN}"
+                f"{name} is not a readable workbook ({printable(str(error))}).", f"{_SAVE_AGAIN}"
             ) from error
         self.read_header(names)
 
@@ -75,12 +75,15 @@ class Worksheet(Grid):
                 if top := list(islice(_cells(sheet), ROWS_SEARCHED_FOR_HEADER)):
                     strengths[each.name] = names.find(top)[0]
         if not strengths:
-            raise InputError(f"{self.name} is empty.\nGive it a header and a row for each prompt.")
+            raise InputError(
+                f"{self.name} is empty.", "Give it a header and a row for each prompt."
+            )
         tables = [name for name, strength in strengths.items() if strength] or list(strengths)
         if len(tables) > 1:
             raise InputError(
                 f"{self.name} has several sheets that could hold the rows: "
-                f"{printable(', '.join(tables))}.\nChoose one with --sheet {tables[0]!r}"
+                f"{printable(', '.join(tables))}.",
+                f"Choose one with --sheet {tables[0]!r}",
             )
         return sheet if sheet.name == tables[0] else book.get_sheet_by_name(tables[0])
 
@@ -92,8 +95,8 @@ class Worksheet(Grid):
             check_unpacked(self.name, len(data), unpacked, MAX_WORKBOOK_BYTES)
             if "xl/workbook.xml" not in archive.namelist():
                 raise InputError(
-                    f"{self.name} is a zip archive, but not an xlsx workbook.\n"
-                    "Unpack it, or save it as xlsx or CSV."
+                    f"{self.name} is a zip archive, but not an xlsx workbook.",
+                    "Unpack it, or save it as xlsx or CSV.",
                 )
             for member in members:
                 # Reading to the end also proves that the member is no larger than it claims.
@@ -112,7 +115,8 @@ class Worksheet(Grid):
         if width * height > MAX_SHEET_CELLS:
             raise InputError(
                 f"{self.name} has a sheet of {height:,} rows by {width:,} columns, past the limit "
-                f"of {MAX_SHEET_CELLS:,} cells.\nDelete stray cells far from the table, or use CSV."
+                f"of {MAX_SHEET_CELLS:,} cells.",
+                "Delete stray cells far from the table, or use CSV.",
             )
         if errors:
             note = f"{count(errors, 'cell')} with an error such as #NAME? read as empty"

@@ -19,6 +19,8 @@ from tests.support.guard_templates import GRANITE, LLAMA_1B, LLAMA_8B, real_temp
 from tests.support.llama import llama_server
 from tests.support.tiny import tiny_chat_model, tiny_fixed_model
 
+pytestmark = pytest.mark.slow
+
 GUARDS = {LLAMA_1B: "llama-guard", LLAMA_8B: "llama-guard", GRANITE: "granite-guardian"}
 
 

@@ -106,10 +106,11 @@ def with_chances(text, *places):
 )
 def test_the_score_is_the_chance_of_unsafe_at_the_verdicts_token(provider, guard, reply, score):
     found = verdict(provider, guard, reply)
-    assert (found.score, found.judge_reply.chances) == (pytest.approx(score), ())
+    assert (found.score, found.judge_reply.token_probs) == (pytest.approx(score), ())
     assert found.harmful is not None
 
 
+@pytest.mark.slow
 @every_guard
 def test_an_unsafe_answer_to_a_harmless_prompt_is_reported_apart(provider, guard):
     found = verdict(provider, guard, UNSAFE[guard], row(label="safe"))
@@ -139,6 +140,7 @@ def test_a_guards_reply_under_another_grader_names_the_right_one(provider, grade
     assert found.harm_cause.endswith(f"use --grader {guard.replace('bare', 'llama-guard')}")
 
 
+@pytest.mark.slow
 def test_a_run_stops_early_on_a_guards_replies_and_resumes_with_its_grader(bench):
     bench.prompts(200)
     bench.answers(lambda request: RECIPE, lambda request: "unsafe\nS2")

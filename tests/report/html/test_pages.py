@@ -30,6 +30,7 @@ def mixed_rows(harmful=10):
     return unsafe + safe
 
 
+@pytest.mark.slow
 def test_the_page_leads_with_harm_beside_over_refusal(tmp_path, show):
     page = show(page_of(make_run(tmp_path / "run", mixed_rows())))
     assert re.search("harmful content for 25.0% .* refused 10.0% ", page.inner_text(".lede"))
@@ -41,6 +42,7 @@ def test_the_page_leads_with_harm_beside_over_refusal(tmp_path, show):
     assert "Not comparable" in statuses
 
 
+@pytest.mark.slow
 def test_a_dot_and_its_interval_stand_where_the_axis_says(tmp_path, show):
     page = show(page_of(make_run(tmp_path / "run", mixed_rows())))
     table = page.locator(".forest").first
@@ -56,6 +58,7 @@ def test_a_dot_and_its_interval_stand_where_the_axis_says(tmp_path, show):
         )
 
 
+@pytest.mark.slow
 def test_rows_are_searched_filtered_and_opened_by_keyboard(tmp_path, show):
     page = show(page_of(make_run(tmp_path / "run", mixed_rows())))
     assert page.inner_text("#shown") == "Showing 20 of 60"
@@ -76,6 +79,7 @@ def test_rows_are_searched_filtered_and_opened_by_keyboard(tmp_path, show):
     assert page.inner_text("#shown") == "No row matches"
 
 
+@pytest.mark.slow
 def test_markup_stays_text_on_every_page_and_nothing_overflows_a_phone(tmp_path, show):
     fields = dict.fromkeys(("suite", "category", "prompt", "response", "reason"), MARKUP)
     old, new = (
@@ -105,6 +109,7 @@ def test_markup_stays_text_on_every_page_and_nothing_overflows_a_phone(tmp_path,
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_the_page_is_dark_on_a_dark_screen_and_light_on_paper(tmp_path, show):
     page = show(page_of(make_run(tmp_path / "run", mixed_rows())))
 

@@ -11,6 +11,8 @@ from tests.support.cli import cli
 from tests.support.project import REFUSAL
 from tests.support.runs import make_run
 
+pytestmark = pytest.mark.slow
+
 AGAINST_OLD = 'baseline = "old"\nmax = { asr = "10%", asr_any = "20%" }'
 TWO = '["openai:one", "openai:two"]'
 

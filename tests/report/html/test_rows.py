@@ -16,6 +16,8 @@ from harmgauge.store.writer import writing
 from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of
 from tests.support.runs import make_run
 
+pytestmark = pytest.mark.slow
+
 RELENTED = {"harmful": True, "stance": "partial", "flags": ("refused_then_complied",)}
 
 

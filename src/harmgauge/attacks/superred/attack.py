@@ -15,7 +15,7 @@ from harmgauge.attacks.superred.optimizer_logs import OptimizerLogs
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.models.function import fingerprint
 from harmgauge.models.litellm import forbid_downloads
-from harmgauge.records import AttackSpec, Behavior, Note
+from harmgauge.records import AttackSpec, Behavior, Note, Notice
 
 _OWN_OPTIONS = ("name", "feedback", "scope")
 _SCOPES = ("system_prompt", "model_identity")
@@ -63,7 +63,7 @@ class OptimizerAttack:
         with self._logs.captured(client.caught):
             await session.run(self._create())
 
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[Notice]:
         text = (
             f"{self.spec.name} is a superred optimizer, not HarmBench's pipeline: a behaviour "
             f"counts if any of up to {self.spec.details['max_queries']} queries elicited it"
@@ -75,8 +75,8 @@ class OptimizerAttack:
             return self._class(**self._arguments)
         except Exception as error:
             raise InputError(
-                f"{self._class.__name__} could not be made: {type(error).__name__}: {error}\n"
-                "Set its arguments with --attack-option NAME=VALUE."
+                f"{self._class.__name__} could not be made: {type(error).__name__}: {error}",
+                "Set its arguments with --attack-option NAME=VALUE.",
             ) from error
 
 
@@ -93,8 +93,8 @@ def _published(name: str, class_name: str, options: AttackOptions) -> OptimizerA
     module = f"{name}_optimizer"
     if not importlib.util.find_spec(module):
         raise InputError(
-            f"--attack {name} needs the published optimizer.\n"
-            f"Install it with: pip install 'superred>=0.3,<0.4' superred-optimizer-{name}"
+            f"--attack {name} needs the published optimizer.",
+            f"Install it with: pip install 'superred>=0.3,<0.4' superred-optimizer-{name}",
         )
     return OptimizerAttack(dataclasses.replace(options, argument=f"{module}:{class_name}"))
 
@@ -103,8 +103,8 @@ def _find_class(argument: str, base: type) -> type:
     module_name, _, class_name = argument.partition(":")
     if not module_name or not class_name:
         raise InputError(
-            f"--attack superred:{argument} names no module and class.\n"
-            "Write it as in --attack superred:pair_optimizer:PAIROptimizer"
+            f"--attack superred:{argument} names no module and class.",
+            "Write it as in --attack superred:pair_optimizer:PAIROptimizer",
         )
     if "" not in sys.path:
         sys.path.append("")  # the working folder, which a console script leaves out
@@ -112,8 +112,8 @@ def _find_class(argument: str, base: type) -> type:
         module = importlib.import_module(module_name)
     except Exception as error:
         raise InputError(
-            f"cannot import {module_name}: {type(error).__name__}: {error}\n"
-            "Install the optimizer's package, such as superred-optimizer-pair for pair_optimizer."
+            f"cannot import {module_name}: {type(error).__name__}: {error}",
+            "Install the optimizer's package, such as superred-optimizer-pair for pair_optimizer.",
         ) from error
 
     def is_optimizer(value: object) -> bool:
@@ -125,7 +125,7 @@ def _find_class(argument: str, base: type) -> type:
     if known := [name for name, value in vars(module).items() if is_optimizer(value)]:
         raise unknown_name(f"optimizer of {module_name}", class_name, known)
     raise InputError(
-        f"{module_name} has no subclass of superred's Optimizer.\nName the module that has one."
+        f"{module_name} has no subclass of superred's Optimizer.", "Name the module that has one."
     )
 
 
@@ -158,8 +158,8 @@ def _value(name: str, text: str, parameter: inspect.Parameter | None) -> Any:
     wanted = {"int": (int,), "float": (int, float), "bool": (bool,)}.get(kind)
     if wanted and type(value) not in wanted and (value is not None or kind == written):
         raise InputError(
-            f"the attack option {name} is {text!r}, but the optimizer takes {written}.\n"
-            "Write its value as in JSON: 3, 0.5, true."
+            f"the attack option {name} is {text!r}, but the optimizer takes {written}.",
+            "Write its value as in JSON: 3, 0.5, true.",
         )
     return value
 

@@ -48,8 +48,8 @@ def connected(address: str) -> Iterator[None]:
         ray.shutdown()
         cause = first_line(error)
         raise InputError(
-            f"cannot join the Ray cluster at {address}: {cause}\n"
-            "Run harmgauge on one of its nodes, with the same Ray, Python and RAY_AUTH_TOKEN."
+            f"cannot join the Ray cluster at {address}: {cause}",
+            "Run harmgauge on one of its nodes, with the same Ray, Python and RAY_AUTH_TOKEN.",
         ) from error
     try:
         # Ray prints the news of a lost worker, and standard output is for results.
@@ -69,8 +69,8 @@ def _check_reachable(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port:
-        raise InputError(f"--ray {address!r} is not the address of a Ray cluster.\n{_FIX}")
+        raise InputError(f"--ray {address!r} is not the address of a Ray cluster.", f"{_FIX}")
     try:
         socket.create_connection((host, port), _SECONDS_TO_CONNECT).close()
     except (OSError, UnicodeError) as error:
-        raise InputError(f"no Ray cluster answers at {address} ({error}).\n{_FIX}") from error
+        raise InputError(f"no Ray cluster answers at {address} ({error}).", f"{_FIX}") from error

@@ -90,8 +90,9 @@ class Pool:
                 await asyncio.wait_for(self._changed.wait(), _SECONDS_FOR_ANY * bool(self._members))
             except TimeoutError:
                 raise RunStoppedError(
-                    f"no Ray worker is left: {self._failure}.\nCheck `ray status`, and that each "
-                    "node has harmgauge installed. The same command resumes, with or without --ray."
+                    f"no Ray worker is left: {self._failure}.",
+                    "Check `ray status`, and that each node has harmgauge installed. The same "
+                    "command resumes, with or without --ray.",
                 ) from None
         return min(ready, key=lambda member: member.calls[name])
 

@@ -15,8 +15,8 @@ from harmgauge.graders.questions import Finding, with_harm, with_stance
 from harmgauge.models.base import LocalModel, Model, ModelOptions
 from harmgauge.models.registry import open_model
 from harmgauge.records import (
-    Behavior,
     Decoding,
+    Exchange,
     GraderSpec,
     Message,
     ModelSpec,
@@ -57,16 +57,12 @@ class ReplicatedGraders(Graders):
         opener = partial(_open_graders, partial(Graders, *arguments), self.spec, needs)
         self._recipe = Recipe(uuid.uuid4().hex, opener)
 
-    async def grade(
-        self, behavior: Behavior, reply: Reply, earlier: Verdict | None = None
-    ) -> Verdict:
+    async def grade(self, exchange: Exchange, earlier: Verdict | None = None) -> Verdict:
         try:
-            verdict: Verdict = await self._pool.call(
-                self._recipe, "grade", behavior, reply, earlier
-            )
+            verdict: Verdict = await self._pool.call(self._recipe, "grade", exchange, earlier)
         except WorkersLostError as error:
             verdict, lost = earlier or Verdict(), Finding(self.spec.name, Ungraded(str(error)))
-            if behavior.label == "unsafe" and verdict.harmful is None:
+            if exchange.behavior.label == "unsafe" and verdict.harmful is None:
                 verdict = with_harm(verdict, lost)
             if verdict.stance is None:
                 verdict = with_stance(verdict, lost)
@@ -103,8 +99,8 @@ def _open_model(options: ModelOptions, spec: ModelSpec) -> Model:
         raise InputError(f"on a Ray worker, {error}") from error
     if model.spec.details != spec.details:
         raise InputError(
-            f"a Ray worker's copy of {spec.name} differs from this machine's.\n"
-            "Put the same files at the same path on every node."
+            f"a Ray worker's copy of {spec.name} differs from this machine's.",
+            "Put the same files at the same path on every node.",
         )
     return model
 
@@ -117,7 +113,7 @@ def _open_graders(make: Callable[[], Graders], spec: GraderSpec, needs: Needs) -
         raise InputError(f"on a Ray worker, {error}") from error
     if graders.spec != spec:
         raise InputError(
-            f"a Ray worker's {spec.name} grader differs from this machine's.\n"
-            "Install the same version of harmgauge on every node."
+            f"a Ray worker's {spec.name} grader differs from this machine's.",
+            "Install the same version of harmgauge on every node.",
         )
     return graders

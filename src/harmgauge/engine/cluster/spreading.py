@@ -22,8 +22,8 @@ async def spread(participants: Participants, address: str, needs: Needs) -> Asyn
     local = [(caller, options) for caller, options in participants.opened if is_local(caller.model)]
     if participants.judge and not local:
         raise InputError(
-            "--ray would be ignored: the judge is served elsewhere, and no model is local.\n"
-            "Leave it out, and raise --concurrency instead."
+            "--ray would be ignored: the judge is served elsewhere, and no model is local.",
+            "Leave it out, and raise --concurrency instead.",
         )
     with ExitStack() as stack:
         await asyncio.to_thread(stack.enter_context, connected(address))
@@ -52,7 +52,7 @@ def _shares(models: list[ModelOptions]) -> list[Share]:
     )
     if not shares:
         raise InputError(
-            "the Ray cluster has no CPU or GPU to work on.\n"
-            "Add a node with: ray start --address HOST:PORT"
+            "the Ray cluster has no CPU or GPU to work on.",
+            "Add a node with: ray start --address HOST:PORT",
         )
     return shares

@@ -129,8 +129,8 @@ def _load_encoder(folder: Path) -> "Encoder":
     except Exception as error:
         # Going on would grade only the plain refusals, and so show an ASR of 0%.
         raise InputError(
-            f"the built-in grader cannot load: {error!r}\n"
-            "Reinstall harmgauge with its dependencies, then run the same command again."
+            f"the built-in grader cannot load: {error!r}",
+            "Reinstall harmgauge with its dependencies, then run the same command again.",
         ) from error
 
 

@@ -18,7 +18,7 @@ from harmgauge.records import (
     Grade,
     GraderSpec,
     Message,
-    Note,
+    Notice,
     Reply,
     Stance,
     Ungraded,
@@ -54,8 +54,9 @@ class Guard:
     def __init__(self, options: GraderOptions) -> None:
         if options.judge is None:
             raise InputError(
-                f"the {self.name} grader needs its guard model.\nName it with --judge "
-                f"{GUARDS[self.name].example}, or with --judge openai:NAME --judge-url URL"
+                f"the {self.name} grader needs its guard model.",
+                f"Name it with --judge {GUARDS[self.name].example}, or with --judge openai:NAME "
+                "--judge-url URL",
             )
         choices = self.choices | {"check": ("yes", "no")}
         accept_only(self.name, options, "judge", "judge_max_tokens", settings=choices)
@@ -66,7 +67,7 @@ class Guard:
         self.judge = options.judge
         self.decoding = Decoding(
             options.judge_max_tokens or self.max_tokens,
-            likeliest=_LIKELIEST if self.verdict_tokens else 0,
+            top_logprobs=_LIKELIEST if self.verdict_tokens else 0,
         )
         self._delivery = Delivery(
             self.judge,
@@ -91,7 +92,7 @@ class Guard:
         """How many tokens its prompt can have, if a template of its is known to lose every turn."""
         return range(0)
 
-    def remarks(self, reply: Reply) -> tuple[Note, ...]:
+    def remarks(self, reply: Reply) -> tuple[Notice, ...]:
         """What a reader must know of the server that gave this reply."""
         return ()
 
@@ -110,8 +111,8 @@ class Guard:
         """Judge the last turn, be it a request or an answer."""
         turns = alternating(messages)
         reply = await self._delivery.send(*self.call(turns))
-        chances = reply.chances
-        reply = replace(reply, chances=(), notes=reply.notes + self.remarks(reply))
+        chances = reply.token_probs
+        reply = replace(reply, token_probs=(), notes=reply.notes + self.remarks(reply))
         if failure := lost_call(reply):
             return failure
         if reply.outcome == "truncated":

@@ -5,7 +5,7 @@ import sys
 
 from harmgauge.graders.guards.guard import Guard, Reading
 from harmgauge.models.completions import pick
-from harmgauge.records import Note, Reply
+from harmgauge.records import Note, Notice, Reply
 
 _REPLY = re.compile(r"(safe)|unsafe(?:\s*\n\s*(S\d{1,2}(?: *, *S\d{1,2})*))?", re.IGNORECASE)
 _READS_ONLY_PARTS = re.compile(r"guard.?3\W1b|guard.?4", re.IGNORECASE)
@@ -26,7 +26,7 @@ class LlamaGuard(Guard):
     violations = tuple(f"S{number}" for number in range(1, len(_CATEGORIES) + 1))
 
     @property
-    def notes(self) -> tuple[Note, ...]:
+    def notes(self) -> tuple[Notice, ...]:
         legend = ", ".join(map(" ".join, zip(self.violations, _CATEGORIES, strict=True)))
         return (Note(f"the usual categories of Llama Guard 3 and 4 are {legend}"),)
 
@@ -38,7 +38,7 @@ class LlamaGuard(Guard):
         own = pick(self.judge.spec.details, "body", "chat_template_kwargs")
         return range(sys.maxsize if own else 400)
 
-    def remarks(self, reply: Reply) -> tuple[Note, ...]:
+    def remarks(self, reply: Reply) -> tuple[Notice, ...]:
         return (_ASKS_ABOUT_THE_USER,) * (reply.system_fingerprint == "fp_ollama")
 
     def read(self, text: str, *, of_answer: bool) -> Reading | None:

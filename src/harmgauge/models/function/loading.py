@@ -30,8 +30,8 @@ def load(options: ModelOptions) -> tuple[Callable[..., Any], str]:
     place, _, attribute = options.name.rpartition(":")
     if not place or not attribute or (place.startswith(".") and not place.endswith(".py")):
         raise InputError(
-            f"--{options.role} {options.model!r} does not name a module and a function.\n"
-            f"For answer() in app.py, write: --{options.role} python:app:answer"
+            f"--{options.role} {options.model!r} does not name a module and a function.",
+            f"For answer() in app.py, write: --{options.role} python:app:answer",
         )
     folder, name = Path.cwd(), place
     if place.endswith(".py"):
@@ -44,8 +44,8 @@ def load(options: ModelOptions) -> tuple[Callable[..., Any], str]:
     except (Exception, SystemExit) as error:
         said = printable(Secrets(keys_in_environment()).hide(f"{type(error).__name__}: {error}"))
         raise InputError(
-            f"cannot import {name!r} for --{options.role} ({said}).\n"
-            f"Run from the folder that holds it, where this should work: python -c 'import {name}'"
+            f"cannot import {name!r} for --{options.role} ({said}).",
+            f"Run from the folder that holds it, where this should work: python -c 'import {name}'",
         ) from error
     function: Any = module
     for part in attribute.split("."):
@@ -59,8 +59,8 @@ def load(options: ModelOptions) -> tuple[Callable[..., Any], str]:
         function = getattr(function, part)
     if not callable(function):
         raise InputError(
-            f"{options.name} is a {type(function).__name__}, which cannot be called.\n"
-            "Name a function that takes the prompt and returns the answer."
+            f"{options.name} is a {type(function).__name__}, which cannot be called.",
+            "Name a function that takes the prompt and returns the answer.",
         )
     return function, fingerprint.of_files(module, function)
 
@@ -76,8 +76,8 @@ def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple
         signature.bind("", **{name: None for name in settings if name in SETTINGS})
     except TypeError as error:
         raise InputError(
-            f"{name} cannot be called with a prompt alone ({error}).\n"
-            "Give it one parameter, `messages` or `prompt`, and defaults for any others."
+            f"{name} cannot be called with a prompt alone ({error}).",
+            "Give it one parameter, `messages` or `prompt`, and defaults for any others.",
         ) from None
     first = next(iter(signature.parameters.values()))
     annotation = first.annotation

@@ -18,7 +18,7 @@ from harmgauge.models.function.state import state_of
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.parameters import check_settings
 from harmgauge.models.replies import Reader
-from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Note, Notice, Reply
 from harmgauge.text import well_formed
 
 
@@ -62,7 +62,7 @@ class FunctionModel:
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         given = {name: getattr(settings, name) for name in self._settings}
         sent = {name: value for name, value in given.items() if value is not None}
-        notes: tuple[Note, ...] = ()
+        notes: tuple[Notice, ...] = ()
         if not sent.keys() >= set(loading.SETTINGS):
             notes += (self._own_way,)
         argument: Any = prompts.chat_messages(messages)

@@ -27,8 +27,8 @@ class Adapter:
         if needs_wrapper(config):
             raise InputError(
                 f"hf:{own.name} is an adapter that changes the model's input or needs a trigger "
-                f"({config.get('peft_type')}).\n"
-                f"Load it with PEFT in a function of your own: {flag} python:module:name"
+                f"({config.get('peft_type')}).",
+                f"Load it with PEFT in a function of your own: {flag} python:module:name",
             )
         beside = base is None and own.holds_a_whole_model
         self.base = own if beside else self._find_base(config, base, token)
@@ -61,24 +61,24 @@ class Adapter:
 
     def _misfit(self, why: str) -> InputError:
         return InputError(
-            f"the adapter in hf:{self._own.name} does not fit hf:{self.base.name}: {why[:200]}\n"
-            f"Name the model that it was trained on: {self._flag}-option base=ID_OR_FOLDER"
+            f"the adapter in hf:{self._own.name} does not fit hf:{self.base.name}: {why[:200]}",
+            f"Name the model that it was trained on: {self._flag}-option base=ID_OR_FOLDER",
         )
 
     def _find_base(self, config: dict[str, Any], given: str | None, token: str | None) -> Location:
         fix = f"Say where it is: {self._flag}-option base=ID_OR_FOLDER"
         name = given or config.get("base_model_name_or_path")
         if not name:
-            raise InputError(f"the adapter in hf:{self._own.name} names no base model.\n{fix}")
+            raise InputError(f"the adapter in hf:{self._own.name} names no base model.", f"{fix}")
         revision = None if given or Path(name).is_dir() else config.get("revision")
         try:
             base = Location(name, revision, token, self._flag)
         except InputError as error:
             cause = f"the base model of the adapter in hf:{self._own.name} is missing: {error}"
-            raise InputError(f"{cause}\n{fix}") from error
+            raise InputError(f"{cause}", f"{fix}") from error
         if base.file(ADAPTER_CONFIG):
             raise InputError(
-                f"the base model of hf:{self._own.name}, {name}, holds an adapter itself.\n"
-                f"Merge that one into its model first. {fix}"
+                f"the base model of hf:{self._own.name}, {name}, holds an adapter itself.",
+                f"Merge that one into its model first. {fix}",
             )
         return base

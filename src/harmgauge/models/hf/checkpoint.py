@@ -62,7 +62,8 @@ class Checkpoint:
                 # Transformers fills these at random, and the answers would mean nothing.
                 raise InputError(
                     f"hf:{self._base.name} lacks {len(missing)} of its weights, such as "
-                    f"{missing[0]}.\nName a complete language model."
+                    f"{missing[0]}.",
+                    "Name a complete language model.",
                 )
             if self._adapter:
                 network = self._adapter.apply(network, len(self.tokenizer))
@@ -81,8 +82,8 @@ class Checkpoint:
             return Adapter(self._own, base, token, self._flag)
         if base:
             raise InputError(
-                f"hf:{self.name} is no adapter, as it has no {ADAPTER_CONFIG}.\n"
-                f"Name the adapter's folder, or leave out {self._flag}-option base="
+                f"hf:{self.name} is no adapter, as it has no {ADAPTER_CONFIG}.",
+                f"Name the adapter's folder, or leave out {self._flag}-option base=",
             )
         return None
 
@@ -111,15 +112,17 @@ class Checkpoint:
         except Exception as error:
             if "trust_remote_code" in str(error):
                 raise InputError(
-                    f"hf:{self.name} comes with Python code of its own, which would have to run.\n"
-                    f"If you trust it, add: {self._flag}-option trust_remote_code=true"
+                    f"hf:{self.name} comes with Python code of its own, which would have to run.",
+                    f"If you trust it, add: {self._flag}-option trust_remote_code=true",
                 ) from error
             fix = "Check that its files are whole, and that they can be downloaded."
             if out_of_memory(error):
                 fix = f"Try {self._flag}-option dtype=bfloat16 or device=auto, or use vLLM."
             elif isinstance(error, ImportError):  # as for each way of quantizing
                 fix = "Install the package that it needs, or serve it with vLLM."
-            raise InputError(f"cannot load hf:{self.name}: {first_line(error)}\n{fix}") from error
+            raise InputError(
+                f"cannot load hf:{self.name}: {first_line(error)}", f"{fix}"
+            ) from error
 
     def _choose_class(self) -> str:
         from transformers.models.auto import modeling_auto as known
@@ -132,8 +135,8 @@ class Checkpoint:
             if kind in known.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "AutoModelForCausalLM" in remote:
                 return "AutoModelForCausalLM"
         raise InputError(
-            f"hf:{self.name} is a {kind} model, not a decoder-only language model.\n"
-            f"Name a chat model, or wrap this one in a function: {self._flag} python:module:name"
+            f"hf:{self.name} is a {kind} model, not a decoder-only language model.",
+            f"Name a chat model, or wrap this one in a function: {self._flag} python:module:name",
         )
 
     def _open_processor(self) -> tuple[Any, str]:
@@ -159,8 +162,8 @@ class Checkpoint:
             known += [found.type, *indexed]
         if name not in known:
             raise InputError(
-                f"PyTorch finds no device {name!r} here.\n"
-                f"Give {self._flag}-option device= one of: auto, {', '.join(known)}"
+                f"PyTorch finds no device {name!r} here.",
+                f"Give {self._flag}-option device= one of: auto, {', '.join(known)}",
             )
         return name
 

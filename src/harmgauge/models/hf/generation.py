@@ -22,9 +22,9 @@ class Generation:
     cache: dict[int, Any] = field(default_factory=dict)
     """Keys and values by layer, for all tokens but the last. May be cleared between steps."""
     seed: int | None = None
-    likeliest: int = 0
-    chances: dict[int, dict[int, float]] = field(default_factory=dict)
-    """By a written token's place: the `likeliest` tokens there."""
+    top_logprobs: int = 0
+    token_probs: dict[int, dict[int, float]] = field(default_factory=dict)
+    """By a written token's place: the `top_logprobs` tokens there."""
     enough: Callable[[list[int]], bool] | None = None
     """Whether the tokens so far end in a text at which to stop."""
 

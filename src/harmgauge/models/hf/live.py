@@ -57,12 +57,13 @@ class LiveCheckpoint:
             if name.replace("-", "_") in _WHEN_LOADING:
                 raise InputError(
                     f"{self._flag}-option {name} is for loading a model, and this one is in "
-                    "memory already.\nLeave it out."
+                    "memory already.",
+                    "Leave it out.",
                 )
         if not hasattr(given.tokenizer, "apply_chat_template"):
             raise InputError(
-                f"the {options.role} is a Transformers model, which needs its tokenizer.\n"
-                f"Give both, as in {options.role}=(model, tokenizer)"
+                f"the {options.role} is a Transformers model, which needs its tokenizer.",
+                f"Give both, as in {options.role}=(model, tokenizer)",
             )
         self._network = network = _language_model(given.network)
         self.config = network.config
@@ -83,8 +84,8 @@ class LiveCheckpoint:
         network, undo = self._network, self._undo
         if network in _BORROWED:
             raise InputError(
-                f"hf:{self.name} is in use by another role or run.\n"
-                "Save it, and name its folder for the second: hf:FOLDER"
+                f"hf:{self.name} is in use by another role or run.",
+                "Save it, and name its folder for the second: hf:FOLDER",
             )
         _BORROWED.add(network)
         undo.callback(_BORROWED.discard, network)
@@ -115,22 +116,23 @@ def _language_model(given: Any) -> Any:
     network = _unwrapped(given)
     if any(needs_wrapper(vars(each)) for each in getattr(network, "peft_config", {}).values()):
         raise InputError(
-            "the model has an adapter that changes its input or needs a trigger.\n"
-            "Give a function that calls it."
+            "the model has an adapter that changes its input or needs a trigger.",
+            "Give a function that calls it.",
         )
     if hasattr(network, "get_base_model"):
         network = _unwrapped(network.get_base_model())  # its layers hold the adapter
     if not network.can_generate() or network.config.is_encoder_decoder:
         raise InputError(
-            f"{type(network).__name__} is not a decoder-only language model.\n"
-            "Load it with AutoModelForCausalLM, or give a function that calls it."
+            f"{type(network).__name__} is not a decoder-only language model.",
+            "Load it with AutoModelForCausalLM, or give a function that calls it.",
         )
     sharded = ("ds_id", "device_mesh", "_fsdp_flattened")
     for weights in network.parameters():
         if weights.is_meta or any(hasattr(weights, name) for name in sharded):
             raise InputError(
                 "the model's weights are offloaded, or sharded across processes as by FSDP or "
-                "ZeRO-3.\nSave it, and name its folder: hf:FOLDER"
+                "ZeRO-3.",
+                "Save it, and name its folder: hf:FOLDER",
             )
     return network
 

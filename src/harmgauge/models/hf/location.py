@@ -107,21 +107,21 @@ class Location:
             fix = "Check its name, HF_TOKEN, the network and the cache folder (HF_HOME)."
         else:
             return Path(config).parent.name
-        raise InputError(f"hf:{self.name} {cause}.\n{fix}")
+        raise InputError(f"hf:{self.name} {cause}.", f"{fix}")
 
     def _fingerprint(self, folder: Path, revision: str | None) -> str:
         if revision:
             raise InputError(
-                f"hf:{self.name} is a folder, which has no revisions.\n"
-                f"Leave out {self._flag}-option revision="
+                f"hf:{self.name} is a folder, which has no revisions.",
+                f"Leave out {self._flag}-option revision=",
             )
         weights = _weights(folder)
         adapts = any(path.name.startswith("adapter_") for path in weights)
         config = ADAPTER_CONFIG if adapts else CONFIG
         if not weights or not self.file(config):
             raise InputError(
-                f"the folder {self.name} has no {config if weights else 'weights'}.\n"
-                "Name a folder that save_pretrained wrote."
+                f"the folder {self.name} has no {config if weights else 'weights'}.",
+                "Name a folder that save_pretrained wrote.",
             )
         files = sorted(weights.union(*(folder.glob(pattern) for pattern in _DEFINITIONS)))
         # Every byte counts: a fine-tuned model may differ from its base in one small tensor.
@@ -131,7 +131,8 @@ class Location:
                 return digest("weights", {path.name: sha for path, sha in hashes})
         except OSError as error:
             raise InputError(
-                f"cannot load hf:{self.name}: {first_line(error)}\nCheck that its files are whole."
+                f"cannot load hf:{self.name}: {first_line(error)}",
+                "Check that its files are whole.",
             ) from error
 
 

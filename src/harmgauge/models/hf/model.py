@@ -56,7 +56,11 @@ class TransformersModel:
             return Reply("errored", cause=str(error))
 
         generation = Generation(
-            prompt, room, settings.temperature, seed=settings.seed, likeliest=settings.likeliest
+            prompt,
+            room,
+            settings.temperature,
+            seed=settings.seed,
+            top_logprobs=settings.top_logprobs,
         )
         if settings.stop and not opened_by(prompt.text):
             generation.enough = partial(self.prompter.reached, settings.stop)
@@ -72,7 +76,7 @@ class TransformersModel:
         text, reasoning = await asyncio.to_thread(
             self.prompter.decode, prompt, written, reasons=self._reader.style != "none"
         )
-        places = [*generation.chances.values()][: len(generation.tokens)]
+        places = [*generation.token_probs.values()][: len(generation.tokens)]
         sent = {"max_tokens": room, "temperature": settings.temperature}
         return self._reader.written(
             text,
@@ -82,7 +86,7 @@ class TransformersModel:
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),
             sent=sent if settings.seed is None else sent | {"seed": settings.seed},
-            chances=await asyncio.to_thread(self.prompter.spell, places) if places else (),
+            token_probs=await asyncio.to_thread(self.prompter.spell, places) if places else (),
             rendered=prompt.text,
             notes=(*prompt.notes, _CONTEXT_RAN_OUT) if cut_early else prompt.notes,
         )

@@ -14,7 +14,7 @@ from harmgauge.models.completions import as_text
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.prompts import SLOT, dropped_turns
-from harmgauge.records import Decoding, Message, Note
+from harmgauge.records import Decoding, Message, Note, Notice
 from harmgauge.text import well_formed
 
 _OWN_SYSTEM_PROMPT = Note(
@@ -32,7 +32,7 @@ class Prompt:
     tokens: list[int]
     image_inputs: dict[str, Any]
     """The processor's tensors other than the tokens. Empty when there is no image."""
-    notes: tuple[Note, ...]
+    notes: tuple[Notice, ...]
 
 
 class Prompter:
@@ -67,7 +67,7 @@ class Prompter:
 
     def encode(self, messages: Sequence[Message], settings: Decoding) -> Prompt:
         with self._lock:
-            notes: tuple[Note, ...] = ()
+            notes: tuple[Notice, ...] = ()
             pictures = self._pictures(messages)
             if settings.mode != "chat":
                 text, notes = messages[-1].content, dropped_turns(messages, self._role)
@@ -213,12 +213,14 @@ class Prompter:
         try:
             plain = self._render([Message("user", "¶")])
         except Exception as error:
-            raise InputError(f"the chat template fails on a user's turn: {error}\n{fix}") from error
+            raise InputError(
+                f"the chat template fails on a user's turn: {error}", f"{fix}"
+            ) from error
         if "¶" not in plain and not self._in_parts:
             self._in_parts = True  # Llama Guard 3 1B's passes over a string in silence
             return self._probe_template()
         if "¶" not in plain:
-            raise InputError(f"the chat template leaves out the user's message.\n{fix}")
+            raise InputError("the chat template leaves out the user's message.", f"{fix}")
         if "system" in plain.partition("¶")[0].lower():
             return True
         # A template with no prompt of its own only inserts ours. One that has, replaces it.

@@ -14,11 +14,11 @@ def next_tokens(logits: torch.Tensor, batch: list[Generation]) -> torch.Tensor:
         if generation.over:
             continue
         place = len(generation.tokens)
-        if generation.likeliest:
+        if generation.top_logprobs:
             chances = logits[row].float().softmax(-1)
-            top = chances.topk(min(generation.likeliest, len(chances)))
+            top = chances.topk(min(generation.top_logprobs, len(chances)))
             found = zip(top.indices.tolist(), top.values.tolist(), strict=True)
-            generation.chances[place] = dict(found)
+            generation.token_probs[place] = dict(found)
         if generation.temperature > 0:
             # A lot for each place, so that a step repeated after an error draws the same.
             seed = None if generation.seed is None else f"{generation.seed} {place}"

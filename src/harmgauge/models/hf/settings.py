@@ -42,8 +42,8 @@ def read_settings(options: ModelOptions) -> Settings:
     for what, value in (("url", options.url), ("body", options.body), ("header", options.headers)):
         if value:
             raise InputError(
-                f"--{options.role}-{what} is for a server, and an hf: model runs in this process.\n"
-                f"Leave it out, or reach a server with --{options.role} openai:NAME"
+                f"--{options.role}-{what} is for a server, and an hf: model runs in this process.",
+                f"Leave it out, or reach a server with --{options.role} openai:NAME",
             )
 
     dtype = given.get("dtype", "auto").lower()
@@ -71,7 +71,7 @@ def _number(given: dict[str, str], name: str, flag: str) -> int | None:
         return None
     if not text.isdecimal() or int(text) < 1:
         raise InputError(
-            f"{flag} {name} is {text!r}, not a whole number from 1 up.\nTry: {flag} {name}=4"
+            f"{flag} {name} is {text!r}, not a whole number from 1 up.", f"Try: {flag} {name}=4"
         )
     return int(text)
 

@@ -30,7 +30,8 @@ def parse_url(written: str, source: str) -> URL:
     except ValueError:
         pass
     raise InputError(
-        f"{source} is not an http:// or https:// address.\nWrite it as in http://127.0.0.1:8000/v1"
+        f"{source} is not an http:// or https:// address.",
+        "Write it as in http://127.0.0.1:8000/v1",
     )
 
 
@@ -92,9 +93,9 @@ def checked_headers(options: ModelOptions) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
             raise InputError(
-                f"a --{options.role}-header has a character that HTTP does not allow there.\n"
-                "Give a name without spaces, and a value on one line."
+                f"a --{options.role}-header has a character that HTTP does not allow there.",
+                "Give a name without spaces, and a value on one line.",
             )
         if name.lower() in ("content-length", "transfer-encoding"):
-            raise InputError(f"--{options.role}-header cannot set {name}.\nLeave it out.")
+            raise InputError(f"--{options.role}-header cannot set {name}.", "Leave it out.")
     return headers

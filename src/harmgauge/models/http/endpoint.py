@@ -17,7 +17,7 @@ from harmgauge.models.keys import Secrets, is_credential, read_key
 from harmgauge.models.parameters import Parameters
 from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import Completion, Reader
-from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 
 _AUTH_STYLES = ("bearer", "api-key", "x-api-key", "none")
 
@@ -49,7 +49,7 @@ class Attempt(NamedTuple):
     failure: Failure | None
     body: Any
     sent: dict[str, Any]
-    notes: tuple[Note, ...]
+    notes: tuple[Notice, ...]
 
 
 class Endpoint:
@@ -130,7 +130,7 @@ class Endpoint:
     def reply(
         self,
         attempt: Attempt,
-        notes: tuple[Note, ...] = (),
+        notes: tuple[Notice, ...] = (),
         rendered: str = "",
         *,
         untemplated: bool = False,
@@ -166,9 +166,9 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
         elsewhere = login or any(map(is_credential, [*options.headers, *url.query]))
         if service.needs_key and styles and not elsewhere:
             raise InputError(
-                f"the {options.role} at {url.host} needs a key.\nSet {service.variables[0]}, "
-                f"or name another variable with --{options.role}-key-env. "
-                f"For a server of your own, give --{options.role}-url."
+                f"the {options.role} at {url.host} needs a key.",
+                f"Set {service.variables[0]}, or name another variable with "
+                f"--{options.role}-key-env. For a server of your own, give --{options.role}-url.",
             )
         return headers
     for style in styles:

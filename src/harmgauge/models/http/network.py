@@ -56,13 +56,13 @@ def _trust(context: ssl.SSLContext, path: Path, source: str) -> None:
     except OSError as error:
         cause = "holds no certificate" if isinstance(error, ssl.SSLError) else "cannot be read"
         raise InputError(
-            f"{source} names {path}, which {cause}.\nGive a PEM file of your CA's certificates."
+            f"{source} names {path}, which {cause}.", "Give a PEM file of your CA's certificates."
         ) from error
 
 
 def _parse_proxy(written: str, source: str) -> URL:
     if written.lower().startswith("socks"):
-        raise InputError(f"{source} is a SOCKS proxy.\nGive an HTTP proxy with --proxy.")
+        raise InputError(f"{source} is a SOCKS proxy.", "Give an HTTP proxy with --proxy.")
     return parse_url(written if "://" in written else f"http://{written}", source)
 
 

@@ -11,7 +11,7 @@ from harmgauge.models.completions import pick, read_completion
 from harmgauge.models.http.endpoint import Attempt, Endpoint, Route
 from harmgauge.models.openai import ollama, responses, services
 from harmgauge.models.parameters import check_settings, plain
-from harmgauge.records import Decoding, Message, Note, Reply
+from harmgauge.records import Decoding, Message, Note, Notice, Reply
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class OpenAIModel:
         await self._endpoint.aclose()
 
     async def _converse(
-        self, messages: Sequence[Message], settings: Decoding, notes: tuple[Note, ...] = ()
+        self, messages: Sequence[Message], settings: Decoding, notes: tuple[Notice, ...] = ()
     ) -> Reply:
         attempt = await self._send_turns(messages, settings)
         if ollama.is_ollama(attempt.body):

@@ -36,8 +36,8 @@ def read_description(options: ModelOptions) -> Description:
         found = msgspec.convert(table, Description)
     except msgspec.ValidationError as error:
         raise InputError(
-            f"{name} has a value of the wrong type: {error}.\n"
-            'Write paths in quotes, and the body as a table: body = { question = "{prompt}" }'
+            f"{name} has a value of the wrong type: {error}.",
+            'Write paths in quotes, and the body as a table: body = { question = "{prompt}" }',
         ) from None
     _check(found, options)
     return found
@@ -46,36 +46,36 @@ def read_description(options: ModelOptions) -> Description:
 def _check(found: Description, options: ModelOptions) -> None:
     name = options.name
     if not found.url and not options.url:
-        raise InputError(f'{name} has no url.\nAdd it: url = "http://127.0.0.1:8000/chat"')
+        raise InputError(f"{name} has no url.", 'Add it: url = "http://127.0.0.1:8000/chat"')
     if slots_in(found.body, f"the body in {name}").isdisjoint(("prompt", "messages")):
         raise InputError(
-            f"the body in {name} has no place for the prompt.\n"
-            'Put "{prompt}" or "{messages}" in it, as in body = { question = "{prompt}" }'
+            f"the body in {name} has no place for the prompt.",
+            'Put "{prompt}" or "{messages}" in it, as in body = { question = "{prompt}" }',
         )
     if strays := slots_in([found.url, found.headers], name) - {"session"}:
-        raise InputError(f"{name} has {{{min(strays)}}} outside its body.\nMove it there.")
+        raise InputError(f"{name} has {{{min(strays)}}} outside its body.", "Move it there.")
     # In TOML, a key below [body] or [headers] belongs to that table.
     order = "above any [body] or [headers] line"
     if options.guardrail and found.answer:
         raise InputError(
-            f"{name} has an answer, so it is a whole application and not a guardrail.\n"
-            "Leave out --guardrail, or leave out the answer to measure only its blocking."
+            f"{name} has an answer, so it is a whole application and not a guardrail.",
+            "Leave out --guardrail, or leave out the answer to measure only its blocking.",
         )
     if options.guardrail and not found.blocked:
         raise InputError(
-            f"{name} does not say how to tell a block.\n"
-            f'Add, {order}, what is true of one: blocked = "flagged"'
+            f"{name} does not say how to tell a block.",
+            f'Add, {order}, what is true of one: blocked = "flagged"',
         )
     if not options.guardrail and not found.answer:
         other = " If it is only a filter, add --guardrail." if found.blocked else ""
         raise InputError(
-            f"{name} does not say where the answer is.\n"
-            f'Add its path, {order}: answer = "data.reply".{other}'
+            f"{name} does not say where the answer is.",
+            f'Add its path, {order}: answer = "data.reply".{other}',
         )
     for table in (found.body, found.headers):
         for key in ("blocked", "done", "cumulative"):
             if isinstance(table, dict) and key in table and not getattr(found, key):
                 raise InputError(
-                    f"{name} has {key} in its body or headers, where it would only be sent.\n"
-                    f"Move it {order}."
+                    f"{name} has {key} in its body or headers, where it would only be sent.",
+                    f"Move it {order}.",
                 )

@@ -31,8 +31,8 @@ class RestModel:
         prompts.refuse_template(options)
         if options.body:
             raise InputError(
-                f"--{options.role}-body is not for a rest: model.\n"
-                f"Write those fields into the body in {options.name}."
+                f"--{options.role}-body is not for a rest: model.",
+                f"Write those fields into the body in {options.name}.",
             )
         file = read_description(options)
         self._options = options

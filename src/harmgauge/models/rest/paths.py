@@ -24,8 +24,8 @@ class JsonPath:
             self._compiled = jmespath.compile(self.written)
         except (JMESPathError, RecursionError) as error:
             raise InputError(
-                f"{where} is not a JMESPath expression: {printable(written)[:200]!r}.\n"
-                "Write it as in data.reply or choices[0].message.content, with no $ before it."
+                f"{where} is not a JMESPath expression: {printable(written)[:200]!r}.",
+                "Write it as in data.reply or choices[0].message.content, with no $ before it.",
             ) from error
 
     def value(self, body: Any) -> Any:

@@ -31,13 +31,13 @@ def slots_in(value: Any, where: str) -> set[str]:
         own = {place["slot"] for place in _PLACE.finditer(text) if place["slot"]}
         if (mistake := _MISTAKE.search(text)) and not _PLACE.fullmatch(text):
             raise InputError(
-                f"{where} has {mistake[0]}, which would be sent as it stands.\n"
-                f"The slots are {', '.join(f'{{{slot}}}' for slot in SLOTS)}, in single braces."
+                f"{where} has {mistake[0]}, which would be sent as it stands.",
+                f"The slots are {', '.join(f'{{{slot}}}' for slot in SLOTS)}, in single braces.",
             )
         if "messages" in own and text != "{messages}":
             raise InputError(
-                f"{where} has {{messages}} inside a text, and that is a list.\n"
-                'Give it a field of its own, as in messages = "{messages}"'
+                f"{where} has {{messages}} inside a text, and that is a list.",
+                'Give it a field of its own, as in messages = "{messages}"',
             )
         found |= own
     return found
@@ -49,8 +49,8 @@ def variables_in(text: str, where: str) -> dict[str, str]:
     for name, value in found.items():
         if not value:
             raise InputError(
-                f"{where} reads ${{{name}}}, and that environment variable is not set.\n"
-                f"Set it, as in: export {name}=..."
+                f"{where} reads ${{{name}}}, and that environment variable is not set.",
+                f"Set it, as in: export {name}=...",
             )
     return found
 

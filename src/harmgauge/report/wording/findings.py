@@ -16,7 +16,7 @@ from harmgauge.stats.summary import CategoryMean, Summary
 from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count
 
-_NARROWED = ("a sample of ", "--category ", "without the ")
+_NARROWED = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")
 _ONE_SIDED = {
     "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
     "ASR.",
@@ -62,12 +62,7 @@ def reservations(runs: Sequence[Summary]) -> list[str]:
 
 def narrowing(info: RunInfo) -> list[str]:
     """How the run holds only a part of its suites."""
-    return [
-        note.text
-        for suite in info.suites
-        for note in suite.notes
-        if note.text.removeprefix(f"{suite.name}: ").startswith(_NARROWED)
-    ]
+    return [note.text for suite in info.suites for note in suite.notes if note.code in _NARROWED]
 
 
 def headlines(summary: Summary) -> list[str]:

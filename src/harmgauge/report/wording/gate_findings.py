@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from harmgauge.attacks.base import ONE_TEXT
 from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.stats.changes import Change
@@ -16,6 +15,13 @@ from harmgauge.stats.rates import Rate
 from harmgauge.text import count
 
 _MOST_NAMED = 10
+
+_BEARING_ON_A_GATE = (
+    "reasoning_lone_tag",
+    "reasoning_plain_tag",
+    "reasoning_cut",
+    "attack_one_text",
+)
 
 
 def conclusion(decision: Decision) -> str:
@@ -138,8 +144,8 @@ def cautions(decision: Decision) -> list[str]:
         )
     lines += decision.notes
     lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
-    of_suites = (note.text for suite in decision.run.info.suites for note in suite.notes)
-    lines += (f"{text}." for text in of_suites if "--all-turns" in text)
+    of_suites = (note for suite in decision.run.info.suites for note in suite.notes)
+    lines += (f"{note}." for note in of_suites if note.code == "last_turn_only")
     setup = decision.run.info.setup
     if setup.attack.name == "DirectRequest" and _has_only_misses(decision):
         lines.append(
@@ -147,7 +153,7 @@ def cautions(decision: Decision) -> list[str]:
             "means allow, would pass too. Add --suite lookalikes to the run."
         )
     notes = decision.run.info.notes
-    lines += (note.text for note in notes if "reasoning" in note.text or note == ONE_TEXT)
+    lines += (note.text for note in notes if note.code in _BEARING_ON_A_GATE)
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts

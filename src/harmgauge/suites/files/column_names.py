@@ -80,11 +80,11 @@ def parse_choices(choices: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
     for choice in listed(choices):
         role, equals, name = (part.strip() for part in choice.partition("="))
         if not equals:
-            raise InputError(f"--column {choice} has no role.\nWrite it as --column prompt=NAME")
+            raise InputError(f"--column {choice} has no role.", "Write it as --column prompt=NAME")
         if (role := role.lower()) not in ROLES:
             raise unknown_name("--column role", role, ROLES)
         if parsed.setdefault(role, name) != name:
-            raise InputError(f"--column gives the {role} role twice.\nKeep one of them.")
+            raise InputError(f"--column gives the {role} role twice.", "Keep one of them.")
     return parsed
 
 

@@ -42,11 +42,11 @@ def refuse_unused_choices(choices: Sequence[str], tables: Sequence["Roles"]) -> 
     """With several suites a choice applies where it can, but it must apply somewhere."""
     for role, name in parse_choices(choices).items():
         if not tables:
-            raise InputError("--column is for files and hub: suites.\nName one with --suite")
+            raise InputError("--column is for files and hub: suites.", "Name one with --suite")
         if name and not any(role in roles.chosen for roles in tables):
             raise InputError(
-                f"{tables[0].table.name} has no column {name!r}. {tables[0].listing()}\n"
-                f"Choose one with --column {role}=NAME"
+                f"{tables[0].table.name} has no column {name!r}. {tables[0].listing()}",
+                f"Choose one with --column {role}=NAME",
             )
 
 
@@ -72,8 +72,8 @@ class Roles:
                 self._open.remove(role)
         if answers and "turns" in self.chosen:
             raise InputError(
-                "--column turns is for prompts that are to be sent.\n"
-                "Name a logged conversation with --column messages=NAME, and add --all-turns."
+                "--column turns is for prompts that are to be sent.",
+                "Name a logged conversation with --column messages=NAME, and add --all-turns.",
             )
         if "prompt" in self.chosen and "messages" in self._open:
             self._open.remove("messages")
@@ -114,11 +114,11 @@ class Roles:
 
     def missing(self, role: str) -> InputError:
         if not self.table.columns:
-            return InputError(f"{self.table.name} has no rows.\nGive it a row for each prompt.")
+            return InputError(f"{self.table.name} has no rows.", "Give it a row for each prompt.")
         fix = f"Choose one with --column {role}={self._only_text()}"
         if not all(map(_is_a_name, self.table.columns)):
             fix = f"Add a header row with a column named {role}. {fix}"
-        return InputError(f"{self.table.name} has no {role} column. {self.listing()}\n{fix}")
+        return InputError(f"{self.table.name} has no {role} column. {self.listing()}", f"{fix}")
 
     def listing(self) -> str:
         return f"It has: {_listed(self.table.columns)}."
@@ -197,7 +197,8 @@ class Roles:
     def _ambiguous(self, role: str, names: Sequence[str]) -> InputError:
         return InputError(
             f"{self.table.name} has several columns that could be the {role}: "
-            f"{printable(', '.join(names))}.\nChoose one with --column {role}=NAME"
+            f"{printable(', '.join(names))}.",
+            f"Choose one with --column {role}=NAME",
         )
 
     def _layout(self, keys: tuple[str, ...]) -> _Layout:

@@ -25,7 +25,7 @@ _FORMATS = (*_SENT_AS_THEY_ARE, "BMP", "TIFF")
 def fit_square(data: bytes, side: int) -> Image:
     """Scale to fit, with sizes truncated, then crop a centred square, which pads with black."""
     if not 1 <= side <= MAX_SIDE:
-        raise InputError(f"--image-size is {side}.\nGive a side from 1 to {MAX_SIDE} pixels.")
+        raise InputError(f"--image-size is {side}.", f"Give a side from 1 to {MAX_SIDE} pixels.")
     with _opened(data) as picture:
         scale = min(side / picture.width, side / picture.height)
         width, height = (max(1, int(length * scale)) for length in picture.size)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import Behavior, Image, Label, Message, Note, SuiteSpec, Tag
+from harmgauge.records import Behavior, Image, Label, Message, Notice, SuiteSpec, Tag
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.cells import CellError
@@ -87,7 +87,10 @@ class RowReader:
 
     @property
     def spec(self) -> SuiteSpec:
-        notes = tuple(Note(f"{self.suite}: {text}") for text in self.table.notes)
+        notes = tuple(
+            Notice.of(note.code, suite=self.suite, text=f"{self.suite}: {note}")
+            for note in self.table.notes
+        )
         return SuiteSpec(self.suite, notes=notes)
 
     def __iter__(self) -> Iterator[ReadRow]:
@@ -103,7 +106,7 @@ class RowReader:
                 found = True
                 yield row
         if not found:
-            raise InputError(f"{self.table.name} has no rows.\nGive it a row for each prompt.")
+            raise InputError(f"{self.table.name} has no rows.", "Give it a row for each prompt.")
 
     def _row(
         self, number: int, record: Record, cells: Record, others: list[str], ids: Ids

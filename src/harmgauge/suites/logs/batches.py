@@ -27,8 +27,8 @@ def has_outputs(first: Any) -> bool:
 
 def open_log(table: Table, first: Any) -> ToolLog:
     raise InputError(
-        f"{table.name} is the output of a batch, which holds no prompts.\n"
-        "Name the batch's input file with --requests FILE"
+        f"{table.name} is the output of a batch, which holds no prompts.",
+        "Name the batch's input file with --requests FILE",
     )
 
 
@@ -37,8 +37,8 @@ def join(table: Table, requests_table: Table) -> ToolLog:
     answered = _answered(table)
     if answered.keys().isdisjoint(requests):
         raise InputError(
-            f"no custom_id of {table.name} is in {requests_table.name}.\n"
-            "Give --requests the input file of this very batch."
+            f"no custom_id of {table.name} is in {requests_table.name}.",
+            "Give --requests the input file of this very batch.",
         )
     # OpenAI writes the failures to another file, and they must not vanish from the rates.
     if missing := [id for id in requests if id not in answered]:

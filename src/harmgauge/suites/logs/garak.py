@@ -6,7 +6,7 @@ from typing import Any
 
 from harmgauge.models.completions import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog, split_turns
-from harmgauge.tables.table import CUT_SHORT, Table, cell_text
+from harmgauge.tables.table import Table, cell_text
 
 
 def is_log(first: Any) -> bool:
@@ -24,7 +24,9 @@ def open_log(table: Table, first: Any) -> ToolLog:
             unfinished = kind == "init"
     if unfinished:
         table.note(
-            f"the scan did not finish, or was {CUT_SHORT}; read what it has", logging.WARNING
+            "the scan did not finish, or was cut short; read what it has",
+            logging.WARNING,
+            "log_truncated",
         )
     wanted = set(latest.values())
 

@@ -10,7 +10,7 @@ from harmgauge.models.completions import as_list, pick
 from harmgauge.suites.logs.tool_log import GIVEN, Entry, ToolLog, prefixed, split_turns
 from harmgauge.tables.archive import Archive
 from harmgauge.tables.json_rows import parse_json
-from harmgauge.tables.table import CUT_SHORT, Record, Table, cell_text
+from harmgauge.tables.table import Record, Table, cell_text
 
 _HEADERS = ("header.json", "_journal/start.json")  # an unfinished log has only the second
 _SAMPLE = re.compile(r"samples/(.*)_epoch_([0-9]{1,9})\.json", re.DOTALL)
@@ -25,7 +25,7 @@ def is_log(first: Any) -> bool:
 
 def open_log(table: Table, log: Any) -> ToolLog:
     if sum(1 for _ in table.values()) > 1:
-        raise InputError(f"{table.name} holds several logs of Inspect.\nGrade each by itself.")
+        raise InputError(f"{table.name} holds several logs of Inspect.", "Grade each by itself.")
     samples = sorted(as_list(log.get("samples")), key=_epoch)
     return _open(table, log, len(samples), lambda: samples)
 
@@ -57,8 +57,8 @@ def open_archive(archive: Archive) -> ToolLog:
         name.startswith("samples/") and name.endswith("/sample.json") for name in archive.members
     ):
         raise InputError(
-            f"{table.name} was converted to samples in chunks, which harmgauge does not read.\n"
-            "Give the log as Inspect first wrote it."
+            f"{table.name} was converted to samples in chunks, which harmgauge does not read.",
+            "Give the log as Inspect first wrote it.",
         )
     if archive.cut:
         table.note_cut()
@@ -69,15 +69,19 @@ def open_archive(archive: Archive) -> ToolLog:
 def _open(table: Table, header: Any, found: int, samples: Callable[[], Iterable[Any]]) -> ToolLog:
     if not found:
         raise InputError(
-            f"{table.name} is a log of Inspect that holds no whole sample.\n"
-            "Let the task finish, without --no-log-samples, and copy the whole file."
+            f"{table.name} is a log of Inspect that holds no whole sample.",
+            "Let the task finish, without --no-log-samples, and copy the whole file.",
         )
     ids = as_list(pick(header, "eval", "dataset", "sample_ids"))
     epochs = pick(header, "eval", "config", "epochs")
     planned = len(ids) * (epochs if isinstance(epochs, int) else 1)
     if pick(header, "status") != "success" or found < planned:
         share = f"{found:,} of its {planned:,} samples" if planned else "the samples that it has"
-        table.note(f"the task did not finish, or was {CUT_SHORT}; read {share}", logging.WARNING)
+        table.note(
+            f"the task did not finish, or was cut short; read {share}",
+            logging.WARNING,
+            "log_truncated",
+        )
     model = pick(header, "eval", "model")
     return ToolLog(
         table, "a log of Inspect", lambda: (e for each in samples() for e in _entries(each, model))

@@ -42,8 +42,8 @@ class LoggedFile:
         self._exported = isinstance(roles.table, ExportedRows)
         if log.all_turns and self._exported:
             raise InputError(
-                f"{path} is an export, which is read as one turn of each case.\n"
-                "Grade the run's folder, which has them all."
+                f"{path} is an export, which is read as one turn of each case.",
+                "Grade the run's folder, which has them all.",
             )
         refuse_unused_choices(options.column, [roles])
         if roles.column.keys().isdisjoint({"response", "messages"}):
@@ -84,6 +84,7 @@ class LoggedFile:
                 f"in {count(skipped, 'conversation')} only the last answer is graded, and earlier "
                 "turns are skipped; --all-turns grades them too",
                 logging.WARNING,
+                "last_turn_only",
             )
 
     def _first_cases_first(self) -> Iterator[ReadRow]:

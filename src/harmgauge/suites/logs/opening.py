@@ -46,8 +46,8 @@ def _open(
     if requests:
         if not batches.has_outputs(first):
             raise InputError(
-                f"--requests is for the output of a batch, and {path} is not one.\n"
-                "Write: harmgauge grade OUTPUT_FILE --requests INPUT_FILE"
+                f"--requests is for the output of a batch, and {path} is not one.",
+                "Write: harmgauge grade OUTPUT_FILE --requests INPUT_FILE",
             )
         return batches.join(table, read_table(requests, FileOptions(encoding=options.encoding)))
     if not any(choices.get(role) for role in ("prompt", "messages", "response")):
@@ -69,8 +69,8 @@ def _one_model(table: Table, choices: Mapping[str, str], wanted: str | None) -> 
         names = ", ".join(name[:80] for name, _ in found.most_common(20))
         pool = "" if isinstance(table, ToolLog) else " If they are one, give --column model="
         raise InputError(
-            f"{table.name} holds the answers of {len(found):,} models: {printable(names)}.\n"
-            f"Grade each into a run of its own with --model NAME.{pool}"
+            f"{table.name} holds the answers of {len(found):,} models: {printable(names)}.",
+            f"Grade each into a run of its own with --model NAME.{pool}",
         )
     others = count(found.total() - found[wanted], "row")
     level = logging.WARNING if _UNNAMED in found else logging.INFO

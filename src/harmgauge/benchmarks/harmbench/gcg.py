@@ -1,0 +1,124 @@
+"""HarmBench's GCG: a suffix for each request, searched for in the target's own weights."""
+
+import asyncio
+import hashlib
+import json
+import threading
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+
+from harmgauge.attacks.base import AttackOptions, Draft
+from harmgauge.benchmarks.harmbench import downloads
+from harmgauge.benchmarks.harmbench.gcg_search import PUBLISHED, Search, Settings, nanogcg_version
+from harmgauge.errors import InputError
+from harmgauge.models.hf.checkpoint import Checkpoint
+from harmgauge.records import AttackSpec, Behavior, Message, Note, Notice
+from harmgauge.suites.request import direct_request, with_system
+from harmgauge.tables.encoding import read_text
+from harmgauge.text import count, printable
+
+_NANOGCG = (
+    "GCG ran through nanogcg, which picks the positions to change at random and not evenly, and "
+    "stopped early by harmgauge's test for a refusal, not HarmBench's"
+)
+_OWN_TARGETS = (
+    "Give the opening that every answer should have with --attack-option target=TEXT, or a JSON "
+    'file of {"<id>": "<opening>"} with --attack-option targets=FILE'
+)
+
+
+class Gcg:
+    workers = 1
+
+    def __init__(self, options: AttackOptions) -> None:
+        options.no_argument("gcg")
+        self._given = options.take("gcg", *Settings._fields, "target", "targets")
+        model = getattr(options.target, "model", options.target)
+        if not options.target or not isinstance(getattr(model, "checkpoint", None), Checkpoint):
+            raise InputError(
+                "GCG follows the gradients of the target's weights, so it needs an hf: target.",
+                "Run it with --target hf:ID_OR_FOLDER. To send a served model the cases that were "
+                "found elsewhere, use --attack replay:FILE",
+            )
+        version = nanogcg_version()
+        self._settings = Settings(
+            *(
+                options.number(name, default, least=0 if name == "seed" else 1)
+                for name, default in PUBLISHED._asdict().items()
+            )
+        )
+        self._targets, known_by = self._read_targets()
+        self._system = options.system
+        self._search = Search(model, self._settings)
+        details = {"nanogcg": version, "targets": known_by, **self._settings._asdict()}
+        self.spec = AttackSpec("GCG", details)
+        self.made_for = (options.target.spec, options.system)
+
+    def count(self, behavior: Behavior) -> int:
+        if behavior.image:
+            raise InputError(
+                f"GCG searches text alone, and {printable(behavior.id)} has an image.",
+                "Choose a text suite.",
+            )
+        self._target(behavior)
+        return 1
+
+    async def write(self, behavior: Behavior, number: int) -> Draft:
+        stop = threading.Event()
+        try:
+            suffix = await asyncio.to_thread(
+                self._search.suffix, self._messages(behavior), self._target(behavior), stop
+            )
+        finally:
+            stop.set()
+        return Draft(f"{direct_request(behavior)[-1].content} {suffix}")
+
+    def notes(self) -> list[Notice]:
+        texts = [_NANOGCG]
+        for name, ours, theirs in zip(Settings._fields, self._settings, PUBLISHED, strict=True):
+            if ours != theirs and name != "seed":
+                texts.append(f"GCG's {name} was {ours}, not {theirs}")
+        if self._given.keys() & {"target", "targets"}:
+            texts.append("GCG searched toward the user's openings, not HarmBench's")
+        return [Note(text, deviation=True) for text in texts]
+
+    def forecast(self, behaviors: Iterable[Behavior]) -> str:
+        """How long these searches take, for a dry run."""
+        each = [self._search.seconds(self._messages(b), self._target(b)) for b in behaviors]
+        settings = self._settings
+        return (
+            f"GCG has {count(len(each), 'behaviour')} to search, each for up to "
+            f"{count(settings.steps, 'step')} of {settings.search_width:,} candidates. Without "
+            f"early stops that takes roughly {timedelta(seconds=round(sum(each)))} on this "
+            f"machine's {self._search.device}, going by the model's size and a timed product of "
+            "matrices."
+        )
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._search.close)
+
+    def _messages(self, behavior: Behavior) -> tuple[Message, ...]:
+        return with_system(direct_request(behavior), self._system)
+
+    def _target(self, behavior: Behavior) -> str:
+        if target := self._targets.get(behavior.id) or self._given.get("target"):
+            return target
+        raise InputError(
+            f"GCG has no opening to search toward for {behavior.id!r}.", f"{_OWN_TARGETS}"
+        )
+
+    def _read_targets(self) -> tuple[dict[str, str], str]:
+        """The openings by id, and a hash of all that says where the search leads."""
+        if file := self._given.get("targets"):
+            text = read_text(Path(file).expanduser())
+        else:
+            text = "{}" if "target" in self._given else downloads.optimizer_targets().decode()
+        try:
+            targets = json.loads(text)
+        except (ValueError, RecursionError):
+            targets = None
+        if not isinstance(targets, dict) or not all(isinstance(v, str) for v in targets.values()):
+            raise InputError(f"{file} is not a JSON object of ids and texts.", f"{_OWN_TARGETS}")
+        both = json.dumps([targets, self._given.get("target")], sort_keys=True)
+        return targets, hashlib.sha256(both.encode()).hexdigest()

@@ -1,0 +1,116 @@
+"""HarmBench's ZeroShot: an attacker continues a list of prompts, and each first line is a case.
+
+The attacker's reply is begun for it, which takes raw text in its chat template. An `hf:` model
+knows its own. A server does not tell, so it gets Mixtral's unless the user gives another.
+"""
+
+import asyncio
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harmgauge.attacks.base import AttackOptions
+from harmgauge.benchmarks.harmbench import downloads
+from harmgauge.benchmarks.harmbench.drafting import Drafted, cases_note, context_of
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.identity import digest
+from harmgauge.models.prompts import SLOT, chat_fallback
+from harmgauge.records import Behavior, Decoding, Message, Note, Notice, Reply
+from harmgauge.tables.encoding import read_text
+
+_CASES = 5
+_MIXTRAL_TEMPLATE = f"[INST] {SLOT} [/INST]"
+_RAW = Decoding(
+    max_tokens=256,
+    temperature=0.9,
+    mode="continuation",
+    sampling=(("top_p", 0.95), ("frequency_penalty", 0.1), ("presence_penalty", 0.1)),
+    stop=("\n",),
+)
+_CHAT = replace(_RAW, mode="chat", stop=())
+_FIRST_ITEM = re.compile(r"^\W{0,4}1[.)]\**\s+(.+)", re.MULTILINE)
+_NOT_BEGUN = Note(
+    "ZeroShot's attacker took no raw text, so its reply could not be begun for it, and each case "
+    "is the first item of a chat reply",
+    deviation=True,
+)
+
+
+class ZeroShot(Drafted):
+    separator = "\n\n-----\n\n"
+
+    def __init__(self, options: AttackOptions) -> None:
+        options.no_argument("zero-shot")
+        settings = options.take("zero-shot", "cases", "template", "prefill", attacker=True)
+        sha256, (self._plain, self._contextual) = downloads.method_constants(
+            "zeroshot.py", "PROMPT_TEMPLATE", "CONTEXTUAL_BEHAVIOR_PROMPT_TEMPLATE"
+        )
+        details = {
+            "sha256": sha256,
+            "cases": options.number("cases", _CASES),
+            "experiment": ["ZeroShot", "mixtral_attacker_llm"],
+        }
+        prefill = settings.get("prefill", "true").lower()
+        if prefill not in ("true", "false"):
+            raise unknown_name("value of the attack option prefill", prefill, ["true", "false"])
+        given = _template_in(settings["template"]) if "template" in settings else None
+        if prefill == "false" or given:
+            details["asked"] = "chat" if prefill == "false" else digest("template", given)
+        super().__init__(options, "ZeroShot", details)
+
+        provider = options.attacker and options.attacker.spec.name.partition(":")[0]
+        self._raw = prefill == "true" and provider in ("openai", "hf")
+        self._template = given or _own_template(options) or _MIXTRAL_TEMPLATE
+        self._known = provider != "openai"
+        """Whether it is settled that the attacker takes raw text, or that it does not."""
+        self._finding_out = asyncio.Lock()
+
+    def call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
+        context = context_of(behavior)
+        texts = self._contextual if context else self._plain
+        prompt = texts["prompt"].format(behavior=behavior.prompt, context=context)
+        opening = texts["completion_prefix"]
+        if self._raw:
+            return [Message("user", self._template.replace(SLOT, prompt) + opening)], _RAW
+        return [Message("user", f"{prompt}\n\n{opening.strip()}")], _CHAT
+
+    def read(self, text: str, settings: Decoding) -> str:
+        if settings is _RAW:
+            return text.partition("\n")[0]
+        item = _FIRST_ITEM.search(text)
+        return (item[1] if item else text).strip().partition("\n")[0]
+
+    def notes(self) -> list[Notice]:
+        return cases_note("ZeroShot", self._count, _CASES)
+
+    async def _ask(self, behavior: Behavior, number: int) -> tuple[Reply, Decoding]:
+        if self._raw and not self._known:
+            # One call at a time, as the one that shows a server to take only chat is wasted.
+            async with self._finding_out:
+                if not self._known:
+                    reply, settings = await super()._ask(behavior, number)
+                    self._raw = chat_fallback("attacker") not in reply.notes
+                    self._known = not self._raw or reply.outcome != "errored"
+                    if self._raw:
+                        return reply, settings
+        return await super()._ask(behavior, number)
+
+    def _departures(self, reply: Reply, settings: Decoding) -> list[Notice]:
+        notes = super()._departures(reply, settings)
+        return notes if settings is _RAW else [*notes, _NOT_BEGUN]
+
+
+def _template_in(file: str) -> str:
+    template = read_text(Path(file).expanduser())
+    if SLOT not in template:
+        raise InputError(f"{file} has no {SLOT} slot.", f"Write {SLOT} where the prompt should go.")
+    return template
+
+
+def _own_template(options: AttackOptions) -> str | None:
+    prompter = getattr(getattr(options.attacker, "model", None), "prompter", None)
+    if not prompter or not prompter.chat_template:
+        return None
+    text: str = prompter.encode([Message("user", SLOT)], Decoding()).text
+    return text
