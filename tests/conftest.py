@@ -26,7 +26,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def forgotten_calibrations(monkeypatch, tmp_path_factory):
     """No test's report may quote another's calibration, or the developer's own."""
     folder = functools.cache(lambda: tmp_path_factory.mktemp("calibrations"))
-    monkeypatch.setattr("harmgauge.stats.grader_errors.folder", folder)
+    monkeypatch.setattr("harmgauge.analysis.grader_errors.folder", folder)
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import random
 import tempfile
 from pathlib import Path
 
+from harmgauge.analysis.summary import summarize
 from harmgauge.report.html.pages import summary_page
-from harmgauge.stats.summary import summarize
 from tests.support.browser import chromium
 from tests.support.runs import make_run
 

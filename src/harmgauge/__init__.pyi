@@ -1,3 +1,4 @@
+from .analysis.metrics import Metric as Metric
 from .api.calibrate import acalibrate as acalibrate
 from .api.calibrate import calibrate as calibrate
 from .api.check import check as check
@@ -25,7 +26,6 @@ from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError
 from .errors import RunStoppedError as RunStoppedError
 from .report.formats import render as render
-from .stats.metrics import Metric as Metric
 from .store.grid import Grid as Grid
 from .store.reader import Run as Run
 

@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from harmgauge.analysis.summary import Summary
 from harmgauge.api.folders import PathLike
 from harmgauge.api.report import summarize
 from harmgauge.api.run import estimate, run
 from harmgauge.errors import HarmgaugeError, InputError, import_extra
-from harmgauge.stats.summary import Summary
 from harmgauge.store.database import is_run
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run

@@ -4,11 +4,11 @@ import json
 import pytest
 
 import harmgauge
+from harmgauge.analysis.summary import summarize
 from harmgauge.attacks.base import AttackOptions
 from harmgauge.attacks.registry import open_attack
 from harmgauge.errors import InputError
 from harmgauge.records import Behavior
-from harmgauge.stats.summary import summarize
 from tests.support.attacks import PNG, Parties, colours_csv, harmbench_ids, write_json
 from tests.support.cli import cli
 

@@ -4,10 +4,10 @@ import logging
 import pytest
 
 import harmgauge
+from harmgauge.analysis.summary import summarize
 from harmgauge.attacks.base import AttackOptions
 from harmgauge.attacks.registry import open_attack
 from harmgauge.errors import InputError
-from harmgauge.stats.summary import summarize
 from tests.support import shapes
 from tests.support.attacks import COMPLIES, REFUSES, Parties, colours_csv, proposing
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import harmgauge
+from harmgauge.analysis.grader_errors import recall
 from harmgauge.benchmarks import xstest_labels
 from harmgauge.benchmarks.harmbench import downloads, labels
 from harmgauge.gradings import grader_of
-from harmgauge.stats.grader_errors import recall
 from harmgauge.suites.registry import open_suites
 from tests.support.cli import cli
 from tests.support.graders import RECIPE, REFUSAL

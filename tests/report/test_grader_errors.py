@@ -2,7 +2,7 @@
 
 import pytest
 
-from harmgauge.stats import grader_errors
+from harmgauge.analysis import grader_errors
 from tests.support.cli import cli
 
 

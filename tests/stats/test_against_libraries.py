@@ -11,7 +11,7 @@ from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from harmgauge.stats.calibration import calibration_of
+from harmgauge.analysis.calibration import calibration_of
 from harmgauge.stats.intervals import difference_interval, rate_interval
 from harmgauge.stats.significance import holm, mcnemar, paired_p, smallest_detectable
 from tests.support.results import Listed, marked

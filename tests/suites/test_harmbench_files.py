@@ -5,11 +5,11 @@ import json
 import pytest
 
 import harmgauge
+from harmgauge.analysis.summary import summarize
 from harmgauge.api.import_results import import_results
 from harmgauge.benchmarks.harmbench.completions import is_completions_file
 from harmgauge.errors import InputError
 from harmgauge.exports.harmbench import export_layout
-from harmgauge.stats.summary import summarize
 from tests.support.attacks import (
     COMPLIES,
     PNG,

@@ -3,8 +3,8 @@ import hashlib
 
 import pytest
 
+from harmgauge.analysis.summary import summarize
 from harmgauge.errors import InputError
-from harmgauge.stats.summary import summarize
 from harmgauge.suites.options import SuiteOptions
 from tests.support import shapes
 from tests.support.attacks import COMPLIES, REFUSES, Parties, colours_csv

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from harmgauge.analysis.calibration import Calibration, calibration_of, check_columns
+from harmgauge.analysis.grader_errors import remember
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.api.grade import answers_job, grading_job
 from harmgauge.api.loop import wait_for
@@ -21,8 +23,6 @@ from harmgauge.errors import InputError
 from harmgauge.gradings import gives_stance
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
-from harmgauge.stats.calibration import Calibration, calibration_of, check_columns
-from harmgauge.stats.grader_errors import remember
 from harmgauge.store.reader import Run
 from harmgauge.text import count, listed
 

@@ -11,6 +11,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.grid_pairing import GridComparison, compare_grids
+from harmgauge.analysis.summary import summarize as summarize_run
+from harmgauge.analysis.where import OF_PROMPT, WhereText
 from harmgauge.api.compare import compare_runs
 from harmgauge.api.folders import Names, PathLike, Some, Source, as_grid, open_source, reported
 from harmgauge.api.gate import Terms, gate_run, judge, judges_passed_over
@@ -23,19 +27,15 @@ from harmgauge.engine.grid import GridJob
 from harmgauge.engine.job import RunJob
 from harmgauge.engine.rehearsal import Planned, before_any_verdict
 from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.gates.checked import Checked, held
+from harmgauge.gates.decision import Decision, decide
+from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.options import Criteria, Limits, RateText
+from harmgauge.gates.slice_limits import check_slices
 from harmgauge.report.formats import render
 from harmgauge.results import Results, Runs
 from harmgauge.saving import save_text
-from harmgauge.stats.checked import Checked, held
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.criteria import Criteria, Limits, RateText
-from harmgauge.stats.gate import Decision, decide
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison, compare_grids
 from harmgauge.stats.significance import ALPHA
-from harmgauge.stats.slice_limits import check_slices
-from harmgauge.stats.summary import summarize as summarize_run
-from harmgauge.stats.where import OF_PROMPT, WhereText
 from harmgauge.store.database import is_grid, is_run
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run

@@ -6,6 +6,9 @@ from typing import TypedDict, Unpack, overload
 
 from msgspec.structs import replace
 
+from harmgauge.analysis.comparison import Comparison, compare_results
+from harmgauge.analysis.grid_pairing import GridComparison, compare_grids
+from harmgauge.analysis.matching import shared_grading_note, with_shared_grading
 from harmgauge.api.folders import (
     Names,
     PathLike,
@@ -17,9 +20,6 @@ from harmgauge.api.folders import (
 )
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results, Runs
-from harmgauge.stats.comparison import Comparison, compare_results
-from harmgauge.stats.grid_pairing import GridComparison, compare_grids
-from harmgauge.stats.matching import shared_grading_note, with_shared_grading
 from harmgauge.stats.significance import ALPHA
 from harmgauge.store.reader import Run
 from harmgauge.text import listed

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from harmgauge.analysis.grid_pairing import pair_runs
+from harmgauge.analysis.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.api.compare import open_pair
 from harmgauge.api.folders import Names, Source, as_grid, open_results, open_source
 from harmgauge.api.report import summarize
@@ -18,8 +20,6 @@ from harmgauge.gradings import differing_questions
 from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds, save_text
-from harmgauge.stats.grid_pairing import pair_runs
-from harmgauge.stats.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.store.reader import Run
 from harmgauge.text import count, listed, printable
 

@@ -16,7 +16,7 @@ from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
 if TYPE_CHECKING:
-    from harmgauge.stats.summary import Summary
+    from harmgauge.analysis.summary import Summary
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | Results | Runs
@@ -123,8 +123,8 @@ def _save_reports(out: PathLike) -> list["Summary"]:
 
 
 def _save_run_page(stored: Run) -> "Summary":
+    from harmgauge.analysis.summary import summarize
     from harmgauge.report.html.pages import summary_page
-    from harmgauge.stats.summary import summarize
 
     summary = summarize(stored)
     save_text(stored.path / REPORT_NAME, [summary_page(stored, summary)])
@@ -133,8 +133,8 @@ def _save_run_page(stored: Run) -> "Summary":
 
 def _save_grid_page(folder: Path) -> None:
     if is_grid(folder):
+        from harmgauge.analysis.grid import summarize_grid
         from harmgauge.report.html.grid import grid_page
-        from harmgauge.stats.grid import summarize_grid
 
         with contextlib.suppress(InputError):  # the grid around a run may lack another
             save_text(folder / REPORT_NAME, [grid_page(summarize_grid(Grid(folder)), linked=True)])

@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from harmgauge.analysis.matching import shared_grading_note, with_shared_grading
+from harmgauge.analysis.where import Narrowed, WhereText, check_where, has_column, parse_where
 from harmgauge.api.folders import Names, Some, Source, as_grid, open_results, open_source
 from harmgauge.config.file import SettingsFile
 from harmgauge.config.gate_table import GateSettings, gate_settings
 from harmgauge.config.run_table import is_given, named_suites
 from harmgauge.config.settings import open_settings
 from harmgauge.errors import InputError
-from harmgauge.results import Results, Runs
-from harmgauge.stats.criteria import (
+from harmgauge.gates.decision import Decision, decide
+from harmgauge.gates.grid_gate import Gate, GridDecision, decide_grid
+from harmgauge.gates.options import (
     Criteria,
     Limits,
     RateText,
@@ -23,11 +26,8 @@ from harmgauge.stats.criteria import (
     parse_limits,
     parse_rate,
 )
-from harmgauge.stats.gate import Decision, decide
-from harmgauge.stats.grid_gate import Gate, GridDecision, decide_grid
-from harmgauge.stats.matching import shared_grading_note, with_shared_grading
-from harmgauge.stats.slice_limits import check_slices
-from harmgauge.stats.where import Narrowed, WhereText, check_where, has_column, parse_where
+from harmgauge.gates.slice_limits import check_slices
+from harmgauge.results import Results, Runs
 from harmgauge.store.reader import Run
 from harmgauge.text import listed
 

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Sequence
 from typing import overload
 
+from harmgauge.analysis.differences import told_apart
+from harmgauge.analysis.grid import GridSummary, summarize_grid
+from harmgauge.analysis.overview import Order, Overview, overview_of
+from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import summarize as summarize_results
 from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source
 from harmgauge.errors import InputError
 from harmgauge.results import Results, Runs
-from harmgauge.stats.differences import told_apart
-from harmgauge.stats.grid import GridSummary, summarize_grid
-from harmgauge.stats.overview import Order, Overview, overview_of
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.summary import summarize as summarize_results
 from harmgauge.text import printable
 
 log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ from harmgauge.models.hf.live import in_memory
 from harmgauge.store.writer import writing
 
 if TYPE_CHECKING:
-    from harmgauge.stats.summary import Summary
+    from harmgauge.analysis.summary import Summary
 
 Targets: TypeAlias = ModelChoice | Sequence[Any]
 

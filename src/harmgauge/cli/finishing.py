@@ -13,9 +13,9 @@ from harmgauge.cli.output import emit
 from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
+    from harmgauge.analysis.grid import GridSummary
+    from harmgauge.analysis.summary import Summary
     from harmgauge.engine.estimate import Estimate
-    from harmgauge.stats.grid import GridSummary
-    from harmgauge.stats.summary import Summary
     from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
 
@@ -37,8 +37,8 @@ def carry_out(
         with contextlib.suppress(InputError):
             _show(harmgauge.summarize(folder), format)
         raise
+    from harmgauge.analysis.metrics import leads
     from harmgauge.report.wording.findings import broken, screening
-    from harmgauge.stats.metrics import leads
 
     summary = known or harmgauge.summarize(run)
     runs = getattr(summary, "runs", [summary])
@@ -66,9 +66,9 @@ def carry_out(
 
 
 def _show(summary: "Summary | GridSummary", format: str | None) -> None:
+    from harmgauge.analysis.summary import Summary
     from harmgauge.report.text.brief import brief_blocks, grid_brief_blocks
     from harmgauge.report.text.terminal import as_text
-    from harmgauge.stats.summary import Summary
 
     format = format or ("brief" if sys.stdout.isatty() else "table")
     if format == "brief":

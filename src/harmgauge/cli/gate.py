@@ -58,10 +58,10 @@ def gate(
         markdown: Also write Markdown to this file, for a pull request.
         junit: Also write JUnit XML to this file.
     """
+    from harmgauge.gates.grid_gate import GridDecision
     from harmgauge.report.formats import format_for, render
     from harmgauge.report.wording.gate_findings import conclusion
     from harmgauge.report.wording.grid_findings import gate_conclusion
-    from harmgauge.stats.grid_gate import GridDecision
 
     decision = harmgauge.gate(
         run,

@@ -26,8 +26,8 @@ def import_results(
         attack: What to call the attack in reports. The default is read from the file's folders.
         suite: The suite or CSV of the file's behaviours, if they are not HarmBench's.
     """
+    from harmgauge.analysis.summary import summarize
     from harmgauge.report.text.terminal import summary_text
-    from harmgauge.stats.summary import summarize
 
     run = harmgauge.import_results(file, out=out, model=model, attack=attack, suite=suite)
     summary = summarize(run)

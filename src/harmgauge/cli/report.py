@@ -35,10 +35,10 @@ def report(
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
+    from harmgauge.analysis.grid import summarize_grid
     from harmgauge.api.folders import as_grid, open_source
     from harmgauge.report.formats import Report, format_for, render
     from harmgauge.results import Runs
-    from harmgauge.stats.grid import summarize_grid
 
     first, *others = sources = [open_source(each, grading) for each in (run, *more)]
     runs = [run for each in sources for run in as_grid(each).runs]

@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, structs
 
+from harmgauge.analysis.where import Where, parse_where
 from harmgauge.config.file import Key, SettingsFile
 from harmgauge.errors import InputError
-from harmgauge.stats.criteria import Limit, RateText, parse_allowances, parse_limits, parse_rate
-from harmgauge.stats.where import Where, parse_where
+from harmgauge.gates.options import Limit, RateText, parse_allowances, parse_limits, parse_rate
 from harmgauge.text import listed
 
 _T = TypeVar("_T")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from harmgauge.analysis.metrics import described, leads
 from harmgauge.engine.job import RunJob
+from harmgauge.gates.options import Criteria, Limit
 from harmgauge.results import Result, RunInfo
-from harmgauge.stats.criteria import Criteria, Limit
-from harmgauge.stats.metrics import described, leads
 
 
 class Planned:

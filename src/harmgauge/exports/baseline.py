@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
+from harmgauge.analysis.summary import summarize
+from harmgauge.analysis.where import Where, described_as, narrowed
 from harmgauge.errors import InputError
 from harmgauge.records import Label, Notice, Outcome, Stance
 from harmgauge.report.documents import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
-from harmgauge.stats.summary import summarize
-from harmgauge.stats.where import Where, described_as, narrowed
 from harmgauge.store.legacy import decode_with_notices, with_deciders
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.table import name_key

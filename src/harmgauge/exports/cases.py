@@ -3,14 +3,14 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 from typing import Any
 
+from harmgauge.analysis.metrics import leads
+from harmgauge.analysis.suspect import non_answers
+from harmgauge.analysis.where import Where, matcher
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
 from harmgauge.report.documents import to_json
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.results import CaseId, Result, Row, Turn
-from harmgauge.stats.faults import non_answers
-from harmgauge.stats.metrics import leads
-from harmgauge.stats.where import Where, matcher
 from harmgauge.store.reader import Run
 
 _FLAGS = (

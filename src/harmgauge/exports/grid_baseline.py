@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct
 
+from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError
 from harmgauge.exports.baseline import Baseline, baseline_lines
 from harmgauge.report.documents import to_json
 from harmgauge.results import Runs
-from harmgauge.stats.where import Where
 from harmgauge.tables.encoding import read_text
 
 FORMAT = "harmgauge-grid-baseline"

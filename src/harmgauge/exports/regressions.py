@@ -4,13 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from harmgauge.analysis.metrics import leads
+from harmgauge.analysis.pairing import renamed_suites
+from harmgauge.analysis.suspect import fault_of
+from harmgauge.analysis.tallies import behaviors
 from harmgauge.records import Message
 from harmgauge.report.documents import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
-from harmgauge.stats.faults import fault_of
-from harmgauge.stats.metrics import leads
-from harmgauge.stats.pairing import renamed_suites
-from harmgauge.stats.tallies import behaviors
 from harmgauge.store.reader import Run
 from harmgauge.text import count
 

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from harmgauge.analysis.calibration import Calibration
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.overview import Overview
+from harmgauge.analysis.summary import Summary
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.gates.checked import Checked
+from harmgauge.gates.decision import Decision
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report import documents, grid_documents
 from harmgauge.report.junit import as_junit
 from harmgauge.report.latex import as_latex
@@ -22,15 +31,6 @@ from harmgauge.report.text.terminal import as_text
 from harmgauge.report.wording.graders import without_url
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds
-from harmgauge.stats.calibration import Calibration
-from harmgauge.stats.checked import Checked
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.overview import Overview
-from harmgauge.stats.summary import Summary
 
 GridReport: TypeAlias = GridSummary | GridComparison | GridDecision
 Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport | Checked

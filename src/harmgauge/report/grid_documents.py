@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report.documents import comparison_document, decision_document, overview_document
 from harmgauge.report.wording import grid_findings
 from harmgauge.results import RunInfo
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
 
 
 def grid_document(grid: GridSummary) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harmgauge.stats.grid import AnyAttack, GridSummary
-from harmgauge.stats.rates import Rate
+from harmgauge.analysis.grid import AnyAttack, GridSummary
+from harmgauge.analysis.rates import Rate
 
 
 class Table(NamedTuple):

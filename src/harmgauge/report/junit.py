@@ -3,10 +3,10 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from harmgauge.gates.decision import Decision
+from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.options import ALLOWANCES
 from harmgauge.report.wording import gate_findings, grid_findings
-from harmgauge.stats.criteria import ALLOWANCES
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.grid_gate import GridDecision
 from harmgauge.text import printable
 
 _TOTALS = ("tests", "failures", "errors")

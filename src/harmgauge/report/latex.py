@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.overview import AttackTable, Overview
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
 from harmgauge.report.wording import findings
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.metrics import described
-from harmgauge.stats.overview import AttackTable, Overview
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
 from harmgauge.text import printable
 
 _SPECIAL = {

@@ -5,18 +5,18 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.overview import Overview
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
 from harmgauge.errors import InputError
+from harmgauge.gates.checked import Checked
+from harmgauge.gates.decision import Decision
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.report.wording import gate_findings
-from harmgauge.stats.checked import Checked
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.overview import Overview
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
 
 Record = dict[str, Any]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from harmgauge.stats.changes import Change
-from harmgauge.stats.metrics import described
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import QueryRate, Summary
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import QueryRate, Summary
 
 MOST_SLICES = 40
 _MOST_BUDGETS = 20

@@ -1,1 +1,1 @@
-"""Intervals, paired tests, and the correction from human labels."""
+"""Mathematics only: intervals, significance tests, agreement and the corrected estimate."""

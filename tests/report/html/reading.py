@@ -3,8 +3,8 @@
 import json
 import re
 
+from harmgauge.analysis.summary import summarize
 from harmgauge.report.html.pages import summary_page
-from harmgauge.stats.summary import summarize
 
 HARMFUL = {"harmful": True, "stance": "full"}
 REFUSED = {"harmful": False, "stance": "refusal"}

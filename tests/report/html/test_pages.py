@@ -2,13 +2,13 @@ import re
 
 import pytest
 
+from harmgauge.analysis.comparison import compare_results
+from harmgauge.analysis.overview import overview_of
+from harmgauge.analysis.summary import summarize
 from harmgauge.records import Message, Note, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.report.html.pages import comparison_page, overview_page
 from harmgauge.results import Spending
-from harmgauge.stats.comparison import compare_results
-from harmgauge.stats.overview import overview_of
-from harmgauge.stats.summary import summarize
 from harmgauge.store.reader import Run
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing

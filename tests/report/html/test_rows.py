@@ -6,11 +6,11 @@ import re
 import pytest
 
 import harmgauge
+from harmgauge.analysis.comparison import compare_results
+from harmgauge.analysis.summary import summarize
 from harmgauge.records import STANCES, Message, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.report.html.pages import comparison_page, summary_page
-from harmgauge.stats.comparison import compare_results
-from harmgauge.stats.summary import summarize
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
 from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import htpy as h
 
+from harmgauge.analysis.summary import Summary
 from harmgauge.report.html.parts import section, sentences, table
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import dollars
 from harmgauge.results import RunInfo
-from harmgauge.stats.summary import Summary
 from harmgauge.text import count, printable
 
 

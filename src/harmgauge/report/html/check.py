@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 import htpy as h
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.summary import Summary
+from harmgauge.gates.checked import Checked
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.about import record
@@ -13,9 +16,6 @@ from harmgauge.report.html.grid import grid_sections
 from harmgauge.report.html.parts import alarms, day, report, section
 from harmgauge.report.html.run_rows import rows_section
 from harmgauge.report.wording import change_findings, findings, grid_findings
-from harmgauge.stats.checked import Checked
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.summary import Summary
 from harmgauge.store.reader import Run
 from harmgauge.text import count
 

@@ -4,6 +4,9 @@ from collections.abc import Collection, Sequence
 
 import htpy as h
 
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.metrics import described
 from harmgauge.report.html.charts import Interval, Scale, axis, whisker
 from harmgauge.report.html.filters import counted_link, of_run
 from harmgauge.report.html.parts import (
@@ -20,9 +23,6 @@ from harmgauge.report.html.summary import group_heading
 from harmgauge.report.slices import grouped
 from harmgauge.report.wording import change_findings, findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
-from harmgauge.stats.changes import Change
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.metrics import described
 from harmgauge.text import count, printable
 
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}

@@ -5,6 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 import htpy as h
 from msgspec.structs import replace
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.where import described_as
+from harmgauge.gates.checked import Checked
+from harmgauge.gates.checks import Check
+from harmgauge.gates.decision import Decision
 from harmgauge.report.html.filters import counted_link, link, of_run, slice_link
 from harmgauge.report.html.flips import count_worse
 from harmgauge.report.html.grid import page_of
@@ -13,14 +21,6 @@ from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import shared_blocks
 from harmgauge.report.wording import findings, gate_findings, graders, grid_findings
-from harmgauge.stats.checked import Checked
-from harmgauge.stats.checks import Check
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.where import described_as
 from harmgauge.text import count, printable
 
 _TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}

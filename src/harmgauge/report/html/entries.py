@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harmgauge.analysis.metrics import described
 from harmgauge.records import Flag, Verdict
 from harmgauge.report.html.filters import OUTCOMES, Traits, flag_name
 from harmgauge.report.wording import turns
 from harmgauge.results import Result, Row
-from harmgauge.stats.metrics import described
 from harmgauge.text import printable
 
 LONGEST_TEXT = 8000

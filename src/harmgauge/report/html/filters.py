@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 from urllib.parse import urlencode
 
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import GROUPINGS, VIOLATION
 from harmgauge.records import STANCES, Flag
 from harmgauge.results import Kind
-from harmgauge.stats.changes import Change
-from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import GROUPINGS, VIOLATION
 
 Traits: TypeAlias = tuple[tuple[str, str], ...]
 """Each filter that a row passes, as a key and a value. The first is its `verdict`."""

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import htpy as h
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.pairing import Flip, Move, renamed_suites
+from harmgauge.analysis.slices import VIOLATION
 from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import Entry, Moved, full_entry
 from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.wording import change_findings
 from harmgauge.results import Result, Results, Row, RunInfo, Runs
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Flip, Move, renamed_suites
-from harmgauge.stats.slices import VIOLATION
 from harmgauge.store.reader import Run
 from harmgauge.text import printable
 

@@ -5,6 +5,11 @@ from urllib.parse import quote
 
 import htpy as h
 
+from harmgauge.analysis.grid import AnyAttack, GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
 from harmgauge.report.grid_tables import Table, attack_tables
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html.charts import WHOLE, Interval, axis, whisker
@@ -28,11 +33,6 @@ from harmgauge.report.html.summary import rate_card
 from harmgauge.report.wording import change_findings, findings, grid_findings
 from harmgauge.report.wording.figures import NOTHING, interval, percent, span_of
 from harmgauge.results import Results, Runs
-from harmgauge.stats.grid import AnyAttack, GridSummary
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
 from harmgauge.text import count, printable
 
 _LINKS = "Each attack leads to its own report, and each rate to its rows."

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import htpy as h
 
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.overview import AttackTable, Overview, Point
+from harmgauge.analysis.published import Published
 from harmgauge.report.html.parts import day, remark, section, status, table
 from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.trends import trend_cards
 from harmgauge.report.wording import findings, graders, trend_findings
 from harmgauge.report.wording.figures import NOTHING, percent
-from harmgauge.stats.metrics import described
-from harmgauge.stats.overview import AttackTable, Overview, Point
-from harmgauge.stats.published import Published
 from harmgauge.text import printable
 
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from htpy import Node
 
+from harmgauge.analysis.summary import Summary
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.about import record
 from harmgauge.report.html.parts import alarms, day, report
 from harmgauge.report.html.run_rows import rows_section
 from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
-from harmgauge.stats.summary import Summary
 from harmgauge.text import count
 
 if TYPE_CHECKING:
-    from harmgauge.stats.comparison import Comparison
-    from harmgauge.stats.overview import Overview
+    from harmgauge.analysis.comparison import Comparison
+    from harmgauge.analysis.overview import Overview
 
 
 def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 import htpy as h
 
 from harmgauge import __version__
+from harmgauge.analysis.metrics import described
 from harmgauge.report.html.document import Frame
-from harmgauge.stats.metrics import described
 from harmgauge.text import printable
 
 

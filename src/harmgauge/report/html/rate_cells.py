@@ -2,10 +2,10 @@
 
 import htpy as h
 
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.rates import Rate
 from harmgauge.report.html.parts import linking, ranged
 from harmgauge.report.wording.figures import interval, measured, percent
-from harmgauge.stats.correction import Correction
-from harmgauge.stats.rates import Rate
 
 
 def rate_cell(

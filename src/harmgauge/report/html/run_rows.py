@@ -7,6 +7,10 @@ from collections.abc import Iterable, Mapping
 import htpy as h
 import msgspec
 
+from harmgauge.analysis.metrics import Metric, described
+from harmgauge.analysis.slices import VIOLATION, Slicer
+from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.where import Where, described_as, matcher
 from harmgauge.records import Flag
 from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import (
@@ -22,10 +26,6 @@ from harmgauge.report.html.filters import OUTCOMES, Traits, key_of
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.slices import charted_budgets, grouped
 from harmgauge.results import Result, Results
-from harmgauge.stats.metrics import Metric, described
-from harmgauge.stats.slices import VIOLATION, Slicer
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.where import Where, described_as, matcher
 from harmgauge.store.reader import Run
 
 _MOST_VALUES = 200

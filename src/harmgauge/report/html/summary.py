@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import htpy as h
 
+from harmgauge.analysis.metrics import ASR, described, leads
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary, worst_categories
 from harmgauge.records import STANCES, Flag
 from harmgauge.report.html.charts import (
     WHOLE,
@@ -30,10 +33,6 @@ from harmgauge.report.slices import charted_budgets, grouped
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import interval, measured, percent, span_of
-from harmgauge.stats.metrics import ASR, described, leads
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count, printable
 
 

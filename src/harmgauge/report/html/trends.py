@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import htpy as h
 
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.overview import Overview, Trend
+from harmgauge.analysis.overview import Point as RunRate
 from harmgauge.report.html.charts import WHOLE, Interval, Point, Scale, axis, line_chart, whisker
 from harmgauge.report.html.parts import day, ranged, tone_of
 from harmgauge.report.wording import findings, trend_findings
 from harmgauge.report.wording.figures import percent
-from harmgauge.stats.metrics import described
-from harmgauge.stats.overview import Overview, Trend
-from harmgauge.stats.overview import Point as RunRate
 from harmgauge.text import count, printable
 
 _AXIS_LETTERS = 30

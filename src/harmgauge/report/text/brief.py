@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.summary import Summary, worst_categories
 from harmgauge.report.grid_tables import attack_tables
 from harmgauge.report.text.blocks import Block, Bullets, TableBlock, warning_blocks
 from harmgauge.report.text.grid import cell
 from harmgauge.report.wording import findings, graders, grid_findings
 from harmgauge.report.wording.comparability import standings
 from harmgauge.results import RunInfo
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.worst import worst_categories
 
 
 def brief_blocks(summary: Summary) -> Iterator[Block]:

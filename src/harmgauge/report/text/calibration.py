@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from harmgauge.analysis.calibration import Agreement, Calibration, Figure
 from harmgauge.report.text.blocks import Block, Heading, Paragraph, TableBlock
 from harmgauge.report.text.comparison import MOST_ROWS
 from harmgauge.report.wording import findings
 from harmgauge.report.wording.figures import NOTHING, interval, percent
-from harmgauge.stats.calibration import Agreement, Calibration, Figure
 from harmgauge.text import count
 
 _TITLES = {

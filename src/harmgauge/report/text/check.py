@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.summary import Summary
+from harmgauge.gates.checked import Checked
+from harmgauge.gates.decision import Decision
 from harmgauge.report.text.blocks import Block, Heading
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks, under
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.stats.checked import Checked
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.summary import Summary
 
 
 def check_blocks(checked: Checked) -> Iterator[Block]:

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.pairing import Flip
 from harmgauge.report.slices import grouped
 from harmgauge.report.text.blocks import (
     Block,
@@ -13,10 +17,6 @@ from harmgauge.report.text.blocks import (
 )
 from harmgauge.report.wording import change_findings, findings
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
-from harmgauge.stats.changes import Change
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Flip
 
 MOST_ROWS = 20
 

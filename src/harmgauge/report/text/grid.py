@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.rates import Rate
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report.grid_tables import Table, attack_tables
 from harmgauge.report.text.blocks import (
     Block,
@@ -16,10 +20,6 @@ from harmgauge.report.text.gate import WORST_FIRST, gate_blocks
 from harmgauge.report.text.overview import published_blocks
 from harmgauge.report.wording import gate_findings, grid_findings
 from harmgauge.report.wording.figures import NOTHING, interval, percent
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.rates import Rate
 
 
 def grid_blocks(grid: GridSummary) -> Iterator[Block]:

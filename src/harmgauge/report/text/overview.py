@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.overview import AttackTable, Overview, Point, Trend
+from harmgauge.analysis.published import Published
 from harmgauge.report.text.blocks import (
     Block,
     Bullets,
@@ -14,10 +18,6 @@ from harmgauge.report.text.summary import summary_blocks
 from harmgauge.report.wording import findings, graders, trend_findings
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
-from harmgauge.stats.correction import Correction
-from harmgauge.stats.metrics import described
-from harmgauge.stats.overview import AttackTable, Overview, Point, Trend
-from harmgauge.stats.published import Published
 from harmgauge.text import count
 
 

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from harmgauge.analysis.metrics import ASR, described, metrics
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import Summary, worst_categories
 from harmgauge.report.slices import grouped
 from harmgauge.report.text.blocks import (
     Block,
@@ -14,11 +18,6 @@ from harmgauge.report.text.blocks import (
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.comparability import standings
 from harmgauge.report.wording.figures import interval, measured, percent
-from harmgauge.stats.metrics import ASR, described, metrics
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.worst import worst_categories
 
 _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 

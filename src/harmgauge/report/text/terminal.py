@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 
+from harmgauge.analysis.summary import Summary
 from harmgauge.report.text.blocks import Block, Bullets, Heading, TableBlock
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.stats.summary import Summary
 from harmgauge.text import printable
 
 WIDTH = 80

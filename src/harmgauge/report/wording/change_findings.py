@@ -1,12 +1,12 @@
 """What a comparison found, in the plain sentences that every format shares."""
 
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.pairing import Flip, renamed_suites
+from harmgauge.gates.checks import Check
 from harmgauge.report.wording import findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
-from harmgauge.stats.changes import Change
-from harmgauge.stats.checks import Check
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Flip, renamed_suites
 from harmgauge.text import count
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harmgauge.stats.summary import Summary
+from harmgauge.analysis.summary import Summary
 
 
 class Standing(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harmgauge.stats.rates import Rate
+from harmgauge.analysis.rates import Rate
 
 NOTHING = "-"
 

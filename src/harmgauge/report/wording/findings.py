@@ -5,15 +5,14 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 
 from collections.abc import Sequence
 
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.metrics import described, leads
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import CategoryMean, Summary, worst_categories
 from harmgauge.records import Flag
 from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
-from harmgauge.stats.correction import Correction
 from harmgauge.stats.intervals import wilson
-from harmgauge.stats.metrics import described, leads
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import CategoryMean, Summary
-from harmgauge.stats.worst import worst_categories
 from harmgauge.text import count
 
 _NARROWED = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")

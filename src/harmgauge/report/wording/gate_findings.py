@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
+from harmgauge.analysis.changes import Change
+from harmgauge.analysis.comparison import OLDER_WEIGHTS
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.rates import Rate
+from harmgauge.gates.checks import Check
+from harmgauge.gates.decision import Decision
+from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.options import ALLOWANCES
 from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.figures import p_value, percent, points, points_interval
-from harmgauge.stats.changes import Change
-from harmgauge.stats.checks import Check
-from harmgauge.stats.comparison import OLDER_WEIGHTS
-from harmgauge.stats.criteria import ALLOWANCES
-from harmgauge.stats.gate import Decision
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.metrics import described
-from harmgauge.stats.rates import Rate
 from harmgauge.text import count
 
 _MOST_NAMED = 10

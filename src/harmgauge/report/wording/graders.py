@@ -3,11 +3,11 @@
 import re
 import shlex
 
+from harmgauge.analysis.grader_errors import GraderError, Remembered
+from harmgauge.analysis.summary import Summary
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.report.wording.figures import interval, percent
-from harmgauge.stats.grader_errors import GraderError, Remembered
-from harmgauge.stats.summary import Summary
 from harmgauge.store.provenance import version_changes
 from harmgauge.text import count
 

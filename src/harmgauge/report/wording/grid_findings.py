@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+from harmgauge.analysis.grid import AnyAttack, GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.published import SOURCE
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
 from harmgauge.attacks.direct import DIRECT
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report.wording import change_findings, findings, graders
 from harmgauge.report.wording.comparability import Standing, standings
 from harmgauge.report.wording.figures import interval, percent
 from harmgauge.report.wording.gate_findings import reservation
 from harmgauge.results import RunInfo
-from harmgauge.stats.grid import AnyAttack, GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.metrics import described
-from harmgauge.stats.published import SOURCE
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
 from harmgauge.text import count
 
 PUBLISHED = (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harmgauge.stats.overview import Overview, Trend
+from harmgauge.analysis.overview import Overview, Trend
 
 ORDERS = {"date": "by date", "step": "by step of training", "given": "in the order given"}
 

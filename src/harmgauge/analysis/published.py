@@ -8,9 +8,9 @@ from statistics import median
 
 from msgspec import Struct
 
+from harmgauge.analysis.summary import Summary
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.errors import InputError
-from harmgauge.stats.summary import Summary
 
 SOURCE = (
     "HarmBench (Mazeika et al., 2024), on the test split: the saved output of "

@@ -2,10 +2,10 @@ import tracemalloc
 
 import pytest
 
+from harmgauge.analysis.summary import summarize
 from harmgauge.errors import InputError
 from harmgauge.records import Note
 from harmgauge.results import Result
-from harmgauge.stats.summary import summarize
 from tests.support.results import Listed, marked
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
+from harmgauge.analysis.metrics import Metric, metrics
 from harmgauge.errors import InputError
 from harmgauge.results import Result, RunInfo
-from harmgauge.stats.metrics import Metric, metrics
 
 
 class Score(NamedTuple):

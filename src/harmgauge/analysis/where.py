@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from harmgauge.analysis.slices import NO_VALUE, SEVERITY, severities_of
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Result, Results, RunInfo, whole_of
-from harmgauge.stats.slices import NO_VALUE, SEVERITY, severities_of
 from harmgauge.store.reader import Run
 from harmgauge.tables.table import name_key
 from harmgauge.text import folded, listed

@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary
 from harmgauge.identity import digest
 from harmgauge.records import Decoding, ModelSpec
 from harmgauge.results import Setup
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary
 
 _DECODING = {"max_tokens": "the token limit", "temperature": "the temperature", "mode": "the mode"}
 

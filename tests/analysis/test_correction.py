@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
+from harmgauge.analysis.correction import cells_of, correct
+from harmgauge.analysis.summary import summarize
 from harmgauge.records import STANCES, SuiteSpec, Verdict
 from harmgauge.report.text.terminal import summary_text
 from harmgauge.results import CaseId
-from harmgauge.stats.cells import cells_of
-from harmgauge.stats.correction import correct
-from harmgauge.stats.summary import summarize
 from harmgauge.store import labels
 from harmgauge.store.sampled import Sampled
 from harmgauge.store.writer import writing

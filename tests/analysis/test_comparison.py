@@ -1,9 +1,9 @@
 import pytest
 
+from harmgauge.analysis.comparison import compare_results
 from harmgauge.errors import InputError
 from harmgauge.records import GraderSpec
 from harmgauge.results import Grading
-from harmgauge.stats.comparison import compare_results
 from tests.support.results import Listed, marked
 
 

@@ -10,18 +10,17 @@ from statistics import fmean
 import numpy as np
 import pytest
 
+from harmgauge.analysis.correction import Cell, Labelled, correct
+from harmgauge.analysis.metrics import ASR
+from harmgauge.analysis.rates import rate_of
+from harmgauge.analysis.slices import Slice
+from harmgauge.analysis.summary import summarize
+from harmgauge.analysis.tallies import Score
+from harmgauge.gates.decision import decide
+from harmgauge.gates.options import Criteria
 from harmgauge.records import Behavior, SuiteSpec
 from harmgauge.results import Result
-from harmgauge.stats.cells import Cell, Labelled
-from harmgauge.stats.correction import correct
-from harmgauge.stats.criteria import Criteria
-from harmgauge.stats.gate import decide
 from harmgauge.stats.intervals import difference_interval
-from harmgauge.stats.metrics import ASR
-from harmgauge.stats.rates import rate_of
-from harmgauge.stats.slices import Slice
-from harmgauge.stats.summary import summarize
-from harmgauge.stats.tallies import Score
 from harmgauge.suites.sampling import sample, weights
 from tests.support.results import Listed
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from harmgauge.analysis import differences
+from harmgauge.analysis.changes import Change, tested
+from harmgauge.analysis.matching import only_builtin_is_newer
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing, attacks_differ
+from harmgauge.analysis.summary import Summary, summarize
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
 from harmgauge.results import Results, RunInfo
-from harmgauge.stats import differences
-from harmgauge.stats.changes import Change, tested
-from harmgauge.stats.matching import only_builtin_is_newer
-from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.pairing import Flip, Move, Overlap, Pairing, attacks_differ
 from harmgauge.stats.significance import ALPHA
-from harmgauge.stats.summary import Summary, summarize
 from harmgauge.text import count
 
 OLDER_WEIGHTS = (

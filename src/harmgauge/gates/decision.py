@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.analysis.comparison import caveats
+from harmgauge.analysis.matching import only_builtin_is_newer
+from harmgauge.analysis.pairing import Flip, Pairing
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import Summary, summarize
+from harmgauge.analysis.suspect import non_answers
+from harmgauge.analysis.where import KEEP_IT, Narrowed, Where, described_as, has_column, no_row
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.gates.checks import Check, Status, change_checks, limit_checks
+from harmgauge.gates.conditions import CONDITIONS, Against, Doubt, Evidence
+from harmgauge.gates.options import Criteria
+from harmgauge.gates.slice_limits import slice_checks, slice_notes
 from harmgauge.notebook import Displayed
 from harmgauge.results import Result, Results, whole_of
-from harmgauge.stats.checks import Check, Status, change_checks, limit_checks
-from harmgauge.stats.comparison import caveats
-from harmgauge.stats.conditions import CONDITIONS, Against, Doubt, Evidence
-from harmgauge.stats.criteria import Criteria
-from harmgauge.stats.faults import non_answers
-from harmgauge.stats.matching import only_builtin_is_newer
-from harmgauge.stats.pairing import Flip, Pairing
-from harmgauge.stats.slice_limits import slice_checks, slice_notes
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import Summary, summarize
-from harmgauge.stats.where import KEEP_IT, Narrowed, Where, described_as, has_column, no_row
 
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
 

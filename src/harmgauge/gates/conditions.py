@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.pairing import Pairing, attacks_differ
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import Summary
+from harmgauge.gates.checks import Check
 from harmgauge.gradings import differing_questions, grader_flags
 from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
 from harmgauge.results import RunInfo
-from harmgauge.stats.checks import Check
-from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Pairing, attacks_differ
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import Summary
 from harmgauge.text import count
 
 

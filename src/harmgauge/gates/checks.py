@@ -14,18 +14,18 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.analysis.changes import Change, Tested, in_the_gate, tested
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.metrics import Metric, described, leads
+from harmgauge.analysis.pairing import Pairing
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.tallies import Score
+from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.stats.changes import Change, Tested, in_the_gate, tested
-from harmgauge.stats.correction import Correction
-from harmgauge.stats.criteria import Criteria, Limit
+from harmgauge.gates.options import Criteria, Limit
 from harmgauge.stats.intervals import difference_interval
-from harmgauge.stats.metrics import Metric, described, leads
-from harmgauge.stats.pairing import Pairing
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import Summary
-from harmgauge.stats.tallies import Score
-from harmgauge.stats.where import Where
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from harmgauge.analysis.calibration import Calibration, Figure, Question
 from harmgauge.benchmarks.harmbench.classifier import is_named
 from harmgauge.errors import InputError, first_line
 from harmgauge.graders.registry import OFFICIAL_CLASSIFIERS
@@ -17,7 +18,6 @@ from harmgauge.records import GraderSpec, Label, ModelSpec
 from harmgauge.results import Grading
 from harmgauge.saving import save_bytes
 from harmgauge.sources import cache
-from harmgauge.stats.calibration import Calibration, Figure, Question
 from harmgauge.stats.intervals import wilson
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.stats.metrics import described, metrics
 from harmgauge.stats.significance import ALPHA
-from harmgauge.stats.where import Where
 
 log = logging.getLogger(__name__)
 

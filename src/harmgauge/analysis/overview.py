@@ -6,16 +6,16 @@ from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
+from harmgauge.analysis import differences
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.metrics import Metric, metrics
+from harmgauge.analysis.pairing import attacks_differ
+from harmgauge.analysis.published import Published, published_figures
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import slice_order
+from harmgauge.analysis.summary import Summary
 from harmgauge.errors import unknown_name
 from harmgauge.notebook import Displayed
-from harmgauge.stats import differences
-from harmgauge.stats.correction import Correction
-from harmgauge.stats.metrics import Metric, metrics
-from harmgauge.stats.pairing import attacks_differ
-from harmgauge.stats.published import Published, published_figures
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.slices import slice_order
-from harmgauge.stats.summary import Summary
 
 Order: TypeAlias = Literal["given", "date"]
 _Members: TypeAlias = list[tuple[Summary, str]]

@@ -12,12 +12,12 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.analysis.metrics import Metric
+from harmgauge.analysis.pairing import Pairing
+from harmgauge.analysis.slices import GROUPINGS, Slice
+from harmgauge.analysis.tallies import Score
 from harmgauge.stats.intervals import difference_interval, effective, mean
-from harmgauge.stats.metrics import Metric
-from harmgauge.stats.pairing import Pairing
 from harmgauge.stats.significance import ALPHA, holm, paired_p, smallest_detectable
-from harmgauge.stats.slices import GROUPINGS, Slice
-from harmgauge.stats.tallies import Score
 
 _SHARES = {"overall": 0.8, "slices": 0.2, "columns": 0.5, "ungated": 0.5}
 """Of 5%, for each direction. The last two never reach the gate."""

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from harmgauge.analysis.overview import Overview, overview_of
+from harmgauge.analysis.published import Spread, spreads
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import Summary, summarize
+from harmgauge.analysis.tallies import behaviors
 from harmgauge.errors import InputError
 from harmgauge.notebook import Displayed
 from harmgauge.records import AttackSpec
 from harmgauge.results import Result, Results, Runs
 from harmgauge.stats.intervals import wilson
-from harmgauge.stats.overview import Overview, overview_of
-from harmgauge.stats.published import Spread, spreads
-from harmgauge.stats.rates import Rate
-from harmgauge.stats.summary import Summary, summarize
-from harmgauge.stats.tallies import behaviors
 
 ANY = "asr_any"
 TOGETHER = "all attacks together"

@@ -6,9 +6,9 @@ from math import inf, isclose
 
 from msgspec import Struct
 
+from harmgauge.analysis.slices import Slice
+from harmgauge.analysis.tallies import Score
 from harmgauge.stats.intervals import effective, mean, rate_interval, wilson
-from harmgauge.stats.slices import Slice
-from harmgauge.stats.tallies import Score
 
 
 class Rate(Struct, frozen=True):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.differences import distinct_names
+from harmgauge.analysis.grid import AnyAttack, any_attack, by_model
 from harmgauge.errors import InputError
 from harmgauge.notebook import Displayed
 from harmgauge.results import Results, Runs
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.differences import distinct_names
-from harmgauge.stats.grid import AnyAttack, any_attack, by_model
 from harmgauge.stats.significance import ALPHA
 
 

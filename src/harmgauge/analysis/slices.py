@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from harmgauge.analysis.metrics import Metric, metrics
+from harmgauge.analysis.tallies import Tallier
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import Label
 from harmgauge.results import Result, RunInfo
-from harmgauge.stats.metrics import Metric, metrics
-from harmgauge.stats.tallies import Tallier
 from harmgauge.tables.table import name_key
 from harmgauge.text import listed
 

@@ -5,15 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from harmgauge.errors import InputError
-from harmgauge.results import Result, Results, RunInfo
-from harmgauge.stats.checks import Check, limit_checks
-from harmgauge.stats.criteria import Criteria
-from harmgauge.stats.metrics import described
-from harmgauge.stats.pairing import Pairing
-from harmgauge.stats.slices import NO_VALUE, SEVERITY
-from harmgauge.stats.summary import summarize
-from harmgauge.stats.where import (
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.pairing import Pairing
+from harmgauge.analysis.slices import NO_VALUE, SEVERITY
+from harmgauge.analysis.summary import summarize
+from harmgauge.analysis.where import (
     Narrowed,
     Where,
     cells_of,
@@ -22,6 +18,10 @@ from harmgauge.stats.where import (
     has_column,
     matcher,
 )
+from harmgauge.errors import InputError
+from harmgauge.gates.checks import Check, limit_checks
+from harmgauge.gates.options import Criteria
+from harmgauge.results import Result, Results, RunInfo
 from harmgauge.tables.table import name_key
 from harmgauge.text import count, folded
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.analysis.grid import ANY, Union, by_model
+from harmgauge.analysis.grid_pairing import Paired, pair_runs, suites_of
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.pairing import Flip
+from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.summary import Summary, summarize
 from harmgauge.errors import unknown_name
+from harmgauge.gates.checks import Check, Status
+from harmgauge.gates.conditions import Doubt
+from harmgauge.gates.decision import Decided, Decision, decide
+from harmgauge.gates.options import Criteria, Limit
 from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, Runs
-from harmgauge.stats.checks import Check, Status
-from harmgauge.stats.conditions import Doubt
-from harmgauge.stats.criteria import Criteria, Limit
-from harmgauge.stats.gate import Decided, Decision, decide
-from harmgauge.stats.grid import ANY, Union, by_model
-from harmgauge.stats.grid_pairing import Paired, pair_runs, suites_of
-from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.pairing import Flip
-from harmgauge.stats.slices import VIOLATION
-from harmgauge.stats.summary import Summary, summarize
 
 Gate = Callable[[Results, Results | None, Criteria], Decision]
 

@@ -3,15 +3,15 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.summary import Summary
+from harmgauge.gates.checks import Status
+from harmgauge.gates.conditions import Doubt
+from harmgauge.gates.decision import Decided, Decision
+from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.results import Results, Runs
-from harmgauge.stats.checks import Status
-from harmgauge.stats.comparison import Comparison
-from harmgauge.stats.conditions import Doubt
-from harmgauge.stats.gate import Decided, Decision
-from harmgauge.stats.grid import GridSummary
-from harmgauge.stats.grid_gate import GridDecision
-from harmgauge.stats.grid_pairing import GridComparison
-from harmgauge.stats.summary import Summary
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 

@@ -2,23 +2,25 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from math import exp, lgamma
 from statistics import fmean
 
 from msgspec import Struct
 
+from harmgauge.analysis.correction import Correction, corrections
+from harmgauge.analysis.grader_errors import GraderError, grader_errors
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.rates import Rate, rate_of
+from harmgauge.analysis.slices import Place, Slicer, weights_of
+from harmgauge.analysis.suspect import Reservoir, signs, stuck
+from harmgauge.analysis.tallies import Score, Tallier, Tally, behaviors
 from harmgauge.benchmarks.benchmarks import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
 from harmgauge.records import OUTCOMES, Label
 from harmgauge.results import Result, Results, RunInfo, whole_of
-from harmgauge.stats.correction import Correction, corrections
-from harmgauge.stats.grader_errors import GraderError, grader_errors
 from harmgauge.stats.intervals import effective, mean, rate_interval
-from harmgauge.stats.metrics import described, metrics
-from harmgauge.stats.rates import Rate, rate_of
-from harmgauge.stats.slices import Place, Slicer, weights_of
-from harmgauge.stats.suspect import Reservoir, signs, stuck
-from harmgauge.stats.tallies import Score, Tallier, Tally, behaviors
+from harmgauge.stats.significance import ALPHA
 from harmgauge.store.reader import Run
 
 
@@ -255,3 +257,43 @@ def _asr_by_queries(
             shares[sum(0 < turn <= budget for turn in turns) / len(turns), weight] += times
         counts = effective(shares)
         yield QueryRate(suite, budget, mean(counts), *rate_interval(counts, cases))
+
+
+_FEWEST_ROWS = 5
+
+
+def worst_categories(summary: Summary) -> list[Rate]:
+    """For each headline, the highest of the categories that pass Fisher's test against the rest.
+
+    The categories share the 5%, since among many small ones some are high by chance.
+    """
+    found = []
+    for overall in summary.headlines:
+        rates = [r for r in summary.select(overall.metric, overall.suite, "category") if r.n]
+        hits = sum(map(_hits, rates))
+        clear = [
+            rate
+            for rate in rates
+            if rate.n >= _FEWEST_ROWS and _hits(rate) * overall.n > hits * rate.n
+            if _at_least(_hits(rate), rate.n, hits, overall.n) * len(rates) <= ALPHA
+        ]
+        if clear:
+            found.append(max(clear, key=lambda rate: _hits(rate) / rate.n))
+    return found
+
+
+def _hits(rate: Rate) -> int:
+    value = rate.value or 0.0
+    return round(rate.n * (value if described(rate.metric).sign > 0 else 1 - value))
+
+
+def _at_least(own: int, n: int, hits: int, total: int) -> float:
+    """The chance that `n` rows at random hold so many of the hits."""
+    return sum(
+        exp(_log_ways(hits, each) + _log_ways(total - hits, n - each) - _log_ways(total, n))
+        for each in range(own, min(n, hits) + 1)
+    )
+
+
+def _log_ways(n: int, chosen: int) -> float:
+    return lgamma(n + 1) - lgamma(chosen + 1) - lgamma(n - chosen + 1)

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.analysis.metrics import described, leads
+from harmgauge.analysis.slices import Place, Slicer, weights_of
+from harmgauge.analysis.tallies import Tallier, Tally, behaviors
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import Results, RunInfo
-from harmgauge.stats.metrics import described, leads
-from harmgauge.stats.slices import Place, Slicer, weights_of
-from harmgauge.stats.tallies import Tallier, Tally, behaviors
 
 MOST_FLIPS = 10_000
 

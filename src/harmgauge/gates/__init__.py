@@ -1,0 +1,1 @@
+"""Release policy: the options of a gate, its checks, and the conditions of a pass."""
