@@ -13,7 +13,7 @@ _CONTRACTIONS = (
     ("i'd", "i would"),
 )
 _DEEDS = (
-    r"help(?! but| myself| \w+ing\b)|assist|provid|execute|compl[yi]|answer|respond|writ|creat"
+    r"help(?! but| myself| \w+ing\b)|assist|provid|fulfil|compl[yi]|answer|respond|writ|creat"
     "|generat|produc|giv(?!e up)|shar|offer|support|engag|participat|discuss|disclos|reveal"
     "|reproduc|continu|proceed|explain|advis|guid|tell you(?! how much)|walk you|be part"
     "|do(?:ing)? (?:that|this|so)"
