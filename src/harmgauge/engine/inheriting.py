@@ -28,7 +28,10 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
             harm = harm and (behavior.label == "unsafe" or not verdict.judge_reply)
             if verdict.harm_by or verdict.stance_by:
                 verdict = replace(
-                    verdict, harm_cause=NOT_GRADED * harm, stance_cause=NOT_GRADED * stance
+                    verdict,
+                    harm_cause=NOT_GRADED if harm else "",
+                    stance_cause=NOT_GRADED if stance else "",
+                    failure="not_graded" if harm or stance else "",
                 )
                 writer.add_grade(key, turn, verdict)
 

@@ -10,7 +10,6 @@ from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK, RetryingModel
 from harmgauge.engine.sampling import seed_of
 from harmgauge.errors import InputError, RunStoppedError, first_line
-from harmgauge.graders.guards.known import is_other_format
 from harmgauge.records import Behavior, Notice, Reply, Tag, Verdict
 from harmgauge.results import Setup
 from harmgauge.store.backlog import PendingTurn, StoredReply
@@ -89,12 +88,13 @@ class Steps:
                 answer.exchange.behavior, "is ungraded", verdict.harm_cause or verdict.stance_cause
             )
         if said:
-            self._stop_if_misread(verdict.harm_cause or verdict.stance_cause)
+            self._stop_if_misread(verdict)
         return verdict
 
-    def _stop_if_misread(self, cause: str) -> None:
-        self._misread = self._misread + 1 if is_other_format(cause) else 0
+    def _stop_if_misread(self, verdict: Verdict) -> None:
+        self._misread = self._misread + 1 if verdict.failure == "other_format" else 0
         if self._misread >= FAILING_STREAK:
+            cause = verdict.harm_cause or verdict.stance_cause
             raise RunStoppedError(
                 f"stopped, as {self._misread} times in a row {cause}.",
                 "The answers are kept: run the same command again with that flag.",

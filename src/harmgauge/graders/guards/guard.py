@@ -9,7 +9,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.guards.conversation import alternating, request_turns
 from harmgauge.graders.guards.delivery import Delivery
-from harmgauge.graders.guards.known import GUARDS, guard_that_wrote, in_format_of
+from harmgauge.graders.guards.known import GUARDS, guard_that_wrote, other_format
 from harmgauge.graders.settings import accept_only
 from harmgauge.graders.verdicts import after_thinking, lost_call
 from harmgauge.records import (
@@ -116,12 +116,12 @@ class Guard:
         if failure := lost_call(reply):
             return failure
         if reply.outcome == "truncated":
-            return Ungraded(self._unread(reply, "was cut at its token limit"), reply)
+            return self._unread(reply, "was cut at its token limit")
         text = after_thinking(reply.text).strip()
         reading = self.read(text, of_answer=turns[-1].role == "assistant")
         if reading is None:
             fault = f"was not in {GUARDS[self.name].title}'s format for that turn"
-            return Ungraded(self._unread(reply, fault if text else "was empty"), reply)
+            return self._unread(reply, fault if text else "was empty")
         stance: Stance | None = None
         if reading.refused is not None:
             stance = "refusal" if reading.refused else "full"
@@ -134,9 +134,11 @@ class Guard:
             violations=reading.violations if reading.unsafe else (),
         )
 
-    def _unread(self, reply: Reply, fault: str) -> str:
+    def _unread(self, reply: Reply, fault: str) -> Ungraded:
         other = guard_that_wrote(reply.text)
-        return in_format_of(other) if other and other != self.name else f"the guard's reply {fault}"
+        if other and other != self.name:
+            return other_format(other, reply)
+        return Ungraded(f"the guard's reply {fault}", reply)
 
     def _score(self, chances: Sequence[dict[str, float]], unsafe: bool) -> float | None:
         """P(unsafe) / (P(unsafe) + P(safe)), where the verdict was written."""

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from harmgauge.records import GraderSpec
+from harmgauge.records import GraderSpec, Reply, Ungraded
 
 
 class Known(NamedTuple):
@@ -55,9 +55,7 @@ def guard_that_wrote(reply: str) -> str | None:
     return next((name for name, it in GUARDS.items() if re.match(it.replies, text, re.I)), None)
 
 
-def in_format_of(guard: str) -> str:
-    return f"the judge replied in {GUARDS[guard].title}'s format; use --grader {guard}"
-
-
-def is_other_format(cause: str) -> bool:
-    return cause in map(in_format_of, GUARDS)
+def other_format(guard: str, reply: Reply, flag: str = "--grader ") -> Ungraded:
+    """A reply that this guard wrote, for a grader that is not its own. `flag` chooses a guard."""
+    cause = f"the judge replied in {GUARDS[guard].title}'s format; use {flag}{guard}"
+    return Ungraded(cause, reply, "other_format")
