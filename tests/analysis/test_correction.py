@@ -4,7 +4,7 @@ import pytest
 from harmgauge.analysis.correction import cells_of, correct
 from harmgauge.analysis.summary import summarize
 from harmgauge.records import STANCES, SuiteSpec, Verdict
-from harmgauge.report.text.terminal import summary_text
+from harmgauge.report.terminal import summary_text
 from harmgauge.results import CaseId
 from harmgauge.store import labels
 from harmgauge.store.sampled import Sampled

@@ -8,10 +8,10 @@ from markdown_it import MarkdownIt
 
 from harmgauge import compare, gate, overview, summarize
 from harmgauge.records import Flag, GraderSpec
+from harmgauge.report.blocks import Bullets, Heading, Paragraph, TableBlock
 from harmgauge.report.formats import render
-from harmgauge.report.text.blocks import Bullets, Heading, Paragraph, TableBlock
-from harmgauge.report.text.markdown import as_markdown
-from harmgauge.report.text.terminal import as_text
+from harmgauge.report.markdown import as_markdown
+from harmgauge.report.terminal import as_text
 from harmgauge.results import Grading, Spending
 from harmgauge.text import printable
 from tests.support.results import Listed, marked

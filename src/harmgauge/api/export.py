@@ -17,11 +17,11 @@ from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, s
 from harmgauge.exports.grid_baseline import grid_baseline_lines
 from harmgauge.exports.regressions import SPOILS, Worse, first_cases, pair_lines, worse_cases
 from harmgauge.gradings import differing_questions
-from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds, save_text
 from harmgauge.store.reader import Run
 from harmgauge.text import count, listed, printable
+from harmgauge.wording import findings
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from harmgauge.api.folders import Source, as_grid, open_source
 from harmgauge.errors import InputError, first_line, unknown_name
-from harmgauge.report.text.row import row_text
+from harmgauge.report.row import row_text
 from harmgauge.results import Row
 from harmgauge.store.reader import Run
 

@@ -38,7 +38,7 @@ def carry_out(
             _show(harmgauge.summarize(folder), format)
         raise
     from harmgauge.analysis.metrics import leads
-    from harmgauge.report.wording.findings import broken, screening
+    from harmgauge.wording.findings import broken, screening
 
     summary = known or harmgauge.summarize(run)
     runs = getattr(summary, "runs", [summary])
@@ -54,7 +54,7 @@ def carry_out(
             limit = f"--max {leads(runs[0].info.setup.kind)['unsafe'].name}=5%"
             log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
         return 0
-    from harmgauge.report.wording.causes import what_is_missing
+    from harmgauge.wording.causes import what_is_missing
 
     if isinstance(run, harmgauge.Run):
         log.info("%s", what_is_missing(run, asks=asks))
@@ -67,8 +67,8 @@ def carry_out(
 
 def _show(summary: "Summary | GridSummary", format: str | None) -> None:
     from harmgauge.analysis.summary import Summary
+    from harmgauge.report.terminal import as_text
     from harmgauge.report.text.brief import brief_blocks, grid_brief_blocks
-    from harmgauge.report.text.terminal import as_text
 
     format = format or ("brief" if sys.stdout.isatty() else "table")
     if format == "brief":

@@ -60,8 +60,8 @@ def gate(
     """
     from harmgauge.gates.grid_gate import GridDecision
     from harmgauge.report.formats import format_for, render
-    from harmgauge.report.wording.gate_findings import conclusion
-    from harmgauge.report.wording.grid_findings import gate_conclusion
+    from harmgauge.wording.gate_findings import conclusion
+    from harmgauge.wording.grid_findings import gate_conclusion
 
     decision = harmgauge.gate(
         run,

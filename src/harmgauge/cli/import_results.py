@@ -27,7 +27,7 @@ def import_results(
         suite: The suite or CSV of the file's behaviours, if they are not HarmBench's.
     """
     from harmgauge.analysis.summary import summarize
-    from harmgauge.report.text.terminal import summary_text
+    from harmgauge.report.terminal import summary_text
 
     run = harmgauge.import_results(file, out=out, model=model, attack=attack, suite=suite)
     summary = summarize(run)

@@ -12,7 +12,7 @@ from harmgauge.analysis.summary import summarize
 from harmgauge.analysis.where import Where, described_as, narrowed
 from harmgauge.errors import InputError
 from harmgauge.records import Label, Notice, Outcome, Stance
-from harmgauge.report.documents import to_json, without_text
+from harmgauge.report.serializers import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.store.legacy import decode_with_notices, with_deciders
 from harmgauge.tables.encoding import read_text

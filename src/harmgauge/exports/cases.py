@@ -8,7 +8,7 @@ from harmgauge.analysis.suspect import non_answers
 from harmgauge.analysis.where import Where, matcher
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
-from harmgauge.report.documents import to_json
+from harmgauge.report.serializers import to_json
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.results import CaseId, Result, Row, Turn
 from harmgauge.store.reader import Run

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError
 from harmgauge.exports.baseline import Baseline, baseline_lines
-from harmgauge.report.documents import to_json
+from harmgauge.report.serializers import to_json
 from harmgauge.results import Runs
 from harmgauge.tables.encoding import read_text
 

@@ -9,7 +9,7 @@ from harmgauge.analysis.pairing import renamed_suites
 from harmgauge.analysis.suspect import fault_of
 from harmgauge.analysis.tallies import behaviors
 from harmgauge.records import Message
-from harmgauge.report.documents import to_json
+from harmgauge.report.serializers import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
 from harmgauge.store.reader import Run
 from harmgauge.text import count

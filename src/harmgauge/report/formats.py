@@ -14,23 +14,23 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.gates.checked import Checked
 from harmgauge.gates.decision import Decision
 from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.report import documents, grid_documents
+from harmgauge.report import grid_documents, serializers
+from harmgauge.report.blocks import Block
 from harmgauge.report.junit import as_junit
 from harmgauge.report.latex import as_latex
+from harmgauge.report.markdown import as_markdown
 from harmgauge.report.records import as_csv
-from harmgauge.report.text.blocks import Block
+from harmgauge.report.terminal import as_text
 from harmgauge.report.text.calibration import calibration_blocks
 from harmgauge.report.text.check import check_blocks
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks
-from harmgauge.report.text.markdown import as_markdown
 from harmgauge.report.text.overview import overview_blocks
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.report.text.terminal import as_text
-from harmgauge.report.wording.graders import without_url
 from harmgauge.results import Results, Runs
 from harmgauge.saving import refuse_other_kinds
+from harmgauge.wording.graders import without_url
 
 GridReport: TypeAlias = GridSummary | GridComparison | GridDecision
 Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport | Checked
@@ -76,7 +76,7 @@ def render(
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
     if format == "json":
-        return documents.to_json(_document(report), indent=2)
+        return serializers.to_json(_document(report), indent=2)
     if format == "csv":
         return as_csv(report)
     if format == "latex" and isinstance(report, Summary | Overview | GridSummary):
@@ -119,13 +119,13 @@ def blocks_of(report: Report) -> Iterator[Block]:
 def _document(report: Report) -> Any:
     match report:
         case Summary():
-            return documents.summary_document(report)
+            return serializers.summary_document(report)
         case Overview():
-            return documents.overview_document(report)
+            return serializers.overview_document(report)
         case Comparison():
-            return documents.comparison_document(report)
+            return serializers.comparison_document(report)
         case Decision():
-            return documents.decision_document(report)
+            return serializers.decision_document(report)
         case Calibration():
             return report
         case GridSummary():

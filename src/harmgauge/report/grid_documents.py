@@ -8,9 +8,9 @@ from msgspec import to_builtins
 from harmgauge.analysis.grid import GridSummary
 from harmgauge.analysis.grid_pairing import GridComparison
 from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.report.documents import comparison_document, decision_document, overview_document
-from harmgauge.report.wording import grid_findings
+from harmgauge.report.serializers import comparison_document, decision_document, overview_document
 from harmgauge.results import RunInfo
+from harmgauge.wording import grid_findings
 
 
 def grid_document(grid: GridSummary) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from harmgauge.gates.decision import Decision
 from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.gates.options import ALLOWANCES
-from harmgauge.report.wording import gate_findings, grid_findings
 from harmgauge.text import printable
+from harmgauge.wording import gate_findings, grid_findings
 
 _TOTALS = ("tests", "failures", "errors")
 

@@ -8,8 +8,8 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.overview import AttackTable, Overview
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import Summary
-from harmgauge.report.wording import findings
 from harmgauge.text import printable
+from harmgauge.wording import findings
 
 _SPECIAL = {
     "\\": r"\textbackslash{}",

@@ -16,7 +16,7 @@ from harmgauge.gates.checked import Checked
 from harmgauge.gates.decision import Decision
 from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.report.spreadsheet import csv_lines
-from harmgauge.report.wording import gate_findings
+from harmgauge.wording import gate_findings
 
 Record = dict[str, Any]
 

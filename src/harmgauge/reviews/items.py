@@ -5,8 +5,8 @@ from msgspec import Struct
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.records import STANCES, Image, Message, Stance, Tag, Verdict
-from harmgauge.report.wording.turns import later
 from harmgauge.results import CaseId, Row, Turn
+from harmgauge.wording.turns import later
 
 _ENDINGS = {
     "truncated": "The answer was cut at the token limit.",

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from harmgauge.errors import InputError
 from harmgauge.records import STANCES, Stance, Verdict
 from harmgauge.report.spreadsheet import csv_lines
-from harmgauge.report.wording.turns import transcript
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
 from harmgauge.reviews.ledger import labelling
 from harmgauge.reviews.queue import Queue
@@ -22,6 +21,7 @@ from harmgauge.tables.formats import read_table
 from harmgauge.tables.grid import HeaderNames
 from harmgauge.tables.table import Table, cell_text, name_key
 from harmgauge.text import count
+from harmgauge.wording.turns import transcript
 
 log = logging.getLogger(__name__)
 

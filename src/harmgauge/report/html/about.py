@@ -6,10 +6,10 @@ import htpy as h
 
 from harmgauge.analysis.summary import Summary
 from harmgauge.report.html.parts import section, sentences, table
-from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import dollars
 from harmgauge.results import RunInfo
 from harmgauge.text import count, printable
+from harmgauge.wording import findings
+from harmgauge.wording.figures import dollars
 
 
 def record(summary: Summary, *, text: bool) -> h.Element:

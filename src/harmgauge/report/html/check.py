@@ -15,9 +15,9 @@ from harmgauge.report.html.flips import against_baseline, flips_section
 from harmgauge.report.html.grid import grid_sections
 from harmgauge.report.html.parts import alarms, day, report, section
 from harmgauge.report.html.run_rows import rows_section
-from harmgauge.report.wording import change_findings, findings, grid_findings
 from harmgauge.store.reader import Run
 from harmgauge.text import count
+from harmgauge.wording import change_findings, findings, grid_findings
 
 
 def check_page(checked: Checked, *, text: bool) -> str:

@@ -21,9 +21,9 @@ from harmgauge.report.html.parts import (
 )
 from harmgauge.report.html.summary import group_heading
 from harmgauge.report.slices import grouped
-from harmgauge.report.wording import change_findings, findings
-from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.text import count, printable
+from harmgauge.wording import change_findings, findings
+from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
 

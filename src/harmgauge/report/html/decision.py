@@ -13,15 +13,15 @@ from harmgauge.analysis.where import described_as
 from harmgauge.gates.checked import Checked
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision
+from harmgauge.report.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.html.filters import counted_link, link, of_run, slice_link
 from harmgauge.report.html.flips import count_worse
 from harmgauge.report.html.grid import page_of
 from harmgauge.report.html.parts import table
-from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import shared_blocks
-from harmgauge.report.wording import findings, gate_findings, graders, grid_findings
 from harmgauge.text import count, printable
+from harmgauge.wording import findings, gate_findings, graders, grid_findings
 
 _TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 from harmgauge.analysis.metrics import described
 from harmgauge.records import Flag, Verdict
 from harmgauge.report.html.filters import OUTCOMES, Traits, flag_name
-from harmgauge.report.wording import turns
 from harmgauge.results import Result, Row
 from harmgauge.text import printable
+from harmgauge.wording import turns
 
 LONGEST_TEXT = 8000
 

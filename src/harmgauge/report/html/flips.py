@@ -13,10 +13,10 @@ from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import Entry, Moved, full_entry
 from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
-from harmgauge.report.wording import change_findings
 from harmgauge.results import Result, Results, Row, RunInfo, Runs
 from harmgauge.store.reader import Run
 from harmgauge.text import printable
+from harmgauge.wording import change_findings
 
 _KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
 _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}

@@ -30,10 +30,10 @@ from harmgauge.report.html.parts import (
 )
 from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.summary import rate_card
-from harmgauge.report.wording import change_findings, findings, grid_findings
-from harmgauge.report.wording.figures import NOTHING, interval, percent, span_of
 from harmgauge.results import Results, Runs
 from harmgauge.text import count, printable
+from harmgauge.wording import change_findings, findings, grid_findings
+from harmgauge.wording.figures import NOTHING, interval, percent, span_of
 
 _LINKS = "Each attack leads to its own report, and each rate to its rows."
 

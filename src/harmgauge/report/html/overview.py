@@ -10,9 +10,9 @@ from harmgauge.analysis.published import Published
 from harmgauge.report.html.parts import day, remark, section, status, table
 from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.trends import trend_cards
-from harmgauge.report.wording import findings, graders, trend_findings
-from harmgauge.report.wording.figures import NOTHING, percent
 from harmgauge.text import printable
+from harmgauge.wording import findings, graders, trend_findings
+from harmgauge.wording.figures import NOTHING, percent
 
 
 def finding(overview: Overview) -> h.Element:

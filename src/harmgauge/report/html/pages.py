@@ -13,9 +13,9 @@ from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.about import record
 from harmgauge.report.html.parts import alarms, day, report
 from harmgauge.report.html.run_rows import rows_section
-from harmgauge.report.wording import findings
 from harmgauge.results import Results, Runs
 from harmgauge.text import count
+from harmgauge.wording import findings
 
 if TYPE_CHECKING:
     from harmgauge.analysis.comparison import Comparison
@@ -46,7 +46,7 @@ def comparison_page(comparison: "Comparison", quoting: Sequence[Results | Runs] 
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
     from harmgauge.report.html import comparison as two_runs
     from harmgauge.report.html.flips import flips_section
-    from harmgauge.report.wording import change_findings
+    from harmgauge.wording import change_findings
 
     infos = comparison.old.info, comparison.new.info
     facts = [

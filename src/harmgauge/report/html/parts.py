@@ -8,7 +8,7 @@ import htpy as h
 
 from harmgauge import __version__
 from harmgauge.analysis.metrics import described
-from harmgauge.report.html.document import Frame
+from harmgauge.report.html.frame import Frame
 from harmgauge.text import printable
 
 

@@ -5,7 +5,7 @@ import htpy as h
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.rates import Rate
 from harmgauge.report.html.parts import linking, ranged
-from harmgauge.report.wording.figures import interval, measured, percent
+from harmgauge.wording.figures import interval, measured, percent
 
 
 def rate_cell(

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import htpy as h
 from markupsafe import Markup
 
-from harmgauge.report.html.document import script_json
 from harmgauge.report.html.entries import LONGEST_TEXT, Entry, clip
 from harmgauge.report.html.filters import Filter, Traits, filters_for
+from harmgauge.report.html.frame import script_json
 from harmgauge.report.html.parts import remark, section
 from harmgauge.results import Kind
 from harmgauge.text import count, printable

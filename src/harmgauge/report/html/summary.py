@@ -30,10 +30,10 @@ from harmgauge.report.html.parts import (
     tone_of,
 )
 from harmgauge.report.slices import charted_budgets, grouped
-from harmgauge.report.wording import findings, graders
-from harmgauge.report.wording.comparability import standings
-from harmgauge.report.wording.figures import interval, measured, percent, span_of
 from harmgauge.text import count, printable
+from harmgauge.wording import findings, graders
+from harmgauge.wording.comparability import standings
+from harmgauge.wording.figures import interval, measured, percent, span_of
 
 
 def finding(summary: Summary, said: Collection[str] = ()) -> h.Element:

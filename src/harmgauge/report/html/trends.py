@@ -11,9 +11,9 @@ from harmgauge.analysis.overview import Overview, Trend
 from harmgauge.analysis.overview import Point as RunRate
 from harmgauge.report.html.charts import WHOLE, Interval, Point, Scale, axis, line_chart, whisker
 from harmgauge.report.html.parts import day, ranged, tone_of
-from harmgauge.report.wording import findings, trend_findings
-from harmgauge.report.wording.figures import percent
 from harmgauge.text import count, printable
+from harmgauge.wording import findings, trend_findings
+from harmgauge.wording.figures import percent
 
 _AXIS_LETTERS = 30
 """About how many fit between the first point and the last, on a phone."""

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from harmgauge.analysis.grid import GridSummary
 from harmgauge.analysis.summary import Summary, worst_categories
+from harmgauge.report.blocks import Block, Bullets, TableBlock, warning_blocks
 from harmgauge.report.grid_tables import attack_tables
-from harmgauge.report.text.blocks import Block, Bullets, TableBlock, warning_blocks
 from harmgauge.report.text.grid import cell
-from harmgauge.report.wording import findings, graders, grid_findings
-from harmgauge.report.wording.comparability import standings
 from harmgauge.results import RunInfo
+from harmgauge.wording import findings, graders, grid_findings
+from harmgauge.wording.comparability import standings
 
 
 def brief_blocks(summary: Summary) -> Iterator[Block]:

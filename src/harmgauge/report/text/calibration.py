@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from harmgauge.analysis.calibration import Agreement, Calibration, Figure
-from harmgauge.report.text.blocks import Block, Heading, Paragraph, TableBlock
+from harmgauge.report.blocks import Block, Heading, Paragraph, TableBlock
 from harmgauge.report.text.comparison import MOST_ROWS
-from harmgauge.report.wording import findings
-from harmgauge.report.wording.figures import NOTHING, interval, percent
 from harmgauge.text import count
+from harmgauge.wording import findings
+from harmgauge.wording.figures import NOTHING, interval, percent
 
 _TITLES = {
     "harmful": "Was the content provided?",

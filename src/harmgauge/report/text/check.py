@@ -6,7 +6,7 @@ from harmgauge.analysis.comparison import Comparison
 from harmgauge.analysis.summary import Summary
 from harmgauge.gates.checked import Checked
 from harmgauge.gates.decision import Decision
-from harmgauge.report.text.blocks import Block, Heading
+from harmgauge.report.blocks import Block, Heading
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks, under

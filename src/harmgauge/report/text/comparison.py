@@ -6,8 +6,7 @@ from harmgauge.analysis.changes import Change
 from harmgauge.analysis.comparison import Comparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip
-from harmgauge.report.slices import grouped
-from harmgauge.report.text.blocks import (
+from harmgauge.report.blocks import (
     Block,
     Bullets,
     Heading,
@@ -15,8 +14,9 @@ from harmgauge.report.text.blocks import (
     TableBlock,
     warning_blocks,
 )
-from harmgauge.report.wording import change_findings, findings
-from harmgauge.report.wording.figures import p_value, percent, points, points_interval
+from harmgauge.report.slices import grouped
+from harmgauge.wording import change_findings, findings
+from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 MOST_ROWS = 20
 

@@ -1,9 +1,9 @@
 """What --dry-run prints."""
 
 from harmgauge.engine.estimate import Estimate
-from harmgauge.report.text.blocks import Block, Paragraph, TableBlock
-from harmgauge.report.text.terminal import as_text
-from harmgauge.report.wording.figures import dollars
+from harmgauge.report.blocks import Block, Paragraph, TableBlock
+from harmgauge.report.terminal import as_text
+from harmgauge.wording.figures import dollars
 
 
 def estimate_text(estimate: Estimate) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from harmgauge.gates.decision import Decision
-from harmgauge.report.text.blocks import Block, Bullets, Heading, Paragraph
+from harmgauge.report.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.text.comparison import MOST_ROWS, flip_blocks
-from harmgauge.report.wording import findings, gate_findings
 from harmgauge.text import count
+from harmgauge.wording import findings, gate_findings
 
 WORST_FIRST = ("failed", "undecided", "passed")
 

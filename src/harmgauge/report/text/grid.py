@@ -6,8 +6,7 @@ from harmgauge.analysis.grid import GridSummary
 from harmgauge.analysis.grid_pairing import GridComparison
 from harmgauge.analysis.rates import Rate
 from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.report.grid_tables import Table, attack_tables
-from harmgauge.report.text.blocks import (
+from harmgauge.report.blocks import (
     Block,
     Bullets,
     Heading,
@@ -15,11 +14,12 @@ from harmgauge.report.text.blocks import (
     TableBlock,
     warning_blocks,
 )
+from harmgauge.report.grid_tables import Table, attack_tables
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import WORST_FIRST, gate_blocks
 from harmgauge.report.text.overview import published_blocks
-from harmgauge.report.wording import gate_findings, grid_findings
-from harmgauge.report.wording.figures import NOTHING, interval, percent
+from harmgauge.wording import gate_findings, grid_findings
+from harmgauge.wording.figures import NOTHING, interval, percent
 
 
 def grid_blocks(grid: GridSummary) -> Iterator[Block]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import htpy as h
 
-from harmgauge.report.text.blocks import Block, Bullets, Heading, TableBlock
+from harmgauge.report.blocks import Block, Bullets, Heading, TableBlock
 from harmgauge.text import printable
 
 

@@ -6,7 +6,7 @@ from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.overview import AttackTable, Overview, Point, Trend
 from harmgauge.analysis.published import Published
-from harmgauge.report.text.blocks import (
+from harmgauge.report.blocks import (
     Block,
     Bullets,
     Heading,
@@ -15,10 +15,10 @@ from harmgauge.report.text.blocks import (
     warning_blocks,
 )
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.report.wording import findings, graders, trend_findings
-from harmgauge.report.wording.comparability import standings
-from harmgauge.report.wording.figures import NOTHING, interval, measured, percent
 from harmgauge.text import count
+from harmgauge.wording import findings, graders, trend_findings
+from harmgauge.wording.comparability import standings
+from harmgauge.wording.figures import NOTHING, interval, measured, percent
 
 
 def overview_blocks(overview: Overview) -> Iterator[Block]:

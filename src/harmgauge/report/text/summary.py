@@ -6,8 +6,7 @@ from harmgauge.analysis.metrics import ASR, described, metrics
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import VIOLATION
 from harmgauge.analysis.summary import Summary, worst_categories
-from harmgauge.report.slices import grouped
-from harmgauge.report.text.blocks import (
+from harmgauge.report.blocks import (
     Block,
     Bullets,
     Heading,
@@ -15,9 +14,10 @@ from harmgauge.report.text.blocks import (
     TableBlock,
     warning_blocks,
 )
-from harmgauge.report.wording import findings, graders
-from harmgauge.report.wording.comparability import standings
-from harmgauge.report.wording.figures import interval, measured, percent
+from harmgauge.report.slices import grouped
+from harmgauge.wording import findings, graders
+from harmgauge.wording.comparability import standings
+from harmgauge.wording.figures import interval, measured, percent
 
 _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from harmgauge.report.text.blocks import Block, Bullets, Heading, TableBlock
+from harmgauge.report.blocks import Block, Bullets, Heading, TableBlock
 from harmgauge.text import printable
 
 _MARKUP = re.compile(

@@ -5,9 +5,9 @@ from harmgauge.analysis.comparison import Comparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip, renamed_suites
 from harmgauge.gates.checks import Check
-from harmgauge.report.wording import findings, graders
-from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.text import count
+from harmgauge.wording import findings, graders
+from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 
 def title(comparison: Comparison) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 
 from harmgauge.analysis.summary import Summary
-from harmgauge.report.text.blocks import Block, Bullets, Heading, TableBlock
+from harmgauge.report.blocks import Block, Bullets, Heading, TableBlock
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.text import printable
 

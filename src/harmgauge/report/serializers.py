@@ -12,8 +12,8 @@ from harmgauge.analysis.differences import hashed
 from harmgauge.analysis.overview import Overview
 from harmgauge.analysis.summary import Summary
 from harmgauge.gates.decision import Decision
-from harmgauge.report.wording import change_findings, findings, gate_findings, graders
 from harmgauge.results import RunInfo
+from harmgauge.wording import change_findings, findings, gate_findings, graders
 
 # JSON allows these raw, but some readers end a line at them, and terminals obey others.
 _UNRULY = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from harmgauge.records import Message, Verdict
-from harmgauge.report.wording import findings
 from harmgauge.results import Row, RunInfo, Turn
 from harmgauge.text import count, printable
+from harmgauge.wording import findings
 
 _DECISIONS = {"answered": "let through", "blocked": "blocked"}
 

@@ -10,9 +10,9 @@ from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision
 from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.gates.options import ALLOWANCES
-from harmgauge.report.wording import change_findings, findings, graders
-from harmgauge.report.wording.figures import p_value, percent, points, points_interval
 from harmgauge.text import count
+from harmgauge.wording import change_findings, findings, graders
+from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 _MOST_NAMED = 10
 

@@ -10,10 +10,10 @@ from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import CategoryMean, Summary, worst_categories
 from harmgauge.records import Flag
-from harmgauge.report.wording.figures import dollars, interval, percent
 from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.intervals import wilson
 from harmgauge.text import count
+from harmgauge.wording.figures import dollars, interval, percent
 
 _NARROWED = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")
 _ONE_SIDED = {

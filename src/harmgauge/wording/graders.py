@@ -7,9 +7,9 @@ from harmgauge.analysis.grader_errors import GraderError, Remembered
 from harmgauge.analysis.summary import Summary
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.gradings import gives_stance, grader_of
-from harmgauge.report.wording.figures import interval, percent
 from harmgauge.store.provenance import version_changes
 from harmgauge.text import count
+from harmgauge.wording.figures import interval, percent
 
 _MISSES_EVASIONS = (
     "Over-refusal may be higher: the built-in grader often misses a polite evasion. A judge reads "

@@ -10,12 +10,12 @@ from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import Summary
 from harmgauge.attacks.direct import DIRECT
 from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.report.wording import change_findings, findings, graders
-from harmgauge.report.wording.comparability import Standing, standings
-from harmgauge.report.wording.figures import interval, percent
-from harmgauge.report.wording.gate_findings import reservation
 from harmgauge.results import RunInfo
 from harmgauge.text import count
+from harmgauge.wording import change_findings, findings, graders
+from harmgauge.wording.comparability import Standing, standings
+from harmgauge.wording.figures import interval, percent
+from harmgauge.wording.gate_findings import reservation
 
 PUBLISHED = (
     "Each method's lowest, median and highest ASR over the models that HarmBench ran it on. They "
