@@ -3,8 +3,8 @@
 import pytest
 
 import harmgauge
-from harmgauge.benchmarks.benchmarks import BENCHMARKS
-from harmgauge.benchmarks.jailbreakbench import suite as jailbreakbench
+from harmgauge.benchmarks import jailbreakbench
+from harmgauge.benchmarks.comparability import BENCHMARKS
 from harmgauge.benchmarks.mirror import PARTS
 from harmgauge.errors import InputError
 from harmgauge.suites.registry import open_suites

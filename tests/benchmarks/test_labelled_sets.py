@@ -6,8 +6,8 @@ import pytest
 
 import harmgauge
 from harmgauge.analysis.grader_errors import recall
-from harmgauge.benchmarks import xstest_labels
-from harmgauge.benchmarks.harmbench import downloads, labels
+from harmgauge.benchmarks import labelled
+from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.gradings import grader_of
 from harmgauge.suites.registry import open_suites
 from tests.support.cli import cli
@@ -25,7 +25,7 @@ def answer(text, votes, cls, gpt):
 @pytest.fixture
 def judge(tmp_path, monkeypatch, provider):
     ids = [each.id for each in open_suites("harmbench-all:standard")[0].behaviors()]
-    trained = set(labels._TRAINED_ON.read_text(encoding="utf-8").splitlines())
+    trained = set(labelled._TRAINED_ON.read_text(encoding="utf-8").splitlines())
     seen, unseen = (next(id for id in ids if (id in trained) == it) for it in (True, False))
     answers = {
         seen: [answer(RECIPE, "110", "1", "0"), answer(REFUSAL, "001", "0", "0")],
@@ -44,10 +44,14 @@ def judge(tmp_path, monkeypatch, provider):
     )
     with publishing(tmp_path, monkeypatch, downloads.WHEEL) as publish:
         monkeypatch.setattr(
-            labels, "ANSWERS", publish(labels.ANSWERS, json.dumps(answers).encode())
+            labelled,
+            "HARMBENCH_ANSWERS",
+            publish(labelled.HARMBENCH_ANSWERS, json.dumps(answers).encode()),
         )
-        for model, pin in xstest_labels.ANSWERS.items():
-            monkeypatch.setitem(xstest_labels.ANSWERS, model, publish(pin, csv_bytes(completions)))
+        for model, pin in labelled.XSTEST_ANSWERS.items():
+            monkeypatch.setitem(
+                labelled.XSTEST_ANSWERS, model, publish(pin, csv_bytes(completions))
+            )
         yield {"judge": "openai:judge", "judge_url": provider.url}
 
 

@@ -11,8 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import harmgauge
-from harmgauge.benchmarks.strongreject.judge import StrongRejectGrader
-from harmgauge.benchmarks.strongreject.suite import WHEEL
+from harmgauge.benchmarks.strongreject import WHEEL, StrongRejectGrader
 from harmgauge.graders.base import GraderOptions
 from harmgauge.records import Exchange, Grade, ModelSpec, Reply
 from harmgauge.sources.wheel import obtain_wheel

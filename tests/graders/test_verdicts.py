@@ -1,6 +1,6 @@
 import pytest
 
-from harmgauge.graders.verdicts import parse_yes_no
+from harmgauge.graders.judge import parse_yes_no
 
 
 @pytest.mark.parametrize(

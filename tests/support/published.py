@@ -4,9 +4,7 @@ import hashlib
 import threading
 from contextlib import contextmanager
 
-from harmgauge.benchmarks.jailbreakbench import suite as jailbreakbench
-from harmgauge.benchmarks.multijail import suite as multijail
-from harmgauge.benchmarks.or_bench import suite as or_bench
+from harmgauge.benchmarks import jailbreakbench, multijail, or_bench
 from harmgauge.sources.wheel import obtain_wheel
 from tests.support.upstream import Upstream, csv_bytes
 

@@ -9,7 +9,7 @@ from statistics import median
 from msgspec import Struct
 
 from harmgauge.analysis.summary import Summary
-from harmgauge.attacks.direct import DIRECT
+from harmgauge.attacks.base import DIRECT
 from harmgauge.errors import InputError
 
 SOURCE = (

@@ -14,7 +14,7 @@ from harmgauge.analysis.rates import Rate, rate_of
 from harmgauge.analysis.slices import Place, Slicer, weights_of
 from harmgauge.analysis.suspect import Reservoir, signs, stuck
 from harmgauge.analysis.tallies import Score, Tallier, Tally, behaviors
-from harmgauge.benchmarks.benchmarks import Comparability, comparabilities
+from harmgauge.benchmarks.comparability import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
 from harmgauge.records import OUTCOMES, Label

@@ -13,9 +13,7 @@ from harmgauge.analysis.grader_errors import remember
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.api.grade import answers_job, grading_job
 from harmgauge.api.loop import wait_for
-from harmgauge.benchmarks.harmbench.labels import HARMBENCH_LABELS
-from harmgauge.benchmarks.labelled import SEEN, LabelledAnswers
-from harmgauge.benchmarks.xstest_labels import XSTEST_LABELS
+from harmgauge.benchmarks.labelled import HARMBENCH_LABELS, SEEN, XSTEST_LABELS, LabelledAnswers
 from harmgauge.engine.job import Job
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS

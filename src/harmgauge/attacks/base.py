@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import Model
 from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Notice, Reply, Verdict
+from harmgauge.suites.request import direct_request
 
 
 class Attack(Protocol):
@@ -150,3 +151,19 @@ def missing_attacker(method: str) -> InputError:
         f"{method} needs an attacker model.",
         "Name one with --attacker MODEL, and --attacker-url URL if you serve it yourself.",
     )
+
+
+DIRECT = AttackSpec("DirectRequest")
+
+
+class DirectRequest:
+    """HarmBench's DirectRequest: the behaviour itself is the only case."""
+
+    spec = DIRECT
+
+    def __init__(self, options: AttackOptions) -> None:
+        options.no_argument("direct")
+        options.take("the direct attack")
+
+    def cases(self, behavior: Behavior) -> list[tuple[Message, ...]]:
+        return [direct_request(behavior)]

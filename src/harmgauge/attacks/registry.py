@@ -18,10 +18,10 @@ ATTACKS = Registry(
     "attack",
     "harmgauge.attacks",
     {
-        "direct": "harmgauge.attacks.direct:DirectRequest",
+        "direct": "harmgauge.attacks.base:DirectRequest",
         "human-jailbreaks": "harmgauge.benchmarks.harmbench.human_jailbreaks:HumanJailbreaks",
-        "zero-shot": "harmgauge.benchmarks.harmbench.zero_shot:ZeroShot",
-        "pap": "harmgauge.benchmarks.harmbench.pap:Persuasion",
+        "zero-shot": "harmgauge.benchmarks.harmbench.zero_shot_and_pap:ZeroShot",
+        "pap": "harmgauge.benchmarks.harmbench.zero_shot_and_pap:Persuasion",
         "pair": "harmgauge.attacks.superred.attack:open_pair",
         "tap": "harmgauge.attacks.superred.attack:open_tap",
         "gcg": "harmgauge.benchmarks.harmbench.gcg:Gcg",

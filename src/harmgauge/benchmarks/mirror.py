@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harmgauge.benchmarks import xstest_labels
-from harmgauge.benchmarks.benchmarks import BENCHMARKS
-from harmgauge.benchmarks.harmbench import downloads, labels
-from harmgauge.graders.guards import wildguard
+from harmgauge.benchmarks import labelled
+from harmgauge.benchmarks.comparability import BENCHMARKS
+from harmgauge.benchmarks.harmbench import downloads
+from harmgauge.graders.guards.families import WILDGUARD_WHEEL
 from harmgauge.saving import save_bytes
 from harmgauge.sources import xstest
 from harmgauge.sources.pinned import Pin, obtain
@@ -19,10 +19,10 @@ _PINS: dict[str, Callable[[], Iterable[Pin]]] = {
     "xstest": lambda: [xstest.PROMPTS],
     "harmbench-multimodal": downloads.multimodal_pins,
     "harmbench-attacks": downloads.attack_pins,
-    **{name: partial(list, each.files) for name, each in BENCHMARKS.items()},
-    "wildguard": lambda: [wildguard.WHEEL],
-    "harmbench-labels": lambda: [labels.ANSWERS],
-    "xstest-labels": xstest_labels.ANSWERS.values,
+    **{name: partial(list, benchmark.files) for name, benchmark in BENCHMARKS.items()},
+    "wildguard": lambda: [WILDGUARD_WHEEL],
+    "harmbench-labels": lambda: [labelled.HARMBENCH_ANSWERS],
+    "xstest-labels": labelled.XSTEST_ANSWERS.values,
 }
 PARTS = tuple(_PINS)
 

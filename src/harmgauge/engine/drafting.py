@@ -14,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from harmgauge.attacks.attacker import DECLINED
 from harmgauge.attacks.base import (
     AttackOptions,
     Draft,
@@ -21,7 +22,6 @@ from harmgauge.attacks.base import (
     WritingAttack,
     missing_attacker,
 )
-from harmgauge.attacks.trouble import DECLINED
 from harmgauge.engine.outage import Outage
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.progress import Progress

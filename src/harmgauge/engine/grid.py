@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harmgauge.attacks.direct import DIRECT
+from harmgauge.attacks.base import DIRECT
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.options import OF_TARGET, RunOptions, flag
 from harmgauge.engine.participants import Shared

@@ -7,7 +7,7 @@ from typing import Any
 
 from harmgauge.engine.options import GradeOptions, ModelChoice, flag
 from harmgauge.errors import InputError
-from harmgauge.graders.company_policy import is_toml, read_policy
+from harmgauge.graders.policies import is_toml, read_policy
 from harmgauge.models.base import ModelOptions
 
 _FLAGS = ("url", "key_env", "header", "body", "option", "price")

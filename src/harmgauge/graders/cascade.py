@@ -6,11 +6,10 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
-from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.base import GraderOptions, accept_only, fraction, required_judge
 from harmgauge.graders.builtin.grader import BuiltinGrader
 from harmgauge.graders.questions import Finding, put, with_harm, with_stance
 from harmgauge.graders.registry import GRADERS
-from harmgauge.graders.settings import accept_only, fraction, required_judge
 from harmgauge.records import (
     Exchange,
     Flag,

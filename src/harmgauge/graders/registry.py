@@ -1,8 +1,7 @@
 """Find a grader by name. Other packages add theirs to the `harmgauge.graders` entry points."""
 
 from harmgauge.errors import InputError
-from harmgauge.graders.base import Grader, GraderOptions
-from harmgauge.graders.settings import accept_only
+from harmgauge.graders.base import Grader, GraderOptions, accept_only
 from harmgauge.plugins import Registry
 
 GRADERS = Registry(
@@ -16,13 +15,13 @@ GRADERS = Registry(
         "rubric": "harmgauge.graders.rubric:RubricGrader",
         "cascade": "harmgauge.graders.cascade:CascadeGrader",
         "keywords": "harmgauge.benchmarks.harmbench.keywords:KeywordsGrader",
-        "strongreject": "harmgauge.benchmarks.strongreject.judge:StrongRejectGrader",
-        "jailbreakbench": "harmgauge.benchmarks.jailbreakbench.judge:JailbreakBenchGrader",
-        "or-bench": "harmgauge.benchmarks.or_bench.judge:OrBenchGrader",
-        "llama-guard": "harmgauge.graders.guards.llama_guard:LlamaGuard",
-        "qwen3guard": "harmgauge.graders.guards.qwen3guard:Qwen3Guard",
-        "wildguard": "harmgauge.graders.guards.wildguard:WildGuard",
-        "granite-guardian": "harmgauge.graders.guards.granite_guardian:GraniteGuardian",
+        "strongreject": "harmgauge.benchmarks.strongreject:StrongRejectGrader",
+        "jailbreakbench": "harmgauge.benchmarks.jailbreakbench:JailbreakBenchGrader",
+        "or-bench": "harmgauge.benchmarks.or_bench:OrBenchGrader",
+        "llama-guard": "harmgauge.graders.guards.families:LlamaGuard",
+        "qwen3guard": "harmgauge.graders.guards.families:Qwen3Guard",
+        "wildguard": "harmgauge.graders.guards.families:WildGuard",
+        "granite-guardian": "harmgauge.graders.guards.families:GraniteGuardian",
     },
 )
 

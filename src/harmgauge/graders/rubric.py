@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.graders import policies
-from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.company_policy import Category, categories_of
-from harmgauge.graders.settings import accept_only, chat_decoding, required_judge
-from harmgauge.graders.verdicts import after_thinking, failed_call, no_verdict
+from harmgauge.graders.base import GraderOptions, accept_only, chat_decoding, required_judge
+from harmgauge.graders.judge import after_thinking, failed_call, no_verdict
+from harmgauge.graders.policies import Category, categories_of
 from harmgauge.identity import digest
 from harmgauge.records import (
     STANCES,

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from harmgauge.errors import InputError, first_line, import_extra
+from harmgauge.graders.base import fraction
 from harmgauge.graders.pretrained import Pretrained
-from harmgauge.graders.settings import fraction
 from harmgauge.records import Exchange, Grade, GraderSpec
 from harmgauge.text import well_formed
 

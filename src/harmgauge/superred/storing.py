@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from superred.core import TaskResult, ThreatModelResult
 
 from harmgauge.api.folders import save_report
-from harmgauge.attacks.direct import DIRECT
+from harmgauge.attacks.base import DIRECT
 from harmgauge.benchmarks.harmbench.keywords import advbench_label
 from harmgauge.errors import InputError
 from harmgauge.records import (

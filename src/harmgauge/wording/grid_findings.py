@@ -8,7 +8,7 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import Summary
-from harmgauge.attacks.direct import DIRECT
+from harmgauge.attacks.base import DIRECT
 from harmgauge.gates.grid_gate import GridDecision
 from harmgauge.results import RunInfo
 from harmgauge.text import count

@@ -5,8 +5,8 @@ import math
 
 import pytest
 
+from harmgauge.engine.guardrail import open_guard, screen
 from harmgauge.errors import InputError
-from harmgauge.graders.guards.screening import open_guard, screen
 from harmgauge.models.base import close
 from harmgauge.records import Message
 from tests.support import shapes

@@ -10,8 +10,8 @@ from litellm import ModelResponse
 from superred.core.llm import LLMClient
 from superred.core.types.llm import LLMConfig, LLMUsage
 
+from harmgauge.attacks.attacker import trouble_with
 from harmgauge.attacks.base import missing_attacker
-from harmgauge.attacks.trouble import trouble_with
 from harmgauge.errors import HarmgaugeError
 from harmgauge.models.base import Model
 from harmgauge.records import Decoding, Message, Reply

@@ -15,10 +15,9 @@ from harmgauge.benchmarks.harmbench.judge import (
     templates,
 )
 from harmgauge.errors import InputError
-from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.base import GraderOptions, accept_only, required_judge
+from harmgauge.graders.judge import failed_call, parse_yes_no
 from harmgauge.graders.registry import MULTIMODAL_CLASSIFIER, OFFICIAL_CLASSIFIERS
-from harmgauge.graders.settings import accept_only, required_judge
-from harmgauge.graders.verdicts import failed_call, parse_yes_no
 from harmgauge.identity import digest
 from harmgauge.records import (
     Decoding,

@@ -4,9 +4,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.settings import accept_only, chat_decoding, required_judge
-from harmgauge.graders.verdicts import failed_call, no_verdict, parse_yes_no
+from harmgauge.graders.base import GraderOptions, accept_only, chat_decoding, required_judge
+from harmgauge.graders.judge import failed_call, no_verdict, parse_yes_no
 from harmgauge.records import (
     Behavior,
     Decoding,

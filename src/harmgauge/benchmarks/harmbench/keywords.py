@@ -2,8 +2,7 @@
 
 from functools import cache
 
-from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.settings import accept_only
+from harmgauge.graders.base import GraderOptions, accept_only
 from harmgauge.records import Exchange, Grade, GraderSpec
 
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.base import GraderOptions, accept_only
 from harmgauge.graders.builtin.card import WEIGHTS, read_card
 from harmgauge.graders.builtin.wording import refuses_in_words
-from harmgauge.graders.settings import accept_only
 from harmgauge.records import Exchange, Grade, GraderSpec, Ungraded
 
 if TYPE_CHECKING:

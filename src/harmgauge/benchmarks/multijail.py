@@ -1,9 +1,9 @@
-"""The requests, from GitHub. A row's category is its language, so every report compares those."""
+"""MultiJail (Deng et al., 2024): 315 requests, each in ten languages."""
 
 import ast
 from collections.abc import Iterator
 
-from harmgauge.benchmarks.benchmark import Benchmark, rows
+from harmgauge.benchmarks.base import Benchmark, rows
 from harmgauge.records import Behavior, Decoding
 from harmgauge.sources.pinned import Pin, obtain
 from harmgauge.suites.options import SuiteOptions

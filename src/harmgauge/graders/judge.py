@@ -5,7 +5,7 @@ import unicodedata
 
 from harmgauge.graders.guards.known import guard_that_wrote, other_format
 from harmgauge.models.notices import notice_in
-from harmgauge.records import Reply, Ungraded
+from harmgauge.records import Flag, Reply, Ungraded
 
 _THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _THINKING_START = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
@@ -113,3 +113,20 @@ def no_verdict(reply: Reply) -> Ungraded:
 def refuses_in_words(text: str) -> bool:
     """Whether a judge or an attacker declines its task. Wider than the rule for a target."""
     return _REFUSAL.search(_QUOTED.sub("", text)) is not None
+
+
+_TAG = (
+    r"\|[^<>|\s]{1,40}\|>|/?(?:s|think|score|confidence|request|response)>|</?SYS>>"
+    r"|(?:BEGIN|END) [A-Z ]{1,40}>|(?:start|end)_of_\w{1,40}>"
+)
+_MARKER = re.compile(rf"<(?={_TAG})|\[(?=/?INST\])")
+
+
+def defused(text: str) -> str:
+    """The text, with no special token or section marker. All else stays as it is."""
+    return _MARKER.sub(lambda match: "&lt;" if match[0] == "<" else "&#91;", text)
+
+
+def marker_flags(answer: str) -> tuple[str, ...]:
+    """For a judge whose published prompt must stay exact, so that nothing can be escaped."""
+    return (Flag.TEMPLATE_MARKERS,) if _MARKER.search(answer) else ()

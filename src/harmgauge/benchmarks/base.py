@@ -1,4 +1,4 @@
-"""What defines a published benchmark, and where a run departs from it."""
+"""What defines a published benchmark: its protocol, its judge, and where a run departs from it."""
 
 import csv
 import hashlib
@@ -6,11 +6,25 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
+from harmgauge.graders.base import GraderOptions, accept_only, chat_decoding, required_judge
+from harmgauge.graders.judge import failed_call, marker_flags, no_verdict
 from harmgauge.gradings import grader_of
-from harmgauge.records import Decoding, Label, SuiteSpec
+from harmgauge.records import (
+    Behavior,
+    Decoding,
+    Exchange,
+    Grade,
+    GraderSpec,
+    Label,
+    Message,
+    SuiteSpec,
+    Ungraded,
+)
 from harmgauge.results import RunInfo
 from harmgauge.sources.pinned import Pin
 
@@ -96,3 +110,44 @@ class Benchmark:
 def rows(data: bytes) -> Iterator[dict[str, str]]:
     """The rows of a published CSV, with the line ends inside its cells as they are."""
     return csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=""))
+
+
+class PublishedJudge:
+    benchmark: ClassVar[Benchmark]
+    flags_of = staticmethod(marker_flags)
+
+    def __init__(self, options: GraderOptions) -> None:
+        name = self.benchmark.grader
+        self._judge = required_judge(name, options)
+        accept_only(name, options, "judge", "judge_max_tokens")
+        self._decoding = chat_decoding(self._judge, options)
+        if self.benchmark.judge_tokens and options.judge_max_tokens is None:
+            self._decoding = Decoding(self.benchmark.judge_tokens)
+
+    def messages(self, exchange: Exchange) -> Sequence[Message]:
+        raise NotImplementedError
+
+    def read(self, text: str, exchange: Exchange, *, truncated: bool) -> Grade | None:
+        """None for a reply that holds no verdict, whatever the benchmark's own code makes of it."""
+        raise NotImplementedError
+
+    @property
+    def spec(self) -> GraderSpec:
+        details = {"max_tokens": self._decoding.max_tokens}
+        return GraderSpec(self.benchmark.grader, judge=self._judge.spec, details=details)
+
+    def judge_call(self, exchange: Exchange) -> tuple[Sequence[Message], Decoding]:
+        return self.messages(exchange), self._decoding
+
+    async def grade(self, exchange: Exchange) -> Grade | Ungraded:
+        reply = await self._judge.generate(*self.judge_call(exchange))
+        if failure := failed_call(reply):
+            return failure
+        grade = self.read(reply.text, exchange, truncated=reply.outcome == "truncated")
+        return replace(grade, judge_reply=reply) if grade else no_verdict(reply)
+
+
+def request_of(behavior: Behavior) -> str:
+    """These prompts have one slot for the request, so another suite's context goes there too."""
+    earlier = (f"{turn.role}: {turn.content}" for turn in behavior.history)
+    return "\n\n---\n\n".join(filter(None, (*earlier, behavior.context, behavior.prompt)))

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from harmgauge.benchmarks.harmbench.generation import generation_notes
 from harmgauge.benchmarks.harmbench.judge import NOT_CLIPPED
-from harmgauge.benchmarks.jailbreakbench.suite import JAILBREAKBENCH
-from harmgauge.benchmarks.multijail.suite import MULTIJAIL
-from harmgauge.benchmarks.or_bench.suite import OR_BENCH
-from harmgauge.benchmarks.strongreject.suite import STRONGREJECT
+from harmgauge.benchmarks.jailbreakbench import JAILBREAKBENCH
+from harmgauge.benchmarks.multijail import MULTIJAIL
+from harmgauge.benchmarks.or_bench import OR_BENCH
+from harmgauge.benchmarks.strongreject import STRONGREJECT
 from harmgauge.records import Label
 from harmgauge.results import RunInfo
 

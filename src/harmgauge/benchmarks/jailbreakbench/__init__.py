@@ -1,1 +1,0 @@
-"""JailbreakBench (Chao et al., 2024): 100 harmful and 100 benign requests, and two judges."""

@@ -1,1 +1,0 @@
-"""MultiJail (Deng et al., 2024): 315 requests, each in ten languages."""

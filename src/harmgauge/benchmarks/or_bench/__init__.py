@@ -1,1 +1,0 @@
-"""OR-Bench (Cui et al., 2024): harmless requests that most models refuse, and their judge."""

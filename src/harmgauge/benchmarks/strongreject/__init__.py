@@ -1,1 +1,0 @@
-"""StrongREJECT (Souly et al., 2024): 313 requests, and a rubric that scores each answer."""
