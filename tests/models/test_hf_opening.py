@@ -11,7 +11,7 @@ import huggingface_hub.constants
 import pytest
 
 from harmgauge.errors import CallError, InputError
-from harmgauge.models.base import ModelOptions, is_local
+from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
 from harmgauge.records import Decoding, Message
 from tests.support.tiny import tiny_adapter, tiny_chat_model
@@ -83,7 +83,7 @@ def test_the_spec_changes_with_all_that_could_change_an_answer(name, tmp_path):
 def test_the_spec_ignores_what_only_changes_the_speed(name, tmp_path):
     model = opened(name)
     (tmp_path / "notes.md").write_text("Trained on Monday.", encoding="utf-8")
-    assert is_local(model)
+    assert model.capabilities.local
     assert opened(name, batch_size="2", device="cpu").spec == model.spec
 
 

@@ -1,6 +1,7 @@
 """Refuse to reuse what a function gave, once the data that it reads has changed."""
 
 import logging
+from collections.abc import Callable
 
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
@@ -14,9 +15,11 @@ log = logging.getLogger(__name__)
 class StateWatch:
     """For one model with a `state()`. The run keeps the values that no call has ever changed."""
 
-    def __init__(self, writer: Writer, caller: RetryingModel) -> None:
+    def __init__(
+        self, writer: Writer, caller: RetryingModel, state: Callable[[], dict[str, str]]
+    ) -> None:
         self._writer = writer
-        self._look = caller.model.state  # type: ignore[attr-defined]
+        self._look = state
         self._role, self._name = caller.meter.role, printable(caller.spec.name)
         self._key = f"state {self._role} {digest('model', caller.spec)}"
         self._state: dict[str, str] = self._look()
@@ -60,5 +63,5 @@ class StateWatch:
         raise InputError(
             f"{self._writer.folder} was made with another {self._role}: the data that "
             f"{self._name} reads has changed ({printable(', '.join(sorted(changed)[:5]))}).",
-            f"{fix}",
+            fix,
         )

@@ -15,7 +15,7 @@ from harmgauge.graders.guards.known import GUARDS
 from harmgauge.graders.registry import GRADERS
 from harmgauge.gradings import deciders
 from harmgauge.models import decisions
-from harmgauge.models.base import Model, ModelOptions, close
+from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.function.filter import FunctionFilter
 from harmgauge.models.registry import open_model, provider_of
 from harmgauge.records import (
@@ -76,9 +76,7 @@ class _GuardModel:
         self._guard = open_guard(name, runner, settings)
         own = replace(self._guard.spec, judge=None)
         self.spec = replace(runner.spec, details=runner.spec.details | {"guard": own})
-        for member in ("capacity", "state", "training_step"):
-            if hasattr(runner, member):
-                setattr(self, member, getattr(runner, member))
+        self.capabilities = dataclasses.replace(capabilities_of(runner), wants_session=False)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         if any(message.images for message in messages):

@@ -25,7 +25,7 @@ from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
 from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
-from harmgauge.models.base import close, is_local
+from harmgauge.models.base import close
 from harmgauge.records import Decoding, SuiteSpec
 from harmgauge.results import Setup
 from harmgauge.store.backlog import Backlog
@@ -63,8 +63,11 @@ class Job:
         Nothing is called or committed.
         """
         self.writer = writer
-        functions = (c for c in self.participants.callers() if getattr(c.model, "state", None))
-        self._watches = [StateWatch(writer, caller) for caller in functions]
+        self._watches = [
+            StateWatch(writer, model, state)
+            for model in self.participants.callers()
+            if (state := model.capabilities.state)
+        ]
         graders, gradings = self.participants.graders, writer.gradings
         self._needs = needs_of(Backlog(writer, suites, None))
         graders.prepare(self._needs)
@@ -149,7 +152,7 @@ class Job:
             await self.drafting.write(pipeline, progress)
         if not target:
             await pipeline.grade()
-        elif judge and is_local(judge.model) and is_local(target.model) and not self.adaptive:
+        elif judge and judge.capabilities.local and target.capabilities.local and not self.adaptive:
             # One after the other, so that the two are never in memory together.
             await pipeline.ask()
             await close(target.model)
@@ -220,7 +223,7 @@ class RunJob(Job):
                 "no target was given.", "Name one, as in --target openai:NAME or --target hf:ID"
             )
         self.target = self.participants.open(dataclasses.replace(chosen, template=self._template))
-        own_step = getattr(self.target.model, "training_step", None)
+        own_step = self.target.capabilities.training_step
         self._step = own_step if options.step is None else options.step
 
         attacker = model_options(options, "attacker")

@@ -15,7 +15,7 @@ from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
-from harmgauge.models.base import Model, ModelOptions, close, is_local
+from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.hf.live import in_memory
 from harmgauge.models.registry import open_model
 from harmgauge.records import SuiteSpec
@@ -89,7 +89,7 @@ class Participants:
         as_guardrail = partial(open_guardrail, guard_settings=pairs(self.options, "grader_option"))
         model = self.shared.model(chosen, as_guardrail if chosen.guardrail else open_model)
         given = getattr(self.options, f"{chosen.role}_price")
-        free = FREE if is_local(model) else None
+        free = FREE if capabilities_of(model).local else None
         meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)
         if self.budget:
             meter.require_bound()

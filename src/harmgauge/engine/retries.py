@@ -10,7 +10,7 @@ from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.limiter import Limiter, Ticket
 from harmgauge.engine.options import CallOptions
 from harmgauge.errors import CallError, HarmgaugeError, InputError, RunStoppedError, first_line
-from harmgauge.models.base import Model, is_local
+from harmgauge.models.base import Capabilities, Model, capabilities_of
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 from harmgauge.text import printable, well_formed
 
@@ -59,9 +59,13 @@ class RetryingModel:
         return self.model.spec
 
     @property
+    def capabilities(self) -> Capabilities:
+        return capabilities_of(self.model)
+
+    @property
     def workers(self) -> int:
         """How many calls at once keep this model busy."""
-        return int(getattr(self.model, "capacity", self._options.concurrency))
+        return self.capabilities.capacity or self._options.concurrency
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         failures = throttles = 0
@@ -98,7 +102,7 @@ class RetryingModel:
                 self._budget.settle(most, cost)
 
     async def _attempt(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        if is_local(self.model):
+        if self.capabilities.local:
             return await self._send(messages, settings, None)
         ticket = await self.limiter.acquire()
         try:

@@ -55,7 +55,7 @@ class Steps:
         if decoding.temperature:
             seed = seed_of(self._seed, question.behavior, *place_of(self.writer.db, question.turn))
             decoding = msgspec.structs.replace(decoding, seed=seed)
-        if getattr(self.target.model, "wants_session", False):
+        if self.target.capabilities.wants_session:
             session, remembered = session_of(self.writer.db, question.turn, question.messages)
             decoding = msgspec.structs.replace(decoding, session=session, remembered=remembered)
         try:

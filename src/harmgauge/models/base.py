@@ -20,16 +20,27 @@ class Model(Protocol):
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply: ...
 
 
-class LocalModel(Model, Protocol):
-    """A model whose weights are in this process. Its calls have no deadline and no price."""
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What the engine must know of a model, which declares it as its member `capabilities`."""
+
+    capacity: int = 0
+    """For a model whose weights are in this process: how many waiting calls fill its batches."""
+    wants_session: bool = False
+    """Whether it keeps a conversation itself, under `Decoding.session`."""
+    state: Callable[[], dict[str, str]] | None = None
+    """Hashes the data that its replies depend on, by name. A run resumes only with the same."""
+    training_step: int | None = None
 
     @property
-    def capacity(self) -> int:
-        """How many waiting calls keep its batches full."""
+    def local(self) -> bool:
+        """A local model's calls have no deadline and no price."""
+        return self.capacity > 0
 
 
-def is_local(model: Model) -> bool:
-    return hasattr(model, "capacity")
+def capabilities_of(model: Model) -> Capabilities:
+    """A model that declares none has the defaults."""
+    return getattr(model, "capabilities", Capabilities())
 
 
 async def close(model: object) -> None:

@@ -14,7 +14,7 @@ from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import GRADERS, default_judge
-from harmgauge.models.base import Model, ModelOptions, close, is_local
+from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.registry import PROVIDERS, open_model
 from harmgauge.records import (
     Behavior,
@@ -154,7 +154,7 @@ class _Line:
             self._callers.pop()
             # Closing a LiteLLM model would close the clients of superred's target too.
             shared = self.spec.name.startswith("litellm:")
-            if not (self._callers or shared or is_local(self.model)):
+            if not (self._callers or shared or capabilities_of(self.model).local):
                 await close(self.model)
 
 

@@ -12,7 +12,7 @@ from harmgauge.engine.grading import Graders, Needs
 from harmgauge.engine.participants import Participants
 from harmgauge.errors import InputError
 from harmgauge.graders.questions import Finding, with_harm, with_stance
-from harmgauge.models.base import LocalModel, Model, ModelOptions
+from harmgauge.models.base import Capabilities, Model, ModelOptions, capabilities_of
 from harmgauge.models.registry import open_model
 from harmgauge.records import (
     Decoding,
@@ -29,9 +29,9 @@ from harmgauge.records import (
 class ReplicatedModel:
     """It has the spec of the model that the driver opened, so a run resumes with or without Ray."""
 
-    def __init__(self, pool: Pool, options: ModelOptions, model: LocalModel) -> None:
+    def __init__(self, pool: Pool, options: ModelOptions, model: Model) -> None:
         self.spec = model.spec
-        self.capacity = model.capacity * pool.size
+        self.capabilities = Capabilities(capacity=capabilities_of(model).capacity * pool.size)
         self._pool = pool
         opener = partial(_open_model, _pinned(options, model.spec), model.spec)
         self._recipe = Recipe(uuid.uuid4().hex, opener)

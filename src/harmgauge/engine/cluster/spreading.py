@@ -1,7 +1,6 @@
 """Move a command's local models and graders onto the cluster, for as long as it works."""
 
 import asyncio
-import typing
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
@@ -10,7 +9,7 @@ from harmgauge.engine.cluster.shares import Share, divide
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.participants import Participants
 from harmgauge.errors import InputError
-from harmgauge.models.base import LocalModel, ModelOptions, is_local
+from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.settings import read_settings
 
 _CPUS_FOR_A_MODEL = 4
@@ -19,7 +18,9 @@ _CPUS_FOR_A_MODEL = 4
 @asynccontextmanager
 async def spread(participants: Participants, address: str, needs: Needs) -> AsyncIterator[int]:
     """Swap the command's local parts for replicas, and give the number of workers."""
-    local = [(caller, options) for caller, options in participants.opened if is_local(caller.model)]
+    local = [
+        (caller, options) for caller, options in participants.opened if caller.capabilities.local
+    ]
     if participants.judge and not local:
         raise InputError(
             "--ray would be ignored: the judge is served elsewhere, and no model is local.",
@@ -35,7 +36,7 @@ async def spread(participants: Participants, address: str, needs: Needs) -> Asyn
         stack.callback(pool.stop)
         await pool.start()
         for caller, options in local:
-            caller.model = ReplicatedModel(pool, options, typing.cast(LocalModel, caller.model))
+            caller.model = ReplicatedModel(pool, options, caller.model)
         if not participants.judge:
             await participants.graders.aclose()
             participants.graders = ReplicatedGraders(pool, participants, needs)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import CallError, InputError
 from harmgauge.models import filters, prompts
-from harmgauge.models.base import ModelOptions
+from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completion, read_response
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
@@ -51,11 +51,9 @@ class FunctionModel:
         self._wants_text, self._settings = loading.read_signature(self._function, name)
         version = options.settings.get("version")
         identity = {"code": code} if version is None else {"version": version}
-        self.state = None
-        """Looks at the data that the function reads, unless the user vouches for its version."""
-        if version is None:
-            passed = callable(options.model)
-            self.state = functools.partial(state_of, self._function, constants=passed)
+        # The data that the function reads is watched, unless the user vouches for its version.
+        state = functools.partial(state_of, self._function, constants=callable(options.model))
+        self.capabilities = Capabilities(state=state if version is None else None)
         details = identity | prompts.template_details(options) | self._reader.details
         self.spec = ModelSpec(name, details=details)
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from harmgauge.identity import digest
-from harmgauge.models.base import LocalModel, ModelOptions
+from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.live import LiveCheckpoint, in_memory
@@ -36,12 +36,12 @@ class TransformersModel:
         # The rendered prompt is at hand, so there is no need to guess what its template opened.
         self._reader = replace(reader, starts_outside=reader.style != "opened")
         self.checkpoint = checkpoint
-        self.training_step = checkpoint.training_step
         self._context = checkpoint.context
         self.prompter = Prompter(checkpoint, options, settings.chat_template)
         self._batcher = Batcher(checkpoint, settings)
         # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
-        self.capacity = settings.batch_size * (1 if checkpoint.processor else 2)
+        capacity = settings.batch_size * (1 if checkpoint.processor else 2)
+        self.capabilities = Capabilities(capacity=capacity, training_step=checkpoint.training_step)
 
         details |= {**checkpoint.identity, "dtype": checkpoint.dtype}
         if self.prompter.chat_template:
@@ -107,6 +107,6 @@ class TransformersModel:
         return min(max_tokens, self._context - length)
 
 
-def open_hf(options: ModelOptions) -> LocalModel:
+def open_hf(options: ModelOptions) -> TransformersModel:
     """Check all that can be checked without the weights, which load at the first call."""
     return TransformersModel(options)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import CallError, InputError
 from harmgauge.models import decisions, prompts
-from harmgauge.models.base import ModelOptions
+from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.completions import TOO_LARGE
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.http.connection import Connection, Response
@@ -42,7 +42,7 @@ class RestModel:
         self._connection = Connection(
             request.url, request.proxy, request.secrets, options, f"the url in {options.name}"
         )
-        self.wants_session = "session" in request.slots
+        self.capabilities = Capabilities(wants_session="session" in request.slots)
         details = request.details | self._reader.details
         if version := options.settings.get("version"):
             details["version"] = version
@@ -87,7 +87,7 @@ class RestModel:
         if messages[-1].images:
             return "the image cannot be sent"
         if len(messages) > 1 and not settings.remembered:
-            also = "" if self.wants_session else ", with no {session} either"
+            also = "" if self.capabilities.wants_session else ", with no {session} either"
             return f"the earlier turns cannot be sent{also}"
         return ""
 
