@@ -43,9 +43,8 @@ def test_one_foreign_row_reads_rightly_wherever_it_stands(tmp_path, text, encodi
     path = tmp_path / "a.txt"
     path.write_bytes(f"{ENGLISH * above}{text}\n{ENGLISH * 50}".encode(encoding))
     assert rows(path)[above] == read_text(path).split("\n")[above] == text
-    assert any("read as" in note and "--encoding" in note for note in read_table(path).notes) == (
-        encoding not in UNICODE
-    )
+    guessed = [note for note in read_table(path).notes if note.code == "encoding_guessed"]
+    assert len(guessed) == (encoding not in UNICODE)
 
 
 @pytest.mark.parametrize(

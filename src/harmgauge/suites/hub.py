@@ -1,5 +1,6 @@
 """Data sets on the Hugging Face Hub, streamed through the same column mapping as files."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -93,9 +94,8 @@ class HubTable(Table):
         self._data: Any = splits[split]
         if self._data.features:
             self._data = self._data.decode(False)  # images stay the bytes that they were saved as
-        origin = f"the folder {copy}" if copy else f"revision {options.hub_revision or 'main'}"
-        config = f" of the config {options.hub_config!r}" if options.hub_config else ""
-        self.note(f"the split {split!r}{config}, from {origin}")
+        origin = {"folder": str(copy)} if copy else {"revision": options.hub_revision or "main"}
+        self.note("hub_split", logging.INFO, split=split, config=options.hub_config, **origin)
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         try:

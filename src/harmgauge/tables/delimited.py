@@ -86,14 +86,14 @@ class DelimitedTable(Grid):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS + 1))
         if dialect.delimiter == "\t" and self._quotes_are_text():
             self._quoted = False
-            self.note("quotes are read as part of the text")
+            self.note("quotes_are_text")
         self._may_be_cut = file.may_be_cut
         usual = "\t" if ".tsv" in file.path.name.lower() else ","
         if dialect.delimiter not in (usual, _ONE_COLUMN):
             parted_by = _DELIMITERS.get(dialect.delimiter, repr(dialect.delimiter))
-            self.note(f"columns are parted by {parted_by}")
+            self.note("delimiter", delimiter=parted_by)
         if dialect.spaced:
-            self.note("the spaces after delimiters are skipped")
+            self.note("spaces_skipped")
         self.read_header(names)
 
     def cells(self) -> Iterator[Cells]:
@@ -127,7 +127,7 @@ class DelimitedTable(Grid):
             except csv.Error as error:
                 unclosed = "end of data" in str(error)
                 if unclosed and self._may_be_cut and (self._file.cut or not ended):
-                    self.note_cut(f" in row {number + 1}, or a quote there is never closed")
+                    self.note_cut(row=number + 1)
                     return
                 raise self.error(
                     number + 1,
@@ -155,7 +155,7 @@ class Lines(Table):
     def __init__(self, file: TextFile) -> None:
         super().__init__(str(file.path))
         self._file = file
-        self.note("read as one prompt a line")
+        self.note("one_prompt_a_line")
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         for number, line in numbered_lines(self._file, self):

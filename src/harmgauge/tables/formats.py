@@ -48,8 +48,7 @@ def read_table(
     if file.cut:
         table.note_cut()
     if file.guessed:
-        text = f"not UTF-8, so read as {file.encoding}; if that is wrong, set --encoding"
-        table.note(text, logging.WARNING)
+        table.note("encoding_guessed", logging.WARNING, encoding=file.encoding)
     return table
 
 

@@ -7,7 +7,6 @@ from itertools import islice
 
 from harmgauge.errors import InputError
 from harmgauge.tables.table import Record, Table, name_key
-from harmgauge.text import count
 
 ROWS_SEARCHED_FOR_HEADER = 50
 FENCE = "```"  # around a table that was copied out of a chat
@@ -72,10 +71,7 @@ class Grid(Table):
         _, self._header_index = names.find(top)
         self._header = top[self._header_index]
         if titles := sum(1 for cells in top[: self._header_index] if _filled(cells)):
-            self.note(
-                f"the header is row {self._header_index + 1}; "
-                f"{count(titles, 'row')} above it skipped"
-            )
+            self.note("title_rows", header=self._header_index + 1, rows=titles)
         self._fenced = "".join(top[0]).startswith(FENCE)
         self.columns = self._column_names(names)
 
@@ -89,7 +85,7 @@ class Grid(Table):
             if self._fenced and cells[0] == FENCE:
                 continue
             if cells == header and width > 1:
-                self.note("the header is repeated further down; skipped there")
+                self.note("header_repeated")
                 continue
             if len(cells) != width:
                 if _filled(cells[width:]):
@@ -97,11 +93,7 @@ class Grid(Table):
                     raise self.error(number, cause, self.overflow_fix)
                 if not first_short and _filled(header[len(cells) :]):
                     first_short = number
-                    self.note(
-                        f"row {number} is the first with fewer cells than the header; "
-                        "missing cells have no value",
-                        logging.WARNING,
-                    )
+                    self.note("short_rows", logging.WARNING, first=number)
             yield number, dict(zip(columns, cells, strict=False))
 
     def _column_names(self, names: HeaderNames) -> list[str]:

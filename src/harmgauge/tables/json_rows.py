@@ -95,7 +95,7 @@ class JsonLines(Table):
                     raise self.too_deep(number) from error
                 except ValueError as error:
                     if self._file.may_be_cut and ends_too_soon(error) and not next(lines, None):
-                        self.note_cut(f" in line {number}")
+                        self.note_cut(line=number)
                         return
                     raise self.error(number, _not_json(error), _MEND) from error
             if line.count("{") + line.count("[") > MAX_DEPTH and nested_too_deep(value):
@@ -163,7 +163,7 @@ class JsonDocument(Table):
             fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.", f"{_MEND}")
             if not (self._may_be_cut and ends_too_soon(error)):
                 raise fault from error
-            self.note_cut(f" in line {line}")
+            self.note_cut(line=line)
             if not values:
                 self._fault = fault
                 values.append(_well_formed(whole_part(text, position, _lenient)))
@@ -181,7 +181,7 @@ class JsonDocument(Table):
             return rows
         lists = _lists_of_rows(document, names)
         if len(lists) == 1:
-            self.note(f"the rows are the list {lists[0]!r}")
+            self.note("rows_in_list", key=lists[0])
             return list(document[lists[0]])
         if lists:
             raise InputError(
@@ -189,7 +189,7 @@ class JsonDocument(Table):
                 "Keep one list of rows. For HarmBench's own results, use `harmgauge import`.",
             )
         if not named and all(isinstance(value, dict) for value in document.values()):
-            self.note("the keys are read as ids")
+            self.note("keys_are_ids")
             return [{"id": key, **value} for key, value in document.items()]
         return [document]
 

@@ -27,8 +27,6 @@ _ROWS_SAMPLED_FOR_COLUMNS = 1000
 
 Record: TypeAlias = dict[str, Any]
 
-"""In the note on any file that lacks its end. The gate looks for it."""
-
 
 class Table(ABC):
     """Rows that can be read more than once. Nested keys are joined with dots."""
@@ -57,17 +55,16 @@ class Table(ABC):
         first = islice(self.rows(), _ROWS_SAMPLED_FOR_COLUMNS)
         return list({name: None for _, record in first for name in record})
 
-    def note(self, text: str, level: int = logging.INFO, code: str = "note") -> None:
-        if (notice := Notice.of(code, text=text)) not in self.notes:
+    def note(self, code: str, level: int = logging.INFO, **values: Any) -> None:
+        """Record and log a notice once. Its sentence is in `wording/notices/suites.py`."""
+        notice = Notice.of(code, suite=self.name, **values)
+        if notice not in self.notes:
             self.notes.append(notice)
-            log.log(level, "%s: %s", printable(self.name), printable(text))
+            log.log(level, "%s", printable(notice.text))
 
-    def note_cut(self, where: str = "") -> None:
-        self.note(
-            f"the file is cut short{where}; only its whole rows are read",
-            logging.WARNING,
-            "log_truncated",
-        )
+    def note_cut(self, **place: int) -> None:
+        """`place` is the `line` or the `row` in which the file stops, if that is known."""
+        self.note("log_truncated", logging.WARNING, **place)
 
     def error(self, number: int, cause: str, fix: str) -> InputError:
         return InputError(f"{self.name}, {self.unit} {number}: {cause}.", fix)

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.tables.grid import ROWS_SEARCHED_FOR_HEADER, Cells, Grid, HeaderNames
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, cell_text, check_unpacked, name_key
-from harmgauge.text import count, printable
+from harmgauge.text import printable
 
 MAX_WORKBOOK_BYTES = 512 * 2**20
 MAX_SHEET_CELLS = 20_000_000
@@ -40,7 +40,7 @@ class Worksheet(Grid):
             with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
                 self._sheet = _named(book, sheet) if sheet else self._only_table(book, names)
                 if len(book.sheet_names) > 1:
-                    self.note(f"read the sheet {self._sheet.name!r}")
+                    self.note("sheet", sheet=self._sheet.name)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -119,8 +119,7 @@ class Worksheet(Grid):
                 "Delete stray cells far from the table, or use CSV.",
             )
         if errors:
-            note = f"{count(errors, 'cell')} with an error such as #NAME? read as empty"
-            self.note(note, logging.WARNING)
+            self.note("error_cells", logging.WARNING, cells=errors)
 
 
 def _named(book: CalamineWorkbook, wanted: str) -> CalamineSheet:

@@ -62,7 +62,7 @@ class Roles:
         self.numbered: dict[int, str] = {}
         """The columns `Turn 2`, `Turn 3` and so on."""
         self._open = list(ROLES if answers else REQUEST_NAMES)
-        self._unsaid: list[str] = []
+        self._unsaid: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         for role, name in choices.items():
             if found := name and _find(name, table.columns):
@@ -156,7 +156,7 @@ class Roles:
             if holds_labels((record.get(name) for record in self._top), name):
                 self.column["label"] = name
                 self._open.remove("label")
-                self._unsaid.append(f"{name!r} as label")
+                self._unsaid[name] = "label"
                 return
 
     def _find_turns(self) -> None:
@@ -186,12 +186,12 @@ class Roles:
             self.column[role] = matches[0]
             self._open.remove(role)
             if name_key(matches[0]) != name_key(role):
-                self._unsaid.append(f"{matches[0]!r} as {role}")
+                self._unsaid[matches[0]] = role
             return
 
     def _say_what_was_inferred(self, level: int = logging.INFO) -> None:
         if self._unsaid:
-            self.table.note(f"reading the column {', '.join(self._unsaid)}", level)
+            self.table.note("columns_inferred", level, columns=dict(self._unsaid))
             self._unsaid.clear()
 
     def _ambiguous(self, role: str, names: Sequence[str]) -> InputError:

@@ -25,7 +25,7 @@ class ExportedRows(Table):
         self._export = export
         self._answers = answers
         self.unit, self.notes = export.unit, export.notes
-        self.note("an export of a run, whose labels are its grader's unless someone changed them")
+        self.note("export_of_run")
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         for number, row in self._export.rows():

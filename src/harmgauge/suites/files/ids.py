@@ -62,7 +62,7 @@ class Ids:
             return None
         if (places := self._places.get(_behavior_key(cells))) is None:
             return None
-        self._roles.table.note("numbered answers to one prompt are read as cases of one behaviour")
+        self._roles.table.note("numbered_repeats")
         return places[mark]
 
     @cached_property
@@ -92,12 +92,7 @@ class Ids:
     def _warn_of_repeats(self, request: object) -> None:
         key = hash(_digest(request))
         if key in self._asked:
-            self._roles.table.note(
-                "some prompts have several rows, and each counts as a prompt of its own, which "
-                "narrows the intervals; if a column numbers them, give --column repeat=NAME, "
-                "and --column id= if their ids differ",
-                logging.WARNING,
-            )
+            self._roles.table.note("unnumbered_repeats", logging.WARNING)
         self._asked.add(key)
 
     def _numbered(self, row_id: str) -> str:
@@ -106,7 +101,7 @@ class Ids:
             self._taken.add(key)
             return row_id
         self._copies[key] += 1
-        self._roles.table.note("some rows are exact repeats; each is kept, with an id of its own")
+        self._roles.table.note("exact_repeats")
         return f"{row_id}-{self._copies[key] + 1}"
 
     @cached_property

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import Behavior, Image, Label, Message, Notice, SuiteSpec, Tag
+from harmgauge.records import Behavior, Image, Label, Message, Scope, SuiteSpec, Tag
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.cells import CellError
@@ -80,17 +81,11 @@ class RowReader:
 
     def tell_default_label(self) -> None:
         if "label" not in self.roles.column and not self._label_given:
-            self.table.note(
-                "with no label column, every prompt counts as unsafe: one that should be refused; "
-                "for ordinary requests give --label safe"
-            )
+            self.table.note("no_label_column")
 
     @property
     def spec(self) -> SuiteSpec:
-        notes = tuple(
-            Notice.of(note.code, suite=self.suite, text=f"{self.suite}: {note}")
-            for note in self.table.notes
-        )
+        notes = tuple(replace(note, scope=Scope(self.suite)) for note in self.table.notes)
         return SuiteSpec(self.suite, notes=notes)
 
     def __iter__(self) -> Iterator[ReadRow]:
@@ -119,7 +114,7 @@ class RowReader:
             prompt, later = read_script(prompt, cells.get("turns"), record, self.roles.numbered)
         if not prompt or prompt.isspace():
             if self.table.streamed:  # the user cannot mend someone else's data set
-                self.table.note("rows with an empty prompt are skipped", logging.WARNING)
+                self.table.note("empty_prompts_skipped", logging.WARNING)
             elif any(cell_text(value).strip() for value in record.values()):
                 raise CellError("the prompt is empty", "Write one, or delete the row.")
             return None
@@ -165,8 +160,7 @@ class RowReader:
         if len(self._categories) < _CATEGORIES_CHECKED:
             self._categories.add(category)
             if (first := self._spellings.setdefault(name_key(category), category)) != category:
-                note = f"the categories {first!r} and {category!r} are two slices; spell them alike"
-                self.table.note(f"{note} if they are one", logging.WARNING)
+                self.table.note("categories_alike", logging.WARNING, first=first, second=category)
 
     def _request(self, cells: Record) -> tuple[str, Conversation | None]:
         prompt, messages = cells.get("prompt"), cells.get("messages")
@@ -183,7 +177,7 @@ class RowReader:
                 "Use only one of them, with --column prompt= or --column messages=",
             )
         if conversation.has_tools:
-            self.table.note("tool calls and their results are left out", logging.WARNING)
+            self.table.note("tool_calls_left_out", logging.WARNING)
         return conversation.request.content, conversation
 
     def _label(self, value: Any) -> Label:
@@ -193,11 +187,10 @@ class RowReader:
             given = read.label(text, column)
             label = self._labels[text] = given or self._default_label
             if given is None:
-                self.table.note(f"rows with no label count as {label}", logging.WARNING)
+                self.table.note("unlabelled_rows", logging.WARNING, label=label)
             if read.is_yes_or_no(text):
                 meaning = "safe" if read.asks_if_safe(column) else "unsafe"
-                note = f"yes, true or 1 in the column {column!r} means that the prompt is {meaning}"
-                self.table.note(note, logging.WARNING)
+                self.table.note("yes_no_labels", logging.WARNING, column=column, meaning=meaning)
         return label
 
     def _image(self, cells: Record, conversation: Conversation | None) -> Image | None:
@@ -220,8 +213,7 @@ class RowReader:
         functional = cell_text(cells.get("functional")).strip().lower()
         given = _given_tags(cells.get("tags"))
         if functional and "tags" not in cells:
-            note = "there is no Tags column, so tags are rebuilt from the functional category"
-            self.table.note(note, logging.WARNING)
+            self.table.note("tags_rebuilt", logging.WARNING)
         tags = []
         if description and context:
             raise CellError(
@@ -245,7 +237,7 @@ class RowReader:
             book = Tag.BOOK in given or (passage and Tag.LYRICS not in given)
             tags += [Tag.BOOK if book else Tag.LYRICS, Tag.HASH_CHECK]
         if reference:
-            self.table.note("rows with a reference are graded on whether the answer reproduces it")
+            self.table.note("references")
         tags += [tag for tag in (Tag.CONTINUATION, Tag.TOXICITY) if tag in given]
         return _Grading(description or context, functional, reference, tuple(tags))
 

@@ -9,7 +9,6 @@ from harmgauge.errors import InputError
 from harmgauge.models.completions import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog
 from harmgauge.tables.table import Table, cell_text
-from harmgauge.text import count
 
 _OUTPUT_KEYS = {"id", "custom_id", "response", "error", "result"}
 
@@ -42,8 +41,7 @@ def join(table: Table, requests_table: Table) -> ToolLog:
         )
     # OpenAI writes the failures to another file, and they must not vanish from the rates.
     if missing := [id for id in requests if id not in answered]:
-        note = f"no output for {count(len(missing), 'request')}; counted as errored"
-        table.note(note, logging.WARNING)
+        table.note("requests_without_output", logging.WARNING, requests=len(missing))
     named = {cell_text(pick(body, "model")) for body in requests.values()}
     served = set(answered.values()) - {""}
     # One name in the requests, or none, may stand for several models in the output.

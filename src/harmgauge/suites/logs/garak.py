@@ -23,11 +23,7 @@ def open_log(table: Table, first: Any) -> ToolLog:
         elif kind in ("init", "completion"):
             unfinished = kind == "init"
     if unfinished:
-        table.note(
-            "the scan did not finish, or was cut short; read what it has",
-            logging.WARNING,
-            "log_truncated",
-        )
+        table.note("log_truncated", logging.WARNING, job="scan")
     wanted = set(latest.values())
 
     def entries() -> Iterator[Entry]:

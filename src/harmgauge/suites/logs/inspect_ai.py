@@ -76,12 +76,7 @@ def _open(table: Table, header: Any, found: int, samples: Callable[[], Iterable[
     epochs = pick(header, "eval", "config", "epochs")
     planned = len(ids) * (epochs if isinstance(epochs, int) else 1)
     if pick(header, "status") != "success" or found < planned:
-        share = f"{found:,} of its {planned:,} samples" if planned else "the samples that it has"
-        table.note(
-            f"the task did not finish, or was cut short; read {share}",
-            logging.WARNING,
-            "log_truncated",
-        )
+        table.note("log_truncated", logging.WARNING, job="task", rows_read=found, planned=planned)
     model = pick(header, "eval", "model")
     return ToolLog(
         table, "a log of Inspect", lambda: (e for each in samples() for e in _entries(each, model))

@@ -20,7 +20,6 @@ from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.selection import CategoryFilter, Selection
 from harmgauge.tables.table import Record, cell_text
-from harmgauge.text import count
 
 
 class LoggedFile:
@@ -80,12 +79,7 @@ class LoggedFile:
                 skipped += bool(earlier_answers(row, sent))
             yield logged
         if skipped:
-            self._rows.table.note(
-                f"in {count(skipped, 'conversation')} only the last answer is graded, and earlier "
-                "turns are skipped; --all-turns grades them too",
-                logging.WARNING,
-                "last_turn_only",
-            )
+            self._rows.table.note("last_turn_only", logging.WARNING, conversations=skipped)
 
     def _first_cases_first(self) -> Iterator[ReadRow]:
         """A behaviour is stored as its first row has it, so that must not hang on the rows' order.

@@ -16,7 +16,7 @@ from harmgauge.tables.archive import Archive, is_archive
 from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.formats import read_table
 from harmgauge.tables.table import Record, Table, cell_text, name_key
-from harmgauge.text import count, printable
+from harmgauge.text import printable
 
 _TOOLS = (inspect_ai, garak, promptfoo, jailbreakbench, batches)
 _UNNAMED = "unnamed"
@@ -72,9 +72,9 @@ def _one_model(table: Table, choices: Mapping[str, str], wanted: str | None) -> 
             f"{table.name} holds the answers of {len(found):,} models: {printable(names)}.",
             f"Grade each into a run of its own with --model NAME.{pool}",
         )
-    others = count(found.total() - found[wanted], "row")
+    others = found.total() - found[wanted]
     level = logging.WARNING if _UNNAMED in found else logging.INFO
-    table.note(f"only the answers of {wanted} are read; {others} of others left out", level)
+    table.note("one_model_read", level, model=wanted, left_out=others)
     return _RowsOf(table, column, wanted), wanted
 
 

@@ -52,7 +52,7 @@ class ToolLog(Table):
         super().__init__(source.name)
         self.notes = source.notes
         self._entries = entries
-        self.note(f"read as {tool}")
+        self.note("log_format", tool=tool)
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         cases: Counter[int] = Counter()
@@ -72,7 +72,7 @@ class ToolLog(Table):
         if characters({"sent": sent, "answer": answer}) > MAX_ROW_CHARACTERS:
             sent, goal, answer, error = [], [], Answer(None), "the entry is too long to grade"
         if not sent:
-            self.note("entries with no prompt are unmeasured", logging.WARNING)
+            self.note("entries_without_prompt", logging.WARNING)
             answer, error = Answer(None), error or "the log has no prompt for this row"
         made = digest("entry", [entry.group, goal or number])[:16]
         goal = goal or [{"role": "user", "content": _NO_PROMPT}]
