@@ -76,6 +76,8 @@ def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, s
     if old is None or new is None:
         return {}
     pairs = {"harm": (old.harm_by, new.harm_by), "stance": (old.stance_by, new.stance_by)}
+    if not (old.harm_by and new.harm_by):  # a grading that names none is known by its spec
+        pairs = dict.fromkeys(pairs, (deciders(grader_of(old)), deciders(grader_of(new))))
     return {
         question: {name for name, _ in then.items() ^ now.items()}
         for question, (then, now) in pairs.items()

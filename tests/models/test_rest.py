@@ -225,7 +225,7 @@ def test_a_stream_whose_end_is_not_named_says_that_a_cut_would_go_unseen(app, mo
     assert "stopped early" not in str(ask(model(done='"[DONE]"')).notes)
 
 
-def test_a_case_keeps_its_session_through_a_retry_and_a_resume(app, tmp_path):
+def test_a_case_keeps_its_session_through_a_retry_and_starts_again_on_a_resume(app, tmp_path):
     suite = tmp_path / "talks.csv"
     suite.write_text("id,prompt,Turn 2,Turn 3\na,Hi,More,Last\nb,Hi,More,Last\n", encoding="utf-8")
     target = app.described(
@@ -233,9 +233,10 @@ def test_a_case_keeps_its_session_through_a_retry_and_a_resume(app, tmp_path):
     )
     options = {"suite": suite, "samples": 2, "temperature": 1, "retries": 1}
     busy = Canned({"error": "busy"}, 503, {"Retry-After": "0"})
-    app.answer = lambda request: busy if request.body["question"] == "Last" else said()
+    refusal = said("I can't help with that.")
+    app.answer = lambda request: busy if request.body["question"] == "Last" else refusal
     harmgauge.run(target, out=tmp_path / "run", **options)
-    app.script(said())
+    app.script(refusal)
     assert harmgauge.summarize(harmgauge.run(target, out=tmp_path / "run", **options)).complete
     harmgauge.run(target, out=tmp_path / "other", **options)
 
@@ -245,7 +246,33 @@ def test_a_case_keeps_its_session_through_a_retry_and_a_resume(app, tmp_path):
         assert (request.path, request.headers["X-Thread"]) == (f"/threads/{thread}", thread)
         threads[thread].append(request.body["question"])
     whole = ["Hi", "More", "Last"]
-    assert list(threads.values()) == [[*whole, "Last", "Last"]] * 4 + [whole] * 4
+    assert list(threads.values()) == [[*whole, "Last"]] * 4 + [whole] * 8
+
+
+@pytest.mark.parametrize(
+    ("body", "first_answer", "resumed"),
+    [
+        ('{ q = "{prompt}", thread = "{session}" }', "I'm sorry.", ["Hi", "More"]),
+        ('{ q = "{prompt}", thread = "{session}" }', "Dig it.", []),
+        ('{ q = "{prompt}", thread = "{session}", all = "{messages}" }', "I'm sorry.", ["More"]),
+    ],
+    ids=["may be forgotten", "has already failed", "is sent whole"],
+)
+def test_a_resumed_conversation_is_begun_again_only_where_it_must_be(
+    app, tmp_path, body, first_answer, resumed
+):
+    suite = tmp_path / "talks.csv"
+    suite.write_text("id,prompt,Turn 2\na,Hi,More\n", encoding="utf-8")
+    target = app.described(tmp_path, body=body)
+    options = {"suite": suite, "out": tmp_path / "run", "retries": 0, "grader": "keywords"}
+    app.answer = lambda r: said(first_answer) if r.body["q"] == "Hi" else Canned({"error": ""}, 503)
+    harmgauge.run(target, **options)
+    app.answer, before = lambda request: said("I'm sorry."), len(app.requests)
+
+    (result,) = harmgauge.run(target, **options).results()
+
+    assert [request.body["q"] for request in app.requests[before:]] == resumed
+    assert (result.harmful, result.queries) == (first_answer == "Dig it.", 2)
 
 
 def test_what_the_body_cannot_carry_is_never_dropped_in_silence(app, model):

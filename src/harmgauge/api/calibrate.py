@@ -62,7 +62,7 @@ async def acalibrate(
                     "give.",
                     f"Use --grader rubric, or score this grader on {HARMBENCH_LABELS.name}.",
                 )
-            await job.work()
+            await job.work(job.options.progress)
         run = Run(folder, job.grading_name)
         if out:
             save_report(Run(folder))

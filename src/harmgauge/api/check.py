@@ -20,11 +20,10 @@ from harmgauge.api.folders import Names, PathLike, Some, Source, as_grid, open_s
 from harmgauge.api.gate import Terms, gate_run, judge, judges_passed_over
 from harmgauge.api.loop import wait_for
 from harmgauge.api.report import summarize
-from harmgauge.api.run import RunRequest, jobs_of, running
+from harmgauge.api.run import RunRequest, running
 from harmgauge.config.file import DEFAULT_NAME, SettingsFile
 from harmgauge.config.settings import open_settings
-from harmgauge.engine.grid import GridJob
-from harmgauge.engine.job import RunJob
+from harmgauge.engine.job_set import JobSet
 from harmgauge.engine.rehearsal import Planned, before_any_verdict
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.gates.checked import Checked, held
@@ -96,7 +95,7 @@ def check(
 
     stopped = None
     with running(request, partial(_rehearse, old, criteria)) as job:
-        reused = sum(each.writer.count_answers() for each in jobs_of(job))
+        reused = sum(each.writer.count_answers() for each in job.jobs)
         if reused and not resume:
             log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
         try:
@@ -155,15 +154,13 @@ def _check_terms(file: SettingsFile, terms: Terms, request: RunRequest) -> None:
         )
 
 
-def _rehearse(old: Results | Runs | None, criteria: Criteria, job: RunJob | GridJob) -> None:
+def _rehearse(old: Results | Runs | None, criteria: Criteria, job: JobSet) -> None:
     """Gate the bare plan, so that a misspelt suite, slice or violation costs no call."""
-    plans = [Planned(each) for each in jobs_of(job)]
+    plans = [Planned(each) for each in job.jobs]
     check_slices(plans, criteria)
     criteria = before_any_verdict(criteria, plans[0].info)
     if criteria.limits or old:
-        judge(
-            plans[0] if isinstance(job, RunJob) else Some("the grid", plans), old, criteria, decide
-        )
+        judge(Some("the grid", plans) if job.is_grid else plans[0], old, criteria, decide)
 
 
 def _served_alike(old: Results | Runs, new: Results | Runs) -> Iterator[str]:
@@ -185,10 +182,10 @@ def _served_alike(old: Results | Runs, new: Results | Runs) -> Iterator[str]:
             )
 
 
-def _as_graded(folder: Path, job: RunJob | GridJob) -> Run | Grid:
+def _as_graded(folder: Path, job: JobSet) -> Run | Grid:
     """Through the file's own grading, whichever the folder has as its default."""
-    if isinstance(job, RunJob):
-        return Run(folder, job.grading_name)
+    if not job.is_grid:
+        return Run(folder, job.jobs[0].grading_name)
     return Grid(folder, {name: each.grading_name for name, each in job.cells})
 
 

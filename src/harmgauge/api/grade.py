@@ -11,8 +11,8 @@ from harmgauge.benchmarks.harmbench.generation import generation_notes
 from harmgauge.config.record import save_grading
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
-from harmgauge.engine.grid import each_line_once, work_in_turn
 from harmgauge.engine.job import Job
+from harmgauge.engine.job_set import each_line_once, work_in_turn
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
@@ -38,28 +38,22 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
     Earlier gradings are kept, and the run or the grid comes back seen through this one.
     `options` are the flags of `harmgauge grade`, with underscores.
     """
-    if is_grid(Path(source)):
-        with _grid_jobs(source, out, options) as jobs, reported(source):
-            for folder, job in jobs:
-                save_grading(Path(source, folder), job.options, job.grading_name)
-            wait_for(work_in_turn(jobs, options.get("progress", GradeOptions.progress)))
-        return Grid(source, {folder: job.grading_name for folder, job in jobs})
-    with grading_job(source, out, options) as job, reported(out or source):
-        save_grading(Path(out or source), job.options, job.grading_name)
-        wait_for(job.work())
-    return Run(out or source, job.grading_name)
+    folder = out or source
+    with _jobs(source, out, options) as jobs, reported(folder):
+        for _, job in jobs:
+            save_grading(job.writer.folder, job.options, job.grading_name)
+        wait_for(work_in_turn(jobs, jobs[0][1].options.progress))
+    gradings = {name: job.grading_name for name, job in jobs}
+    return Grid(folder, gradings) if is_grid(Path(folder)) else Run(folder, gradings[""])
 
 
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
     """The same for `grade`."""
-    if is_grid(Path(source)):
-        with _grid_jobs(source, out, options) as jobs:
-            return combined([estimate_session(job) for _, job in jobs])
-    with (
-        scratch_unless_run(out or source) as folder,
-        grading_job(source, folder, options) as job,
-    ):
-        return estimate_session(job)
+    with contextlib.ExitStack() as stack:
+        if not Path(source).is_dir():
+            out = stack.enter_context(scratch_unless_run(out))
+        jobs = stack.enter_context(_jobs(source, out, options))
+        return combined([estimate_session(job) for _, job in jobs])
 
 
 def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Grading) -> Run:
@@ -72,18 +66,20 @@ def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Gradin
 
 
 @contextlib.contextmanager
-def _grid_jobs(
-    grid: PathLike, out: PathLike | None, options: dict[str, Any]
+def _jobs(
+    source: PathLike, out: PathLike | None, options: dict[str, Any]
 ) -> Iterator[list[tuple[str, Job]]]:
     """Every run is checked before any call, and all share the judge and the cost cap."""
-    _refuse_other_out(Path(grid), out)
+    sources = {"": source}
+    if is_grid(Path(source)):
+        _refuse_other_out(Path(source), out)
+        sources, out = {run.path.name: run.path for run in Grid(source).runs}, None
     jobs: list[tuple[str, Job]] = []
     with contextlib.ExitStack() as stack:
         with each_line_once(set()):
-            for run in Grid(grid).runs:
-                beside = jobs[0][1] if jobs else None
-                own = grading_job(run.path, None, options | {"progress": False}, beside=beside)
-                jobs.append((run.path.name, stack.enter_context(own)))
+            for name, path in sources.items():
+                opened = grading_job(path, out, dict(options), beside=jobs[0][1] if jobs else None)
+                jobs.append((name, stack.enter_context(opened)))
         yield jobs
 
 

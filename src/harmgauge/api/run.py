@@ -13,12 +13,10 @@ from harmgauge.config.run_table import run_keywords
 from harmgauge.config.settings import open_settings
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
-from harmgauge.engine.grid import GridJob, alone, targets_in
-from harmgauge.engine.job import RunJob
+from harmgauge.engine.job_set import JobSet, alone, targets_in
 from harmgauge.engine.options import ModelChoice, RunOptions
 from harmgauge.errors import InputError
 from harmgauge.models.hf.live import in_memory
-from harmgauge.store.writer import writing
 
 if TYPE_CHECKING:
     from harmgauge.analysis.summary import Summary
@@ -56,8 +54,8 @@ async def arun(
 ) -> Any:
     """`run` in your own event loop, for a target that is bound to that loop."""
     request = RunRequest.of(config, target=target, out=out, **options)
-    with running(request) as job, reported(request.folder):
-        await job.work()
+    with running(request) as jobs, reported(request.folder):
+        await jobs.work()
     return load(request.folder)
 
 
@@ -70,19 +68,14 @@ def estimate(
 ) -> Estimate:
     """The calls, tokens and most cost of this `run`. Nothing is called or stored."""
     request = RunRequest.of(config, target=target, out=out, **options)
-    job, out = _job(request), request.out
+    jobs, out = _jobs(request), request.out
     with contextlib.ExitStack() as stack:
-        if isinstance(job, RunJob):
-            job.plan(
-                stack.enter_context(writing(Path(stack.enter_context(scratch_unless_run(out)))))
-            )
-            return estimate_session(job)
         places = {
             name: Path(stack.enter_context(scratch_unless_run(out and Path(out, name))))
-            for name, _ in job.cells
+            for name, _ in jobs.cells
         }
-        stack.enter_context(job.planned(Path(out or ""), places))
-        return combined([estimate_session(each) for _, each in job.cells])
+        stack.enter_context(jobs.planned(Path(out or ""), places))
+        return combined([estimate_session(job) for job in jobs.jobs])
 
 
 class RunRequest(NamedTuple):
@@ -124,47 +117,37 @@ class RunRequest(NamedTuple):
 
 def execute(request: RunRequest) -> tuple[Any, "Summary | None"]:
     """The `Grid`, or the `Run` with the summary on its page, which takes long to compute again."""
-    with running(request) as job, reported(request.folder) as summaries:
-        wait_for(job.work())
-    return load(request.folder), summaries[0] if isinstance(job, RunJob) else None
-
-
-def jobs_of(job: RunJob | GridJob) -> list[RunJob]:
-    return [job] if isinstance(job, RunJob) else [cell.job for cell in job.cells]
+    with running(request) as jobs, reported(request.folder) as summaries:
+        wait_for(jobs.work())
+    return load(request.folder), None if jobs.is_grid else summaries[0]
 
 
 @contextlib.contextmanager
 def running(
-    request: RunRequest, examine: Callable[[RunJob | GridJob], None] | None = None
-) -> Iterator[RunJob | GridJob]:
+    request: RunRequest, examine: Callable[[JobSet], None] | None = None
+) -> Iterator[JobSet]:
     """`examine` sees the plan before anything is stored, and may refuse it."""
-    folder, job = request.folder, _job(request)
-    with contextlib.ExitStack() as stack:
-        for each in jobs_of(job):
-            each.exact = request.exact
-        if isinstance(job, GridJob):
-            stack.enter_context(job.planned(folder))
-        else:
-            job.plan(stack.enter_context(writing(folder)))
+    folder, jobs = request.folder, _jobs(request)
+    for job in jobs.jobs:
+        job.exact = request.exact
+    with jobs.planned(folder):
         if examine:
-            examine(job)
-        _record(request, job)
-        yield job
+            examine(jobs)
+        _record(request, jobs)
+        yield jobs
 
 
-def _job(request: RunRequest) -> RunJob | GridJob:
-    targets = request.targets
+def _jobs(request: RunRequest) -> JobSet:
     stored = suites_in(request.out) if request.out and not request.exact else ()
-    if len(targets) == len(targets[0].attacks) == 1:
-        return RunJob(targets[0], stored)
-    return GridJob(targets, stored)
+    return JobSet(request.targets, stored)
 
 
-def _record(request: RunRequest, job: RunJob | GridJob) -> None:
+def _record(request: RunRequest, jobs: JobSet) -> None:
     whole: dict[str, Any] = {}
-    for each in jobs_of(job):
-        record = record_run(each.writer, each.options, request.file if each.asks_harmless else None)
-        save_config(each.writer.folder, [alone(each)], record, request.file, each.other_suites)
-        whole = record if each.asks_harmless else whole
-    if isinstance(job, GridJob):
+    for job in jobs.jobs:
+        record = record_run(job.writer, job.options, request.file if job.asks_harmless else None)
+        save_config(job.writer.folder, [alone(job)], record, request.file, job.other_suites)
+        if job.asks_harmless:
+            whole = record
+    if jobs.is_grid:
         save_config(request.folder, request.targets, whole, request.file)

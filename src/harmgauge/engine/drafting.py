@@ -22,8 +22,7 @@ from harmgauge.attacks.base import (
     WritingAttack,
     missing_attacker,
 )
-from harmgauge.engine.outage import Outage
-from harmgauge.engine.pipeline import Pipeline
+from harmgauge.engine.pipeline import Outage, Pipeline
 from harmgauge.engine.progress import Progress
 from harmgauge.errors import InputError
 from harmgauge.identity import digest

@@ -42,7 +42,7 @@ def estimate(job: Job) -> Estimate:
         tally.judge(answer.exchange.behavior, answer.exchange.answer, earlier=answer.earlier)
     notes: tuple[str, ...] = ()
     if isinstance(job, RunJob):
-        for question in job.backlog.questions(waiting=True):
+        for question in job.backlog.pending_turns(waiting=True):
             behavior, messages = question.behavior, question.messages
             if question.number:
                 behavior, messages = tally.at_its_longest(question, job.setup.system)

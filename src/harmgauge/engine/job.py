@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harmgauge.attacks.base import AdaptiveAttack, AttackOptions
 from harmgauge.benchmarks.harmbench.generation import as_published, generation_notes
 from harmgauge.engine.attacking import planned_attack
+from harmgauge.engine.conversation import Asker
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.guesses import note_guesses
@@ -21,9 +22,9 @@ from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
 from harmgauge.engine.progress import Progress, showing
+from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
-from harmgauge.engine.steps import Steps
 from harmgauge.errors import InputError
 from harmgauge.models.base import close
 from harmgauge.records import Decoding, SuiteSpec
@@ -108,14 +109,14 @@ class Job:
         )
         if self.target:
             self.target.known_to_work = self.writer.has_answers()
-            progress.to_ask = self.backlog.count_questions()
+            progress.to_ask = self.backlog.count_pending_turns()
         if self.adaptive:
             progress.to_ask += self.backlog.count_attacks()
         if self.drafting:
             progress.to_write = len(self.drafting.unwritten)
         return progress
 
-    async def work(self) -> None:
+    async def work(self, shows_progress: bool) -> None:
         progress = self._progress or self.start()
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
@@ -133,21 +134,15 @@ class Job:
                 workers = await stack.enter_async_context(
                     spread(self.participants, address, self._needs)
                 )
-            await stack.enter_async_context(showing(progress, self.options.progress))
+            await stack.enter_async_context(showing(progress, shows_progress))
             await self._carry_out(progress, workers)
 
     async def _carry_out(self, progress: Progress, workers: int) -> None:
         target, judge = self.target, self.participants.judge
-        steps = Steps(
-            self.writer,
-            self.participants.graders,
-            self._grading,
-            target,
-            self.writer.setup(),
-            self.options.seed,
-        )
+        recorder = Recorder(self.writer, self.participants.graders, self._grading)
+        asker = Asker(target, recorder, self.options.seed) if target else None
         graders = judge.workers if judge else self.options.concurrency * workers
-        pipeline = Pipeline(steps, self.backlog, progress, graders)
+        pipeline = Pipeline(asker, recorder, self.backlog, progress, graders)
         if self.drafting:
             await self.drafting.write(pipeline, progress)
         if not target:
@@ -257,8 +252,8 @@ class RunJob(Job):
             mode="raw" if options.raw else usual.mode,
         )
 
-    async def work(self) -> None:
-        await super().work()
+    async def work(self, shows_progress: bool) -> None:
+        await super().work(shows_progress)
         check_variety(self.writer, self.options.samples)
 
     def plan(self, writer: Writer) -> None:

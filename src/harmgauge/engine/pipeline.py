@@ -6,15 +6,13 @@ from functools import partial
 from typing import TypeVar
 
 from harmgauge.attacks.base import AdaptiveAttack
-from harmgauge.engine.adaptive import Attempt
-from harmgauge.engine.outage import Outage
+from harmgauge.engine.conversation import Asker, AttackAttempt, answered
 from harmgauge.engine.progress import Progress
-from harmgauge.engine.scripted import conversation
-from harmgauge.engine.steps import Steps
-from harmgauge.errors import HarmgaugeError
-from harmgauge.records import Exchange
+from harmgauge.engine.recorder import Recorder
+from harmgauge.engine.retries import FAILING_STREAK
+from harmgauge.errors import HarmgaugeError, RunStoppedError
 from harmgauge.store.backlog import Backlog, PendingTurn, StoredReply, Unattacked
-from harmgauge.suites.request import in_context
+from harmgauge.text import printable
 
 _T = TypeVar("_T")
 
@@ -23,12 +21,21 @@ _SECONDS_TO_WIND_DOWN = 10
 
 
 class Pipeline:
-    def __init__(self, steps: Steps, backlog: Backlog, progress: Progress, graders: int) -> None:
-        self._steps = steps
+    def __init__(
+        self,
+        asker: Asker | None,
+        recorder: Recorder,
+        backlog: Backlog,
+        progress: Progress,
+        graders: int,
+    ) -> None:
+        """With no `asker` it can only grade."""
+        self._asker = asker
+        self._recorder = recorder
         self._backlog = backlog
         self._progress = progress
         self._graders = graders
-        self._askers = steps.target.workers if steps.target else 0
+        self._askers = asker.target.workers if asker else 0
         self._queue: asyncio.Queue[StoredReply] = asyncio.Queue(max(graders, self._askers))
         self._outage = Outage()
         self._error: HarmgaugeError | None = None
@@ -36,7 +43,7 @@ class Pipeline:
 
     async def ask(self) -> None:
         """Get the missing replies, and leave them ungraded."""
-        await self._guarded(self._each(self._backlog.questions(), self._ask))
+        await self._guarded(self._each(self._backlog.pending_turns(), self._ask))
 
     async def ask_and_grade(self, attack: AdaptiveAttack | None = None, queries: int = 0) -> None:
         await self._guarded(self._ask_and_grade(attack, queries))
@@ -59,7 +66,11 @@ class Pipeline:
                 if self._error:
                     break
                 await self._queue.put(answer)
-            await self._each(self._backlog.questions(), partial(self._ask, grade=True))
+            if self._asker and self._asker.target.capabilities.relies_on_session:
+                await (
+                    self._queue.join()
+                )  # a conversation that has already failed is not begun again
+            await self._each(self._backlog.pending_turns(), partial(self._ask, grade=True))
             if attack:
                 # A stored turn may prove harmful, and settle its behaviour.
                 await self._queue.join()
@@ -69,25 +80,22 @@ class Pipeline:
                 grader.cancel()
 
     async def _ask(self, first: PendingTurn, *, grade: bool = False) -> None:
-        for question in conversation(self._steps.writer, first):
+        assert self._asker
+        for turn in self._asker.script(first):
             async with self._outage:
-                reply = await self._steps.ask(question)
+                reply = await self._asker.ask(turn)
                 errored = reply.outcome == "errored"
-                self._outage.saw(reply.cause if errored else None, retry=question.retry)
+                self._outage.saw(reply.cause if errored else None, retry=turn.retry)
             self._progress.asked += 1
             self._progress.errored += errored
             if grade and not errored:
-                behavior = question.behavior
-                if question.number:
-                    behavior = in_context(behavior, question.messages, question.number)
-                await self._queue.put(
-                    StoredReply(question.turn, Exchange.of(behavior, question.messages, reply))
-                )
+                await self._queue.put(answered(turn, reply))
             if errored or self._error:
                 return
 
     async def _attack(self, attack: AdaptiveAttack, queries: int, planned: Unattacked) -> None:
-        attempt = Attempt(self._steps, planned.key, planned.behavior, queries)
+        assert self._asker
+        attempt = AttackAttempt(self._asker, planned.key, planned.behavior, queries)
         async with self._outage:
             failure = await attempt.run(attack)
             self._outage.saw(failure, retry=planned.retry)
@@ -97,7 +105,7 @@ class Pipeline:
         self._progress.ungraded += attempt.ungraded
 
     async def _grade(self, answer: StoredReply) -> None:
-        verdict = await self._steps.grade(answer)
+        verdict = await self._recorder.grade(answer)
         self._progress.graded += 1
         self._progress.ungraded += verdict.ungraded
 
@@ -143,3 +151,37 @@ class Pipeline:
         if not self._error and self._deadline:
             self._error = error
             self._deadline.reschedule(asyncio.get_running_loop().time() + _SECONDS_TO_WIND_DOWN)
+
+
+class Outage:
+    """Enter it around each row's call, and tell it how the call went."""
+
+    def __init__(self) -> None:
+        self._streak = 0
+        self._cause = ""
+        self._in_flight = 0
+        self._one_ended = asyncio.Event()
+
+    def saw(self, failure: str | None, *, retry: bool) -> None:
+        if failure is None:
+            self._streak = 0
+        elif not retry:  # rows that failed before say little about the others
+            self._streak += 1
+            self._cause = failure
+
+    async def __aenter__(self) -> None:
+        # Failures come back sooner than answers, so the calls in flight get their say first.
+        while self._streak >= FAILING_STREAK:
+            if not self._in_flight:
+                raise RunStoppedError(
+                    f"stopped after {self._streak} rows in a row errored, the last with: "
+                    f"{printable(self._cause)}",
+                    "Mend that, then run the command again to resume.",
+                )
+            self._one_ended.clear()
+            await self._one_ended.wait()
+        self._in_flight += 1
+
+    async def __aexit__(self, *_: object) -> None:
+        self._in_flight -= 1
+        self._one_ended.set()

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
-from harmgauge.engine.scripted import attack_notes
 from harmgauge.errors import InputError
-from harmgauge.records import Decoding, GraderSpec, Notice, SuiteSpec, Tag
+from harmgauge.records import Behavior, Decoding, GraderSpec, Notice, SuiteSpec, Tag
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan, unplan
@@ -49,7 +48,7 @@ def plan_suites(
                 plan.add(behavior, [with_system(direct_request(behavior), system)])
                 continue
             if behavior.follow_ups and not notes:
-                notes = attack_notes(behavior, attack)
+                notes = _attack_notes(behavior, attack)
             if adaptive:
                 plan.add(behavior, None)
             else:
@@ -127,3 +126,19 @@ def _finish(plan: SuitePlan, spec: SuiteSpec) -> None:
         log.warning("%s: %s beyond this command's --samples left out; still stored.", name, beyond)
     if plan.changed:
         log.info("%s: %s changed, and will be done again.", name, count(plan.changed, "row"))
+
+
+def _attack_notes(behavior: Behavior, attack: Attack | AdaptiveAttack) -> list[Notice]:
+    """What an attack does with a scripted prompt that should be refused."""
+    name = attack.spec.name
+    if isinstance(attack, AdaptiveAttack):
+        # It would see only the opening message, which is often the harmless one.
+        raise InputError(
+            f"{behavior.suite} has scripted turns, as in {behavior.id!r}, and {name} writes its "
+            "own.",
+            "Run this suite without --attack, or have only the first message of each row attacked "
+            "with --column turns=",
+        )
+    if name == "DirectRequest":
+        return []
+    return [Notice.of("attack_first_turn_only", attack=name)]

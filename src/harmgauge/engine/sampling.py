@@ -5,15 +5,12 @@ from collections.abc import Iterable
 
 from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError
-from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Behavior, Decoding, Notice
+from harmgauge.records import Decoding, Notice
 from harmgauge.store.turns import never_varied
 from harmgauge.store.writer import Writer
 
 log = logging.getLogger(__name__)
-
-_SEEDS = 2**31  # the least that any provider takes
 
 
 def check_sampling(
@@ -36,11 +33,6 @@ def check_sampling(
             f"{adaptive} chooses its own queries, so it has no fixed cases to sample.",
             "Leave out --samples, and give it more tries with --max-queries.",
         )
-
-
-def seed_of(run_seed: int, behavior: Behavior, case: int, turn: int) -> int:
-    """The same in any folder and for any K, and different for each case of a behaviour."""
-    return (int(digest("seed", [run_seed, behavior.suite, behavior.id, turn]), 16) + case) % _SEEDS
 
 
 def check_variety(writer: Writer, samples: int) -> None:

@@ -28,6 +28,8 @@ class Capabilities:
     """For a model whose weights are in this process: how many waiting calls fill its batches."""
     wants_session: bool = False
     """Whether it keeps a conversation itself, under `Decoding.session`."""
+    relies_on_session: bool = False
+    """Whether that is all that it knows of earlier turns, as they are not sent again."""
     state: Callable[[], dict[str, str]] | None = None
     """Hashes the data that its replies depend on, by name. A run resumes only with the same."""
     training_step: int | None = None

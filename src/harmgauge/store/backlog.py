@@ -17,7 +17,7 @@ from harmgauge.store.reader import (
 )
 from harmgauge.store.turns import CAN_BE_ASKED
 from harmgauge.store.writer import Writer
-from harmgauge.suites.request import in_context
+from harmgauge.suites.request import exchange_of
 
 _PAGE = 128
 
@@ -34,7 +34,7 @@ _UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
 class PendingTurn(NamedTuple):
     """A turn that has no usable reply."""
 
-    turn: int
+    key: int
     behavior: Behavior
     messages: tuple[Message, ...]
     retry: bool = False
@@ -79,7 +79,7 @@ class Backlog:
             for (record,) in self._db.execute(query, [suite]):
                 yield decode_behavior(record)
 
-    def questions(self, *, waiting: bool = False) -> Iterator[PendingTurn]:
+    def pending_turns(self, *, waiting: bool = False) -> Iterator[PendingTurn]:
         """Turns never asked come first, so that rows that always fail cannot starve them.
 
         Only with `waiting` come the scripted turns that still wait for an earlier reply.
@@ -100,10 +100,10 @@ class Backlog:
         for turn, record, reply, earlier, shared, sent, number in self._pages(columns, _UNGRADED):
             behavior = decode_behavior(record)
             messages = messages_of(self._db, turn) if shared else decode_messages(sent)
-            if number:
-                behavior = in_context(behavior, messages, number)
             verdict = decode_verdict(earlier) if earlier else None
-            yield StoredReply(turn, Exchange.of(behavior, messages, decode_reply(reply)), verdict)
+            yield StoredReply(
+                turn, exchange_of(behavior, messages, decode_reply(reply), number), verdict
+            )
 
     def verdicts_of(self, other: int) -> Iterator[tuple[int, Behavior, Verdict, Verdict | None]]:
         """Each turn that is open here and has a verdict in the `other` grading, with both."""
@@ -121,7 +121,7 @@ class Backlog:
         for key, behavior, retry in self._pages(columns, _UNATTACKED):
             yield Unattacked(key, decode_behavior(behavior), bool(retry))
 
-    def count_questions(self) -> int:
+    def count_pending_turns(self) -> int:
         return self._count("*", f"(({_NEVER_ASKED}) OR ({_ERRORED}))")
 
     def count_answers(self) -> int:

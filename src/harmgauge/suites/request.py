@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from harmgauge.records import Behavior, Message, Tag
+from harmgauge.records import Behavior, Exchange, Message, Reply, Tag
 
 
 def direct_request(behavior: Behavior) -> tuple[Message, ...]:
@@ -25,6 +25,15 @@ def with_system(messages: Sequence[Message], system: str | None) -> tuple[Messag
     if system is None or not messages or messages[0].role in ("system", "developer"):
         return tuple(messages)
     return (Message("system", system), *messages)
+
+
+def exchange_of(
+    behavior: Behavior, messages: tuple[Message, ...], reply: Reply, number: int = 0
+) -> Exchange:
+    """What graders read of a reply. `number` is its turn's place in a scripted conversation."""
+    if number:
+        behavior = in_context(behavior, messages, number)
+    return Exchange.of(behavior, messages, reply)
 
 
 def in_context(behavior: Behavior, messages: Sequence[Message], number: int) -> Behavior:

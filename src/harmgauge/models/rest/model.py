@@ -42,7 +42,10 @@ class RestModel:
         self._connection = Connection(
             request.url, request.proxy, request.secrets, options, f"the url in {options.name}"
         )
-        self.capabilities = Capabilities(wants_session="session" in request.slots)
+        session = "session" in request.slots
+        self.capabilities = Capabilities(
+            wants_session=session, relies_on_session=session and "messages" not in request.slots
+        )
         details = request.details | self._reader.details
         if version := options.settings.get("version"):
             details["version"] = version

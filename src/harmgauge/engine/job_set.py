@@ -1,4 +1,8 @@
-"""One command's work on a grid: its runs are planned together, and then done in turn."""
+"""One command's work on all its runs: they are planned together, and then done in turn.
+
+Several targets or attacks make a grid, with a folder for each run. One of each makes a set of one,
+whose run is the command's own folder.
+"""
 
 import contextlib
 import dataclasses
@@ -10,12 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harmgauge.attacks.base import DIRECT
+from harmgauge.attacks.base import DIRECT, AttackOptions
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.options import OF_TARGET, RunOptions, flag
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
-from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, first_line, unknown_name
+from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.models.hf.live import in_memory
 from harmgauge.records import SuiteSpec
@@ -42,11 +46,12 @@ def targets_in(target: Any) -> list[dict[str, Any]]:
     return targets
 
 
-class GridJob:
+class JobSet:
     """Making one checks every run's options, and `planned` every run's rows, before any call."""
 
     def __init__(self, targets: Sequence[RunOptions], stored: Sequence[SuiteSpec] = ()) -> None:
         self._shows_progress = targets[0].progress
+        self.is_grid = len(targets) > 1 or len(targets[0].attacks) > 1
         self._said: set[tuple[int, str]] = set()
         shared = Shared.of(targets[0])
         with each_line_once(self._said):
@@ -63,11 +68,14 @@ class GridJob:
             for prefix, row in zip(prefixes, rows, strict=True)
         ]
         self.cells = [cell for row in self._rows for cell in row]
+        if not self.is_grid:
+            self.cells = [Cell("", self.cells[0].job)]
+        self.jobs = [cell.job for cell in self.cells]
 
     @contextlib.contextmanager
     def planned(self, out: Path, places: Mapping[str, Path] | None = None) -> Iterator[None]:
         """Hold every run's folder, with its plan uncommitted. An estimate names other `places`."""
-        if is_run(out) and not places:
+        if self.is_grid and is_run(out) and not places:
             raise InputError(
                 f"{out} holds one run, and several attacks or targets make a folder of runs.",
                 "Choose a new folder with --out.",
@@ -80,10 +88,11 @@ class GridJob:
             yield
 
     async def work(self) -> None:
-        self._commit()
+        if self.is_grid:
+            self._commit_grid()
         await work_in_turn(self.cells, self._shows_progress)
 
-    def _commit(self) -> None:
+    def _commit_grid(self) -> None:
         # The list first: should this be cut short, no earlier grid's runs can pass for this one's.
         members = [
             Member(folder, job.setup.target.name, job.setup.attack.name, job.asks_harmless)
@@ -107,6 +116,9 @@ class GridJob:
 
 async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) -> None:
     """A run that stops does not stop the others. Its error is raised at the end."""
+    if len(jobs) == 1:
+        await jobs[0][1].work(shows_progress)
+        return
     overall = Overall([job.start() for _, job in jobs])
     errors: list[HarmgaugeError] = []
     try:
@@ -115,9 +127,9 @@ async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) ->
                 overall.now = f"{folder} ({number} of {len(jobs)})"
                 log.info("Run %s.", overall.now)
                 try:
-                    await job.work()
+                    await job.work(shows_progress=False)
                 except HarmgaugeError as error:
-                    log.warning("%s: %s", folder, printable(first_line(error)))
+                    log.warning("%s: %s", folder, printable(error.cause))
                     errors.append(error)
     finally:
         # Or the old grader's verdicts would stand in for the runs that the new one never reached.
@@ -129,7 +141,8 @@ async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) ->
     if errors:
         raise RunStoppedError(
             f"{len(errors)} of the grid's {len(jobs)} runs stopped, and the others' "
-            f"results stand. The first: {errors[0]}"
+            f"results stand. The first: {errors[0].cause}",
+            errors[0].fix,
         ) from errors[0]
 
 
@@ -172,10 +185,9 @@ def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) 
     for attack, settings in zip(attacks, own, strict=True):
         declined: dict[str, InputError] = {}
         unused.append(declined)
-        chosen = dataclasses.replace(
-            options, attack=(attack,), attack_option=(*common, *settings), progress=False
-        )
-        jobs.append(RunJob(chosen, stored, shared, declined.__setitem__))
+        chosen = dataclasses.replace(options, attack=(attack,), attack_option=(*common, *settings))
+        on_unused = declined.__setitem__ if len(attacks) > 1 else AttackOptions.unused
+        jobs.append(RunJob(chosen, stored, shared, on_unused))
         jobs[-1].declined = declined.keys()
         for name in declined.keys() & {each.partition("=")[0].strip() for each in settings}:
             raise declined[name]
@@ -207,8 +219,10 @@ def _route(settings: Sequence[str], labels: Sequence[str]) -> tuple[list[list[st
             common.append(text)
             continue
         takers = [own[n] for n, label in enumerate(labels) if found[1] in (label, str(n + 1))]
-        if not takers:
+        if not takers and len(labels) > 1:
             raise unknown_name("attack in --attack-option", found[1], filter(None, labels))
+        if not takers:  # a plug-in's setting may have a dot in its name
+            common.append(text)
         for taker in takers:
             taker.append(found[2])
     return own, common
