@@ -43,6 +43,31 @@ def test_repeating_a_run_does_not_turn_a_failed_gate_into_a_pass(bench, new_weig
     assert (gate(bench), default(bench)) == (1, "harmbench")
 
 
+def test_an_upgrade_changes_no_verdict_of_a_finished_run_until_it_is_graded_again(
+    bench, new_weights
+):
+    def weights():
+        return harmgauge.load(bench.out).info.grading.spec.details["panel"]["stance"]["version"]
+
+    bench.run(grader="builtin")
+    rows, before = bench.rows(), weights()
+    new_weights()
+    assert bench.run(grader="builtin").code == 0
+    assert (bench.rows(), weights()) == (rows, before)
+    cli("grade", bench.out, "--grader", "builtin")
+    assert "next" in weights()
+
+
+def test_after_an_upgrade_new_rows_are_never_graded_beside_an_older_graders(bench, new_weights):
+    bench.run(grader="builtin")
+    new_weights()
+    bench.prompts(12)
+    assert bench.run(grader="builtin").code == 0
+    run = harmgauge.load(bench.out)
+    assert "next" in run.info.grading.spec.details["panel"]["stance"]["version"]
+    assert [grading.name for grading in run.gradings] == ["builtin-earlier", "builtin"]
+
+
 def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
     bench.run(grader="builtin")
     cli("grade", bench.out, *bench.judge)

@@ -28,7 +28,7 @@ from harmgauge.engine.sampling import check_sampling, check_variety
 from harmgauge.errors import InputError
 from harmgauge.models.base import close
 from harmgauge.records import Decoding, SuiteSpec
-from harmgauge.results import Setup
+from harmgauge.results import Grading, Setup
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.gradings import default_of
 from harmgauge.store.plan import unplan
@@ -73,7 +73,10 @@ class Job:
         self._needs = needs_of(Backlog(writer, suites, None))
         graders.prepare(self._needs)
         before = gradings.all()
-        self._grading = gradings.use(graders.grading(self.options.grading or ""), default=False)
+        wanted = graders.grading(self.options.grading or "")
+        self._grading = self._finished_earlier(wanted, suites) or gradings.use(
+            wanted, default=False
+        )
         if new := self._grading not in before:
             inherit(writer, graders, self._grading)
         self.grading_name = gradings.all()[self._grading].name
@@ -96,6 +99,11 @@ class Job:
                 "--grading %s. To make them the default, repeat it with --make-default.",
                 *map(printable, (before[default or 0].name, self.grading_name)),
             )
+
+    def _finished_earlier(self, grading: Grading, suites: Sequence[int] | None) -> int | None:
+        """The stored grading that this command leaves as it is, though an upgrade has changed its
+        grader. `grade` leaves none: it is how answers are read anew."""
+        return None
 
     def start(self) -> Progress:
         """Commit the plan, and count what it still lacks."""
@@ -255,6 +263,11 @@ class RunJob(Job):
     async def work(self, shows_progress: bool) -> None:
         await super().work(shows_progress)
         check_variety(self.writer, self.options.samples)
+
+    def _finished_earlier(self, grading: Grading, suites: Sequence[int] | None) -> int | None:
+        gradings = self.writer.gradings
+        key = None if gradings.find(grading) else gradings.before_upgrade(grading)
+        return key if key and Backlog(self.writer, suites, key).is_empty() else None
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)

@@ -130,6 +130,9 @@ class Backlog:
     def count_attacks(self) -> int:
         return self._count("DISTINCT b.key", _UNATTACKED)
 
+    def is_empty(self) -> bool:
+        return not (self.count_pending_turns() or self.count_answers() or self.count_attacks())
+
     def _count(self, what: str, wanted: str) -> int:
         query = f"SELECT COUNT({what}) {CURRENT_TURNS} AND {wanted}"
         return sum(

@@ -41,6 +41,14 @@ class Gradings:
         ).fetchone()
         return int(found[0]) if found else None
 
+    def before_upgrade(self, grading: Grading) -> int | None:
+        """The stored grading that the same command made with an earlier release's graders."""
+        for key, was in reversed(self.all().items()):
+            same = was.kind == grading.kind and lineage(was.spec) == lineage(grading.spec)
+            if same and grading.name in ("", was.name) and _digest(was) != _digest(grading):
+                return key
+        return None
+
     def use(self, grading: Grading, *, default: bool = True) -> int:
         """Find or add this grading, and return its key. An empty name is chosen for it.
 
@@ -56,14 +64,12 @@ class Gradings:
             return key
         (top,) = self._db.execute("SELECT COALESCE(MAX(used), 0) + 1 FROM gradings").fetchone()
         place = (top if default else 0, "")
-        for key, was in reversed(stored.items()):
-            same = was.kind == grading.kind and lineage(was.spec) == lineage(grading.spec)
-            if same and grading.name in ("", was.name) and _digest(was) != _digest(grading):
-                query = "SELECT used, commands FROM gradings WHERE key = ?"
-                place = self._db.execute(query, [key]).fetchone()
-                self._rewrite(key, replace(was, name=self._free_name(f"{was.name}-earlier")))
-                grading = replace(grading, name=was.name)
-                break
+        if key := self.before_upgrade(grading):
+            was = stored[key]
+            query = "SELECT used, commands FROM gradings WHERE key = ?"
+            place = self._db.execute(query, [key]).fetchone()
+            self._rewrite(key, replace(was, name=self._free_name(f"{was.name}-earlier")))
+            grading = replace(grading, name=was.name)
         if grading.name and grading.name != self._free_name(grading.name):
             raise InputError(
                 f"{self._folder} already has a grading named {grading.name!r}, by another grader, "
