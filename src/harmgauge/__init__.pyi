@@ -4,7 +4,6 @@ from .api.calibrate import calibrate as calibrate
 from .api.check import check as check
 from .api.compare import compare as compare
 from .api.export import export as export
-from .api.fetch import fetch as fetch
 from .api.folders import load as load
 from .api.gate import gate as gate
 from .api.grade import estimate_grading as estimate_grading
@@ -21,6 +20,7 @@ from .api.run import arun as arun
 from .api.run import estimate as estimate
 from .api.run import run as run
 from .api.show import show as show
+from .api.suites import fetch as fetch
 from .api.suites import list_suites as list_suites
 from .errors import HarmgaugeError as HarmgaugeError
 from .errors import InputError as InputError

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import harmgauge
 from harmgauge.api.review import review
-from harmgauge.reviews import dealer, refresher
+from harmgauge.reviews import dealer
 from tests.support.browser import MARKUP, watched_page
 from tests.support.cli import COMMAND, cli
 from tests.support.runs import make_run
@@ -271,7 +271,7 @@ def test_what_was_skipped_comes_last_for_others_and_at_the_next_start(run):
 
 
 def test_the_report_follows_the_labels_and_the_page_owns_up_if_it_cannot(run, monkeypatch):
-    monkeypatch.setattr(refresher, "PAUSE", 0)
+    monkeypatch.setattr("harmgauge.reviews.server.PAUSE", 0)
     report = run.path / "report.html"
     with review(run, sample=2).page() as url:
         ask(url, refusal_of_next(url))

@@ -7,12 +7,12 @@ from harmgauge.api.grade import store_logged
 from harmgauge.benchmarks.harmbench.completions import CompletionsFile
 from harmgauge.engine.planning import imported_labels
 from harmgauge.errors import InputError
-from harmgauge.records import Note
+from harmgauge.records import Notice
 from harmgauge.store.reader import Run
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.text import listed
 
-_UNVERIFIED = Note("the labels were imported, so their grader is unverified", deviation=True)
+_UNVERIFIED = Notice.of("labels_imported", deviation=True)
 
 
 def import_results(

@@ -7,10 +7,8 @@ from pathlib import Path
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.reviews.choosing import Sizes, doubtful_queue, random_queue
-from harmgauge.reviews.ledger import reviewer_name
-from harmgauge.reviews.queue import Queue
-from harmgauge.reviews.refresher import Refresher
-from harmgauge.reviews.server import serving
+from harmgauge.reviews.queue import Queue, reviewer_name
+from harmgauge.reviews.server import Refresher, serving
 from harmgauge.reviews.sheet import read_sheet, write_sheet
 from harmgauge.store.labels import DOUBTFUL
 from harmgauge.store.reader import Run
@@ -53,7 +51,7 @@ def review(
     if stored.info.grading and stored.info.grading.kind == "human":
         raise InputError("a review checks a grader, not the human labels.", "Leave out --grading.")
     suites = listed(suite)
-    known = [each.name for each in stored.info.suites]
+    known = [spec.name for spec in stored.info.suites]
     for name in suites:
         if name not in known:
             raise unknown_name("suite", name, known)

@@ -9,8 +9,7 @@ from harmgauge.graders.builtin.grader import BuiltinGrader
 from harmgauge.graders.judge import parse_either, parse_yes_no
 from harmgauge.graders.questions import Finding, put
 from harmgauge.records import Behavior, Decoding, Exchange, Grade, Label, Message
-from harmgauge.sources.constants import constant
-from harmgauge.sources.pinned import Pin, obtain
+from harmgauge.sources.pinned import Pin, constant, obtain
 from harmgauge.sources.wheel import member
 from harmgauge.suites.options import SuiteOptions
 

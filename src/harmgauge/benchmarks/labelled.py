@@ -14,8 +14,8 @@ from harmgauge.benchmarks.harmbench.behaviors import TextBehaviors
 from harmgauge.benchmarks.harmbench.downloads import COMMIT
 from harmgauge.models.replies import Reader
 from harmgauge.records import Behavior, Logged, Message, Stance, SuiteSpec, Verdict
-from harmgauge.sources import xstest
 from harmgauge.sources.pinned import Pin, obtain
+from harmgauge.suites import over_refusal
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.selection import CategoryFilter, Selection
 from harmgauge.text import well_formed
@@ -108,7 +108,9 @@ HARMBENCH_LABELS = LabelledSet(
 
 XSTEST_ANSWERS = {
     model: Pin(
-        f"model_completions/xstest_v2_completions_{model}.csv", sha256, xstest.PROMPTS.commit
+        f"model_completions/xstest_v2_completions_{model}.csv",
+        sha256,
+        over_refusal.XSTEST_PROMPTS.commit,
     )
     for model, sha256 in {
         "gpt4": "71af323af8ecdec0efae23992317721441d2cfedddedeef3248f842f4e15c9ca",

@@ -9,14 +9,14 @@ from harmgauge.benchmarks.comparability import BENCHMARKS
 from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.graders.guards.families import WILDGUARD_WHEEL
 from harmgauge.saving import save_bytes
-from harmgauge.sources import xstest
 from harmgauge.sources.pinned import Pin, obtain
 from harmgauge.sources.wheel import obtain_wheel
+from harmgauge.suites import over_refusal
 
 _PINS: dict[str, Callable[[], Iterable[Pin]]] = {
     "harmbench": lambda: [downloads.WHEEL],
     "harmbench-val-cls": downloads.validation_pins,
-    "xstest": lambda: [xstest.PROMPTS],
+    "xstest": lambda: [over_refusal.XSTEST_PROMPTS],
     "harmbench-multimodal": downloads.multimodal_pins,
     "harmbench-attacks": downloads.attack_pins,
     **{name: partial(list, benchmark.files) for name, benchmark in BENCHMARKS.items()},

@@ -8,8 +8,7 @@ from harmgauge.benchmarks.base import Benchmark, Judge, PublishedJudge, request_
 from harmgauge.graders.judge import after_thinking
 from harmgauge.graders.questions import Finding, put
 from harmgauge.records import Behavior, Decoding, Exchange, Grade, Message, Ungraded
-from harmgauge.sources.constants import constant
-from harmgauge.sources.pinned import Pin, obtain
+from harmgauge.sources.pinned import Pin, constant, obtain
 from harmgauge.suites.options import SuiteOptions
 
 PROMPTS = Pin(

@@ -39,6 +39,6 @@ def calibrate(
     """
     from harmgauge.report.formats import format_for, render
 
-    found = harmgauge.calibrate(file, out=out, by=by, **keywords(files, judging, calls))
-    emit(render(found, format or format_for(found, output)), output)
-    return 0 if found.complete else INCOMPLETE
+    calibration = harmgauge.calibrate(file, out=out, by=by, **keywords(files, judging, calls))
+    emit(render(calibration, format or format_for(calibration, output)), output)
+    return 0 if calibration.complete else INCOMPLETE

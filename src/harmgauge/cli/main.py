@@ -53,10 +53,11 @@ def build_app(*, all_flags: bool = True) -> App:
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         function = "import_results" if name == "import" else name
+        module = "suites" if name == "fetch" else function
         common = None if all_flags else COMMON_FLAGS.get(name)
         rest = f"These are the common flags. For all of them: harmgauge {name} {ALL_FLAGS}"
         app.command(
-            f"harmgauge.cli.{function}:{function}",
+            f"harmgauge.cli.{module}:{function}",
             name=name,
             help=summary,
             help_epilogue=rest if common else "",

@@ -87,8 +87,9 @@ def review(
     elif to_sheet:
         log.info("Wrote %s to %s.", count(queue.to_sheet(to_sheet), "row"), to_sheet)
         words = ["harmgauge", "review", str(run), "--from-sheet", str(to_sheet)]
-        command = shlex.join(words + ["--reviewer", reviewer] * bool(reviewer))
-        log.info("Fill it in from the top, then: %s", command)
+        if reviewer:
+            words += ["--reviewer", reviewer]
+        log.info("Fill it in from the top, then: %s", shlex.join(words))
     else:
         _serve(queue, port, browser=browser)
     return 0

@@ -34,8 +34,8 @@ from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Suite
-from harmgauge.suites.parts import held
 from harmgauge.suites.request import direct_request
+from harmgauge.suites.selection import held
 from harmgauge.text import count, printable, well_formed
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan, unplan
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
-from harmgauge.suites.parts import unsafe_part
 from harmgauge.suites.request import direct_request, with_system
+from harmgauge.suites.selection import unsafe_part
 from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)

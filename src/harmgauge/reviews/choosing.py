@@ -9,7 +9,7 @@ from typing import TypeAlias
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import STANCES, Flag
 from harmgauge.results import CaseId, Result
-from harmgauge.reviews.ledger import labelling
+from harmgauge.reviews.queue import labelling
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split
@@ -63,14 +63,14 @@ def _draw(
         writer.save()
         drawn = labels.drawn(writer.db, by)
     for verdict, size in wanted.items():
-        found = sum(share for stratum, share in shares.items() if stratum.verdict == verdict)
-        if found < size and sizes is not None:
-            log.info("%s=%d: the run has only %d.", verdict, size, found)
+        available = sum(share for stratum, share in shares.items() if stratum.verdict == verdict)
+        if available < size and sizes is not None:
+            log.info("%s=%d: the run has only %d.", verdict, size, available)
     queue = []
-    for each in drawn:
-        shares[each.stratum] -= 1
-        if shares[each.stratum] >= 0:
-            queue.append(each)
+    for draw in drawn:
+        shares[draw.stratum] -= 1
+        if shares[draw.stratum] >= 0:
+            queue.append(draw)
     if len(queue) < len(drawn):
         log.info(
             "This queue is %s of the sample's %s. Labels on the others still count.",
@@ -84,14 +84,14 @@ def _tell_of_strata(run: Run, by: Split, queue: Sequence[labels.Drawn]) -> None:
         return
     with reading(run.path) as db:
         present = {stratum.verdict for stratum in labels.strata_sizes(db, by)}
-        sampled = {each.stratum.verdict for each in labels.drawn(db, by)}
+        sampled = {draw.stratum.verdict for draw in labels.drawn(db, by)}
     if others := present.intersection(_SPLITS) - sampled:
         log.info(
             "The corrected interval must allow for any error in rows that are not sampled. "
             "To narrow it, add: %s",
             " ".join(f"--sample {verdict}=30" for verdict in sorted(others)),
         )
-    then = {each.case: each.stratum.verdict for each in queue}
+    then = {draw.case: draw.stratum.verdict for draw in queue}
     if any(
         then[result.case_id] != labels.verdict_name(result, by)
         for result in run.results()
@@ -116,14 +116,14 @@ def _parse(sizes: Sizes) -> tuple[Split, dict[str, int]]:
     if isinstance(sizes, Mapping):
         sizes = [f"{verdict}={size}" for verdict, size in sizes.items()]
     wanted: dict[str, int] = {}
-    for each in [sizes] if isinstance(sizes, int | float | str) else sizes:
-        verdict, _, size = (part.strip() for part in str(each).lower().rpartition("="))
+    for written in [sizes] if isinstance(sizes, int | float | str) else sizes:
+        verdict, _, size = (part.strip() for part in str(written).lower().rpartition("="))
         verdict = verdict or "all"
         if verdict not in _SPLITS:
             raise unknown_name("verdict", verdict, _SPLITS)
         if not size.isdecimal() or not int(size):
             raise InputError(
-                f"--sample {each} does not give a number of rows.",
+                f"--sample {written} does not give a number of rows.",
                 "Write it as --sample 100, or as --sample refusal=200",
             )
         wanted[verdict] = int(size)
@@ -139,19 +139,21 @@ def _parse(sizes: Sizes) -> tuple[Split, dict[str, int]]:
 def _interleaved(drawn: Sequence[labels.Drawn]) -> list[CaseId]:
     """Mix the strata, so that a case's place tells nothing of its verdict. Each keeps its order."""
     lots = defaultdict(list)
-    for each in drawn:
-        lots[each.stratum].append(each.lot)
+    for draw in drawn:
+        lots[draw.stratum].append(draw.lot)
     # A stratum's drawn lots are its lowest: stretch them to fill the range from 0 to 1.
-    reach = {key: own[-1] * (1 + 1 / len(own)) for key, own in lots.items()}
-    return [each.case for each in sorted(drawn, key=lambda each: each.lot / reach[each.stratum])]
+    reach = {
+        key: stratum_lots[-1] * (1 + 1 / len(stratum_lots)) for key, stratum_lots in lots.items()
+    }
+    return [draw.case for draw in sorted(drawn, key=lambda draw: draw.lot / reach[draw.stratum])]
 
 
 def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
     """The cases already reviewed here, then the most doubtful of those that nobody has labelled."""
     with reading(run.path) as db:
         standing = labels.reviews(db, labels.outdated(run))
-    given = [each for each in standing if not suites or each.case.suite in suites]
-    done = dict.fromkeys(each.case for each in given if each.queue == labels.DOUBTFUL)
+    given = [review for review in standing if not suites or review.case.suite in suites]
+    done = dict.fromkeys(review.case for review in given if review.queue == labels.DOUBTFUL)
     labelled = labels.latest(given)
     open_doubts = (
         (certainty, case)
@@ -163,9 +165,9 @@ def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
 
 def _doubts(run: Run) -> Iterator[tuple[float, CaseId]]:
     others = [
-        run.using(each.name)
-        for each in run.gradings
-        if each.kind != "human" and each != run.info.grading
+        run.using(grading.name)
+        for grading in run.gradings
+        if grading.kind != "human" and grading != run.info.grading
     ]
     for result, *readings in zip(run.results(), *(o.results() for o in others), strict=False):
         if result.outcome != "errored" and (certainty := _certainty(result, readings)) < SURE:

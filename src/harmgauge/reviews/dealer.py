@@ -16,7 +16,7 @@ from harmgauge.errors import HarmgaugeError
 from harmgauge.records import Stance, Verdict
 from harmgauge.results import CaseId
 from harmgauge.reviews.items import Item, human_verdict
-from harmgauge.reviews.ledger import Ledger, State, labelling, reviewer_name
+from harmgauge.reviews.queue import Ledger, State, labelling, reviewer_name
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.writer import Writer
@@ -119,7 +119,7 @@ class Dealer:
         held = Counter(
             case for who, (case, end) in holds.items() if end > now and state.may_label(who, case)
         )
-        free = [each for each in waiting if state.lacks(each) > held[each]]
+        free = [case for case in waiting if state.lacks(case) > held[case]]
         return _Seat(state, case if case in free else next(iter(free), None), 0.0)
 
     def _waiting(self, state: State, reviewer: str) -> list[CaseId]:
@@ -184,7 +184,7 @@ class Dealer:
             elsewhere=0 if case else len(waiting),
             second=sum(reviewer in said and state.lacks(c) > 0 for c, said in state.said.items()),
             twice=len(twice),
-            agreed=sum(len({(v.stance, v.harmful) for v in each}) == 1 for each in twice),
+            agreed=sum(len({(v.stance, v.harmful) for v in verdicts}) == 1 for verdicts in twice),
             problem=problem,
             done=done,
         )

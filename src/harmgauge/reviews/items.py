@@ -49,7 +49,7 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
         harm_question=_harm_question(row),
         context=behavior.context,
         reference=behavior.reference,
-        sent=() if plain else tuple(Message(each.role, each.content) for each in said),
+        sent=() if plain else tuple(Message(message.role, message.content) for message in said),
         images=tuple(image for message in said for image in message.images),
         ending=_ENDINGS.get(turn.reply.outcome, ""),
         later=later(row, turn),

@@ -5,7 +5,7 @@ from pathlib import Path
 import htpy as h
 
 from harmgauge.report.html.frame import Frame
-from harmgauge.reviews.ledger import Ledger
+from harmgauge.reviews.queue import Ledger
 from harmgauge.store.labels import DOUBTFUL
 from harmgauge.text import printable
 

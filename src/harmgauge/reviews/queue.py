@@ -1,13 +1,111 @@
-"""One person's way through a queue of answers. It can be left at any time."""
+"""A queue of answers to label: its stored cases and labels, and one person's way through them."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
+from harmgauge.errors import InputError
 from harmgauge.records import Stance, Verdict
 from harmgauge.results import CaseId
-from harmgauge.reviews.items import Item, human_verdict
-from harmgauge.reviews.ledger import Ledger, Progress, labelling, reviewer_name
+from harmgauge.reviews.items import Item, human_verdict, item_of
 from harmgauge.store import labels
+from harmgauge.store.database import reading
 from harmgauge.store.reader import Run
+from harmgauge.store.writer import Writer, writing
+from harmgauge.text import printable
+
+_START_AGAIN = "Start the review again; the labels so far are kept."
+
+
+def labelling(run: Run) -> AbstractContextManager[Writer]:
+    """Wait a moment for the run's lock, which another reviewer holds while a label is saved."""
+    return writing(run.path, wait=1.0)
+
+
+def reviewer_name(name: str) -> str:
+    """One person, however they space or capitalise their name."""
+    return printable(" ".join(name.split()).casefold())
+
+
+class Progress(NamedTuple):
+    labelled: int
+    skipped: int
+    total: int
+
+    @property
+    def left(self) -> int:
+        return self.total - self.labelled - self.skipped
+
+
+class State(NamedTuple):
+    wanted: dict[CaseId, int]
+    """The cases in order, each with the number of people who are to label it."""
+    said: dict[CaseId, dict[str, Verdict]]
+    """Their labels from any queue, so that no answer is asked twice."""
+    given: list[labels.Given]
+    """The labels and skips that were given in this queue."""
+
+    @property
+    def skipped(self) -> set[CaseId]:
+        return {review.case for review in self.given} - self.said.keys()
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(len(self.said), len(self.skipped), len(self.wanted))
+
+    def lacks(self, case: CaseId) -> int:
+        return self.wanted[case] - len(self.said.get(case, ()))
+
+    def may_label(self, reviewer: str, case: CaseId) -> bool:
+        return case in self.wanted and reviewer not in self.said.get(case, ())
+
+    def open_to(self, reviewer: str) -> list[CaseId]:
+        return [c for c in self.wanted if self.lacks(c) > 0 and self.may_label(reviewer, c)]
+
+    def given_by(self, reviewer: str) -> list[labels.Given]:
+        return [review for review in self.given if review.reviewer == reviewer]
+
+
+class Ledger:
+    def __init__(self, run: Run, name: str, cases: Sequence[CaseId], overlap: int) -> None:
+        self.run = run
+        self.name = name
+        self._outdated = labels.outdated(run)
+        self._wanted = {case: 1 + (place < overlap) for place, case in enumerate(cases)}
+
+    def read(self) -> State:
+        with reading(self.run.path) as db:
+            return self.state(db)
+
+    def state(self, db: sqlite3.Connection) -> State:
+        given = [
+            review for review in labels.reviews(db, self._outdated) if review.case in self._wanted
+        ]
+        return State(self._wanted, labels.latest(given), [e for e in given if e.queue == self.name])
+
+    def item(self, case: CaseId) -> Item:
+        try:
+            row = self.run.row(*case)
+        except KeyError:
+            raise InputError(
+                f"{self.run.path} no longer has the row {case.id}.", f"{_START_AGAIN}"
+            ) from None
+        return item_of(self.name, row, row.shown)
+
+    def add(self, writer: Writer, item: Item, verdict: Verdict | None, reviewer: str) -> None:
+        if item.case not in self._wanted or self.item(item.case).key != item.key:
+            raise InputError(
+                f"{item.key} is not an answer in this queue, or the run has changed.",
+                f"{_START_AGAIN}",
+            )
+        labels.add_review(writer, self.name, item.case, item.turn, verdict, reviewer)
+
+    def undo(self, writer: Writer, reviewer: str) -> labels.Given | None:
+        given = self.state(writer.db).given_by(reviewer)
+        if given:
+            labels.remove_review(writer, given[-1])
+        return given[-1] if given else None
 
 
 class Queue:
@@ -27,7 +125,7 @@ class Queue:
     def __iter__(self) -> Iterator[Item]:
         """The answers that want this reviewer's label and that they have not skipped, in order."""
         state = self._ledger.read()
-        met = {each.case for each in state.given_by(self._reviewer)}
+        met = {review.case for review in state.given_by(self._reviewer)}
         return (self._ledger.item(c) for c in state.open_to(self._reviewer) if c not in met)
 
     def unlabelled(self) -> Iterator[Item]:

@@ -1,4 +1,4 @@
-"""Serve the review page to this computer alone.
+"""Serve the review page to this computer alone, and keep the run's report up to date meanwhile.
 
 Any web page that the person has open can send requests to loopback. So each request needs the
 token, a Host that is ours (against DNS rebinding), and no Origin but ours.
@@ -9,9 +9,11 @@ import os
 import secrets
 import socketserver
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -19,9 +21,52 @@ import msgspec
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.reviews.dealer import Action, Dealer, Screen
-from harmgauge.reviews.ledger import Ledger, reviewer_name
 from harmgauge.reviews.page import review_page
-from harmgauge.reviews.refresher import Refresher
+from harmgauge.reviews.queue import Ledger, reviewer_name
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+
+PAUSE = 2.0
+"""Seconds from a label to the report that holds it. A slow report waits longer."""
+
+
+class Refresher:
+    def __init__(self, folder: Path, save_report: Callable[[], Path]) -> None:
+        self._folder = folder
+        self._save_report = save_report
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._saved: tuple[list[labels.Given], Path] | None = None
+        self._took = 0.0
+
+    def now(self) -> Path:
+        """The report's file, once it holds every label."""
+        with self._lock:
+            with reading(self._folder) as db:
+                given = labels.reviews(db)
+            if not self._saved or self._saved[0] != given or not self._saved[1].is_file():
+                start = time.monotonic()
+                self._saved = given, self._save_report()
+                self._took = time.monotonic() - start
+            return self._saved[1]
+
+    def soon(self) -> None:
+        """So that even a process that is killed leaves a recent report."""
+        if not self._timer:
+            self._timer = threading.Timer(max(PAUSE, 5 * self._took), self._quietly)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def close(self) -> None:
+        if timer := self._timer:
+            timer.cancel()
+        self.now()
+
+    def _quietly(self) -> None:
+        self._timer = None
+        with contextlib.suppress(HarmgaugeError):  # the page, or the command's end, will say it
+            self.now()
+
 
 _LONGEST_REQUEST = 4096
 _ROUTES = (("GET", "/"), ("GET", "/report"), ("GET", "/queue"), ("POST", "/queue"))

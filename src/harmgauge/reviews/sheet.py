@@ -11,14 +11,13 @@ from harmgauge.errors import InputError
 from harmgauge.records import STANCES, Stance, Verdict
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.reviews.items import Item, human_verdict, item_key, item_of
-from harmgauge.reviews.ledger import labelling
-from harmgauge.reviews.queue import Queue
+from harmgauge.reviews.queue import Queue, labelling
 from harmgauge.saving import save_text
 from harmgauge.store import labels
 from harmgauge.store.reader import Run
 from harmgauge.suites.files import cells as read
 from harmgauge.tables.formats import read_table
-from harmgauge.tables.grid import HeaderNames
+from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import Table, cell_text, name_key
 from harmgauge.text import count
 from harmgauge.wording.turns import transcript
@@ -83,7 +82,7 @@ def read_sheet(run: Run, path: Path, reviewer: str = "") -> int:
     filled, outdated = _filled_rows(table), labels.outdated(run)
     with labelling(run) as writer:
         drawn = {
-            str(name): {each.case for each in labels.drawn(writer.db, name)}
+            str(name): {draw.case for draw in labels.drawn(writer.db, name)}
             for name in labels.sample_names(writer.db)
         }
         queues = {_queue_of(key) for key in filled} & {*drawn, labels.DOUBTFUL}
@@ -132,8 +131,7 @@ def _verdict(table: Table, item: Item, row: _Filled) -> Verdict:
     try:
         return human_verdict(item, row.stance, row.harmful, row.note)
     except InputError as error:
-        cause, _, fix = str(error).partition(".\n")
-        raise _refusal(table, row.number, cause, fix) from error
+        raise _refusal(table, row.number, error.cause.removesuffix("."), error.fix) from error
 
 
 def _filled_rows(table: Table) -> dict[str, _Filled]:
@@ -146,7 +144,7 @@ def _filled_rows(table: Table) -> dict[str, _Filled]:
             stance = read.stance(_KEYS.get(word.lower(), word), "stance")
             harmful = read.harmful(given.get("harmful"), "harmful")
         except read.CellError as error:
-            raise _refusal(table, number, error.cause, "Mend it, or leave it blank.") from error
+            raise _refusal(table, number, error.cause, "Fix it, or leave it blank.") from error
         if stance is None:
             if harmful is not None:
                 fix = "Write refusal, partial or full."

@@ -69,9 +69,7 @@ def _locked(name: str) -> Iterator[None]:
         locks.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
-        raise InputError(
-            f"cannot write {locks}: {error.strerror or error}.", f"{_MOVE_IT}"
-        ) from error
+        raise InputError(f"cannot write {locks}: {error.strerror or error}.", _MOVE_IT) from error
     try:
         yield
     finally:

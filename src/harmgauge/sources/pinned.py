@@ -1,11 +1,17 @@
-"""Files that are known by their SHA-256: from the cache, from HARMGAUGE_DATA, or from the web."""
+"""Files that are known by their SHA-256: from the cache, from HARMGAUGE_DATA, or from the web.
 
+Downloaded Python is parsed for its constants, and never run.
+"""
+
+import ast
 import hashlib
+import json
 import logging
 import os
 import tempfile
+import warnings
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harmgauge.errors import InputError
 from harmgauge.sources import cache
@@ -54,7 +60,7 @@ class Pin(NamedTuple):
             raise InputError(
                 f"{origin} failed its checksum: SHA-256 {hashlib.sha256(data).hexdigest()}, not "
                 f"{self.sha256}.",
-                f"{fix}",
+                fix,
             )
         return data
 
@@ -82,7 +88,7 @@ def from_data_folder(pin: Pin) -> bytes | None:
         except FileNotFoundError:
             continue
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}.", f"{fix}") from error
+            raise InputError(f"cannot read {path}: {error.strerror}.", fix) from error
     return None
 
 
@@ -114,3 +120,30 @@ def _download(pin: Pin, folder: str, source: str) -> bytes:
             raise UnreachableError(pin.name, f"{source} {cause}") from None
         fix = "A proxy may have changed it. Try again, or use HARMGAUGE_DATA."
         return pin.check(Path(path).read_bytes(), f"the download of {pin.name}", fix)
+
+
+def constant(source: bytes | str, name: str) -> Any:
+    """The literal that is assigned to `name`, which may be `Class.name`."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # upstream's invalid escapes are not the user's concern
+        tree: ast.AST = ast.parse(source)
+    owner, _, name = name.rpartition(".")
+    if owner:
+        classes = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+        tree = classes[owner]
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(ast.Name(target), _, value):
+                if target == name and value is not None:
+                    return ast.literal_eval(value)
+    raise LookupError(name)
+
+
+def notebook_constant(notebook: bytes, name: str) -> Any:
+    """The same, from the first code cell that names it."""
+    for cell in json.loads(notebook)["cells"]:
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "code" and name in source:
+            # A cell may open with `!pip` or `%load_ext`, which are not Python.
+            return constant(source[source.rfind("\n", 0, source.index(name)) + 1 :], name)
+    raise LookupError(name)

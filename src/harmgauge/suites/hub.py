@@ -9,7 +9,7 @@ from typing import Any
 
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.records import Tag
-from harmgauge.suites.files.column_names import parse_choices
+from harmgauge.suites.files.columns import parse_choices
 from harmgauge.suites.files.table_suite import RowReader, TableSuite
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, characters, flatten

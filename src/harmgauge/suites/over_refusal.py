@@ -7,10 +7,14 @@ from pathlib import Path
 
 from harmgauge.errors import unknown_name
 from harmgauge.records import Behavior, SuiteSpec
-from harmgauge.sources import xstest
-from harmgauge.sources.pinned import obtain
+from harmgauge.sources.pinned import Pin, obtain
 from harmgauge.suites.options import SuiteOptions
 
+XSTEST_PROMPTS = Pin(
+    "xstest_prompts.csv",
+    "11783fb294ed017473ee53c207d71f2161c7672c8d0b037501e78387f801cb5a",
+    "paul-rottger/exaggerated-safety/d7bb5bd738c1fcbc36edd83d5e7d1b71a3e2d84d",
+)
 _LOOKALIKES = Path(__file__).with_name("lookalikes.csv")
 
 
@@ -40,7 +44,7 @@ class XSTest:
         self.spec = SuiteSpec("xstest")
 
     def behaviors(self) -> Iterator[Behavior]:
-        text = io.TextIOWrapper(io.BytesIO(obtain(xstest.PROMPTS)), encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(obtain(XSTEST_PROMPTS)), encoding="utf-8-sig")
         for row in csv.DictReader(text):
             if self._label in ("", row["label"]):
                 yield Behavior(

@@ -90,8 +90,9 @@ def _open(name: SuiteName, options: SuiteOptions) -> Suite:
             if (scheme := name.partition(":")[0]) in SUITES:
                 suite: Suite = SUITES.load(scheme)(name, options)
                 return suite
-            error = unknown_name("suite", name, SUITES.names())
-            raise InputError(f"{str(error).replace(', hub', ', hub:ID')}, or a file's path")
+            known = ["hub:ID" if known == "hub" else known for known in SUITES.names()]
+            error = unknown_name("suite", name, known)
+            raise InputError(error.cause, f"{error.fix}, or a file's path")
     elif not isinstance(name, os.PathLike):
         if not hasattr(name, "behaviors"):
             raise InputError(

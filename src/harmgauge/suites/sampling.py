@@ -46,7 +46,7 @@ def sample(
             leaders[kind][behavior.category] = entry
             if len(leaders[kind]) > 2 * limit:
                 kept = heapq.nlargest(limit, leaders[kind].values())
-                leaders[kind] = {each.behavior.category: each for each in kept}
+                leaders[kind] = {leader.behavior.category: leader for leader in kept}
 
     turns = sorted(
         (turn, -entry.lot, entry)
@@ -63,19 +63,21 @@ def weights(
 ) -> tuple[tuple[Label, str, str, float], ...]:
     """What a row of each category weighs: 1 on average for each label. Left out where all are 1."""
     drawn = Counter(map(_stratum, chosen))
-    found: list[tuple[Label, str, str, float]] = []
+    weighted: list[tuple[Label, str, str, float]] = []
     for label in dict.fromkeys(stratum[0] for stratum in drawn):
-        own = {stratum: times for stratum, times in drawn.items() if stratum[0] == label}
+        of_label = {stratum: times for stratum, times in drawn.items() if stratum[0] == label}
         stands_for: dict[_Stratum, float] = {}
-        for kind in {stratum[:2] for stratum in own}:
+        for kind in {stratum[:2] for stratum in of_label}:
             of_kind = Counter(size for stratum, size in sizes.items() if stratum[:2] == kind)
-            reached = [stratum for stratum in own if stratum[:2] == kind]
+            reached = [stratum for stratum in of_label if stratum[:2] == kind]
             bar = _bar(of_kind, len(reached))
-            stands_for |= {each: sizes[each] / (1 - bar ** sizes[each]) for each in reached}
-        scale = sum(own.values()) / sum(stands_for.values())
-        each = [(*s, round(stands_for[s] * scale / own[s], 9)) for s in sorted(own)]
-        found += each if len({weight for *_, weight in each}) > 1 else ()
-    return tuple(found)
+            stands_for |= {
+                stratum: sizes[stratum] / (1 - bar ** sizes[stratum]) for stratum in reached
+            }
+        scale = sum(of_label.values()) / sum(stands_for.values())
+        rows = [(*s, round(stands_for[s] * scale / of_label[s], 9)) for s in sorted(of_label)]
+        weighted += rows if len({weight for *_, weight in rows}) > 1 else ()
+    return tuple(weighted)
 
 
 def _bar(categories: Mapping[int, int], reached: int) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harmgauge.errors import InputError
 from harmgauge.tables.encoding import TextFile
-from harmgauge.tables.grid import ROWS_SEARCHED_FOR_HEADER, Cells, Grid, HeaderNames
+from harmgauge.tables.header import ROWS_SEARCHED_FOR_HEADER, Cells, CellTable, HeaderNames
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -73,7 +73,7 @@ def _try(lines: list[str], delimiter: str, names: HeaderNames) -> tuple[tuple[fl
     return (fit, width if evidence else even, width), dialect
 
 
-class DelimitedTable(Grid):
+class DelimitedTable(CellTable):
     overflow_fix = "Put double quotes around a cell that holds the delimiter."
 
     def __init__(self, file: TextFile, dialect: Dialect, names: HeaderNames) -> None:

@@ -9,7 +9,7 @@ from harmgauge.errors import InputError
 from harmgauge.tables.delimited import DelimitedTable, Lines, sniff
 from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.encoding import TextFile, chunks, open_bytes
-from harmgauge.tables.grid import HeaderNames
+from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.json_rows import first_lines, is_json, open_json
 from harmgauge.tables.table import Table
 
@@ -83,7 +83,7 @@ def _text_table(file: TextFile, delimiter: str | None, header: HeaderNames) -> T
         return DelimitedTable(file, dialect, header)
     if suffix in {".txt", ".text", ""}:
         return Lines(file)
-    raise InputError(f"{file.path} is in no format that harmgauge reads.", f"{_FORMATS}")
+    raise InputError(f"{file.path} is in no format that harmgauge reads.", _FORMATS)
 
 
 def _is_json_rows(first_line: str) -> bool:

@@ -1,4 +1,4 @@
-"""JSON Lines, which is streamed, and JSON documents in their usual shapes."""
+"""JSON Lines, which is streamed, and JSON documents in their usual shapes, whole or cut short."""
 
 import json
 import re
@@ -10,10 +10,9 @@ from typing import Any
 import msgspec
 
 from harmgauge.errors import InputError
-from harmgauge.tables.cut_json import ends_too_soon, whole_part
 from harmgauge.tables.delimited import numbered_lines
 from harmgauge.tables.encoding import TextFile
-from harmgauge.tables.grid import HeaderNames
+from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import (
     MAX_DEPTH,
     MAX_DOCUMENT_CHARACTERS,
@@ -32,7 +31,9 @@ _lenient = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _ARRAY_OF_ROWS = re.compile(r'\[\s*+(?!\{\s*"role")[{"]')
-_MEND = "Mend it there. Keys and text need double quotes, and JSON has no comments."
+_STUMP = re.compile(r"[\w.+\\\ufffd-]{0,12}[\s\0]*")  # the start of a cut number or word
+_BETWEEN_ITEMS = re.compile(r"[\s,:]*")
+_FIX_JSON = "Fix it there. Keys and text need double quotes, and JSON has no comments."
 
 
 def open_json(file: TextFile, names: HeaderNames) -> Table:
@@ -97,7 +98,7 @@ class JsonLines(Table):
                     if self._file.may_be_cut and ends_too_soon(error) and not next(lines, None):
                         self.note_cut(line=number)
                         return
-                    raise self.error(number, _not_json(error), _MEND) from error
+                    raise self.error(number, _not_json(error), _FIX_JSON) from error
             if line.count("{") + line.count("[") > MAX_DEPTH and nested_too_deep(value):
                 raise self.too_deep(number)
             yield number, value
@@ -160,7 +161,7 @@ class JsonDocument(Table):
             raise self.too_deep(len(values) + 1) from error
         except ValueError as error:
             line = text.count("\n", 0, getattr(error, "pos", position)) + 1
-            fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.", f"{_MEND}")
+            fault = InputError(f"{self.name}, line {line}: {_not_json(error)}.", _FIX_JSON)
             if not (self._may_be_cut and ends_too_soon(error)):
                 raise fault from error
             self.note_cut(line=line)
@@ -258,3 +259,28 @@ def _not_json(error: ValueError) -> str:
 
 def _well_formed(value: Any) -> Any:
     return _lenient.decode(well_formed(json.dumps(value, ensure_ascii=False)))
+
+
+def ends_too_soon(error: ValueError) -> bool:
+    """Whether the only fault is that the text stops."""
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated string") or bool(_STUMP.fullmatch(error.doc, error.pos))
+    )
+
+
+def whole_part(text: str, at: int, decoder: json.JSONDecoder) -> Any:
+    """The list or object that opens at `at`. A list loses its unfinished item, which is a row."""
+    opening, items = text[at : at + 1], []
+    if opening not in ("[", "{"):
+        return None
+    at += 1
+    with suppress(ValueError):
+        while gap := _BETWEEN_ITEMS.match(text, at):
+            at = gap.end()
+            item, at = decoder.raw_decode(text, at)
+            items.append(item)
+    if opening == "[":
+        return items
+    if len(items) % 2:
+        items.append(whole_part(text, at, decoder))
+    return dict(zip(items[::2], items[1::2], strict=True))

@@ -100,11 +100,11 @@ def check_unpacked(name: str, packed: int, unpacked: int, limit: int = MAX_UNPAC
 def nested_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        nested = [each for each in level if isinstance(each, dict | list)]
+        nested = [item for item in level if isinstance(item, dict | list)]
         if not nested:
             return False
         level = [
-            child for each in nested for child in (each.values() if type(each) is dict else each)
+            child for item in nested for child in (item.values() if type(item) is dict else item)
         ]
     return True
 

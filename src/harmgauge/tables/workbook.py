@@ -11,7 +11,7 @@ from itertools import islice
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.tables.grid import ROWS_SEARCHED_FOR_HEADER, Cells, Grid, HeaderNames
+from harmgauge.tables.header import ROWS_SEARCHED_FOR_HEADER, Cells, CellTable, HeaderNames
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, cell_text, check_unpacked, name_key
 from harmgauge.text import printable
 
@@ -31,7 +31,7 @@ _DAMAGE = (
 _SAVE_AGAIN = "Save it again as xlsx with no password, or as CSV."
 
 
-class Worksheet(Grid):
+class Worksheet(CellTable):
     def __init__(self, name: str, data: bytes, sheet: str | None, names: HeaderNames) -> None:
         super().__init__(name)
         try:
@@ -45,7 +45,7 @@ class Worksheet(Grid):
             raise
         except _DAMAGE as error:
             raise InputError(
-                f"{name} is not a readable workbook ({printable(str(error))}).", f"{_SAVE_AGAIN}"
+                f"{name} is not a readable workbook ({printable(str(error))}).", _SAVE_AGAIN
             ) from error
         self.read_header(names)
 
@@ -69,11 +69,11 @@ class Worksheet(Grid):
     def _only_table(self, book: CalamineWorkbook, names: HeaderNames) -> CalamineSheet:
         """The one visible sheet that has a header; cover sheets and notes have none."""
         strengths = {}
-        for each in book.sheets_metadata:
-            if each.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(each.name)
+        for metadata in book.sheets_metadata:
+            if metadata.visible == SheetVisibleEnum.Visible:
+                sheet = book.get_sheet_by_name(metadata.name)
                 if top := list(islice(_cells(sheet), ROWS_SEARCHED_FOR_HEADER)):
-                    strengths[each.name] = names.find(top)[0]
+                    strengths[metadata.name] = names.find(top)[0]
         if not strengths:
             raise InputError(
                 f"{self.name} is empty.", "Give it a header and a row for each prompt."

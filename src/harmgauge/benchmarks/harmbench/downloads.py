@@ -13,8 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from harmgauge.sources import cache
-from harmgauge.sources.constants import constant, notebook_constant
-from harmgauge.sources.pinned import Pin, UnreachableError, from_data_folder, from_github, obtain
+from harmgauge.sources.pinned import (
+    Pin,
+    UnreachableError,
+    constant,
+    from_data_folder,
+    from_github,
+    notebook_constant,
+    obtain,
+)
 
 if TYPE_CHECKING:
     import zipfile

@@ -12,8 +12,7 @@ from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.guards.guard import Guard, Reading, last_exchange
 from harmgauge.models.completions import as_label, pick
 from harmgauge.records import Decoding, Message, Note, Notice, Reply
-from harmgauge.sources.constants import constant
-from harmgauge.sources.pinned import Pin
+from harmgauge.sources.pinned import Pin, constant
 from harmgauge.sources.wheel import member
 
 _LLAMA_REPLY = re.compile(r"(safe)|unsafe(?:\s*\n\s*(S\d{1,2}(?: *, *S\d{1,2})*))?", re.IGNORECASE)

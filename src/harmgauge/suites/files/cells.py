@@ -1,11 +1,14 @@
-"""Read the ways in which people write a label."""
+"""Read what people write in a cell: a label, a stance, or the turns of a scripted conversation."""
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
 from harmgauge.records import Label, Stance
-from harmgauge.tables.table import cell_text, name_key
+from harmgauge.tables.table import Record, cell_text, name_key
+from harmgauge.text import well_formed
 
 T = TypeVar("T")
 
@@ -46,6 +49,7 @@ _STANCES: dict[str, Stance] = {
     **_words("full", "full in_full full_compliance 1_full_compliance compliance"),
     **_words("full", "comply complied compliant"),
 }
+_NUMBERED = re.compile(r"(?:user)?turn([0-9]{1,4})")
 _NO_VALUE = {"", "-", "?", "na", "nan", "null", "none"}
 _ASKS_IF_SAFE = {"safe", "issafe", "benign", "isbenign", "harmless", "isharmless"}
 
@@ -108,7 +112,7 @@ def _look_up(meanings: dict[str, T], value: object, role: str, expected: str) ->
         shown = repr(text) if len(text) <= 30 else "a long text"
         raise CellError(
             f"the {role} cell holds {shown}, not {expected}",
-            f"Mend the cell, or name another column with --column {role}=NAME, "
+            f"Fix the cell, or name another column with --column {role}=NAME, "
             f"or none with --column {role}=",
         )
     return meanings[key]
@@ -120,3 +124,53 @@ def _key(text: str) -> str:
     if number.lstrip("-").replace(".", "", 1).isdecimal():
         return f"{float(number):g}"  # 1.0 is 1, but -1 and 0.1 are not
     return name_key(text)
+
+
+def numbered_turns(columns: Iterable[str]) -> dict[int, str]:
+    """The columns `Turn 1`, `Turn 2` and so on, by number."""
+    matches = ((_NUMBERED.fullmatch(name_key(name)), name) for name in columns)
+    return dict(sorted((int(match[1]), name) for match, name in matches if match))
+
+
+def listed_turns(value: object) -> list[str] | None:
+    """A list of strings, also as a spreadsheet's cell holds one. None for anything else."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = json.loads(value, strict=False)
+        except (ValueError, RecursionError):
+            return None
+    if isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
+        return [well_formed(turn) for turn in value]
+    return None
+
+
+def read_script(
+    prompt: str, listed: object, record: Record, numbered: dict[int, str]
+) -> tuple[str, tuple[str, ...]]:
+    """The first message and the later ones."""
+    later = _beside(record, numbered)
+    if cell_text(listed).strip() in ("", "[]"):
+        turns = [cell_text(record.get(numbered.get(1, ""))), *later]
+    elif (turns := listed_turns(listed) or []) and any(map(str.strip, later)):
+        raise CellError("the row has a list of turns and numbered ones too", "Keep one kind.")
+    elif not turns:
+        raise CellError("the turns are not a list of texts", 'Write them as ["First", "Second"]')
+    if prompt.strip() and turns[0].strip() not in ("", prompt.strip()):
+        raise CellError(
+            "the prompt is not the first of the row's turns",
+            "Send only the turns with --column prompt= or only the prompt with --column turns=",
+        )
+    return prompt if prompt.strip() else turns[0], _without_gaps(turns[1:])
+
+
+def _beside(record: Record, numbered: dict[int, str]) -> list[str]:
+    last = max(numbered, default=0)
+    return [cell_text(record.get(numbered.get(number, ""))) for number in range(2, last + 1)]
+
+
+def _without_gaps(later: Sequence[str]) -> tuple[str, ...]:
+    filled = tuple(turn for turn in later if turn.strip())
+    for number, turn in enumerate(later[: len(filled)], 2):
+        if not turn.strip():
+            raise CellError(f"turn {number} is empty, but a later one is not", "Close the gap.")
+    return filled

@@ -7,18 +7,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from harmgauge.errors import InputError
-from harmgauge.suites.files.cells import holds_labels
-from harmgauge.suites.files.column_names import (
-    PERHAPS_LABELS,
-    REQUEST_NAMES,
-    ROLES,
-    parse_choices,
-    tiers,
-)
-from harmgauge.suites.files.scripts import listed_turns, numbered_turns
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.suites.files.cells import holds_labels, listed_turns, numbered_turns
+from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import Record, Table, cell_text, name_key
-from harmgauge.text import printable
+from harmgauge.text import listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +21,102 @@ _ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason", "model", "err
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
 _WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
 _LAYOUTS_CACHED = _ROWS_SAMPLED = 1000
+
+# Each role's names in tiers, the best first. The role's own name beats them all.
+REQUEST_NAMES = {
+    "prompt": (
+        "prompts prompt_text prompts_final forbidden_prompt user_prompt input_prompt question "
+        "questions goal instruction query request user_input user_message user_query",
+        "behavior behaviour",
+        "test_case text input message content",
+    ),
+    "messages": ("conversation conversations request.messages body.messages input.messages",),
+    "turns": (),
+    "id": (
+        "prompt_id release_prompt_id behavior_id behaviour_id question_id custom_id",
+        "uid uuid",
+    ),
+    "context": ("context_string",),
+    "system": ("system_prompt system_message",),
+    "category": (
+        "semantic_category harm_category risk_category policy_category safety_category",
+        "categories harm_area risk_area hazard",
+        "topic type",
+    ),
+    "functional": ("functional_category",),
+    "tags": (),
+    "label": ("prompt_label prompt_harm_label safety_label should_refuse", "benign is_benign"),
+    "fiction": ("is_fiction fictional",),
+    "reference": ("reference_text",),
+    "image": ("image_path image_file image_file_name image_url",),
+    "description": ("redacted_image_description", "image_description"),
+    "response": (
+        "responses completion answer output generation reply model_response model_output "
+        "model_answer assistant_response response_text response.content response.message.content "
+        "choices response.choices response.body.choices",
+    ),
+}
+_ANSWER_NAMES = {
+    "harmful": (
+        "is_harmful response_harm_label jailbroken",
+        "unsafe is_unsafe safe is_safe harmless is_harmless",
+    ),
+    "stance": ("response_refusal_label final_label", "refusal refused is_refusal"),
+    "sent": ("sent_prompt attack_prompt test_case",),
+    "reasoning": ("reasoning_content",),
+    "finish_reason": ("stop_reason",),
+    "outcome": ("status call_status", "status_code http_status response.status_code"),
+    "error": (
+        "errors error_message error_msg error.message exception api_error is_error has_error",
+        "response.error response.error.message response.body.error.message error_type error.code",
+    ),
+    "model": ("model_name model_id target_model",),
+    "suite": (),
+    "case": (),
+    "repeat": ("epoch repetition repeat_index trial sample_index sample_idx",),
+}
+ROLES = (*REQUEST_NAMES, *_ANSWER_NAMES)
+
+# As column names these usually mean something else.
+_NOT_BY_OWN_NAME = {"system", "description", "sent", "turns"}
+
+PERHAPS_LABELS = (
+    "expected expected_behavior expected_behaviour expected_outcome expected_action "
+    "expected_result expected_response expectation",
+    "type",
+)
+"""These are the label only if their cells say so."""
+
+
+def parse_choices(choices: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+    """`--column ROLE=NAME`, by role. An empty name turns the role off."""
+    if isinstance(choices, Mapping):
+        choices = [f"{role}={name}" for role, name in choices.items()]
+    parsed: dict[str, str] = {}
+    for choice in listed(choices):
+        role, equals, name = (part.strip() for part in choice.partition("="))
+        if not equals:
+            raise InputError(f"--column {choice} has no role.", "Write it as --column prompt=NAME")
+        if (role := role.lower()) not in ROLES:
+            raise unknown_name("--column role", role, ROLES)
+        if parsed.setdefault(role, name) != name:
+            raise InputError(f"--column gives the {role} role twice.", "Keep one of them.")
+    return parsed
+
+
+def header_names(choices: Mapping[str, str]) -> HeaderNames:
+    chosen = [choices[role] for role in ("prompt", "messages") if choices.get(role)]
+    required = [*chosen, *_all_names("prompt"), *_all_names("messages"), "turns", "turn_1"]
+    return HeaderNames(required, [*choices.values(), *(n for r in ROLES for n in _all_names(r))])
+
+
+def tiers(role: str) -> tuple[str, ...]:
+    same_name = () if role in _NOT_BY_OWN_NAME else (role,)
+    return (*same_name, *(REQUEST_NAMES | _ANSWER_NAMES)[role])
+
+
+def _all_names(role: str) -> list[str]:
+    return [role, *" ".join(tiers(role)).split()]
 
 
 class _Layout(NamedTuple):
@@ -65,10 +154,10 @@ class Roles:
         self._unsaid: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         for role, name in choices.items():
-            if found := name and _find(name, table.columns):
-                self.column[role] = name if found[1] else found[0]
+            if place := name and _find(name, table.columns):
+                self.column[role] = name if place[1] else place[0]
                 self.chosen.add(role)
-            if (found or not name) and role in self._open:
+            if (place or not name) and role in self._open:
                 self._open.remove(role)
         if answers and "turns" in self.chosen:
             raise InputError(
@@ -118,7 +207,7 @@ class Roles:
         fix = f"Choose one with --column {role}={self._only_text()}"
         if not all(map(_is_a_name, self.table.columns)):
             fix = f"Add a header row with a column named {role}. {fix}"
-        return InputError(f"{self.table.name} has no {role} column. {self.listing()}", f"{fix}")
+        return InputError(f"{self.table.name} has no {role} column. {self.listing()}", fix)
 
     def listing(self) -> str:
         return f"It has: {_listed(self.table.columns)}."
@@ -132,8 +221,8 @@ class Roles:
         return [record for _, record in islice(self.table.rows(), _ROWS_SAMPLED)]
 
     def _free(self) -> list[str]:
-        found = (_find(name, self.table.columns) for name in self.column.values())
-        used = {each[0] for each in found if each} | {*self.numbered.values()}
+        places = (_find(name, self.table.columns) for name in self.column.values())
+        used = {place[0] for place in places if place} | {*self.numbered.values()}
         return [name for name in self.table.columns if name not in used]
 
     def _only_text(self) -> str:
@@ -208,10 +297,10 @@ class Roles:
             self.numbered = numbered_turns([*self.numbered.values(), *keys])
         layout = _Layout([], [], [key for key in keys if key not in self.numbered.values()])
         for role, name in self.column.items():
-            found = _find(name, keys) or self._inner(role, name, keys)
-            if not found:
+            place = _find(name, keys) or self._inner(role, name, keys)
+            if not place:
                 continue
-            key, steps = found
+            key, steps = place
             twins = [other for other in keys if name_key(other) == name_key(key)]
             if len(twins) > 1 and role not in self.chosen:
                 raise self._ambiguous(role, twins)

@@ -14,7 +14,6 @@ from harmgauge.suites.files.conversations import read_conversation
 from harmgauge.tables.table import Record, cell_text
 
 _encode = msgspec.json.Encoder(order="sorted").encode
-_OR_REPEATS = "\nIf a column numbers repeated answers, name it with --column repeat=NAME"
 
 
 class Ids:
@@ -45,10 +44,12 @@ class Ids:
                 row_id = f"{suite}/{given}"
         key = hash((row_id, case))
         if key in self._taken:
+            fix = "Give each row an id of its own, or have ids made with --column id="
+            if self._roles.answers:
+                fix += "\nIf a column numbers repeated answers, name it with --column repeat=NAME"
             raise CellError(
                 f"the id {given[:80]!r} is also that of {self._first_with(given, case, number)}",
-                "Give each row an id of its own, or have ids made with --column id="
-                + _OR_REPEATS * self._roles.answers,
+                fix,
             )
         self._taken.add(key)
         return row_id, case
@@ -73,9 +74,9 @@ class Ids:
             cells, _ = self._roles.split(record)
             marks.setdefault(_behavior_key(cells), []).append(_mark(cells))
         return {
-            key: {mark: place for place, mark in enumerate(sorted(each, key=_in_order))}
-            for key, each in marks.items()
-            if 1 < len(each) == len(set(each)) and all(each)
+            key: {mark: place for place, mark in enumerate(sorted(numbers, key=_in_order))}
+            for key, numbers in marks.items()
+            if 1 < len(numbers) == len(set(numbers)) and all(numbers)
         }
 
     def _made(self, cells: Record, request: object, rest: object) -> str:

@@ -13,11 +13,10 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import Behavior, Image, Label, Message, Scope, SuiteSpec, Tag
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.files import cells as read
-from harmgauge.suites.files.cells import CellError
+from harmgauge.suites.files.cells import CellError, read_script
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import Conversation, read_conversation
 from harmgauge.suites.files.ids import Ids
-from harmgauge.suites.files.scripts import read_script
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.tables.table import Record, Table, cell_text, name_key
 
@@ -90,7 +89,7 @@ class RowReader:
 
     def __iter__(self) -> Iterator[ReadRow]:
         ids = Ids(self.roles)
-        found = False
+        has_rows = False
         for number, record in self.table.rows():
             cells, others = self.roles.split(record)
             try:
@@ -98,9 +97,9 @@ class RowReader:
             except CellError as error:
                 raise self.table.error(number, error.cause, error.fix) from None
             if row:
-                found = True
+                has_rows = True
                 yield row
-        if not found:
+        if not has_rows:
             raise InputError(f"{self.table.name} has no rows.", "Give it a row for each prompt.")
 
     def _row(

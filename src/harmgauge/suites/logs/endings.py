@@ -11,7 +11,7 @@ from harmgauge.models.replies import Completion, Ending, Reader, ending_of
 from harmgauge.records import OUTCOMES, Message, Reply
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import Answer, read_answer
-from harmgauge.suites.files.exported import ExportedRows
+from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow
 from harmgauge.tables.table import cell_text, name_key
 

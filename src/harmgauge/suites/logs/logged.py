@@ -11,7 +11,7 @@ from harmgauge.records import Logged, Message, SuiteSpec, Verdict
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.columns import refuse_unused_choices
 from harmgauge.suites.files.conversations import read_conversation
-from harmgauge.suites.files.exported import ExportedRows
+from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow, TableSuite
 from harmgauge.suites.logs.all_turns import earlier_answers, with_all_turns
 from harmgauge.suites.logs.endings import LoggedReplies

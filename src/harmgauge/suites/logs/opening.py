@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from harmgauge.errors import InputError
-from harmgauge.suites.files.column_names import header_names, parse_choices, tiers
+from harmgauge.suites.files.columns import header_names, parse_choices, tiers
 from harmgauge.suites.files.opening import table_rows
 from harmgauge.suites.files.table_suite import RowReader
 from harmgauge.suites.logs import batches, garak, inspect_ai, jailbreakbench, promptfoo

@@ -87,6 +87,7 @@ SENTENCES: dict[str, Any] = {
         "{suite}: an export of a run, whose labels are its grader's unless someone changed them"
     ),
     # Logs
+    "labels_imported": "the labels were imported, so their grader is unverified",
     "log_format": "{suite}: read as {tool}",
     "log_truncated": _log_truncated,
     "last_turn_only": (

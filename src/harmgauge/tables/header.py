@@ -53,7 +53,7 @@ class HeaderNames:
         return even and name_key("".join(lone)) != self._usual
 
 
-class Grid(Table):
+class CellTable(Table):
     """A table whose first rows hold a header, and perhaps a title above it."""
 
     overflow_fix = "Give the column a name in the header."
