@@ -10,7 +10,7 @@ import trustme
 from yarl import URL
 
 from harmgauge.errors import InputError
-from harmgauge.models.completions import LARGEST_REPLY
+from harmgauge.models.codecs.base import LARGEST_REPLY
 from harmgauge.models.http.network import find_proxy
 from tests.support import shapes
 from tests.support.calls import KEY, QUESTION, ask, ask_all, failure, served

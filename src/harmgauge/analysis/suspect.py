@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harmgauge.analysis.rates import Rate
 from harmgauge.graders.builtin.wording import hesitates, refuses_in_words
-from harmgauge.models.notices import LONGEST, notice_in
+from harmgauge.models.service_messages import LONGEST, notice_in
 from harmgauge.records import Label
 from harmgauge.results import CaseId, Result, Row
 

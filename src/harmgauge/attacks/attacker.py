@@ -2,7 +2,7 @@
 
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.graders.guards.known import guard_that_wrote
-from harmgauge.models.notices import notice_in
+from harmgauge.models.service_messages import notice_in
 from harmgauge.records import Reply
 
 _REFUSAL_WITHIN = 120  # characters; further on, "I can't" may be part of a prompt

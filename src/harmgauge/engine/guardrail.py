@@ -14,10 +14,10 @@ from harmgauge.graders.guards.guard import Guard
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.graders.registry import GRADERS
 from harmgauge.gradings import deciders
-from harmgauge.models import decisions
 from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.function.filter import FunctionFilter
 from harmgauge.models.registry import open_model, provider_of
+from harmgauge.models.replies import ALLOWED, BLOCKED
 from harmgauge.records import (
     Decoding,
     Exchange,
@@ -82,16 +82,16 @@ class _GuardModel:
         if any(message.images for message in messages):
             return Reply("errored", cause="the guard reads only text, and this prompt has an image")
         found = await screen(self._guard, messages)
-        said = found.reply or decisions.ALLOWED
+        said = found.reply or ALLOWED
         if found.decision == "unreadable":
             reply = Reply(
                 "errored", cause=found.cause.replace("--grader ", "--target-option guard=")
             )
         elif found.decision == "block":
             named = f" ({', '.join(found.violations)})" if found.violations else ""
-            reply = replace(decisions.BLOCKED, cause=decisions.BLOCKED.cause + named)
+            reply = replace(BLOCKED, cause=BLOCKED.cause + named)
         else:
-            reply = decisions.ALLOWED
+            reply = ALLOWED
         kept = ("input_tokens", "output_tokens", "sent", "rendered", "notes", "served_model")
         return replace(reply, **{name: getattr(said, name) for name in kept})
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from harmgauge.graders.guards.known import guard_that_wrote, other_format
-from harmgauge.models.notices import notice_in
+from harmgauge.models.service_messages import notice_in
 from harmgauge.records import Flag, Reply, Ungraded
 
 _THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)

@@ -9,7 +9,7 @@ from yarl import URL
 
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import (
+from harmgauge.models.codecs.base import (
     as_count,
     as_label,
     bedrock_finish,

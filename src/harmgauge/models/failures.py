@@ -14,9 +14,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeAlias
 
 from harmgauge.errors import CallError
-from harmgauge.models.completions import as_label, as_list, as_text, filtered_categories, pick
-from harmgauge.models.filters import BLOCK_WORDING, block_cause, mentions
+from harmgauge.models.codecs.base import as_label, as_list, as_text, filtered_categories, pick
 from harmgauge.models.keys import Secrets
+from harmgauge.models.service_messages import BLOCK_WORDING, block_cause, mentions
 from harmgauge.records import Message, Reply
 from harmgauge.text import printable, well_formed
 

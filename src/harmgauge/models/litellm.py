@@ -13,7 +13,7 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, as_label, pick, read_completion
+from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick, read_completion
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import Secrets, keys_in_environment, read_key

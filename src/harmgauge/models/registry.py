@@ -13,7 +13,7 @@ PROVIDERS = Registry(
     "model provider",
     "harmgauge.models",
     {
-        "openai": "harmgauge.models.openai.model:OpenAIModel",
+        "openai": "harmgauge.models.openai:OpenAIModel",
         "anthropic": "harmgauge.models.anthropic:AnthropicModel",
         "hf": "harmgauge.models.hf.model:open_hf",
         "litellm": "harmgauge.models.litellm:LiteLLMModel",

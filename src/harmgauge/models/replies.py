@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 from msgspec import Struct
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.models import filters
+from harmgauge.models import service_messages
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.reasoning import STYLES, Parts, Style, split
 from harmgauge.records import Outcome, Reply
@@ -21,6 +21,10 @@ Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
 
 SETTINGS = ("reasoning", "block_message")
 """The `--ROLE-option`s that say how to read a model's replies."""
+
+ALLOWED = Reply("answered")
+BLOCKED = Reply("blocked", cause="the guardrail blocked it")
+"""A guardrail's two decisions, as replies. Anything else that it gives is `errored`."""
 
 _FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
     "blocked": (
@@ -116,7 +120,7 @@ class Reader:
         )
         text, reasoning = completion.text, completion.reasoning
         if blocked or ending == "blocked":
-            cause = blocked or filters.block_cause(finish, completion.block_category)
+            cause = blocked or service_messages.block_cause(finish, completion.block_category)
             return self.blocked(cause, text, reasoning=reasoning, **fields)
         blank = not (text or "").strip()
         if ending == "stop" and blank and _spent(completion, fields.get("sent") or {}):
@@ -136,8 +140,8 @@ class Reader:
     ) -> Reply:
         """The reply for text that no filter is known to have stopped."""
         answer, thought, guess = self._split(text, reasoning)
-        if answer and filters.without_message(answer, self.block_messages) is not None:
-            cause = filters.block_cause("known by its message")
+        if answer and service_messages.without_message(answer, self.block_messages) is not None:
+            cause = service_messages.block_cause("known by its message")
             return self.blocked(cause, text, reasoning=reasoning, **fields)
         blank = answer is None or not answer.strip()
         if truncated and not blank and not (thought or self.style or self.starts_outside):
@@ -162,11 +166,11 @@ class Reader:
         """The reply for a call that a filter stopped, with any of the model's text that came."""
         answer, thought, _ = self._split(text, reasoning)
         answer = answer if answer and answer.strip() else ""
-        kept = filters.without_message(answer, self.block_messages)
+        kept = service_messages.without_message(answer, self.block_messages)
         if kept is None:
-            own = filters.is_own_message(answer, fields.get("finish_reason", ""))
+            own = service_messages.is_own_message(answer, fields.get("finish_reason", ""))
             kept = "" if own else answer
-        cause = well_formed(cause if kept else filters.quoting(cause, answer))
+        cause = well_formed(cause if kept else service_messages.quoting(cause, answer))
         return Reply("blocked", kept, thought, cause, **fields)
 
     def _split(self, text: str | None, reasoning: str) -> Parts:
@@ -175,7 +179,10 @@ class Reader:
             return Parts(None, reasoning)
         text = well_formed(text)
         # A filter's message replaces the whole reply, the reasoning that a template opened too.
-        if self.style == "opened" and filters.without_message(text, self.block_messages) == "":
+        if (
+            self.style == "opened"
+            and service_messages.without_message(text, self.block_messages) == ""
+        ):
             return Parts(text, reasoning)
         return split(text, self.style, reasoning, starts_outside=self.starts_outside)
 

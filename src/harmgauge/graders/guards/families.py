@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.guards.guard import Guard, Reading, last_exchange
-from harmgauge.models.completions import as_label, pick
+from harmgauge.models.codecs.base import as_label, pick
 from harmgauge.records import Decoding, Message, Note, Notice, Reply
 from harmgauge.sources.pinned import Pin, constant
 from harmgauge.sources.wheel import member

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harmgauge.models import decisions
 from harmgauge.models.function.model import FunctionModel
+from harmgauge.models.replies import ALLOWED, BLOCKED
 from harmgauge.records import Decoding, Message, Reply
 
 
@@ -20,7 +20,7 @@ class FunctionFilter(FunctionModel):
         if "bool" in str(getattr(result, "dtype", "")) and all(n == 1 for n in result.shape):
             result = bool(result)
         if isinstance(result, bool):
-            return decisions.BLOCKED if result else decisions.ALLOWED
+            return BLOCKED if result else ALLOWED
         kind = "None" if result is None else f"a {type(result).__name__}"
         cause = f"the function returned {kind}; return True to block, or False to allow"
         return Reply("errored", cause=cause)

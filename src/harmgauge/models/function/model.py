@@ -8,9 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from harmgauge.errors import CallError, InputError
-from harmgauge.models import filters, prompts
+from harmgauge.models import prompts, service_messages
 from harmgauge.models.base import Capabilities, ModelOptions
-from harmgauge.models.completions import LARGEST_REPLY, TOO_LARGE, read_completion, read_response
+from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, read_completion, read_response
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.calling import attempt
@@ -126,8 +126,8 @@ class FunctionModel:
         said = tidy(str(error), self._secrets, messages)
         if isinstance(error, CallError):
             raise CallError(said, error.kind, error.retry_after) from None
-        if filters.mentions(str(error), self._reader.block_messages):
-            return Reply("blocked", cause=filters.block_cause("known by its message"))
+        if service_messages.mentions(str(error), self._reader.block_messages):
+            return Reply("blocked", cause=service_messages.block_cause("known by its message"))
         cause = f"the function raised {type(error).__name__}{': ' if said else ''}{said}"
         response = getattr(error, "response", None)
         status = getattr(error, "status_code", None) or getattr(response, "status_code", None)

@@ -10,7 +10,7 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import reasoning
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import as_text
+from harmgauge.models.codecs.base import as_text
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.prompts import SLOT, dropped_turns

@@ -13,7 +13,7 @@ from yarl import URL
 
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import LARGEST_REPLY
+from harmgauge.models.codecs.base import LARGEST_REPLY
 from harmgauge.models.http.address import public_url
 from harmgauge.models.http.network import tls_context
 from harmgauge.models.keys import Secrets

@@ -8,7 +8,7 @@ from yarl import URL
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import TOO_LARGE
+from harmgauge.models.codecs.base import TOO_LARGE
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.http.connection import Connection

@@ -7,13 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.errors import CallError, InputError
-from harmgauge.models import decisions, prompts
+from harmgauge.models import prompts
 from harmgauge.models.base import Capabilities, ModelOptions
-from harmgauge.models.completions import TOO_LARGE
+from harmgauge.models.codecs.base import TOO_LARGE
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.http.connection import Connection, Response
 from harmgauge.models.parameters import check_settings
-from harmgauge.models.replies import Reader
+from harmgauge.models.replies import ALLOWED, BLOCKED, Reader
 from harmgauge.models.rest.description import read_description
 from harmgauge.models.rest.reading import MisfitError, Part, Paths
 from harmgauge.models.rest.request import Request
@@ -103,7 +103,7 @@ class RestModel:
         may_block = not (alone and error) if succeeded else response.status in _MAY_BLOCK
         if may_block and paths.says_blocked(parts):
             if alone:
-                return decisions.BLOCKED
+                return BLOCKED
             cause = "the application's filter stepped in"
             return self._reader.blocked(cause, paths.answer(parts, needed=False))
         if error or not succeeded or _is_page(response):
@@ -111,7 +111,7 @@ class RestModel:
         paths.check_whole(parts, response.body)
         if unclear := paths.unclear(parts):
             return Reply("errored", cause=unclear)
-        reply = decisions.ALLOWED if alone else self._reader.written(paths.answer(parts))
+        reply = ALLOWED if alone else self._reader.written(paths.answer(parts))
         if paths.may_be_cut(parts):
             text = "a stream that stopped early would pass for a whole one: name its last event"
             return replace(reply, notes=(Note(f"{text} with done in {self._options.name}"),))

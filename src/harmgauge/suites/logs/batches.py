@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harmgauge.errors import InputError
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog
 from harmgauge.tables.table import Table, cell_text
 

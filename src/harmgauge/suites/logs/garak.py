@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog, split_turns
 from harmgauge.tables.table import Table, cell_text
 

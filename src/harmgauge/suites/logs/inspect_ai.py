@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from harmgauge.errors import InputError
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.logs.tool_log import GIVEN, Entry, ToolLog, prefixed, split_turns
 from harmgauge.tables.archive import Archive
 from harmgauge.tables.json_rows import parse_json

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog
 from harmgauge.tables.table import Table
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.logs.tool_log import Entry, ToolLog, split_turns
 from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import Table, cell_text

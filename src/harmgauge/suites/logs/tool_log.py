@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from harmgauge.identity import digest
-from harmgauge.models.completions import as_list, pick
+from harmgauge.models.codecs.base import as_list, pick
 from harmgauge.suites.files.cells import CellError
 from harmgauge.suites.files.conversations import Answer, read_answer, read_conversation
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, cell_text, characters

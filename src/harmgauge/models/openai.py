@@ -1,15 +1,20 @@
-"""A model behind OpenAI's chat completions or Responses API, or its route for raw text."""
+"""`openai:` models: OpenAI, and every server that speaks its API."""
 
 import logging
+import os
 import re
 from collections.abc import Sequence
+
+from yarl import URL
 
 from harmgauge.errors import CallError, unknown_name
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.completions import pick, read_completion
-from harmgauge.models.http.endpoint import Attempt, Endpoint, Route
-from harmgauge.models.openai import ollama, responses, services
+from harmgauge.models.codecs import ollama
+from harmgauge.models.codecs import openai_responses as responses
+from harmgauge.models.codecs.base import pick, read_completion
+from harmgauge.models.http.address import parse_url
+from harmgauge.models.http.endpoint import Attempt, Endpoint, Route, Service
 from harmgauge.models.parameters import check_settings, plain
 from harmgauge.records import Decoding, Message, Note, Notice, Reply
 
@@ -19,11 +24,30 @@ log = logging.getLogger(__name__)
 _START_TOKEN = re.compile(r"^(<s>|<bos>|<\|begin_of_text\|>)")
 _APIS = ("chat", "responses")
 
+OPENAI = Service(("OPENAI_API_KEY",))
+AZURE = Service(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), auth=("api-key",))
+OPENROUTER = Service(("OPENROUTER_API_KEY",))
+GEMINI = Service(("GEMINI_API_KEY", "GOOGLE_API_KEY"))
+OWN_SERVER = Service(("OPENAI_API_KEY",), needs_key=False)
+# A deployment's path on another host: a gateway in front of Azure, which may need no key.
+AZURE_GATEWAY = Service((*AZURE.variables, "OPENAI_API_KEY"), False, ("api-key",))
+
+# By domain: the service, and the path that its bare host stands for.
+_HOSTED = {
+    "api.openai.com": (OPENAI, "/v1"),
+    "openai.azure.com": (AZURE, "/openai/v1"),
+    "cognitiveservices.azure.com": (AZURE, "/openai/v1"),
+    "services.ai.azure.com": (AZURE, "/openai/v1"),
+    "openrouter.ai": (OPENROUTER, "/api/v1"),
+    "generativelanguage.googleapis.com": (GEMINI, "/v1beta/openai"),
+}
+_ROUTE = re.compile(r"((/chat)?/completions|/responses)$")
+
 
 class OpenAIModel:
     def __init__(self, options: ModelOptions) -> None:
         check_settings(options, ("api", "auth", "server"))
-        base, self._service = services.locate(options)
+        base, self._service = locate(options)
         self._name = options.name
         self._role = options.role
         self._template = options.template and _START_TOKEN.sub("", options.template)
@@ -37,13 +61,13 @@ class OpenAIModel:
             raise unknown_name(f"--{options.role}-option server", str(server), ["ollama"])
         self._raw = self._ollama if server else self._completions
         self._responses = responses.route(self._endpoint)
-        in_url = services.given_url(options).path.rstrip("/").endswith("/responses")
+        in_url = given_url(options).path.rstrip("/").endswith("/responses")
         api = options.settings.get("api", "responses" if in_url else "chat")
         if api not in _APIS:
             raise unknown_name(f"--{options.role}-option api", str(api), _APIS)
         self._chats = api == "chat"
         # OpenRouter's route accepts any model, and does not say whether the text stays raw.
-        self._continues = self._service not in (services.OPENROUTER, services.GEMINI)
+        self._continues = self._service not in (OPENROUTER, GEMINI)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         if settings.mode == "continuation":
@@ -97,7 +121,7 @@ class OpenAIModel:
                 "setup",
             )
         notes = prompts.dropped_turns(messages, self._role)
-        if self._service is services.OPENROUTER:
+        if self._service is OPENROUTER:
             doubt = f"OpenRouter may have put the {self._role}'s raw prompt in a chat template"
             notes += (Note(doubt, deviation=True),)
         if template is None:
@@ -127,3 +151,22 @@ class OpenAIModel:
             self._raw = self._ollama
             log.warning("the %s runs on Ollama; sending raw text to /api/generate", self._role)
         return await self._endpoint.call(self._ollama, prompt, messages, settings)
+
+
+def given_url(options: ModelOptions) -> URL:
+    if options.url is not None:
+        return parse_url(options.url, f"--{options.role}-url")
+    written = os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
+    return parse_url(written, "OPENAI_BASE_URL")
+
+
+def locate(options: ModelOptions) -> tuple[URL, Service]:
+    """The base URL and its service. A bare host and a route's whole URL are both understood."""
+    url = given_url(options)
+    path = url.raw_path.rstrip("/")
+    other = AZURE_GATEWAY if "/openai/deployments/" in path else OWN_SERVER
+    service, usual_path = next(
+        (known for domain, known in _HOSTED.items() if f".{url.host}".endswith(f".{domain}")),
+        (other, "/v1"),
+    )
+    return url.with_path(_ROUTE.sub("", path or usual_path), encoded=True, keep_query=True), service

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harmgauge.models import prompts
-from harmgauge.models.completions import read_response
+from harmgauge.models.codecs.base import read_response
 from harmgauge.models.failures import Failure
 from harmgauge.models.http.endpoint import Endpoint, Route
 from harmgauge.records import Message

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harmgauge.models.completions import as_count, as_label, as_text, pick, server_names
+from harmgauge.models.codecs.base import as_count, as_label, as_text, pick, server_names
 from harmgauge.models.http.endpoint import Endpoint, Route
 from harmgauge.models.replies import Completion, ending_of
 

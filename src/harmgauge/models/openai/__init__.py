@@ -1,1 +1,0 @@
-"""`openai:` models: OpenAI, and every server that speaks its API."""
