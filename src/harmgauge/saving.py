@@ -1,6 +1,7 @@
 """Write a file whole or not at all."""
 
 import os
+import stat
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -19,8 +20,13 @@ def save_text(path: Path, chunks: Iterable[str]) -> None:
     save_bytes(path, (chunk.encode(errors="replace") for chunk in chunks))
 
 
-def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) -> None:
-    """If writing fails halfway, an earlier file at `path` is left as it was."""
+def save_bytes(
+    path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE, *, mode: int | None = None
+) -> None:
+    """If writing fails halfway, an earlier file at `path` is left as it was.
+
+    With no `mode`, a file that is replaced keeps its permissions.
+    """
     if ".sqlite" in path.name:
         raise InputError(f"{path} is the name of a run's database.", "Choose another file.")
     try:
@@ -31,12 +37,18 @@ def save_bytes(path: Path, chunks: Iterable[bytes], fix: str = _ANOTHER_FILE) ->
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
+            if mode is None and path.exists():
+                mode = stat.S_IMODE(path.stat().st_mode)
+            if mode is not None:
+                draft.touch(mode=0o600)
             _write(draft, chunks)
+            if mode is not None:
+                draft.chmod(mode)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.", f"{fix}") from error
+        raise InputError(f"cannot write {path}: {error.strerror}.", fix) from error
 
 
 def refuse_other_kinds(path: Path, endings: Sequence[str]) -> None:

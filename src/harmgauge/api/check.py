@@ -33,16 +33,14 @@ from harmgauge.gates.options import Criteria, Limits, RateText
 from harmgauge.gates.slice_limits import check_slices
 from harmgauge.report.formats import render
 from harmgauge.results import Results, Runs
-from harmgauge.saving import save_text
 from harmgauge.stats.significance import ALPHA
 from harmgauge.store.database import is_grid, is_run
+from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 from harmgauge.text import count
 
 log = logging.getLogger(__name__)
-
-PAGE, SUMMARY = "check.html", "check.md"
 
 
 def check(
@@ -127,15 +125,15 @@ def check(
         run=new,
         baseline=old,
     )
-    save_text(folder / PAGE, [render(checked, "html", text=not no_text)])
-    save_text(folder / SUMMARY, [render(checked, "markdown", text=not no_text)])
+    save_page(folder, CHECK_PAGE, render(checked, "html", text=not no_text))
+    save_page(folder, CHECK_SUMMARY, render(checked, "markdown", text=not no_text))
     return checked
 
 
 def _remove_pages(folder: Path) -> None:
     """An earlier check's "passed" must not outlive a check that ends in an error."""
     if is_run(folder) or is_grid(folder):
-        for name in (PAGE, SUMMARY):
+        for name in (CHECK_PAGE, CHECK_SUMMARY):
             (folder / name).unlink(missing_ok=True)
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
 from harmgauge.results import Results, Runs
-from harmgauge.saving import save_text
 from harmgauge.store.database import FILE_NAME, is_grid, is_run, one_run_wanted
+from harmgauge.store.folders import REPORT_PAGE, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
@@ -22,8 +22,6 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | Results | Runs
 """A run or a grid, the path of its folder, or the path of a baseline file."""
 Names: TypeAlias = str | Sequence[str]
-
-REPORT_NAME = "report.html"
 
 
 @overload
@@ -99,7 +97,7 @@ def save_report(stored: Run) -> Path:
     """The run's page, and that of the grid around it."""
     _save_run_page(stored)
     _save_grid_page(stored.path.resolve().parent)
-    return stored.path / REPORT_NAME
+    return stored.path / REPORT_PAGE
 
 
 @contextlib.contextmanager
@@ -127,7 +125,7 @@ def _save_run_page(stored: Run) -> "Summary":
     from harmgauge.report.html.pages import summary_page
 
     summary = summarize(stored)
-    save_text(stored.path / REPORT_NAME, [summary_page(stored, summary)])
+    save_page(stored.path, REPORT_PAGE, summary_page(stored, summary))
     return summary
 
 
@@ -137,7 +135,7 @@ def _save_grid_page(folder: Path) -> None:
         from harmgauge.report.html.grid import grid_page
 
         with contextlib.suppress(InputError):  # the grid around a run may lack another
-            save_text(folder / REPORT_NAME, [grid_page(summarize_grid(Grid(folder)), linked=True)])
+            save_page(folder, REPORT_PAGE, grid_page(summarize_grid(Grid(folder)), linked=True))
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ from harmgauge.models.replies import Reader
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.store.database import is_grid
+from harmgauge.store.folders import locked
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer, writing
@@ -71,11 +72,12 @@ def _jobs(
 ) -> Iterator[list[tuple[str, Job]]]:
     """Every run is checked before any call, and all share the judge and the cost cap."""
     sources = {"": source}
-    if is_grid(Path(source)):
-        _refuse_other_out(Path(source), out)
-        sources, out = {run.path.name: run.path for run in Grid(source).runs}, None
     jobs: list[tuple[str, Job]] = []
     with contextlib.ExitStack() as stack:
+        if is_grid(Path(source)):
+            _refuse_other_out(Path(source), out)
+            stack.enter_context(locked(Path(source)))
+            sources, out = {run.path.name: run.path for run in Grid(source).runs}, None
         with each_line_once(set()):
             for name, path in sources.items():
                 opened = grading_job(path, out, dict(options), beside=jobs[0][1] if jobs else None)

@@ -56,7 +56,7 @@ async def arun(
     request = RunRequest.of(config, target=target, out=out, **options)
     with running(request) as jobs, reported(request.folder):
         await jobs.work()
-    return load(request.folder)
+        return load(request.folder)
 
 
 def estimate(
@@ -119,7 +119,8 @@ def execute(request: RunRequest) -> tuple[Any, "Summary | None"]:
     """The `Grid`, or the `Run` with the summary on its page, which takes long to compute again."""
     with running(request) as jobs, reported(request.folder) as summaries:
         wait_for(jobs.work())
-    return load(request.folder), None if jobs.is_grid else summaries[0]
+        stored = load(request.folder)  # while no other command can have changed the folder
+    return stored, None if jobs.is_grid else summaries[0]
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ from harmgauge.identity import digest
 from harmgauge.models.hf.live import in_memory
 from harmgauge.records import SuiteSpec
 from harmgauge.store.database import is_run
+from harmgauge.store.folders import locked
 from harmgauge.store.grid import Grid, Member, save_members
 from harmgauge.store.writer import writing
 from harmgauge.text import printable
@@ -75,13 +76,16 @@ class JobSet:
     @contextlib.contextmanager
     def planned(self, out: Path, places: Mapping[str, Path] | None = None) -> Iterator[None]:
         """Hold every run's folder, with its plan uncommitted. An estimate names other `places`."""
-        if self.is_grid and is_run(out) and not places:
-            raise InputError(
-                f"{out} holds one run, and several attacks or targets make a folder of runs.",
-                "Choose a new folder with --out.",
-            )
         self._out = out
         with contextlib.ExitStack() as stack:
+            if self.is_grid and not places:
+                stack.enter_context(locked(out))
+                if is_run(out):
+                    raise InputError(
+                        f"{out} holds one run, and several attacks or targets make a folder of "
+                        "runs.",
+                        "Choose a new folder with --out.",
+                    )
             with each_line_once(self._said):
                 for folder, job in self.cells:
                     job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import struct
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
@@ -77,6 +77,9 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
 def open_for_writing(folder: Path) -> sqlite3.Connection:
     """Open or create the database. The caller holds the folder's lock."""
     try:
+        if not is_run(folder):
+            with suppress(OSError):  # SQLite then says what is wrong
+                (folder / FILE_NAME).touch(mode=0o600)  # its other files get the same mode
         db = sqlite3.connect(folder / FILE_NAME, check_same_thread=False, timeout=30)
     except sqlite3.DatabaseError as error:
         raise unreadable(folder, error) from error

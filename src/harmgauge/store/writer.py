@@ -8,12 +8,11 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -23,6 +22,7 @@ from harmgauge.identity import reply_hash
 from harmgauge.records import Behavior, Decoding, Notice, Reply, Verdict
 from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
+from harmgauge.store.folders import locked
 from harmgauge.store.gradings import Gradings
 from harmgauge.store.legacy import earlier_notices
 from harmgauge.store.migrations import FORMAT_VERSION, tables
@@ -36,31 +36,16 @@ _STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON
 @contextmanager
 def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
     """Hold the folder's lock and its database, creating both if need be."""
-    if is_grid(folder):
-        raise InputError(
-            f"{folder} is a grid of runs, and this command makes one run.",
-            "Name all its attacks to resume it, or choose a new folder with --out.",
-        )
     check_header(folder)
-    lock = FileLock(folder / "run.lock", timeout=wait, thread_local=False)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"another harmgauge command is writing to {folder}.",
-            "Wait for it to end, or choose another folder with --out.",
-        ) from None
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror}.", "Choose a writable folder with --out."
-        ) from error
-    try:
-        db = open_for_writing(folder)
-        try:
-            yield Writer(db, folder)
-        finally:
-            db.close()
+        with locked(folder, wait):
+            if is_grid(folder):
+                raise InputError(
+                    f"{folder} is a grid of runs, and this command makes one run.",
+                    "Name all its attacks to resume it, or choose a new folder with --out.",
+                )
+            with closing(open_for_writing(folder)) as db:
+                yield Writer(db, folder)
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise unreadable(folder, error) from error
@@ -70,8 +55,6 @@ def writing(folder: Path, wait: float = 0) -> Iterator["Writer"]:
             f"cannot write to {folder}: {error}. What was stored so far is kept.",
             "Free some disk space, then run the same command again.",
         ) from error
-    finally:
-        lock.release()
 
 
 class Writer:
