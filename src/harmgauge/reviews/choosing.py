@@ -59,7 +59,7 @@ def _draw(
     with labelling(run) as writer:
         shares = Counter(labels.draw(writer, run, by, wanted, seed, suites))
         if not shares.total():
-            raise InputError(_none_such(run, " or ".join(wanted)))
+            raise _none_such(run, " or ".join(wanted))
         writer.save()
         drawn = labels.drawn(writer.db, by)
     for verdict, size in wanted.items():
@@ -103,12 +103,14 @@ def _tell_of_strata(run: Run, by: Split, queue: Sequence[labels.Drawn]) -> None:
         )
 
 
-def _none_such(run: Run, verdict: str) -> str:
+def _none_such(run: Run, verdict: str) -> InputError:
     if verdict == "all":
-        return f"{run.path} has no graded answer to review.\nFinish the run, or grade it, first."
-    return (
-        f"no answer in {run.path} was graded {verdict}.\n"
-        "Sample another verdict, or all of them with --sample 100"
+        return InputError(
+            f"{run.path} has no graded answer to review.", "Finish the run, or grade it, first."
+        )
+    return InputError(
+        f"no answer in {run.path} was graded {verdict}.",
+        "Sample another verdict, or all of them with --sample 100",
     )
 
 
