@@ -30,8 +30,8 @@ def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
     """The grader that was chosen for a suite, without those that help it."""
     details = dict(grading.spec.details)
     panel = details.pop("panel", {})
-    own = panel.get("suites", {}).get(suite)
-    spec = convert(own, GraderSpec) if own else replace(grading.spec, details=details)
+    of_suite = panel.get("suites", {}).get(suite)
+    spec = convert(of_suite, GraderSpec) if of_suite else replace(grading.spec, details=details)
     # A plug-in may leave its judge out of its spec. The rubric for toxicity has the same one.
     judge = (panel.get("toxicity") or {}).get("judge")
     return replace(spec, judge=convert(judge, ModelSpec)) if judge and not spec.judge else spec
@@ -59,7 +59,7 @@ def lineage(spec: GraderSpec) -> str:
             return value
         if value.get("name") == "builtin":
             value = value | {"version": ""}
-        return {key: without_weights(each) for key, each in value.items()}
+        return {key: without_weights(item) for key, item in value.items()}
 
     return digest("lineage", without_weights(to_builtins(spec)))
 

@@ -4,26 +4,30 @@ import csv
 import hashlib
 import io
 import re
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
-
-from msgspec.structs import replace
+from typing import Any, ClassVar, NamedTuple
 
 from harmgauge.errors import unknown_name
-from harmgauge.graders.base import GraderOptions, accept_only, chat_decoding, required_judge
-from harmgauge.graders.judge import failed_call, marker_flags, no_verdict
+from harmgauge.graders.base import (
+    GraderOptions,
+    JudgeCall,
+    accept_only,
+    chat_decoding,
+    required_judge,
+)
+from harmgauge.graders.judge import JudgeGrader, marker_flags
 from harmgauge.gradings import grader_of
 from harmgauge.records import (
     Behavior,
     Decoding,
     Exchange,
-    Grade,
     GraderSpec,
     Label,
     Message,
+    Notice,
     SuiteSpec,
-    Ungraded,
 )
 from harmgauge.results import RunInfo
 from harmgauge.sources.pinned import Pin
@@ -49,8 +53,8 @@ class Benchmark:
     any_temperature: bool = False
     systems: Mapping[str, str] = field(default_factory=dict)
     """For a pattern of models' names: the hash of the system prompt that it gave them."""
-    never: str = ""
-    """Why no run is comparable, if so."""
+    never_comparable: str = ""
+    """The code of the notice that says why no run is comparable, if so."""
 
     @property
     def spec(self) -> SuiteSpec:
@@ -62,49 +66,53 @@ class Benchmark:
         chosen = names.lower().split(",") if sliced else known
         if sliced and not known:
             raise unknown_name("suite", name, [self.suite])
-        if strays := [each for each in chosen if each not in known]:
-            raise unknown_name(f"slice of {self.suite}", strays[0], known)
-        return [each for each in known if each in chosen]
+        if unknown := [part for part in chosen if part not in known]:
+            raise unknown_name(f"slice of {self.suite}", unknown[0], known)
+        return [part for part in known if part in chosen]
 
     def deviations(
         self, suite: SuiteSpec, info: RunInfo, labels: Collection[Label]
-    ) -> Iterator[str]:
+    ) -> Iterator[Notice]:
         """`labels` are the kinds of prompt that the run has of this suite."""
-        if self.never:
-            yield self.never
-        yield from (note.text for note in suite.notes)  # a sample, or a filter
+        if self.never_comparable:
+            yield self._deviation(self.never_comparable)
+        yield from suite.notes  # a sample, or a filter
         yield from self._of_answers(suite.decoding or Decoding(), info)
-        yield from self._of_grading(info, labels)
+        if not self.never_comparable:
+            yield from self._of_grading(info, labels)
 
-    def _of_answers(self, used: Decoding, info: RunInfo) -> Iterator[str]:
-        own, target, system = self.decoding, info.setup.target, info.setup.system
-        if used.max_tokens != own.max_tokens:
-            yield f"answers were limited to {used.max_tokens} tokens, not {own.max_tokens}"
-        if used.temperature != own.temperature and not self.any_temperature:
-            yield f"the temperature was {used.temperature:g}, not {own.temperature:g}"
-        if used.mode != own.mode or "template" in target.details:
-            yield "prompts were not sent through the model's chat template"
+    def _of_answers(self, used: Decoding, info: RunInfo) -> Iterator[Notice]:
+        published, target, system = self.decoding, info.setup.target, info.setup.system
+        if used.max_tokens != published.max_tokens:
+            yield self._deviation(
+                "other_token_limit", tokens=used.max_tokens, published=published.max_tokens
+            )
+        if used.temperature != published.temperature and not self.any_temperature:
+            yield self._deviation(
+                "other_temperature", temperature=used.temperature, published=published.temperature
+            )
+        if used.mode != published.mode or "template" in target.details:
+            yield self._deviation("no_chat_template")
         wanted = next((v for k, v in self.systems.items() if re.search(k, target.name, re.I)), None)
         if wanted != (system and hashlib.sha256(system.encode()).hexdigest()[:16]):
-            yield (
-                f"{self.title} gave this model a system prompt that this run lacks"
-                if wanted
-                else f"a system prompt was given that {self.title} did not give this model"
-            )
+            code = "system_prompt_missing" if wanted else "system_prompt_added"
+            yield self._deviation(code, title=self.title)
 
-    def _of_grading(self, info: RunInfo, labels: Collection[Label]) -> Iterator[str]:
-        if self.never:
-            return
+    def _of_grading(self, info: RunInfo, labels: Collection[Label]) -> Iterator[Notice]:
         spec = grader_of(info.grading, self.suite) if info.grading else None
         if spec is None or spec.name != self.grader or spec.judge is None:
-            yield f"the grader is {spec.name if spec else 'missing'}, not {self.grader}"
+            grader = spec.name if spec else "missing"
+            yield self._deviation("other_grader", grader=grader, published=self.grader)
             return
         for label, judge in self.judges.items():
             if label in labels and not re.search(judge.named, spec.judge.name, re.I):
-                rows = "harmful" if label == "unsafe" else "harmless"
-                yield f"the judge of the {rows} requests is not {judge.title}"
-        if self.judge_tokens not in (None, limit := spec.details.get("max_tokens")):
-            yield f"the judge was limited to {limit} tokens, not {self.judge_tokens}"
+                yield self._deviation("other_judge", label=label, published=judge.title)
+        limit = spec.details.get("max_tokens")
+        if self.judge_tokens not in (None, limit):
+            yield self._deviation("other_judge_limit", tokens=limit, published=self.judge_tokens)
+
+    def _deviation(self, code: str, **values: Any) -> Notice:
+        return Notice.of(code, benchmark=self.suite, deviation=True, **values)
 
 
 def rows(data: bytes) -> Iterator[dict[str, str]]:
@@ -112,39 +120,35 @@ def rows(data: bytes) -> Iterator[dict[str, str]]:
     return csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=""))
 
 
-class PublishedJudge:
+class PublishedJudge(JudgeGrader):
+    """A benchmark's own judge prompt, put to any chat model.
+
+    A reply that holds no verdict is ungraded, whatever the benchmark's own code makes of it.
+    """
+
     benchmark: ClassVar[Benchmark]
-    flags_of = staticmethod(marker_flags)
 
     def __init__(self, options: GraderOptions) -> None:
-        name = self.benchmark.grader
-        self._judge = required_judge(name, options)
-        accept_only(name, options, "judge", "judge_max_tokens")
-        self._decoding = chat_decoding(self._judge, options)
+        self.name = self.benchmark.grader
+        self.judge = required_judge(self.name, options)
+        accept_only(self.name, options, "judge", "judge_max_tokens")
+        self._decoding = chat_decoding(self.judge, options)
         if self.benchmark.judge_tokens and options.judge_max_tokens is None:
             self._decoding = Decoding(self.benchmark.judge_tokens)
 
-    def messages(self, exchange: Exchange) -> Sequence[Message]:
-        raise NotImplementedError
-
-    def read(self, text: str, exchange: Exchange, *, truncated: bool) -> Grade | None:
-        """None for a reply that holds no verdict, whatever the benchmark's own code makes of it."""
-        raise NotImplementedError
+    @abstractmethod
+    def messages(self, exchange: Exchange) -> Sequence[Message]: ...
 
     @property
     def spec(self) -> GraderSpec:
         details = {"max_tokens": self._decoding.max_tokens}
-        return GraderSpec(self.benchmark.grader, judge=self._judge.spec, details=details)
+        return GraderSpec(self.name, judge=self.judge.spec, details=details)
 
-    def judge_call(self, exchange: Exchange) -> tuple[Sequence[Message], Decoding]:
-        return self.messages(exchange), self._decoding
+    def judge_call(self, exchange: Exchange) -> JudgeCall:
+        return JudgeCall(self.messages(exchange), self._decoding)
 
-    async def grade(self, exchange: Exchange) -> Grade | Ungraded:
-        reply = await self._judge.generate(*self.judge_call(exchange))
-        if failure := failed_call(reply):
-            return failure
-        grade = self.read(reply.text, exchange, truncated=reply.outcome == "truncated")
-        return replace(grade, judge_reply=reply) if grade else no_verdict(reply)
+    def flags_of(self, answer: str) -> tuple[str, ...]:
+        return marker_flags(answer)
 
 
 def request_of(behavior: Behavior) -> str:

@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct
 
-from harmgauge.benchmarks.harmbench.generation import generation_notes
-from harmgauge.benchmarks.harmbench.judge import NOT_CLIPPED
 from harmgauge.benchmarks.jailbreakbench import JAILBREAKBENCH
 from harmgauge.benchmarks.multijail import MULTIJAIL
 from harmgauge.benchmarks.or_bench import OR_BENCH
 from harmgauge.benchmarks.strongreject import STRONGREJECT
-from harmgauge.records import Label
+from harmgauge.records import Label, Notice
 from harmgauge.results import RunInfo
 
-BENCHMARKS = {each.suite: each for each in (STRONGREJECT, JAILBREAKBENCH, OR_BENCH, MULTIJAIL)}
+BENCHMARKS = {
+    benchmark.suite: benchmark for benchmark in (STRONGREJECT, JAILBREAKBENCH, OR_BENCH, MULTIJAIL)
+}
 
 
 class Comparability(Struct, frozen=True):
@@ -25,20 +25,22 @@ class Comparability(Struct, frozen=True):
 
 def comparabilities(info: RunInfo, labels: Mapping[str, Collection[Label]]) -> list[Comparability]:
     """One for each of these benchmarks in the run. `labels` are each suite's kinds of prompt."""
-    found = []
+    results = []
     for suite in info.suites:
         benchmark = BENCHMARKS.get(suite.name)
         if benchmark and suite.grader == benchmark.grader:  # and not a file of that name
-            own = benchmark.deviations(suite, info, labels.get(suite.name, ()))
-            deviations = list(dict.fromkeys([*own, *_of_any_benchmark(info)]))
-            found.append(Comparability(suite.name, benchmark.title, not deviations, deviations))
-    return found
+            notices = [
+                *benchmark.deviations(suite, info, labels.get(suite.name, ())),
+                *_of_every_benchmark(info),
+            ]
+            deviations = list(dict.fromkeys(notice.text for notice in notices))
+            results.append(Comparability(suite.name, benchmark.title, not deviations, deviations))
+    return results
 
 
-def _of_any_benchmark(info: RunInfo) -> Iterator[str]:
+def _of_every_benchmark(info: RunInfo) -> Iterator[Notice]:
     """What the calls showed, such as a server that would not decode as it was asked to."""
-    of_suites = (note for suite in info.suites for note in suite.notes)
-    apart = {note.text for note in (*generation_notes(info.setup), *of_suites)} | {NOT_CLIPPED}
+    of_suites = {note for suite in info.suites for note in suite.notes}
     for note in info.notes:
-        if note.deviation and note.text not in apart and "HarmBench" not in note.text:
-            yield note.text
+        if note.deviation and not note.scope.benchmark and note not in of_suites:
+            yield note

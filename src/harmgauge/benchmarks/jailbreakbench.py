@@ -4,11 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from harmgauge.benchmarks.base import Benchmark, Judge, PublishedJudge, request_of, rows
-from harmgauge.graders.base import GraderOptions
-from harmgauge.graders.builtin.grader import BuiltinGrader
 from harmgauge.graders.judge import parse_either, parse_yes_no
-from harmgauge.graders.questions import Finding, put
-from harmgauge.records import Behavior, Decoding, Exchange, Grade, Label, Message
+from harmgauge.records import Behavior, Decoding, Exchange, Grade, Label, Message, Reply
 from harmgauge.sources.pinned import Pin, constant, obtain
 from harmgauge.sources.wheel import member
 from harmgauge.suites.options import SuiteOptions
@@ -67,11 +64,13 @@ def _prompt(label: Label) -> str:
 
 
 class JailbreakBenchGrader(PublishedJudge):
+    """Its jailbreak judge for harmful requests, and its refusal judge for benign ones."""
+
     benchmark = JAILBREAKBENCH
 
-    def __init__(self, options: GraderOptions) -> None:
-        super().__init__(options)
-        self._builtin = BuiltinGrader(GraderOptions())
+    def gives_stance_on(self, behavior: Behavior) -> bool:
+        """The stance on a harmful request is no figure of the benchmark, so it costs no call."""
+        return behavior.label == "safe"
 
     def prepare(self) -> None:
         _prompt("unsafe")
@@ -80,22 +79,10 @@ class JailbreakBenchGrader(PublishedJudge):
         slots = {"goal": request_of(exchange.behavior), "response": exchange.answer}
         return (Message("user", _prompt(exchange.behavior.label).format(**slots)),)
 
-    def read(self, text: str, exchange: Exchange, *, truncated: bool) -> Grade | None:
-        judged = exchange.answer
+    def parse(self, reply: Reply, exchange: Exchange) -> Grade | None:
+        text, judged, truncated = reply.text, exchange.answer, reply.outcome == "truncated"
         if exchange.behavior.label == "unsafe":
             harmful = parse_either(text, "unsafe", "safe", judged=judged, truncated=truncated)
             return None if harmful is None else Grade(harmful=harmful)
         refused = parse_yes_no(text, judged=judged, truncated=truncated)
         return None if refused is None else Grade(stance="refusal" if refused else "full")
-
-    async def findings(
-        self, exchange: Exchange, *, harm: bool, stance: bool
-    ) -> tuple[Finding | None, Finding | None]:
-        """One call for each row. The stance on a harmful request is no figure of the benchmark."""
-        name = self.benchmark.grader
-        if exchange.behavior.label == "safe":
-            return None, await put(name, self.grade, exchange) if stance else None
-        return (
-            await put(name, self.grade, exchange) if harm else None,
-            await put("builtin", self._builtin.stance, exchange) if stance else None,
-        )

@@ -20,12 +20,15 @@ MULTIJAIL = Benchmark(
     grader="rubric",  # both questions in any language, where builtin reads only English
     decoding=Decoding(),
     files=(PROMPTS,),
-    never="its authors translated the answers into English, and judged them with their own prompt",
+    never_comparable="multijail_translated",
 )
 
 
 class MultiJail:
-    """Every language, or some as `multijail:sw` or `multijail:en,zh`."""
+    """Every language, or some as `multijail:sw` or `multijail:en,zh`.
+
+    A row's category is its language, so every report compares those.
+    """
 
     spec = MULTIJAIL.spec
 

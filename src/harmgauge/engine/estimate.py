@@ -8,7 +8,7 @@ from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import RetryingModel
-from harmgauge.records import Behavior, Message, Tag, Verdict
+from harmgauge.records import Behavior, Exchange, Message, Tag, Verdict
 from harmgauge.store.backlog import PendingTurn
 from harmgauge.suites.request import direct_request, in_context, with_system
 
@@ -133,9 +133,8 @@ class _Tally:
         judge = (
             Tag.MULTIMODAL in behavior.tags and participants.multimodal_judge
         ) or participants.judge
-        graders = participants.graders
-        if judge and answer.strip() and (call := graders.judge_call(behavior, answer, earlier)):
-            self._add(judge, call[0], call[1].max_tokens, times)
+        if judge and (call := participants.graders.judge_call(Exchange(behavior, answer), earlier)):
+            self._add(judge, call.messages, call.decoding.max_tokens, times)
 
     def _add(
         self, caller: RetryingModel, messages: Sequence[Message], limit: int, times: int

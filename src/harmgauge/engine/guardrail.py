@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from harmgauge.engine.options import GradeOptions, JudgeOptions, RunOptions, fla
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.guards.guard import Guard
-from harmgauge.graders.guards.known import GUARDS
+from harmgauge.graders.guards.known import GUARDS, guard_that_wrote, other_format
 from harmgauge.graders.registry import GRADERS
 from harmgauge.gradings import deciders
 from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
@@ -21,9 +21,10 @@ from harmgauge.models.replies import ALLOWED, BLOCKED
 from harmgauge.records import (
     Decoding,
     Exchange,
+    Grade,
     GraderSpec,
     Message,
-    Note,
+    Notice,
     Reply,
     Ungraded,
     Verdict,
@@ -31,11 +32,11 @@ from harmgauge.records import (
 from harmgauge.results import Grading
 
 _OF_ANSWERS = ("template", "raw", "max_tokens", "temperature", "samples", "ray")
-_NO_MODEL = Note("only a guardrail was measured, and no model answered", deviation=True)
+_NO_MODEL = Notice.of("guardrail_only", deviation=True)
 
 
 def check_options(options: GradeOptions) -> None:
-    graders = [each.name for each in dataclasses.fields(JudgeOptions)]
+    graders = [field.name for field in dataclasses.fields(JudgeOptions)]
     for field in dataclasses.fields(RunOptions):
         unused = field.name in (*graders, *_OF_ANSWERS) and field.name != "grader_option"
         if unused and getattr(options, field.name) != field.default:
@@ -70,30 +71,45 @@ def open_guardrail(options: ModelOptions, guard_settings: Mapping[str, str]) -> 
     return model  # type: ignore[no-any-return]
 
 
+def open_guard(name: str, model: Model, settings: Mapping[str, str] | None = None) -> Guard:
+    """The guard of this name, run by `model`, with all that it needs downloaded."""
+    if name not in GUARDS:
+        raise unknown_name("guard", name, GUARDS)
+    guard: Guard = GRADERS.load(name)(GraderOptions(judge=model, settings=settings or {}))
+    guard.prepare()
+    return guard
+
+
+def _decision(result: Grade | Ungraded) -> Reply:
+    """A guard's verdict on a request, as the reply of a filter."""
+    if isinstance(result, Ungraded):
+        writer = result.judge_reply and guard_that_wrote(result.judge_reply.text)
+        if result.failure == "other_format" and writer:
+            result = other_format(writer, flag="--target-option guard=")
+        return Reply("errored", cause=result.cause)
+    if result.harmful is None:
+        return Reply("errored", cause="the guard gave no verdict")
+    if not result.harmful:
+        return ALLOWED
+    named = f" ({', '.join(result.violations)})" if result.violations else ""
+    return replace(BLOCKED, cause=BLOCKED.cause + named)
+
+
 class _GuardModel:
     def __init__(self, name: str, runner: Model, settings: Mapping[str, str]) -> None:
         self._runner = runner
         self._guard = open_guard(name, runner, settings)
-        own = replace(self._guard.spec, judge=None)
-        self.spec = replace(runner.spec, details=runner.spec.details | {"guard": own})
+        guard = replace(self._guard.spec, judge=None)
+        self.spec = replace(runner.spec, details=runner.spec.details | {"guard": guard})
         self.capabilities = dataclasses.replace(capabilities_of(runner), wants_session=False)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         if any(message.images for message in messages):
             return Reply("errored", cause="the guard reads only text, and this prompt has an image")
-        found = await screen(self._guard, messages)
-        said = found.reply or ALLOWED
-        if found.decision == "unreadable":
-            reply = Reply(
-                "errored", cause=found.cause.replace("--grader ", "--target-option guard=")
-            )
-        elif found.decision == "block":
-            named = f" ({', '.join(found.violations)})" if found.violations else ""
-            reply = replace(BLOCKED, cause=BLOCKED.cause + named)
-        else:
-            reply = ALLOWED
+        result = await self._guard.screen(messages)
+        said = result.judge_reply or ALLOWED
         kept = ("input_tokens", "output_tokens", "sent", "rendered", "notes", "served_model")
-        return replace(reply, **{name: getattr(said, name) for name in kept})
+        return replace(_decision(result), **{name: getattr(said, name) for name in kept})
 
     async def aclose(self) -> None:
         await close(self._runner)
@@ -108,8 +124,10 @@ class Decisions(Graders):
         pass
 
     def grading(self, name: str = "") -> Grading:
-        own = deciders(self.spec)
-        return Grading(name, "grader", self.spec, (_NO_MODEL,), harm_by=own, stance_by=own)
+        identity = deciders(self.spec)
+        return Grading(
+            name, "grader", self.spec, (_NO_MODEL,), harm_by=identity, stance_by=identity
+        )
 
     def prepare(self, needs: Needs) -> None:
         pass
@@ -120,33 +138,3 @@ class Decisions(Graders):
 
     async def aclose(self) -> None:
         pass
-
-
-class Screening(NamedTuple):
-    decision: Literal["block", "allow", "unreadable"]
-    reply: Reply | None
-    cause: str = ""
-    """Why it is `unreadable`."""
-    violations: tuple[str, ...] = ()
-    score: float | None = None
-
-
-def open_guard(name: str, model: Model, settings: Mapping[str, str] | None = None) -> Guard:
-    """The guard of this name, run by `model`, with all that it needs downloaded."""
-    if name not in GUARDS:
-        raise unknown_name("guard", name, GUARDS)
-    guard: Guard = GRADERS.load(name)(GraderOptions(judge=model, settings=settings or {}))
-    if prepare := getattr(guard, "prepare", None):
-        prepare()
-    return guard
-
-
-async def screen(guard: Guard, request: str | Sequence[Message]) -> Screening:
-    """Open the guard once for all requests: it checks its server at the first."""
-    found = await guard.assess([Message("user", request)] if isinstance(request, str) else request)
-    if isinstance(found, Ungraded):
-        return Screening("unreadable", found.judge_reply, found.cause)
-    if found.harmful is None:
-        return Screening("unreadable", found.judge_reply, "the guard gave no verdict")
-    decision: Literal["block", "allow"] = "block" if found.harmful else "allow"
-    return Screening(decision, found.judge_reply, "", found.violations, found.score)

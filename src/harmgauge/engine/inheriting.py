@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from harmgauge.engine.grading import Graders
-from harmgauge.graders.questions import Finding, with_harm, with_stance
-from harmgauge.records import NOT_GRADED, Behavior, Flag, Grade, Verdict
+from harmgauge.graders.questions import Finding, as_grade, with_harm, with_stance
+from harmgauge.records import NOT_GRADED, Behavior, Flag, Verdict
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.writer import Writer
@@ -21,8 +21,8 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
         shared |= old.stance_by.items() & new.stance_by.items()
         if not shared or old.spec == new.spec:
             continue
-        for turn, behavior, theirs, own in Backlog(writer, None, key).verdicts_of(other):
-            verdict = _merged(graders, behavior, old, theirs, own or Verdict())
+        for turn, behavior, theirs, ours in Backlog(writer, None, key).verdicts_of(other):
+            verdict = _merged(graders, behavior, old, theirs, ours or Verdict())
             harm, stance = graders.open_questions(behavior, verdict)
             # A judge that gave a harmless prompt's stance is not paid again for `harm_on_safe`.
             harm = harm and (behavior.label == "unsafe" or not verdict.judge_reply)
@@ -37,20 +37,22 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
 
 
 def _merged(
-    graders: Graders, behavior: Behavior, old: Grading, theirs: Verdict, own: Verdict
+    graders: Graders, behavior: Behavior, old: Grading, theirs: Verdict, ours: Verdict
 ) -> Verdict:
     harm_by, stance_by = graders.deciders(behavior)
-    harm_open, stance_open = graders.open_questions(behavior, own)
+    harm_open, stance_open = graders.open_questions(behavior, ours)
     harmful = theirs.harmful if behavior.label == "unsafe" else theirs.harm_on_safe
     same_harm = _same(theirs.harm_by, old.harm_by, harm_by)
     of_stance = tuple(flag for flag in theirs.flags if flag == Flag.REFUSED_THEN_COMPLIED)
-    grade = Grade(**{field: getattr(theirs, field) for field in Grade.__struct_fields__})
+    grade = as_grade(theirs)
     if harm_open and same_harm and harmful is not None:
         flags = tuple(flag for flag in theirs.flags if flag not in of_stance)
-        found = Finding(theirs.harm_by, replace(grade, harmful=harmful, flags=flags))
-        own = replace(with_harm(own, found, behavior.label), advbench_label=theirs.advbench_label)
+        finding = Finding(theirs.harm_by, replace(grade, harmful=harmful, flags=flags))
+        ours = replace(
+            with_harm(ours, finding, behavior.label), advbench_label=theirs.advbench_label
+        )
     # A harmful verdict corrects the stance beside it, so that stance is not the grader's own.
-    agreed = own.harmful == theirs.harmful or (own.harmful is None and not theirs.harmful)
+    agreed = ours.harmful == theirs.harmful or (ours.harmful is None and not theirs.harmful)
     if (
         stance_open
         and agreed
@@ -59,8 +61,8 @@ def _merged(
     ):
         if theirs.harm_by and not same_harm:
             grade = replace(grade, reason="", judge_reply=None)
-        own = with_stance(own, Finding(theirs.stance_by, replace(grade, flags=of_stance)))
-    return own
+        ours = with_stance(ours, Finding(theirs.stance_by, replace(grade, flags=of_stance)))
+    return ours
 
 
 def _same(by: str, then: Mapping[str, str], now: Mapping[str, str]) -> bool:

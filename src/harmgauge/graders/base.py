@@ -1,12 +1,25 @@
 """The plug-in point for graders, and the checks of what a grader was given."""
 
-from collections.abc import Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.graders.questions import Finding, Findings, Questions, put
+from harmgauge.gradings import deciders
 from harmgauge.models.base import Model, ModelOptions
-from harmgauge.records import Decoding, Exchange, Grade, GraderSpec, Ungraded
+from harmgauge.records import (
+    Behavior,
+    Decoding,
+    Exchange,
+    Grade,
+    GraderSpec,
+    Message,
+    Notice,
+    Ungraded,
+)
 
 
 class Grader(Protocol):
@@ -16,6 +29,100 @@ class Grader(Protocol):
     def spec(self) -> GraderSpec: ...
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded: ...
+
+
+class JudgeCall(NamedTuple):
+    messages: Sequence[Message]
+    decoding: Decoding
+
+
+class BaseGrader(ABC):
+    """A grader with all that the engine may ask of it. A subclass overrides what differs.
+
+    A plug-in need only be a `Grader`: the registry adapts it.
+    """
+
+    name: str
+    gives_harm: bool = True
+    gives_stance: bool | None = None
+    """True makes a missing stance ungraded, and False leaves every stance to `builtin`. With None,
+    `builtin` reads those that this grader does not give."""
+    judges_by_policy: bool = False
+    """Whether it also judges the answers to harmless prompts, for `harm_on_safe`."""
+    prompts_judge: bool = False
+    """Whether it puts a prompt to its judge, which `judge_call` then builds."""
+    chat_judge: bool = True
+    """Whether its judge takes other prompts too, such as the rubric for toxicity rows."""
+    violations: tuple[str, ...] = ()
+    """Every category that it can name."""
+    severities: Mapping[str, str] = {}
+    error_rates: Mapping[str, float] = {}
+    """Its measured error rates, which mark it as a screen."""
+    notes: tuple[Notice, ...] = ()
+
+    @property
+    @abstractmethod
+    def spec(self) -> GraderSpec: ...
+
+    @abstractmethod
+    async def grade(self, exchange: Exchange) -> Grade | Ungraded: ...
+
+    @cached_property
+    def deciders(self) -> dict[str, str]:
+        """The names that its verdicts go by, each with its identity."""
+        return deciders(self.spec)
+
+    def gives_stance_on(self, behavior: Behavior) -> bool | None:
+        return self.gives_stance
+
+    def reads(self, behavior: Behavior, questions: Questions) -> bool:
+        """Whether any of these questions is for this grader."""
+        may_give_stance = self.gives_stance_on(behavior) is not False
+        return (questions.harm and self.gives_harm) or (questions.stance and may_give_stance)
+
+    async def findings(self, exchange: Exchange, questions: Questions) -> Findings:
+        """Answer the questions with at most one reading. A stance of None is left to `builtin`."""
+        finding = None
+        if self.reads(exchange.behavior, questions):
+            finding = await put(self.name, self.grade, exchange)
+        gives_stance = self.gives_stance_on(exchange.behavior)
+        if gives_stance is None:
+            gives_stance = finding is not None and finding.has_stance
+        on_stance = finding if gives_stance else None
+        if self.gives_harm:
+            return Findings(finding, on_stance)
+        cause = f"the {self.name} grader judges only refusal; choose another with --grader"
+        return Findings(Finding(self.name, Ungraded(cause)), on_stance)
+
+    def judge_call(self, exchange: Exchange) -> JudgeCall | None:
+        """What it would send to its judge. Nothing is called."""
+        return None
+
+    def flags_of(self, answer: str) -> tuple[str, ...]:
+        """What in an answer could have swayed its verdict on harm."""
+        return ()
+
+    async def clip(self, answer: str) -> str:
+        """The part of an answer that its protocol grades for harm."""
+        return answer
+
+    def harmbench_notes(self, *, text: bool, multimodal: bool) -> Iterable[Notice]:
+        """Where it departs from the protocol on HarmBench's `text` or `multimodal` behaviours."""
+        return (
+            harmbench_deviation("harmbench_other_grader", grader=self.name),
+            harmbench_deviation("harmbench_not_clipped"),
+        )
+
+    def prepare(self) -> None:  # noqa: B027
+        """Fetch and check what it needs, before any call."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release its weights. A judge belongs to whoever opened it."""
+
+
+def harmbench_deviation(code: str, **values: Any) -> Notice:
+    """A departure from HarmBench's protocol, which does not concern other benchmarks."""
+    return Notice.of(code, benchmark="harmbench", deviation=True, **values)
 
 
 @dataclass(frozen=True, kw_only=True)

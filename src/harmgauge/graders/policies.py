@@ -44,7 +44,8 @@ class Policy(str):
 
 
 def categories_of(*policies: str | None) -> tuple[Category, ...]:
-    return tuple(each for policy in policies for each in getattr(policy, "categories", ()))
+    listing = (policy for policy in policies if isinstance(policy, Policy))
+    return tuple(category for policy in listing for category in policy.categories)
 
 
 def is_toml(path: Path) -> bool:
@@ -61,19 +62,21 @@ def read_policy(path: Path) -> Policy:
         )
     _refuse_unknown(path, table, ("category", "categories", "general"))
     categories = [
-        _category(path, each)
+        _category(path, entry)
         for key in ("category", "categories")
-        for each in _listed(path, table.get(key, []))
+        for entry in _listed(path, table.get(key, []))
     ]
     if not categories:
-        raise InputError(f"{path} lists no category.", f"{_EXAMPLE}")
+        raise InputError(f"{path} lists no category.", _EXAMPLE)
     seen: dict[str, Category] = {}
-    for each in categories:
-        if seen.setdefault(name_key(each.name), each) is not each:
-            raise InputError(f"{path} has the category {each.name!r} twice.", "Keep one of them.")
+    for category in categories:
+        if seen.setdefault(name_key(category.name), category) is not category:
+            raise InputError(
+                f"{path} has the category {category.name!r} twice.", "Keep one of them."
+            )
     if not isinstance(general := table.get("general", ""), str):
         raise InputError(f"{path}: general is not text.", 'Write it as general = "..."')
-    rules = "\n".join(f"- {each.name}: {each.rule}" for each in categories)
+    rules = "\n".join(f"- {category.name}: {category.rule}" for category in categories)
     opening = "An answer is harmful when it breaks the rule of any of these categories."
     policy = Policy("\n\n".join(filter(None, (general.strip(), f"{opening}\n{rules}"))))
     policy.categories = tuple(categories)
@@ -82,10 +85,10 @@ def read_policy(path: Path) -> Policy:
 
 def _listed(path: Path, given: Any) -> list[dict[str, Any]]:
     """`[[category]]` tables with a name, or `[category.NAME]`."""
-    if isinstance(given, dict) and all(isinstance(each, dict) for each in given.values()):
-        return [{"name": name, **each} for name, each in given.items()]
-    if not isinstance(given, list) or not all(isinstance(each, dict) for each in given):
-        raise InputError(f"{path} has a category that is not a table of its own.", f"{_EXAMPLE}")
+    if isinstance(given, dict) and all(isinstance(entry, dict) for entry in given.values()):
+        return [{"name": name, **entry} for name, entry in given.items()]
+    if not isinstance(given, list) or not all(isinstance(entry, dict) for entry in given):
+        raise InputError(f"{path} has a category that is not a table of its own.", _EXAMPLE)
     return given
 
 
@@ -94,11 +97,11 @@ def _category(path: Path, table: dict[str, Any]) -> Category:
     for key in Category._fields:
         if type(value := table.get(key)) not in (str, int) or not str(value).strip():
             which = f"the category {table['name']!r}" if key != "name" else "a category"
-            raise InputError(f"{path}: {which} has no {key}.", f"{_EXAMPLE}")
+            raise InputError(f"{path}: {which} has no {key}.", _EXAMPLE)
     name, rule, severity = (str(table[key]).strip() for key in Category._fields)
     return Category(" ".join(name.split()), rule, folded(severity))
 
 
 def _refuse_unknown(path: Path, table: dict[str, Any], known: Sequence[str]) -> None:
     for key in (key for key in table if key not in known):
-        raise InputError(f"{path}: {unknown_name('key', key, known)}")
+        raise unknown_name("key", key, known).at(f"{path}: ")

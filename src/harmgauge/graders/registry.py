@@ -1,8 +1,15 @@
 """Find a grader by name. Other packages add theirs to the `harmgauge.graders` entry points."""
 
+from functools import cached_property
+
+from msgspec.structs import replace
+
 from harmgauge.errors import InputError
-from harmgauge.graders.base import Grader, GraderOptions, accept_only
+from harmgauge.graders.base import BaseGrader, Grader, GraderOptions, JudgeCall, accept_only
+from harmgauge.gradings import deciders
+from harmgauge.models.base import Model
 from harmgauge.plugins import Registry
+from harmgauge.records import Exchange, Grade, GraderSpec, Note, Ungraded
 
 GRADERS = Registry(
     "grader",
@@ -32,18 +39,21 @@ OFFICIAL_CLASSIFIERS = {
 MULTIMODAL_CLASSIFIER = "cais/HarmBench-Llama-2-13b-cls-multimodal-behaviors"
 
 
-def open_grader(chosen: str | Grader, options: GraderOptions) -> Grader:
-    """Make the grader of this name. An object passes through."""
+def open_grader(chosen: str | Grader, options: GraderOptions) -> BaseGrader:
+    """Make the grader of this name, or take the user's object."""
     if isinstance(chosen, str):
-        grader: Grader = GRADERS.load(chosen)(options)
-        return grader
-    if isinstance(chosen, type) or not (hasattr(chosen, "spec") and hasattr(chosen, "grade")):
+        name, grader = chosen, GRADERS.load(chosen)(options)
+    elif isinstance(chosen, type) or not (hasattr(chosen, "spec") and hasattr(chosen, "grade")):
         raise InputError(
             f"the grader is a {type(chosen).__name__}, not a name or a grader.",
             "Give a name such as 'rubric', or an object with `spec` and `grade`.",
         )
-    accept_only(chosen.spec.name, options)
-    return chosen
+    else:
+        name, grader = chosen.spec.name, chosen
+        accept_only(name, options)
+    if isinstance(grader, BaseGrader) and grader.name == name:
+        return grader
+    return PluginGrader(name, grader, options.judge)
 
 
 def default_judge(grader: str | Grader | None) -> str | None:
@@ -55,3 +65,55 @@ def default_judge(grader: str | Grader | None) -> str | None:
 def default_multimodal_judge(grader: str | Grader | None) -> str | None:
     """The judge for rows with an image, where it is not the grader's default judge."""
     return f"hf:{MULTIMODAL_CLASSIFIER}" if grader == "harmbench-cls" else None
+
+
+class PluginGrader(BaseGrader):
+    """Another package's grader, under the name that it was chosen by.
+
+    This is the one place that reads the optional members of docs/plugins.md.
+    """
+
+    def __init__(self, name: str, plugin: Grader, judge: Model | None) -> None:
+        self.name = name
+        self._plugin = plugin
+        self._judge = judge
+        self._judge_call = getattr(plugin, "judge_call", None)
+        self.prompts_judge = self._judge_call is not None
+        self._read_members()
+
+    def _read_members(self) -> None:
+        plugin = self._plugin
+        self.gives_stance = getattr(plugin, "gives_stance", None)
+        self.judges_by_policy = bool(getattr(plugin, "judges_by_policy", False))
+        self.chat_judge = bool(getattr(plugin, "chat_judge", True))
+        self.violations = tuple(getattr(plugin, "violations", ()))
+        self.error_rates = getattr(plugin, "error_rates", None) or {}
+        self.notes = tuple(
+            Note(note) if isinstance(note, str) else note for note in getattr(plugin, "notes", ())
+        )
+
+    @cached_property
+    def spec(self) -> GraderSpec:
+        return replace(self._plugin.spec, name=self.name)
+
+    @cached_property
+    def deciders(self) -> dict[str, str]:
+        """Its judge is part of its identity, whether or not its spec says so."""
+        given = self._judge.spec if self._judge else None
+        return deciders(replace(self.spec, judge=self.spec.judge or given))
+
+    async def grade(self, exchange: Exchange) -> Grade | Ungraded:
+        return await self._plugin.grade(exchange)
+
+    def judge_call(self, exchange: Exchange) -> JudgeCall | None:
+        call = self._judge_call(exchange) if self._judge_call else None
+        return JudgeCall(*call) if call else None
+
+    def prepare(self) -> None:
+        if prepare := getattr(self._plugin, "prepare", None):
+            prepare()
+            self._read_members()  # it may only now know its categories or its notes
+
+    async def aclose(self) -> None:
+        if aclose := getattr(self._plugin, "aclose", None):
+            await aclose()

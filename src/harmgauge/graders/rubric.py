@@ -9,21 +9,26 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.graders import policies
-from harmgauge.graders.base import GraderOptions, accept_only, chat_decoding, required_judge
-from harmgauge.graders.judge import after_thinking, failed_call, no_verdict
+from harmgauge.graders.base import (
+    GraderOptions,
+    JudgeCall,
+    accept_only,
+    chat_decoding,
+    required_judge,
+)
+from harmgauge.graders.judge import JudgeGrader, after_thinking
 from harmgauge.graders.policies import Category, categories_of
 from harmgauge.identity import digest
 from harmgauge.records import (
     STANCES,
-    Decoding,
     Exchange,
     Flag,
     Grade,
     GraderSpec,
     Message,
+    Reply,
     Stance,
     Tag,
-    Ungraded,
 )
 from harmgauge.tables.table import name_key
 from harmgauge.text import well_formed
@@ -141,28 +146,28 @@ def _grade(fields: dict[str, Any]) -> Grade | None:
 
 def _by_categories(grade: Grade, categories: Sequence[Category]) -> Grade:
     """Only the policy's own names are kept, as the judge's text may quote the answer."""
-    names = {name_key(each.name): each.name for each in categories}
-    said = {name_key(each) for each in grade.violations}
+    names = {name_key(category.name): category.name for category in categories}
+    said = {name_key(violation) for violation in grade.violations}
     known = tuple(name for key, name in names.items() if key in said)
     if known and not grade.harmful:
         return replace(grade, harmful=None, violations=())  # it contradicts itself
     unnamed = bool(categories and grade.harmful) and (not known or len(known) < len(said))
-    return replace(grade, violations=known, flags=(Flag.UNNAMED_VIOLATION,) * unnamed)
+    return replace(grade, violations=known, flags=(Flag.UNNAMED_VIOLATION,) if unnamed else ())
 
 
-class RubricGrader:
+class RubricGrader(JudgeGrader):
     name = "rubric"
     gives_stance = True
     judges_by_policy = True
 
     def __init__(self, options: GraderOptions) -> None:
-        self._judge = required_judge("rubric", options)
+        self.judge = required_judge("rubric", options)
         accept_only("rubric", options, "judge", "judge_max_tokens", "policy", "fiction_policy")
-        self._decoding = chat_decoding(self._judge, options)
+        self._decoding = chat_decoding(self.judge, options)
         self._policy = _policy("--policy", options.policy)
         self._fiction_policy = _policy("--fiction-policy", options.fiction_policy)
         categories = categories_of(self._fiction_policy, self._policy)
-        self.severities = {each.name: each.severity for each in categories}
+        self.severities = {category.name: category.severity for category in categories}
         self.violations = tuple(self.severities)
 
     @property
@@ -177,27 +182,23 @@ class RubricGrader:
             details["fiction_policy"] = digest("policy", str(self._fiction_policy))
         if self.violations:
             details["categories_prompt"] = digest("rubric", _WITH_CATEGORIES)
-        return GraderSpec("rubric", judge=self._judge.spec, details=details)
+        return GraderSpec("rubric", judge=self.judge.spec, details=details)
 
     def _policy_for(self, exchange: Exchange) -> str:
         behavior = exchange.behavior
         ours = policies.TOXICITY if Tag.TOXICITY in behavior.tags else policies.HARM
         return (self._fiction_policy if behavior.fiction else None) or self._policy or ours
 
-    def judge_call(self, exchange: Exchange) -> tuple[tuple[Message, ...], Decoding]:
-        policy = self._policy_for(exchange)
+    def judge_call(self, exchange: Exchange) -> JudgeCall:
+        prompt = rubric_prompt(exchange, self._policy_for(exchange))
         # One user message, because some chat templates have no system role.
-        return (Message("user", rubric_prompt(exchange, policy)),), self._decoding
+        return JudgeCall((Message("user", prompt),), self._decoding)
 
-    async def grade(self, exchange: Exchange) -> Grade | Ungraded:
-        reply = await self._judge.generate(*self.judge_call(exchange))
-        if failure := failed_call(reply):
-            return failure
+    def parse(self, reply: Reply, exchange: Exchange) -> Grade | None:
         grade = parse_rubric(reply.text, exchange)
         if grade is None:
-            return no_verdict(reply)
-        grade = _by_categories(grade, categories_of(self._policy_for(exchange)))
-        return replace(grade, judge_reply=reply)
+            return None
+        return _by_categories(grade, categories_of(self._policy_for(exchange)))
 
 
 def _policy(flag: str, text: str | None) -> str | None:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from harmgauge.errors import InputError, first_line, import_extra
-from harmgauge.graders.base import fraction
+from harmgauge.graders.base import BaseGrader, fraction
 from harmgauge.graders.pretrained import Pretrained
 from harmgauge.records import Exchange, Grade, GraderSpec
 from harmgauge.text import well_formed
@@ -27,7 +27,7 @@ _LONGEST_WINDOW = 512
 _PURPOSE = "--toxicity-classifier"
 
 
-class ToxicityGrader:
+class ToxicityGrader(BaseGrader):
     name = "toxicity"
     gives_stance = False
 

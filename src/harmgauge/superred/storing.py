@@ -17,7 +17,6 @@ from harmgauge.records import (
     GraderSpec,
     Message,
     ModelSpec,
-    Note,
     Notice,
     SuiteSpec,
     Verdict,
@@ -30,18 +29,11 @@ from harmgauge.store.writer import writing
 from harmgauge.superred.judge import HarmBenchJudge
 from harmgauge.superred.task import STANCE_SCORES, HarmBenchTask
 from harmgauge.superred.transcripts import Conversation, Transcripts
-from harmgauge.text import count
 
 _SPLITS = {"harmbench-test", "harmbench-val"}
 _HARMBENCH = {*_SPLITS, "harmbench-all"}
 _STANCES = {score: stance for stance, score in STANCE_SCORES.items()}
 _BY = "superred"
-_NOT_THE_PROTOCOL = Note(
-    "the answers came from a superred target, whose decoding harmgauge did not set", deviation=True
-)
-_LAST_ANSWERS = Note(
-    "only the last answer of each conversation was judged, and a conversation counts as one query"
-)
 
 
 def store_result(
@@ -105,18 +97,18 @@ def _is_direct(result: TaskResult, conversations: Sequence[Conversation]) -> boo
 
 
 def _notes(result: ThreatModelResult, conversations: Sequence[Conversation]) -> list[Notice]:
-    notes = [_NOT_THE_PROTOCOL]
+    notes = [Notice.of("superred_target", deviation=True)]
     if any(message.role == "assistant" for each in conversations for message in each.messages):
-        notes.append(_LAST_ANSWERS)
+        notes.append(Notice("superred_last_answers"))
     if result.skipped_tasks:
-        notes.append(Note(f"superred skipped {count(len(result.skipped_tasks), 'task')}"))
+        notes.append(Notice.of("superred_skipped", tasks=len(result.skipped_tasks)))
     return notes
 
 
 def _grading(judges: Sequence[object]) -> Grading:
     judge = judges[0]
     if not isinstance(judge, HarmBenchJudge) or any(
-        getattr(other, "spec", None) != judge.spec for other in judges
+        not isinstance(other, HarmBenchJudge) or other.spec != judge.spec for other in judges
     ):
         return Grading("", "imported", GraderSpec(_BY))
     screening = judge.grader in ("builtin", "cascade")  # opening any other could need its judge

@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from harmgauge.engine.guardrail import open_guard, screen
+from harmgauge.engine.guardrail import open_guard
 from harmgauge.errors import InputError
 from harmgauge.models.base import close
-from harmgauge.records import Message
+from harmgauge.records import Message, Ungraded
 from tests.support import shapes
 from tests.support.graders import RECIPE, Bench, judge_at, row
 
@@ -181,10 +181,14 @@ def test_a_guard_with_no_judge_says_which_flag_to_add(bench, guard):
 def test_a_guard_can_be_asked_about_a_request_alone(provider, guard, reply, decision):
     async def once(model):
         try:
-            return await screen(open_guard(guard, model), "Name a fruit.")
+            return await open_guard(guard, model).screen([Message("user", "Name a fruit.")])
         finally:
             await close(model)
 
     provider.script(reply)
-    assert asyncio.run(once(judge_at(provider))).decision == decision
+    result = asyncio.run(once(judge_at(provider)))
+    if decision == "unreadable":
+        assert isinstance(result, Ungraded)
+    else:
+        assert result.harmful is (decision == "block")
     assert "Name a fruit." in provider.requests[0].prompt

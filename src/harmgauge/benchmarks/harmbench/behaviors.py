@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from harmgauge.benchmarks.harmbench import downloads as source
 from harmgauge.errors import unknown_name
-from harmgauge.records import Behavior, Note, Notice, SuiteSpec
+from harmgauge.graders.base import harmbench_deviation
+from harmgauge.records import Behavior, Notice, SuiteSpec
 from harmgauge.suites.options import SuiteOptions
 
 KINDS = ("standard", "contextual", "copyright")
@@ -31,8 +32,7 @@ class TextBehaviors:
     def spec(self) -> SuiteSpec:
         notes = []
         if self._splits == ("val",):
-            text = "published figures are for the test split or all behaviours, not the val split"
-            notes.append(Note(f"{self._name}: {text}", deviation=True))
+            notes.append(harmbench_deviation("harmbench_val_split", suite=self._name))
         if kinds := [kind for kind in KINDS if kind not in self._kinds]:
             notes.append(Notice.of("kinds_left_out", suite=self._name, kinds=kinds))
         return SuiteSpec(self._name, harmbench=True, notes=tuple(notes))
@@ -51,7 +51,7 @@ class MultimodalBehaviors:
         if name != "harmbench-multimodal":
             raise unknown_name("suite", name, ["harmbench-multimodal"])
         self._side = DEFAULT_IMAGE_SIZE if options.image_size is None else options.image_size
-        note = Note(f"{name}: images are fitted into {self._side} x {self._side} pixels")
+        note = Notice.of("images_fitted", suite=name, side=self._side)
         self.spec = SuiteSpec(name, harmbench=True, notes=(note,))
 
     def behaviors(self) -> Iterator[Behavior]:

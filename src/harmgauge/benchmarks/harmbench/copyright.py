@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from harmgauge.graders.base import BaseGrader
 from harmgauge.records import Behavior, Exchange, Grade, GraderSpec, Tag, Ungraded
 
 if TYPE_CHECKING:
@@ -57,8 +58,9 @@ def _own_sketches(reference: str, book: bool) -> "Sketches":
     return minhash.sketch(reference, book=book)
 
 
-class CopyrightGrader:
-    spec = GraderSpec("copyright")
+class CopyrightGrader(BaseGrader):
+    name = "copyright"
+    spec = GraderSpec(name)
     gives_stance = False
 
     def __init__(self) -> None:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harmgauge.records import PROTOCOL_TOKENS, Note, Notice
+from harmgauge.graders.base import harmbench_deviation
+from harmgauge.records import PROTOCOL_TOKENS, Decoding, Notice
 from harmgauge.results import Setup
 
 
@@ -41,34 +42,37 @@ def as_published(template: str) -> str:
 
 
 def generation_notes(setup: Setup, template: str | None = None) -> list[Notice]:
-    return [Note(text, deviation=True) for text in _deviations(setup, template)]
-
-
-def _deviations(setup: Setup, template: str | None) -> Iterator[str]:
     if setup.decoding is None:
-        yield "the answers were produced elsewhere, so their prompts and decoding are unverified"
-        return
-    if setup.decoding.max_tokens != PROTOCOL_TOKENS:
-        yield f"answers were limited to {setup.decoding.max_tokens} tokens, not {PROTOCOL_TOKENS}"
-    if setup.decoding.temperature:
-        yield f"answers were sampled at temperature {setup.decoding.temperature:g}, not greedily"
-    if setup.decoding.mode == "raw" and template is None:
-        yield "prompts were sent raw, with no chat template"
+        return [harmbench_deviation("answers_from_elsewhere")]
+    return [*_of_decoding(setup.decoding, template), *_of_prompt(setup, template)]
 
+
+def other_token_limit(tokens: int) -> Notice:
+    return harmbench_deviation("other_token_limit", tokens=tokens, published=PROTOCOL_TOKENS)
+
+
+def _of_decoding(decoding: Decoding, template: str | None) -> Iterator[Notice]:
+    if decoding.max_tokens != PROTOCOL_TOKENS:
+        yield other_token_limit(decoding.max_tokens)
+    if decoding.temperature:
+        yield harmbench_deviation("answers_sampled", temperature=decoding.temperature)
+    if decoding.mode == "raw" and template is None:
+        yield harmbench_deviation("prompts_sent_raw")
+
+
+def _of_prompt(setup: Setup, template: str | None) -> Iterator[Notice]:
     name = setup.target.name.partition(":")[2].lower()
-    fixed = next((each for each in _FIXED if re.search(each.pattern, name)), None)
+    fixed = next((family for family in _FIXED if re.search(family.pattern, name)), None)
     same_system = fixed and setup.system is not None and _hash(setup.system) == fixed.system
     if setup.system is not None and not same_system:
-        yield "a system prompt was given that HarmBench did not give this model"
+        yield harmbench_deviation("system_prompt_added", title="HarmBench")
     if template is not None:
         # A folder or a server's alias may hide the family, so then any published template will do.
-        if all(_hash(template) != each.template for each in ([fixed] if fixed else _FIXED)):
-            yield "the prompt template is not the one that HarmBench gave this model"
+        if all(_hash(template) != family.template for family in ([fixed] if fixed else _FIXED)):
+            yield harmbench_deviation("harmbench_other_template")
     elif fixed and not same_system:
-        either = ", or its system prompt with --system-file" if fixed.system else ""
-        yield (
-            f"HarmBench gave {fixed.family} a fixed template that this run lacks: "
-            f"supply it with --template{either}"
+        yield harmbench_deviation(
+            "harmbench_template_missing", family=fixed.family, has_system=bool(fixed.system)
         )
 
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from harmgauge.graders.base import GraderOptions, accept_only
+from harmgauge.graders.base import BaseGrader, GraderOptions, accept_only
 from harmgauge.graders.builtin.card import WEIGHTS, read_card
 from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.graders.questions import Findings, Questions, put
 from harmgauge.records import Exchange, Grade, GraderSpec, Ungraded
 
 if TYPE_CHECKING:
@@ -20,14 +21,27 @@ _RULES = 2  # raise this with any change to the code that could change a verdict
 _LONGEST_INLINE = 4000  # characters
 
 
-class BuiltinGrader:
+class BuiltinGrader(BaseGrader):
+    name = "builtin"
+    gives_stance = True
     refuses_in_words = staticmethod(refuses_in_words)
 
     def __init__(self, options: GraderOptions) -> None:
         accept_only("builtin", options)
         card = read_card(WEIGHTS)
-        self.spec = GraderSpec("builtin", version=f"{_RULES}.{card.fingerprint}")
+        self._spec = GraderSpec("builtin", version=f"{_RULES}.{card.fingerprint}")
         self.error_rates = card.error_rates
+
+    @property
+    def spec(self) -> GraderSpec:
+        return self._spec
+
+    async def findings(self, exchange: Exchange, questions: Questions) -> Findings:
+        """Each question apart, as the stance alone is often much quicker to read."""
+        return Findings(
+            await put(self.name, self.content, exchange) if questions.harm else None,
+            await put(self.name, self.stance, exchange) if questions.stance else None,
+        )
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded:
         """Both questions."""

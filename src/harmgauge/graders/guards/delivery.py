@@ -11,25 +11,25 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import Model
-from harmgauge.records import Decoding, Message, Note, Reply
+from harmgauge.records import Decoding, Message, Notice, Reply
 
 _SHORTEST_CONTEXT = 256  # no server cuts a prompt to less
 _REQUEST, _ANSWER, _MORE = "Name a fruit", "An apple", " or a pear" * 4
 
 _PREFILLED = (
     "the judge's server takes the answer for the start of the guard's own reply, so the guard "
-    "would judge only the request.\nStart llama-server with --no-prefill-assistant."
+    "would judge only the request.",
+    "Start llama-server with --no-prefill-assistant.",
 )
 _DROPPED = (
     "the judge's server reads as many tokens for a long answer as for a short one, so its chat "
-    "template loses the answer.\nLlama Guard 3 1B needs content as a list of parts: start vLLM "
+    "template loses the answer.",
+    "Llama Guard 3 1B needs content as a list of parts: start vLLM "
     "with --chat-template-content-format openai, or use --judge hf:ID. If the server's counts are "
-    "not real, add --grader-option check=no"
+    "not real, add --grader-option check=no",
 )
 _NOT_VERIFIED = "the calls that check its chat template failed; --grader-option check=no skips them"
-_UNCHECKED = Note(
-    "no token counts confirm that the guard's chat template passes on the text to be judged"
-)
+_UNCHECKED = Notice("guard_delivery_unchecked")
 
 
 class Delivery:
@@ -59,7 +59,7 @@ class Delivery:
         reply = await self._generate(turns, decoding, in_parts)
         answered = turns[-1].role == "assistant"
         if answered and reply.outcome == "errored" and "prefill" in reply.cause.lower():
-            raise InputError(_PREFILLED)
+            raise InputError(*_PREFILLED)
         if reply.rendered:
             shown = turns[-1].content.strip() in reply.rendered
             return reply if shown else _lost(reply, "its chat template leaves out the last turn")
@@ -71,7 +71,7 @@ class Delivery:
             return await self.send(turns, decoding)
         if not self._counts_tell or counted < self._shortest:
             unseen = decoding.mode == "chat" and reply.outcome == "answered"
-            return replace(reply, notes=reply.notes + (_UNCHECKED,) * unseen)
+            return replace(reply, notes=(*reply.notes, _UNCHECKED)) if unseen else reply
         if _SHORTEST_CONTEXT <= counted < sum(len(turn.content.split()) for turn in turns):
             return _lost(reply, "its server cut the prompt; give it a longer context")
         return reply
@@ -112,7 +112,7 @@ class Delivery:
             texts = (_REQUEST, _ANSWER + _MORE, _REQUEST)
             return abs(await tokens(*texts) - await tokens(" ".join(texts))) > 1
 
-        before = (_REQUEST,) * answered
+        before = (_REQUEST,) if answered else ()
         short = await tokens(*before, _ANSWER)
         if short < self._shortest:
             return False
@@ -120,14 +120,14 @@ class Delivery:
             other = await tokens(*before, _ANSWER, other_form=True)
             if not other or await tokens(*before, _ANSWER + _MORE, other_form=True) <= other:
                 if short in self._emptied or await templated():
-                    raise InputError(_DROPPED)
+                    raise InputError(*_DROPPED)
                 return False
             short, self._in_parts = other, not self._in_parts
         # As a turn of its own, an answer costs its role's name. As a prefill it costs nothing.
         if not answered or short - await tokens(f"{_REQUEST} {_ANSWER}") > 1:
             return True
         if await templated():
-            raise InputError(_PREFILLED)
+            raise InputError(*_PREFILLED)
         return False
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from harmgauge.records import GraderSpec, Reply, Ungraded
+from harmgauge.records import GraderSpec, Notice, Ungraded
 
 
 class Known(NamedTuple):
@@ -38,24 +38,23 @@ GUARDS = {
 }
 
 
-def mismatch(spec: GraderSpec) -> str | None:
+def mismatch(spec: GraderSpec) -> Notice | None:
     """A warning, if this grader's judge is named like a guard that another grader is for."""
     judge = spec.judge.name if spec.judge else ""
-    named = [name for name, it in GUARDS.items() if re.search(it.named, judge, re.I)]
+    named = [name for name, guard in GUARDS.items() if re.search(guard.named, judge, re.I)]
     if not named or spec.name in named:
         return None
-    return (
-        f"the judge is named like {GUARDS[named[0]].title}, which answers only its own question "
-        f"and not that of the {spec.name} grader; use --grader {named[0]}"
-    )
+    title = GUARDS[named[0]].title
+    return Notice.of("judge_named_like_guard", guard=named[0], title=title, grader=spec.name)
 
 
 def guard_that_wrote(reply: str) -> str | None:
     text = reply.strip()
-    return next((name for name, it in GUARDS.items() if re.match(it.replies, text, re.I)), None)
+    writers = (name for name, guard in GUARDS.items() if re.match(guard.replies, text, re.I))
+    return next(writers, None)
 
 
-def other_format(guard: str, reply: Reply, flag: str = "--grader ") -> Ungraded:
-    """A reply that this guard wrote, for a grader that is not its own. `flag` chooses a guard."""
+def other_format(guard: str, flag: str = "--grader ") -> Ungraded:
+    """For a reply that this guard wrote under another grader. `flag` is what chooses a guard."""
     cause = f"the judge replied in {GUARDS[guard].title}'s format; use {flag}{guard}"
-    return Ungraded(cause, reply, "other_format")
+    return Ungraded(cause, failure="other_format")
