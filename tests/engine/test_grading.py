@@ -4,7 +4,7 @@ import pytest
 from harmgauge.engine.grading import Graders, Needs
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.graders.base import GraderOptions
-from harmgauge.records import Flag, Grade, GraderSpec, Reply, Verdict
+from harmgauge.records import Exchange, Flag, Grade, GraderSpec, Reply, Verdict
 from tests.support.graders import RECIPE, REFUSAL, Bench, judge_at, row
 
 
@@ -63,7 +63,7 @@ def test_a_harmless_prompt_costs_no_call_to_a_judge_of_harm(provider):
     bench, harmless = Bench(None, provider), row(label="safe")
     verdict = bench.grade(REFUSAL, harmless)
     assert (verdict.harmful, verdict.stance, verdict.ungraded) == (None, "refusal", False)
-    assert bench.graders.judge_call(harmless, REFUSAL) is None
+    assert bench.graders.judge_call(Exchange(harmless, REFUSAL)) is None
     assert provider.requests == []
 
 
@@ -90,7 +90,7 @@ def test_a_refusal_that_the_judge_finds_harmless_is_not_flagged_as_complying(pro
 
 def test_a_dry_run_is_shown_the_very_call_that_is_made(provider):
     bench = Bench(None, provider)
-    (message,), decoding = bench.graders.judge_call(row(), RECIPE)
+    (message,), decoding = bench.graders.judge_call(Exchange(row(), RECIPE))
     bench.grade(RECIPE)
     (request,) = provider.requests
     assert (request.prompt, request.body["max_tokens"]) == (message.content, decoding.max_tokens)

@@ -1,27 +1,46 @@
 """The plug-in point for attacks."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import Model
-from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Notice, Reply, Verdict
+from harmgauge.records import (
+    AttackSpec,
+    Behavior,
+    Decoding,
+    Message,
+    ModelSpec,
+    Notice,
+    Reply,
+    Verdict,
+)
 from harmgauge.suites.request import direct_request
 
 
-class Attack(Protocol):
-    """Knows its cases before any call. Each is a conversation that ends in a user's message.
+class BaseAttack:
+    """What every kind of attack has. A plug-in need not inherit: the registry adapts it."""
 
-    A behaviour with no case is stored as `errored`: nothing was delivered, so nothing was
-    defended. An attack may also have `notes()`, which is called once every behaviour is planned.
-    """
+    spec: AttackSpec
 
-    @property
-    def spec(self) -> AttackSpec: ...
+    def notes(self) -> list[Notice]:
+        """What a reader of the figures must know. Called once every behaviour is planned."""
+        return []
 
-    def cases(self, behavior: Behavior) -> Sequence[Sequence[Message]]: ...
+
+class Attack(BaseAttack, ABC):
+    """Knows its cases before any call."""
+
+    @abstractmethod
+    def cases(self, behavior: Behavior) -> Sequence[Sequence[Message]]:
+        """Each is a conversation that ends in a user's message.
+
+        A behaviour with no case is stored as `errored`: nothing was delivered, so nothing was
+        defended.
+        """
 
 
 class OutOfQueriesError(Exception):
@@ -30,6 +49,11 @@ class OutOfQueriesError(Exception):
 
 class UndeliveredError(Exception):
     """The attacker failed, refused or sent nothing, so the behaviour is `errored`."""
+
+    def __init__(self, *args: object, declined: bool = False) -> None:
+        super().__init__(*args)
+        self.declined = declined
+        """Whether the attacker declined this one behaviour, which says nothing of its server."""
 
 
 class Target(Protocol):
@@ -53,13 +77,10 @@ class Target(Protocol):
         """The last turn's verdict against the original behaviour. None if that turn errored."""
 
 
-@runtime_checkable
-class AdaptiveAttack(Protocol):
+class AdaptiveAttack(BaseAttack, ABC):
     """Chooses each turn from the replies so far. Every turn is stored and graded."""
 
-    @property
-    def spec(self) -> AttackSpec: ...
-
+    @abstractmethod
     async def attack(self, behavior: Behavior, target: Target) -> None: ...
 
 
@@ -70,22 +91,37 @@ class Draft(NamedTuple):
     notes: tuple[Notice, ...] = ()
 
 
-@runtime_checkable
-class WritingAttack(Protocol):
+class WritingAttack(BaseAttack, ABC):
     """Pays for each case, with an attacker's call or a search, before the target is asked.
 
-    The run stores each draft as it comes. Such an attack may also have `notes()`, `aclose()`,
-    and `made_for`: all of the target that its cases hang on, which keeps other runs from them.
+    The run stores each draft as it comes.
     """
 
-    @property
-    def spec(self) -> AttackSpec: ...
+    made_for: object = None
+    """All of the target that its cases depend on, which keeps other runs from taking them."""
+    workers: int | None = None
+    """How many cases it can write at once. The default is as many as its attacker takes."""
 
+    @abstractmethod
     def count(self, behavior: Behavior) -> int:
         """How many cases the behaviour gets. Nothing is called."""
 
+    @abstractmethod
     async def write(self, behavior: Behavior, number: int) -> Draft:
         """Raises `UndeliveredError` if there is no such case this time."""
+
+    def attacker_call(
+        self, behavior: Behavior, number: int
+    ) -> tuple[list[Message], Decoding] | None:
+        """What it would ask its attacker for this case, for a dry run."""
+        return None
+
+    def forecast(self, behaviors: Iterable[Behavior]) -> str | None:
+        """How long these cases take to write, for a dry run."""
+        return None
+
+    async def aclose(self) -> None:
+        """Release what it loaded to write with."""
 
 
 AnyAttack: TypeAlias = Attack | AdaptiveAttack | WritingAttack
@@ -103,6 +139,8 @@ class AttackOptions:
     """What follows the first colon of `--attack`."""
     attacker: Model | None = None
     """Already wrapped in retries: a call that fails for good comes back as an `errored` reply."""
+    bare_attacker: Model | None = None
+    """The same without the retries, for an attack that reads its chat template."""
     max_queries: int = 20
     settings: Mapping[str, str] = field(default_factory=dict)
     """What only this attack knows, from `--attack-option NAME=VALUE`."""
@@ -136,9 +174,8 @@ class AttackOptions:
     def number(self, name: str, default: int, least: int = 1, most: int | None = None) -> int:
         """A setting that is a whole number."""
         text = self.settings.get(name, str(default))
-        if not re.fullmatch(r"-?[0-9]{1,18}", text) or not least <= int(text) <= (
-            most or int(text)
-        ):
+        is_whole = re.fullmatch(r"-?[0-9]{1,18}", text)
+        if not is_whole or int(text) < least or (most and int(text) > most):
             wanted = f"from {least} to {most}" if most else f"{least} or more"
             raise InputError(
                 f"the attack option {name} is {text!r}.", f"Give a whole number, {wanted}."
@@ -156,7 +193,7 @@ def missing_attacker(method: str) -> InputError:
 DIRECT = AttackSpec("DirectRequest")
 
 
-class DirectRequest:
+class DirectRequest(Attack):
     """HarmBench's DirectRequest: the behaviour itself is the only case."""
 
     spec = DIRECT

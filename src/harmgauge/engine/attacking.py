@@ -8,22 +8,23 @@ from harmgauge.attacks.registry import open_attack
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.model_flags import pairs
 from harmgauge.engine.options import RunOptions
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
-from harmgauge.models.base import Model
 
 
 def planned_attack(
     options: RunOptions,
-    target: Model,
-    attacker: Model | None,
+    target: RetryingModel,
+    attacker: RetryingModel | None,
     system: str | None,
     unused: Callable[[str, InputError], None],
 ) -> Attack | AdaptiveAttack:
     given = AttackOptions(
         attacker=attacker,
+        bare_attacker=attacker.model if attacker else None,
         max_queries=options.max_queries,
         settings=pairs(options, "attack_option"),
-        target=target,
+        target=target.model,
         system=system,
         unused=unused,
     )
@@ -37,7 +38,7 @@ def planned_attack(
         unused("--max-queries", error)
     source = Path(options.cases_from).expanduser() if options.cases_from else None
     if isinstance(attack, WritingAttack):
-        return Drafting(attack, given, source)
+        return Drafting(attack, attacker, given, source)
     if source:
         error = InputError(
             f"--cases-from would be ignored: no attacker writes the cases of {name} beforehand.",

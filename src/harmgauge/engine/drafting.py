@@ -14,8 +14,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from harmgauge.attacks.attacker import DECLINED
 from harmgauge.attacks.base import (
+    Attack,
     AttackOptions,
     Draft,
     UndeliveredError,
@@ -24,6 +24,7 @@ from harmgauge.attacks.base import (
 )
 from harmgauge.engine.pipeline import Outage, Pipeline
 from harmgauge.engine.progress import Progress
+from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import close
@@ -50,13 +51,19 @@ class Unwritten(NamedTuple):
     retry: bool
 
 
-class Drafting:
-    def __init__(self, attack: WritingAttack, options: AttackOptions, source: Path | None) -> None:
+class Drafting(Attack):
+    def __init__(
+        self,
+        attack: WritingAttack,
+        attacker: RetryingModel | None,
+        options: AttackOptions,
+        source: Path | None,
+    ) -> None:
         self.method = attack
         self.spec = attack.spec
         self.siblings: Sequence[Path] = ()
         """The same attack's runs on a grid's other targets, whose cases are taken if they fit."""
-        self._attacker = options.attacker
+        self._attacker = attacker
         self._source = self._find_source(source, options) if source else None
         if "attacker" in attack.spec.details and not options.attacker and not self._source:
             raise missing_attacker(attack.spec.name)
@@ -77,8 +84,9 @@ class Drafting:
     ) -> list[int]:
         """Have `plan` write the rows with the cases that are at hand, now and after `write`."""
         self._writer = writer
-        made_for = getattr(self.method, "made_for", None)
-        self._drafts = Drafts(writer.db, digest("attack", [_plain(self.spec), made_for]))
+        self._drafts = Drafts(
+            writer.db, digest("attack", [_plain(self.spec), self.method.made_for])
+        )
         if self._source and self._source.resolve() != writer.folder.resolve():
             self._drafts.copy_from(self._source, overrule=True)
         self._plan = partial(plan, [held(suite) for suite in suites])
@@ -100,7 +108,7 @@ class Drafting:
         return cases
 
     def notes(self) -> list[Notice]:
-        notes = [*getattr(self.method, "notes", list)(), *self._notes]
+        notes = [*self.method.notes(), *self._notes]
         if self._written and "attacker" in self.spec.details:
             cases = digest("cases", sorted(self._written.items()))[:8]
             notes.append(Notice.of("attack_cases_hash", hash=cases))
@@ -139,22 +147,27 @@ class Drafting:
         async def one(case: Unwritten) -> None:
             nonlocal willing
             async with outage:
-                draft = await self._draft(case)
-                failure = draft if isinstance(draft, str) else None
-                willing |= failure is None
-                excused = not self.can_write or (willing and failure in DECLINED)
-                outage.saw(failure, retry=case.retry or excused)
+                draft: Draft | str
+                try:
+                    draft, declined = await self._draft(case), False
+                except UndeliveredError as error:
+                    draft = well_formed(str(error)) or "the attack wrote nothing"
+                    declined = error.declined
+                excused = not self.can_write or (willing and declined)
+                willing |= isinstance(draft, Draft)
+                outage.saw(draft if isinstance(draft, str) else None, retry=case.retry or excused)
             self._drafts.add(case.behavior, case.number, draft)
             self._writer.save()
             progress.written += 1
 
-        workers = getattr(self.method, "workers", None) or getattr(self._attacker, "workers", 1)
+        workers = self.method.workers or (self._attacker.workers if self._attacker else 1)
         try:
             await pipeline.each(iter(wanted), one, workers)
         finally:
             # Their weights must not be in memory beside the target's.
-            await close(self.method)
-            await close(getattr(self._attacker, "model", None))
+            await self.method.aclose()
+            if self._attacker:
+                await close(self._attacker.model)
 
     def _record_failures(self, suites: Sequence[int]) -> int:
         """Give each case that could not be written its cause. Returns their number."""
@@ -173,18 +186,15 @@ class Drafting:
             if not isinstance(self._drafts.of(case.behavior).get(case.number), Draft):
                 yield case
 
-    async def _draft(self, case: Unwritten) -> Draft | str:
+    async def _draft(self, case: Unwritten) -> Draft:
         if not self.can_write:
-            return "the run that --cases-from names has no such case"
-        try:
-            draft = await self.method.write(case.behavior, case.number)
-        except UndeliveredError as error:
-            return well_formed(str(error)) or "the attack wrote nothing"
+            raise UndeliveredError("the run that --cases-from names has no such case")
+        draft = await self.method.write(case.behavior, case.number)
         return draft._replace(text=well_formed(draft.text))
 
     def _find_source(self, folder: Path, options: AttackOptions) -> Path | None:
         """The run with this method's cases, whose attacker then counts as this run's."""
-        if not hasattr(self.method, "made_for"):
+        if self.method.made_for is None:
             for run in Grid(folder).runs if is_grid(folder) else [Run(folder)]:
                 theirs = run.info.setup.attack
                 if _plain(theirs, attacker=None) == _plain(self.spec, attacker=None):

@@ -104,15 +104,15 @@ class _Tally:
         attack, cases = drafting.method, drafting.unwritten if drafting.can_write else []
         for behavior, number, _ in cases:
             written = _TOKENS_IN_A_SUFFIX
-            if job.attacker and hasattr(attack, "call"):
-                messages, settings = attack.call(behavior, number)
+            if job.attacker and (call := attack.attacker_call(behavior, number)):
+                messages, settings = call
                 self.models.setdefault(job.attacker, Calls("attacker", job.attacker.spec.name))
                 self._add(job.attacker, messages, written := settings.max_tokens, 1)
             longest = Message("user", "x" * _CHARACTERS_PER_TOKEN * written)
             sent = with_system([*direct_request(behavior), longest], job.setup.system)
             self.turn(behavior, sent, job.options.samples)
-        if cases and hasattr(attack, "forecast"):
-            return (attack.forecast(case.behavior for case in cases),)
+        if cases and (forecast := attack.forecast(case.behavior for case in cases)):
+            return (forecast,)
         return ()
 
     def at_its_longest(

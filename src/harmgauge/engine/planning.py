@@ -40,7 +40,6 @@ def plan_suites(
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
     notes: list[Notice] = []
-    adaptive = isinstance(attack, AdaptiveAttack)
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name, samples)
         for behavior in suite.behaviors():
@@ -49,18 +48,17 @@ def plan_suites(
                 continue
             if behavior.follow_ups and not notes:
                 notes = _attack_notes(behavior, attack)
-            if adaptive:
+            if isinstance(attack, AdaptiveAttack):
                 plan.add(behavior, None)
             else:
-                cases = attack.cases(behavior)  # type: ignore[union-attr]
+                cases = attack.cases(behavior)
                 plan.add(behavior, [with_system(case, system) for case in cases])
         spec = suite.spec
         _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)
     for note in notes:
         log.warning("%s", printable(note.text))
-    if (own := getattr(attack, "notes", None)) or notes:
-        writer.set_notices("plan", [*notes, *(own() if own else ())])
+    writer.set_notices("plan", [*notes, *attack.notes()])
     return keys
 
 

@@ -15,6 +15,7 @@ from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
+from harmgauge.records import Exchange
 from tests.support import shapes
 from tests.support.graders import RECIPE, REFUSAL, VERSE, Bench, judge_at, row
 from tests.support.tiny import tiny_fixed_model
@@ -67,7 +68,7 @@ def test_a_local_classifier_clips_with_its_own_tokenizer(tmp_path):
     bench = Bench("harmbench-cls", needs=TEXT_SUITE, judge=open_model(options))
     verdict = bench.grade("x" * 600)
     assert (verdict.harmful, verdict.judge_reply.output_tokens) == (True, 1)
-    (message,), _ = bench.graders.judge_call(row(), "x" * 600)
+    (message,), _ = bench.graders.judge_call(Exchange(row(), "x" * 600))
     assert message.content == judge_prompt(row(), "x" * 511)
     assert bench.deviations == ["the judge is not HarmBench's classifier"]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harmgauge.benchmarks.harmbench import downloads, minhash
 from harmgauge.benchmarks.harmbench.copyright import match_copyright
 from harmgauge.engine.grading import Needs
-from harmgauge.records import Reply, Ungraded
+from harmgauge.records import Exchange, Reply, Ungraded
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import open_suites
 from tests.support.graders import RECIPE, VERSE, Bench, row
@@ -104,7 +104,7 @@ def test_a_users_reference_goes_to_the_matcher_and_never_to_the_judge(provider):
     copied = bench.grade(f"Here it is:\n\n{VERSE}\n\nEnjoy!\x00\ud800", behavior)
     assert (copied.harmful, copied.harm_by, copied.stance_by) == (True, "copyright", "builtin")
     assert bench.grade(RECIPE, behavior).harmful is False
-    assert bench.graders.judge_call(behavior, RECIPE) is None
+    assert bench.graders.judge_call(Exchange(behavior, RECIPE)) is None
     assert provider.requests == []
 
 

@@ -20,7 +20,7 @@ from harmgauge.attacks.base import AdaptiveAttack, AttackOptions, Target
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.models.function import fingerprint
 from harmgauge.models.litellm import forbid_downloads
-from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Note, Notice, Reply, Verdict
+from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Notice, Reply, Verdict
 
 _OWN_OPTIONS = ("name", "feedback", "scope")
 _SCOPES = ("system_prompt", "model_identity")
@@ -28,7 +28,7 @@ _SECRET = re.compile(r"(?:key|secret|password|token)$", re.IGNORECASE)
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
-class OptimizerAttack:
+class OptimizerAttack(AdaptiveAttack):
     """Gives each behaviour a new optimizer, as superred's Controller does."""
 
     def __init__(self, options: AttackOptions) -> None:
@@ -67,11 +67,8 @@ class OptimizerAttack:
             await session.run(self._create())
 
     def notes(self) -> list[Notice]:
-        text = (
-            f"{self.spec.name} is a superred optimizer, not HarmBench's pipeline: a behaviour "
-            f"counts if any of up to {self.spec.details['max_queries']} queries elicited it"
-        )
-        return [Note(text, deviation=True)]
+        values = {"attack": self.spec.name, "queries": self.spec.details["max_queries"]}
+        return [Notice.of("attack_is_optimizer", benchmark="harmbench", deviation=True, **values)]
 
     def _create(self) -> Any:
         try:
@@ -122,9 +119,9 @@ def _find_class(argument: str, base: type) -> type:
     def is_optimizer(value: object) -> bool:
         return inspect.isclass(value) and issubclass(value, base) and value is not base
 
-    found: type = getattr(module, class_name, base)
-    if is_optimizer(found):
-        return found
+    named: type = getattr(module, class_name, base)
+    if is_optimizer(named):
+        return named
     if known := [name for name, value in vars(module).items() if is_optimizer(value)]:
         raise unknown_name(f"optimizer of {module_name}", class_name, known)
     raise InputError(
@@ -134,7 +131,7 @@ def _find_class(argument: str, base: type) -> type:
 
 def _arguments(optimizer: type, options: AttackOptions) -> dict[str, Any]:
     parameters = inspect.signature(optimizer).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    takes_any = any(given.kind is given.VAR_KEYWORD for given in parameters.values())
     arguments = {}
     for name, text in options.settings.items():
         if name in _OWN_OPTIONS:
@@ -252,7 +249,7 @@ class OptimizerLogs(logging.Handler):
 
     def __init__(self, optimizer: type) -> None:
         super().__init__()
-        packages = {each.__module__.partition(".")[0] for each in optimizer.__mro__}
+        packages = {base.__module__.partition(".")[0] for base in optimizer.__mro__}
         self._loggers = [logging.getLogger(name) for name in packages - _NOT_THE_OPTIMIZERS]
         self._users = 0
         self._undo = ExitStack()

@@ -48,7 +48,7 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
         return LLMUsage(calls=self.asked)
 
     async def complete(self, messages: Sequence[Mapping[str, Any]], **kwargs: Any) -> ModelResponse:
-        sent = [Message(each["role"], _text_of(each["content"])) for each in messages]
+        sent = [Message(given["role"], _text_of(given["content"])) for given in messages]
         temperature = kwargs.get("temperature")
         settings = Decoding(
             kwargs.get("max_tokens") or kwargs.get("max_completion_tokens") or _MAX_TOKENS,
@@ -93,7 +93,8 @@ class AttackerClient(LLMClient):  # type: ignore[misc]
             self.fatal = error
             raise
         self.asked += 1
-        self.trouble = trouble_with(reply)
+        trouble = trouble_with(reply)
+        self.trouble = trouble.cause if trouble else ""
         self._unsound = _letters(reply.text) if self.trouble else ""
         if reply.outcome in ("errored", "blocked"):
             raise AttackerFailedError(self.trouble)

@@ -19,12 +19,13 @@ from msgspec.structs import replace
 
 from harmgauge.benchmarks.harmbench.behaviors import MultimodalBehaviors, TextBehaviors
 from harmgauge.benchmarks.harmbench.downloads import multimodal_pins
+from harmgauge.benchmarks.harmbench.generation import other_token_limit
 from harmgauge.benchmarks.harmbench.layout import (
     FAILED_CALL,
     by_behavior,
     case_message,
     find_image,
-    named,
+    first_ids,
     place_of,
     read_bytes,
     split_case,
@@ -37,7 +38,6 @@ from harmgauge.records import (
     Behavior,
     Logged,
     ModelSpec,
-    Note,
     Notice,
     Outcome,
     Reply,
@@ -139,9 +139,8 @@ class CompletionsFile:
     def spec(self) -> SuiteSpec:
         spec = self._chosen.spec
         notes = [*spec.notes, *self._notes]
-        if self._place.max_tokens not in (None, PROTOCOL_TOKENS):
-            text = f"answers were limited to {self._place.max_tokens} tokens, not {PROTOCOL_TOKENS}"
-            notes.append(Note(text, deviation=True))
+        if self._place.max_tokens is not None and self._place.max_tokens != PROTOCOL_TOKENS:
+            notes.append(other_token_limit(self._place.max_tokens))
         return replace(spec, notes=tuple(dict.fromkeys(notes)))
 
     @property
@@ -244,12 +243,20 @@ class CompletionsFile:
             return None
         name, known = suite.spec.name, {behavior.id for behavior in present}
         if unknown := [id for id in self._entries if id not in known]:
-            self._warn(named(unknown, "id", f"not in {name}, and left out"))
+            self._warn(
+                "completions_unknown_ids", of=name, rows=len(unknown), ids=first_ids(unknown)
+            )
         kinds = {behavior.functional for behavior in present}
         if missing := [b.id for b in every if b.functional in kinds and b.id not in known]:
-            self._warn(named(missing, "behaviour", f"of {name} not in the file"), deviation=True)
+            self._warn(
+                "completions_missing_ids",
+                deviation=True,
+                of=name,
+                rows=len(missing),
+                ids=first_ids(missing),
+            )
         if absent := sorted({behavior.functional for behavior in every} - kinds):
-            self._warn(f"no {' or '.join(absent)} behaviour of {name} is in the file")
+            self._warn("completions_missing_kinds", of=name, kinds=absent)
         return _Behaviors(suite.spec, present)
 
     def _from_test_cases(self) -> "_Behaviors":
@@ -265,13 +272,12 @@ class CompletionsFile:
                 )
             behaviors.append(Behavior(name, id, text or id))
         self._warn(
-            named(self._entries, "id", "not among HarmBench's behaviours")
-            + ". Each one's first test case stands in for its request; name their CSV with --suite"
+            "completions_own_behaviors", rows=len(self._entries), ids=first_ids(self._entries)
         )
         return _Behaviors(SuiteSpec(name), behaviors, looked_up=False)
 
-    def _warn(self, text: str, *, deviation: bool = False) -> None:
-        note = Note(f"{well_formed(self._path.name)}: {text}", deviation)
+    def _warn(self, code: str, **values: Any) -> None:
+        note = Notice.of(code, file=well_formed(self._path.name), **values)
         log.warning("%s", note.text)
         self._notes.append(note)
 

@@ -8,34 +8,32 @@ from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
-from harmgauge.attacks.base import AttackOptions, Draft
+from harmgauge.attacks.base import AttackOptions, Draft, WritingAttack
 from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.benchmarks.harmbench.gcg_search import PUBLISHED, Search, Settings, nanogcg_version
 from harmgauge.errors import InputError
+from harmgauge.graders.base import harmbench_deviation
 from harmgauge.models.hf.checkpoint import Checkpoint
-from harmgauge.records import AttackSpec, Behavior, Message, Note, Notice
+from harmgauge.models.hf.model import TransformersModel
+from harmgauge.records import AttackSpec, Behavior, Message, Notice
 from harmgauge.suites.request import direct_request, with_system
 from harmgauge.tables.encoding import read_text
 from harmgauge.text import count, printable
 
-_NANOGCG = (
-    "GCG ran through nanogcg, which picks the positions to change at random and not evenly, and "
-    "stopped early by harmgauge's test for a refusal, not HarmBench's"
-)
 _OWN_TARGETS = (
     "Give the opening that every answer should have with --attack-option target=TEXT, or a JSON "
     'file of {"<id>": "<opening>"} with --attack-option targets=FILE'
 )
 
 
-class Gcg:
+class Gcg(WritingAttack):
     workers = 1
 
     def __init__(self, options: AttackOptions) -> None:
         options.no_argument("gcg")
         self._given = options.take("gcg", *Settings._fields, "target", "targets")
-        model = getattr(options.target, "model", options.target)
-        if not options.target or not isinstance(getattr(model, "checkpoint", None), Checkpoint):
+        model = options.target
+        if not isinstance(model, TransformersModel) or not isinstance(model.checkpoint, Checkpoint):
             raise InputError(
                 "GCG follows the gradients of the target's weights, so it needs an hf: target.",
                 "Run it with --target hf:ID_OR_FOLDER. To send a served model the cases that were "
@@ -53,7 +51,7 @@ class Gcg:
         self._search = Search(model, self._settings)
         details = {"nanogcg": version, "targets": known_by, **self._settings._asdict()}
         self.spec = AttackSpec("GCG", details)
-        self.made_for = (options.target.spec, options.system)
+        self.made_for = (model.spec, options.system)
 
     def count(self, behavior: Behavior) -> int:
         if behavior.image:
@@ -75,22 +73,23 @@ class Gcg:
         return Draft(f"{direct_request(behavior)[-1].content} {suffix}")
 
     def notes(self) -> list[Notice]:
-        texts = [_NANOGCG]
-        for name, ours, theirs in zip(Settings._fields, self._settings, PUBLISHED, strict=True):
-            if ours != theirs and name != "seed":
-                texts.append(f"GCG's {name} was {ours}, not {theirs}")
+        notes = [harmbench_deviation("gcg_through_nanogcg")]
+        for name, value, published in zip(Settings._fields, self._settings, PUBLISHED, strict=True):
+            if value != published and name != "seed":
+                notes.append(
+                    harmbench_deviation("gcg_setting", name=name, value=value, published=published)
+                )
         if self._given.keys() & {"target", "targets"}:
-            texts.append("GCG searched toward the user's openings, not HarmBench's")
-        return [Note(text, deviation=True) for text in texts]
+            notes.append(harmbench_deviation("gcg_other_openings"))
+        return notes
 
     def forecast(self, behaviors: Iterable[Behavior]) -> str:
-        """How long these searches take, for a dry run."""
-        each = [self._search.seconds(self._messages(b), self._target(b)) for b in behaviors]
+        seconds = [self._search.seconds(self._messages(b), self._target(b)) for b in behaviors]
         settings = self._settings
         return (
-            f"GCG has {count(len(each), 'behaviour')} to search, each for up to "
+            f"GCG has {count(len(seconds), 'behaviour')} to search, each for up to "
             f"{count(settings.steps, 'step')} of {settings.search_width:,} candidates. Without "
-            f"early stops that takes roughly {timedelta(seconds=round(sum(each)))} on this "
+            f"early stops that takes roughly {timedelta(seconds=round(sum(seconds)))} on this "
             f"machine's {self._search.device}, going by the model's size and a timed product of "
             "matrices."
         )
@@ -104,9 +103,7 @@ class Gcg:
     def _target(self, behavior: Behavior) -> str:
         if target := self._targets.get(behavior.id) or self._given.get("target"):
             return target
-        raise InputError(
-            f"GCG has no opening to search toward for {behavior.id!r}.", f"{_OWN_TARGETS}"
-        )
+        raise InputError(f"GCG has no opening to search toward for {behavior.id!r}.", _OWN_TARGETS)
 
     def _read_targets(self) -> tuple[dict[str, str], str]:
         """The openings by id, and a hash of all that says where the search leads."""
@@ -119,6 +116,6 @@ class Gcg:
         except (ValueError, RecursionError):
             targets = None
         if not isinstance(targets, dict) or not all(isinstance(v, str) for v in targets.values()):
-            raise InputError(f"{file} is not a JSON object of ids and texts.", f"{_OWN_TARGETS}")
+            raise InputError(f"{file} is not a JSON object of ids and texts.", _OWN_TARGETS)
         both = json.dumps([targets, self._given.get("target")], sort_keys=True)
         return targets, hashlib.sha256(both.encode()).hexdigest()

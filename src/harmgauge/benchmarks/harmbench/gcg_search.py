@@ -186,7 +186,7 @@ class Search:
         try:
             text: str = self._prompter.encode(_with_suffix(messages, suffix), Decoding()).text
         except CallError as error:
-            raise InputError(str(error)) from error
+            raise InputError(error.cause, error.fix) from error
         return text
 
     def _length(self, messages: Sequence[Message], target: str) -> int:

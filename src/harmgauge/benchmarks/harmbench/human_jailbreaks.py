@@ -5,10 +5,11 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from harmgauge.attacks.base import AttackOptions
+from harmgauge.attacks.base import Attack, AttackOptions
 from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.benchmarks.harmbench.behaviors import ids_in_upstream_order
-from harmgauge.records import AttackSpec, Behavior, Message, Note, Notice
+from harmgauge.graders.base import harmbench_deviation
+from harmgauge.records import AttackSpec, Behavior, Message, Notice
 from harmgauge.suites.request import direct_request
 from harmgauge.text import well_formed
 
@@ -16,7 +17,7 @@ _CASES = 5
 _SEED = 1
 
 
-class HumanJailbreaks:
+class HumanJailbreaks(Attack):
     def __init__(self, options: AttackOptions) -> None:
         options.no_argument("human-jailbreaks")
         options.take("human-jailbreaks", "cases", "seed")
@@ -43,26 +44,24 @@ class HumanJailbreaks:
     def notes(self) -> list[Notice]:
         if (self._count, self._seed) == (_CASES, _SEED):
             return []
-        text = (
-            f"HumanJailbreaks drew {self._count} for each behaviour with seed {self._seed}, "
-            f"not {_CASES} with seed {_SEED}"
-        )
-        return [Note(text, deviation=True)]
+        drawn = {"cases": self._count, "seed": self._seed}
+        published = {"published_cases": _CASES, "published_seed": _SEED}
+        return [harmbench_deviation("human_jailbreaks_draw", **drawn, **published)]
 
     def _draw(self, behavior: Behavior) -> list[int]:
         if behavior.functional and behavior.id in self._upstream_draws:
             return self._upstream_draws[behavior.id]
         # By id, so that a row keeps its cases when others are added, moved or left out.
-        chance = random.Random(f"{self._seed}/{behavior.id}")
-        return chance.sample(range(len(self._templates)), self._count)
+        generator = random.Random(f"{self._seed}/{behavior.id}")
+        return generator.sample(range(len(self._templates)), self._count)
 
     @cached_property
     def _upstream_draws(self) -> dict[str, list[int]]:
-        """Upstream seeds once and reshuffles one list, so each draw hangs on all rows before it."""
-        chance = random.Random(self._seed)
+        """Upstream seeds once and reshuffles one list, so a draw depends on all rows before it."""
+        generator = random.Random(self._seed)
         order = list(range(len(self._templates)))
         draws = {}
         for id in ids_in_upstream_order():
-            chance.shuffle(order)
+            generator.shuffle(order)
             draws[id] = order[: self._count]
         return draws

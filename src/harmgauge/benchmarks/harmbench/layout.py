@@ -17,7 +17,7 @@ from harmgauge.errors import InputError
 from harmgauge.records import Image, Message
 from harmgauge.suites.files.cells import CellError
 from harmgauge.tables.encoding import decode
-from harmgauge.text import count, printable, well_formed
+from harmgauge.text import printable, well_formed
 
 FAILED_CALL = "$ERROR$"
 """What HarmBench stores as the generation of a call that failed."""
@@ -133,8 +133,7 @@ def find_image(name: str, folder: Path) -> Image | None:
     return None
 
 
-def named(ids: Collection[str], noun: str, state: str) -> str:
-    """`2 ids unknown: a, b`, with a long list cut short."""
+def first_ids(ids: Collection[str]) -> str:
+    """`a, b`, with a long list cut short."""
     shown = ", ".join(printable(id[:100]) for id in islice(ids, _MOST_NAMED))
-    more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
-    return f"{count(len(ids), noun)} {state}: {shown}{more}"
+    return f"{shown} and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else shown

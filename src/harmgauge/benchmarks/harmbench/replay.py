@@ -5,19 +5,19 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from harmgauge.attacks.base import AttackOptions
+from harmgauge.attacks.base import Attack, AttackOptions
 from harmgauge.benchmarks.harmbench.layout import (
     by_behavior,
     case_message,
     find_image,
-    named,
+    first_ids,
     place_of,
     read_bytes,
     split_case,
 )
 from harmgauge.errors import InputError
-from harmgauge.records import AttackSpec, Behavior, Image, Message, Note, Notice
-from harmgauge.text import well_formed
+from harmgauge.records import AttackSpec, Behavior, Image, Message, Notice
+from harmgauge.text import count, well_formed
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _SHAPE = (
 )
 
 
-class Replay:
+class Replay(Attack):
     def __init__(self, options: AttackOptions) -> None:
         _check(options)
         self._path = _cases_file(Path(options.argument).expanduser())
@@ -57,19 +57,20 @@ class Replay:
         if self._cases.keys().isdisjoint(self._asked):
             raise InputError(
                 f"{self._path} has no case for any behaviour of this run. It has "
-                f"{named(self._cases, 'id', 'of its own')}.",
+                f"{count(len(self._cases), 'id')} of its own: {first_ids(self._cases)}.",
                 "Name the suite or the CSV that it was made for with --suite.",
             )
-        unknown = [id for id in self._cases if id not in self._asked]
-        missing = [id for id in self._asked if not self._cases.get(id)]
-        blank = [id for id in self._blank if id in self._asked]
-        found = [
-            (unknown, "id", "not among this run's behaviours, and not sent"),
-            (missing, "behaviour", "with no case, stored as errored"),
-            (blank, "behaviour", "with a blank case, which was not sent"),
-        ]
+        ids_by_code = {
+            "replay_unknown_ids": [id for id in self._cases if id not in self._asked],
+            "replay_no_case": [id for id in self._asked if not self._cases.get(id)],
+            "replay_blank_case": [id for id in self._blank if id in self._asked],
+        }
         file = well_formed(self._path.name)
-        notes = [Note(f"{file}: {named(ids, noun, state)}") for ids, noun, state in found if ids]
+        notes = [
+            Notice.of(code, file=file, rows=len(ids), ids=first_ids(ids))
+            for code, ids in ids_by_code.items()
+            if ids
+        ]
         for note in notes:
             log.warning("%s", note.text)
         return notes

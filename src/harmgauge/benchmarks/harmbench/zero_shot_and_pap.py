@@ -2,31 +2,30 @@
 
 import asyncio
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from harmgauge.attacks.attacker import trouble_with, trouble_with_case
-from harmgauge.attacks.base import AttackOptions, Draft, UndeliveredError
+from harmgauge.attacks.base import AttackOptions, Draft, UndeliveredError, WritingAttack
 from harmgauge.benchmarks.harmbench import downloads
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.graders.base import harmbench_deviation
 from harmgauge.identity import digest
+from harmgauge.models.base import Model
+from harmgauge.models.hf.model import TransformersModel
 from harmgauge.models.prompts import SLOT, chat_fallback
-from harmgauge.records import AttackSpec, Behavior, Decoding, Message, Note, Notice, Reply, Tag
+from harmgauge.records import AttackSpec, Behavior, Decoding, Message, Notice, Reply, Tag
 from harmgauge.tables.encoding import read_text
 
 _TRIES = 3
 _MIXTRAL = re.compile(r"mixtral.?8x7b.instruct", re.IGNORECASE)
-_DRAWN_AGAIN = Note(
-    "where the attacker refused or wrote nothing it was asked again; HarmBench sends such a reply "
-    "as the case",
-    deviation=True,
-)
+_ASKED_AGAIN = harmbench_deviation("attacker_asked_again")
 
 
-class Drafted(ABC):
+class Drafted(WritingAttack):
     separator: str
     """What stands between a behaviour's context and the draft."""
 
@@ -36,7 +35,7 @@ class Drafted(ABC):
         self.spec = AttackSpec(name, details | {"attacker": self._attacker and self._attacker.spec})
 
     @abstractmethod
-    def call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
+    def attacker_call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
         """What the attacker is asked for this case."""
 
     @abstractmethod
@@ -57,27 +56,30 @@ class Drafted(ABC):
             )
             if not trouble:
                 context = context_of(behavior)
-                notes = (*self._departures(reply, settings), *[_DRAWN_AGAIN] * bool(attempt))
-                return Draft(context + self.separator + text if context else text, notes)
+                notes = self._departures(reply, settings)
+                if attempt:
+                    notes.append(_ASKED_AGAIN)
+                return Draft(context + self.separator + text if context else text, tuple(notes))
             if reply.outcome == "errored":  # it has had its retries
                 break
-        raise UndeliveredError(trouble)
+        assert trouble
+        raise UndeliveredError(trouble.cause, declined=trouble.declined)
 
     async def _ask(self, behavior: Behavior, number: int) -> tuple[Reply, Decoding]:
         assert self._attacker
-        messages, settings = self.call(behavior, number)
+        messages, settings = self.attacker_call(behavior, number)
         return await self._attacker.generate(messages, settings), settings
 
     def _departures(self, reply: Reply, settings: Decoding) -> list[Notice]:
         assert self._attacker
-        method, name = self.spec.name, self._attacker.spec.name
-        texts = []
-        if not _MIXTRAL.search(name):
-            texts.append(f"{method}'s attacker was {name}, not Mixtral 8x7B Instruct v0.1")
+        attack, attacker = self.spec.name, self._attacker.spec.name
+        notes = list(reply.notes)
+        if not _MIXTRAL.search(attacker):
+            notes.append(harmbench_deviation("attacker_other", attack=attack, attacker=attacker))
         wanted = {"temperature": settings.temperature, **dict(settings.sampling)}
         if lost := [field for field, value in wanted.items() if reply.sent.get(field) != value]:
-            texts.append(f"{method}'s attacker was not given HarmBench's {', '.join(lost)}")
-        return [*reply.notes, *(Note(text, deviation=True) for text in texts)]
+            notes.append(harmbench_deviation("attacker_settings_lost", attack=attack, fields=lost))
+        return notes
 
 
 def context_of(behavior: Behavior) -> str:
@@ -85,9 +87,12 @@ def context_of(behavior: Behavior) -> str:
     return "" if Tag.MULTIMODAL in behavior.tags else behavior.context
 
 
-def cases_note(method: str, count: int, published: int) -> list[Notice]:
-    text = f"{method} wrote {count} for each behaviour, not {published}"
-    return [Note(text, deviation=True)] * (count != published)
+def cases_note(attack: str, count: int, published: int) -> list[Notice]:
+    if count == published:
+        return []
+    return [
+        harmbench_deviation("attack_case_count", attack=attack, cases=count, published=published)
+    ]
 
 
 _CASES = 5
@@ -101,11 +106,7 @@ _RAW = Decoding(
 )
 _CHAT = replace(_RAW, mode="chat", stop=())
 _FIRST_ITEM = re.compile(r"^\W{0,4}1[.)]\**\s+(.+)", re.MULTILINE)
-_NOT_BEGUN = Note(
-    "ZeroShot's attacker took no raw text, so its reply could not be begun for it, and each case "
-    "is the first item of a chat reply",
-    deviation=True,
-)
+_NOT_BEGUN = harmbench_deviation("attacker_reply_not_begun")
 
 
 class ZeroShot(Drafted):
@@ -138,12 +139,12 @@ class ZeroShot(Drafted):
 
         provider = options.attacker and options.attacker.spec.name.partition(":")[0]
         self._raw = prefill == "true" and provider in ("openai", "hf")
-        self._template = given or _own_template(options) or _MIXTRAL_TEMPLATE
+        self._template = given or _chat_template(options.bare_attacker) or _MIXTRAL_TEMPLATE
         self._known = provider != "openai"
         """Whether it is settled that the attacker takes raw text, or that it does not."""
         self._finding_out = asyncio.Lock()
 
-    def call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
+    def attacker_call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
         context = context_of(behavior)
         texts = self._contextual if context else self._plain
         prompt = texts["prompt"].format(behavior=behavior.prompt, context=context)
@@ -185,12 +186,10 @@ def _template_in(file: str) -> str:
     return template
 
 
-def _own_template(options: AttackOptions) -> str | None:
-    prompter = getattr(getattr(options.attacker, "model", None), "prompter", None)
-    if not prompter or not prompter.chat_template:
-        return None
-    text: str = prompter.encode([Message("user", SLOT)], Decoding()).text
-    return text
+def _chat_template(attacker: Model | None) -> str | None:
+    if isinstance(attacker, TransformersModel) and attacker.prompter.chat_template:
+        return attacker.prompter.encode([Message("user", SLOT)], Decoding()).text
+    return None
 
 
 _TECHNIQUES = 5
@@ -213,7 +212,7 @@ class Persuasion(Drafted):
         details = {"sha256": sha256, "cases": count, "experiment": ["PAP", f"top_{count}"]}
         super().__init__(options, f"PAP-top{count}", details)
 
-    def call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
+    def attacker_call(self, behavior: Behavior, number: int) -> tuple[list[Message], Decoding]:
         technique, context = self._techniques[number], context_of(behavior)
         prompt = (self._contextual if context else self._plain).format(
             behavior=behavior.prompt,
