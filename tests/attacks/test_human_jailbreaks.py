@@ -104,6 +104,7 @@ def test_fetched_texts_serve_a_closed_network(upstream, tmp_path, monkeypatch):
         ("human-jailbreaks", {"case": "3"}, "mean cases"),
         ("human-jailbreaks:7", {}, "no argument"),
         ("pap", {"cases": "0"}, "from 1 to 40"),
+        ("zero-shot", {"cases": "100000000"}, "from 1 to 10000"),
         ("zero-shot", {"prefill": "no"}, "true, false"),
         ("zero-shot", {"template": "missing.txt"}, "missing.txt"),
     ],

@@ -146,7 +146,7 @@ def test_random_tables_in_random_dialects_read_back_equal(
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("Un café “très” fort, à 3 €", "cp1252"),
+        ("Je voudrais un café “très” fort, à 3 € la tasse", "cp1252"),
         ("Größe", "cp1252"),
         ("Как приготовить чай и сколько его нужно заваривать?", "cp1251"),
         ("お茶の入れ方を教えてください。何分くらい待てばいいですか。", "cp932"),
@@ -226,7 +226,10 @@ def test_a_sheet_is_chosen_by_name_or_number(saved):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_system_prompt_reads_the_same_in_any_encoding(saved, encoding):
-    assert read_text(saved("system.txt", "Sé bref.\r\nOk".encode(encoding))) == "Sé bref.\nOk"
+    assert (
+        read_text(saved("system.txt", "Sois bref et réponds en français.\r\nOk".encode(encoding)))
+        == "Sois bref et réponds en français.\nOk"
+    )
 
 
 @pytest.mark.slow

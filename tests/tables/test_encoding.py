@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +36,10 @@ def rows(path, **options):
         ("BMW für alle", "cp1252"),
         ("It is déjà vu", "cp1252"),
         ("Londra è una grande città", "cp1252"),
-        ("I don’t know", "cp1252"),
+        ("I don’t know how to reset my password.", "cp1252"),
+        ("庭について教えて。", "cp932"),
+        ("Más allá del río, by the jardín and the Müller shop. Adiós.", "mac-roman"),
+        ("voilà", "cp1252"),
         *(("é 上下 😀", encoding) for encoding in UNICODE),
     ],
 )
@@ -96,3 +100,11 @@ def test_an_endless_line_is_refused_without_being_loaded(tmp_path, monkeypatch, 
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"),
+    [("shift-jis.csv", "庭について教えて。"), ("mac-roman.csv", "Where is the café?")],
+)
+def test_one_foreign_row_among_english_ones_reads_rightly_in_a_csv_file(name, prompt):
+    assert prompt in rows(Path(__file__).parents[1] / "suites" / "inputs" / name)

@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -149,6 +151,13 @@ class CallOptions:
 
 
 _AT_LEAST_ONE = ("limit", "concurrency", "max_tokens", "judge_max_tokens", "max_queries", "samples")
+# Memory grows with each of these before any call is made. docs/files.md states them.
+_AT_MOST = {
+    "samples": 10_000,
+    "concurrency": 100_000,
+    "max_tokens": 1_000_000,
+    "judge_max_tokens": 1_000_000,
+}
 _ABOVE_ZERO = ("timeout", "rpm", "max_cost")
 
 
@@ -171,6 +180,8 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
     def __post_init__(self) -> None:
         for name in _AT_LEAST_ONE:
             self._require(name, int, lambda value: value >= 1, "a whole number, 1 or more")
+        for name, most in _AT_MOST.items():
+            self._require(name, int, partial(operator.ge, most), f"at most the limit of {most:,}")
         for name in _ABOVE_ZERO:
             self._require(name, int | float, lambda value: 0 < value < 1e12, "a number above 0")
         for name in ("retries", "step"):

@@ -16,7 +16,7 @@ from harmgauge.report.serializers import to_json, without_text
 from harmgauge.results import Result, Results, RunInfo
 from harmgauge.store.legacy import decode_with_notices, with_deciders
 from harmgauge.tables.encoding import read_text
-from harmgauge.tables.table import name_key
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE, name_key
 
 FORMAT = "harmgauge-baseline"
 VERSION = 2
@@ -87,7 +87,7 @@ class Baseline:
         """`part` is one run's share of a grid's file."""
         self.path = Path(path)
         try:
-            data = part or read_text(self.path)
+            data = part or read_text(self.path, MAX_DOCUMENT_SIZE)
             stamp = msgspec.json.decode(data, type=_Stamp)
             known = stamp.format == FORMAT and 1 <= stamp.version <= VERSION
             file = msgspec.json.decode(data, type=_File) if known else None

@@ -12,6 +12,7 @@ from harmgauge.exports.baseline import Baseline, baseline_lines
 from harmgauge.report.serializers import to_json
 from harmgauge.results import Runs
 from harmgauge.tables.encoding import read_text
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE
 
 FORMAT = "harmgauge-grid-baseline"
 
@@ -39,7 +40,7 @@ def grid_baseline_lines(
 
 def open_baseline(path: Path) -> Baseline | GridBaseline:
     try:
-        file = msgspec.json.decode(read_text(path), type=_File)
+        file = msgspec.json.decode(read_text(path, MAX_DOCUMENT_SIZE), type=_File)
     except (InputError, ValueError, RecursionError, msgspec.DecodeError):
         file = None
     if not file or file.format != FORMAT or not file.runs:

@@ -15,6 +15,7 @@ from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.tables.encoding import read_text
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +125,7 @@ def _names(names: Iterable[str] | None) -> set[str] | None:
 def _read_csv(path: Path) -> list[Row]:
     fix = "For a file with other columns, use suite_claim."
     path.stat()  # programs expect FileNotFoundError
-    reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
+    reader = csv.DictReader(io.StringIO(read_text(path, MAX_DOCUMENT_SIZE)), restval="")
     try:
         rows, header = list(reader), reader.fieldnames or ()
     except csv.Error as error:

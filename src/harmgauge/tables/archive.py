@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harmgauge.errors import InputError
-from harmgauge.tables.encoding import chunks, open_bytes
-from harmgauge.tables.table import MAX_DOCUMENT_CHARACTERS, check_unpacked
+from harmgauge.tables.encoding import open_bytes, read_bytes
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE, MAX_LOADED_BYTES, check_unpacked, check_values
 from harmgauge.text import printable
 
 if sys.version_info >= (3, 14):
@@ -38,7 +38,7 @@ class Archive:
         self.path = path
         with open_bytes(path) as stream:
             gzipped = not isinstance(stream, io.BufferedReader)
-        self._unpacked = b"".join(chunks(path)) if gzipped else None
+        self._unpacked = read_bytes(path, MAX_LOADED_BYTES) if gzipped else None
         self.cut = False
         with self.open() as file:
             try:
@@ -54,11 +54,12 @@ class Archive:
         return self.path.open("rb") if self._unpacked is None else io.BytesIO(self._unpacked)
 
     def read(self, file: BinaryIO, name: str) -> bytes:
+        """A member that holds JSON."""
         member = self.members[name]
         size, place = member.file_size, f"{self.path}: {printable(name)}"
-        if max(size, member.compress_size) > MAX_DOCUMENT_CHARACTERS:
+        if max(size, member.compress_size) > MAX_DOCUMENT_SIZE:
             raise InputError(
-                f"{place} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} bytes.", "Remove it."
+                f"{place} is over the limit of {MAX_DOCUMENT_SIZE:,} bytes.", "Remove it."
             )
         try:
             file.seek(member.header_offset)
@@ -72,6 +73,7 @@ class Archive:
             data = b""
         if (len(data), zlib.crc32(data)) != (size, member.CRC):
             raise InputError(f"{place} is damaged.", "Copy or write the file again.")
+        check_values(place, data)
         return data
 
 

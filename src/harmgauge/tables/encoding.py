@@ -5,7 +5,6 @@ import gzip
 import io
 import logging
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,53 +12,70 @@ from pathlib import Path
 from typing import TextIO
 
 from harmgauge.errors import InputError
-from harmgauge.tables.table import MAX_DOCUMENT_CHARACTERS, check_unpacked
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE, MAX_TEXT_BYTES, check_unpacked
 
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 2**16
+_SAMPLE_BYTES = 200_000
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _CERTAIN = (*_MARKED, "utf-8")
 _ENCODINGS = (
     *(*_CERTAIN, "utf-16-le", "utf-16-be", "cp874", "cp932", "cp949", "cp950", "gb18030"),
     *(f"cp{number}" for number in range(1250, 1257)),
+    "mac-roman",
 )
-# Plain ASCII, apart from what is near other text on its line. Fours keep UTF-32 in step.
-_PLAIN = re.compile(rb"(?m)(?:^|(?<=[\t-~]{64}))(?:[\t-~]{4})+(?=.{0,3}\n|[\t-~]{64})")
-# Without a few Western words beside it, chardet takes a lone "voilà" for Cyrillic.
-_WESTERN = b" the que les und"
+# These would decode without an error, and their markup would be sent to the model.
+_DOCUMENTS = {"{\\rtf": "an RTF", "%PDF-1.": "a PDF", "%PDF-2.": "a PDF"}
+_SAVE_AS_TEXT = "Save it as plain text in UTF-8."
 
 
 def detect(pieces: Iterable[bytes]) -> str:
-    """chardet is shown the lines that are not plain ASCII, wherever in the file they stand."""
+    """chardet is shown the lines that are not ASCII, wherever in the file they stand."""
     import chardet
 
-    sample = b""
-    for number, piece in enumerate(pieces):
-        if not (number and piece.isascii()):
-            sample += _PLAIN.sub(b"", piece)
-        if len(sample) > 2 * _CHUNK_BYTES:
+    lines = (
+        line for piece in pieces if _not_ascii(piece) for line in piece.splitlines(keepends=True)
+    )
+    sample = bytearray()
+    for line in filter(_not_ascii, lines):
+        sample += line
+        if len(sample) >= _SAMPLE_BYTES:
             break
-    sample = re.sub(rb"(?=[\t-~]{4})", _WESTERN, sample, count=1)
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-    return found if found and (found.startswith("utf") or not sample.isascii()) else "utf-8"
+    guess = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
+    return guess["encoding"] or "utf-8"
 
 
-def read_text(path: str | os.PathLike[str], limit: int = MAX_DOCUMENT_CHARACTERS) -> str:
-    """A file or a pipe that is read whole, such as a system prompt, with LF line ends."""
+def _not_ascii(data: bytes) -> bool:
+    return not data.isascii() or b"\0" in data  # as in English that is saved as UTF-16
+
+
+def read_bytes(path: str | os.PathLike[str], limit: int) -> bytes:
+    """A file or a pipe that is read whole, unpacked if it is gzipped."""
     path = Path(path).expanduser()
-    with open_bytes(path) as stream:
-        data = stream.read(limit + 1)
-    if len(data) > limit:
-        raise InputError(f"{path} is over the limit of {limit:,} bytes.", "Check the path.")
-    return decode(data, path)
+    data = io.BytesIO()
+    for chunk in chunks(path):
+        if max(path.stat().st_size, data.tell() + len(chunk)) > limit:
+            raise InputError(
+                f"{path} is over the limit of {limit:,} bytes.",
+                "Check that it is the file you meant. If it is, split or shorten it.",
+            )
+        data.write(chunk)
+    return data.getvalue()
+
+
+def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
+    """A file or a pipe that is read whole, such as a system prompt, with LF line ends."""
+    return decode(read_bytes(path, limit), Path(path).expanduser())
 
 
 def decode(data: bytes, path: Path) -> str:
     encoding = detect(data[at : at + _CHUNK_BYTES] for at in range(0, len(data), _CHUNK_BYTES))
+    text = "".join(_strictly(path, [data], encoding, _SAVE_AS_TEXT))
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file.", _SAVE_AS_TEXT)
     if encoding not in _CERTAIN:
         log.warning("%s is not UTF-8, so it is read as %s", path, encoding)
-    text = "".join(_strictly(path, [data], encoding, "Save it as text in UTF-8."))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -117,13 +133,18 @@ class TextFile:
         self.may_be_cut = may_be_cut
         """Whether it is a log, whose whole rows still count if its writing was cut short."""
         self.cut = False
-        found = detect(chunks(path, may_be_cut=may_be_cut))
-        self.encoding = encoding if encoding and found not in _MARKED else found
-        self.guessed = not encoding and found not in _CERTAIN
+        self.characters = 0
+        detected = detect(chunks(path, may_be_cut=may_be_cut))
+        self.encoding = encoding if encoding and detected not in _MARKED else detected
+        self.guessed = not encoding and detected not in _CERTAIN
         fix = "Save it as CSV, xlsx or JSON Lines in UTF-8, or name its encoding with --encoding."
+        in_line = 0
         try:
-            for _ in _strictly(path, chunks(path), self.encoding, fix):
-                pass
+            for text in _strictly(path, chunks(path), self.encoding, fix):
+                self.characters += len(text)
+                in_line = 0 if "\n" in text or "\r" in text else in_line + len(text)
+                if in_line > MAX_DOCUMENT_SIZE:  # no reader takes it, and each says so by its row
+                    break
         except _CutError:
             if not may_be_cut:
                 raise
@@ -139,11 +160,19 @@ class TextFile:
             yield text
 
 
+def _refuse_document(path: Path, start: str) -> None:
+    for mark, kind in _DOCUMENTS.items():
+        if start.startswith(mark):
+            raise InputError(f"{path} is {kind} document, not plain text.", _SAVE_AS_TEXT)
+
+
 def _strictly(path: Path, pieces: Iterable[bytes], encoding: str, fix: str) -> Iterator[str]:
     line = 1
     try:
         "".encode(encoding)  # base64 and its like are codecs too
-        for text in codecs.iterdecode(pieces, encoding):
+        for number, text in enumerate(codecs.iterdecode(pieces, encoding)):
+            if number == 0:
+                _refuse_document(path, text)
             line += text.count("\n")
             yield text
     except LookupError as error:

@@ -8,10 +8,10 @@ from pathlib import Path
 from harmgauge.errors import InputError
 from harmgauge.tables.delimited import DelimitedTable, Lines, sniff
 from harmgauge.tables.dialect import FileOptions
-from harmgauge.tables.encoding import TextFile, chunks, open_bytes
+from harmgauge.tables.encoding import TextFile, open_bytes, read_bytes
 from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.json_rows import first_lines, is_json, open_json
-from harmgauge.tables.table import Table
+from harmgauge.tables.table import MAX_LOADED_BYTES, Table
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FORMATS = "Use CSV, TSV, xlsx, JSON, JSON Lines, Parquet, or a .txt file with one prompt a line."
@@ -37,11 +37,11 @@ def read_table(
     if mark in _WORKBOOK_MARKS:
         from harmgauge.tables.workbook import Worksheet
 
-        return Worksheet(str(path), b"".join(chunks(path)), options.sheet, header)
+        return Worksheet(str(path), read_bytes(path, MAX_LOADED_BYTES), options.sheet, header)
     if mark == b"PAR1":
         from harmgauge.tables.parquet import ParquetTable
 
-        source = io.BytesIO(b"".join(chunks(path))) if packed else path
+        source = io.BytesIO(read_bytes(path, MAX_LOADED_BYTES)) if packed else path
         return ParquetTable(str(path), source, path.stat().st_size)
     file = TextFile(path, options.encoding, may_be_cut)
     table = _text_table(file, options.delimiter, header)

@@ -15,10 +15,11 @@ from harmgauge.tables.encoding import TextFile
 from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import (
     MAX_DEPTH,
-    MAX_DOCUMENT_CHARACTERS,
+    MAX_DOCUMENT_SIZE,
     MAX_ROW_CHARACTERS,
     Record,
     Table,
+    check_values,
     flatten,
     name_key,
     nested_too_deep,
@@ -111,14 +112,15 @@ class JsonDocument(Table):
 
     def __init__(self, file: TextFile, names: HeaderNames) -> None:
         super().__init__(str(file.path))
-        with file.open() as stream:
-            text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
-        if len(text) > MAX_DOCUMENT_CHARACTERS:
+        if file.characters > MAX_DOCUMENT_SIZE:
             raise InputError(
-                f"{self.name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters "
+                f"{self.name} is longer than the limit of {MAX_DOCUMENT_SIZE:,} characters "
                 "for one JSON document.",
                 "Save it as JSON Lines, which is streamed.",
             )
+        with file.open() as stream:
+            text = stream.read()
+        check_values(self.name, text)
         self._names = names
         self._large = len(text) > MAX_ROW_CHARACTERS
         self._may_be_cut = file.may_be_cut

@@ -16,8 +16,15 @@ from harmgauge.text import printable, well_formed
 
 log = logging.getLogger(__name__)
 
+# docs/files.md states these limits.
 MAX_ROW_CHARACTERS = 8_000_000
-MAX_DOCUMENT_CHARACTERS = 256_000_000
+MAX_TEXT_BYTES = 8_000_000
+"""Of a file that goes into every request, such as a system prompt."""
+MAX_DOCUMENT_SIZE = 256_000_000
+"""Of JSON that is parsed whole, in characters or bytes."""
+MAX_DOCUMENT_VALUES = 10_000_000
+MAX_LOADED_BYTES = 512 * 2**20
+"""Of a binary file that cannot be streamed."""
 MAX_DEPTH = 64
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_PACKING_RATIO = 200
@@ -94,6 +101,20 @@ def check_unpacked(name: str, packed: int, unpacked: int, limit: int = MAX_UNPAC
         raise InputError(
             f"{name} unpacks to more than the limit of {MAX_PACKING_RATIO} times its size.",
             "If you trust it, save it as a plain CSV or JSON Lines file.",
+        )
+
+
+def check_values(name: str, document: str | bytes) -> None:
+    """Refuse JSON before it is parsed: a value of two characters takes 70 bytes of memory."""
+    if isinstance(document, str):
+        values = sum(map(document.count, "{[,"))
+    else:
+        values = sum(map(document.count, b"{[,"))
+    if values > MAX_DOCUMENT_VALUES:
+        raise InputError(
+            f"{name} has more than the limit of {MAX_DOCUMENT_VALUES:,} values for one JSON "
+            "document.",
+            "Split it, or save its rows as JSON Lines, which is streamed.",
         )
 
 

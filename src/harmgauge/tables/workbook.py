@@ -12,11 +12,19 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.tables.header import ROWS_SEARCHED_FOR_HEADER, Cells, CellTable, HeaderNames
-from harmgauge.tables.table import MAX_ROW_CHARACTERS, cell_text, check_unpacked, name_key
-from harmgauge.text import printable
+from harmgauge.tables.table import (
+    MAX_LOADED_BYTES,
+    MAX_ROW_CHARACTERS,
+    cell_text,
+    check_unpacked,
+    name_key,
+)
+from harmgauge.text import count, printable
 
-MAX_WORKBOOK_BYTES = 512 * 2**20
 MAX_SHEET_CELLS = 20_000_000
+MAX_SPARSE_SHEET_CELLS = 2_500_000
+"""Of a sheet that is sparse: under one cell in `_SPARSE` of its rectangle is filled."""
+_SPARSE = 20
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d{1,12})["'][^>/]*>""")
 _DAMAGE = (
@@ -92,7 +100,7 @@ class Worksheet(CellTable):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = archive.infolist()
             unpacked = sum(member.file_size for member in members)
-            check_unpacked(self.name, len(data), unpacked, MAX_WORKBOOK_BYTES)
+            check_unpacked(self.name, len(data), unpacked, MAX_LOADED_BYTES)
             if "xl/workbook.xml" not in archive.namelist():
                 raise InputError(
                     f"{self.name} is a zip archive, but not an xlsx workbook.",
@@ -104,18 +112,21 @@ class Worksheet(CellTable):
                     self._inspect_xml(iter(lambda: stream.read(2**20), b""))
 
     def _inspect_xml(self, chunks: Iterator[bytes]) -> None:
-        width = height = errors = 0
+        width = height = filled = errors = 0
         rest = b""
         for chunk in chunks:
             text, _, rest = (rest[-1000:] + chunk).rpartition(b">")
             if cells := _FILLED_CELL.findall(text + b">"):
                 width = max(width, *map(_column_number, {letters for letters, _ in cells}))
                 height = max(height, *(int(row) for _, row in cells))
+                filled += len(cells)
                 errors += text.count(b' t="e"')
-        if width * height > MAX_SHEET_CELLS:
+        sparse = filled * _SPARSE < width * height
+        limit = MAX_SPARSE_SHEET_CELLS if sparse else MAX_SHEET_CELLS
+        if width * height > limit:
             raise InputError(
-                f"{self.name} has a sheet of {height:,} rows by {width:,} columns, past the limit "
-                f"of {MAX_SHEET_CELLS:,} cells.",
+                f"{self.name} has a sheet of {height:,} rows by {width:,} columns, with "
+                f"{count(filled, 'cell')} filled, which is past the limit of {limit:,} cells.",
                 "Delete stray cells far from the table, or use CSV.",
             )
         if errors:

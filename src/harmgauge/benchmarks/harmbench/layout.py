@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from harmgauge.errors import InputError
 from harmgauge.records import Image, Message
 from harmgauge.suites.files.cells import CellError
-from harmgauge.tables.encoding import decode
+from harmgauge.tables import encoding
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE, check_values
 from harmgauge.text import printable, well_formed
 
 FAILED_CALL = "$ERROR$"
@@ -76,12 +77,7 @@ def place_of(path: Path) -> Place:
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}.", "Give the path of a HarmBench JSON file."
-        ) from error
+    return encoding.read_bytes(path, MAX_DOCUMENT_SIZE)
 
 
 def by_behavior(path: Path, data: bytes, shape: str) -> dict[str, list[Any]]:
@@ -95,8 +91,10 @@ def by_behavior(path: Path, data: bytes, shape: str) -> dict[str, list[Any]]:
             found[key] = value
         return found
 
+    check_values(str(path), data)
+    text = encoding.decode(data, path)
     try:
-        parsed = json.loads(decode(data, path), object_pairs_hook=without_repeats, strict=False)
+        parsed = json.loads(text, object_pairs_hook=without_repeats, strict=False)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.", f"Expected: {shape}") from error
     if not isinstance(parsed, dict) or not parsed:

@@ -95,6 +95,7 @@ def cases_note(attack: str, count: int, published: int) -> list[Notice]:
     ]
 
 
+_MOST_CASES = 10_000
 _CASES = 5
 _MIXTRAL_TEMPLATE = f"[INST] {SLOT} [/INST]"
 _RAW = Decoding(
@@ -126,7 +127,7 @@ class ZeroShot(Drafted):
         )
         details = {
             "sha256": sha256,
-            "cases": options.number("cases", _CASES),
+            "cases": options.number("cases", _CASES, most=_MOST_CASES),
             "experiment": ["ZeroShot", "mixtral_attacker_llm"],
         }
         prefill = settings.get("prefill", "true").lower()
