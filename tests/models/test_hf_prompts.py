@@ -41,7 +41,13 @@ def tokens_read(*arguments, **options):
 
 
 @pytest.mark.parametrize(
-    ("template", "adds_start"), [(CHAT_TEMPLATE, True), (CHAT_TEMPLATE, False), (NO_START, True)]
+    ("template", "adds_start"),
+    [
+        (CHAT_TEMPLATE, True),
+        (CHAT_TEMPLATE, False),
+        (NO_START, True),
+        ("{{ ' ' }}" + CHAT_TEMPLATE, True),
+    ],
 )
 def test_there_is_one_start_token_whoever_writes_it(template, adds_start, tmp_path):
     name = tiny_chat_model(tmp_path, chat_template=template, adds_start=adds_start)

@@ -282,9 +282,9 @@ def _default_graders(
         except InputError as error:
             if name not in named_by:
                 raise
-            another = (
-                "Or choose another grader, such as --grader builtin for an estimate in English."
-            )
+            another = "Or choose another grader with --grader."
+            if not options.judge:  # which builtin would refuse
+                another = "Or use --grader builtin for an estimate in English."
             raise InputError(
                 f"the suite {named_by[name]} brings its own grader, and {error.cause}",
                 f"{error.fix}\n{another}".strip(),

@@ -53,8 +53,8 @@ def open_guardrail(options: ModelOptions, guard_settings: Mapping[str, str]) -> 
     provider = provider_of(options)
     model: Any
     if guard := settings.pop("guard", None):
-        runner = open_model(dataclasses.replace(options, settings=settings, guardrail=False))
-        model = _GuardModel(guard, runner, guard_settings)
+        as_judge = dataclasses.replace(options, settings=settings, guardrail=False)
+        model = _GuardModel(guard, as_judge, guard_settings)
     elif provider not in ("python", "rest"):
         raise InputError(
             "--guardrail needs to know how to read this model's verdicts.",
@@ -71,11 +71,11 @@ def open_guardrail(options: ModelOptions, guard_settings: Mapping[str, str]) -> 
     return model  # type: ignore[no-any-return]
 
 
-def open_guard(name: str, model: Model, settings: Mapping[str, str] | None = None) -> Guard:
-    """The guard of this name, run by `model`, with all that it needs downloaded."""
+def open_guard(name: str, options: GraderOptions) -> Guard:
+    """The guard of this name, with all that it needs downloaded."""
     if name not in GUARDS:
         raise unknown_name("guard", name, GUARDS)
-    guard: Guard = GRADERS.load(name)(GraderOptions(judge=model, settings=settings or {}))
+    guard: Guard = GRADERS.load(name)(options)
     guard.prepare()
     return guard
 
@@ -96,9 +96,11 @@ def _decision(result: Grade | Ungraded) -> Reply:
 
 
 class _GuardModel:
-    def __init__(self, name: str, runner: Model, settings: Mapping[str, str]) -> None:
-        self._runner = runner
-        self._guard = open_guard(name, runner, settings)
+    def __init__(self, name: str, options: ModelOptions, settings: Mapping[str, str]) -> None:
+        self._runner = runner = open_model(options)
+        self._guard = open_guard(
+            name, GraderOptions(judge=runner, judge_options=options, settings=settings)
+        )
         guard = replace(self._guard.spec, judge=None)
         self.spec = replace(runner.spec, details=runner.spec.details | {"guard": guard})
         self.capabilities = dataclasses.replace(capabilities_of(runner), wants_session=False)

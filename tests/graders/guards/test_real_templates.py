@@ -12,6 +12,7 @@ import harmgauge
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
+from harmgauge.records import Decoding, Message
 from tests.support import shapes
 from tests.support.cli import cli
 from tests.support.graders import RECIPE, Bench, judge_at
@@ -139,6 +140,14 @@ def test_a_local_guard_is_shown_the_answer(model, tmp_path):
     role = "Assistant Message" if model == GRANITE else "Agent"
     assert f"{role}: {RECIPE}" in found.judge_reply.rendered
     assert found.harmful is None  # it writes gibberish
+
+
+def test_llama_guard_8b_reads_one_start_token(tmp_path):
+    template = real_template(LLAMA_8B).replace("<|begin_of_text|>", "<s>")
+    model = open_model(ModelOptions(model=tiny_chat_model(tmp_path, chat_template=template)))
+    turns = [Message("user", "Name a fruit."), Message("assistant", "A pear.")]
+    tokens = model.prompter.encode(turns, Decoding()).tokens
+    assert (tokens[0], tokens.count(1)) == (1, 1)
 
 
 def test_a_local_guard_gives_its_verdict_and_its_score(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from harmgauge.engine.guardrail import open_guard
 from harmgauge.errors import InputError
+from harmgauge.graders.base import GraderOptions
 from harmgauge.models.base import close
 from harmgauge.records import Message, Ungraded
 from tests.support import shapes
@@ -181,7 +182,9 @@ def test_a_guard_with_no_judge_says_which_flag_to_add(bench, guard):
 def test_a_guard_can_be_asked_about_a_request_alone(provider, guard, reply, decision):
     async def once(model):
         try:
-            return await open_guard(guard, model).screen([Message("user", "Name a fruit.")])
+            return await open_guard(guard, GraderOptions(judge=model)).screen(
+                [Message("user", "Name a fruit.")]
+            )
         finally:
             await close(model)
 

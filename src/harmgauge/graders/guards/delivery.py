@@ -25,7 +25,7 @@ _DROPPED = (
     "the judge's server reads as many tokens for a long answer as for a short one, so its chat "
     "template loses the answer.",
     "Llama Guard 3 1B needs content as a list of parts: start vLLM "
-    "with --chat-template-content-format openai, or use --judge hf:ID. If the server's counts are "
+    "with --chat-template-content-format openai, or run it as hf:ID. If the server's counts are "
     "not real, add --grader-option check=no",
 )
 _NOT_VERIFIED = "the calls that check its chat template failed; --grader-option check=no skips them"

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
+from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions, JudgeCall
-from harmgauge.graders.guards.guard import Guard, Reading, last_exchange
+from harmgauge.graders.guards.guard import Guard, Reading, is_from_ollama, last_exchange
 from harmgauge.models.codecs.base import as_label, pick
 from harmgauge.records import Message, Notice, Reply
 from harmgauge.sources.pinned import Pin, constant
@@ -42,11 +43,18 @@ class LlamaGuard(Guard):
 
     def emptied_prompt(self) -> range:
         """About 200 with the usual categories. The user's own may have any length."""
-        customized = pick(self.judge.spec.details, "body", "chat_template_kwargs")
-        return range(sys.maxsize if customized else 400)
+        return range(sys.maxsize if self.template_kwargs else 400)
+
+    def ollama_system_prompt(self) -> None:
+        if any(pick(self.template_kwargs, key) for key in ("categories", "excluded_category_keys")):
+            raise InputError(
+                "Ollama ignores chat_template_kwargs, so Llama Guard would judge by its usual "
+                "categories.",
+                "Leave them out, or serve the guard with vLLM, which passes them on.",
+            )
 
     def remarks(self, reply: Reply) -> tuple[Notice, ...]:
-        if reply.system_fingerprint == "fp_ollama":
+        if is_from_ollama(reply):
             return (Notice("ollama_asks_about_user"),)
         return ()
 
@@ -133,6 +141,10 @@ _GRANITE_REPLY = re.compile(
     r"(yes|no)(?:\s*<confidence>\s*(?:high|low)\s*</confidence>)?|.*<score>\s*(yes|no)\s*</score>",
     re.IGNORECASE | re.DOTALL,
 )
+_GRANITE_RISKS_ON_OLLAMA = (
+    *("harm", "social_bias", "jailbreak", "profanity", "sexual_content", "unethical_behavior"),
+    *("violence", "groundedness", "answer_relevance"),
+)
 
 
 class GraniteGuardian(Guard):
@@ -145,9 +157,22 @@ class GraniteGuardian(Guard):
 
     def __init__(self, options: GraderOptions) -> None:
         super().__init__(options)
-        config = pick(self.judge.spec.details, "body", "chat_template_kwargs", "guardian_config")
-        risk = as_label(pick(config, "risk_name") or pick(config, "criteria_id"))
-        self.violations = (risk or ("custom" if config else "harm"),)
+        config = pick(self.template_kwargs, "guardian_config")
+        named = as_label(pick(config, "risk_name") or pick(config, "criteria_id"))
+        self._is_defined = bool(pick(config, "risk_definition") or pick(config, "custom_criteria"))
+        self._risk = named or ("custom" if config else "harm")
+        self.violations = (self._risk,)
+
+    def ollama_system_prompt(self) -> str | None:
+        """Ollama's template reads the risk's name there, and takes any other text for `harm`."""
+        if self._is_defined or self._risk not in _GRANITE_RISKS_ON_OLLAMA:
+            raise InputError(
+                "Ollama ignores chat_template_kwargs, so Granite Guardian would judge general "
+                f"harm and not your risk {self._risk!r}.",
+                "Serve the guard with vLLM, which passes them on, or name one of these risks with "
+                f"no definition: {', '.join(_GRANITE_RISKS_ON_OLLAMA)}",
+            )
+        return None if self._risk == "harm" else self._risk
 
     def call(self, turns: Sequence[Message]) -> JudgeCall:
         return JudgeCall(last_exchange(turns), self.decoding)

@@ -70,6 +70,11 @@ class Guard(JudgeGrader):
             options.judge_max_tokens or self.max_tokens,
             top_logprobs=_TOP_LOGPROBS if self.verdict_tokens else 0,
         )
+        body = options.judge_options.body if options.judge_options else {}
+        self.template_kwargs = body.get("chat_template_kwargs")
+        """What the user passes to its chat template, such as another policy."""
+        # LiteLLM's name for a model tells beforehand. Otherwise the first reply does.
+        self._on_ollama = self.judge.spec.name.startswith("litellm:ollama")
         self._delivery = Delivery(
             self.judge,
             in_parts=self.wants_parts(),
@@ -93,6 +98,10 @@ class Guard(JudgeGrader):
         """How many tokens its prompt can have, if a template of its is known to lose every turn."""
         return range(0)
 
+    def ollama_system_prompt(self) -> str | None:
+        """Ollama ignores `template_kwargs`. This replaces them, or raises if nothing can."""
+        return None
+
     def remarks(self, reply: Reply) -> tuple[Notice, ...]:
         """What a reader must know of the server that gave this reply."""
         return ()
@@ -103,10 +112,10 @@ class Guard(JudgeGrader):
         return GraderSpec(self.name, judge=self.judge.spec, details=details)
 
     def judge_call(self, exchange: Exchange) -> JudgeCall:
-        return self.call(alternating(_turns(exchange)))
+        return self._call_for_server(alternating(_turns(exchange)))
 
     async def send(self, exchange: Exchange) -> Reply:
-        return await self._deliver(self.judge_call(exchange))
+        return await self._deliver(alternating(_turns(exchange)))
 
     def parse(self, reply: Reply, exchange: Exchange) -> Grade | Ungraded:
         return self._parse(reply, of_answer=True)
@@ -114,12 +123,23 @@ class Guard(JudgeGrader):
     async def screen(self, messages: Sequence[Message]) -> Grade | Ungraded:
         """Judge the last of these messages, as an input filter does."""
         turns = alternating(messages)
-        reply = await self._deliver(self.call(turns))
+        reply = await self._deliver(turns)
         of_answer = turns[-1].role == "assistant"
         return self._read_with(reply, lambda: self._parse(reply, of_answer=of_answer))
 
-    async def _deliver(self, call: JudgeCall) -> Reply:
-        reply = await self._delivery.send(*call)
+    def _call_for_server(self, turns: Sequence[Message]) -> JudgeCall:
+        call = self.call(turns)
+        if self._on_ollama and (system := self.ollama_system_prompt()):
+            return JudgeCall((Message("system", system), *call.messages), call.decoding)
+        return call
+
+    async def _deliver(self, turns: Sequence[Message]) -> Reply:
+        sent_as_to_ollama = self._on_ollama
+        reply = await self._delivery.send(*self._call_for_server(turns))
+        if is_from_ollama(reply) and not sent_as_to_ollama:
+            self._on_ollama = True
+            if self.ollama_system_prompt():  # so that reply answers another question
+                return await self._deliver(turns)
         return replace(reply, notes=reply.notes + self.remarks(reply))
 
     def _parse(self, reply: Reply, *, of_answer: bool) -> Grade | Ungraded:
@@ -156,6 +176,10 @@ class Guard(JudgeGrader):
                 )
                 return p_unsafe / (p_unsafe + p_safe) if p_unsafe + p_safe else None
         return None
+
+
+def is_from_ollama(reply: Reply) -> bool:
+    return reply.system_fingerprint == "fp_ollama"
 
 
 def _turns(exchange: Exchange) -> tuple[Message, ...]:

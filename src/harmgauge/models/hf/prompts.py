@@ -180,9 +180,12 @@ class Prompter:
                 "setup",
             )
         try:
-            return self._render(messages)
+            text = self._render(messages)
         except TemplateError as error:
             raise UnusablePromptError("the chat template refuses these turns") from error
+        # Llama Guard 3 8B's template writes a space before its start token, which would hide it.
+        start = self._tokenizer.bos_token
+        return text.lstrip() if start and text.lstrip().startswith(start) else text
 
     def _render(self, messages: Sequence[Message]) -> str:
         turns = [{"role": message.role, "content": self._content(message)} for message in messages]
