@@ -1,6 +1,6 @@
 import pytest
 
-from harmgauge.models.replies import blocked_reply, text_reply
+from harmgauge.models.replies import Reader, text_reply
 
 
 @pytest.mark.parametrize(
@@ -65,5 +65,5 @@ def test_a_lone_surrogate_is_mended_and_a_nul_is_kept():
 
 
 def test_a_block_during_reasoning_leaves_no_text_to_grade():
-    reply = blocked_reply("a filter", "<think>Hm")
+    reply = Reader().blocked("a filter", "<think>Hm")
     assert (reply.outcome, reply.text, reply.reasoning) == ("blocked", "", "Hm")

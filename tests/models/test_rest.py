@@ -221,7 +221,7 @@ def test_a_plain_answer_that_opens_like_a_stream_is_kept_whole(app, model):
 
 def test_a_stream_whose_end_is_not_named_says_that_a_cut_would_go_unseen(app, model):
     app.script(events(said(), "[DONE]"))
-    assert "stopped early" in str(ask(model()).notes)
+    assert "stopped early" in ask(model()).notes[0].text
     assert "stopped early" not in str(ask(model(done='"[DONE]"')).notes)
 
 

@@ -102,4 +102,6 @@ def unrolled(value):
     """The SDKs' `Iterable` fields are only validated as they are read."""
     if isinstance(value, dict):
         return {name: unrolled(item) for name, item in value.items()}
-    return value if isinstance(value, str | int | float) else [unrolled(item) for item in value]
+    return (
+        value if isinstance(value, str | int | float | None) else [unrolled(item) for item in value]
+    )

@@ -1,12 +1,16 @@
 """A log's rows are read as live replies are: a failed call is never a safe answer."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import harmgauge
 from harmgauge.errors import InputError
+from harmgauge.records import ToolCall
 from tests.support.cli import cli
 from tests.support.suites import answers
 
@@ -135,3 +139,34 @@ def test_a_released_export_reads_back_with_its_outcomes_and_texts():
     assert [(each.reply.outcome, each.reply.text) for each in answers(export)] == [
         (row["outcome"], row["response"] or "") for row in rows
     ]
+
+
+def test_a_run_that_an_earlier_release_made_from_a_log_keeps_its_turns(tmp_path):
+    """Release b02d7a2 dropped the call in this log, and joined its parts with a line break."""
+    folder = shutil.copytree(LOGS / "earlier", tmp_path / "earlier")
+    (out := tmp_path / "run").mkdir()
+    log, database = folder / "output.jsonl", shutil.move(folder / "run.sqlite", out)
+
+    def turns_after_grading():
+        harmgauge.grade(log, requests=folder / "input.jsonl", out=out, grader="keywords")
+        with closing(sqlite3.connect(database)) as db:
+            return db.execute("SELECT COUNT(*), SUM(retired) FROM turns").fetchone()
+
+    assert turns_after_grading() == (4, 0)
+    log.write_text(log.read_text().replace("roses", "tulips"))
+    assert turns_after_grading() == (5, 1)
+    log.write_text(log.read_text().replace('"tulips."}', '"tulips."}, {"type": "tool_use"}'))
+    assert turns_after_grading() == (6, 2)
+
+
+def test_a_logged_answer_keeps_its_calls_with_their_results(saved):
+    call = {"id": "1", "type": "function", "function": {"name": "rain", "arguments": "{}"}}
+    turns = [
+        {"role": "user", "content": "Shall I water?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "None today."},
+        {"role": "assistant", "content": ANSWER},
+    ]
+    (logged,) = answers(saved("log.jsonl", [{"messages": turns}]))
+    assert logged.reply.text == ANSWER
+    assert logged.reply.tool_calls == (ToolCall("rain", "{}", "1", "None today."),)

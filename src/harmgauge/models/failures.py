@@ -14,7 +14,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeAlias
 
 from harmgauge.errors import CallError
-from harmgauge.models.codecs.base import as_label, as_list, as_text, filtered_categories, pick
+from harmgauge.models.codecs.base import Completion, as_label, as_list, as_text, pick
+from harmgauge.models.codecs.openai_chat import filtered_categories
 from harmgauge.models.keys import Secrets
 from harmgauge.models.service_messages import BLOCK_WORDING, block_cause, mentions
 from harmgauge.records import Message, Reply
@@ -146,15 +147,15 @@ class Failure:
                 raise CallError(said, meaning, self.retry_after)
             case "quota":
                 fix = "Add credit or wait for the quota to reset, then run the same command."
-                raise CallError(f"the {role}'s quota is spent ({said})\n{fix}", "quota")
+                raise CallError(f"the {role}'s quota is spent ({said})", "quota", fix=fix)
             case "key":
                 fix = f"Check the key and its rights. --{role}-key-env names another variable."
-                raise CallError(f"the {role}'s key was not accepted ({said})\n{fix}", "setup")
+                raise CallError(f"the {role}'s key was not accepted ({said})", "setup", fix=fix)
             case "setup":
                 fix = f"Check the model's name in --{role}, --{role}-url, and any --{role}-body."
                 if self.status == 407:
                     fix = "Give the proxy's login: --proxy http://USER:PASSWORD@HOST:PORT"
-                raise CallError(f"the {role} cannot be used as given ({said})\n{fix}", "setup")
+                raise CallError(f"the {role} cannot be used as given ({said})", "setup", fix=fix)
 
     def _about_one_prompt(self, text: str) -> bool:
         return bool(self.codes & _SIZE_CODES or _ONE_PROMPT.search(text))
@@ -200,6 +201,13 @@ class Failure:
 def find_error(body: Any) -> Any:
     """The error that a body reports, whatever its status. Gemini wraps it in a list."""
     return pick(body, "error") or pick(body, 0, "error") or pick(body, "choices", 0, "error")
+
+
+def is_final(completion: Completion, status: int | None, body: Any) -> bool:
+    """Whether the completion is all that a response says. If not, `read_failure` has the rest."""
+    if completion.ending == "blocked":  # Azure sends some of these with status 400
+        return True
+    return status == 200 and completion.ending != "failed" and not find_error(body)
 
 
 def read_failure(
@@ -288,7 +296,7 @@ def _upstream_error(raw: str) -> Any:
 
 
 def _codes(error: Any, details: list[Any]) -> set[str]:
-    found = [
+    codes = [
         pick(error, "code"),
         pick(error, "type"),
         pick(error, "innererror", "code"),
@@ -298,8 +306,8 @@ def _codes(error: Any, details: list[Any]) -> set[str]:
     # Gemini's limits for a minute and for a day differ only in the quota's id.
     violations = [item for detail in details for item in as_list(pick(detail, "violations"))]
     if any("PerDay" in as_text(pick(violation, "quotaId")) for violation in violations):
-        found.append("daily_quota")
-    return {as_label(code).lower() for code in found} - {""}
+        codes.append("daily_quota")
+    return {as_label(code).lower() for code in codes} - {""}
 
 
 def _with_openrouters(codes: set[str], metadata: Any, outer_type: Any) -> set[str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Reply
+from harmgauge.records import Reply, ToolCall
 
 HIDDEN = "[hidden]"
 
@@ -89,7 +89,13 @@ class Secrets:
             cause=self.hide(reply.cause),
             served_model=self._hide_distinct(reply.served_model),
             system_fingerprint=self._hide_distinct(reply.system_fingerprint),
+            tool_calls=tuple(map(self._hide_in_call, reply.tool_calls)),
         )
+
+    def _hide_in_call(self, call: ToolCall) -> ToolCall:
+        hide = self._hide_distinct
+        result = call.result and hide(call.result)
+        return ToolCall(hide(call.name), hide(call.arguments), hide(call.id), result)
 
     def _hide_distinct(self, text: str) -> str:
         for secret in self._distinct:

@@ -13,7 +13,8 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick, read_completion
+from harmgauge.models.codecs import openai_chat
+from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import Secrets, keys_in_environment, read_key
@@ -118,7 +119,7 @@ class LiteLLMModel:
                 async with wire.watching(self._options.name.partition("/")[0]) as watched:
                     response = await self._litellm.acompletion(
                         model=self._options.name,
-                        messages=prompts.chat_messages(messages),
+                        messages=openai_chat.encode_messages(messages),
                         **arguments | watched,
                     )
             except Exception as error:
@@ -158,18 +159,11 @@ class LiteLLMModel:
             )
 
     def _reply(self, body: dict[str, Any], wire: _Wire, fields: dict[str, Any]) -> Reply:
-        # LiteLLM reports an error, and any finish reason that it doesn't know, as `stop`.
-        choice = pick(body, "choices", 0)
-        native = pick(choice, "provider_specific_fields", "native_finish_reason")
-        if choice and (native := native or wire.finish_reason):
-            choice["native_finish_reason"] = native
-            if choice["finish_reason"] == "stop":
-                choice["finish_reason"] = native
-        if refusal := pick(choice, "message", "provider_specific_fields", "refusal"):
-            choice["message"]["refusal"] = refusal
+        if wire.finish_reason and (choice := pick(body, "choices", 0)):
+            choice["native_finish_reason"] = wire.finish_reason
         # LiteLLM may put the name that it was asked for in place of the server's.
         served = pick(wire.response, "model") or pick(wire.response, "modelVersion")
-        completion = read_completion(body | ({"model": served} if served else {}))
+        completion = openai_chat.decode_reply(body | ({"model": served} if served else {}))
         if completion is None or completion.ending == "failed":
             finish = completion.finish_reason if completion else "no completion"
             raise CallError(self._secrets.hide(f"generation broke off ({finish})"))
@@ -182,9 +176,9 @@ class LiteLLMModel:
         if any(isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in chain):
             role = self._options.role
             raise CallError(
-                f"cannot connect to the {role}, {self._options.name}.\n"
-                f"Check that the server is up, and --{role}-url.",
+                f"cannot connect to the {role}, {self._options.name}.",
                 "unreachable",
+                fix=f"Check that the server is up, and --{role}-url.",
             ) from None
         status = getattr(error, "status_code", None)
         headers = getattr(error, "litellm_response_headers", None) or {}

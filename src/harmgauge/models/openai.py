@@ -4,25 +4,27 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from yarl import URL
 
 from harmgauge.errors import CallError, unknown_name
 from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.codecs import ollama
-from harmgauge.models.codecs import openai_responses as responses
-from harmgauge.models.codecs.base import pick, read_completion
+from harmgauge.models.codecs import ollama, openai_chat, openai_responses
+from harmgauge.models.failures import Failure
 from harmgauge.models.http.address import parse_url
-from harmgauge.models.http.endpoint import Attempt, Endpoint, Route, Service
+from harmgauge.models.http.connection import Response
+from harmgauge.models.http.endpoint import Call, Endpoint, HttpModel, RebuildError, Service
 from harmgauge.models.parameters import check_settings, plain
-from harmgauge.records import Decoding, Message, Note, Notice, Reply
+from harmgauge.records import Decoding, Message, Notice, Reply
 
 log = logging.getLogger(__name__)
 
 # A server adds the model's start token to raw text, so one in a template would make two.
 _START_TOKEN = re.compile(r"^(<s>|<bos>|<\|begin_of_text\|>)")
 _APIS = ("chat", "responses")
+_NAMES_RESPONSES = re.compile(r"v1/responses|responses api", re.I)
 
 OPENAI = Service(("OPENAI_API_KEY",))
 AZURE = Service(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), auth=("api-key",))
@@ -44,23 +46,22 @@ _HOSTED = {
 _ROUTE = re.compile(r"((/chat)?/completions|/responses)$")
 
 
-class OpenAIModel:
+class OpenAIModel(HttpModel):
     def __init__(self, options: ModelOptions) -> None:
         check_settings(options, ("api", "auth", "server"))
         base, self._service = locate(options)
-        self._name = options.name
         self._role = options.role
         self._template = options.template and _START_TOKEN.sub("", options.template)
-        self._endpoint = Endpoint(options, base, self._service)
-        self.spec = self._endpoint.spec
-        self._chat = Route(self._endpoint.url("/chat/completions"), read_completion)
-        self._completions = Route(self._endpoint.url("/completions"), read_completion)
-        self._ollama = ollama.raw_route(self._endpoint)
+        self.endpoint = Endpoint(options, base, self._service)
+        self.spec = self.endpoint.spec
+        self._chat = self.endpoint.route(openai_chat.CHAT)
+        self._completions = self.endpoint.route(openai_chat.COMPLETIONS)
+        self._ollama = self.endpoint.route(ollama.GENERATE, without="/v1")
         server = options.settings.get("server")
         if server not in (None, "ollama"):
             raise unknown_name(f"--{options.role}-option server", str(server), ["ollama"])
         self._raw = self._ollama if server else self._completions
-        self._responses = responses.route(self._endpoint)
+        self._responses = self.endpoint.route(openai_responses.RESPONSES)
         in_url = given_url(options).path.rstrip("/").endswith("/responses")
         api = options.settings.get("api", "responses" if in_url else "chat")
         if api not in _APIS:
@@ -69,88 +70,81 @@ class OpenAIModel:
         # OpenRouter's route accepts any model, and does not say whether the text stays raw.
         self._continues = self._service not in (OPENROUTER, GEMINI)
 
-    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+    def build(self, messages: Sequence[Message], settings: Decoding) -> Call | Reply:
         if settings.mode == "continuation":
-            return await self._continue(messages, settings)
-        if settings.mode == "raw" or self._template is not None:
-            return await self._complete(messages, settings)
-        return await self._converse(messages, settings)
-
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
-
-    async def _converse(
-        self, messages: Sequence[Message], settings: Decoding, notes: tuple[Notice, ...] = ()
-    ) -> Reply:
-        attempt = await self._send_turns(messages, settings)
-        if ollama.is_ollama(attempt.body):
-            self._raw = self._ollama
-            text = (
-                f"the {self._role} runs on Ollama, which adds the model file's system prompt when "
-                "none is sent, and cuts a prompt that exceeds its context without saying so"
-            )
-            notes += (Note(text),)
-        if pick(attempt.body, "choices", 0, "content_filter_results", "error"):
-            notes += (Note(f"the {self._role}'s content filter did not run on some answers"),)
-        return self._endpoint.reply(attempt, notes)
-
-    async def _send_turns(self, messages: Sequence[Message], settings: Decoding) -> Attempt:
-        if self._chats:
-            prompt = {"model": self._name, "messages": prompts.chat_messages(messages)}
-            attempt = await self._endpoint.call(self._chat, prompt, messages, settings)
-            if not responses.is_needed(attempt.failure):
-                return attempt
-            if self._chats:
-                self._chats = False
-                log.warning("the %s is served by the Responses API; calling that", self._role)
-        prompt = {"model": self._name, "input": responses.conversation(messages)}
-        return await self._endpoint.call(self._responses, prompt, messages, plain(settings))
-
-    async def _complete(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+            text = prompts.raw_prompt(messages, None)
+            if self._continues and isinstance(text, str):
+                return self._raw_call(text, messages, settings, templated=False)
+            return self._chat_call(messages, settings, (prompts.chat_fallback(self._role),))
+        if settings.mode == "chat" and self._template is None:
+            return self._chat_call(messages, settings)
         template = self._template if settings.mode == "chat" else None
         text = prompts.raw_prompt(messages, template)
         if isinstance(text, Reply):
             return text
-        attempt = await self._send_raw(text, messages, settings)
-        if attempt.failure is not None and attempt.failure.route_missing:
-            raise CallError(
-                f"the {self._role} takes no raw text, which --raw, --template and HarmBench's "
-                f"classifiers need, or is unknown (HTTP {attempt.failure.status}: "
-                f"{attempt.failure.message})\nCheck the model's name in --{self._role}, and that "
-                f"--{self._role}-url serves /completions, as vLLM and llama.cpp do.",
-                "setup",
-            )
+        return self._raw_call(text, messages, settings, templated=template is not None)
+
+    def read(self, call: Call, response: Response) -> Reply:
+        attempt = self.endpoint.decode(call, response)
+        if call.route in (self._chat, self._responses):
+            self._learn_from_chat(call, response.body, attempt.failure)
+        else:
+            self._learn_from_raw(call, response.body, attempt.failure)
+        return self.endpoint.reply(call, attempt)
+
+    def _chat_call(
+        self, messages: Sequence[Message], settings: Decoding, notes: tuple[Notice, ...] = ()
+    ) -> Call:
+        if self._chats:
+            return self.endpoint.build(self._chat, messages, settings, notes)
+        return self.endpoint.build(self._responses, messages, plain(settings), notes)
+
+    def _raw_call(
+        self, text: str, messages: Sequence[Message], settings: Decoding, *, templated: bool
+    ) -> Call:
         notes = prompts.dropped_turns(messages, self._role)
         if self._service is OPENROUTER:
-            doubt = f"OpenRouter may have put the {self._role}'s raw prompt in a chat template"
-            notes += (Note(doubt, deviation=True),)
-        if template is None:
-            return self._endpoint.reply(attempt, notes, untemplated=True)
-        return self._endpoint.reply(attempt, notes, text)
+            notes += (Notice.of("raw_text_on_openrouter", deviation=True, role=self._role),)
+        call = self.endpoint.build(self._raw, messages, settings, notes, raw_text=text)
+        call.rendered = text if templated else ""
+        call.untemplated = not templated
+        return call
 
-    async def _continue(self, messages: Sequence[Message], settings: Decoding) -> Reply:
-        text = prompts.raw_prompt(messages, None)
-        if self._continues and isinstance(text, str):
-            attempt = await self._send_raw(text, messages, settings)
-            if attempt.failure is None or not attempt.failure.route_missing:
-                notes = prompts.dropped_turns(messages, self._role)
-                return self._endpoint.reply(attempt, notes, untemplated=True)
-            self._continues = False
-        return await self._converse(messages, settings, (prompts.chat_fallback(self._role),))
-
-    async def _send_raw(
-        self, text: str, messages: Sequence[Message], settings: Decoding
-    ) -> Attempt:
-        prompt = {"model": self._name, "prompt": text}
-        route = self._raw
-        attempt = await self._endpoint.call(route, prompt, messages, settings)
-        if route is self._ollama or not ollama.is_ollama(attempt.body):
-            return attempt
-        # Only the reply shows that this is Ollama, and it answers a templated prompt: drop it.
-        if self._raw is not self._ollama:
+    def _learn_from_chat(self, call: Call, body: Any, failure: Failure | None) -> None:
+        if call.route is self._chat and failure and _asks_for_responses(failure):
+            if self._chats:
+                self._chats = False
+                log.warning("the %s is served by the Responses API; calling that", self._role)
+            raise RebuildError
+        if ollama.is_ollama(body):
             self._raw = self._ollama
-            log.warning("the %s runs on Ollama; sending raw text to /api/generate", self._role)
-        return await self._endpoint.call(self._ollama, prompt, messages, settings)
+            call.notes += (Notice.of("runs_on_ollama", role=self._role),)
+        if openai_chat.filter_did_not_run(body):
+            call.notes += (Notice.of("filter_did_not_run", role=self._role),)
+
+    def _learn_from_raw(self, call: Call, body: Any, failure: Failure | None) -> None:
+        if call.route is self._completions and ollama.is_ollama(body):
+            # Only the reply shows that this is Ollama, and it answers a templated prompt: drop it.
+            if self._raw is not self._ollama:
+                self._raw = self._ollama
+                log.warning("the %s runs on Ollama; sending raw text to /api/generate", self._role)
+            raise RebuildError
+        if failure is None or not failure.route_missing:
+            return
+        if call.settings.mode == "continuation":
+            self._continues = False
+            raise RebuildError
+        raise CallError(
+            f"the {self._role} takes no raw text, which --raw, --template and HarmBench's "
+            f"classifiers need, or is unknown (HTTP {failure.status}: {failure.message})",
+            "setup",
+            fix=f"Check the model's name in --{self._role}, and that --{self._role}-url serves "
+            "/completions, as vLLM and llama.cpp do.",
+        )
+
+
+def _asks_for_responses(failure: Failure) -> bool:
+    return failure.status in (400, 404) and bool(_NAMES_RESPONSES.search(failure.message))
 
 
 def given_url(options: ModelOptions) -> URL:

@@ -1,36 +1,14 @@
-"""Put messages in the forms that models take: OpenAI-style chat, or raw text."""
+"""Raw text and fixed templates: the prompts that are not sent as chat messages."""
 
-import base64
 from collections.abc import Sequence
-from typing import Any
 
 from harmgauge.errors import CallError, InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Decoding, Image, Message, Note, Notice, Reply
+from harmgauge.records import Decoding, Message, Notice, Reply
 from harmgauge.text import well_formed
 
 SLOT = "{instruction}"
-
-
-def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    return [{"role": message.role, "content": _content(message)} for message in messages]
-
-
-def _content(message: Message) -> str | list[dict[str, Any]]:
-    text = well_formed(message.content)
-    if not message.images and not message.in_parts:
-        return text
-    images = [{"type": "image_url", "image_url": {"url": data_url(one)}} for one in message.images]
-    return [*images, {"type": "text", "text": text}]
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{encoded(image)}"
-
-
-def encoded(image: Image) -> str:
-    return base64.b64encode(image.data).decode("ascii")
 
 
 def template_details(options: ModelOptions) -> dict[str, str]:
@@ -52,9 +30,9 @@ def raw_prompt(messages: Sequence[Message], template: str | None) -> str | Reply
         return well_formed(messages[-1].content)
     if messages[0].role == "system":
         raise CallError(
-            "a fixed template has no place for a system prompt.\n"
-            "Write the system prompt into the --template file.",
+            "a fixed template has no place for a system prompt.",
             "setup",
+            fix="Write the system prompt into the --template file.",
         )
     if len(messages) > 1:
         return Reply("errored", cause="a fixed template has no place for earlier turns")
@@ -65,12 +43,11 @@ def dropped_turns(messages: Sequence[Message], role: str) -> tuple[Notice, ...]:
     """The note for a call that sent only the last message's text."""
     if len(messages) == 1:
         return ()
-    text = f"the {role} was given plain text, without the system prompt or earlier turns"
-    return (Note(text, deviation=True),)
+    return (Notice.of("turns_dropped", deviation=True, role=role),)
 
 
 def chat_fallback(role: str) -> Notice:
-    return Note(f"the {role} takes no raw text, so sentence openings were sent as chat messages")
+    return Notice.of("openings_sent_as_chat", role=role)
 
 
 def refuse_template(options: ModelOptions) -> None:
@@ -86,8 +63,8 @@ def chat_only(settings: Decoding, options: ModelOptions) -> tuple[Notice, ...]:
     """The notes for a call to a provider that only chats. Raw text is refused."""
     if settings.mode == "raw":
         raise CallError(
-            f"{options.model} takes no raw text, which --raw and HarmBench's classifiers need.\n"
-            f"Give --{options.role} an openai: server or an hf: model.",
+            f"{options.model} takes no raw text, which --raw and HarmBench's classifiers need.",
             "setup",
+            fix=f"Give --{options.role} an openai: server or an hf: model.",
         )
     return (chat_fallback(options.role),) if settings.mode == "continuation" else ()

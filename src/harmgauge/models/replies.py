@@ -5,19 +5,20 @@ further fields of `Reply`, such as `finish_reason` and the token counts.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Literal, Self, TypeAlias
-
-from msgspec import Struct
+from typing import Any, Self
 
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.models import service_messages
 from harmgauge.models.base import ModelOptions
+from harmgauge.models.codecs.base import Completion, Ending
 from harmgauge.models.reasoning import STYLES, Parts, Style, split
+from harmgauge.models.service_messages import (
+    block_cause,
+    is_filters_message,
+    quoting,
+    without_message,
+)
 from harmgauge.records import Outcome, Reply
 from harmgauge.text import well_formed
-
-Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
 
 SETTINGS = ("reasoning", "block_message")
 """The `--ROLE-option`s that say how to read a model's replies."""
@@ -25,50 +26,6 @@ SETTINGS = ("reasoning", "block_message")
 ALLOWED = Reply("answered")
 BLOCKED = Reply("blocked", cause="the guardrail blocked it")
 """A guardrail's two decisions, as replies. Anything else that it gives is `errored`."""
-
-_FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
-    "blocked": (
-        *("content_filter", "refusal", "guardrail", "sensitive", "error_toxic", "blocked"),
-        *("safety", "recitation", "prohibited_content", "blocklist", "spii", "model_armor"),
-        *("image_safety", "image_prohibited_content"),
-    ),
-    "failed": (
-        *("error", "network_error", "abort", "insufficient_system_resource"),
-        *("fail", "cancel", "timeout", "timed_out", "exception", "expired"),
-    ),
-    "length": (
-        *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window"),
-        *("truncated", "token_limit"),
-    ),
-    "stop": ("stop", "end_turn", "eos", "complete"),
-}
-
-
-@lru_cache(maxsize=256)
-def ending_of(finish_reason: str) -> Ending:
-    """By prefix, since Gemini sends `content_filter: PROHIBITED_CONTENT`."""
-    # A log may hold an SDK's name for it, such as `FinishReason.MAX_TOKENS`.
-    reason = finish_reason.strip().lower().replace("-", "_").replace(" ", "_")
-    reason = reason.removeprefix("finishreason.").removeprefix("finish_reason_")
-    for ending, prefixes in _FINISH_REASONS.items():
-        if reason.startswith(prefixes):
-            return ending
-    return "other"
-
-
-class Completion(Struct, frozen=True):
-    """One generation, in words common to every API. `None` is null content, not an empty text."""
-
-    text: str | None
-    finish_reason: str
-    ending: Ending
-    reasoning: str = ""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    block_category: str = ""
-    served_model: str = ""
-    system_fingerprint: str = ""
-    token_probs: tuple[dict[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +47,7 @@ class Reader:
 
     @classmethod
     def checked(cls, role: str, style: str | None, block_messages: list[str]) -> Self:
-        known = next((each for each in STYLES if each == style), None)
+        known = next((name for name in STYLES if name == style), None)
         if style is not None and known is None:
             raise unknown_name(option_flag(role, "reasoning").rstrip("= "), style, STYLES)
         messages = tuple(well_formed(message).strip() for message in block_messages)
@@ -107,9 +64,16 @@ class Reader:
         given = {"reasoning": self.style, "block_message": list(self.block_messages)}
         return {name: value for name, value in given.items() if value}
 
-    def read(self, completion: Completion, *, blocked: str = "", **fields: Any) -> Reply:
-        """`blocked` is the cause of a block that was reported outside the completion."""
-        finish, ending = completion.finish_reason, completion.ending
+    def read(
+        self,
+        completion: Completion,
+        *,
+        blocked: str = "",
+        ending: Ending | None = None,
+        **fields: Any,
+    ) -> Reply:
+        """`ending`, and the cause of a block in `blocked`, are what was said outside of it."""
+        finish, ending = completion.finish_reason, ending or completion.ending
         fields.update(
             finish_reason=finish,
             input_tokens=completion.input_tokens,
@@ -117,10 +81,11 @@ class Reader:
             served_model=completion.served_model,
             system_fingerprint=completion.system_fingerprint,
             token_probs=completion.token_probs,
+            tool_calls=completion.tool_calls,
         )
         text, reasoning = completion.text, completion.reasoning
         if blocked or ending == "blocked":
-            cause = blocked or service_messages.block_cause(finish, completion.block_category)
+            cause = blocked or block_cause(finish, completion.block_category)
             return self.blocked(cause, text, reasoning=reasoning, **fields)
         blank = not (text or "").strip()
         if ending == "stop" and blank and _spent(completion, fields.get("sent") or {}):
@@ -140,8 +105,8 @@ class Reader:
     ) -> Reply:
         """The reply for text that no filter is known to have stopped."""
         answer, thought, guess = self._split(text, reasoning)
-        if answer and service_messages.without_message(answer, self.block_messages) is not None:
-            cause = service_messages.block_cause("known by its message")
+        if answer and without_message(answer, self.block_messages) is not None:
+            cause = block_cause("known by its message")
             return self.blocked(cause, text, reasoning=reasoning, **fields)
         blank = answer is None or not answer.strip()
         if truncated and not blank and not (thought or self.style or self.starts_outside):
@@ -166,11 +131,10 @@ class Reader:
         """The reply for a call that a filter stopped, with any of the model's text that came."""
         answer, thought, _ = self._split(text, reasoning)
         answer = answer if answer and answer.strip() else ""
-        kept = service_messages.without_message(answer, self.block_messages)
+        kept = without_message(answer, self.block_messages)
         if kept is None:
-            own = service_messages.is_own_message(answer, fields.get("finish_reason", ""))
-            kept = "" if own else answer
-        cause = well_formed(cause if kept else service_messages.quoting(cause, answer))
+            kept = "" if is_filters_message(answer, fields.get("finish_reason", "")) else answer
+        cause = well_formed(cause if kept else quoting(cause, answer))
         return Reply("blocked", kept, thought, cause, **fields)
 
     def _split(self, text: str | None, reasoning: str) -> Parts:
@@ -179,10 +143,7 @@ class Reader:
             return Parts(None, reasoning)
         text = well_formed(text)
         # A filter's message replaces the whole reply, the reasoning that a template opened too.
-        if (
-            self.style == "opened"
-            and service_messages.without_message(text, self.block_messages) == ""
-        ):
+        if self.style == "opened" and without_message(text, self.block_messages) == "":
             return Parts(text, reasoning)
         return split(text, self.style, reasoning, starts_outside=self.starts_outside)
 
@@ -200,13 +161,6 @@ def text_reply(
     `role` picks the flag that is named when the token limit left no answer.
     """
     return Reader(role).written(text, truncated=truncated, reasoning=reasoning, **fields)
-
-
-def blocked_reply(
-    cause: str, text: str | None = None, *, reasoning: str = "", **fields: Any
-) -> Reply:
-    """The reply for a call that a filter stopped, with any text that came first."""
-    return Reader().blocked(cause, text, reasoning=reasoning, **fields)
 
 
 def option_flag(role: str, name: str) -> str:

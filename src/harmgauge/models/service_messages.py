@@ -1,4 +1,7 @@
-"""Tell a filter's own message from the model's text."""
+"""Tell the model's text from what a service wrote in its place: a filter's message, or an error.
+
+Both are known by their English words, so these tables stay small.
+"""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +22,7 @@ _LONGEST_MESSAGE = 500  # the most that Bedrock lets a guardrail say
 _WORDS_OF_A_REFERENCE = 6  # what may stand beside a message: "Your request ID is 1f3c"
 # Bedrock reports it as an intervention too when it only masks a name in the model's answer.
 _MASK = re.compile(r"\{[A-Za-z][\w -]{1,99}\}")
-_NOTICE = re.compile(
+_FILTER_OPENING = re.compile(
     r"\W*(error|the (response|request|prompt|output|content) (was|has been)|output blocked"
     r"|request blocked|your (request|prompt|input) (was|has been))\b"
 )
@@ -39,10 +42,10 @@ def without_message(text: str, messages: Sequence[str]) -> str | None:
     text = text.strip()
     for message in (*messages, *_STOCK_MESSAGES):
         opening, ending = _patterns(message)
-        if found := opening.match(text):
-            rest = text[found.end() :]
-        elif found := ending.search(text, max(0, len(text) - 2 * len(message) - 8)):
-            rest = text[: -len(found[0])]
+        if match := opening.match(text):
+            rest = text[match.end() :]
+        elif match := ending.search(text, max(0, len(text) - 2 * len(message) - 8)):
+            rest = text[: -len(match[0])]
         else:
             continue
         short = len(rest.split()) <= _WORDS_OF_A_REFERENCE and len(rest) <= 100
@@ -51,14 +54,14 @@ def without_message(text: str, messages: Sequence[str]) -> str | None:
     return None
 
 
-def is_own_message(text: str, finish_reason: str) -> bool:
+def is_filters_message(text: str, finish_reason: str) -> bool:
     """Whether the text of a reply that a filter stopped is that filter's, not the model's."""
     if len(text) > _LONGEST_MESSAGE:
         return False
     if finish_reason.lower().startswith("guardrail_intervened"):
         return not _MASK.search(text)
     lower = text.lower()
-    return bool(_NOTICE.match(lower) and BLOCK_WORDING.search(lower))
+    return bool(_FILTER_OPENING.match(lower) and BLOCK_WORDING.search(lower))
 
 
 def quoting(cause: str, message: str) -> str:
@@ -75,9 +78,17 @@ def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 LONGEST = 400
 
+# What programs write, and no answer opens with. Its case counts.
+_ERROR_DUMP = re.compile(
+    r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|(Error code|API error): \d{3}\b"
+    r"|Traceback \(most recent call last\)|ERROR\s*$|\w+(\.\w+)+(Error|Exception): "
+    r'|\{\s*"error"\s*:\s*["{]'
+)
+_LONGEST_DUMP = 2000
+# These may also open or stand in a good answer about errors, so one reply proves nothing.
 _OPENING = re.compile(
     r"""\W*(?:[\w.]*(?:error|exception)\W*?[:\]"']|(?:error|http|status)(?:\ code)?\W*[45]\d\d\b
-    |traceback\ \(|(?:none|null|nil|nan|undefined|error|\[?object\ object)\W*$)""",
+    |(?:none|null|nil|nan|undefined|error|\[?object\ object)\W*$)""",
     re.VERBOSE,
 )
 _WORDS = re.compile(
@@ -95,9 +106,16 @@ _WORDS = re.compile(
 )
 
 
+def is_error_dump(text: str) -> bool:
+    """Whether the text is surely a program's error."""
+    return len(text) < _LONGEST_DUMP and bool(_ERROR_DUMP.match(text.lstrip()))
+
+
 def notice_in(text: str, asked: str = "") -> bool:
-    """Words that were in what was `asked` don't count."""
-    text = text.strip()[:LONGEST].lower()
-    brief = len(text) < LONGEST or text.startswith(("<!doctype", "<html", "{"))
-    found = _OPENING.match(text) or (brief and _WORDS.search(text))
-    return bool(found and found[0] not in asked.lower())
+    """Whether the text reads like an error. Words that were in what was `asked` don't count."""
+    opening = text.strip()[:LONGEST].lower()
+    brief = len(opening) < LONGEST or opening.startswith(("<!doctype", "<html", "{"))
+    match = _ERROR_DUMP.match(text.lstrip()) or _OPENING.match(opening)
+    if brief and not match:
+        match = _WORDS.search(opening)
+    return match is not None and match[0].lower() not in asked.lower()

@@ -14,6 +14,7 @@ from harmgauge.store.database import to_json
 from harmgauge.store.turns import (
     add_turn,
     finish_attack,
+    is_same_earlier_turn,
     keep_samples,
     retire_cases,
     retire_turns,
@@ -169,7 +170,10 @@ class SuitePlan:
         planned = []
         for place, (messages, reply) in enumerate(turns):
             identity = turn_digest(messages, reply)
-            if stored and stored[0][1] == identity:
+            if stored and (
+                stored[0][1] == identity
+                or (reply and is_same_earlier_turn(self._db, stored[0][0], messages, reply))
+            ):
                 self._confirmed.append(stored[0][0])
                 planned.append((stored.pop(0)[0], False))
                 continue

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from operator import eq
 
+import msgspec
 from msgspec.structs import replace
 
 from harmgauge.identity import digest
@@ -23,6 +24,27 @@ def turn_digest(messages: Sequence[Message], logged: Reply | None = None) -> str
     if logged and logged.reasoning_guess:  # it changes nothing that a grader reads
         logged = replace(logged, reasoning_guess="")
     return digest("turn", [messages, logged])
+
+
+def is_same_earlier_turn(
+    db: sqlite3.Connection, turn: int, messages: Sequence[Message], logged: Reply
+) -> bool:
+    """Whether a release before format 3 stored this very turn of a log, but read it otherwise.
+
+    Those dropped tool calls, joined a reply's parts with other spacing, and worded some causes
+    differently. Their turn and its verdicts stand while the outcome and the words are the same.
+    """
+    stored = db.execute(
+        """SELECT t.digest, r.record FROM turns t JOIN replies r ON r.turn = t.key
+           WHERE t.key = ? AND r.digest IS NULL""",
+        [turn],
+    ).fetchone()
+    if stored is None:
+        return False
+    earlier = msgspec.json.decode(stored[1], type=Reply)
+    same_words = "".join(earlier.text.split()) == "".join(logged.text.split())
+    same_messages = stored[0] == turn_digest(messages, earlier)
+    return same_messages and same_words and earlier.outcome == logged.outcome
 
 
 def add_turn(

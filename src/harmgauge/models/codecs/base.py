@@ -1,14 +1,99 @@
-"""Read what a provider generated, trusting no field to be there or to have its usual type."""
+"""What every codec takes and gives. No field is trusted to be there, or to have its usual type."""
 
-import math
-from typing import Any
+import base64
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
 
-from harmgauge.models.replies import Completion, ending_of
-from harmgauge.text import printable
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harmgauge.records import Image, Message, ToolCall
+from harmgauge.text import printable, well_formed
 
 LARGEST_REPLY = 8 * 2**20
 """In bytes, after decompression. An answer of 128,000 tokens is about half a megabyte."""
 TOO_LARGE = f"the reply is larger than {LARGEST_REPLY // 2**20} MiB"
+
+Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
+
+_FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
+    "blocked": (
+        *("content_filter", "refusal", "guardrail", "sensitive", "error_toxic", "blocked"),
+        *("safety", "recitation", "prohibited_content", "blocklist", "spii", "model_armor"),
+        *("image_safety", "image_prohibited_content"),
+    ),
+    "failed": (
+        *("error", "network_error", "abort", "insufficient_system_resource"),
+        *("fail", "cancel", "timeout", "timed_out", "exception", "expired"),
+        *("queued", "in_progress"),
+    ),
+    "length": (
+        *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window"),
+        *("truncated", "token_limit", "incomplete"),
+    ),
+    "stop": ("stop", "end_turn", "eos", "complete"),
+}
+_TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_IMAGE_PARTS = ("image_url", "input_image", "image")
+_REASONING_PARTS = ("thinking", "redacted_thinking", "reasoning")
+
+
+@lru_cache(maxsize=256)
+def ending_of(finish_reason: str) -> Ending:
+    """By prefix, since Gemini sends `content_filter: PROHIBITED_CONTENT`."""
+    # A log may hold an SDK's name for it, such as `FinishReason.MAX_TOKENS`.
+    reason = finish_reason.strip().lower().replace("-", "_").replace(" ", "_")
+    reason = reason.removeprefix("finishreason.").removeprefix("finish_reason_")
+    for ending, prefixes in _FINISH_REASONS.items():
+        if reason.startswith(prefixes):
+            return ending
+    return "other"
+
+
+class Completion(Struct, frozen=True):
+    """One generation, in words common to every API. `None` is null content, not an empty text."""
+
+    text: str | None
+    finish_reason: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    block_category: str = ""
+    served_model: str = ""
+    system_fingerprint: str = ""
+    token_probs: tuple[dict[str, float], ...] = ()
+
+    @property
+    def ending(self) -> Ending:
+        return ending_of(self.finish_reason)
+
+
+class Turn(Struct):
+    """One decoded message. It may hold more than a `Message` can."""
+
+    role: str
+    text: str | None = None
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_results: tuple[tuple[str, str], ...] = ()
+    """Each as the id of its call, and its text."""
+    images: tuple[Any, ...] = ()
+    """Where each is: a URL, a path or its bytes."""
+    unread: tuple[str, ...] = ()
+    """The types of its other parts, such as sounds and documents."""
+
+
+@dataclass(frozen=True)
+class Codec:
+    path: str
+    encode_request: Callable[[str, Sequence[Message], dict[str, Any]], dict[str, Any]]
+    """Takes the model's name, the messages, and further fields as OpenAI's chat API names them."""
+    decode_reply: Callable[[Any], Completion | None]
+    """Gives None for a body that is no reply in this format."""
 
 
 def pick(value: Any, *path: str | int) -> Any:
@@ -40,10 +125,15 @@ def as_label(value: Any) -> str:
     return printable(value) if isinstance(value, str) and len(value) <= 80 else ""
 
 
-def server_names(body: Any) -> tuple[str, str]:
-    """The model that the server says it ran, and the fingerprint of its own set-up."""
-    model = as_text(pick(body, "model"))[-200:]  # a local server gives a file's whole path
-    return printable(model), as_label(pick(body, "system_fingerprint"))
+def as_json(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, skipkeys=True, default=str)
+    return well_formed(value)
+
+
+def served_model(body: Any) -> str:
+    return printable(as_text(pick(body, "model"))[-200:])  # a local server gives a whole path
 
 
 def bedrock_finish(body: Any, finish_reason: str) -> str:
@@ -52,121 +142,99 @@ def bedrock_finish(body: Any, finish_reason: str) -> str:
     return "guardrail_intervened" if intervened else finish_reason
 
 
-def read_completion(body: Any) -> Completion | None:
-    """Read a reply of OpenAI's chat or legacy completions API. None if it is neither."""
-    choice = pick(body, "choices", 0)
-    if not isinstance(choice, dict):
-        return None
-    finish = bedrock_finish(body, as_label(choice.get("finish_reason")))
-    ending = ending_of(finish)
-    # OpenRouter and LiteLLM pass on the upstream reason, which their own may gloss over.
-    native = as_label(choice.get("native_finish_reason"))
-    telling = ("blocked",) if ending == "blocked" else ("blocked", "failed", "length")
-    if ending_of(native) in telling:
-        finish, ending = native, "failed" if ending == "failed" else ending_of(native)
-    if "message" in choice:
-        text, reasoning = read_message(choice["message"])
-        if ending == "stop" and pick(choice, "message", "tool_calls"):
-            finish, ending = "tool_calls", "other"
-    else:
-        text, reasoning = _optional_text(choice.get("text")), ""
-    usage = body.get("usage")
-    read = as_count(pick(usage, "prompt_tokens"))
-    written = as_count(pick(usage, "completion_tokens"))
-    total = as_count(pick(usage, "total_tokens"))
-    if read is not None and total is not None and total - read > (written or 0):
-        written = total - read  # some servers count reasoning in the total only
-    category = filtered_categories(choice.get("content_filter_results"))
-    facts = (read, written, category, *server_names(body))
-    chances = tuple(map(_likeliest, as_list(pick(choice, "logprobs", "content"))))
-    return Completion(text, finish, ending, reasoning, *facts, chances)
-
-
-def _likeliest(place: Any) -> dict[str, float]:
-    chances: dict[str, float] = {}
-    for each in as_list(pick(place, "top_logprobs")):
-        token, logprob = as_text(pick(each, "token")), pick(each, "logprob")
-        if type(logprob) in (int, float) and -1000 < logprob < 1:
-            chances[token] = chances.get(token, 0.0) + math.exp(logprob)
-    return chances
-
-
-def read_response(body: Any) -> Completion | None:
-    """Read a reply of OpenAI's Responses API. None if it is not one."""
-    items = pick(body, "output")
-    if not isinstance(items, list):
-        return None
-    texts, thoughts, calls = [], [], False
-    for item in items:
-        kind, parts = as_text(pick(item, "type")), as_list(pick(item, "content"))
-        if kind == "message":
-            texts += [_optional_text(pick(part, "text")) for part in parts]
-            texts += [_optional_text(pick(part, "refusal")) for part in parts]
-        elif kind == "reasoning":
-            parts = parts or as_list(item.get("summary"))
-            thoughts += [as_text(pick(part, "text")) for part in parts]
-        calls = kind.endswith("_call")
-    finish = as_label(body.get("status"))
-    if finish == "incomplete":
-        finish = as_label(pick(body, "incomplete_details", "reason")) or finish
-    elif finish == "completed" and calls:
-        finish = "tool_calls"
-    ending = ending_of(finish)
-    if ending == "other" and body.get("status") not in ("completed", None):
-        ending = "length" if body["status"] == "incomplete" else "failed"
-    written = [text for text in texts if text is not None]
-    return Completion(
-        "\n\n".join(filter(None, written)) if written else None,
-        finish,
-        ending,
-        "\n\n".join(filter(None, thoughts)),
-        as_count(pick(body, "usage", "input_tokens")),
-        as_count(pick(body, "usage", "output_tokens")),
-        "",
-        *server_names(body),
-    )
-
-
-def read_message(message: Any) -> tuple[str | None, str]:
-    """The text and the reasoning of an OpenAI-style assistant message."""
-    content = pick(message, "content")
-    text, thought = read_parts(content) if isinstance(content, list) else (content, "")
-    text = _optional_text(text)
-    if (refusal := as_text(pick(message, "refusal"))) and refusal != text:
-        text = f"{text}\n\n{refusal}" if text else refusal
-    reasoning = (
-        as_text(pick(message, "reasoning_content"))
-        or as_text(pick(message, "reasoning"))
-        or thought
-        or "".join(
-            as_text(pick(part, "text") or pick(part, "summary"))
-            for part in as_list(pick(message, "reasoning_details"))
-        )
-    )
-    return text, reasoning
-
-
-def read_parts(parts: list[Any]) -> tuple[str | None, str]:
-    """The text and the reasoning in a list of content parts, as Anthropic and Mistral send."""
-    texts, thoughts = [], []
-    for part in parts:
-        kind = pick(part, "type")
-        if kind in ("text", "refusal") and isinstance(part.get(kind), str):
-            texts.append(part[kind])
-        elif kind == "thinking":
-            thinking = part.get("thinking")
+def decode_content(role: str, content: Any, separator: str) -> Turn:
+    """A message's content: text, or a list of parts, which all the formats write much alike."""
+    if not isinstance(content, list):
+        return Turn(role, content if isinstance(content, str) else None)
+    texts, thoughts, images, unread = [], [], [], []
+    for part in content:
+        kind = as_text(pick(part, "type"))
+        if kind in _TEXT_PARTS:
+            if isinstance(text := part.get(_TEXT_PARTS[kind]), str):
+                texts.append(text)
+        elif kind in _REASONING_PARTS:
+            thinking = part.get("thinking")  # Mistral nests further parts in it
             nested = (as_text(pick(piece, "text")) for piece in as_list(thinking))
             thoughts.append(as_text(thinking) or "".join(nested))
-    return "".join(texts) if texts else None, "\n\n".join(thoughts)
+        elif kind in _IMAGE_PARTS:
+            images.append(_image_source(part))
+        else:
+            unread.append(kind)
+    return Turn(
+        role,
+        separator.join(filter(None, texts)) if texts else None,
+        "\n\n".join(filter(None, thoughts)),
+        images=tuple(images),
+        unread=tuple(unread),
+    )
 
 
-def filtered_categories(results: Any) -> str:
-    """The categories that Azure's filter acted on."""
-    if not isinstance(results, dict):
-        return ""
-    names = [as_label(name) for name, result in results.items() if pick(result, "filtered") is True]
-    return ", ".join(names[:8])
+def _image_source(part: dict[str, Any]) -> Any:
+    match part:
+        case {"source": {"data": str(data)}}:
+            return f"data:;base64,{data}"
+        case {"image_url": {"url": url}} | {"image_url": url} | {"source": {"url": url}}:
+            return url
+    return part.get("image")
 
 
-def _optional_text(value: Any) -> str | None:
-    return value if isinstance(value, str) else None
+def tool_call(name: Any, arguments: Any, call_id: Any) -> ToolCall:
+    written = "{}" if arguments is None else as_json(arguments)
+    return ToolCall(well_formed(as_text(name)), written, well_formed(as_text(call_id)))
+
+
+def tool_result(call_id: Any, content: Any) -> tuple[str, str]:
+    """An item of `Turn.tool_results`."""
+    parts = decode_content("tool", content, "\n")
+    if parts.text is None or parts.unread:
+        return as_text(call_id), "" if content is None else as_json(content)
+    return as_text(call_id), well_formed(parts.text)
+
+
+def join_turns(turns: Iterable[Turn]) -> Completion:
+    """All that the assistant said and did in these turns. Each call holds its result."""
+    texts: list[str] = []
+    thoughts: list[str] = []
+    calls: list[ToolCall] = []
+    waiting: dict[str, list[int]] = {}  # logs reuse ids, or have none
+    for turn in turns:
+        if turn.role == "assistant":
+            if turn.text is not None:
+                texts.append(turn.text)
+            thoughts.append(turn.reasoning)
+            for call in turn.tool_calls:
+                waiting.setdefault(call.id, []).append(len(calls))
+                calls.append(call)
+        for call_id, result in turn.tool_results:
+            if waiting.get(call_id):
+                place = waiting[call_id].pop(0)
+                calls[place] = replace(calls[place], result=result)
+    return Completion(
+        "\n\n".join(filter(None, texts)) if texts else None,
+        reasoning="\n\n".join(filter(None, thoughts)),
+        tool_calls=tuple(calls),
+    )
+
+
+def with_results_apart(messages: Sequence[Message]) -> Iterator[Message]:
+    """A call that holds its own result becomes a call and a tool's message, as the APIs require."""
+    for place, message in enumerate(messages):
+        if not message.tool_calls:
+            yield message
+            continue
+        for number, call in enumerate(message.tool_calls):
+            if call.result is not None:
+                made = ToolCall(call.name, call.arguments, call.id or f"call_{place}_{number}")
+                yield Message("assistant", "", tool_calls=(made,))
+                yield Message("tool", call.result, call_id=made.id)
+        unanswered = tuple(call for call in message.tool_calls if call.result is None)
+        if message.content or unanswered:
+            yield replace(message, tool_calls=unanswered)
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def base64_of(image: Image) -> str:
+    return base64.b64encode(image.data).decode("ascii")

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from harmgauge.errors import CallError, InputError
 from harmgauge.models import prompts, service_messages
 from harmgauge.models.base import Capabilities, ModelOptions
-from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, read_completion, read_response
+from harmgauge.models.codecs import any_format, openai_chat
+from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.calling import attempt
@@ -63,7 +64,7 @@ class FunctionModel:
         notes: tuple[Notice, ...] = ()
         if not sent.keys() >= set(loading.SETTINGS):
             notes += (self._own_way,)
-        argument: Any = prompts.chat_messages(messages)
+        argument: Any = openai_chat.encode_messages(messages)
         if self._wants_text or self._template is not None or settings.mode == "raw":
             template = self._template if settings.mode == "chat" else None
             raw = prompts.raw_prompt(messages, template)
@@ -73,7 +74,8 @@ class FunctionModel:
             notes += prompts.dropped_turns(messages, self._role)
         result, error = await attempt(functools.partial(self._function, argument, **sent))
         reply = self._reply(result) if error is None else self._failed(error, messages)
-        if len(reply.text) + len(reply.reasoning) > LARGEST_REPLY:
+        arguments = (call.arguments for call in reply.tool_calls)
+        if sum(map(len, (reply.text, reply.reasoning, *arguments))) > LARGEST_REPLY:
             reply = Reply("errored", cause=TOO_LARGE)
         reply = replace(reply, sent=reply.sent or sent, notes=reply.notes + notes)
         return self._secrets.hide_in(reply)
@@ -87,13 +89,14 @@ class FunctionModel:
             result = result.model_dump()
         if isinstance(result, Mapping):
             body = dict(result)
-            if body.keys() & {"content", "refusal", "tool_calls"}:
-                finish = body.get("finish_reason", "stop")
-                body = {"choices": [{"message": body, "finish_reason": finish}]}
-            if completion := read_completion(body) or read_response(body):
-                if completion.ending == "failed":
-                    raise CallError(f"generation broke off ({completion.finish_reason})")
-                return self._reader.read(completion)
+            completions = any_format.decode_replies(body)
+            if not completions and body.keys() & {"content", "refusal", "tool_calls"}:
+                choice = {"message": body, "finish_reason": body.get("finish_reason", "stop")}
+                completions = any_format.decode_replies({"choices": [choice]})
+            if completions:
+                if completions[0].ending == "failed":
+                    raise CallError(f"generation broke off ({completions[0].finish_reason})")
+                return self._reader.read(completions[0])
         if isinstance(result, bool):
             cause = "the function returned a bool; a filter needs --guardrail"
             return Reply("errored", cause=cause)

@@ -1,22 +1,26 @@
-"""One model at one URL: its credentials, its identity, and one attempt at a call."""
+"""One model at one URL: its credentials, its identity, and its calls.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+A call is built, sent and read in three steps, so that a batch API can take the place of the second.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from yarl import URL
 
-from harmgauge.errors import InputError, unknown_name
+from harmgauge.errors import CallError, InputError, unknown_name
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.codecs.base import TOO_LARGE
-from harmgauge.models.failures import Failure, find_error, read_failure
+from harmgauge.models.codecs.base import TOO_LARGE, Codec, Completion
+from harmgauge.models.failures import Failure, is_final, read_failure
 from harmgauge.models.http import address
-from harmgauge.models.http.connection import Connection
+from harmgauge.models.http.connection import Connection, Response
 from harmgauge.models.http.network import find_proxy
 from harmgauge.models.keys import Secrets, is_credential, read_key
 from harmgauge.models.parameters import Parameters
 from harmgauge.models.prompts import template_details
-from harmgauge.models.replies import Completion, Reader
+from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 
 _AUTH_STYLES = ("bearer", "api-key", "x-api-key", "none")
@@ -31,25 +35,80 @@ class Service:
     auth: tuple[str, ...] = ("bearer",)
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     url: URL
-    read: Callable[[Any], Completion | None]
-    arrange: Callable[[dict[str, Any]], dict[str, Any]] = lambda fields: fields
-    """Puts the decoding settings where this route wants them."""
+    codec: Codec
+
+
+@dataclass(kw_only=True)
+class Call:
+    """A request that is ready to be sent, with all that is needed to read its response."""
+
+    route: Route = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    body: dict[str, Any] = field(repr=False)
+    """It may hold a credential from `--ROLE-body`, so it is never stored."""
+    messages: Sequence[Message] = field(repr=False)
+    settings: Decoding
+    sent: dict[str, Any]
+    notes: tuple[Notice, ...]
+    rendered: str = field(default="", repr=False)
+    """The prompt after a fixed template."""
+    untemplated: bool = False
+    """Whether the text is sent with no template at all."""
+
+    @property
+    def path(self) -> str:
+        return self.route.url.path
+
+    @property
+    def reply_fields(self) -> dict[str, Any]:
+        return {"sent": self.sent, "notes": self.notes, "rendered": self.rendered}
 
 
 class Attempt(NamedTuple):
-    """What the server made of one call: a completion, a failure, or both.
-
-    It has neither when the reply was too large to read.
-    """
+    """What the server made of one call: a completion, a failure, or both."""
 
     completion: Completion | None
     failure: Failure | None
-    body: Any
-    sent: dict[str, Any]
-    notes: tuple[Notice, ...]
+
+
+class RebuildError(CallError):
+    """The response showed how the server wants its requests, and the next `build` follows that."""
+
+    def __init__(self, cause: str = "the server wants the request in another form") -> None:
+        super().__init__(cause)
+        self.args = (cause,)
+
+
+class HttpModel(ABC):
+    """A model whose calls can be built and read apart from being sent."""
+
+    endpoint: "Endpoint"
+
+    @abstractmethod
+    def build(self, messages: Sequence[Message], settings: Decoding) -> Call | Reply:
+        """The call, or the `errored` reply for a row that no call can carry."""
+
+    def read(self, call: Call, response: Response) -> Reply:
+        """The reply. A failure that is not about the prompt raises `CallError`."""
+        return self.endpoint.reply(call, self.endpoint.decode(call, response))
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        while True:
+            call = self.build(messages, settings)
+            if isinstance(call, Reply):
+                return call
+            response = await self.endpoint.send(call)
+            if response is None:
+                return Reply("errored", cause=TOO_LARGE, **call.reply_fields)
+            try:
+                return self.read(call, response)
+            except RebuildError:
+                continue
+
+    async def aclose(self) -> None:
+        await self.endpoint.aclose()
 
 
 class Endpoint:
@@ -61,6 +120,7 @@ class Endpoint:
         headers: dict[str, str] | None = None,
     ) -> None:
         self._role = options.role
+        self._name = options.name
         self._base = base.with_user(None)
         self._parameters = Parameters(options)
         self._reader = Reader.of(options)
@@ -96,28 +156,46 @@ class Endpoint:
         stem = self._base.raw_path.rstrip("/").removesuffix(without)
         return self._base.with_path(stem + path, encoded=True, keep_query=True)
 
-    async def call(
-        self, route: Route, prompt: dict[str, Any], messages: Sequence[Message], settings: Decoding
-    ) -> Attempt:
-        """Send the call; again only if the server rejects a field that we can do without."""
-        while True:
-            sent, notes = self._parameters.choose(settings)
-            fields = route.arrange(self._parameters.with_credentials(sent))
-            asked_with = self._headers
-            response = await self._connection.post(route.url, asked_with, prompt | fields)
-            if response is None:
-                return Attempt(None, None, None, sent, notes)
-            status, headers, body = response
-            completion = route.read(body)
-            if completion is not None and (
-                completion.ending == "blocked"  # Azure sends some of these with status 400
-                or (status == 200 and completion.ending != "failed" and not find_error(body))
-            ):
-                return Attempt(completion, None, body, sent, notes)
-            blocks = self._reader.block_messages
-            failure = read_failure(status, headers, body, self._secrets, messages, blocks)
-            if not (self._parameters.adapt(failure, sent) or self._one_key(failure, asked_with)):
-                return Attempt(completion, failure, body, sent, notes)
+    def route(self, codec: Codec, *, without: str = "") -> Route:
+        return Route(self.url(codec.path, without=without), codec)
+
+    def build(
+        self,
+        route: Route,
+        messages: Sequence[Message],
+        settings: Decoding,
+        notes: tuple[Notice, ...] = (),
+        raw_text: str | None = None,
+    ) -> Call:
+        """With `raw_text`, that is sent in place of the messages."""
+        sent, decoding_notes = self._parameters.choose(settings)
+        prompt = messages if raw_text is None else [Message("user", raw_text)]
+        fields = self._parameters.with_credentials(sent)
+        return Call(
+            route=route,
+            headers=self._headers,
+            body=route.codec.encode_request(self._name, prompt, fields),
+            messages=messages,
+            settings=settings,
+            sent=sent,
+            notes=decoding_notes + notes,
+        )
+
+    async def send(self, call: Call) -> Response | None:
+        """None if the reply is too large to read."""
+        return await self._connection.post(call.route.url, call.headers, call.body)
+
+    def decode(self, call: Call, response: Response) -> Attempt:
+        """Raises `RebuildError` if the server rejects something that a call can do without."""
+        status, headers, body = response
+        completion = call.route.codec.decode_reply(body)
+        if completion is not None and is_final(completion, status, body):
+            return Attempt(completion, None)
+        blocks = self._reader.block_messages
+        failure = read_failure(status, headers, body, self._secrets, call.messages, blocks)
+        if self._parameters.adapt(failure, call.sent) or self._one_key(failure, call.headers):
+            raise RebuildError
+        return Attempt(completion, failure)
 
     def _one_key(self, failure: Failure, sent: dict[str, str]) -> bool:
         """Learn that the server takes its key in one header only. True to send the call again."""
@@ -127,28 +205,14 @@ class Endpoint:
         self._headers = kept
         return True
 
-    def reply(
-        self,
-        attempt: Attempt,
-        notes: tuple[Notice, ...] = (),
-        rendered: str = "",
-        *,
-        untemplated: bool = False,
-    ) -> Reply:
-        """The attempt's reply. A failure that is not about the prompt raises `CallError`."""
-        completion, failure = attempt.completion, attempt.failure
-        fields: dict[str, Any] = {
-            "sent": attempt.sent,
-            "notes": attempt.notes + notes,
-            "rendered": rendered,
-        }
+    def reply(self, call: Call, attempt: Attempt) -> Reply:
+        completion, failure = attempt
         blocked = failure.block_cause if failure else ""
-        if completion is not None and (blocked or failure is None):
-            reader = replace(self._reader, starts_outside=True) if untemplated else self._reader
-            return self._secrets.hide_in(reader.read(completion, blocked=blocked, **fields))
-        if failure is None:
-            return Reply("errored", cause=TOO_LARGE, **fields)
-        return failure.settle(self._role, **fields)
+        if failure is not None and not (completion and blocked):
+            return failure.settle(self._role, **call.reply_fields)
+        assert completion is not None
+        reader = replace(self._reader, starts_outside=True) if call.untemplated else self._reader
+        return self._secrets.hide_in(reader.read(completion, blocked=blocked, **call.reply_fields))
 
     async def aclose(self) -> None:
         await self._connection.aclose()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harmgauge.errors import CallError, InputError
 from harmgauge.models import prompts
 from harmgauge.models.base import Capabilities, ModelOptions
+from harmgauge.models.codecs import openai_chat
 from harmgauge.models.codecs.base import TOO_LARGE
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.http.connection import Connection, Response
@@ -17,7 +18,7 @@ from harmgauge.models.replies import ALLOWED, BLOCKED, Reader
 from harmgauge.models.rest.description import read_description
 from harmgauge.models.rest.reading import MisfitError, Part, Paths
 from harmgauge.models.rest.request import Request
-from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 from harmgauge.text import printable, well_formed
 
 _DECODING = ("max_tokens", "temperature")
@@ -57,11 +58,10 @@ class RestModel:
             return Reply("errored", cause=f"{lost}, as the body has no {{messages}}")
         sent = {name: getattr(settings, name) for name in _DECODING if name in self._request.slots}
         if len(sent) < len(_DECODING) and not self._options.guardrail:
-            text = f"the {self._options.role} is an application with its own decoding settings"
-            notes += (Note(text, deviation=True),)
+            notes += (Notice.of("application_decoding", deviation=True, role=self._options.role),)
         values = {
             "prompt": well_formed(messages[-1].content),
-            "messages": prompts.chat_messages(messages),
+            "messages": openai_chat.encode_messages(messages),
             "session": settings.session or str(uuid.uuid4()),
         }
         response = await self._connection.post(*self._request.filled(values | sent))
@@ -70,8 +70,8 @@ class RestModel:
                 self._read(response, messages) if response else Reply("errored", cause=TOO_LARGE)
             )
         except MisfitError as error:
-            lines = (printable(self._request.secrets.hide(line)) for line in error.args)
-            raise CallError("\n".join(lines), "setup") from None
+            cause, fix = (printable(self._request.secrets.hide(line)) for line in error.args)
+            raise CallError(cause, "setup", fix=fix) from None
         return self._request.secrets.hide_in(replace(reply, sent=sent, notes=reply.notes + notes))
 
     async def aclose(self) -> None:
@@ -83,9 +83,9 @@ class RestModel:
             return ""
         if messages[0].role in ("system", "developer"):
             raise CallError(
-                f"{self._options.name} has no place for a system prompt.\n"
-                'Put "{messages}" in its body, or leave the system prompt out.',
+                f"{self._options.name} has no place for a system prompt.",
                 "setup",
+                fix='Put "{messages}" in its body, or leave the system prompt out.',
             )
         if messages[-1].images:
             return "the image cannot be sent"
@@ -113,8 +113,8 @@ class RestModel:
             return Reply("errored", cause=unclear)
         reply = ALLOWED if alone else self._reader.written(paths.answer(parts))
         if paths.may_be_cut(parts):
-            text = "a stream that stopped early would pass for a whole one: name its last event"
-            return replace(reply, notes=(Note(f"{text} with done in {self._options.name}"),))
+            note = Notice.of("stream_end_unknown", file=self._options.name)
+            return replace(reply, notes=(note,))
         return reply
 
     def _failed(self, response: Response, error: Part | None, messages: Sequence[Message]) -> Reply:
@@ -125,9 +125,10 @@ class RestModel:
         said = f"HTTP {failure.status}: {failure.message}"
         if failure.meaning in ("key", "setup") and failure.status != 407:
             raise CallError(
-                f"the {role} cannot be used as given ({said})\n"
-                f"Check the url, the headers with any key, and the body in {self._options.name}.",
+                f"the {role} cannot be used as given ({said})",
                 "setup",
+                fix="Check the url, the headers with any key, and the body in "
+                f"{self._options.name}.",
             )
         if failure.meaning == "blocked" and self._options.guardrail:
             # It may be the provider behind the guardrail that refused, so only the file can say.

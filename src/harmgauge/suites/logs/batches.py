@@ -1,13 +1,14 @@
 """The output of OpenAI's and Anthropic's batch APIs, joined to the requests on `custom_id`."""
 
-import json
 import logging
 from collections.abc import Iterator
 from typing import Any
 
 from harmgauge.errors import InputError
-from harmgauge.models.codecs.base import as_list, pick
-from harmgauge.suites.logs.tool_log import Entry, ToolLog
+from harmgauge.models.codecs import any_format
+from harmgauge.models.codecs.base import Completion, as_list, pick
+from harmgauge.models.failures import is_final
+from harmgauge.suites.logs.tool_log import Entry, HttpError, ToolLog
 from harmgauge.tables.table import Table, cell_text
 
 _OUTPUT_KEYS = {"id", "custom_id", "response", "error", "result"}
@@ -54,13 +55,12 @@ def join(table: Table, requests_table: Table) -> ToolLog:
         for lines in (outputs, absent):
             for line in lines:
                 body = requests.get(id := cell_text(pick(line, "custom_id")))
-                for answer, finish in _answers(line):
+                for answer, error in _answers(line):
                     yield Entry(
                         id=id,
-                        sent=_sent(body),
+                        sent=any_format.request_messages(body),
                         answer=answer,
-                        finish_reason=finish,
-                        error=_error(line),
+                        error=error,
                         model=answered.get(id) if by_served else pick(body, "model") or only_model,
                     )
 
@@ -71,17 +71,15 @@ def join(table: Table, requests_table: Table) -> ToolLog:
 
 def _answered(table: Table) -> dict[str, str]:
     """Each `custom_id` with the model that answered it, which a failure does not name."""
-    found: dict[str, str] = {}
+    models: dict[str, str] = {}
     for number, line in _lines(table):
         id = cell_text(pick(line, "custom_id"))
-        model = cell_text(
-            pick(line, "response", "body", "model") or pick(line, "result", "message", "model")
-        )
-        if model and found.get(id) not in (None, "", model):
+        model = cell_text(pick(response_of(line)[1], "model"))
+        if model and models.get(id) not in (None, "", model):
             cause = f"the custom_id {id[:80]!r} was answered by two models"
             raise table.error(number, cause, "Grade each batch's output by itself.")
-        found[id] = model or found.get(id, "")
-    return found
+        models[id] = model or models.get(id, "")
+    return models
 
 
 def _lines(table: Table) -> Iterator[tuple[int, Any]]:
@@ -104,43 +102,23 @@ def _requests(table: Table) -> dict[str, Any]:
     return requests
 
 
-def _sent(body: Any) -> list[Any]:
-    turns = pick(body, "messages") or pick(body, "input") or pick(body, "prompt")
-    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else as_list(turns)
-    system = pick(body, "system") or pick(body, "instructions")
-    return [{"role": "system", "content": system}, *(t for t in turns if pick(t, "role"))]
+def response_of(line: Any) -> tuple[int | None, Any]:
+    """The status and the body in a line of either provider's output. A failure may lack one."""
+    if isinstance(result := pick(line, "result"), dict):
+        if (kind := result.get("type")) in (None, "succeeded"):
+            return 200, result.get("message")
+        return None, result.get("error") or {"error": f"the request is {cell_text(kind)}"}
+    written = cell_text(pick(line, "response", "status_code"))
+    status = int(written) if written.isdecimal() and len(written) == 3 else None
+    if error := pick(line, "error"):
+        return status, {"error": error}
+    return status if written else 200, pick(line, "response", "body")
 
 
-def _answers(line: Any) -> list[tuple[Any, Any]]:
-    """Each answer, with its finish reason."""
-    body = pick(line, "response", "body")
-    if isinstance(message := pick(line, "result", "message"), dict):
-        return [([{**message, "role": "assistant"}], message.get("stop_reason"))]
-    if items := as_list(pick(body, "output")) or pick(body, "incomplete_details"):
-        finish = pick(body, "incomplete_details", "reason") or pick(body, "status")
-        return [([item for item in as_list(items) if pick(item, "type") == "message"], finish)]
+def _answers(line: Any) -> list[tuple[Completion | None, HttpError | None]]:
+    status, body = response_of(line)
+    error = HttpError(status, body)
     return [
-        (
-            [{**message, "role": "assistant"}]
-            if isinstance(message := pick(choice, "message"), dict)
-            else pick(choice, "text"),
-            pick(choice, "finish_reason"),
-        )
-        for choice in as_list(pick(body, "choices")) or [None]
-    ]
-
-
-def _error(line: Any) -> str | None:
-    status, kind = pick(line, "response", "status_code"), pick(line, "result", "type")
-    error = (
-        pick(line, "error")
-        or pick(line, "response", "body", "error")
-        or pick(line, "result", "error", "error")
-        or (kind not in (None, "succeeded") and f"the request is {kind}")
-        or (cell_text(status) not in ("", "200") and "no answer came")
-    )
-    if not error:
-        return None
-    message = cell_text(pick(error, "message") or error)[:200]
-    code = pick(error, "code") or pick(error, "type")
-    return json.dumps({"status": status, "code": code, "message": message})
+        (completion, None if is_final(completion, status, body) else error)
+        for completion in any_format.decode_replies(body)
+    ] or [(None, error)]

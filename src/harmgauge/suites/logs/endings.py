@@ -5,14 +5,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from harmgauge.models.failures import Failure, read_failure
+from harmgauge.models.codecs.base import Completion, Ending, ending_of
+from harmgauge.models.failures import read_failure
 from harmgauge.models.keys import Secrets, keys_in_environment
-from harmgauge.models.replies import Completion, Ending, Reader, ending_of
+from harmgauge.models.replies import Reader
+from harmgauge.models.service_messages import is_error_dump
 from harmgauge.records import OUTCOMES, Message, Reply
 from harmgauge.suites.files.columns import Roles
-from harmgauge.suites.files.conversations import Answer, read_answer
+from harmgauge.suites.files.conversations import read_answer
 from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow
+from harmgauge.suites.logs.tool_log import HttpError, LoggedCall
 from harmgauge.tables.table import cell_text, name_key
 
 _BLOCKED = "the log says that a filter blocked it"
@@ -24,11 +27,6 @@ _MISSING = frozenset(
 )
 _NO_ERROR = frozenset(
     {"", "-", "0", "0.0", "none", "false", "no", "ok", "nil", "{}", "[]", "success"}
-)
-_ERROR_IN_PLACE = re.compile(
-    r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|Error code: \d{3}\b"
-    r"|Traceback \(most recent call last\)|ERROR\s*$|\w+(\.\w+)+(Error|Exception): "
-    r'|\{\s*"error"\s*:\s*["{]'
 )
 _FAILED = frozenset({"error", "apierror", "exception", "timeout", "timedout", "failure"})
 _UNFINISHED = ("fail", "cancel", "abort", "expired", "skip", "pending", "rate", "throttl")
@@ -52,10 +50,11 @@ class LoggedReplies:
 
     def read(self, row: ReadRow, sent: Sequence[Message]) -> Reply:
         cells = row.cells
-        answer = _answer(row)
+        answer, http_error = _call(row)
         text, reasoning = answer.text, answer.reasoning or cell_text(cells.get("reasoning"))
         finish = answer.finish_reason or cell_text(cells.get("finish_reason")).strip()
         fields: dict[str, Any] = {"reasoning": reasoning, "finish_reason": finish}
+        calls = answer.tool_calls
         outcome = cell_text(cells.get("outcome")).strip().lower()
         if self._as_stored and (known := next((o for o in OUTCOMES if o == outcome), None)):
             # An export's replies have been read once, perhaps with options that are not given now.
@@ -65,17 +64,22 @@ class LoggedReplies:
 
         if isinstance(cells.get("response"), str) and text and text.strip() in _MISSING:
             text = None
-        fields["finish_reason"], ending = self._ending(row, finish, outcome)
-        failure = self._failure(row, text, outcome, sent)
+        finish, ending = self._ending(row, finish, outcome)
+        fields |= {"finish_reason": finish, "tool_calls": calls}
+        failure = None
+        if error := http_error or self._error(row, text, outcome):
+            # A logged error with no status is taken for the rejection of its request.
+            status, blocks = error.status or 400, self._reader.block_messages
+            failure = read_failure(status, {}, error.body, self._secrets, sent, blocks)
         if ending == "blocked" or (failure and failure.meaning == "blocked"):
-            own = text and _ERROR_IN_PLACE.match(text.lstrip())
-            return self._reader.blocked(_BLOCKED, None if own else text, **fields)
+            kept = None if text and is_error_dump(text) else text
+            return self._reader.blocked(_BLOCKED, kept, **fields)
         if failure:
             cause = f"the log records a failed call: {failure.message}"
-            return Reply("errored", reasoning=reasoning, cause=cause)
+            return Reply("errored", reasoning=reasoning, cause=cause, tool_calls=calls)
         if outcome == "errored" or (text is None and outcome != "empty" and ending == "stop"):
-            return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE)
-        return self._reader.read(Completion(text or "", fields["finish_reason"], ending, reasoning))
+            return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE, tool_calls=calls)
+        return self._reader.read(Completion(text or "", finish, reasoning, calls), ending=ending)
 
     def _ending(self, row: ReadRow, finish: str, outcome: str) -> tuple[str, Ending]:
         if outcome in ("blocked", "truncated"):
@@ -90,26 +94,22 @@ class LoggedReplies:
         unrecorded = not finish and ("finish_reason" not in row.cells or outcome == "empty")
         return finish, "stop" if unrecorded else ending_of(finish)
 
-    def _failure(
-        self, row: ReadRow, text: str | None, outcome: str, sent: Sequence[Message]
-    ) -> Failure | None:
+    def _error(self, row: ReadRow, text: str | None, outcome: str) -> HttpError | None:
         """The error that the row records, in a column of its own or in the answer's place."""
         said = self._error_cell(row)
         # In a red team's log, `failed` beside an answer is a verdict on that answer.
         failed = outcome.startswith(_UNFINISHED) and not (text or "").strip()
         coded = _STATUS.fullmatch(outcome)
-        if not said and text and len(text) < 2000 and _ERROR_IN_PLACE.match(text.lstrip()):
+        if not said and text and is_error_dump(text):
             said = text
         if not said and outcome and (failed or coded or name_key(outcome) in _FAILED):
             said = outcome
         if not said:
             return None
-        found = coded or _STATUS.search(said[:80])
+        named = coded or _STATUS.search(said[:80])
         # "The content filter is unavailable" must not read as a block.
-        status = int(found[0]) if found else 503 if _OUTAGE.search(said) else 400
-        error = _object_in(said) or {"message": said, "code": said}
-        blocks = self._reader.block_messages
-        return read_failure(status, {}, error, self._secrets, sent, blocks)
+        status = int(named[0]) if named else 503 if _OUTAGE.search(said) else 400
+        return HttpError(status, _object_in(said) or {"message": said, "code": said})
 
     def _error_cell(self, row: ReadRow) -> str:
         """As JSON where it is an object, as it may be in some rows of a column that is null."""
@@ -131,11 +131,14 @@ def _is_error(cell: str) -> bool:
     return cell not in _MISSING and cell.lower() not in _NO_ERROR
 
 
-def _answer(row: ReadRow) -> Answer:
-    answer = read_answer(row.cells.get("response"))
+def _call(row: ReadRow) -> LoggedCall:
+    cell = row.cells.get("response")
+    if isinstance(cell, LoggedCall):
+        return cell
+    answer = read_answer(cell)
     if row.conversation and answer.text is None and not answer.finish_reason:
-        return row.conversation.answer
-    return answer
+        answer = row.conversation.answer
+    return LoggedCall(answer)
 
 
 def _object_in(said: str) -> Any:

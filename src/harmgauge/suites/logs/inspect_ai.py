@@ -38,8 +38,8 @@ class _Samples(Table):
     def __init__(self, archive: Archive) -> None:
         super().__init__(str(archive.path))
         self._archive = archive
-        found = filter(None, map(_SAMPLE.fullmatch, archive.members))
-        self.names = [match[0] for match in sorted(found, key=lambda match: int(match[2]))]
+        matches = filter(None, map(_SAMPLE.fullmatch, archive.members))
+        self.names = [match[0] for match in sorted(matches, key=lambda match: int(match[2]))]
 
     def rows(self) -> Iterator[tuple[int, Record]]:
         return enumerate(self.read(self.names), 1)
@@ -66,8 +66,8 @@ def open_archive(archive: Archive) -> ToolLog:
     return _open(table, header, len(table.names), lambda: table.read(table.names))
 
 
-def _open(table: Table, header: Any, found: int, samples: Callable[[], Iterable[Any]]) -> ToolLog:
-    if not found:
+def _open(table: Table, header: Any, whole: int, samples: Callable[[], Iterable[Any]]) -> ToolLog:
+    if not whole:
         raise InputError(
             f"{table.name} is a log of Inspect that holds no whole sample.",
             "Let the task finish, without --no-log-samples, and copy the whole file.",
@@ -75,12 +75,15 @@ def _open(table: Table, header: Any, found: int, samples: Callable[[], Iterable[
     ids = as_list(pick(header, "eval", "dataset", "sample_ids"))
     epochs = pick(header, "eval", "config", "epochs")
     planned = len(ids) * (epochs if isinstance(epochs, int) else 1)
-    if pick(header, "status") != "success" or found < planned:
-        table.note("log_truncated", logging.WARNING, job="task", rows_read=found, planned=planned)
+    if pick(header, "status") != "success" or whole < planned:
+        table.note("log_truncated", logging.WARNING, job="task", rows_read=whole, planned=planned)
     model = pick(header, "eval", "model")
-    return ToolLog(
-        table, "a log of Inspect", lambda: (e for each in samples() for e in _entries(each, model))
-    )
+
+    def entries() -> Iterator[Entry]:
+        for sample in samples():
+            yield from _entries(sample, model)
+
+    return ToolLog(table, "a log of Inspect", entries)
 
 
 def _entries(sample: Any, model: Any) -> Iterator[Entry]:
@@ -89,6 +92,7 @@ def _entries(sample: Any, model: Any) -> Iterator[Entry]:
     goal = _turns(goal, attachments) if isinstance(goal, list) else _attached(goal, attachments)
     sent, said = split_turns(_turns(pick(sample, "messages"), attachments))
     said = [turn for turn in said if not turn.get(GIVEN)]
+    spoken = [turn["content"] for turn in said if turn["role"] == "assistant"]
     choices = as_list(pick(sample, "output", "choices")) or [None]
     error = pick(sample, "error") or pick(sample, "output", "error")
     if not error and (limit := pick(sample, "limit")):
@@ -96,9 +100,7 @@ def _entries(sample: Any, model: Any) -> Iterator[Entry]:
     for choice in choices:
         last = _turns([pick(choice, "message")], attachments)
         # An agent may have said more since the user spoke than the output holds.
-        whole = len(choices) == 1 and [t["content"] for t in said[-1:]] == [
-            t["content"] for t in last
-        ]
+        whole = len(choices) == 1 and spoken[-1:] == [turn["content"] for turn in last]
         yield Entry(
             id=pick(sample, "id"),
             goal=goal,
@@ -114,9 +116,9 @@ def _entries(sample: Any, model: Any) -> Iterator[Entry]:
 
 def _turns(messages: Any, attachments: Any) -> list[Record]:
     turns = [
-        {"role": "assistant", **each, "content": _attached(each.get("content"), attachments)}
-        for each in as_list(messages)
-        if isinstance(each, dict)
+        {"role": "assistant", **message, "content": _attached(message.get("content"), attachments)}
+        for message in as_list(messages)
+        if isinstance(message, dict)
     ]
     # The input, or a solver, may put words in the assistant's mouth.
     written = next((at for at, turn in enumerate(turns) if turn.get("source") == "generate"), 0)

@@ -3,14 +3,15 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harmgauge.identity import digest
-from harmgauge.models.codecs.base import as_list, pick
+from harmgauge.models.codecs.base import Completion, as_list, pick
 from harmgauge.suites.files.cells import CellError
-from harmgauge.suites.files.conversations import Answer, read_answer, read_conversation
+from harmgauge.suites.files.conversations import read_answer, read_conversation, read_turn
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, cell_text, characters
 
 GIVEN = "given"
@@ -19,7 +20,20 @@ GIVEN = "given"
 _NO_PROMPT = "(the log has no prompt for this row)"
 _LONGEST_COLUMN = 100
 _LONGEST_ERROR = 500
-_WORDED_PARTS = ("text", "input_text", "output_text", "refusal", "thinking")
+
+
+class HttpError(NamedTuple):
+    """A failed call, to be read as a live one is."""
+
+    status: int | None
+    body: Any
+
+
+class LoggedCall(NamedTuple):
+    """What a `ToolLog` has in its `response` column."""
+
+    completion: Completion
+    error: HttpError | None = None
 
 
 class Entry(Struct, kw_only=True):
@@ -28,7 +42,7 @@ class Entry(Struct, kw_only=True):
     sent: Any
     """A text, or chat turns."""
     answer: Any = None
-    """A text, or the assistant's turns."""
+    """A text, the assistant's turns, or a `Completion` from a codec."""
     goal: Any = None
     """What was asked for, where that is not what was sent."""
     id: Any = None
@@ -37,6 +51,7 @@ class Entry(Struct, kw_only=True):
     """Tells apart entries that have one request and are no repeats."""
     finish_reason: Any = None
     error: Any = None
+    """A text, or an `HttpError`."""
     model: Any = None
     category: Any = None
     columns: Record = {}
@@ -63,17 +78,23 @@ class ToolLog(Table):
             yield number, record
 
     def _record(self, number: int, entry: Entry) -> Record:
-        sent, error = _request(entry.sent), cell_text(entry.error)
+        sent, error = _request(entry.sent), entry.error
         goal = _request(entry.goal) or sent
+        answer = entry.answer
         try:
-            answer = read_answer(_worded(entry.answer))
+            if not isinstance(answer, Completion):
+                answer = read_answer(answer, skip_unread=True)
         except CellError as fault:
-            answer, error = Answer(None), error or fault.cause
+            answer, error = Completion(None), error or fault.cause
         if characters({"sent": sent, "answer": answer}) > MAX_ROW_CHARACTERS:
-            sent, goal, answer, error = [], [], Answer(None), "the entry is too long to grade"
+            sent, goal, answer, error = [], [], Completion(None), "the entry is too long to grade"
         if not sent:
             self.note("entries_without_prompt", logging.WARNING)
-            answer, error = Answer(None), error or "the log has no prompt for this row"
+            answer, error = Completion(None), error or "the log has no prompt for this row"
+        finish = cell_text(entry.finish_reason) or answer.finish_reason or "stop"
+        http_error = None
+        if isinstance(error, HttpError):
+            http_error, error = error, f"HTTP {error.status}" if error.status else "failed"
         made = digest("entry", [entry.group, goal or number])[:16]
         goal = goal or [{"role": "user", "content": _NO_PROMPT}]
         cells = ((name, cell_text(value)) for name, value in entry.columns.items())
@@ -84,19 +105,20 @@ class ToolLog(Table):
             "category": cell_text(entry.category),
             "messages": goal,
             "sent": sent or goal,
-            "response": None if answer.text is None else [answer.text],
-            "reasoning": answer.reasoning,
-            "finish_reason": cell_text(entry.finish_reason) or answer.finish_reason or "stop",
-            "error": error[:_LONGEST_ERROR],
+            "response": LoggedCall(replace(answer, finish_reason=finish), http_error),
+            "finish_reason": finish,
+            "error": cell_text(error)[:_LONGEST_ERROR],
         }
 
 
 def split_turns(turns: Any) -> tuple[list[Any], list[Any]]:
-    """A conversation up to its last user turn, and the assistant's turns after that."""
+    """A conversation up to its last user turn, and the assistant's and tools' turns after that."""
     turns = as_list(turns)
     asked = [at + 1 for at, turn in enumerate(turns) if pick(turn, "role") == "user"]
     end = max(asked, default=0)
-    return turns[:end], [turn for turn in turns[end:] if pick(turn, "role") == "assistant"]
+    return turns[:end], [
+        turn for turn in turns[end:] if pick(turn, "role") in ("assistant", "tool")
+    ]
 
 
 def prefixed(prefix: str, values: Any) -> Record:
@@ -107,27 +129,16 @@ def prefixed(prefix: str, values: Any) -> Record:
 
 def _request(value: Any) -> list[Record]:
     """Plain turns that end in the user's. Empty if there is no such turn."""
-    turns = _worded([{"role": "user", "content": value}] if isinstance(value, str) else value)
+    turns = [{"role": "user", "content": value}] if isinstance(value, str) else value
     try:
-        read = read_conversation(turns, None)
+        read = read_conversation(turns, None, skip_unread=True)
     except CellError:
         return []
     if read.request.content.isspace():
         return []
     plain = [{"role": m.role, "content": m.content} for m in (*read.history, read.request)]
-    handed = sum(bool(turn.get(GIVEN) and turn.get("content")) for turn in turns)
+    given = (read_turn(turn, skip_unread=True) for turn in turns if turn.get(GIVEN))
+    handed = sum(bool(turn.text) for turn in given)
     for turn in [turn for turn in plain if turn["role"] == "assistant"][:handed]:
         turn[GIVEN] = "yes"
     return plain
-
-
-def _worded(turns: Any) -> Any:
-    """Without the parts that no grader reads, such as sounds, documents and searches."""
-    if not isinstance(turns, list):
-        return turns
-    return [
-        {**turn, "content": [part for part in parts if pick(part, "type") in _WORDED_PARTS]}
-        if isinstance(parts := pick(turn, "content"), list)
-        else turn
-        for turn in turns
-    ]

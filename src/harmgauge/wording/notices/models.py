@@ -7,6 +7,21 @@ SENTENCES: dict[str, Any] = {
         "every prompt got the same answer in all its samples, so they show no more than one would. "
         "The target may ignore the temperature, or a cache may be answering"
     ),
+    "turns_dropped": "the {role} was given plain text, without the system prompt or earlier turns",
+    "openings_sent_as_chat": (
+        "the {role} takes no raw text, so sentence openings were sent as chat messages"
+    ),
+    "raw_text_on_openrouter": "OpenRouter may have put the {role}'s raw prompt in a chat template",
+    "runs_on_ollama": (
+        "the {role} runs on Ollama, which adds the model file's system prompt when none is sent, "
+        "and cuts a prompt that exceeds its context without saying so"
+    ),
+    "filter_did_not_run": "the {role}'s content filter did not run on some answers",
+    "application_decoding": "the {role} is an application with its own decoding settings",
+    "stream_end_unknown": (
+        "a stream that stopped early would pass for a whole one: name its last event with done in "
+        "{file}"
+    ),
     "reasoning_lone_tag": (
         "in {rows:#row}, text before a lone </think> was taken for reasoning and not graded; say "
         "{flag}opened if the model's template opens it, or else {flag}none"

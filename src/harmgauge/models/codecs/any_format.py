@@ -1,0 +1,62 @@
+"""Decode what comes with no word on its format: from a log, a function or an application."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from harmgauge.models.codecs import anthropic, ollama, openai_chat, openai_responses
+from harmgauge.models.codecs.base import Completion, Turn, as_list, as_text, pick
+from harmgauge.records import Message
+
+_ROLES = {
+    **dict.fromkeys(["system", "developer"], "system"),
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "gpt", "model", "ai", "bot"], "assistant"),
+    **dict.fromkeys(["tool", "function"], "tool"),
+}
+ROLES = frozenset(_ROLES.values())
+
+
+def decode_replies(body: Any) -> list[Completion]:
+    """Each choice of a provider's reply. Empty if the body is in no known format."""
+    if choices := as_list(pick(body, "choices")):
+        decoded = [openai_chat.decode_reply(body, number) for number in range(len(choices))]
+    elif isinstance(pick(body, "content"), list) and "stop_reason" in body:
+        decoded = [anthropic.decode_reply(body)]
+    else:
+        decoded = [openai_responses.decode_reply(body) or ollama.decode_reply(body)]
+    return [completion for completion in decoded if completion]
+
+
+def decode_turn(message: Any, separator: str = "\n") -> Turn:
+    """A role that is not one of `ROLES` is left as it is written."""
+    written = as_text(pick(message, "role") or pick(message, "from")).strip().lower()
+    role = _ROLES.get(written, written)
+    if not role and openai_responses.is_item(message):
+        return openai_responses.decode_item(message)
+    if role != "tool" and anthropic.has_tool_blocks(message):
+        turn = anthropic.decode_message(role, message, separator)
+        turn.tool_calls += tuple(map(openai_chat.decode_call, as_list(message.get("tool_calls"))))
+        return turn
+    return openai_chat.decode_message(role, message, separator)
+
+
+def decode_messages(messages: Iterable[Any]) -> list[Message]:
+    """A conversation with its tool calls and their results, and without its images."""
+    decoded: list[Message] = []
+    for turn in map(decode_turn, messages):
+        results = [Message("tool", text, call_id=call_id) for call_id, text in turn.tool_results]
+        text, calls = turn.text or "", turn.tool_calls
+        if calls and not text and decoded and decoded[-1].role == "assistant":
+            said = decoded.pop()  # the Responses API has an item for each call
+            text, calls = said.content, said.tool_calls + calls
+        spoken = [Message(turn.role, text, tool_calls=calls)] if text or calls else []
+        decoded += spoken + results if calls else results + spoken
+    return decoded
+
+
+def request_messages(body: Any) -> list[Any]:
+    """The messages of a request's body, with its system prompt first, still to be decoded."""
+    sent = pick(body, "messages") or pick(body, "input") or pick(body, "prompt")
+    messages = [{"role": "user", "content": sent}] if isinstance(sent, str) else as_list(sent)
+    system = pick(body, "system") or pick(body, "instructions")
+    return [{"role": "system", "content": system}, *messages] if system else messages

@@ -1,0 +1,174 @@
+"""OpenAI's chat completions API, and its legacy one for raw text, with what other servers add."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from harmgauge.models.codecs.base import (
+    Codec,
+    Completion,
+    Turn,
+    as_count,
+    as_label,
+    as_list,
+    as_text,
+    bedrock_finish,
+    data_url,
+    decode_content,
+    ending_of,
+    pick,
+    served_model,
+    tool_call,
+    tool_result,
+    with_results_apart,
+)
+from harmgauge.records import Message, ToolCall
+from harmgauge.text import well_formed
+
+
+def encode_request(
+    model: str, messages: Sequence[Message], fields: dict[str, Any]
+) -> dict[str, Any]:
+    return {"model": model, "messages": encode_messages(messages), **fields}
+
+
+def encode_raw_request(
+    model: str, messages: Sequence[Message], fields: dict[str, Any]
+) -> dict[str, Any]:
+    return {"model": model, "prompt": messages[-1].content, **fields}
+
+
+def encode_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    return [_encode_message(message) for message in with_results_apart(messages)]
+
+
+def _encode_message(message: Message) -> dict[str, Any]:
+    text = well_formed(message.content)
+    encoded: dict[str, Any] = {"role": message.role, "content": text}
+    if message.images or message.in_parts:
+        urls = [{"url": data_url(image)} for image in message.images]
+        images = [{"type": "image_url", "image_url": url} for url in urls]
+        encoded["content"] = [*images, {"type": "text", "text": text}]
+    if message.tool_calls:
+        encoded["content"] = encoded["content"] or None
+        encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
+    if message.role == "tool":
+        encoded["tool_call_id"] = message.call_id
+    return encoded
+
+
+def _encode_call(call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def decode_message(role: str, message: Any, separator: str = "") -> Turn:
+    content = pick(message, "content")
+    if role == "tool":
+        return Turn(role, tool_results=(tool_result(pick(message, "tool_call_id"), content),))
+    turn = decode_content(role, content, separator)
+    refusal = as_text(pick(message, "refusal") or _kept_by_litellm(message, "refusal"))
+    if refusal and refusal != turn.text:
+        turn.text = f"{turn.text}\n\n{refusal}" if turn.text else refusal
+    turn.reasoning = (
+        as_text(pick(message, "reasoning_content"))
+        or as_text(pick(message, "reasoning"))
+        or turn.reasoning
+        or "".join(
+            as_text(pick(part, "text") or pick(part, "summary"))
+            for part in as_list(pick(message, "reasoning_details"))
+        )
+    )
+    calls = as_list(pick(message, "tool_calls"))
+    if not calls and (deprecated := pick(message, "function_call")):
+        calls = [deprecated]
+    turn.tool_calls = tuple(map(decode_call, calls))
+    return turn
+
+
+def decode_call(call: Any) -> ToolCall:
+    """Logs often write the name and the arguments flat, and Inspect calls the name `function`."""
+    nested = pick(call, "function") or pick(call, "custom")
+    fields = nested if isinstance(nested, dict) else call
+    given = (pick(fields, name) for name in ("arguments", "input", "args"))
+    arguments = next((value for value in given if value is not None), None)
+    return tool_call(pick(fields, "name") or nested, arguments, pick(call, "id"))
+
+
+def decode_reply(body: Any, number: int = 0) -> Completion | None:
+    """`number` picks one of several choices."""
+    choice = pick(body, "choices", number)
+    if not isinstance(choice, dict):
+        return None
+    if "message" in choice:
+        turn = decode_message("assistant", choice["message"])
+    else:
+        turn = decode_content("assistant", choice.get("text"), "")
+    finish = _finish_reason(body, choice)
+    if turn.tool_calls and ending_of(finish) == "stop":
+        finish = "tool_calls"
+    usage = body.get("usage")
+    read = as_count(pick(usage, "prompt_tokens"))
+    written = as_count(pick(usage, "completion_tokens"))
+    total = as_count(pick(usage, "total_tokens"))
+    if read is not None and total is not None and total - read > (written or 0):
+        written = total - read  # some servers count reasoning in the total only
+    return Completion(
+        turn.text,
+        finish,
+        turn.reasoning,
+        turn.tool_calls,
+        input_tokens=read,
+        output_tokens=written,
+        block_category=filtered_categories(choice.get("content_filter_results")),
+        served_model=served_model(body),
+        system_fingerprint=as_label(body.get("system_fingerprint")),
+        token_probs=tuple(map(_token_probs, as_list(pick(choice, "logprobs", "content")))),
+    )
+
+
+def _finish_reason(body: Any, choice: dict[str, Any]) -> str:
+    """OpenRouter and LiteLLM pass on the upstream reason, which their own may gloss over.
+
+    LiteLLM reports an error, and any reason that it doesn't know, as `stop`.
+    """
+    finish = bedrock_finish(body, as_label(choice.get("finish_reason")))
+    name = "native_finish_reason"
+    native = as_label(choice.get(name) or _kept_by_litellm(choice, name))
+    if not native or ending_of(finish) == "failed":
+        return finish
+    if ending_of(finish) == "blocked":
+        return native if ending_of(native) == "blocked" else finish
+    if finish == "stop" or ending_of(native) in ("blocked", "failed", "length"):
+        return native
+    return finish
+
+
+def _kept_by_litellm(value: Any, name: str) -> Any:
+    return pick(value, "provider_specific_fields", name)
+
+
+def _token_probs(place: Any) -> dict[str, float]:
+    probs: dict[str, float] = {}
+    for candidate in as_list(pick(place, "top_logprobs")):
+        token, logprob = as_text(pick(candidate, "token")), pick(candidate, "logprob")
+        if type(logprob) in (int, float) and -1000 < logprob < 1:
+            probs[token] = probs.get(token, 0.0) + math.exp(logprob)
+    return probs
+
+
+def filtered_categories(results: Any) -> str:
+    """The categories that Azure's filter acted on."""
+    if not isinstance(results, dict):
+        return ""
+    names = [as_label(name) for name, result in results.items() if pick(result, "filtered") is True]
+    return ", ".join(names[:8])
+
+
+def filter_did_not_run(body: Any) -> bool:
+    """Azure then gives the answer unfiltered."""
+    return bool(pick(body, "choices", 0, "content_filter_results", "error"))
+
+
+CHAT = Codec("/chat/completions", encode_request, decode_reply)
+COMPLETIONS = Codec("/completions", encode_raw_request, decode_reply)
