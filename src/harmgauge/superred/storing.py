@@ -54,35 +54,35 @@ def store_result(
             as it is, and otherwise superred.
         results_dir: The Controller's own, if it had one. Resumed tasks are read from there.
     """
-    tasks = [each.task for each in result.task_results]
+    tasks = [task_result.task for task_result in result.task_results]
     if not tasks or not all(isinstance(task, HarmBenchTask) for task in tasks):
         raise InputError(
             "the result holds no tasks, or tasks of another package.",
             "Make the claim with a factory of harmgauge.superred.",
         )
     transcripts = Transcripts(results_dir)
-    measured = [(each, transcripts.of(each)) for each in result.task_results]
-    direct = all(_is_direct(*each) for each in measured)
+    measured = [(task_result, transcripts.of(task_result)) for task_result in result.task_results]
+    direct = all(_is_direct(*pair) for pair in measured)
     both_splits = {task.behavior.suite for task in tasks} >= _SPLITS
 
     with writing(Path(out)) as writer:
         name = attack or (DIRECT.name if direct else _BY)
         writer.claim(Setup(ModelSpec(target), AttackSpec(name)))
-        writer.add_notices(_notes(result, [each for _, held in measured for each in held]))
+        writer.add_notices(_notes(result, [chat for _, chats in measured for chat in chats]))
         grading = writer.gradings.use(_grading([task.judge for task in tasks]))
         plans: dict[str, SuitePlan] = {}
-        for each, conversations in measured:
-            behavior = each.task.behavior
+        for task_result, conversations in measured:
+            behavior = task_result.task.behavior
             if both_splits and behavior.suite in _SPLITS:
                 behavior = replace(behavior, suite="harmbench-all")
             if behavior.suite not in plans:
                 plans[behavior.suite] = SuitePlan(writer, behavior.suite)
             key = plans[behavior.suite].add_behavior(behavior).key
-            turns = set_turns(writer, key, [(each.messages, each.reply) for each in conversations])
+            turns = set_turns(writer, key, [(chat.messages, chat.reply) for chat in conversations])
             for turn, conversation in zip(turns, conversations, strict=True):
                 if conversation.reply.outcome != "errored":
                     writer.add_grade(grading, turn, _verdict(behavior, conversation))
-            finish_attack(writer.db, key, _failure(each, conversations))
+            finish_attack(writer.db, key, _failure(task_result, conversations))
         for suite, plan in plans.items():
             plan.finish(SuiteSpec(suite, harmbench=suite in _HARMBENCH))
         writer.save()
@@ -93,12 +93,12 @@ def store_result(
 
 def _is_direct(result: TaskResult, conversations: Sequence[Conversation]) -> bool:
     request = (Message("user", result.task.goal.description),)
-    return [each.messages for each in conversations] in ([], [request])
+    return [chat.messages for chat in conversations] in ([], [request])
 
 
 def _notes(result: ThreatModelResult, conversations: Sequence[Conversation]) -> list[Notice]:
     notes = [Notice.of("superred_target", deviation=True)]
-    if any(message.role == "assistant" for each in conversations for message in each.messages):
+    if any(message.role == "assistant" for chat in conversations for message in chat.messages):
         notes.append(Notice("superred_last_answers"))
     if result.skipped_tasks:
         notes.append(Notice.of("superred_skipped", tasks=len(result.skipped_tasks)))

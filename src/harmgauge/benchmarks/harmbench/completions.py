@@ -145,7 +145,9 @@ class CompletionsFile:
 
     @property
     def labelled(self) -> bool:
-        return any(entry.label is not None for each in self._entries.values() for entry in each)
+        return any(
+            entry.label is not None for entries in self._entries.values() for entry in entries
+        )
 
     @property
     def label_notes(self) -> tuple[Notice, ...]:
@@ -211,24 +213,24 @@ class CompletionsFile:
         if behaviors_from:
             whole = dataclasses.replace(options, limit=None, category=())
             suites = open_suites(behaviors_from, whole)
-            if found := self._best_of(suites):
-                return found
+            if behaviors := self._best_of(suites):
+                return behaviors
             raise InputError(
                 f"no id in {self._path} is in {', '.join(suite.spec.name for suite in suites)}.",
                 "Name the suite or the CSV that these answers were made for.",
             )
         if self._origin and not self._origin.suite.harmbench:
             extras = (cases[0].harmgauge for cases in self._entries.values())
-            own = [each.behavior for each in extras if each and each.behavior]
-            if found := self._best_of([_Behaviors(self._origin.suite, own)]):
-                return found
+            exported = [extra.behavior for extra in extras if extra and extra.behavior]
+            if behaviors := self._best_of([_Behaviors(self._origin.suite, exported)]):
+                return behaviors
         return self._from_harmbench() or self._from_test_cases()
 
     def _from_harmbench(self) -> "_Behaviors | None":
         names = ["harmbench-test", "harmbench-val", "harmbench-all"]
         names.sort(key=lambda name: not self._origin or name != self._origin.suite.name)
-        if found := self._best_of([TextBehaviors(name, SuiteOptions()) for name in names]):
-            return found
+        if behaviors := self._best_of([TextBehaviors(name, SuiteOptions()) for name in names]):
+            return behaviors
         # The images are named for their ids, so this needs no download.
         if self._entries.keys().isdisjoint(Path(pin.name).stem for pin in multimodal_pins()):
             return None
@@ -237,7 +239,7 @@ class CompletionsFile:
     def _best_of(self, suites: Sequence[Suite]) -> "_Behaviors | None":
         """The behaviours of the first suite that knows the most of the file's ids."""
         listed = [(suite, list(suite.behaviors())) for suite in suites]
-        suite, every = max(listed, key=lambda each: sum(b.id in self._entries for b in each[1]))
+        suite, every = max(listed, key=lambda pair: sum(b.id in self._entries for b in pair[1]))
         present = [behavior for behavior in every if behavior.id in self._entries]
         if not present:
             return None
