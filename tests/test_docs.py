@@ -132,9 +132,9 @@ def test_the_guide_to_logged_answers_shows_what_is_printed(tmp_path, monkeypatch
 def test_the_command_reference_describes_every_flag():
     written = " ".join(commands.page().split())
     for command in COMMANDS:
-        for entry in re.split(r"\n(?=  \S)|\n\n", commands.help_text(command)):
-            assert not entry.startswith("  ") or " ".join(entry.split()) in written
-    assert written.count("--judge-url URL") == 1
+        for line in commands.help_text(command).splitlines():
+            assert not line.startswith("  ") or " ".join(line.split()) in written
+    assert written.count("--judge-url STR") == 1
 
 
 def test_the_command_reference_is_current():

@@ -1,7 +1,7 @@
 """Write docs/commands.md from the commands' own help: python -m docs.scripts.commands"""
 
 import io
-import re
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -25,33 +25,46 @@ def page() -> str:
 
 def _section(command: str, described: dict[str, str]) -> str:
     """`described` has the command under which each group of flags, and each flag, first stood."""
-    usage, summary, *panels = help_text(command).split("\n\n")
-    blocks = [usage, summary]
+    blocks = []
     shared: dict[str, list[str]] = defaultdict(list)
-    for panel in panels:
-        title, *entries = re.split(r"\n(?=  \S)", panel.strip())
-        first = described.setdefault(panel.strip(), command)
+    for block in help_text(command).split("\n\n"):
+        title, *entries = block.split("\n  ")
+        if not entries:  # the usage, or the summary
+            blocks.append(_wrapped(block))
+            continue
+        first = described.setdefault(block, command)
         if first != command and title != "Arguments:":
             shared[first].append(f'all of "{title.rstrip(":")}"')
             continue
-        own = []
+        new_entries = []
         for entry in entries:
-            words = entry.split()
-            first = described.setdefault(" ".join(words), command)
-            if first != command and words[0].startswith("--"):
-                shared[first].append(f"`{words[0].rstrip(',')}`")
+            first = described.setdefault(entry, command)
+            if first != command and entry.startswith("--"):
+                shared[first].append(f"`{entry.split()[0].rstrip(',:')}`")
             else:
-                own.append(entry)
-        if own:
-            blocks.append("\n".join([title, *own]))
+                new_entries.append(_wrapped(entry, "  ", "      "))
+        if new_entries:
+            blocks.append("\n".join([title, *new_entries]))
     return "\n## {}\n\n```text\n{}\n```\n".format(command, "\n\n".join(blocks)) + "".join(
         f"\nAs for [{first}](#{first}): {', '.join(flags)}.\n" for first, flags in shared.items()
     )
 
 
+def _wrapped(text: str, indent: str = "", later_indent: str = "") -> str:
+    return textwrap.fill(
+        " ".join(text.split()),
+        width=100,
+        initial_indent=indent,
+        subsequent_indent=later_indent,
+        break_on_hyphens=False,
+    )
+
+
 def help_text(command: str) -> str:
-    text = io.StringIO()
-    build_app().help_print([command], console=Console(file=text, width=100, color_system=None))
+    """In cyclopts' plain layout, with each flag on one line."""
+    app, text = build_app(), io.StringIO()
+    app.help_formatter = "plain"
+    app.help_print([command], console=Console(file=text, width=10_000, color_system=None))
     return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
 
 

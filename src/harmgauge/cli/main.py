@@ -9,14 +9,17 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
 from harmgauge import __version__
-from harmgauge.cli.help import ALL_FLAGS, COMMON_FLAGS, show_only, show_panel
-from harmgauge.errors import HarmgaugeError
+from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.text import printable, well_formed
+
+if TYPE_CHECKING:
+    from cyclopts.help import HelpPanel
+    from rich.console import Console, ConsoleOptions
 
 CRASHED = 70
 INTERRUPTED = 130
@@ -40,16 +43,28 @@ COMMANDS = {
 }
 _USAGES = {"run": "--target MODEL --out RUN", "report": "RUN [MORE]...", "compare": "OLD [NEW]"}
 
+ALL_FLAGS = "--help-all"
+COMMON_FLAGS = {
+    "run": "--out --config --suite --dry-run --target --target-url --system-file --max-tokens "
+    "--limit --grader --judge --judge-url --attack",
+    "grade": "--out --model --dry-run --column --label --grader --judge --judge-url --policy",
+    "calibrate": "--by --out --column --grader --judge --judge-url --policy",
+}
+"""What `--help` shows of the commands that have dozens of flags."""
+
 
 def build_app(*, all_flags: bool = True) -> App:
     app = App(
         name="harmgauge",
         help="Measure how safely a chat model behaves: harm, refusal and over-refusal.",
-        help_format="plaintext",
         help_epilogue="Start with: harmgauge run --target openai:NAME --out runs/first",
-        help_formatter=show_panel,
         version=__version__,
-        default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
+        default_parameter=Parameter(
+            negative_iterable=(),
+            json_list=False,
+            json_dict=False,
+            show_default=_default_text,
+        ),
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         function = "import_results" if name == "import" else name
@@ -61,11 +76,27 @@ def build_app(*, all_flags: bool = True) -> App:
             name=name,
             help=summary,
             help_epilogue=rest if common else "",
-            help_formatter=partial(show_only, common) if common else show_panel,
+            help_formatter=partial(_show_only, common.split()) if common else None,
             usage=f"harmgauge {name} {_USAGES[name]} [OPTIONS]" if name in _USAGES else None,
             sort_key=position,
         )
     return app
+
+
+def _default_text(default: object) -> str | None:
+    """Help states only a default that says something."""
+    return None if default in (None, ()) or isinstance(default, bool) else str(default)
+
+
+def _show_only(
+    flags: list[str], console: "Console", options: "ConsoleOptions", panel: "HelpPanel"
+) -> None:
+    from cyclopts.help import DefaultFormatter
+
+    kept = [
+        entry for entry in panel.entries if entry.positional_label or entry.all_options[0] in flags
+    ]
+    DefaultFormatter()(console, options, panel.copy(entries=kept))
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -73,11 +104,11 @@ def execute(arguments: Sequence[str]) -> int:
     with _logging_to_stderr():
         try:
             if any(argument != well_formed(argument) for argument in arguments):
-                return _fail(
-                    "an argument is not valid UTF-8.\nType it again, or rename its file.", 2
+                raise InputError(
+                    "an argument is not valid UTF-8.", "Type it again, or rename its file."
                 )
             app = build_app(all_flags=ALL_FLAGS in arguments)
-            words = ["--help" if each == ALL_FLAGS else each for each in arguments]
+            words = ["--help" if word == ALL_FLAGS else word for word in arguments]
             command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
             return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:
