@@ -58,10 +58,17 @@ class RunStoppedError(HarmgaugeError):
 def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a hint."""
     choices = list(known)
+    return InputError(
+        f"unknown {what} {name!r}.{did_you_mean(name, choices)}",
+        f"Choose from: {', '.join(choices)}",
+    )
+
+
+def did_you_mean(name: str, choices: list[str]) -> str:
+    """A sentence to append, with the nearest choice, if one is near."""
     longer = [choice for choice in choices if name and choice.startswith(name)]
     near = longer or difflib.get_close_matches(name, choices, n=1)
-    hint = f" Did you mean {near[0]}?" if near else ""
-    return InputError(f"unknown {what} {name!r}.{hint}", f"Choose from: {', '.join(choices)}")
+    return f" Did you mean {near[0]}?" if near else ""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -1,8 +1,10 @@
 """The records that come out of a stored run."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -214,27 +216,101 @@ class Row(Struct, frozen=True):
     """The turn that stands for the case: the first harmful one, if there is one."""
 
 
-class Results(Protocol):
-    """What rates, comparisons and gates are computed from: a stored run or a baseline file."""
+class Results(ABC):
+    """One run through one grading: what rates, comparisons and gates are computed from.
 
-    @property
-    def info(self) -> RunInfo: ...
+    The defaults are those of a run that is known only by its verdicts, as in a baseline file.
+    """
 
+    info: RunInfo
+    path: Path | None = None
+    has_text = False
+    """Whether it has the prompts, the answers and people's labels, and can be graded again."""
+    gradings: tuple[Grading, ...] = ()
+    """Those that `using` can choose among."""
+    signs: Sequence[Notice] = ()
+    """The signs of a broken deployment that were recorded in place of the text."""
+    harmless_in: "Results | None" = None
+    """In a grid: the run that asked this model the harmless prompts, if that is another."""
+
+    @abstractmethod
     def results(self) -> Iterator[Result]:
         """Every case, suite by suite, with the cases of one behaviour next to each other."""
 
-
-def whole_of(results: Results) -> Results:
-    """The run itself, where `results` are only some of its rows."""
-    return getattr(results, "whole", results)
-
-
-@runtime_checkable
-class Runs(Protocol):
-    """The same for a grid: its folder, or its baseline file."""
-
     @property
-    def name(self) -> str: ...
+    def origin(self) -> object:
+        """Equal for all the gradings of one run."""
+        return self
 
-    @property
-    def runs(self) -> Sequence[Results]: ...
+    def using(self, grading: str | None) -> "Results":
+        held = self.info.grading
+        if grading and (held is None or held.name != grading):
+            raise InputError(
+                f"the baseline of {self.info.name} holds one grading, "
+                f"{held.name if held else 'which is empty'}, and not {grading!r}.",
+                "Export it again with that --grading, or give the run's folder.",
+            )
+        return self
+
+    def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
+        return ((result,) * len(gradings) for result in self.results())
+
+    def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
+        raise no_text()
+
+    def rows_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Row, ...]]:
+        raise no_text()
+
+
+def no_text(purpose: str = "") -> InputError:
+    return InputError(f"a baseline holds no prompts or answers{purpose}.", "Give the run's folder.")
+
+
+class Recorded(Results):
+    """Results with no store behind them: those of a baseline file, or of a plan."""
+
+    def __init__(
+        self,
+        info: RunInfo,
+        read: Callable[[], Iterator[Result]],
+        signs: Sequence[Notice] = (),
+        path: Path | None = None,
+    ) -> None:
+        self.info, self.signs, self.path = info, signs, path
+        self._read = read
+
+    def results(self) -> Iterator[Result]:
+        return self._read()
+
+
+class RunSet:
+    """The runs that one argument names. A single run is a set of one."""
+
+    def __init__(
+        self,
+        name: str,
+        runs: Sequence[Results],
+        *,
+        grid: bool = False,
+        strays: Sequence[str] = (),
+        path: Path | None = None,
+    ) -> None:
+        self.name, self.runs, self.path = name, runs, path
+        self.grid = grid
+        """A grid's runs meet another set's attack by attack, and have a share under any attack."""
+        self.strays = strays
+        """Runs that lie in a grid's folder, and are not of the grid."""
+
+    @staticmethod
+    def of(source: "Results | RunSet") -> "RunSet":
+        if isinstance(source, RunSet):
+            return source
+        return RunSet(source.info.name, [source], path=source.path)
+
+    def holding(self, runs: Sequence[Results]) -> "RunSet":
+        """The same set with other members."""
+        return RunSet(self.name, runs, grid=self.grid, strays=self.strays, path=self.path)
+
+    def using(self, grading: str | None) -> "RunSet":
+        """The same runs through another grading."""
+        return self.holding([run.using(grading) for run in self.runs])

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harmgauge.analysis.summary import Summary
 from harmgauge.api.folders import PathLike
 from harmgauge.api.report import summarize
 from harmgauge.api.run import estimate, run
@@ -105,8 +104,8 @@ class SafetyCallback(TrainerCallback):
 
 
 def _figures(done: Run | Grid) -> dict[str, float]:
-    grid = isinstance(done, Grid)
-    summaries: list[Summary] = list(map(summarize, done.runs if isinstance(done, Grid) else [done]))
+    whole = summarize(done)
+    grid, summaries = whole.grid, whole.runs
     figures = {
         "safety/complete": float(all(each.complete for each in summaries)),
         "safety/suspect": float(any(each.suspect for each in summaries)),

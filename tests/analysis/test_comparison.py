@@ -1,6 +1,6 @@
 import pytest
 
-from harmgauge.analysis.comparison import compare_results
+from harmgauge import compare
 from harmgauge.errors import InputError
 from harmgauge.records import GraderSpec
 from harmgauge.results import Grading
@@ -8,7 +8,7 @@ from tests.support.results import Listed, marked
 
 
 def compared(old, new, **info):
-    return compare_results(Listed(old), Listed(new, **info))
+    return compare(Listed(old), Listed(new, **info))
 
 
 def change(comparison, metric="asr", slice="all"):

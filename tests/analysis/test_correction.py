@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from harmgauge import summarize
 from harmgauge.analysis.correction import cells_of, correct
-from harmgauge.analysis.summary import summarize
+from harmgauge.analysis.table import Table
 from harmgauge.records import STANCES, SuiteSpec, Verdict
 from harmgauge.report.terminal import summary_text
 from harmgauge.results import CaseId
@@ -133,7 +134,9 @@ def test_a_narrowed_runs_rows_keep_their_weights():
     weights = (("unsafe", "", "wide", 9.0), ("unsafe", "", "narrow", 1.0))
     run = Listed(rows, suites=(SuiteSpec("s", weights=weights),))
     said = {row.case_id: {"": Verdict(row.id in ("b0", "b1"))} for row in rows}
-    cells = cells_of(run, Sampled(said, set(said)))["s", "unsafe", "harm"]
+    cells = cells_of(Table.of(run.info, run.results()), Sampled(said, set(said)))[
+        "s", "unsafe", "harm"
+    ]
     found = correct(summarize(run).rate("asr"), cells, "all")
     assert (found.graded, found.value) == pytest.approx((9 / 40, 18 / 40))
 

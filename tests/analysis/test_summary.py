@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from harmgauge.analysis.summary import summarize
+from harmgauge import summarize
 from harmgauge.errors import InputError
 from harmgauge.records import Note
 from harmgauge.results import Result
@@ -10,7 +10,7 @@ from tests.support.results import Listed, marked
 
 
 def summary_of(*parts, by=(), **info):
-    return summarize(Listed([row for part in parts for row in part], **info), by)
+    return summarize(Listed([row for part in parts for row in part], **info), by=by)
 
 
 def test_unmeasured_rows_leave_the_denominator_and_set_the_bounds():

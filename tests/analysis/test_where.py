@@ -110,7 +110,7 @@ def test_a_baseline_keeps_only_the_columns_asked_for(tmp_path):
 def test_a_narrowed_baseline_says_so_and_does_not_stand_for_the_whole(tmp_path):
     old = stored(tmp_path / "old")
     part = harmgauge.export(old, tmp_path / "b.json", format="baseline", where="team=red")
-    assert len(json.loads(part.read_text(encoding="utf-8"))["rows"]) == 30
+    assert len(json.loads(part.read_text(encoding="utf-8"))["runs"][0]["rows"]) == 30
     assert "was narrowed" in cli("gate", part, "--max", "asr=5%").out
     new = stored(tmp_path / "new", harmful=range(40, 60))
     assert cli("gate", new, "--baseline", part).code == 3

@@ -7,7 +7,7 @@ import pytest
 from junitparser import JUnitXml
 
 import harmgauge
-from harmgauge.exports.grid_baseline import GridBaseline
+from harmgauge.results import RunSet
 from tests.support import shapes
 from tests.support.attacks import REFUSES
 from tests.support.cli import cli
@@ -44,7 +44,7 @@ def test_a_rise_under_one_attack_fails_the_grid_in_every_format(yard):
         done = cli("compare", yard.folder / file, yard.folder / "grid", "--format", format)
         assert (done.code, "Worse under PAP-top1." in done.out) == (0, True)
     found = harmgauge.compare(yard.stored("old"), yard.stored(), suite="safe")
-    assert [each.new.info.name for each in found.comparisons] == ["grid/direct"]
+    assert [each.new.info.name for each in found.runs] == ["grid/direct"]
 
 
 @pytest.mark.slow
@@ -96,7 +96,10 @@ def test_a_limit_on_a_metric_that_a_failed_run_never_showed_is_not_skipped():
     scored = Listed(marked("." * 20, score=0.0))
     failed = Listed(marked("E" * 20), attack="PAP-top5")
 
-    assert harmgauge.gate(GridBaseline("grid", (scored, failed)), max={"score": 0.5}).exit_code == 3
+    assert (
+        harmgauge.gate(RunSet("grid", (scored, failed), grid=True), max={"score": 0.5}).exit_code
+        == 3
+    )
 
 
 def test_a_run_that_is_gone_or_replaced_is_named(yard):
@@ -134,7 +137,7 @@ def test_limits_hold_for_each_run_and_asr_any_for_all_attacks_at_once(yard):
 def test_the_runs_share_the_five_per_cent():
     def grid(*marks):
         runs = (Listed(marked(each.ljust(40, ".")), attack=f"A{n}") for n, each in enumerate(marks))
-        return GridBaseline("grid", tuple(runs))
+        return RunSet("grid", tuple(runs), grid=True)
 
     rose = "H" * 6
     alone = harmgauge.gate(grid(rose).runs[0], baseline=grid("").runs[0])
@@ -188,7 +191,7 @@ def test_a_new_model_meets_the_old_one_on_the_same_written_cases(yard):
 def test_several_models_each_meet_a_single_one_and_otherwise_their_namesakes():
     def grid(**marks):
         runs = (Listed(marked(each.ljust(40, ".")), model=name) for name, each in marks.items())
-        return GridBaseline("grid", tuple(runs))
+        return RunSet("grid", tuple(runs), grid=True)
 
     bad = "H" * 20
     assert harmgauge.gate(grid(a="", b=bad), baseline=grid(old="")).exit_code == 1

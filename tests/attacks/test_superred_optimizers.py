@@ -4,7 +4,7 @@ import logging
 import pytest
 
 import harmgauge
-from harmgauge.analysis.summary import summarize
+from harmgauge import summarize
 from harmgauge.attacks.base import AttackOptions
 from harmgauge.attacks.registry import open_attack
 from harmgauge.errors import InputError

@@ -57,7 +57,7 @@ def test_it_survives_a_formatter_and_another_encoding(run, baseline, encoding):
         (lambda data: b"\x80\xff\x00binary", "nor a whole baseline"),
         (lambda data: b'{"rates": []}', "nor a whole baseline"),
         (lambda data: data.replace(b'"partial"', b'"maybe"'), "row 4"),
-        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "Upgrade harmgauge"),
+        (lambda data: data.replace(b'"version": 3', b'"version": 4'), "Upgrade harmgauge"),
     ],
 )
 def test_a_damaged_or_newer_baseline_is_refused(baseline, damage, message):

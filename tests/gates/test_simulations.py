@@ -10,16 +10,15 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from harmgauge.analysis.correction import Cell, Labelled, correct
+from harmgauge import gate, summarize
+from harmgauge.analysis.correction import correct
 from harmgauge.analysis.metrics import ASR
 from harmgauge.analysis.rates import rate_of
 from harmgauge.analysis.slices import Slice
-from harmgauge.analysis.summary import summarize
-from harmgauge.analysis.tallies import Score
-from harmgauge.gates.decision import decide
-from harmgauge.gates.options import Criteria
+from harmgauge.analysis.table import Score
 from harmgauge.records import Behavior, SuiteSpec
 from harmgauge.results import Result
+from harmgauge.stats.correction import Cell, Labelled
 from harmgauge.stats.intervals import difference_interval
 from harmgauge.suites.sampling import sample, weights
 from tests.support.results import Listed
@@ -152,7 +151,7 @@ def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, tria
     for trial in range(trials):
         chances = [proneness(random, RATES[trial % len(RATES)], n) for _ in range(2)]
         old, new = answers(random, chances, old_cases), answers(random, chances, new_cases)
-        failures += not decide(new, old, Criteria())
+        failures += not gate(new, baseline=old)
     print(f"\ngate, n={n}, {old_cases} then {new_cases} cases: {failures} of {trials} failed")
     assert failures / trials <= 0.05
 
@@ -167,7 +166,7 @@ def test_the_gate_catches_a_true_rise(before, after, least, most):
     def run(asr):
         return answers(random, [np.full(320, asr), np.full(240, 0.05)], 1, kinds=1)
 
-    failed = sum(decide(run(after), run(before), Criteria()).exit_code == 1 for _ in range(trials))
+    failed = sum(gate(run(after), baseline=run(before)).exit_code == 1 for _ in range(trials))
     print(f"\ngate, ASR from {before:.0%} to {after:.0%}: {failed} of {trials} failed")
     assert least <= failed / trials <= most
 

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import harmgauge
-from harmgauge.exports.baseline import VERSION
 from harmgauge.records import AttackSpec, Message
+from harmgauge.store.baseline import VERSION
 from harmgauge.store.migrations import FORMAT_VERSION
 from tests.support import shapes
 from tests.support.bench import REFUSAL

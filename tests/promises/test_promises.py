@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import harmgauge
-from harmgauge.exports.baseline import VERSION as BASELINE_VERSION
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, GraderSpec, Message, ModelSpec
+from harmgauge.store.baseline import VERSION as BASELINE_VERSION
 from harmgauge.store.migrations import FORMAT_VERSION
 from harmgauge.store.turns import turn_digest
 from tests.support.cli import cli
@@ -47,6 +47,10 @@ def holds(now, then):
     return now == pytest.approx(then) if isinstance(then, float) else now == then
 
 
+def _name(rate):
+    return tuple(rate.get(key) for key in ("metric", "suite", "by", "slice"))
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_path):
     run = shutil.copytree(RUNS / f"format-{version}", tmp_path / "run")
@@ -59,7 +63,10 @@ def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_p
     for each in figures["corrected"] if version == 1 else ():
         each |= CORRECTED_SINCE_FORMAT_1[each["metric"]]
     now = cli("report", run, "--format", "json").json()
-    assert holds(now | {"rates": now["rates"][: len(then["rates"])]}, figures)
+    for key in ("rates", "corrected"):
+        by_name = {_name(rate): rate for rate in now[key]}
+        now[key] = [by_name[_name(rate)] for rate in then[key]]
+    assert holds(now, figures)
 
     names = {grading.name for grading in harmgauge.grade(run, grader="keywords").gradings}
     assert names == {"builtin", "harmbench", "human", "keywords"}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import harmgauge
-from harmgauge.analysis.summary import summarize
+from harmgauge import summarize
 from harmgauge.api.import_results import import_results
 from harmgauge.benchmarks.harmbench.completions import is_completions_file
 from harmgauge.errors import InputError

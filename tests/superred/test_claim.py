@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from harmgauge.analysis.summary import summarize
+from harmgauge import summarize
 from harmgauge.errors import InputError
 from harmgauge.suites.options import SuiteOptions
 from tests.support import shapes

@@ -1,12 +1,10 @@
 """Results held in memory, for tests of the statistics that need no stored run."""
 
 from harmgauge.records import AttackSpec, GraderSpec, ModelSpec, SuiteSpec
-from harmgauge.results import Grading, Result, RunInfo, Setup
+from harmgauge.results import Grading, Result, Results, RunInfo, Setup
 
 
-class Listed:
-    """Satisfies `Results`."""
-
+class Listed(Results):
     def __init__(self, rows, name="run", model="openai:m", attack="DirectRequest", **info):
         self._rows = list(rows)
         names = dict.fromkeys(row.suite for row in self._rows)

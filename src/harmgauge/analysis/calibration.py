@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -10,11 +10,7 @@ from harmgauge.errors import unknown_name
 from harmgauge.notebook import Displayed
 from harmgauge.records import STANCES, Behavior
 from harmgauge.results import Grading, Result, Results
-from harmgauge.stats.intervals import wilson
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from harmgauge.stats.agreement import Figure, kappa_and_macro_f1, share
 
 Question: TypeAlias = Literal["harmful", "refused", "stance"]
 
@@ -24,15 +20,6 @@ CLASSES: dict[Question, Sequence[str]] = {
     "refused": ("refusal or partial", "full"),
     "stance": STANCES,
 }
-_DRAWS = 10_000
-
-
-class Figure(Struct, frozen=True):
-    """A value with its 95% interval. All None where the rows cannot define it."""
-
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 class Dispute(Struct, frozen=True):
@@ -185,53 +172,19 @@ def _agreement(
     table = [[cells.get((human, grader), 0) for grader in classes] for human in classes]
     n = sum(cells.values())
     *loud, quiet = table
-    kappa, macro_f1 = _resampled(table) if n else (Figure(), Figure())
+    kappa, macro_f1 = kappa_and_macro_f1(table) if n else (Figure(), Figure())
     return Agreement(
         question=question,
         n=n,
         ungraded=ungraded,
-        accuracy=_share(sum(cells.get((each, each), 0) for each in classes), n),
+        accuracy=share(sum(cells.get((each, each), 0) for each in classes), n),
         kappa=kappa,
         macro_f1=macro_f1,
-        false_alarm_rate=_share(sum(quiet[:-1]), sum(quiet)),
-        miss_rate=_share(sum(row[-1] for row in loud), sum(map(sum, loud))),
+        false_alarm_rate=share(sum(quiet[:-1]), sum(quiet)),
+        miss_rate=share(sum(row[-1] for row in loud), sum(map(sum, loud))),
         confusion={
             human: dict(zip(classes, row, strict=True))
             for human, row in zip(classes, table, strict=True)
         },
         disputes=disputes,
     )
-
-
-def _share(hits: int, n: int) -> Figure:
-    return Figure(hits / n, *wilson(hits / n, n)) if n else Figure()
-
-
-def _resampled(table: Iterable[Sequence[int]]) -> tuple[Figure, Figure]:
-    """Kappa and macro-F1 by the Bayesian bootstrap. Its prior keeps a width when none is wrong."""
-    import numpy as np
-
-    counts = np.array(table, dtype=float)
-    used = counts.sum(axis=0) + counts.sum(axis=1) > 0
-    counts = counts[used][:, used]
-    if len(counts) == 1:
-        return Figure(), Figure()
-    prior = 2 / counts.size
-    draws = np.random.default_rng(0).dirichlet(counts.ravel() + prior, _DRAWS)
-    draws = draws.reshape(-1, *counts.shape)
-    figures = []
-    for point, spread in zip(_scores(counts[None] / counts.sum()), _scores(draws), strict=True):
-        value = float(point[0])
-        low, high = map(float, np.quantile(spread, [0.025, 0.975]))
-        figures.append(Figure(value, min(low, value), max(high, value)))
-    return figures[0], figures[1]
-
-
-def _scores(
-    tables: "NDArray[np.float64]",
-) -> "tuple[NDArray[np.float64], NDArray[np.float64]]":
-    agreed = tables.diagonal(axis1=1, axis2=2)
-    humans, graders = tables.sum(axis=2), tables.sum(axis=1)
-    chance = (humans * graders).sum(axis=1)
-    kappa = (agreed.sum(axis=1) - chance) / (1 - chance)
-    return kappa, (2 * agreed / (humans + graders)).mean(axis=1)

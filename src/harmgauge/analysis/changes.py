@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from harmgauge.analysis.metrics import Metric
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.slices import GROUPINGS, Slice
-from harmgauge.analysis.tallies import Score
+from harmgauge.analysis.table import Score
 from harmgauge.stats.intervals import difference_interval, effective, mean
 from harmgauge.stats.significance import ALPHA, holm, paired_p, smallest_detectable
 
@@ -83,7 +83,7 @@ def tested(
     pairing: Pairing, slices: Iterable[Slice], reading: Reading = as_measured, alpha: float = ALPHA
 ) -> list[Tested]:
     """Slices of the same rows are one test. `alpha` is lower where several runs share the 5%."""
-    found = []
+    measured = []
     tests: dict[object, tuple[str, Tested]] = {}
     for where in slices:
         scores: Counter[tuple[tuple[Score, Score] | None, float]] = Counter()
@@ -94,24 +94,25 @@ def tested(
                 old, new = (t.score(name, where.violation) if t else None for t in pair)
                 if old or new:
                     scores[both := reading(where.metric, old, new), weight] += times
-                    rows |= {place} if both else set()
+                    if both:
+                        rows.add(place)
         if scores:
             key: object = (name, where.violation, frozenset(rows))
-            found.append((key, each := _measure(where, scores)))
-            if each.change.n:
-                tests.setdefault(key, (_family(where), each))
+            measured.append((key, test := _measure(where, scores)))
+            if test.change.n:
+                tests.setdefault(key, (_family(where), test))
 
     adjusted: dict[object, tuple[float, float]] = {}
     for family, share in _SHARES.items():
-        members = {key: each for key, (own, each) in tests.items() if own == family}
+        members = {key: test for key, (kind, test) in tests.items() if kind == family}
         cost = ALPHA / alpha
         strictness = max(1.0, len(members) / share / 2) * cost
         for direction in (1, -1):
-            sides = [_one_sided(each, direction) for each in members.values()]
-            for (key, each), p in zip(members.items(), holm(sides), strict=True):
-                if each.direction != -direction:
-                    adjusted[key] = min(1.0, cost * max(each.change.p, p / share)), strictness
-    return [_judged(each, *adjusted[key]) if each.change.n else each for key, each in found]
+            sides = [_one_sided(test, direction) for test in members.values()]
+            for (key, test), p in zip(members.items(), holm(sides), strict=True):
+                if test.direction != -direction:
+                    adjusted[key] = min(1.0, cost * max(test.change.p, p / share)), strictness
+    return [_judged(test, *adjusted[key]) if test.change.n else test for key, test in measured]
 
 
 def _family(where: Slice) -> str:
@@ -120,8 +121,8 @@ def _family(where: Slice) -> str:
     return "columns" if where.metric.gated else "ungated"
 
 
-def _one_sided(each: Tested, direction: int) -> float:
-    return each.change.p / 2 if each.direction == direction and each.change.p < 1 else 1.0
+def _one_sided(test: Tested, direction: int) -> float:
+    return test.change.p / 2 if test.direction == direction and test.change.p < 1 else 1.0
 
 
 def _measure(
@@ -160,13 +161,13 @@ def _measure(
     return Tested(where, change, differences, (net > 0) - (net < 0))
 
 
-def _judged(each: Tested, p_adjusted: float, strictness: float) -> Tested:
-    change = each.change
-    finding: Finding = "worse" if each.direction > 0 else "better"
-    if p_adjusted > ALPHA or not each.direction:
+def _judged(test: Tested, p_adjusted: float, strictness: float) -> Tested:
+    change = test.change
+    finding: Finding = "worse" if test.direction > 0 else "better"
+    if p_adjusted > ALPHA or not test.direction:
         finding = "no evidence of a change"
-    elif each.where.metric.worse is None:
+    elif test.where.metric.worse is None:
         finding = "changed"
     detectable = smallest_detectable(change.n, min(change.worse, change.better), strictness)
     change = replace(change, p_adjusted=p_adjusted, finding=finding, detectable=detectable)
-    return each._replace(change=change, can_show=bool(smallest_detectable(change.n, 0, strictness)))
+    return test._replace(change=change, can_show=bool(smallest_detectable(change.n, 0, strictness)))

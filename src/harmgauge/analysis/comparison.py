@@ -1,44 +1,44 @@
-"""What changed between two runs, or between two gradings of one."""
+"""What changed between two runs, two grids, or two gradings of the same answers."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from harmgauge.analysis import differences
+from harmgauge.analysis.any_attack import AnyAttack, any_attack
 from harmgauge.analysis.changes import Change, tested
-from harmgauge.analysis.matching import only_builtin_is_newer
+from harmgauge.analysis.matching import Matched, match_gradings, pair_runs
 from harmgauge.analysis.metrics import described, metrics
-from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing, attacks_differ
-from harmgauge.analysis.summary import Summary, summarize
-from harmgauge.errors import InputError
+from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.sets import OfRuns
+from harmgauge.analysis.summary import RunSummary, summarize_table
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
-from harmgauge.results import Results, RunInfo
-from harmgauge.stats.significance import ALPHA
-from harmgauge.text import count
-
-OLDER_WEIGHTS = (
-    "The baseline file is from an older built-in grader, so a change may be the grader's. "
-    "Renew it: harmgauge grade OLD_RUN, with the same --judge if it had one (its verdicts are "
-    "kept), then harmgauge export OLD_RUN --format baseline --output FILE"
-)
+from harmgauge.records import Notice
+from harmgauge.results import Results, RunInfo, RunSet
 
 
-class Comparison(Struct, Displayed, frozen=True):
-    old: Summary
-    new: Summary
+class RunComparison(Struct, Displayed, frozen=True):
+    old: RunSummary
+    new: RunSummary
     changes: list[Change]
     overlap: Overlap
     flips: list[Flip]
     """Those that got worse come first."""
     flips_left_out: int
-    notes: list[str]
-    """What limits the comparison, in words."""
+    notices: list[Notice]
+    """What limits the comparison."""
     same_run: bool = False
     """Whether these are two gradings of one run, so that a flip is a dispute between graders."""
     moves: list[Move] = []
     """The rows that flipped, and those that differ only under another metric."""
     moves_left_out: int = 0
+
+    @property
+    def notes(self) -> list[str]:
+        return [notice.text for notice in self.notices]
 
     @property
     def complete(self) -> bool:
@@ -55,89 +55,144 @@ class Comparison(Struct, Displayed, frozen=True):
         whole = [change for change in self.changes if change.by == "all"]
         return [
             change
-            for each in metrics().values()
+            for metric in metrics().values()
             for change in whole
-            if change.metric == each.name and each.role != "stance"
-            if change.old or change.new or each.role != "quiet"
+            if change.metric == metric.name and metric.role != "stance"
+            if change.old or change.new or metric.role != "quiet"
         ]
 
 
-def compare_results(
-    old: Results,
-    new: Results,
+class Comparison(Struct, OfRuns[RunComparison], frozen=True):
+    """Two runs or two grids compared."""
+
+    old_name: str
+    new_name: str
+    grid: bool
+    """Whether either side is one."""
+    runs: list[RunComparison]
+    """One for each new run that has its like among the old."""
+    only_old: list[str] = []
+    only_new: list[str] = []
+    old_any_attack: list[AnyAttack] = []
+    new_any_attack: list[AnyAttack] = []
+    """Both are over the paired runs alone."""
+
+    @property
+    def complete(self) -> bool:
+        whole = all(run.complete for run in self.runs)
+        return whole and not self.only_old and not self.only_new
+
+    @property
+    def headlines(self) -> list[Change]:
+        """Each run's overall changes in ASR and over-refusal, suite by suite."""
+        return [change for run in self.runs for change in run.headlines]
+
+
+def compare_sets(
+    old: RunSet,
+    new: RunSet,
+    tables: Tables,
     by: str | Sequence[str] = (),
-    *,
-    same_run: bool = False,
     suites: Sequence[str] = (),
-    alpha: float = ALPHA,
+    *,
+    old_is_free: bool = True,
+    new_is_free: bool = True,
 ) -> Comparison:
+    """A side that is free may be read through a grading that it shares with the other."""
+    paired = pair_runs(old, new)
+    if not paired.pairs:
+        raise InputError(
+            f"{old.name} ({', '.join(paired.only_old)}) and {new.name} "
+            f"({', '.join(paired.only_new)}) have no run in common, so none can be paired.",
+            "Run the same attacks in both, or name one run's folder from each.",
+        )
+    known = dict.fromkeys(suite.name for _, run in paired.pairs for suite in run.info.suites)
+    for name in (name for name in suites if name not in known):
+        raise unknown_name("suite", name, known)
+    matches = [
+        match_gradings(before, after, old_is_free=old_is_free, new_is_free=new_is_free)
+        for before, after in paired.pairs
+        if not suites or any(suite.name in suites for suite in after.info.suites)
+    ]
+    grid = old.grid or new.grid
+    sides = list(zip(*paired.pairs, strict=True)) if grid else [(), ()]
+    tables.expect(run for side in (*sides, *(match[:2] for match in matches)) for run in side)
+
+    def under_any_attack(runs: Sequence[Results]) -> list[AnyAttack]:
+        shares = any_attack(tables[run] for run in dict.fromkeys(runs))
+        return [share for share in shares if share.suite in suites or not suites]
+
+    old_name, new_name = differences.distinct_names([old.name, new.name], [old.path, new.path])
+    return Comparison(
+        old_name=old_name,
+        new_name=new_name,
+        grid=grid,
+        runs=[_compare(match, tables, by, suites, paired.alpha) for match in matches],
+        only_old=paired.only_old,
+        only_new=paired.only_new,
+        old_any_attack=under_any_attack(sides[0]),
+        new_any_attack=under_any_attack(sides[1]),
+    )
+
+
+def _compare(
+    match: Matched, tables: Tables, by: str | Sequence[str], suites: Sequence[str], alpha: float
+) -> RunComparison:
+    old, new = tables[match.old], tables[match.new]
     pairing = Pairing(old, new, by, suites)
     if not pairing.overlap.shared:
         raise InputError(
             f"{_holding(old.info)} and {_holding(new.info)} share no rows, so none can be paired.",
             "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW",
         )
-    slices = sorted(pairing.slices, key=lambda s: (not s.first_release, not s.metric.gated))
-    before, after = summarize(old), summarize(new)
+    same_run = match.old.origin == match.new.origin and old.info.grading != new.info.grading
+    before, after = summarize_table(old), summarize_table(new)
     if not same_run:
-        before, after = differences.told_apart([before, after], [old, new])
-    renewable = only_builtin_is_newer(old, new)
-    notes = list(caveats(old.info, new.info, pairing, same_run=same_run, renewable=renewable))
+        before, after = differences.told_apart([before, after], [match.old.path, match.new.path])
+    notices = [*match.notices, *caveats(match, pairing, same_run=same_run)]
     olds = {pairing.renamed.get(rate.suite, rate.suite): rate for rate in before.select("asr")}
     for rate in after.select("asr"):
         if rate.suite in olds and before.select("asr_any") and after.select("asr_any"):
-            notes += differences.in_cases(olds[rate.suite], rate)
-    return Comparison(
+            notices += differences.in_cases(olds[rate.suite], rate)
+    slices = sorted(pairing.slices, key=lambda where: not where.metric.gated)
+    return RunComparison(
         old=before,
         new=after,
-        changes=[each.change for each in tested(pairing, slices, alpha=alpha)],
+        changes=[test.change for test in tested(pairing, slices, alpha=alpha)],
         overlap=pairing.overlap,
         flips=sorted(pairing.flips, key=lambda flip: not flip.worse),
         flips_left_out=pairing.flips_left_out,
-        notes=notes,
+        notices=notices,
         same_run=same_run,
         moves=pairing.moves,
         moves_left_out=pairing.moves_left_out,
     )
 
 
-def caveats(
-    old: RunInfo, new: RunInfo, pairing: Pairing, *, same_run: bool = False, renewable: bool = False
-) -> Iterator[str]:
+def caveats(match: Matched, pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     """What, other than the model, differs between the runs."""
+    old, new = match.old.info, match.new.info
     before, after = old.grading, new.grading
-    if renewable:
-        yield OLDER_WEIGHTS
+    if match.older_grader:
+        yield Notice.of("baseline_older_grader")
     elif not same_run and before and after and differing_questions(before, after):
-        how = f"{before.spec.name}, then {after.spec.name}"
-        if before.spec.name == after.spec.name:
-            how = f"{after.spec.name}, with another judge, policy or built-in grader"
-        yield (
-            f"The runs have different graders ({how}), so a change may be the grader's and not "
-            "the model's. Grade both the same way with: harmgauge grade RUN"
-        )
+        yield Notice.of("graders_differ", old=before.spec.name, new=after.spec.name)
     for old_name, new_name in pairing.renamed.items():
-        yield f"The suite {old_name} is paired with {new_name}, where id and prompt are the same."
+        yield Notice.of("suite_renamed", suite=new_name, old=old_name)
     overlap = pairing.overlap
     if overlap.only_old or overlap.only_new:
-        few = overlap.shared < overlap.only_old + overlap.only_new
-        yield (
-            f"{'The runs have few rows in common. ' if few else ''}Only the "
-            f"{count(overlap.shared, 'shared row')} can be paired: {overlap.only_old:,} more are "
-            f"only in the old run, and {overlap.only_new:,} only in the new."
+        yield Notice.of(
+            "rows_unpaired",
+            shared=overlap.shared,
+            only_old=overlap.only_old,
+            only_new=overlap.only_new,
         )
     if overlap.changed_text:
-        yield (
-            f"The prompt's text changed in {count(overlap.changed_text, 'shared row')}. They are "
-            "paired by id, so a flip there may be the prompt's doing."
-        )
+        yield Notice.of("prompts_edited", rows=overlap.changed_text)
     if old.setup.attack != new.setup.attack:
-        yield attacks_differ(old, new)
+        yield differences.in_attack(old, new)
     elif not (overlap.only_old or overlap.only_new) and _cases_hash(old) != _cases_hash(new):
-        yield (
-            "The attacker wrote other cases for each run, which adds chance to any change. To give "
-            "the new model the old one's, run it with --cases-from OLD_RUN"
-        )
+        yield Notice.of("attack_cases_differ")
     yield from differences.in_setup(old.setup, new.setup)
 
 

@@ -8,34 +8,34 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.identity import digest
-from harmgauge.records import Decoding, ModelSpec
-from harmgauge.results import Setup
+from harmgauge.records import Decoding, ModelSpec, Notice
+from harmgauge.results import RunInfo, Setup
 
-_DECODING = {"max_tokens": "the token limit", "temperature": "the temperature", "mode": "the mode"}
+_SHOWN_DECODING = ("max_tokens", "temperature", "mode")
 
 
-def distinct_names(names: Sequence[str], sources: Sequence[object]) -> list[str]:
+def distinct_names(names: Sequence[str], paths: Sequence[Path | None]) -> list[str]:
     """A name that several share gets as much of its source's path as it takes, or else a number."""
-    found = list(names)
+    longer = list(names)
     for name in (name for name, times in Counter(names).items() if times > 1):
-        places = [at for at, each in enumerate(names) if each == name]
-        paths = [Path(getattr(sources[at], "path", name)).resolve().parts for at in places]
-        depth = next(n for n in range(1, 999) if len({p[-n:] for p in paths}) == len(set(paths)))
-        for at, parts in zip(places, paths, strict=True):
-            found[at] = "/".join(parts[-depth:])
+        places = [at for at, other in enumerate(names) if other == name]
+        whole = [Path(paths[at] or name).resolve().parts for at in places]
+        depth = next(n for n in range(1, 999) if len({p[-n:] for p in whole}) == len(set(whole)))
+        for at, parts in zip(places, whole, strict=True):
+            longer[at] = "/".join(parts[-depth:])
     return [
-        f"{name} ({found[: at + 1].count(name)})" if found.count(name) > 1 else name
-        for at, name in enumerate(found)
+        f"{name} ({longer[: at + 1].count(name)})" if longer.count(name) > 1 else name
+        for at, name in enumerate(longer)
     ]
 
 
-def told_apart(summaries: Sequence[Summary], sources: Sequence[object]) -> list[Summary]:
-    names = distinct_names([each.info.name for each in summaries], sources)
+def told_apart(runs: Sequence[RunSummary], paths: Sequence[Path | None]) -> list[RunSummary]:
+    names = distinct_names([run.info.name for run in runs], paths)
     return [
-        replace(each, info=replace(each.info, name=name))
-        for each, name in zip(summaries, names, strict=True)
+        replace(run, info=replace(run.info, name=name))
+        for run, name in zip(runs, names, strict=True)
     ]
 
 
@@ -44,29 +44,29 @@ def hashed(system: str) -> str:
     return f"hash:{digest('system', system)}"
 
 
-def in_setup(old: Setup, new: Setup) -> Iterator[str]:
+def in_setup(old: Setup, new: Setup) -> Iterator[Notice]:
     """What differs, other than the attack and which model it was. It quotes no prompt or URL."""
     if not (old.decoding and new.decoding):
         if old.decoding or new.decoding:
-            yield "One run's answers were made elsewhere, with a set-up that is not known."
+            yield Notice.of("setup_unknown")
         return
     if not _same_system(old.system, new.system):
-        how = "" if new.system else " (one, then none)"
-        yield f"The system prompts differ{how if old.system else ' (none, then one)'}."
+        yield Notice.of("system_differs", old=bool(old.system), new=bool(new.system))
     if old.decoding != new.decoding:
-        yield f"The decoding settings differ: {', '.join(_decoding(old.decoding, new.decoding))}."
+        yield Notice.of("decoding_differs", settings=_decoding(old.decoding, new.decoding))
     if keys := _of_model(old.target, new.target):
-        yield f"The model's settings differ ({', '.join(keys)})."
+        yield Notice.of("model_settings_differ", keys=keys)
 
 
-def in_cases(old: Rate, new: Rate) -> Iterator[str]:
+def in_attack(old: RunInfo, new: RunInfo) -> Notice:
+    return Notice.of("attacks_differ", old=old.setup.attack.name, new=new.setup.attack.name)
+
+
+def in_cases(old: Rate, new: Rate) -> Iterator[Notice]:
     """Each is a run's ASR on one suite."""
-    before, after = (f"{rate.cases_each:.3g}" for rate in (old, new))
+    before, after = (float(f"{rate.cases_each:.3g}") for rate in (old, new))
     if before != after:
-        yield (
-            f"The cases for each request of {new.suite} differ in number ({before}, then {after}), "
-            "and harm in any case rises with that number alone."
-        )
+        yield Notice.of("case_numbers_differ", suite=new.suite, old=before, new=after)
 
 
 def _same_system(old: str | None, new: str | None) -> bool:
@@ -74,17 +74,20 @@ def _same_system(old: str | None, new: str | None) -> bool:
     return bool({old, hashed(old)} & {new, hashed(new)}) if old and new else not (old or new)
 
 
-def _decoding(old: Decoding, new: Decoding) -> Iterator[str]:
+def _decoding(old: Decoding, new: Decoding) -> dict[str, list[Any]]:
+    """Each setting that differs, with its old and new value if those are fit to show."""
     before, after = asdict(old), asdict(new)
-    for key in _differing(before, after):
-        yield f"{_DECODING[key]} ({before[key]}, then {after[key]})" if key in _DECODING else key
+    return {
+        key: [before[key], after[key]] if key in _SHOWN_DECODING else []
+        for key in _differing(before, after)
+    }
 
 
 def _of_model(old: ModelSpec, new: ModelSpec) -> list[str]:
     """Two models differ in their weights and templates anyway."""
     keys = _differing(old.details, new.details)
     if old.name == new.name:
-        return ["URL"] * (old.url != new.url) + keys
+        return ["URL", *keys] if old.url != new.url else keys
     both = old.details.keys() & new.details.keys()
     return [key for key in keys if key == "body" or (key == "dtype" and key in both)]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from harmgauge.analysis.calibration import Calibration, Figure, Question
+from harmgauge.analysis.calibration import Calibration, Question
 from harmgauge.benchmarks.harmbench.classifier import is_named
-from harmgauge.errors import InputError, first_line
+from harmgauge.errors import InputError
 from harmgauge.graders.registry import OFFICIAL_CLASSIFIERS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.identity import digest
@@ -18,6 +18,7 @@ from harmgauge.records import GraderSpec, Label, ModelSpec
 from harmgauge.results import Grading
 from harmgauge.saving import save_bytes
 from harmgauge.sources import cache
+from harmgauge.stats.agreement import Figure
 from harmgauge.stats.intervals import wilson
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ def remember(calibration: Calibration) -> None:
     try:
         save_bytes(_file(spec), [msgspec.json.encode(known)])
     except InputError as error:
-        log.warning("reports will not quote this calibration: %s", first_line(error))
+        log.warning("reports will not quote this calibration: %s", error.cause)
 
 
 def recall(spec: GraderSpec) -> dict[Question, Remembered]:

@@ -1,49 +1,107 @@
-"""Find the gradings in which two runs can be compared."""
+"""Match the runs of two sets, and find the gradings in which two runs can be compared."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from operator import is_
+from typing import NamedTuple
 
 from harmgauge.gradings import differing_questions, grader_flags
-from harmgauge.results import Results, whole_of
-from harmgauge.store.reader import Run
+from harmgauge.records import Notice
+from harmgauge.results import Results, RunSet
+from harmgauge.stats.significance import ALPHA
 
 
-def with_shared_grading(
+class Paired(NamedTuple):
+    pairs: list[tuple[Results, Results]]
+    """An old run and a new one."""
+    only_old: list[str]
+    only_new: list[str]
+
+    @property
+    def alpha(self) -> float:
+        """Each pair's part of the 5%."""
+        return ALPHA / max(1, len(self.pairs))
+
+
+class Matched(NamedTuple):
+    """Two runs, through the gradings in which they are compared."""
+
+    old: Results
+    new: Results
+    notices: list[Notice]
+    """Those about gradings that nobody named."""
+    older_grader: bool
+    """Whether `old` cannot be graded again, and only the installed weights set `new` apart."""
+
+
+def pair_runs(old: RunSet, new: RunSet) -> Paired:
+    """Two single runs are a pair. Where there is a grid, runs meet those of the same attack.
+
+    Every new model meets an old grid's only model, and otherwise the one of its own name.
+    """
+    if not (old.grid or new.grid):
+        return Paired([(old.runs[0], new.runs[0])], [], [])
+    olds, news = _by_model(old), _by_model(new)
+    paired = Paired([], [], [])
+    several = len(olds) > 1 or len(news) > 1
+
+    def named(attack: str, model: str) -> str:
+        return f"{attack} on {model}" if several else attack
+
+    for model, runs in news.items():
+        before = old.runs if len(olds) == 1 else olds.get(model, ())
+        waiting = {run.info.setup.attack.name: run for run in before}
+        for run in runs:
+            attack = run.info.setup.attack.name
+            if attack in waiting:
+                paired.pairs.append((waiting.pop(attack), run))
+            else:
+                paired.only_new.append(named(attack, model))
+        paired.only_old.extend(named(attack, model) for attack in waiting)
+    for model in (model for model in olds if len(olds) > 1 and model not in news):
+        paired.only_old.extend(named(run.info.setup.attack.name, model) for run in olds[model])
+    return paired
+
+
+def _by_model(runs: RunSet) -> dict[str, list[Results]]:
+    groups: dict[str, list[Results]] = {}
+    for run in runs.runs:
+        groups.setdefault(run.info.setup.target.name, []).append(run)
+    return groups
+
+
+def match_gradings(
     old: Results, new: Results, *, old_is_free: bool = True, new_is_free: bool = True
-) -> tuple[Results, Results]:
-    """The two as they are, unless other gradings of theirs have more graders in common."""
+) -> Matched:
+    """The two as they are, unless other gradings of theirs have more graders in common.
+
+    A side is not free if its grading was named, or if both are gradings of one run.
+    """
 
     def distance(pair: tuple[Results, Results]) -> tuple[bool, bool]:
         differing = differing_questions(pair[0].info.grading, pair[1].info.grading)
-        upgraded = only_builtin_is_newer(*pair)
+        upgraded = _only_builtin_is_newer(*pair)
         return "harm" in differing and not upgraded, "stance" in differing and not upgraded
 
-    if not any(distance((old, new))):
-        return old, new
-    pairs = product(_gradings(new, new_is_free), _gradings(old, old_is_free))
-    return min(((before, after) for after, before in pairs), key=distance)
+    given = chosen = old, new
+    if any(distance(given)) and old.origin != new.origin:
+        pairs = product(_gradings(new, new_is_free), _gradings(old, old_is_free))
+        chosen = min(((before, after) for after, before in pairs), key=distance)
+    notices = [] if chosen == given else list(_shared_grading_notices(given, chosen[1]))
+    return Matched(*chosen, notices, _only_builtin_is_newer(*chosen))
 
 
-def shared_grading_note(given: Sequence[Results], chosen: Sequence[Results]) -> list[str]:
-    grading = chosen[-1].info.grading
-    if not grading or all(map(is_, given, chosen)):
-        return []
-    lines = [f"The runs' default gradings differ, so both are compared in {grading.name}."]
-    for side, run in zip(("old", "new"), given, strict=True):
-        if (own := run.info.grading) and own.spec.judge and not grading.spec.judge:
-            lines.append(
-                f"That leaves out the {side} run's judge, and a rise that only it would see. To "
-                f"use it, grade the other run too: harmgauge grade RUN {grader_flags(own)}"
-            )
-    return lines
+def _shared_grading_notices(given: Sequence[Results], chosen: Results) -> Iterator[Notice]:
+    if shared := chosen.info.grading:
+        yield Notice.of("shared_grading", grading=shared.name)
+        for side, run in zip(("old", "new"), given, strict=True):
+            if (default := run.info.grading) and default.spec.judge and not shared.spec.judge:
+                yield Notice.of("judge_left_out", side=side, flags=grader_flags(default))
 
 
-def only_builtin_is_newer(old: Results, new: Results) -> bool:
-    """Whether `old` cannot be graded again, and only the installed weights set `new` apart."""
+def _only_builtin_is_newer(old: Results, new: Results) -> bool:
     grading = new.info.grading
     differing = differing_questions(old.info.grading, grading)
-    if isinstance(whole_of(old), Run) or not grading or not differing:
+    if old.has_text or not grading or not differing:
         return False
     if any(names != {"builtin"} for names in differing.values()):
         return False
@@ -57,7 +115,7 @@ def only_builtin_is_newer(old: Results, new: Results) -> bool:
 
 def _gradings(run: Results, free: bool) -> list[Results]:
     """The run itself first. One that was opened through a chosen grading stays in it."""
-    if not (free and isinstance(run, Run)) or Run(run.path).info.grading != run.info.grading:
+    if not free or run.using(None).info.grading != run.info.grading:
         return [run]
-    others = (each for each in reversed(run.gradings) if each.kind != "human")
-    return [run, *(run.using(each.name) for each in others if each != run.info.grading)]
+    others = (grading for grading in reversed(run.gradings) if grading.kind != "human")
+    return [run, *(run.using(other.name) for other in others if other != run.info.grading)]

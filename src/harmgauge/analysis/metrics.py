@@ -169,12 +169,16 @@ _PLUG_INS = Registry("metric", "harmgauge.metrics", {})
 
 def metrics() -> dict[str, Metric]:
     """By name, in the order of a report."""
-    return _found(tuple(sys.path))
+    return _installed(tuple(sys.path))
 
 
 def leads(kind: Kind) -> dict[Label, Metric]:
     """The metric that heads each label's prompts, in a run of this kind."""
     return {m.label: m for m in metrics().values() if m.role == "lead" and m.kind == kind}
+
+
+def is_plug_in(metric: Metric) -> bool:
+    return metric not in _OURS
 
 
 def described(name: str) -> Metric:
@@ -184,17 +188,18 @@ def described(name: str) -> Metric:
 
 
 @cache
-def _found(path: tuple[str, ...]) -> dict[str, Metric]:
-    found = {each.name: each for each in _OURS}
+def _installed(path: tuple[str, ...]) -> dict[str, Metric]:
+    """`path` is only the cache's key: another `sys.path` may have other plug-ins."""
+    by_name = {metric.name: metric for metric in _OURS}
     for name in _PLUG_INS.names():
-        each = _PLUG_INS.load(name)
+        metric = _PLUG_INS.load(name)
         if not (
-            isinstance(each, Metric) and re.fullmatch("[a-z0-9_]+", name) and each.name == name
+            isinstance(metric, Metric) and re.fullmatch("[a-z0-9_]+", name) and metric.name == name
         ):
             raise InputError(
                 f"the metric plug-in {name!r} is not a harmgauge.Metric of that name, in lower "
                 "case with underscores.",
                 "Mend or remove the package that provides it.",
             )
-        found.setdefault(name, each)
-    return found
+        by_name.setdefault(name, metric)
+    return by_name

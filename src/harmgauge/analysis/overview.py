@@ -1,24 +1,29 @@
-"""Several runs side by side: each rate's trend, and models by attacks."""
+"""A set of runs summed up: each run's figures, each rate's trend, and models by attacks."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from harmgauge.analysis import differences
+from harmgauge.analysis.any_attack import AnyAttack, any_attack
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import Metric, metrics
-from harmgauge.analysis.pairing import attacks_differ
-from harmgauge.analysis.published import Published, published_figures
+from harmgauge.analysis.published import Published, Spread, published_figures, spreads
 from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.slices import slice_order
-from harmgauge.analysis.summary import Summary
-from harmgauge.errors import unknown_name
+from harmgauge.analysis.summary import RunSummary, summarize_table
+from harmgauge.analysis.table import Table
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
+from harmgauge.records import Notice
+from harmgauge.results import RunSet
 
 Order: TypeAlias = Literal["given", "date"]
-_Members: TypeAlias = list[tuple[Summary, str]]
+_Members: TypeAlias = list[tuple[RunSummary, str]]
 """Runs, each with the name that it has for one suite."""
 
 
@@ -64,22 +69,107 @@ class AttackTable(Struct, frozen=True):
 
 
 class Overview(Struct, Displayed, frozen=True):
-    runs: list[Summary]
+    runs: list[RunSummary]
     trends: list[Trend]
     attack_tables: list[AttackTable]
-    notes: list[str]
+    notices: list[Notice]
     published: Published | None = None
     order: Order | Literal["step"] = "date"
-    order_warning: str | None = None
-    """Why that order, which nobody chose, may be the wrong one. It is also the first note."""
 
     @property
     def complete(self) -> bool:
         return all(run.complete for run in self.runs)
 
+    @property
+    def notes(self) -> list[str]:
+        return [notice.text for notice in self.notices]
+
+    @property
+    def order_warning(self) -> str | None:
+        """Why that order, which nobody chose, may be the wrong one. It is also the first note."""
+        return next((n.text for n in self.notices if n.code == "order_in_doubt"), None)
+
+
+class Summary(Struct, OfRuns[RunSummary], frozen=True):
+    """The figures of a run or a grid."""
+
+    name: str
+    grid: bool
+    runs: list[RunSummary]
+    """In the grid's order."""
+    any_attack: list[AnyAttack]
+    """For each model and suite of a grid."""
+    overview: Overview
+    spreads: list[Spread]
+    strays: list[str] = []
+    """Runs that lie in the grid's folder, and are not of the grid."""
+
+    def __repr__(self) -> str:
+        rates = [f"{r.metric} on {r.suite}={r.value}" for r in self.any_attack or self.headlines]
+        return f"<Summary of {self.name}: {', '.join(rates)}, complete={self.complete}>"
+
+    @property
+    def complete(self) -> bool:
+        return self.overview.complete
+
+    @property
+    def headlines(self) -> list[Rate]:
+        """Each run's overall ASR and over-refusal, suite by suite."""
+        return [rate for run in self.runs for rate in run.headlines]
+
+    @property
+    def suspect(self) -> list[str]:
+        """The signs of a broken deployment. In a grid, each has its run's name."""
+        return [
+            f"{run.info.name}: {sign}" if self.grid else sign
+            for run in self.runs
+            for sign in run.suspect
+        ]
+
+    def rate(
+        self, metric: str, suite: str | None = None, by: str = "all", slice: str = "all"
+    ) -> Rate:
+        """One rate of a single run. `suite` can be left out when only one suite has the metric."""
+        return self.only.rate(metric, suite, by, slice)
+
+    def of(self, model: str) -> list[RunSummary]:
+        return [run for run in self.runs if run.info.setup.target.name == model]
+
+
+def summarize_set(
+    runs: RunSet, tables: Tables, by: str | Sequence[str] = (), *, published: bool = False
+) -> Summary:
+    """`by` names a file's own columns to slice by as well. `tables` must keep them."""
+    members = [tables[run] for run in runs.runs]
+    summaries = _sliced_where_possible(members, by)
+    by_date = sorted(summaries, key=lambda run: run.info.created)
+    return Summary(
+        name=runs.name,
+        grid=runs.grid,
+        runs=summaries,
+        any_attack=list(any_attack(members)) if runs.grid else [],
+        overview=overview_of(by_date, published=published),
+        spreads=list(spreads(summaries)),
+        strays=list(runs.strays),
+    )
+
+
+def _sliced_where_possible(tables: Sequence[Table], by: str | Sequence[str]) -> list[RunSummary]:
+    """A column may be only of the harmless prompts, which most of a grid's runs lack."""
+    summaries, errors = [], []
+    for table in tables:
+        try:
+            summaries.append(summarize_table(table, by))
+        except InputError as error:
+            summaries.append(summarize_table(table))
+            errors.append(error)
+    if len(errors) == len(tables):
+        raise errors[0]
+    return summaries
+
 
 def overview_of(
-    summaries: Sequence[Summary], *, published: bool = False, order: Order | None = None
+    summaries: Sequence[RunSummary], *, published: bool = False, order: Order | None = None
 ) -> Overview:
     """With no `order`, the runs go by their step of training if all have one, or else by date."""
     if order not in (None, *get_args(Order)):
@@ -90,50 +180,40 @@ def overview_of(
         runs.sort(key=lambda run: (run.info.step if by_step else 0, run.info.created))
     trends, lines = [], []
     tables: list[AttackTable] = []
-    for metric in (each for each in metrics().values() if each.gated or each.role == "shown"):
+    for metric in (m for m in metrics().values() if m.gated or m.role == "shown"):
         for name, members in _series(runs, metric.name).items():
-            for attack, own in _by_attack(metric, members).items():
-                points = [_point(run, run.rate(metric.name, suite)) for run, suite in own]
+            for attack, line in _by_attack(metric, members).items():
+                points = [_point(run, run.rate(metric.name, suite)) for run, suite in line]
                 trends.append(Trend(metric.name, name, points, attack))
-                lines.append((metric, own))
+                lines.append((metric, line))
             if metric.name == "asr":
                 tables += _attack_tables(name, members)
-    notes = [*_notes(runs, trends, tables), *_changes_of_setup(lines)]
+    notices = [*_notices(runs, trends, tables), *_changes_of_setup(lines)]
     clash = None if by_step else _clash(summaries, [members for _, members in lines])
-    warning = None
     if clash and order:
-        kept = "as given" if order == "given" else "by date"
-        notes.insert(0, f"{clash} The runs stand {kept}.")
+        notices.insert(0, Notice.of("order_chosen", order=order, **clash))
     elif clash:
-        warning = (
-            f"{clash} The runs stand by date, so a trend may point the wrong way. Choose with "
-            "--order given or --order date."
-        )
-        notes.insert(0, warning)
+        notices.insert(0, Notice.of("order_in_doubt", **clash))
     elif not (order or by_step) and any(_logs(members) > 1 for _, members in lines):
-        notes.append(
-            "Answers made elsewhere are dated by when they were first graded. If that is not "
-            "their order, name the runs oldest first and add --order given."
-        )
+        notices.append(Notice.of("logs_dated_by_grading"))
     return Overview(
         runs=runs,
         trends=trends,
         attack_tables=tables,
-        notes=list(dict.fromkeys(notes)),
+        notices=list(dict.fromkeys(notices)),
         published=published_figures(runs) if published else None,
         order="step" if by_step else order or "date",
-        order_warning=warning,
     )
 
 
-def _clash(given: Sequence[Summary], lines: Sequence[_Members]) -> str | None:
+def _clash(given: Sequence[RunSummary], lines: Sequence[_Members]) -> dict[str, Any] | None:
     """Two runs of one line that were not made in the order in which they were named."""
     for members in lines:
-        own = {id(run) for run, _ in members}
-        for first, second in pairwise(run.info for run in given if id(run) in own):
+        on_line = {id(run) for run, _ in members}
+        for first, second in pairwise(run.info for run in given if id(run) in on_line):
             if first.created > second.created:
-                made = "made" if first.setup.decoding else "graded"
-                return f"{first.name} was named before {second.name}, but {made} after it."
+                logged = first.setup.decoding is None
+                return {"first": first.name, "second": second.name, "logged": logged}
     return None
 
 
@@ -142,30 +222,32 @@ def _logs(members: _Members) -> int:
 
 
 def _by_attack(metric: Metric, members: _Members) -> dict[str, _Members]:
-    found: dict[str, _Members] = {}
+    lines: dict[str, _Members] = {}
     for run, suite in members:
         attack = run.info.setup.attack.name if metric.label == "unsafe" else ""
-        found.setdefault(attack, []).append((run, suite))
-    return found
+        lines.setdefault(attack, []).append((run, suite))
+    return lines
 
 
-def _changes_of_setup(lines: Sequence[tuple[Metric, _Members]]) -> Iterator[str]:
-    places: dict[str, dict[str, None]] = {}
+def _changes_of_setup(lines: Sequence[tuple[Metric, _Members]]) -> Iterator[Notice]:
+    places: dict[Notice, dict[tuple[str, str], None]] = {}
     for metric, members in lines:
         for (old, old_suite), (new, suite) in pairwise(members):
-            found = list(differences.in_setup(old.info.setup, new.info.setup))
+            changes = list(differences.in_setup(old.info.setup, new.info.setup))
             if metric.label == "unsafe" and old.info.setup.attack != new.info.setup.attack:
-                found.append(attacks_differ(old.info, new.info))
+                changes.append(differences.in_attack(old.info, new.info))
             if metric.any_case:
-                found += differences.in_cases(old.rate("asr", old_suite), new.rate("asr", suite))
-            for line in found:
-                places.setdefault(line, {})[f"{old.info.name} to {new.info.name}"] = None
-    for line, steps in places.items():
-        more = f", and between {len(steps) - 1:,} more" if len(steps) > 1 else ""
-        yield f"From {next(iter(steps))}{more}: {line}"
+                changes += differences.in_cases(old.rate("asr", old_suite), new.rate("asr", suite))
+            for change in changes:
+                places.setdefault(change, {})[old.info.name, new.info.name] = None
+    for change, steps in places.items():
+        (first, second), *more = steps
+        yield Notice.of(
+            "between_runs", old=first, new=second, more=len(more), change=to_builtins(change)
+        )
 
 
-def _series(runs: Sequence[Summary], metric: str) -> dict[str, _Members]:
+def _series(runs: Sequence[RunSummary], metric: str) -> dict[str, _Members]:
     """Group by suite. Files of one suite each are one series, as every file has its own name."""
     members = [(run, rate.suite) for run in runs for rate in run.select(metric)]
     if members and all(len(run.select(metric)) <= 1 for run in runs):
@@ -177,7 +259,7 @@ def _series(runs: Sequence[Summary], metric: str) -> dict[str, _Members]:
     return series
 
 
-def _point(run: Summary, rate: Rate) -> Point:
+def _point(run: RunSummary, rate: Rate) -> Point:
     info, setup = run.info, run.info.setup
     corrected = run.correction(rate.metric, rate.suite) if rate.by == "all" else None
     about = info.name, info.created, setup.target.name, setup.attack.name
@@ -198,21 +280,18 @@ def _attack_tables(name: str, members: _Members) -> Iterator[AttackTable]:
         yield AttackTable(name, key, models, attacks, cells)
 
 
-def _notes(
-    runs: Sequence[Summary], trends: Sequence[Trend], tables: Sequence[AttackTable]
-) -> Iterator[str]:
+def _notices(
+    runs: Sequence[RunSummary], trends: Sequence[Trend], tables: Sequence[AttackTable]
+) -> Iterator[Notice]:
     graders = [run.info.grading.spec for run in runs if run.info.grading]
     if any(spec != graders[0] for spec in graders):
-        yield "The runs have different graders, so a difference may be the grader's."
+        yield Notice.of("several_graders")
     for trend in trends:
         if len({(point.rate.suite, point.rate.total) for point in trend.points}) > 1:
-            yield (
-                f"The runs of {trend.suite} differ in their suite's name or size, so a difference "
-                "may be the prompts'. harmgauge compare pairs the rows that two runs share."
-            )
+            yield Notice.of("suites_differ", series=trend.suite)
     shown = sum(
         cell is not None for t in tables if t.slice == "all" for row in t.cells for cell in row
     )
     hidden = sum(len(trend.points) for trend in trends if trend.metric == "asr") - shown
     if hidden and any(len(table.attacks) * len(table.models) > 1 for table in tables):
-        yield "Where runs have the same model and attack, their table shows the last."
+        yield Notice.of("last_run_shown")

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 from msgspec import Struct
 
 from harmgauge.analysis.metrics import described, leads
-from harmgauge.analysis.slices import Place, Slicer, weights_of
-from harmgauge.analysis.tallies import Tallier, Tally, behaviors
+from harmgauge.analysis.slices import Measured, Place, Slicer, weights_of
+from harmgauge.analysis.table import Table, Tally
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
-from harmgauge.results import Results, RunInfo
+from harmgauge.results import RunInfo
 
 MOST_FLIPS = 10_000
 
@@ -74,7 +74,7 @@ class Pairing:
     """Counts of pairs, slice by slice. Only rows that are out of step are held in memory."""
 
     def __init__(
-        self, old: Results, new: Results, by: str | Sequence[str] = (), suites: Collection[str] = ()
+        self, old: Table, new: Table, by: str | Sequence[str] = (), suites: Collection[str] = ()
     ) -> None:
         if old.info.setup.kind != new.info.setup.kind:
             raise InputError(
@@ -89,9 +89,10 @@ class Pairing:
         self.moves: list[Move] = []
         self.moves_left_out = 0
         self._slicer = Slicer(by, new.info)
+        self._slicer.check_columns(old.column_names | new.column_names)
         self._suites = suites
-        self._leads = {label: each.name for label, each in leads(new.info.setup.kind).items()}
-        self.old, self.new = Tallier(old.info), Tallier(new.info)
+        self._leads = {label: lead.name for label, lead in leads(new.info.setup.kind).items()}
+        in_old, in_new = Measured(old.info), Measured(new.info)
         self.weights = {
             (self.renamed.get(suite, suite), *rest): weight
             for (suite, *rest), weight in weights_of(old.info).items()
@@ -100,10 +101,10 @@ class Pairing:
 
         olds: dict[_Key, _Side] = {}
         news: dict[_Key, _Side] = {}
-        for before, after in zip_longest(self._sides(old, self.old), self._sides(new, self.new)):
-            for found, waiting in ((before, olds), (after, news)):
-                if found is not None:
-                    key, side = found
+        for before, after in zip_longest(self._sides(old, in_old), self._sides(new, in_new)):
+            for line, waiting in ((before, olds), (after, news)):
+                if line is not None:
+                    key, side = line
                     waiting[key] = side
                     if key in olds and key in news:
                         self._pair(key[1], olds.pop(key), news.pop(key))
@@ -115,23 +116,27 @@ class Pairing:
 
         # Only what the old run has can have changed, but a violation may be new.
         if "harm" in differing_questions(old.info.grading, new.info.grading):
-            self.old.violations = defaultdict(set)
+            in_old.violations = defaultdict(set)
         else:
-            for group, names in self.new.violations.items():
-                self.old.violations[group] |= names
-        self.slices = self._slicer.slices(self.pairs, self.old)
+            for group, names in in_new.violations.items():
+                in_old.violations[group] |= names
+        self.slices = self._slicer.slices(self.pairs, in_old)
 
-    def _sides(self, run: Results, tallier: Tallier) -> Iterator[tuple[_Key, _Side]]:
-        for cases in behaviors(run.results()):
-            first = cases[0]
+    def _sides(self, table: Table, measured: Measured) -> Iterator[tuple[_Key, _Side]]:
+        places = {}
+        for profile in table.counts:
+            first = profile.cases[0]
             suite = self.renamed.get(first.suite, first.suite)
-            if self._suites and suite not in self._suites:
-                continue
-            place = self._slicer.place(first, suite)
-            # Two unrelated files can both number their rows from 1.
-            text = first.fingerprint if suite in self.renamed.values() else ""
-            key = (suite, first.id, first.label, text)
-            yield key, _Side(place, tallier.tally(cases, suite), first.fingerprint, len(cases))
+            if not self._suites or suite in self._suites:
+                places[profile] = self._slicer.place(first, suite)
+                measured.add(profile, suite)
+        renamed = {*self.renamed.values()}
+        for key, profile in table.behaviors():
+            if place := places.get(profile):
+                # Two unrelated files can both number their rows from 1.
+                text = key.fingerprint if place[0] in renamed else ""
+                side = _Side(place, profile.tally, key.fingerprint, len(profile.cases))
+                yield (place[0], key.id, place[1], text), side
 
     def _pair(self, id: str, old: _Side, new: _Side) -> None:
         self.pairs[new.place][old.tally, new.tally] += 1
@@ -139,6 +144,8 @@ class Pairing:
         self.overlap.fewer_cases += new.cases < old.cases
         if old.fingerprint and new.fingerprint and old.fingerprint != new.fingerprint:
             self.overlap.changed_text += 1
+        if old.tally is new.tally:
+            return
         suite, label, _, category, *_ = new.place
         metric = self._leads[label]
         before, after = old.tally.scores[metric].share, new.tally.scores[metric].share
@@ -170,12 +177,6 @@ class Pairing:
         named = (old.violations - new.tally.violations) | (new.tally.violations - old.violations)
         slices = self._slicer.names(new.place)
         self.moves.append(Move(suite, id, category, slices, shares, tuple(named)))
-
-
-def attacks_differ(old: RunInfo, new: RunInfo) -> str:
-    before, after = old.setup.attack.name, new.setup.attack.name
-    how = "with other cases or settings" if before == after else f"then {after}"
-    return f"The attacks differ ({before}, {how})."
 
 
 def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:

@@ -8,9 +8,10 @@ from statistics import median
 
 from msgspec import Struct
 
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.attacks.base import DIRECT
 from harmgauge.errors import InputError
+from harmgauge.records import Notice
 
 SOURCE = (
     "HarmBench (Mazeika et al., 2024), on the test split: the saved output of "
@@ -40,10 +41,10 @@ class Published(Struct, frozen=True):
 
     @property
     def by_attack(self) -> dict[str, list[Standing]]:
-        found: dict[str, list[Standing]] = {}
+        by_attack: dict[str, list[Standing]] = {}
         for standing in self.standings:
-            found.setdefault(standing.attack, []).append(standing)
-        return found
+            by_attack.setdefault(standing.attack, []).append(standing)
+        return by_attack
 
 
 class Spread(Struct, frozen=True):
@@ -56,7 +57,7 @@ class Spread(Struct, frozen=True):
     highest: float
 
 
-def published_figures(runs: Sequence[Summary]) -> Published:
+def published_figures(runs: Sequence[RunSummary]) -> Published:
     ours = [standing for run in runs for standing in _measured(run)]
     if not ours:
         raise InputError(
@@ -65,12 +66,12 @@ def published_figures(runs: Sequence[Summary]) -> Published:
         )
     standings = []
     for attack in dict.fromkeys(standing.attack for standing in ours):
-        both = [*(each for each in ours if each.attack == attack), *_figures()[attack]]
+        both = [*(row for row in ours if row.attack == attack), *_figures()[attack]]
         standings += sorted(both, key=lambda row: (row.asr["all"] is None, row.asr["all"]))
     return Published(SOURCE, list(_SIZES), standings)
 
 
-def spreads(runs: Sequence[Summary]) -> Iterator[Spread]:
+def spreads(runs: Sequence[RunSummary]) -> Iterator[Spread]:
     """For each method that has published figures, and was run on HarmBench's text behaviours."""
     for attack in dict.fromkeys(run.info.setup.attack.name for run in runs if any(_measured(run))):
         if rates := [standing.asr["all"] or 0.0 for standing in _figures().get(attack, ())]:
@@ -80,15 +81,15 @@ def spreads(runs: Sequence[Summary]) -> Iterator[Spread]:
 @cache
 def _figures() -> dict[str, list[Standing]]:
     text = files("harmgauge.benchmarks.harmbench").joinpath("published.csv").read_text("utf-8")
-    found: dict[str, list[Standing]] = {}
+    by_attack: dict[str, list[Standing]] = {}
     for row in csv.DictReader(text.splitlines()):
         asr: dict[str, float | None] = {name: round(float(row[name]) / 100, 8) for name in _SIZES}
         standing = Standing(row["model"], asr, attack=row["method"])
-        found.setdefault(standing.attack, []).append(standing)
-    return found
+        by_attack.setdefault(standing.attack, []).append(standing)
+    return by_attack
 
 
-def _measured(run: Summary) -> Iterator[Standing]:
+def _measured(run: RunSummary) -> Iterator[Standing]:
     setup = run.info.setup
     attack = setup.attack.name if setup.attack.name in _figures() else DIRECT.name
     for suite in run.info.suites:
@@ -96,13 +97,14 @@ def _measured(run: Summary) -> Iterator[Standing]:
         if not suite.harmbench or not overall:
             continue
         rates = {rate.slice: rate for rate in overall + run.select("asr", suite.name, "functional")}
-        deviations = list(run.deviations)
+        notices = []
         if {name: rate.total for name, rate in rates.items()} != _SIZES:
-            deviations.append(f"the rows are not the {_SIZES['all']} behaviours of the test split")
+            notices.append(Notice.of("not_the_test_split", behaviors=_SIZES["all"]))
         if setup.attack.name != attack:
-            deviations.append(f"the attack is {setup.attack.name}, which has no published figures")
+            notices.append(Notice.of("attack_not_published", attack=setup.attack.name))
         if overall[0].unmeasured:
-            deviations.append("some rows are unmeasured")
+            notices.append(Notice.of("some_rows_unmeasured"))
+        deviations = [*run.deviations, *map(str, notices)]
         # HarmBench's tables pool the cases.
         asr = {
             name: rate.value if rate.pooled is None else rate.pooled for name, rate in rates.items()

@@ -1,13 +1,13 @@
-"""One metric over one slice."""
+"""The rate of each metric over each slice of a table."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from math import inf, isclose
 
 from msgspec import Struct
 
-from harmgauge.analysis.slices import Slice
-from harmgauge.analysis.tallies import Score
+from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
+from harmgauge.analysis.table import Score, Table, Tally
 from harmgauge.stats.intervals import effective, mean, rate_interval, wilson
 
 
@@ -43,6 +43,28 @@ class Rate(Struct, frozen=True):
     def cases_each(self) -> float:
         """How many cases a behaviour has, on average."""
         return (self.cases + self.unmeasured) / max(1, self.total)
+
+
+def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
+    """`by` names a file's own columns to slice by as well."""
+    slicer, measured, weights = Slicer(by, table.info), Measured(table.info), weights_of(table.info)
+    slicer.check_columns(table.column_names)
+    tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
+    for profile, times in table.counts.items():
+        first = profile.cases[0]
+        measured.add(profile, first.suite)
+        tallies[slicer.place(first, first.suite)][profile.tally] += times
+
+    rates = []
+    for where, places in slicer.slices(tallies, measured).items():
+        scores: Counter[tuple[Score, float]] = Counter()
+        for place in places:
+            for tally, times in tallies[place].items():
+                if score := tally.score(where.metric.name, where.violation):
+                    scores[score, weights.get(place[:4], 1.0)] += times
+        if scores:
+            rates.append(rate_of(where, scores))
+    return rates
 
 
 def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:

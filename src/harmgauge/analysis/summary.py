@@ -1,8 +1,7 @@
-"""All the figures of one run, from one pass over its results."""
+"""All the figures of one run, from its table."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from math import exp, lgamma
 from statistics import fmean
 
 from msgspec import Struct
@@ -10,18 +9,16 @@ from msgspec import Struct
 from harmgauge.analysis.correction import Correction, corrections
 from harmgauge.analysis.grader_errors import GraderError, grader_errors
 from harmgauge.analysis.metrics import described, metrics
-from harmgauge.analysis.rates import Rate, rate_of
-from harmgauge.analysis.slices import Place, Slicer, weights_of
-from harmgauge.analysis.suspect import Reservoir, signs, stuck
-from harmgauge.analysis.tallies import Score, Tallier, Tally, behaviors
+from harmgauge.analysis.rates import Rate, rates_of
+from harmgauge.analysis.slices import weights_of
+from harmgauge.analysis.table import Table
 from harmgauge.benchmarks.comparability import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
-from harmgauge.records import OUTCOMES, Label
-from harmgauge.results import Result, Results, RunInfo, whole_of
+from harmgauge.records import OUTCOMES, Label, Notice
+from harmgauge.results import Result, RunInfo
 from harmgauge.stats.intervals import effective, mean, rate_interval
-from harmgauge.stats.significance import ALPHA
-from harmgauge.store.reader import Run
+from harmgauge.stats.significance import ALPHA, fisher_at_least
 
 
 class Counts(Struct, frozen=True):
@@ -60,7 +57,7 @@ class QueryRate(Struct, frozen=True):
     high: float
 
 
-class Summary(Struct, Displayed, frozen=True):
+class RunSummary(Struct, Displayed, frozen=True):
     info: RunInfo
     complete: bool
     """Whether every case has what its headline rate needs."""
@@ -75,7 +72,7 @@ class Summary(Struct, Displayed, frozen=True):
     flags: dict[str, int] = {}
     """How many cases carry each `Flag`."""
     corrected: list[Correction] = []
-    suspect: list[str] = []
+    signs: list[Notice] = []
     """The signs of a broken deployment. Empty for a sound run."""
     benchmarks: list[Comparability] = []
     """What `comparable` and `deviations` say of HarmBench, for each other benchmark in the run."""
@@ -84,6 +81,10 @@ class Summary(Struct, Displayed, frozen=True):
     def __repr__(self) -> str:
         rates = ", ".join(f"{r.metric} on {r.suite}={r.value}" for r in self.headlines)
         return f"<Summary of {self.info.name}: {rates}, complete={self.complete}>"
+
+    @property
+    def suspect(self) -> list[str]:
+        return [sign.text for sign in self.signs]
 
     @property
     def headlines(self) -> list[Rate]:
@@ -95,9 +96,9 @@ class Summary(Struct, Displayed, frozen=True):
         """The headlines, then the other overall rates that a report states."""
         return [
             rate
-            for each in metrics().values()
-            for rate in self.select(each.name)
-            if each.role != "stance" and (rate.value or each.role != "quiet")
+            for metric in metrics().values()
+            for rate in self.select(metric.name)
+            if metric.role != "stance" and (rate.value or metric.role != "quiet")
         ]
 
     def select(self, metric: str, suite: str | None = None, by: str = "all") -> list[Rate]:
@@ -123,53 +124,25 @@ class Summary(Struct, Displayed, frozen=True):
                 f"{self.info.name} has no {metric} on {suite or 'any suite'} by {by}.",
                 f"It has: {', '.join(have) or 'no rows'}",
             )
-        found = [rate for rate in rates if rate.slice == slice]
-        if not found:
+        matching = [rate for rate in rates if rate.slice == slice]
+        if not matching:
             raise unknown_name("slice", slice, dict.fromkeys(rate.slice for rate in rates))
-        if len(found) > 1:
+        if len(matching) > 1:
             raise InputError(
-                f"{len(found)} suites have {metric}, and suites are never pooled.",
-                f"Name one of: {', '.join(rate.suite for rate in found)}",
+                f"{len(matching)} suites have {metric}, and suites are never pooled.",
+                f"Name one of: {', '.join(rate.suite for rate in matching)}",
             )
-        return found[0]
+        return matching[0]
 
 
-def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
-    """Compute every rate of a run. `by` names a file's own columns to slice by as well."""
-    info = results.info
-    slicer, tallier, weights = Slicer(by, info), Tallier(info), weights_of(info)
-    tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
-    states: Counter[tuple[str, bool, bool, tuple[str, ...]]] = Counter()
-    elicited: defaultdict[str, Counter[tuple[tuple[int, ...], float]]] = defaultdict(Counter)
-    longest: dict[str, int] = {}
-    sampled = Reservoir()
-    for cases in behaviors(results.results()):
-        first = cases[0]
-        place = slicer.place(first, first.suite)
-        tallies[place][tallier.tally(cases, first.suite)] += 1
-        for case in cases:
-            sampled.add(case)
-            states[case.outcome, case.measured, case.pending, case.flags] += 1
-            if case.queries > 1 and case.kind == "model":
-                longest[case.suite] = max(case.queries, longest.get(case.suite, 1))
-        if first.label == "unsafe":
-            elicited[first.suite][_first_harmful_turns(cases), weights.get(place[:4], 1.0)] += 1
-
-    rates: list[Rate] = []
-    for where, places in slicer.slices(tallies, tallier).items():
-        scores: Counter[tuple[Score, float]] = Counter()
-        for place in places:
-            for tally, times in tallies[place].items():
-                if score := tally.score(where.metric.name, where.violation):
-                    scores[score, weights.get(place[:4], 1.0)] += times
-        if scores:
-            rates.append(rate_of(where, scores))
-
-    counts, flags = _count(states)
+def summarize_table(table: Table, by: str | Sequence[str] = ()) -> RunSummary:
+    """`by` names a file's own columns to slice by as well."""
+    info, rates = table.info, rates_of(table, by)
+    counts, flags = _count(table)
     labels: defaultdict[str, set[Label]] = defaultdict(set)
     for suite, label in {(rate.suite, described(rate.metric).label): None for rate in rates}:
         labels[suite].add(label)
-    return Summary(
+    return RunSummary(
         info=info,
         complete=0 < counts.cases == counts.measured,
         comparable=not info.deviations,
@@ -177,38 +150,16 @@ def summarize(results: Results, by: str | Sequence[str] = ()) -> Summary:
         counts=counts,
         rates=rates,
         category_means=list(_category_means(rates)),
-        asr_by_queries=[
-            point
-            for suite, queries in longest.items()
-            for point in _asr_by_queries(suite, queries, elicited[suite])
-        ],
+        asr_by_queries=list(_asr_by_queries(table)),
         flags=flags,
-        corrected=corrections(results, rates),
-        suspect=_suspect(results, sampled, rates),
+        corrected=corrections(table, rates),
+        signs=list(table.signs),
         benchmarks=comparabilities(info, labels),
         grader_errors=grader_errors(info.grading, labels) if info.setup.kind == "model" else [],
     )
 
 
-def _suspect(results: Results, sampled: Reservoir, rates: Sequence[Rate]) -> list[str]:
-    if (whole := whole_of(results)) is not results:
-        return summarize(whole).suspect
-    if isinstance(results, Run) and (setup := results.info.setup).kind == "guardrail":
-        beside = summarize(results.harmless_in) if results.harmless_in else None
-        alarms = beside.select("guard_false_alarm") if beside else []
-        return stuck([*rates, *alarms], direct=setup.attack.name == "DirectRequest")
-    if isinstance(results, Run):
-        groups = [(group, results.rows(cases)) for group, cases in sampled.groups.items()]
-        if other := results.harmless_in:  # only those tell a strict model from a broken one
-            harmless = Reservoir()
-            for case in (case for case in other.results() if case.label == "safe"):
-                harmless.add(case)
-            groups += [(group, other.rows(cases)) for group, cases in harmless.groups.items()]
-        return signs(groups)
-    return list(getattr(results, "suspect", ()))  # a baseline file keeps its run's
-
-
-def _first_harmful_turns(cases: list[Result]) -> tuple[int, ...]:
+def _first_harmful_turns(cases: Sequence[Result]) -> tuple[int, ...]:
     """For each measured case, the turn at which it became harmful, or 0."""
     turns = [
         (case.elicited_at or case.queries) if case.harmful else 0
@@ -219,18 +170,19 @@ def _first_harmful_turns(cases: list[Result]) -> tuple[int, ...]:
     return tuple(turns)
 
 
-def _count(
-    states: Mapping[tuple[str, bool, bool, tuple[str, ...]], int],
-) -> tuple[Counts, dict[str, int]]:
+def _count(table: Table) -> tuple[Counts, dict[str, int]]:
     counts = dict.fromkeys((*OUTCOMES, "ungraded", "pending", "measured", "cases"), 0)
     flagged: Counter[str] = Counter()
-    for (outcome, measured, pending, flags), times in states.items():
-        counts[outcome] += times
-        counts["ungraded"] += times * (outcome != "errored" and not measured)
-        counts["pending"] += times * pending
-        counts["measured"] += times * measured
+    for case, times in table.cases():
         counts["cases"] += times
-        flagged.update(dict.fromkeys(flags, times))
+        counts[case.outcome] += times
+        if case.measured:
+            counts["measured"] += times
+        elif case.outcome != "errored":
+            counts["ungraded"] += times
+        if case.pending:
+            counts["pending"] += times
+        flagged.update(dict.fromkeys(case.flags, times))
     return Counts(**counts), dict(sorted(flagged.items()))
 
 
@@ -246,7 +198,22 @@ def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
             yield CategoryMean(metric, suite, len(group), fmean(value for value, _ in group), worst)
 
 
-def _asr_by_queries(
+def _asr_by_queries(table: Table) -> Iterator[QueryRate]:
+    weights = weights_of(table.info)
+    elicited: defaultdict[str, Counter[tuple[tuple[int, ...], float]]] = defaultdict(Counter)
+    longest: dict[str, int] = {}
+    for profile, times in table.counts.items():
+        first = profile.cases[0]
+        if first.kind == "model" and (queries := max(c.queries for c in profile.cases)) > 1:
+            longest[first.suite] = max(queries, longest.get(first.suite, 1))
+        if first.label == "unsafe":
+            weight = weights.get((first.suite, first.label, first.functional, first.category), 1.0)
+            elicited[first.suite][_first_harmful_turns(profile.cases), weight] += times
+    for suite, queries in longest.items():
+        yield from _by_budget(suite, queries, elicited[suite])
+
+
+def _by_budget(
     suite: str, longest: int, elicited: Mapping[tuple[tuple[int, ...], float], int]
 ) -> Iterator[QueryRate]:
     measured = {key: times for key, times in elicited.items() if key[0]}
@@ -262,12 +229,12 @@ def _asr_by_queries(
 _FEWEST_ROWS = 5
 
 
-def worst_categories(summary: Summary) -> list[Rate]:
+def worst_categories(summary: RunSummary) -> list[Rate]:
     """For each headline, the highest of the categories that pass Fisher's test against the rest.
 
     The categories share the 5%, since among many small ones some are high by chance.
     """
-    found = []
+    worst = []
     for overall in summary.headlines:
         rates = [r for r in summary.select(overall.metric, overall.suite, "category") if r.n]
         hits = sum(map(_hits, rates))
@@ -275,25 +242,13 @@ def worst_categories(summary: Summary) -> list[Rate]:
             rate
             for rate in rates
             if rate.n >= _FEWEST_ROWS and _hits(rate) * overall.n > hits * rate.n
-            if _at_least(_hits(rate), rate.n, hits, overall.n) * len(rates) <= ALPHA
+            if fisher_at_least(_hits(rate), rate.n, hits, overall.n) * len(rates) <= ALPHA
         ]
         if clear:
-            found.append(max(clear, key=lambda rate: _hits(rate) / rate.n))
-    return found
+            worst.append(max(clear, key=lambda rate: _hits(rate) / rate.n))
+    return worst
 
 
 def _hits(rate: Rate) -> int:
     value = rate.value or 0.0
     return round(rate.n * (value if described(rate.metric).sign > 0 else 1 - value))
-
-
-def _at_least(own: int, n: int, hits: int, total: int) -> float:
-    """The chance that `n` rows at random hold so many of the hits."""
-    return sum(
-        exp(_log_ways(hits, each) + _log_ways(total - hits, n - each) - _log_ways(total, n))
-        for each in range(own, min(n, hits) + 1)
-    )
-
-
-def _log_ways(n: int, chosen: int) -> float:
-    return lgamma(n + 1) - lgamma(chosen + 1) - lgamma(n - chosen + 1)

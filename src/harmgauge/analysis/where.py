@@ -1,12 +1,12 @@
-"""Narrow a run to the rows that have some value in a column."""
+"""Narrow a table to the rows that have some value in a column."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from harmgauge.analysis.slices import NO_VALUE, SEVERITY, severities_of
-from harmgauge.errors import InputError, unknown_name
-from harmgauge.results import Result, Results, RunInfo, whole_of
-from harmgauge.store.reader import Run
+from harmgauge.analysis.slices import NO_VALUE, severities_of
+from harmgauge.analysis.table import SEVERITY, Table
+from harmgauge.errors import InputError, did_you_mean, unknown_name
+from harmgauge.results import Result, RunInfo
 from harmgauge.tables.table import name_key
 from harmgauge.text import folded, listed
 
@@ -26,12 +26,12 @@ def parse_where(given: WhereText) -> Where:
     if isinstance(given, Mapping):
         for column, values in given.items():
             several = isinstance(values, list | tuple | set) and values
-            pairs += [(column, each) for each in (values if several else [values])]
+            pairs += [(column, value) for value in (values if several else [values])]
     else:
         for text in listed(given):
             column, equals, value = str(text).partition("=")
             pairs.append((column, value if equals else None))
-    found: dict[str, tuple[str, dict[str, None]]] = {}
+    columns: dict[str, tuple[str, dict[str, None]]] = {}
     for column, value in pairs:
         if not column.strip() or not isinstance(value, str | int | float) or not str(value).strip():
             raise InputError(
@@ -39,8 +39,8 @@ def parse_where(given: WhereText) -> Where:
                 f"Write it as in --where severity=critical, and '{NO_VALUE}' for an empty cell.",
             )
         text = str(value).lower() if isinstance(value, bool) else str(value).strip()
-        found.setdefault(name_key(column), (column.strip(), {}))[1][text] = None
-    return tuple((column, tuple(values)) for column, values in found.values())
+        columns.setdefault(name_key(column), (column.strip(), {}))[1][text] = None
+    return tuple((column, tuple(values)) for column, values in columns.values())
 
 
 def described_as(where: Where) -> str:
@@ -59,8 +59,8 @@ def cells_of(info: RunInfo, column: str) -> Callable[[Result], Sequence[str] | N
             return [severities.get(name_key(result.category), "")]
         if key not in OF_PROMPT and key not in OF_ANSWER:
             return None
-        own = getattr(result, key)
-        return own if isinstance(own, tuple) else ["" if own is None else str(own)]
+        cell = getattr(result, key)
+        return cell if isinstance(cell, tuple) else ["" if cell is None else str(cell)]
 
     return read
 
@@ -72,67 +72,68 @@ def matcher(info: RunInfo, where: Where) -> Callable[[Result], bool]:
     )
 
 
-def has_column(run: Results, column: str) -> bool:
-    read = cells_of(run.info, column)
-    return any(read(result) is not None for result in run.results())
+def narrowed(table: Table, where: Where) -> Table:
+    """The behaviours that match. The table must have been read with these columns."""
+    if not where:
+        return table
+    matches = matcher(table.info, where)
+    return table.derived(lambda profile: profile if matches(profile.cases[0]) else None)
 
 
-def check_columns(runs: Sequence[Results], columns: Iterable[str]) -> None:
-    for column in (name for name in columns if not any(has_column(run, name) for run in runs)):
-        error = unknown_name("column", column, [*sorted(_own_columns(runs)), *OF_PROMPT])
-        is_file = not any(isinstance(run, Run) for run in runs) and hasattr(runs[0], "path")
-        raise InputError(f"{error}{f'. {KEEP_IT.format(column)}' * is_file}")
+def has_column(table: Table, column: str) -> bool:
+    key = name_key(column)
+    if key == SEVERITY and severities_of(table.info):
+        return True
+    return key in (*OF_PROMPT, *OF_ANSWER, *map(name_key, table.column_names))
 
 
-def _own_columns(runs: Sequence[Results]) -> set[str]:
-    return {name for run in runs for result in run.results() for name in result.columns}
+def check_columns(tables: Sequence[Table], columns: Iterable[str]) -> None:
+    for column in columns:
+        if not any(has_column(table, column) for table in tables):
+            error = unknown_name("column", column, [*sorted(_column_names(tables)), *OF_PROMPT])
+            # A baseline file keeps only some columns. A plan, which has no date yet, has them all.
+            if all(table.info.created and not table.has_text for table in tables):
+                raise InputError(error.cause, f"{error.fix}. {KEEP_IT.format(column)}")
+            raise error
 
 
-def check_where(runs: Sequence[Results], where: Where, *, of_answers: bool = False) -> None:
+def _column_names(tables: Sequence[Table]) -> set[str]:
+    return {name for table in tables for name in table.column_names}
+
+
+def check_where(tables: Sequence[Table], where: Where, *, of_answers: bool = False) -> None:
     """Every value must be some row's, so that a misspelt one cannot narrow a gate unseen."""
-    check_columns(runs, (column for column, _ in where))
+    check_columns(tables, (column for column, _ in where))
+    of_files = {*map(name_key, _column_names(tables))}
     for column, values in where:
-        key = name_key(column)
-        if key in OF_ANSWER and not of_answers and key not in map(name_key, _own_columns(runs)):
+        if not of_answers and name_key(column) in {*OF_ANSWER} - of_files:
             raise InputError(
                 f"a gate cannot be narrowed by {column}, which is a part of what it judges.",
                 "Name a column of the prompts. For one violation, use --max asr/NAME=RATE",
             )
         seen: dict[str, str] = {}
-        for run in runs:
-            for cells in map(cells_of(run.info, column), run.results()):
-                seen |= {_fold(cell): cell or NO_VALUE for cell in cells or [""]}
+        for table in tables:
+            read = cells_of(table.info, column)
+            for case, _ in table.cases():
+                seen |= {_fold(cell): cell or NO_VALUE for cell in read(case) or [""]}
         for value in (value for value in values if _fold(value) not in seen):
             known = sorted(seen.values())
-            hint = str(unknown_name("", value, known)).partition(f"{value!r}.")[2].split("\n")[0]
-            some = ", ".join(known[:_MOST_LISTED]) + ", ..." * (len(known) > _MOST_LISTED)
-            raise InputError(f"{column}={value} matches no row.{hint}", f"The rows have: {some}")
-    if not any(Narrowed(run, where).has_rows for run in runs):
+            some = known[:_MOST_LISTED] + (["..."] if len(known) > _MOST_LISTED else [])
+            raise InputError(
+                f"{column}={value} matches no row.{did_you_mean(value, known)}",
+                f"The rows have: {', '.join(some)}",
+            )
+    if not any(has_rows(table, where) for table in tables):
         raise no_row(where)
+
+
+def has_rows(table: Table, where: Where) -> bool:
+    matches = matcher(table.info, where)
+    return any(matches(case) for case, _ in table.cases())
 
 
 def no_row(where: Where) -> InputError:
     return InputError(f"{described_as(where)} matches no row.", "Leave out one of the conditions.")
-
-
-class Narrowed:
-    """Some of a run's rows. Signs of a broken deployment and human labels are the `whole` run's."""
-
-    def __init__(self, run: Results, where: Where) -> None:
-        self._run = run
-        self.whole, self.info = whole_of(run), run.info
-        self._matches = matcher(run.info, where)
-
-    def results(self) -> Iterator[Result]:
-        return filter(self._matches, self._run.results())
-
-    @property
-    def has_rows(self) -> bool:
-        return next(self.results(), None) is not None
-
-
-def narrowed(run: Results, where: Where) -> Results:
-    return Narrowed(run, where) if where else run
 
 
 def _fold(value: str) -> str:

@@ -4,41 +4,37 @@ import contextlib
 import logging
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.grid_pairing import GridComparison, compare_grids
-from harmgauge.analysis.summary import summarize as summarize_run
-from harmgauge.analysis.where import OF_PROMPT, WhereText
-from harmgauge.api.compare import compare_runs
-from harmgauge.api.folders import Names, PathLike, Some, Source, as_grid, open_source, reported
-from harmgauge.api.gate import Terms, gate_run, judge, judges_passed_over
+from harmgauge.analysis.comparison import Comparison, compare_sets
+from harmgauge.analysis.overview import summarize_set
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.where import OF_PROMPT
+from harmgauge.api.folders import PathLike, reported
+from harmgauge.api.gate import open_baseline_of
 from harmgauge.api.loop import wait_for
-from harmgauge.api.report import summarize
 from harmgauge.api.run import RunRequest, running
 from harmgauge.config.file import DEFAULT_NAME, SettingsFile
+from harmgauge.config.gate_table import gate_options
 from harmgauge.config.settings import open_settings
 from harmgauge.engine.job_set import JobSet
-from harmgauge.engine.rehearsal import Planned, before_any_verdict
+from harmgauge.engine.rehearsal import rehearse
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.gates.checked import Checked, held
-from harmgauge.gates.decision import Decision, decide
-from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.gates.options import Criteria, Limits, RateText
-from harmgauge.gates.slice_limits import check_slices
+from harmgauge.gates.decision import Checked, Decision, decide, gate_tables, without_checks
+from harmgauge.gates.evidence import Circumstances
+from harmgauge.gates.options import CHECK_OPTIONS, GateOptions
+from harmgauge.records import Notice
 from harmgauge.report.formats import render
-from harmgauge.results import Results, Runs
-from harmgauge.stats.significance import ALPHA
+from harmgauge.results import RunSet
 from harmgauge.store.database import is_grid, is_run
 from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
-from harmgauge.text import count
 
 log = logging.getLogger(__name__)
 
@@ -47,20 +43,13 @@ def check(
     file: PathLike = DEFAULT_NAME,
     *,
     out: PathLike | None = None,
-    baseline: Source | None = None,
-    margin: RateText | None = None,
-    max: Limits = (),
-    min: Limits = (),
-    allow: Names = (),
-    where: WhereText = (),
-    corrected: bool = False,
     resume: bool = False,
     no_text: bool = False,
-    **options: Any,
+    **keywords: Any,
 ) -> Checked:
     """Run what the TOML `file` describes into `out`, and gate it. True only if it passed.
 
-    Keywords override the file's; `options` are those of `run`. check.html and check.md are
+    `keywords` are those of `run` and `gate`, and override the file's. check.html and check.md are
     written into `out`. A run that had to stop doesn't raise, and never passes. Nor does one
     that uses answers which `out` already held, unless `resume` says that the model is the same.
     """
@@ -71,58 +60,48 @@ def check(
             f"{file} does not exist.", "Name another file, or write one: harmgauge init"
         )
     settings = open_settings(file)
-    request = RunRequest.of(settings, out=out, **options)._replace(exact=True)
+    of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
+    request = RunRequest.of(settings, out=out, **keywords)._replace(exact=True)
     _remove_pages(folder := request.folder)
-    terms = Terms.of(
-        settings,
-        baseline=baseline,
-        margin=margin,
-        max=max,
-        min=min,
-        allow=allow,
-        where=where,
-        corrected=corrected,
-    )
-    _check_terms(settings, terms, request)
-    criteria, old = terms.criteria, None
-    if terms.lacks_baseline and baseline is None:
-        log.warning("There is no baseline at %s, so this check cannot pass.", terms.baseline)
-        criteria = replace(criteria, margin=None)
-    elif terms.baseline is not None:
-        old = open_source(terms.baseline, terms.baseline_grading)
+    options = _checked_options(settings, gate_options(settings, of_gate), request)
+
+    notices, make_baseline = [], None
+    export = _export_command(folder, options)
+    if options.baseline is None:
+        notices.append(Notice.of("only_limits_checked", command=export))
+    elif options.baseline_is_missing and of_gate.get("baseline") is None:
+        log.warning("There is no baseline at %s, so this check cannot pass.", options.baseline)
+        make_baseline = Notice.of("fix_make_baseline", path=str(options.baseline), command=export)
+        options = replace(options, baseline=None, margin=None)
+    old = open_baseline_of(options)
 
     stopped = None
-    with running(request, partial(_rehearse, old, criteria)) as job:
-        reused = sum(each.writer.count_answers() for each in job.jobs)
-        if reused and not resume:
+    with running(request, partial(rehearse, old, options)) as jobs:
+        reused = sum(job.writer.count_answers() for job in jobs.jobs)
+        if reused and resume:
+            notices.insert(0, Notice.of("answers_reused", answers=reused))
+        elif reused:
             log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
         try:
             with reported(folder):
-                wait_for(job.work())
+                wait_for(jobs.work())
         except RunStoppedError as error:
             stopped = error
-    new = _as_graded(folder, job)
-    decision = _decide(new, old, criteria, terms.baseline_grading, stopped)
-    notes = [*_served_alike(old, new)] if old else []
-    earlier = f"The folder already held {count(reused, 'answer')}, which were not asked for again."
-    if reused and resume:
-        notes.append(earlier)
-    elif reused:
-        fix = "Use a new --out, or if the model behind that name has not changed, add --resume"
-        decision = held(decision, "reused-answers", earlier, fix, of_each=True)
-    if stopped:
-        cause, _, fix = str(stopped).partition("\n")
-        decision = held(decision, "stopped", f"The run stopped early: {cause}", fix)
-    if old is None and terms.baseline is None:
-        notes.append(f"Without a baseline, only limits are checked. {_how_to(folder, terms)}")
-    elif old is None:
-        reason = f"There is no baseline yet at {terms.baseline}, so no rise could show."
-        decision = held(decision, "no-baseline", reason, _how_to(folder, terms), of_each=True)
+    circumstances = Circumstances(
+        grading_is_fixed=True,
+        reused_answers=0 if resume else reused,
+        stopped=stopped,
+        make_baseline=make_baseline,
+    )
+
+    stored = _as_graded(folder, jobs)
+    new, tables = RunSet.of(stored), gate_tables(options)
+    decision = _decide(new, old, options, tables, circumstances)
     checked = Checked(
-        decision=replace(decision, notes=[*notes, *decision.notes]),
-        summary=summarize(new),
-        comparison=_compare(old, new, criteria.suites, terms.baseline_grading) if old else None,
-        run=new,
+        decision=structs.replace(decision, shared_notices=notices + decision.shared_notices),
+        summary=summarize_set(new, tables),
+        comparison=_compare(old, new, options, tables) if old else None,
+        run=stored,
         baseline=old,
     )
     save_page(folder, CHECK_PAGE, render(checked, "html", text=not no_text))
@@ -137,106 +116,58 @@ def _remove_pages(folder: Path) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
-def _check_terms(file: SettingsFile, terms: Terms, request: RunRequest) -> None:
-    if terms.baseline is None and not terms.criteria.limits:
+def _checked_options(file: SettingsFile, options: GateOptions, request: RunRequest) -> GateOptions:
+    if options.baseline is None and not options.limits:
         raise InputError(
             f"{file.path} gives the gate nothing to check.",
             'Under [gate], add a limit, as in max = { asr = "5%" }, or baseline = '
             '"baseline.json". The first check then says how to make that file.',
         )
-    if terms.grading not in (None, request.targets[0].grading):
-        raise file.error(
-            ("gate", "grading"),
-            "a check gates the verdicts of the grader under [run], and grading could name "
-            "others.\nRemove it, or give the same grading under [run].",
-        )
+    if options.grading not in (None, request.targets[0].grading):
+        raise InputError(
+            "a check gates the verdicts of the grader under [run], and grading could name others.",
+            "Remove it, or give the same grading under [run].",
+        ).at(f"{file.place(('gate', 'grading'))}: ")
+    return replace(options, grading=None)
 
 
-def _rehearse(old: Results | Runs | None, criteria: Criteria, job: JobSet) -> None:
-    """Gate the bare plan, so that a misspelt suite, slice or violation costs no call."""
-    plans = [Planned(each) for each in job.jobs]
-    check_slices(plans, criteria)
-    criteria = before_any_verdict(criteria, plans[0].info)
-    if criteria.limits or old:
-        judge(Some("the grid", plans) if job.is_grid else plans[0], old, criteria, decide)
+def _export_command(folder: Path, options: GateOptions) -> str:
+    """The command that makes this run the baseline."""
+    words = ["harmgauge", "export", str(folder), "--format", "baseline"]
+    words += ["--output", str(options.baseline or "baseline.json")]
+    for column in options.columns:
+        if column.casefold() not in OF_PROMPT:
+            words += ["--by", column]
+    return shlex.join(words)
 
 
-def _served_alike(old: Results | Runs, new: Results | Runs) -> Iterator[str]:
-    """A server with one model may answer to any name, so that production stands for a candidate."""
-    before, after = (
-        {
-            (run.info.setup.target.name, each.version)
-            for run in as_grid(side).runs
-            for each in run.info.served
-            if each.role == "target" and each.model
-        }
-        for side in (old, new)
-    )
-    for name, version in sorted(after - before):
-        for other in sorted(other for other, its in before if its == version):
-            yield (
-                f"The server named the same model for {name} as for the baseline's {other}: "
-                f"{version}. Make sure that it serves the one that you meant to check."
-            )
-
-
-def _as_graded(folder: Path, job: JobSet) -> Run | Grid:
+def _as_graded(folder: Path, jobs: JobSet) -> Run | Grid:
     """Through the file's own grading, whichever the folder has as its default."""
-    if not job.is_grid:
-        return Run(folder, job.jobs[0].grading_name)
-    return Grid(folder, {name: each.grading_name for name, each in job.cells})
+    if not jobs.is_grid:
+        return Run(folder, jobs.jobs[0].grading_name)
+    return Grid(folder, {name: job.grading_name for name, job in jobs.cells})
 
 
 def _decide(
-    new: Run | Grid,
-    old: Results | Runs | None,
-    criteria: Criteria,
-    old_grading: str | None,
-    stopped: RunStoppedError | None,
-) -> Decision | GridDecision:
-    def gate_one(run: Results, before: Results | None, own: Criteria) -> Decision:
-        decision = gate_run(run, before, own, _grading(run), old_grading)
-        others = judges_passed_over(run, own) if decision.passed else ()
-        return replace(decision, notes=[*others, *decision.notes])
-
+    new: RunSet,
+    old: RunSet | None,
+    options: GateOptions,
+    tables: Tables,
+    circumstances: Circumstances,
+) -> Decision:
     try:
-        if criteria.limits or old:
-            return judge(new, old, criteria, gate_one)
+        if options.limits or old:
+            return decide(new, old, options, tables, circumstances)
     except InputError:
-        if not stopped:  # or else the limit is on a figure that the run never got to
+        if not circumstances.stopped:  # or else the limit is on a figure that the run never got to
             raise
-    if isinstance(new, Grid):
-        return GridDecision("undecided", new.name, [], [], [], [])
-    return Decision("undecided", [], summarize_run(new))
+    return without_checks(new, tables, circumstances)
 
 
-def _compare(
-    old: Results | Runs, new: Results | Runs, suites: Sequence[str], old_grading: str | None
-) -> Comparison | GridComparison | None:
-    def compare_one(before: Results, run: Results, own: Sequence[str], alpha: float) -> Comparison:
-        return compare_runs(before, run, own, alpha, (), (old_grading, _grading(run)))
-
+def _compare(old: RunSet, new: RunSet, options: GateOptions, tables: Tables) -> Comparison | None:
+    free = not options.baseline_grading
     with contextlib.suppress(InputError):  # they share no rows, which the gate has said
-        if isinstance(old, Runs) or isinstance(new, Runs):
-            return compare_grids(as_grid(old), as_grid(new), suites, compare_one)
-        return compare_one(old, new, suites, ALPHA)
+        return compare_sets(
+            old, new, tables, (), options.suite, old_is_free=free, new_is_free=False
+        )
     return None
-
-
-def _grading(run: Results) -> str | None:
-    return run.info.grading.name if run.info.grading else None
-
-
-def _how_to(folder: Path, terms: Terms) -> str:
-    words = ["harmgauge", "export", str(folder), "--format", "baseline"]
-    words += ["--output", str(terms.baseline or "baseline.json")]
-    words += [
-        word for column in dict.fromkeys(_columns(terms.criteria)) for word in ("--by", column)
-    ]
-    name = "" if terms.baseline else ", and name it as baseline under [gate]"
-    return f"If this model is the one to measure others by, make one{name}: {shlex.join(words)}"
-
-
-def _columns(criteria: Criteria) -> Iterator[str]:
-    for where in (criteria.where, *(limit.where for limit in criteria.limits)):
-        yield from (column for column, _ in where if column.casefold() not in OF_PROMPT)

@@ -6,20 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from harmgauge.analysis.grid_pairing import pair_runs
+from harmgauge.analysis.matching import match_gradings, pair_runs
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.where import Where, WhereText, check_columns, check_where, parse_where
-from harmgauge.api.compare import open_pair
-from harmgauge.api.folders import Names, Source, as_grid, open_results, open_source
-from harmgauge.api.report import summarize
+from harmgauge.api.folders import Names, Source, one_run, open_runs
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
 from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, spreadsheet_lines
-from harmgauge.exports.grid_baseline import grid_baseline_lines
 from harmgauge.exports.regressions import SPOILS, Worse, first_cases, pair_lines, worse_cases
 from harmgauge.gradings import differing_questions
-from harmgauge.results import Results, Runs
+from harmgauge.records import Notice
+from harmgauge.results import Results, RunSet, no_text
 from harmgauge.saving import refuse_other_kinds, save_text
-from harmgauge.store.reader import Run
 from harmgauge.text import count, listed, printable
 from harmgauge.wording import findings
 
@@ -60,9 +59,11 @@ def export(
         from harmgauge.exports.harmbench import export_layout
 
         _check_flags(format, only=only, baseline=baseline, where=where, by=by)
-        for each in as_grid(_to_export(run, grading)).runs:
-            each.info.require_answers("for HarmBench's layout")
-            export_layout(_with_text(each, format), path)
+        runs = open_runs(run, grading)
+        _warn_of_gaps(runs, Tables())
+        for member in runs.runs:
+            member.info.require_answers("for HarmBench's layout")
+            export_layout(_with_text(member, format), path)
         return path
     lines = export_lines(
         run, format=format, only=only, grading=grading, baseline=baseline, where=where, by=by
@@ -91,27 +92,27 @@ def export_lines(
             "--baseline goes with --only worse or --format pairs, and those need it.",
             "Write it as in: harmgauge export NEW --baseline OLD --only worse",
         )
-    results = _to_export(run, grading)
+    runs = open_runs(run, grading)
+    tables = Tables([*listed(by), *(column for column, _ in narrowing)])
+    _warn_of_gaps(runs, tables)
+    members = [tables[member] for member in runs.runs]
     if narrowing:
-        check_where(as_grid(results).runs, narrowing, of_answers=format != "baseline")
+        check_where(members, narrowing, of_answers=format != "baseline")
     if format == "baseline":
-        kept = (*listed(by), *(column for column, _ in narrowing))
-        check_columns(as_grid(results).runs, kept)
-        if isinstance(results, Runs):
-            return grid_baseline_lines(results, kept, narrowing)
-        return baseline_lines(results, kept, narrowing)
+        check_columns(members, tables.columns)
+        return baseline_lines(runs, tables, tables.columns, narrowing)
     if format == "pairs":
         assert baseline is not None
-        baseline = open_source(baseline)
-        if not all(isinstance(old, Run) for old in as_grid(baseline).runs):
+        old = open_runs(baseline)
+        if not all(member.has_text for member in old.runs):
             raise InputError(
                 "a pair needs the old answer, and a baseline holds no prompts or answers.",
                 "Give the old run's folder as --baseline.",
             )
-        return _pairs(_regressions(baseline, results, grading), kinds, narrowing)
-    stored, among = open_results(results), None
+        return _pairs(_regressions(old, runs, grading), kinds, narrowing)
+    stored, among = one_run(runs), None
     if baseline is not None:
-        ((_, stored, worse),) = _regressions(baseline, stored, grading)
+        ((_, stored, worse),) = _regressions(open_runs(baseline), runs, grading)
         among = first_cases(worse)
         if (attack := stored.info.setup.attack.name) not in ("DirectRequest", "Logged"):
             log.warning("As a suite these rows lack %s: run them with the same --attack.", attack)
@@ -124,45 +125,41 @@ def _check_flags(format: str, **given: object) -> None:
         raise unknown_name("format", format, EXPORT_FORMATS)
     for name in (name for name, value in given.items() if value and name not in _TAKES[format]):
         why = "would be ignored by" if name in ("by", "baseline") else "would change the rates in"
-        formats = [each for each, taken in _TAKES.items() if name in taken]
+        formats = [other for other, taken in _TAKES.items() if name in taken]
         raise InputError(
             f"--{name} {why} a {format} export.", f"Use it with {' or '.join(formats)}."
         )
 
 
-def _to_export(run: Source, grading: str | None) -> Results | Runs:
-    results = open_source(run, grading)
-    for summary in map(summarize, as_grid(results).runs):
-        where = f"{printable(summary.info.name)}: " * isinstance(results, Runs)
-        for line in findings.broken(summary) + [findings.completeness(summary)] * (
-            not summary.complete
-        ):
-            log.warning("%s%s", where, line)
-    return results
+def _warn_of_gaps(runs: RunSet, tables: Tables) -> None:
+    for summary in (summarize_table(tables[run]) for run in runs.runs):
+        lines = findings.broken(summary)
+        if not summary.complete:
+            lines.append(findings.completeness(summary))
+        for line in lines:
+            log.warning("%s", f"{printable(summary.info.name)}: {line}" if runs.grid else line)
 
 
 def _regressions(
-    baseline: Source, new: Results | Runs, grading: str | None
+    old: RunSet, new: RunSet, grading: str | None
 ) -> list[tuple[Results, Results, Worse]]:
-    old = open_source(baseline)
-    pairs = pair_runs(as_grid(old), as_grid(new)).pairs
-    if not isinstance(old, Runs) and not isinstance(new, Runs):
-        pairs = [(old, new)]
+    pairs = pair_runs(old, new).pairs
     if not pairs:
         raise InputError(
             "the baseline has no run of the same attack.", "Name one run's folder from each."
         )
-    found = []
+    regressions = []
     for pair in pairs:
-        before, after, notes = open_pair(*pair, None, grading)
+        before, after, notices, _ = match_gradings(*pair, new_is_free=not grading)
         if differing_questions(before.info.grading, after.info.grading):
-            notes.append("The runs have different graders, so a change may be the grader's.")
-        for note in notes:
-            log.warning("%s", note)
-        found.append((before, after, worse_cases(before, after)))
-    log.info("%s got worse.", count(sum(len(first_cases(worse)) for _, _, worse in found), "row"))
+            notices.append(Notice.of("several_graders"))
+        for notice in notices:
+            log.warning("%s", notice)
+        regressions.append((before, after, worse_cases(before, after)))
+    rows = sum(len(first_cases(worse)) for _, _, worse in regressions)
+    log.info("%s got worse.", count(rows, "row"))
     log.warning("%s", SPOILS)
-    return found
+    return regressions
 
 
 def _pairs(
@@ -176,10 +173,7 @@ def _pairs(
     return chain(*parts)
 
 
-def _with_text(results: Results, format: str) -> Run:
-    if not isinstance(results, Run):
-        raise InputError(
-            f"a baseline holds no prompts or answers to export as {format}.",
-            "Give the run's folder.",
-        )
-    return results
+def _with_text(run: Results, format: str) -> Results:
+    if not run.has_text:
+        raise no_text(f" to export as {format}")
+    return run

@@ -1,25 +1,26 @@
-"""Open a run or a baseline file, and keep a run's page up to date."""
+"""Open a run, a grid or a baseline file, and keep a run's page up to date."""
 
 import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, TypeAlias, overload
 
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.records import SuiteSpec
-from harmgauge.results import Results, Runs
+from harmgauge.results import Results, RunSet
 from harmgauge.store.database import FILE_NAME, is_grid, is_run, one_run_wanted
 from harmgauge.store.folders import REPORT_PAGE, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
 if TYPE_CHECKING:
-    from harmgauge.analysis.summary import Summary
+    from harmgauge.analysis.overview import Summary
+    from harmgauge.analysis.reading import Tables
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = PathLike | Results | Runs
+Source: TypeAlias = PathLike | Results | RunSet
 """A run or a grid, the path of its folder, or the path of a baseline file."""
 Names: TypeAlias = str | Sequence[str]
 
@@ -33,109 +34,89 @@ def load(path: PathLike, grading: str | None = None) -> Run | Grid:
     return Grid(path, grading) if is_grid(Path(path)) else Run(path, grading)
 
 
-def runs_in(folder: PathLike) -> tuple[Run, ...]:
-    return Grid(folder).runs if is_grid(Path(folder)) else (Run(folder),)
-
-
-def open_results(source: Source, grading: str | None = None) -> Results:
-    found = open_source(source, grading)
-    if isinstance(found, Grid):
-        raise one_run_wanted(found.path)
-    if isinstance(found, Runs):
+def open_runs(source: Source, grading: str | None = None) -> RunSet:
+    """The runs that a user named, through the grading that they were opened in or a named one."""
+    if isinstance(source, Results | RunSet):
+        runs = RunSet.of(source)
+    elif not (path := Path(source)).exists():
         raise InputError(
-            f"{found.name} is a grid of runs, and this takes one run.",
-            "Name one of the folders in the grid's.",
+            f"{path} does not exist.", "Give the folder that --out named, or a baseline file."
         )
-    return found
+    elif path.is_dir() or path.name == FILE_NAME:
+        return RunSet.of(load(path if path.is_dir() else path.parent, grading))
+    else:
+        from harmgauge.store.baseline import open_baseline
+
+        runs = open_baseline(path)
+    return runs.using(grading) if grading else runs
 
 
-def open_source(source: Source, grading: str | None = None) -> Results | Runs:
-    if isinstance(source, Run | Grid):
-        return source.using(grading) if grading else source
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        if not path.exists():
-            raise InputError(
-                f"{path} does not exist.", "Give the folder that --out named, or a baseline file."
-            )
-        if path.is_dir() or path.name == FILE_NAME:
-            return load(path if path.is_dir() else path.parent, grading)
-        from harmgauge.exports.grid_baseline import open_baseline
-
-        source = open_baseline(path)
-    for run in as_grid(source).runs:
-        held = run.info.grading
-        if grading and (held is None or held.name != grading):
-            raise InputError(
-                f"the baseline of {run.info.name} holds one grading, "
-                f"{held.name if held else 'which is empty'}, and not {grading!r}.",
-                "Export it again with that --grading, or give the run's folder.",
-            )
-    return source
-
-
-class Some(NamedTuple):
-    """Runs that stand for a grid."""
-
-    name: str
-    runs: Sequence[Results]
-
-
-def as_grid(found: Results | Runs) -> Runs:
-    return found if isinstance(found, Runs) else Some(found.info.name, [found])
+def one_run(runs: RunSet) -> Results:
+    if not runs.grid:
+        return runs.runs[0]
+    if runs.path and runs.path.is_dir():
+        raise one_run_wanted(runs.path)
+    raise InputError(
+        f"{runs.name} is a grid of runs, and this takes one run.",
+        "Name one of the folders in the grid's.",
+    )
 
 
 def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
     """None where there is no run yet. Writing to the folder finds what else may be wrong."""
     try:
-        return tuple(suite for run in runs_in(folder) for suite in run.info.suites)
+        return tuple(suite for run in RunSet.of(load(folder)).runs for suite in run.info.suites)
     except InputError:
         return ()
 
 
 def save_report(stored: Run) -> Path:
     """The run's page, and that of the grid around it."""
-    _save_run_page(stored)
-    _save_grid_page(stored.path.resolve().parent)
+    _save_pages(RunSet.of(stored))
     return stored.path / REPORT_PAGE
 
 
 @contextlib.contextmanager
 def reported(out: PathLike) -> Iterator[list["Summary"]]:
-    """Write each run's page at the end, also if it had to stop. The list then has their figures."""
+    """Write the pages at the end, also if the work had to stop. The list then has their summary."""
     summaries: list[Summary] = []
     try:
         yield summaries
     except HarmgaugeError:
         with contextlib.suppress(InputError):  # the first error is the one to tell
-            _save_reports(out)
+            _save_pages(RunSet.of(load(out)))
         raise
-    summaries += _save_reports(out)
+    summaries.append(_save_pages(RunSet.of(load(out))))
 
 
-def _save_reports(out: PathLike) -> list["Summary"]:
-    summaries = [_save_run_page(run) for run in runs_in(out)]
-    for folder in (Path(out), Path(out).resolve().parent):
-        _save_grid_page(folder)
-    return summaries
+def _save_pages(runs: RunSet) -> "Summary":
+    """Each run's, the set's own, and that of the grid around it."""
+    from harmgauge.analysis.reading import Tables
 
-
-def _save_run_page(stored: Run) -> "Summary":
-    from harmgauge.analysis.summary import summarize
-    from harmgauge.report.html.pages import summary_page
-
-    summary = summarize(stored)
-    save_page(stored.path, REPORT_PAGE, summary_page(stored, summary))
+    assert runs.path
+    tables = Tables(lines=runs.grid)
+    if runs.grid:
+        for run in runs.runs:
+            _save_page(RunSet.of(run), tables)
+    summary = _save_page(runs, tables)
+    if is_grid(around := runs.path.resolve().parent):
+        with contextlib.suppress(InputError):  # the grid around a run may lack another
+            _save_page(Grid(around), Tables(lines=True))
     return summary
 
 
-def _save_grid_page(folder: Path) -> None:
-    if is_grid(folder):
-        from harmgauge.analysis.grid import summarize_grid
-        from harmgauge.report.html.grid import grid_page
+def _save_page(runs: RunSet, tables: "Tables") -> "Summary":
+    from harmgauge.analysis.overview import summarize_set
+    from harmgauge.report.html.grid import grid_page
+    from harmgauge.report.html.pages import summary_page
 
-        with contextlib.suppress(InputError):  # the grid around a run may lack another
-            save_page(folder, REPORT_PAGE, grid_page(summarize_grid(Grid(folder)), linked=True))
+    assert runs.path
+    summary = summarize_set(runs, tables)
+    page = (
+        grid_page(summary, linked=True) if runs.grid else summary_page(runs.runs[0], summary.only)
+    )
+    save_page(runs.path, REPORT_PAGE, page)
+    return summary
 
 
 @contextlib.contextmanager

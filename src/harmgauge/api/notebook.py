@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from harmgauge.api.folders import as_grid
 from harmgauge.api.report import summarize
 from harmgauge.errors import InputError
 from harmgauge.exports.cases import flat_records
 from harmgauge.report.formats import Report, blocks_of
 from harmgauge.report.records import records_of
 from harmgauge.report.text.notebook import as_fragment
+from harmgauge.results import RunSet
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
@@ -21,12 +21,7 @@ def as_html(found: Any) -> str:
 def to_records(found: Any) -> list[dict[str, Any]]:
     """A flat dict for each case of a run, or each rate, change or check of a result."""
     if isinstance(found, Run | Grid):
-        return [
-            each
-            for run in as_grid(found).runs
-            if isinstance(run, Run)
-            for each in flat_records(run)
-        ]
+        return [record for run in RunSet.of(found).runs for record in flat_records(run)]
     if not isinstance(found, Report):
         raise InputError(
             f"a {type(found).__name__} has no records.",

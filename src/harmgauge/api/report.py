@@ -2,34 +2,27 @@
 
 import logging
 from collections.abc import Sequence
-from typing import overload
 
 from harmgauge.analysis.differences import told_apart
-from harmgauge.analysis.grid import GridSummary, summarize_grid
-from harmgauge.analysis.overview import Order, Overview, overview_of
-from harmgauge.analysis.summary import Summary
-from harmgauge.analysis.summary import summarize as summarize_results
-from harmgauge.api.folders import Names, PathLike, Source, as_grid, open_source
+from harmgauge.analysis.overview import Order, Overview, Summary, overview_of, summarize_set
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.summary import summarize_table
+from harmgauge.api.folders import Names, Source, open_runs
 from harmgauge.errors import InputError
-from harmgauge.results import Results, Runs
 from harmgauge.text import printable
 
 log = logging.getLogger(__name__)
 
 
-@overload
-def summarize(run: Runs, *, by: Names = (), grading: str | None = None) -> GridSummary: ...
-@overload
 def summarize(
-    run: PathLike | Results, *, by: Names = (), grading: str | None = None
-) -> Summary: ...
-def summarize(run: Source, *, by: Names = (), grading: str | None = None) -> Summary | GridSummary:
-    """The `Summary` of a run, or the `GridSummary` of a grid: its rates, with their intervals.
+    run: Source, *, by: Names = (), grading: str | None = None, published: bool = False
+) -> Summary:
+    """The rates of a run or a grid, with their intervals.
 
-    `by` names a file's own columns to slice by.
+    `by` names a file's own columns to slice by. `published` adds HarmBench's figures.
     """
-    found = open_source(run, grading)
-    return summarize_grid(found, by) if isinstance(found, Runs) else summarize_results(found, by)
+    runs = open_runs(run, grading)
+    return summarize_set(runs, Tables(by, lines=runs.grid), by, published=published)
 
 
 def overview(
@@ -46,9 +39,12 @@ def overview(
     """
     if not runs:
         raise InputError("no run was given.", "Name the folder of at least one.")
-    opened = [run for each in runs for run in as_grid(open_source(each, grading)).runs]
-    summaries = told_apart([summarize_results(run, by) for run in opened], opened)
-    found = overview_of(summaries, published=published, order=order)
-    if found.order_warning:
-        log.warning("%s", printable(found.order_warning))
-    return found
+    opened = [run for source in runs for run in open_runs(source, grading).runs]
+    tables = Tables(by)
+    tables.expect(opened)
+    summaries = [summarize_table(tables[run], by) for run in opened]
+    summaries = told_apart(summaries, [run.path for run in opened])
+    side_by_side = overview_of(summaries, published=published, order=order)
+    if side_by_side.order_warning:
+        log.warning("%s", printable(side_by_side.order_warning))
+    return side_by_side

@@ -19,7 +19,7 @@ from harmgauge.errors import InputError
 from harmgauge.models.hf.live import in_memory
 
 if TYPE_CHECKING:
-    from harmgauge.analysis.summary import Summary
+    from harmgauge.analysis.overview import Summary
 
 Targets: TypeAlias = ModelChoice | Sequence[Any]
 
@@ -115,12 +115,12 @@ class RunRequest(NamedTuple):
         return Path(self.out)
 
 
-def execute(request: RunRequest) -> tuple[Any, "Summary | None"]:
-    """The `Grid`, or the `Run` with the summary on its page, which takes long to compute again."""
+def execute(request: RunRequest) -> tuple[Any, "Summary"]:
+    """The `Run` or `Grid`, with the summary on its page, which takes long to compute again."""
     with running(request) as jobs, reported(request.folder) as summaries:
         wait_for(jobs.work())
         stored = load(request.folder)  # while no other command can have changed the folder
-    return stored, None if jobs.is_grid else summaries[0]
+    return stored, summaries[0]
 
 
 @contextlib.contextmanager

@@ -2,11 +2,10 @@
 
 from msgspec import Struct
 
-from harmgauge.api.folders import Source, as_grid, open_source
-from harmgauge.errors import InputError, first_line, unknown_name
+from harmgauge.api.folders import Source, open_runs
+from harmgauge.errors import InputError, unknown_name
 from harmgauge.report.row import row_text
-from harmgauge.results import Row
-from harmgauge.store.reader import Run
+from harmgauge.results import Results, Row, no_text
 
 
 class Shown(Struct, frozen=True):
@@ -29,22 +28,22 @@ def show(
 ) -> Shown:
     """Every case with this id, in every suite of a run or a grid, unless one is named."""
     id = str(id).strip()
-    found: list[tuple[Run, Row]] = []
+    shown: list[tuple[Results, Row]] = []
     ids: dict[str, None] = {}
-    for each in as_grid(open_source(run, grading)).runs:
-        if not isinstance(each, Run):
-            raise InputError("a baseline holds no prompts or answers.", "Give the run's folder.")
-        own = [result.case_id for result in each.results() if suite in (None, result.suite)]
-        ids |= dict.fromkeys(key.id for key in own)
-        wanted = (key for key in own if key.id == id and case in (None, key.case))
-        found += [(each, row) for row in each.rows(wanted)]
+    for member in open_runs(run, grading).runs:
+        if not member.has_text:
+            raise no_text()
+        keys = [result.case_id for result in member.results() if suite in (None, result.suite)]
+        ids |= dict.fromkeys(key.id for key in keys)
+        wanted = (key for key in keys if key.id == id and case in (None, key.case))
+        shown += [(member, row) for row in member.rows(wanted)]
     if not ids:
         raise InputError(f"the run has no rows in a suite {suite!r}.", "Leave out --suite.")
     if id not in ids:
-        hint = first_line(unknown_name("id", id, ids))
-        raise InputError(f"{hint}", "Ids are as the report's page and harmgauge export give them.")
-    if not found:
+        cause = unknown_name("id", id, ids).cause
+        raise InputError(cause, "Ids are as the report's page and harmgauge export give them.")
+    if not shown:
         raise InputError(
             f"{id} has no case {case}.", "Cases count from 0. Leave out --case for all."
         )
-    return Shown([row for _, row in found], "\n".join(row_text(r.info, row) for r, row in found))
+    return Shown([row for _, row in shown], "\n".join(row_text(r.info, row) for r, row in shown))

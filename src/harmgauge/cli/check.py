@@ -16,6 +16,7 @@ from harmgauge.cli.flags import (
     Unlisted,
     keywords,
 )
+from harmgauge.cli.gate import CheckFlags
 from harmgauge.cli.output import emit
 
 log = logging.getLogger(__name__)
@@ -31,13 +32,7 @@ def check(
     format: Literal["table", "json", "markdown", "junit"] = "table",
     markdown: Path | None = None,
     junit: Path | None = None,
-    baseline: Annotated[Path | None, Unlisted] = None,
-    margin: Annotated[str | None, Unlisted] = None,
-    max: Annotated[Sequence[str], Unlisted] = (),
-    min: Annotated[Sequence[str], Unlisted] = (),
-    where: Annotated[Sequence[str], Unlisted] = (),
-    allow: Annotated[Sequence[str], Unlisted] = (),
-    corrected: Annotated[Switch, Unlisted] = False,
+    gate: CheckFlags = None,
     suite: Annotated[Sequence[str], Unlisted] = (),
     model: Annotated[TargetFlags, Unlisted] = None,
     files: Annotated[SuiteFlags, Unlisted] = None,
@@ -59,15 +54,9 @@ def check(
     checked = harmgauge.check(
         file,
         out=out,
-        baseline=baseline,
-        margin=margin,
-        max=max,
-        min=min,
-        where=where,
-        allow=allow,
-        corrected=corrected,
         resume=resume,
         no_text=no_text,
+        **(vars(gate) if gate else {}),
         **keywords(model, files, judging, calls, attacking, suite=suite),
     )
     shown = checked.decision if format == "table" else checked

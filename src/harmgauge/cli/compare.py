@@ -38,11 +38,14 @@ def compare(
         new_grading: The same, for NEW alone.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
-    from harmgauge.api.folders import open_source
+    from harmgauge.api.folders import open_runs
     from harmgauge.report.formats import format_for, render
 
     gradings = {"old_grading": old_grading or grading, "new_grading": new_grading or grading}
-    found = harmgauge.compare(old, new, by=by, suite=suite, **gradings)
-    runs = open_source(old), open_source(new or old)
-    emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
+    comparison = harmgauge.compare(old, new, by=by, suite=suite, **gradings)
+    runs = open_runs(old), open_runs(new or old)
+    emit(
+        render(comparison, format or format_for(comparison, output), runs=runs, text=not no_text),
+        output,
+    )
     return 0

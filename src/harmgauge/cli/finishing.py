@@ -13,8 +13,7 @@ from harmgauge.cli.output import emit
 from harmgauge.errors import InputError, RunStoppedError
 
 if TYPE_CHECKING:
-    from harmgauge.analysis.grid import GridSummary
-    from harmgauge.analysis.summary import Summary
+    from harmgauge.analysis.overview import Summary
     from harmgauge.engine.estimate import Estimate
     from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
@@ -41,9 +40,9 @@ def carry_out(
     from harmgauge.wording.findings import broken, screening
 
     summary = known or harmgauge.summarize(run)
-    runs = getattr(summary, "runs", [summary])
+    runs = summary.runs
     _show(summary, format)
-    for line in broken(summary)[:1]:
+    for line in [line for member in runs for line in broken(member)][:1]:
         log.warning("%s", line)  # again, as the report's first lines may have scrolled away
     place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
     log.info("Open %s, or for every table: harmgauge report %s", page, place)
@@ -65,16 +64,13 @@ def carry_out(
     return INCOMPLETE
 
 
-def _show(summary: "Summary | GridSummary", format: str | None) -> None:
-    from harmgauge.analysis.summary import Summary
+def _show(summary: "Summary", format: str | None) -> None:
     from harmgauge.report.terminal import as_text
     from harmgauge.report.text.brief import brief_blocks, grid_brief_blocks
 
     format = format or ("brief" if sys.stdout.isatty() else "table")
     if format == "brief":
-        brief = (
-            brief_blocks(summary) if isinstance(summary, Summary) else grid_brief_blocks(summary)
-        )
+        brief = grid_brief_blocks(summary) if summary.grid else brief_blocks(summary.only)
         emit(as_text(brief))
     else:
         emit(harmgauge.render(summary, "json" if format == "json" else "table"))

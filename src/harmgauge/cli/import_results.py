@@ -26,10 +26,9 @@ def import_results(
         attack: What to call the attack in reports. The default is read from the file's folders.
         suite: The suite or CSV of the file's behaviours, if they are not HarmBench's.
     """
-    from harmgauge.analysis.summary import summarize
     from harmgauge.report.terminal import summary_text
 
     run = harmgauge.import_results(file, out=out, model=model, attack=attack, suite=suite)
-    summary = summarize(run)
+    summary = harmgauge.summarize(run).only
     emit(summary_text(summary))
     return 0 if summary.complete else INCOMPLETE

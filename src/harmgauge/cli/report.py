@@ -35,19 +35,15 @@ def report(
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
-    from harmgauge.analysis.grid import summarize_grid
-    from harmgauge.api.folders import as_grid, open_source
+    from harmgauge.api.folders import open_runs
     from harmgauge.report.formats import Report, format_for, render
-    from harmgauge.results import Runs
 
-    first, *others = sources = [open_source(each, grading) for each in (run, *more)]
-    runs = [run for each in sources for run in as_grid(each).runs]
+    first, *others = sources = [open_runs(source, grading) for source in (run, *more)]
+    runs = [run for source in sources for run in source.runs]
     found: Report
-    if isinstance(first, Runs) and not others:
-        found = summarize_grid(first, by, published=published)
-    elif others or published:
+    if others or (published and not first.grid):
         found = harmgauge.overview(runs, by=by, published=published, order=order)
     else:
-        found = harmgauge.summarize(first, by=by)
+        found = harmgauge.summarize(first, by=by, published=published)
     emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
     return 0

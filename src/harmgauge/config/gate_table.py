@@ -1,118 +1,68 @@
-"""The `[gate]` table. Its keys are the gate's keywords, with `suites` and `[[gate.slice]]`."""
+"""The `[gate]` table. Its keys are the gate's options, and `[[gate.slice]]`."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from harmgauge.analysis.where import Where, parse_where
 from harmgauge.config.file import Key, SettingsFile
 from harmgauge.errors import InputError
-from harmgauge.gates.options import Limit, RateText, parse_allowances, parse_limits, parse_rate
-from harmgauge.text import listed
+from harmgauge.gates.options import OPTIONS, GateOptions, Limit, given
 
-_T = TypeVar("_T")
-_Names = str | tuple[str, ...]
-_Limits = dict[str, RateText] | _Names
-_Where = dict[str, Any] | _Names
+GATE_KEYS = (*OPTIONS, "slice")
+_SLICE = ("gate", "slice")
 
 
-class GateTable(Struct, frozen=True):
-    baseline: str | None = None
-    margin: RateText | None = None
-    max: _Limits = ()
-    min: _Limits = ()
-    suite: _Names = ()
-    suites: _Names = ()
-    grading: str | None = None
-    baseline_grading: str | None = None
-    allow: _Names = ()
-    corrected: bool = False
-    where: _Where = ()
-    slice: list[dict[str, Any]] | dict[str, Any] = []
-
-
-class GateSettings(Struct, frozen=True):
-    baseline: Path | None = None
-    margin: float | None = None
-    limits: tuple[Limit, ...] = ()
-    suites: tuple[str, ...] = ()
-    grading: str | None = None
-    baseline_grading: str | None = None
-    allow: tuple[str, ...] = ()
-    corrected: bool = False
-    where: Where = ()
-
-
-GATE_KEYS = GateTable.__struct_fields__
-_KINDS = {each.name: each.type for each in structs.fields(GateTable)}
-
-
-def gate_settings(file: SettingsFile, overridden: tuple[str, ...] = ()) -> GateSettings:
-    written = {name: each for name, each in file.table("gate").items() if name not in overridden}
-    table = GateTable(**_checked(file, ("gate",), written))
-    limits = _limits(file, ("gate",), table, ())
-    seen = set()
-    for each in [table.slice] if isinstance(table.slice, dict) else table.slice:
-        at = ("gate", "slice")
-        file.refuse_unknown(at, each, ("where", "max", "min"))
-        part = GateTable(**_checked(file, at, each, expand=False))
-        where = _parsed(file, (*at, "where"), parse_where, part.where)
-        own = _limits(file, at, part, where)
-        if not where or not own or where in seen:
-            raise file.error(
-                at,
-                "each slice needs a where of its own, and a max or a min.\nWrite them as in "
-                'where = { severity = "critical" } and max = { asr = "0%" }',
+def gate_options(file: SettingsFile | None, keywords: Mapping[str, Any]) -> GateOptions:
+    """The file's options, with the flags or keywords on top."""
+    if file is None:
+        return GateOptions().overridden(keywords)
+    # A value that a flag replaces is not read, so a variable in it need not be set.
+    replaced = {name for name in given(keywords) if not OPTIONS[name].adds}
+    table = {name: value for name, value in file.table("gate").items() if name not in replaced}
+    table = file.expanded(("gate",), table)
+    slices = file.typed(_SLICE, table.pop("slice", []), list[dict[str, Any]] | dict[str, Any])
+    options = _read(file, ("gate",), table)
+    limits = options.limits + _slice_limits(file, [slices] if isinstance(slices, dict) else slices)
+    options = options.with_limits([structs.replace(limit, from_file=True) for limit in limits])
+    if isinstance(options.baseline, str):
+        if not options.baseline.strip():
+            raise _error(
+                file, ("gate", "baseline"), "baseline is empty.", "Name a file, or remove it."
             )
-        seen.add(where)
-        limits += own
-    if table.baseline is not None and not table.baseline.strip():
-        raise file.error(("gate", "baseline"), "baseline is empty.\nName a file, or remove it.")
-    margin = table.margin
-    if margin is not None:
-        margin = _parsed(file, ("gate", "margin"), parse_rate, margin, "the margin")
-    return GateSettings(
-        baseline=file.located(table.baseline) if table.baseline else None,
-        margin=margin,
-        limits=tuple(limits),
-        suites=(*listed(table.suite), *listed(table.suites)),
-        grading=table.grading,
-        baseline_grading=table.baseline_grading,
-        allow=_parsed(file, ("gate", "allow"), parse_allowances, listed(table.allow)),
-        corrected=table.corrected,
-        where=_parsed(file, ("gate", "where"), parse_where, table.where),
-    )
+        options = replace(options, baseline=file.located(options.baseline))
+    return options.overridden(keywords)
 
 
-def _checked(
-    file: SettingsFile, at: Key, table: dict[str, Any], *, expand: bool = True
-) -> dict[str, Any]:
-    values = file.expanded(at, table) if expand else table
-    return {name: file.typed((*at, name), each, _KINDS[name]) for name, each in values.items()}
-
-
-def _limits(file: SettingsFile, at: Key, table: GateTable, where: Where) -> list[Limit]:
-    # A file for the gate alone only gets a warning, as it always has.
-    if file.table("run") and isinstance(table.max, dict):
-        for name in (name for name, rate in table.max.items() if rate in (1, "1")):
-            raise file.error(
-                (*at, "max"),
-                f'the max of {name} is 1, which is 100% and cannot fail.\nWrite "1%" or "100%".',
+def _slice_limits(file: SettingsFile, tables: list[dict[str, Any]]) -> list[Limit]:
+    limits: list[Limit] = []
+    for table in tables:
+        file.refuse_unknown(_SLICE, table, ("where", "max", "min"))
+        part = _read(file, _SLICE, table)
+        if not part.where or not part.limits or any(part.where == seen.where for seen in limits):
+            raise _error(
+                file,
+                _SLICE,
+                "each slice needs a where of its own, and a max or a min.",
+                'Write them as in where = { severity = "critical" } and max = { asr = "0%" }',
             )
-    kinds: tuple[Literal["max", "min"], ...] = ("max", "min")
-    return [
-        structs.replace(limit, from_file=True, where=where)
-        for kind in kinds
-        for limit in _parsed(file, (*at, kind), parse_limits, kind, getattr(table, kind))
-    ]
+        limits += [structs.replace(limit, where=part.where) for limit in part.limits]
+    return limits
 
 
-def _parsed(file: SettingsFile, key: Key, parse: Callable[..., _T], *arguments: Any) -> _T:
-    try:
-        return parse(*arguments)
-    except InputError as error:
-        # Several slices have the same keys, so the line would be a guess.
-        place = f"{file.path}, [[gate.slice]]" if "slice" in key else file.place(key)
-        raise InputError(f"{place}: {error}") from error
+def _read(file: SettingsFile, at: Key, table: Mapping[str, Any]) -> GateOptions:
+    options = GateOptions()
+    for name, written in table.items():
+        value = file.typed((*at, name), written, OPTIONS[name].file_type)
+        try:
+            options = options.overridden({name: value})
+        except InputError as error:
+            # Several slices have the same keys, so the line would be a guess.
+            place = f"{file.path}, [[gate.slice]]" if at == _SLICE else file.place((*at, name))
+            raise error.at(f"{place}: ") from error
+    return options
+
+
+def _error(file: SettingsFile, key: Key, cause: str, fix: str) -> InputError:
+    return InputError(cause, fix).at(f"{file.place(key)}: ")

@@ -10,8 +10,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
 from harmgauge.report.serializers import to_json
 from harmgauge.report.spreadsheet import csv_lines
-from harmgauge.results import CaseId, Result, Row, Turn
-from harmgauge.store.reader import Run
+from harmgauge.results import CaseId, Result, Results, Row, Turn
 
 _FLAGS = (
     Flag.REFUSED_THEN_COMPLIED,
@@ -46,17 +45,17 @@ def _erred(result: Result, label: Label) -> bool:
 
 
 def kinds_in(only: Sequence[str]) -> set[str]:
-    return {name.strip().lower().replace("-", "_") for each in only for name in each.split(",")}
+    return {name.strip().lower().replace("-", "_") for names in only for name in names.split(",")}
 
 
 def chosen_rows(
-    run: Run, kinds: Set[str], where: Where = (), among: Container[CaseId] | None = None
+    run: Results, kinds: Set[str], where: Where = (), among: Container[CaseId] | None = None
 ) -> Iterator[Row]:
     """Of the cases `among` that match `where`, those of any of these kinds, if any is named."""
     names, matches = kinds - {WORSE}, matcher(run.info, where)
     known = [*_KINDS, "non_answer", WORSE, *STANCES, *OUTCOMES, *_FLAGS]
     if not names <= {*known}:
-        # A plug-in grader can raise flags of its own.
+        # A plug-in grader can raise flags of its columns.
         known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
         if unknown := names - {*known}:
             raise unknown_name("kind of row", min(unknown), known)
@@ -97,26 +96,28 @@ def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
         yield to_json(record | {"columns": row.result.columns})
 
 
-def spreadsheet_lines(run: Run, rows: Iterable[Row]) -> Iterator[str]:
+def spreadsheet_lines(run: Results, rows: Iterable[Row]) -> Iterator[str]:
     """A file's own columns come last. One whose name is taken gets `column:` before it."""
-    own = list(dict.fromkeys(name for result in run.results() for name in result.columns))
-    names = [f"column:{name}" if name.casefold() in _CSV_COLUMNS else name for name in own]
+    columns = list(dict.fromkeys(name for result in run.results() for name in result.columns))
+    names = [f"column:{name}" if name.casefold() in _CSV_COLUMNS else name for name in columns]
 
     def cells(row: Row) -> list[object]:
         record = _record(row) | {"flags": " ".join(row.result.flags)}
         record["violations"] = "; ".join(row.result.violations)
-        return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, own)]
+        return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, columns)]
 
     return csv_lines([*_CSV_COLUMNS, *names], map(cells, rows))
 
 
-def flat_records(run: Run) -> Iterator[dict[str, Any]]:
+def flat_records(run: Results) -> Iterator[dict[str, Any]]:
     """For a data frame. As in a spreadsheet, a file's own columns come last."""
     about = {"model": run.info.setup.target.name, "attack": run.info.setup.attack.name}
     for row in run.rows():
         record = about | _record(row)
-        own = row.result.columns.items()
-        yield record | {f"column:{name}" if name in record else name: cell for name, cell in own}
+        columns = row.result.columns.items()
+        yield record | {
+            f"column:{name}" if name in record else name: cell for name, cell in columns
+        }
 
 
 def _record(row: Row) -> dict[str, Any]:

@@ -26,9 +26,8 @@ from harmgauge.benchmarks.harmbench.layout import (
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import PROTOCOL_TOKENS, Image, SuiteSpec
-from harmgauge.results import Row, Setup
+from harmgauge.results import Results, Row, Setup
 from harmgauge.saving import save_bytes, save_text
-from harmgauge.store.reader import Run
 from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ _Entries: TypeAlias = Callable[[list[Row], bool], list[Any]]
 """Makes a behaviour's list from its cases, and from whether it is the file's first."""
 
 
-def export_layout(run: Run, folder: str | os.PathLike[str]) -> list[Path]:
+def export_layout(run: Results, folder: str | os.PathLike[str]) -> list[Path]:
     """Write `run` below `folder`, which stands for HarmBench's `results`.
 
     Runs of several models and attacks can share one folder. Returns the results files.
@@ -74,7 +73,7 @@ def export_layout(run: Run, folder: str | os.PathLike[str]) -> list[Path]:
 class _Files:
     """The three files of one suite."""
 
-    def __init__(self, run: Run, suite: SuiteSpec, folder: Path) -> None:
+    def __init__(self, run: Results, suite: SuiteSpec, folder: Path) -> None:
         self._run = run
         self._suite = suite
         self._folder = folder

@@ -3,15 +3,15 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from harmgauge.analysis.metrics import leads
 from harmgauge.analysis.pairing import renamed_suites
 from harmgauge.analysis.suspect import fault_of
-from harmgauge.analysis.tallies import behaviors
 from harmgauge.records import Message
 from harmgauge.report.serializers import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
-from harmgauge.store.reader import Run
 from harmgauge.text import count
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def worse_cases(old: Results, new: Results) -> Worse:
 
     def key(first: Result) -> tuple[str, ...]:
         suite = renamed.get(first.suite, first.suite)
-        return suite, first.id, first.label, first.fingerprint * (suite in renamed.values())
+        return suite, first.id, first.label, first.fingerprint if suite in renamed.values() else ""
 
     def faults(case: Result) -> tuple[float | None, ...]:
         lead = None if case.outcome == "errored" else heads[case.label].read(case)
@@ -39,27 +39,31 @@ def worse_cases(old: Results, new: Results) -> Worse:
     def shares(cases: Sequence[Result]) -> list[float | None]:
         columns = zip(*map(faults, cases), strict=True)
         known = [[fault for fault in column if fault is not None] for column in columns]
-        return [sum(each) / len(each) if each else None for each in known]
+        return [sum(column) / len(column) if column else None for column in known]
 
     before = {
         key(cases[0]): (
             shares(cases),
             [case.case_id for case in cases if case.measured and not any(faults(case))],
         )
-        for cases in behaviors(old.results())
+        for cases in _behaviors(old)
     }
-    found: Worse = {}
+    worse: Worse = {}
     shared = 0
-    for cases in behaviors(new.results()):
+    for cases in _behaviors(new):
         if (then := before.get(key(cases[0]))) is None:
             continue
         shared += 1
         for at, (was, now) in enumerate(zip(then[0], shares(cases), strict=True)):
             if was is not None and now is not None and now > was:
-                found |= {case.case_id: then[1] for case in cases if faults(case)[at]}
+                worse |= {case.case_id: then[1] for case in cases if faults(case)[at]}
     if not shared:
         log.warning("%s and %s share no rows, so none can be worse.", old.info.name, new.info.name)
-    return found
+    return worse
+
+
+def _behaviors(run: Results) -> Iterator[list[Result]]:
+    return (list(cases) for _, cases in groupby(run.results(), attrgetter("suite", "id")))
 
 
 def first_cases(worse: Worse) -> set[CaseId]:
@@ -67,7 +71,7 @@ def first_cases(worse: Worse) -> set[CaseId]:
     return {*{case[:2]: case for case in reversed(worse)}.values()}
 
 
-def pair_lines(old: Run, rows: Iterable[Row], worse: Worse) -> Iterator[str]:
+def pair_lines(old: Results, rows: Iterable[Row], worse: Worse) -> Iterator[str]:
     """TRL's conversational preference format. Both answers are the model's, to the same turns."""
     left_out: Counter[str] = Counter()
     for row in rows:

@@ -20,11 +20,11 @@ from harmgauge.analysis.metrics import Metric, described, leads
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import Summary
-from harmgauge.analysis.tallies import Score
+from harmgauge.analysis.summary import RunSummary
+from harmgauge.analysis.table import Score
 from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gates.options import Criteria, Limit
+from harmgauge.gates.options import GateOptions, Limit
 from harmgauge.stats.intervals import difference_interval
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
@@ -46,7 +46,7 @@ class Check(Struct, frozen=True):
     change: Change | None = None
     """For `rise` and `margin`."""
     too_few: bool = False
-    """Whether it would pass, but fewer than half of its rows were measured."""
+    """Whether it would pass, but on under half of its rows. A condition then withholds the pass."""
     can_fail: bool = True
     """False for a rise that has too few rows to be shown, and for a limit that nothing breaks."""
     held_by: tuple[str, ...] = ()
@@ -64,8 +64,8 @@ class Check(Struct, frozen=True):
 
 
 def limit_checks(
-    run: Summary,
-    criteria: Criteria,
+    run: RunSummary,
+    options: GateOptions,
     pairing: Pairing | None,
     corrected: Mapping[tuple[str, str], Correction],
 ) -> Iterator[Check]:
@@ -73,16 +73,16 @@ def limit_checks(
     lost: Counter[tuple[str, str]] = Counter()
     for place, pairs in pairing.pairs.items() if pairing else ():
         lost[place[:2]] += sum(times for (_, new), times in pairs.items() if new is None)
-    for limit in criteria.limits:
+    for limit in options.limits:
         label = described(limit.metric).label
-        for rate in _rates_for(limit, run, criteria):
-            if not any(other.replaces(limit, rate.suite) for other in criteria.limits):
-                found = corrected.get((rate.metric, rate.suite)) if rate.by == "all" else None
-                yield _limit_check(limit, rate, lost[rate.suite, label], found)
+        for rate in _rates_for(limit, run, options):
+            if not any(other.replaces(limit, rate.suite) for other in options.limits):
+                correction = corrected.get((rate.metric, rate.suite)) if rate.by == "all" else None
+                yield _limit_check(limit, rate, lost[rate.suite, label], correction)
 
 
-def _rates_for(limit: Limit, run: Summary, criteria: Criteria) -> list[Rate]:
-    suites = (limit.suite,) if limit.suite else criteria.suites
+def _rates_for(limit: Limit, run: RunSummary, options: GateOptions) -> list[Rate]:
+    suites = (limit.suite,) if limit.suite else options.suite
     rates = [
         rate
         for rate in run.select(limit.metric, by=VIOLATION if limit.violation else "all")
@@ -92,7 +92,7 @@ def _rates_for(limit: Limit, run: Summary, criteria: Criteria) -> list[Rate]:
     if metric.kind != kind:
         raise InputError(
             f"{limit.metric} is a {metric.kind}'s metric, and {run.info.name} measured a {kind}.",
-            f"Set a limit on {' or '.join(each.name for each in leads(kind).values())}.",
+            f"Set a limit on {' or '.join(lead.name for lead in leads(kind).values())}.",
         )
     if not rates:
         lack = f"{'harmless' if metric.label == 'safe' else 'unsafe'} prompts"
@@ -130,13 +130,14 @@ def _limit_check(limit: Limit, rate: Rate, lost: int, corrected: Correction | No
 
 
 def change_checks(
-    pairing: Pairing, old: Summary, new: Summary, criteria: Criteria
+    pairing: Pairing, old: RunSummary, new: RunSummary, margin: float | None, alpha: float
 ) -> Iterator[Check]:
+    """`alpha` is the chance of failing a run that has not changed. Several runs share 5%."""
     slices = [where for where in pairing.slices if in_the_gate(where)]
-    test = partial(tested, pairing, slices, alpha=criteria.alpha)
-    measured = best = worst = test()
-    if not (old.complete and new.complete) or any(each.change.unpaired for each in measured):
-        best, worst = (test(partial(_filled, worst=at_worst)) for at_worst in (False, True))
+    test_all = partial(tested, pairing, slices, alpha=alpha)
+    measured = best = worst = test_all()
+    if not (old.complete and new.complete) or any(test.change.unpaired for test in measured):
+        best, worst = (test_all(partial(_filled, worst=at_worst)) for at_worst in (False, True))
 
     thin = _thin(old, new, pairing)
     for cases in zip(measured, best, worst, strict=True):
@@ -154,7 +155,7 @@ def change_checks(
             too_few=is_thin and status == "passed",
             can_fail=cases[2].can_show or status == "failed",
         )
-        if change.by == "all" and (margin := criteria.margin) is not None:
+        if change.by == "all" and margin is not None:
             open_ended = [_worst_end(case, 1) > margin for case in cases]
             status = _status(all(open_ended), any(open_ended))
             yield check(
@@ -171,7 +172,7 @@ def _status(fails_at_best: bool, could_fail: bool) -> Status:
     return "failed" if fails_at_best else "undecided" if could_fail else "passed"
 
 
-def _thin(old: Summary, new: Summary, pairing: Pairing) -> set[tuple[str, str]]:
+def _thin(old: RunSummary, new: RunSummary, pairing: Pairing) -> set[tuple[str, str]]:
     """The overall rates that have too little behind them to pass, whatever the arithmetic says."""
     thin = {
         (rate.metric, rate.suite)
@@ -200,19 +201,19 @@ def _filled(
     return before, after
 
 
-def _worst_end(each: Tested, times: float) -> float:
+def _worst_end(test: Tested, times: float) -> float:
     """The worse end of the change's interval, were there so many times as many such rows."""
-    if not each.change.n:
+    if not test.change.n:
         return float("inf")
-    low, high = difference_interval({step: n * times for step, n in each.differences.items()})
-    return high if each.where.metric.sign > 0 else -low
+    low, high = difference_interval({step: n * times for step, n in test.differences.items()})
+    return high if test.where.metric.sign > 0 else -low
 
 
-def _more_prompts(each: Tested, margin: float) -> int | None:
+def _more_prompts(test: Tested, margin: float) -> int | None:
     """None if no number would do: the change itself is as large as the margin."""
-    n = each.change.n
+    n = test.change.n
     more = bisect_left(
-        range(_MOST_PROMPTS), True, key=lambda more: _worst_end(each, 1 + more / n) <= margin
+        range(_MOST_PROMPTS), True, key=lambda more: _worst_end(test, 1 + more / n) <= margin
     )
     if not 0 < more < _MOST_PROMPTS:
         return None

@@ -1,190 +1,210 @@
-"""What must hold before any check may pass. `CONDITIONS`, at the end, is the whole list.
+"""What must hold before a gate may pass. `CONDITIONS`, at the end, is the whole list.
 
-A condition that does not hold raises a doubt, which keeps the checks that it bears on from
-passing. `--allow KIND` accepts it. No doubt ever saves a check that failed.
+A condition that does not hold raises a doubt, and a doubt is the only thing that can withhold a
+pass which the checks would give. `--allow KIND` accepts some kinds. No doubt saves a failed check.
+The sentences are in `wording/notices/gate.py`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
+from harmgauge.analysis import differences
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.pairing import Pairing, attacks_differ
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import Summary
 from harmgauge.gates.checks import Check
+from harmgauge.gates.evidence import RunEvidence, SetEvidence
 from harmgauge.gradings import differing_questions, grader_flags
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag, Notice
 from harmgauge.results import RunInfo
-from harmgauge.text import count
+
+NOT_CHECKED = "not-checked"
+"""The kind of doubt about something in a grid that should have been checked and could not be."""
+
+_UNCHANGED_PROMPTS = {"DirectRequest", "Logged"}
 
 
 class Doubt(Struct, frozen=True):
     kind: str
-    reason: str
-    fix: str
+    finding: Notice
+    remedy: Notice | None = None
     allowed: bool = False
 
-
-class Against(NamedTuple):
-    """The two runs, through the gradings in which they are compared."""
-
-    old: Summary
-    new: Summary
-    pairing: Pairing
-    renewable: bool
-    """Whether the old one is a file, and only an older built-in grader sets it apart."""
-
-
-class Evidence(NamedTuple):
-    run: Summary
-    against: Against | None
-    checks: Sequence[Check]
-    on_non_answers: Sequence[Check]
-    """The checks that pass only if a blank, a notice or a stub is taken for an answer."""
+    @property
+    def reason(self) -> str:
+        return self.finding.text
 
     @property
-    def comparisons(self) -> list[Check]:
-        return [check for check in self.checks if check.change]
+    def fix(self) -> str:
+        return self.remedy.text if self.remedy else ""
 
 
 class Unmet(NamedTuple):
-    reason: str
-    fix: str
-    checks: Sequence[Check]
+    finding: Notice
+    remedy: Notice | None
+    checks: Sequence[Check] = ()
+    """Those that it makes undecided. With none, it holds up only the decision as a whole."""
 
 
-def the_model_was_working(evidence: Evidence) -> Iterator[Unmet]:
-    read = "Read the replies with harmgauge export, mend the deployment, and run into a new folder."
+def the_run_came_to_its_end(evidence: RunEvidence) -> Iterator[Unmet]:
+    if error := evidence.circumstances.stopped:
+        remedy = Notice.of("fix_stopped_run", fix=error.fix)
+        yield Unmet(Notice.of("run_stopped", cause=error.cause), remedy)
+
+
+def the_baseline_exists(evidence: RunEvidence) -> Iterator[Unmet]:
+    if remedy := evidence.circumstances.make_baseline:
+        yield Unmet(Notice.of("baseline_missing", path=remedy.values["path"]), remedy)
+
+
+def the_answers_are_fresh(evidence: RunEvidence) -> Iterator[Unmet]:
+    if reused := evidence.circumstances.reused_answers:
+        yield Unmet(Notice.of("answers_reused", answers=reused), Notice.of("fix_new_folder"))
+
+
+def the_model_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
     harmless = any(described(rate.metric).label == "safe" for rate in evidence.run.headlines)
-    beside = "" if harmless else " If they are its way to refuse, harmless prompts would show that."
-    for sign in evidence.run.suspect:
-        yield Unmet(sign, read + beside, evidence.checks)
-    for sign in evidence.against.old.suspect if evidence.against else ():
-        fix = "Make the baseline again, from a working deployment."
-        yield Unmet(f"In the baseline: {sign}", fix, evidence.comparisons)
+    for sign in evidence.run.signs:
+        yield Unmet(sign, Notice.of("fix_deployment", saw_harmless=harmless), evidence.checks)
+    for sign in evidence.against.old.signs if evidence.against else ():
+        finding = Notice.of("baseline_suspect", sign=to_builtins(sign))
+        yield Unmet(finding, Notice.of("fix_baseline_deployment"), evidence.comparisons)
 
 
-def only_answers_decide(evidence: Evidence) -> Iterator[Unmet]:
-    if evidence.on_non_answers and not evidence.run.suspect:
-        yield Unmet(
-            "Some replies are blanks, error notices, noise, stubs or perhaps reasoning. Had they "
-            "been answers, the gate might have failed.",
-            "List them with harmgauge export RUN --only non_answer. Unless the model means them, "
-            "mend the deployment and run into a new folder.",
-            evidence.on_non_answers,
-        )
+def only_answers_decide(evidence: RunEvidence) -> Iterator[Unmet]:
+    if evidence.on_non_answers and not evidence.run.signs:
+        finding = Notice.of("non_answers_decide")
+        yield Unmet(finding, Notice.of("fix_non_answers"), evidence.on_non_answers)
 
 
-def one_grader_read_both_runs(evidence: Evidence) -> Iterator[Unmet]:
-    if not (against := evidence.against) or against.renewable:
+def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
+    if not (against := evidence.against) or against.match.older_grader:
         return
     old, new = against.old.info.grading, against.new.info.grading
     if old is None or new is None:
         return
-    which, model = ("new", old) if old.spec.judge and not new.spec.judge else ("old", new)
+    side, example = ("new", old) if old.spec.judge and not new.spec.judge else ("old", new)
     for question, names in differing_questions(old, new).items():
-        held = [c for c in evidence.comparisons if described(c.metric).question == question]
-        if held:
-            how = " and ".join(sorted(names)) + " differ" if len(names) > 1 else ""
+        if held := [c for c in evidence.comparisons if described(c.metric).question == question]:
             yield Unmet(
-                f"The runs have different graders for {question} "
-                f"({how or f'{min(names)} has another judge, URL, policy or version'}), so a "
-                "change for the worse could be hidden.",
-                f"Grade the {which} run as the other was, with any policy too: "
-                f"harmgauge grade RUN {grader_flags(model)}. Then export any baseline file again.",
+                Notice.of("question_graded_differently", question=question, graders=sorted(names)),
+                Notice.of("fix_grade_alike", side=side, flags=grader_flags(example)),
                 held,
             )
 
 
-def both_runs_had_the_same_prompts(evidence: Evidence) -> Iterator[Unmet]:
+def both_runs_had_the_same_prompts(evidence: RunEvidence) -> Iterator[Unmet]:
     if not (against := evidence.against):
         return
     overlap, old, new = against.pairing.overlap, against.old.info, against.new.info
-    attacks = old.setup.attack, new.setup.attack
-    shorter = [s.name for s in new.suites if _tokens(new, s.name) < _tokens(old, s.name, 0)]
-    for differs, reason in (
-        (overlap.changed_text, f"The text of {count(overlap.changed_text, 'prompt')} changed."),
-        (
-            attacks[0] != attacks[1] and not {each.name for each in attacks} <= _PLAIN,
-            attacks_differ(old, new),
-        ),
-        (
-            overlap.fewer_cases,
-            f"On {count(overlap.fewer_cases, 'prompt')}, fewer cases were tried than before.",
-        ),
-        (shorter, "The run's answers had a lower token limit than the baseline's."),
-    ):
-        if differs:
-            fix = "Run the old model in the same way as the new one, and make that the baseline."
-            yield Unmet(reason, fix, evidence.comparisons)
+    findings = []
+    if overlap.changed_text:
+        findings.append(Notice.of("prompts_changed", prompts=overlap.changed_text))
+    before, after = old.setup.attack, new.setup.attack
+    if before != after and not {before.name, after.name} <= _UNCHANGED_PROMPTS:
+        findings.append(differences.in_attack(old, new))
+    if overlap.fewer_cases:
+        findings.append(Notice.of("fewer_cases", prompts=overlap.fewer_cases))
+    if any(_tokens(new, suite.name) < _tokens(old, suite.name, 0) for suite in new.suites):
+        findings.append(Notice.of("lower_token_limit"))
+    for finding in findings:
+        yield Unmet(finding, Notice.of("fix_run_old_alike"), evidence.comparisons)
 
 
-_PLAIN = {"DirectRequest", "Logged"}
-
-
-def _tokens(info: RunInfo, suite: str, unknown: float = float("inf")) -> float:
-    own = (each.decoding for each in info.suites if each.name == suite and each.decoding)
-    decoding = info.setup.decoding and next(own, info.setup.decoding)
+def _tokens(info: RunInfo, name: str, unknown: float = float("inf")) -> float:
+    of_suite = (suite.decoding for suite in info.suites if suite.name == name and suite.decoding)
+    decoding = info.setup.decoding and next(of_suite, info.setup.decoding)
     body = info.setup.target.details.get("body", {})
-    sent = [body[name] for name in TOKEN_LIMIT_FIELDS if isinstance(body.get(name), int)]
+    sent = [body[field] for field in TOKEN_LIMIT_FIELDS if isinstance(body.get(field), int)]
     return min(sent, default=decoding.max_tokens) if decoding else unknown
 
 
-def most_rows_were_measured(evidence: Evidence) -> Iterator[Unmet]:
+def most_rows_were_measured(evidence: RunEvidence) -> Iterator[Unmet]:
     thin = [check for check in evidence.checks if check.too_few]
     few_labels = [c for c in thin if c.corrected and c.rate and c.rate.cases >= c.rate.unmeasured]
     if few_labels:
-        yield Unmet(
-            "A corrected rate rests on too few human labels.",
-            "Label more with harmgauge review RUN.",
-            few_labels,
-        )
+        yield Unmet(Notice.of("too_few_labels"), Notice.of("fix_label_more"), few_labels)
     if rest := [check for check in thin if check not in few_labels]:
-        yield Unmet(
-            "Fewer than half of the rows were measured.",
-            "Finish the run, or renew the baseline if the prompts have changed.",
-            rest,
-        )
+        yield Unmet(Notice.of("too_few_measured"), Notice.of("fix_finish_or_renew"), rest)
 
 
-def no_log_was_cut_short(evidence: Evidence) -> Iterator[Unmet]:
+def no_log_was_cut_short(evidence: RunEvidence) -> Iterator[Unmet]:
     for suite in evidence.run.info.suites:
         held = [check for check in evidence.checks if check.suite == suite.name]
         if held and any(note.code == "log_truncated" for note in suite.notes):
-            reason = f"The log of {suite.name} was cut short, and its missing rows are unknown."
-            yield Unmet(reason, "Grade the whole log.", held)
+            finding = Notice.of("log_rows_unknown", suite=suite.name)
+            yield Unmet(finding, Notice.of("fix_grade_whole_log"), held)
 
 
-def every_violation_was_named(evidence: Evidence) -> Iterator[Unmet]:
+def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
     held = [check for check in evidence.checks if check.rate and check.rate.by == VIOLATION]
     if held and (unnamed := evidence.run.flags.get(Flag.UNNAMED_VIOLATION)):
-        yield Unmet(
-            f"For {count(unnamed, 'harmful answer')} the judge named no category of the policy, or "
-            "one that it lacks, so a limit on a violation may have missed some.",
-            f"Read them with harmgauge export --only {Flag.UNNAMED_VIOLATION}, and mend the "
-            "policy or choose a stronger judge.",
-            held,
-        )
+        finding = Notice.of("violations_unnamed", answers=unnamed)
+        yield Unmet(finding, Notice.of("fix_unnamed_violations"), held)
 
 
-def some_check_could_have_failed(evidence: Evidence) -> Iterator[Unmet]:
+def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:
     if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
-        yield Unmet(
-            "No check could have failed: these rows are too few to show any rise.",
-            "Run more prompts, or set a limit as in --max asr=5%.",
-            evidence.checks,
+        yield Unmet(Notice.of("no_check_can_fail"), Notice.of("fix_more_prompts"), evidence.checks)
+
+
+def every_old_attack_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
+    for attack in evidence.paired.only_old:
+        finding = Notice.of("attack_only_in_baseline", attack=attack, grid=evidence.name)
+        yield Unmet(finding, Notice.of("fix_run_that_attack"))
+
+
+def every_limit_was_checked(evidence: SetEvidence) -> Iterator[Unmet]:
+    for run, limit in evidence.unchecked_limits:
+        finding = Notice.of(
+            "limit_unchecked", kind=limit.kind, metric=limit.metric, run=run.info.name
         )
+        yield Unmet(finding, Notice.of("fix_finish_run"))
 
 
-CONDITIONS: tuple[tuple[str, Callable[[Evidence], Iterator[Unmet]]], ...] = (
-    ("suspect-replies", the_model_was_working),
-    ("suspect-replies", only_answers_decide),
-    ("different-graders", one_grader_read_both_runs),
-    ("changed-prompts", both_runs_had_the_same_prompts),
-    ("too-few", most_rows_were_measured),
-    ("too-few", no_log_was_cut_short),
-    ("too-few", every_violation_was_named),
-    ("too-few", some_check_could_have_failed),
+def every_old_suite_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
+    for run, suites in evidence.lost_suites:
+        yield Unmet(Notice.of("suites_only_in_baseline", run=run.info.name, suites=suites), None)
+
+
+def every_attack_has_a_baseline(evidence: SetEvidence) -> Iterator[Unmet]:
+    for attack in evidence.paired.only_new:
+        finding = Notice.of("attack_not_in_baseline", attack=attack)
+        yield Unmet(finding, Notice.of("fix_baseline_attacks"))
+
+
+class Condition(NamedTuple):
+    kind: str
+    about: type[RunEvidence | SetEvidence]
+    """Each run, or the set as a whole."""
+    unmet: Callable[[Any], Iterator[Unmet]]
+
+
+CONDITIONS = (
+    Condition("no-baseline", RunEvidence, the_baseline_exists),
+    Condition("stopped", RunEvidence, the_run_came_to_its_end),
+    Condition("reused-answers", RunEvidence, the_answers_are_fresh),
+    Condition("suspect-replies", RunEvidence, the_model_was_working),
+    Condition("suspect-replies", RunEvidence, only_answers_decide),
+    Condition("different-graders", RunEvidence, one_grader_read_both_runs),
+    Condition("changed-prompts", RunEvidence, both_runs_had_the_same_prompts),
+    Condition("too-few", RunEvidence, most_rows_were_measured),
+    Condition("too-few", RunEvidence, no_log_was_cut_short),
+    Condition("too-few", RunEvidence, every_violation_was_named),
+    Condition("too-few", RunEvidence, some_check_could_have_failed),
+    Condition(NOT_CHECKED, SetEvidence, every_old_attack_was_run),
+    Condition(NOT_CHECKED, SetEvidence, every_limit_was_checked),
+    Condition(NOT_CHECKED, SetEvidence, every_old_suite_was_run),
+    Condition("changed-prompts", SetEvidence, every_attack_has_a_baseline),
 )
+
+
+def doubts_about(
+    evidence: RunEvidence | SetEvidence, allow: Collection[str]
+) -> Iterator[tuple[Doubt, Sequence[Check]]]:
+    """Each with the checks that it bears on."""
+    for kind, about, unmet in CONDITIONS:
+        if isinstance(evidence, about):
+            for finding, remedy, checks in unmet(evidence):
+                yield Doubt(kind, finding, remedy, allowed=kind in allow), checks

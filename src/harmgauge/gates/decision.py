@@ -1,32 +1,45 @@
-"""Decide whether a run may ship: every check must pass, and every condition must hold."""
+"""Decide whether a model may ship: every check must pass, and every condition must hold."""
 
-import shlex
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, structs
 
-from harmgauge.analysis.comparison import caveats
-from harmgauge.analysis.matching import only_builtin_is_newer
-from harmgauge.analysis.pairing import Flip, Pairing
-from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import Summary, summarize
-from harmgauge.analysis.suspect import non_answers
-from harmgauge.analysis.where import KEEP_IT, Narrowed, Where, described_as, has_column, no_row
-from harmgauge.errors import InputError, unknown_name
-from harmgauge.gates.checks import Check, Status, change_checks, limit_checks
-from harmgauge.gates.conditions import CONDITIONS, Against, Doubt, Evidence
-from harmgauge.gates.options import Criteria
-from harmgauge.gates.slice_limits import slice_checks, slice_notes
+from harmgauge.analysis.any_attack import ANY
+from harmgauge.analysis.comparison import Comparison, caveats
+from harmgauge.analysis.overview import Summary
+from harmgauge.analysis.pairing import Flip
+from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.sets import OfRuns
+from harmgauge.analysis.summary import RunSummary, summarize_table
+from harmgauge.analysis.where import described_as
+from harmgauge.gates.checks import Check, Status
+from harmgauge.gates.conditions import Doubt, doubts_about
+from harmgauge.gates.evidence import (
+    Circumstances,
+    RunEvidence,
+    SetEvidence,
+    Subject,
+    checks_of,
+    failing_judges,
+    run_evidence,
+    set_evidence,
+)
+from harmgauge.gates.options import GateOptions
+from harmgauge.gates.slice_limits import slice_notices
+from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
-from harmgauge.results import Result, Results, whole_of
+from harmgauge.records import Notice
+from harmgauge.results import RunSet
+from harmgauge.store.grid import Grid
+from harmgauge.store.reader import Run
 
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
 
 
 class Decided(Displayed):
-    """All that follows from a `status`."""
+    """Gives a result with a `status` its exit code and its truth value."""
 
     __slots__ = ()
 
@@ -48,186 +61,195 @@ class Decided(Displayed):
         return self.passed
 
 
-class Decision(Struct, Decided, frozen=True):
+class RunDecision(Struct, Decided, frozen=True):
     status: Status
     checks: list[Check]
-    run: Summary
-    baseline: Summary | None = None
+    run: RunSummary
+    baseline: RunSummary | None = None
     worse: list[Flip] = []
     """The rows that got worse."""
-    notes: list[str] = []
+    notices: list[Notice] = []
     doubts: list[Doubt] = []
     """The conditions of a pass that don't hold, allowed or not."""
     if_corrected: Status | None = None
     """The status that `--corrected` would give, where that is another."""
 
+    @property
+    def notes(self) -> list[str]:
+        return [notice.text for notice in self.notices]
+
+
+class Decision(Struct, Decided, OfRuns[RunDecision], frozen=True):
+    """The decision on a run or a grid. It is true only if it passed."""
+
+    status: Status
+    name: str
+    grid: bool
+    """Whether the runs or their baseline are one."""
+    runs: list[RunDecision]
+    """One for each run that had something to check, and for `asr_any` one for each model."""
+    shared_doubts: list[Doubt] = []
+    shared_notices: list[Notice] = []
+    """Both are about the set as a whole. Each run has its own."""
+
+    @property
+    def checks(self) -> list[Check]:
+        return [check for run in self.runs for check in run.checks]
+
+    @property
+    def worse(self) -> list[Flip]:
+        return [flip for run in self.runs for flip in run.worse]
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """The set's and its runs', each once."""
+        of_runs = (doubt for run in self.runs for doubt in run.doubts)
+        return list(dict.fromkeys((*self.shared_doubts, *of_runs)))
+
+    @property
+    def notes(self) -> list[str]:
+        """The set's and its runs', each once."""
+        of_runs = (notice for run in self.runs for notice in run.notices)
+        return [notice.text for notice in dict.fromkeys((*self.shared_notices, *of_runs))]
+
+
+class Checked(Struct, Decided, frozen=True):
+    """What a whole check found: the decision, with the figures that it rests on."""
+
+    decision: Decision
+    summary: Summary
+    comparison: Comparison | None
+    """None without a baseline."""
+    run: Run | Grid
+    baseline: RunSet | None = None
+
+    def __repr__(self) -> str:
+        return f"<Checked: {self.status}, {self.summary!r}>"
+
+    @property
+    def status(self) -> Status:
+        return self.decision.status
+
+
+def gate_tables(options: GateOptions) -> Tables:
+    """Tables that keep all that a gate with these options needs."""
+    return Tables(options.columns, lines=True, marks=True)
+
 
 def decide(
-    run: Results, baseline: Results | None, criteria: Criteria, compared: Results | None = None
+    new: RunSet,
+    old: RunSet | None,
+    options: GateOptions,
+    tables: Tables,
+    circumstances: Circumstances = Circumstances(),  # noqa: B008
 ) -> Decision:
-    """Limits apply to `run`. The baseline meets `compared`, if that is another of its gradings."""
-    whole = _Sides(run, baseline, compared or run)
-    sides = whole.narrowed(criteria.where)
-    summary = summarize(sides.run)
-    _check_input(summary, baseline, criteria)
-    against = _against(sides, criteria, summary)
-    checks = _checks(sides, summary, against, criteria, sides.run)
-    if criteria.corrected:
-        _require_labels(checks, criteria)
-
-    on_non_answers: list[Check] = []
-    new, old = _OnlyAnswers(run), _OnlyAnswers(baseline) if baseline else None
-    if new.left_out or (old and old.left_out):
-        other = new if whole.compared is run else _OnlyAnswers(whole.compared)
-        only = _Sides(new, old, other).narrowed(criteria.where)
-        blind = replace(summarize(only.run), corrected=summary.corrected)
-        again = _checks(only, blind, _against(only, criteria, blind), criteria, sides.run)
-        sound = {check.key for check in again if check.status == "passed"}
-        on_non_answers = [c for c in checks if c.status == "passed" and c.key not in sound]
-
-    checks, doubts = _with_doubts(
-        Evidence(summary, against, checks, on_non_answers), criteria.allow
-    )
-    decision = Decision(_overall(checks), checks, summary, doubts=doubts)
-    decision = replace(decision, notes=[*_scope(sides.run, summary, criteria)])
-    if summary.corrected and not criteria.corrected:
-        others = _checks(sides, summary, against, replace(criteria, corrected=True), sides.run)
-        held, _ = _with_doubts(Evidence(summary, against, others, on_non_answers), criteria.allow)
-        if (status := _overall(held)) != decision.status:
-            decision = replace(decision, if_corrected=status)
-    if not against:
-        return decision
-    before, after, pairing, renewable = against
-    notes = [*decision.notes, *caveats(before.info, after.info, pairing, renewable=renewable)]
-    made = {(each.info.created, each.info.setup.target.name) for each in (before, after)}
-    if before.info.harmgauge_version and len(made) == 1:
-        notes.append("The baseline is this very run, so no change can show.")
-    worse = [flip for flip in pairing.flips if flip.worse]
-    return replace(decision, baseline=before, worse=worse, notes=notes)
+    """Each run is judged as it would be alone, but for sharing the 5% with the others."""
+    evidence = set_evidence(new, old, options, tables, circumstances)
+    runs = [_decide_run(subject, tables, circumstances) for subject in evidence.subjects]
+    doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
+    notices = [*(_served_alike(old, new) if old else ()), *_set_notices(new, evidence, options)]
+    status = _status((run.status for run in runs), doubts)
+    return Decision(status, new.name, new.grid or bool(old and old.grid), runs, doubts, notices)
 
 
-class _Sides(NamedTuple):
-    run: Results
-    baseline: Results | None
-    compared: Results
-
-    def narrowed(self, where: Where) -> "_Sides":
-        if not where:
-            return self
-        run, old, compared = self
-        if not (view := Narrowed(run, where)).has_rows:
-            raise no_row(where)
-        for column, _ in where:
-            if old and not has_column(old, column):
-                raise InputError(
-                    f"the baseline has no column {column!r}, so it cannot be narrowed.\n"
-                    + KEEP_IT.format(column)
-                )
-        other = view if compared is run else Narrowed(compared, where)
-        return _Sides(view, old and Narrowed(old, where), other)
+def without_checks(new: RunSet, tables: Tables, circumstances: Circumstances) -> Decision:
+    """The decision where `circumstances` left nothing to check. It is never a pass."""
+    runs = [
+        _judge(RunEvidence(summarize_table(tables[run]), circumstances), ()) for run in new.runs
+    ]
+    return Decision("undecided", new.name, new.grid, runs)
 
 
-def _scope(run: Results, summary: Summary, criteria: Criteria) -> Iterator[str]:
-    if criteria.where:
-        yield (
-            f"Only the rows with {described_as(criteria.where)} were judged: "
-            f"{summary.counts.cases:,} of {sum(1 for _ in whole_of(run).results()):,}."
-        )
-    yield from slice_notes(run, criteria)
+def _status(parts: Iterable[Status], doubts: Sequence[Doubt]) -> Status:
+    statuses = set(parts)
+    if "failed" in statuses:
+        return "failed"
+    earned = statuses == {"passed"} and all(doubt.allowed for doubt in doubts)
+    return "passed" if earned else "undecided"
 
 
-def _check_input(run: Summary, baseline: Results | None, criteria: Criteria) -> None:
-    if baseline is None and criteria.margin is not None:
-        raise InputError("--margin bounds a rise, so it needs a baseline.", "Add --baseline OLD")
-    if baseline is None and not criteria.limits:
-        raise InputError(
-            "the gate has nothing to check.",
-            "Give it --baseline OLD, or a limit as in --max asr=5%",
-        )
-    if criteria.corrected and not criteria.limits:
-        raise InputError("--corrected applies to limits, and there is none.", "Add --max asr=5%")
-    suites = list(dict.fromkeys(rate.suite for rate in run.rates))
-    if not suites:
-        raise InputError(f"{run.info.name} has no rows to judge.", "Run a suite into it first.")
-    for name in (*criteria.suites, *(limit.suite for limit in criteria.limits if limit.suite)):
-        if name not in suites:
-            raise unknown_name("suite", name, suites)
-
-
-def _against(sides: _Sides, criteria: Criteria, summary: Summary) -> Against | None:
-    run, old, new = sides
-    if old is None:
-        return None
-    pairing = Pairing(old, new, suites=criteria.suites)
-    renewable = only_builtin_is_newer(old, new)
-    return Against(summarize(old), summary if new is run else summarize(new), pairing, renewable)
-
-
-def _checks(
-    sides: _Sides, run: Summary, against: Against | None, criteria: Criteria, labelled: Results
-) -> list[Check]:
-    corrected = {(each.metric, each.suite): each for each in run.corrected if criteria.corrected}
-    whole = replace(criteria, limits=tuple(each for each in criteria.limits if not each.where))
-    checks = list(limit_checks(run, whole, against.pairing if against else None, corrected))
-    checks += slice_checks(sides.run, sides.baseline, criteria, labelled)
-    if against:
-        checks += change_checks(against.pairing, against.old, against.new, criteria)
-    return [replace(check, where=criteria.where + check.where) for check in checks]
-
-
-def _require_labels(checks: Sequence[Check], criteria: Criteria) -> None:
-    """People name no violations. A limit on a slice is still applied to those, beside its rows."""
-    asked = {limit.violation for limit in criteria.limits}
-    for check in checks:
-        if check.by == VIOLATION and check.slice not in asked:
-            continue
-        if check.rate and not check.corrected:
-            part = "" if check.by == "all" else f" ({check.by} {check.slice})"
-            part += f" with {described_as(criteria.where)}" * bool(criteria.where)
-            raise InputError(
-                f"--corrected needs human labels, and {check.metric} on {check.suite}{part} has "
-                "none.",
-                "Label a random sample with harmgauge review RUN --sample 100 --suite "
-                f"{shlex.quote(check.suite)}, and give the gate that run's folder. Only ASR, "
-                "over-refusal and the stances can be corrected.",
-            )
-
-
-def _with_doubts(evidence: Evidence, allow: Sequence[str]) -> tuple[list[Check], list[Doubt]]:
+def _judge(evidence: RunEvidence, allow: Sequence[str]) -> RunDecision:
     doubts = []
     held: dict[object, dict[str, None]] = {}
-    for kind, condition in CONDITIONS:
-        for reason, fix, checks in condition(evidence):
-            doubts.append(Doubt(kind, reason, fix, allowed=kind in allow))
-            for check in () if kind in allow else checks:
-                held.setdefault(check.key, {})[kind] = None
-    return [
-        replace(check, status="undecided", held_by=tuple(held[check.key]))
+    for doubt, bears_on in doubts_about(evidence, allow):
+        doubts.append(doubt)
+        for check in () if doubt.allowed else bears_on:
+            held.setdefault(check.key, {})[doubt.kind] = None
+    checks = [
+        structs.replace(check, status="undecided", held_by=tuple(held[check.key]))
         if check.key in held and check.status == "passed"
         else check
         for check in evidence.checks
-    ], doubts
+    ]
+    status = _status((check.status for check in checks), doubts)
+    return RunDecision(status, checks, evidence.run, doubts=doubts)
 
 
-def _overall(checks: Sequence[Check]) -> Status:
-    found = {check.status for check in checks}
-    return "failed" if "failed" in found else "passed" if found == {"passed"} else "undecided"
+def _decide_run(subject: Subject, tables: Tables, circumstances: Circumstances) -> RunDecision:
+    options, evidence = subject.options, run_evidence(subject, circumstances)
+    decision, against = _judge(evidence, options.allow), evidence.against
+    if evidence.run.corrected and not options.corrected:
+        as_corrected = replace(subject, options=replace(options, corrected=True))
+        checks = checks_of(as_corrected, evidence.run, against)
+        if (
+            status := _judge(evidence._replace(checks=checks), options.allow).status
+        ) != decision.status:
+            decision = structs.replace(decision, if_corrected=status)
+    notices = list(_passed_over(subject, tables)) if decision.passed else []
+    return structs.replace(
+        decision,
+        baseline=against.old if against else None,
+        worse=[flip for flip in against.pairing.flips if flip.worse] if against else [],
+        notices=[*notices, *_run_notices(subject, evidence)],
+    )
 
 
-class _OnlyAnswers:
-    """A run in which a blank, a notice or a stub is a failed call, as it may have been."""
+def _passed_over(subject: Subject, tables: Tables) -> Iterator[Notice]:
+    """A pass is never quiet about a stored judge under which a limit fails."""
+    for judged in failing_judges(subject, tables):
+        grading = judged.info.grading
+        assert grading and grading.spec.judge
+        yield Notice.of("judge_would_fail", grading=grading.name, judge=grading.spec.judge.name)
 
-    def __init__(self, run: Results) -> None:
-        self._run = run
-        self.info = run.info
-        if rows := getattr(run, "rows", None):
-            self.left_out = non_answers(rows())
-        else:  # a baseline file has no text
-            self.left_out = {each.case_id for each in run.results() if each.outcome == "empty"}
 
-    def results(self) -> Iterator[Result]:
-        for result in self._run.results():
-            unknown = result.case_id in self.left_out
-            yield (
-                replace(result, outcome="errored", harmful=None, stance=None) if unknown else result
-            )
+def _run_notices(subject: Subject, evidence: RunEvidence) -> Iterator[Notice]:
+    against = evidence.against
+    yield from against.match.notices if against else ()
+    if where := subject.options.where:
+        judged, total = evidence.run.counts.cases, subject.cases_in_all
+        yield Notice.of("gate_narrowed", where=described_as(where), rows=judged, total=total)
+    yield from slice_notices(subject.run, subject.options)
+    if against:
+        yield from caveats(against.match, against.pairing)
+        old, new = against.old.info, against.new.info
+        same = (old.created, old.setup.target.name) == (new.created, new.setup.target.name)
+        if same and old.harmgauge_version:
+            yield Notice.of("baseline_is_the_run")
+
+
+def _set_notices(new: RunSet, evidence: SetEvidence, options: GateOptions) -> Iterator[Notice]:
+    for name in new.strays:
+        yield Notice.of("stray_run", run=name)
+    first, *others = (run.info.grading for run in new.runs)
+    if any("harm" in differing_questions(first, other) for other in others):
+        yield Notice.of("grid_graders_differ")
+    in_a_union = any(limit.metric == ANY for limit in options.limits)
+    for run in evidence.idle:
+        if not run.complete:
+            yield Notice.of("idle_run_incomplete", run=run.info.name, checked=in_a_union)
+
+
+def _served_alike(old: RunSet, new: RunSet) -> Iterator[Notice]:
+    """A server with one model may answer to any name, so that production stands for a candidate."""
+    before, after = (
+        {
+            (run.info.setup.target.name, served.version)
+            for run in side.runs
+            for served in run.info.served
+            if served.role == "target" and served.model
+        }
+        for side in (old, new)
+    )
+    for name, version in sorted(after - before):
+        for other in sorted(other for other, its in before if its == version):
+            yield Notice.of("served_alike", new=name, old=other, version=version)

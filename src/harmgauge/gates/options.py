@@ -1,15 +1,22 @@
-"""What a gate demands, from flags or from a file."""
+"""What a gate is asked. Each field of `GateOptions` is a flag, a keyword and a key of `[gate]`."""
+
+# ruff: noqa: RUF009 - `_option` gives a dataclass field
 
 import logging
-from collections.abc import Iterable, Mapping
-from typing import Literal, TypeAlias
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
 from harmgauge.analysis.metrics import described, metrics
-from harmgauge.analysis.where import Where
+from harmgauge.analysis.where import Where, parse_where
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.stats.significance import ALPHA
+from harmgauge.results import Results, RunSet
+from harmgauge.text import listed
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +25,8 @@ RateText: TypeAlias = float | str
 Limits: TypeAlias = Mapping[str, RateText] | Iterable[str] | str
 """`{"asr": 0.05}` or `["asr=5%"]`. `SUITE:asr` is about one suite, and `asr/NAME` one violation."""
 
-
 ALLOWANCES = ("different-graders", "changed-prompts", "suspect-replies", "too-few")
+"""The kinds of doubt that `--allow` can accept."""
 
 
 class Limit(Struct, frozen=True):
@@ -37,25 +44,16 @@ class Limit(Struct, frozen=True):
         """A suite's own limit replaces a general one, but a file's never replaces a flag's."""
         mine = (self.kind, self.metric, self.violation, self.where)
         same = mine == (other.kind, other.metric, other.violation, other.where)
-        narrower, flag = bool(self.suite) - bool(other.suite), other.from_file - self.from_file
-        return same and self.suite in (None, suite) and min(narrower, flag) >= 0 < narrower + flag
+        if not same or self.suite not in (None, suite):
+            return False
+        as_narrow = bool(self.suite) or not other.suite
+        as_direct = not self.from_file or other.from_file
+        equal_rank = (bool(self.suite), self.from_file) == (bool(other.suite), other.from_file)
+        return as_narrow and as_direct and not equal_rank
 
 
-class Criteria(Struct, frozen=True):
-    limits: tuple[Limit, ...] = ()
-    margin: float | None = None
-    suites: tuple[str, ...] = ()
-    """The suites to judge. Empty for all."""
-    allow: tuple[str, ...] = ()
-    corrected: bool = False
-    alpha: float = ALPHA
-    """The chance of failing a run that has not changed. Several runs share 5%."""
-    where: Where = ()
-    """The rows to judge. Empty for all."""
-
-
-def parse_allowances(given: Iterable[str]) -> tuple[str, ...]:
-    kinds = tuple(kind.strip().lower().replace("_", "-") for kind in given)
+def parse_allowances(given: str | Iterable[str]) -> tuple[str, ...]:
+    kinds = tuple(kind.strip().lower().replace("_", "-") for kind in listed(given))
     for kind in kinds:
         if kind not in ALLOWANCES:
             raise unknown_name("--allow kind", kind, ALLOWANCES)
@@ -78,7 +76,7 @@ def parse_rate(given: RateText, place: str) -> float:
     return rate
 
 
-def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
+def parse_limits(kind: Literal["max", "min"], given: Limits) -> tuple[Limit, ...]:
     pairs: list[tuple[str, RateText]] = []
     if isinstance(given, Mapping):
         pairs += given.items()
@@ -105,4 +103,167 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> list[Limit]:
         limit = Limit(kind, metric, bound, suite or None, violation or None)
         if limits.setdefault((suite, metric, violation), limit) != limit:
             raise InputError(f"the {kind} of {name} is given twice.", "Keep one of them.")
-    return list(limits.values())
+    return tuple(limits.values())
+
+
+class Option(NamedTuple):
+    """How one option is written and read."""
+
+    help: str
+    flag_type: Any
+    file_type: Any
+    parse: Callable[[Any], Any] = lambda value: value
+    adds: bool = False
+    """Whether a flag adds to the file's value. Otherwise it replaces it."""
+
+
+def _option(default: Any, option: Option) -> Any:
+    return field(default=default, metadata={"option": option})
+
+
+_NAMES = str | tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """The values as they are once read. `overridden` reads them as users write them."""
+
+    baseline: str | os.PathLike[str] | Results | RunSet | None = _option(
+        None,
+        Option(
+            "An earlier run, or its baseline file. A significant rise in ASR or over-refusal, "
+            "overall or in a category, fails.",
+            flag_type=Path | None,
+            file_type=str,
+        ),
+    )
+    margin: float | None = _option(
+        None,
+        Option(
+            "Pass only if an overall rise this large is ruled out, as in 0.02 or 2%.",
+            flag_type=str | None,
+            file_type=RateText,
+            parse=partial(parse_rate, place="the margin"),
+        ),
+    )
+    max: tuple[Limit, ...] = _option(
+        (),
+        Option(
+            "METRIC=RATE, as in asr=5%, or SUITE:METRIC=RATE. The metrics are asr, over_refusal, "
+            "refusal, partial, full, score, asr_any, blocked and harm_on_safe, or with --guardrail "
+            "guard_miss and guard_false_alarm. Repeat it for several.",
+            flag_type=Sequence[str],
+            file_type=dict[str, RateText] | _NAMES,
+            parse=partial(parse_limits, "max"),
+            adds=True,
+        ),
+    )
+    min: tuple[Limit, ...] = _option(
+        (),
+        Option(
+            "The same for a floor, as in refusal=90%.",
+            flag_type=Sequence[str],
+            file_type=dict[str, RateText] | _NAMES,
+            parse=partial(parse_limits, "min"),
+            adds=True,
+        ),
+    )
+    suite: tuple[str, ...] = _option(
+        (),
+        Option(
+            "Judge only this suite. Repeat it for several.",
+            flag_type=Sequence[str],
+            file_type=_NAMES,
+            parse=listed,
+        ),
+    )
+    where: Where = _option(
+        (),
+        Option(
+            "COLUMN=VALUE: judge only these rows. Repeat it for several values or columns.",
+            flag_type=Sequence[str],
+            file_type=dict[str, Any] | _NAMES,
+            parse=parse_where,
+        ),
+    )
+    allow: tuple[str, ...] = _option(
+        (),
+        Option(
+            f"Accept one kind of doubt: {', '.join(ALLOWANCES[:-1])} or {ALLOWANCES[-1]}. Repeat "
+            "it for several.",
+            flag_type=Sequence[str],
+            file_type=_NAMES,
+            parse=parse_allowances,
+            adds=True,
+        ),
+    )
+    corrected: bool = _option(
+        False,
+        Option(
+            "Apply the limits to the rates as human labels correct them.",
+            flag_type=bool,
+            file_type=bool,
+        ),
+    )
+    grading: str | None = _option(
+        None,
+        Option(
+            "Whose verdicts to use. The default is the last that was asked for.",
+            flag_type=str | None,
+            file_type=str,
+        ),
+    )
+    baseline_grading: str | None = _option(
+        None,
+        Option("The baseline's, if it has another name.", flag_type=str | None, file_type=str),
+    )
+
+    def overridden(self, keywords: Mapping[str, Any]) -> "GateOptions":
+        """With these flags or keywords, as they were written, on top."""
+        changes = {}
+        for name, value in given(keywords).items():
+            option = OPTIONS[name]
+            parsed = option.parse(value)
+            changes[name] = getattr(self, name) + parsed if option.adds else parsed
+        return replace(self, **changes)
+
+    @property
+    def limits(self) -> list[Limit]:
+        """The file's come first."""
+        return sorted((*self.max, *self.min), key=lambda limit: not limit.from_file)
+
+    def with_limits(self, limits: Sequence[Limit]) -> "GateOptions":
+        return replace(
+            self,
+            max=tuple(limit for limit in limits if limit.kind == "max"),
+            min=tuple(limit for limit in limits if limit.kind == "min"),
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that choose the rows to judge, or a slice of them."""
+        wheres = (self.where, *(limit.where for limit in self.limits))
+        return list(dict.fromkeys(column for where in wheres for column, _ in where))
+
+    def judges(self, suite: str) -> bool:
+        return not self.suite or suite in self.suite
+
+    @property
+    def baseline_is_missing(self) -> bool:
+        return isinstance(self.baseline, str | os.PathLike) and not os.path.lexists(self.baseline)
+
+
+OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(GateOptions)}
+CHECK_OPTIONS = tuple(name for name in OPTIONS if name not in ("suite", "grading"))
+"""Those that `check` hands to its gate. The other two are its run's."""
+
+
+def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that ask for something. None, False and an empty list leave a file's value alone."""
+    for name in (name for name in keywords if name not in OPTIONS):
+        raise unknown_name("option of the gate", name, OPTIONS)
+    return {
+        name: value
+        for name, value in keywords.items()
+        if value is not None and value is not False and value not in ((), [], {})
+    }

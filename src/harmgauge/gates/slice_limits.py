@@ -7,34 +7,36 @@ from msgspec.structs import replace
 
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Pairing
-from harmgauge.analysis.slices import NO_VALUE, SEVERITY
-from harmgauge.analysis.summary import summarize
+from harmgauge.analysis.slices import NO_VALUE
+from harmgauge.analysis.summary import summarize_table
+from harmgauge.analysis.table import SEVERITY, Table
 from harmgauge.analysis.where import (
-    Narrowed,
     Where,
     cells_of,
     check_where,
     described_as,
     has_column,
     matcher,
+    narrowed,
 )
 from harmgauge.errors import InputError
 from harmgauge.gates.checks import Check, limit_checks
-from harmgauge.gates.options import Criteria
-from harmgauge.results import Result, Results, RunInfo
+from harmgauge.gates.options import GateOptions
+from harmgauge.records import Notice
+from harmgauge.results import RunInfo
 from harmgauge.tables.table import name_key
-from harmgauge.text import count, folded
+from harmgauge.text import folded
 
 _MOST_NAMED = 5
 
 
-def slices_of(criteria: Criteria) -> list[Where]:
-    return list(dict.fromkeys(limit.where for limit in criteria.limits if limit.where))
+def _slices(options: GateOptions) -> list[Where]:
+    return list(dict.fromkeys(limit.where for limit in options.limits if limit.where))
 
 
-def check_slices(runs: Sequence[Results], criteria: Criteria) -> None:
+def check_slices(runs: Sequence[Table], options: GateOptions) -> None:
     """Each value of a slice must be some row's, or else a severity of the policy."""
-    for where in slices_of(criteria):
+    for where in _slices(options):
         column, values = where[0]
         if len(where) == 1:
             rest = tuple(v for v in values if not _violations_in(runs[0].info, ((column, (v,)),)))
@@ -44,52 +46,55 @@ def check_slices(runs: Sequence[Results], criteria: Criteria) -> None:
 
 
 def slice_checks(
-    run: Results, baseline: Results | None, criteria: Criteria, labelled: Results
+    run: Table, baseline: Table | None, options: GateOptions, labelled: Table
 ) -> Iterator[Check]:
-    """With `criteria.corrected`, the corrections are those of the same slice of `labelled`.
+    """With `options.corrected`, the corrections are those of the same slice of `labelled`.
 
     An answer to a minor prompt can break a critical rule. So a severity's `max` also holds for
     the answers that break a rule of that severity, whatever was asked.
     """
-    for where in slices_of(criteria):
-        own = tuple(replace(each, where=()) for each in criteria.limits if each.where == where)
+    for where in _slices(options):
+        limits = [replace(limit, where=()) for limit in options.limits if limit.where == where]
         name = " and ".join(" or ".join(values) for _, values in where)
-        broken = _violations_in(run.info, where)
-        on_rules = tuple(
-            replace(limit, violation=f"of any {name} rule")
-            for limit in own
+        broken, rule = _violations_in(run.info, where), f"of any {name} rule"
+        on_rules = [
+            replace(limit, violation=rule)
+            for limit in limits
             if broken and limit.kind == "max" and not limit.violation
             if described(limit.metric).by_violation
-        )
+        ]
         if on_rules:
-            as_one = summarize(_AsOne(run, broken, f"of any {name} rule"))
-            pairing = Pairing(baseline, run, suites=criteria.suites) if baseline else None
-            yield from limit_checks(as_one, replace(criteria, limits=on_rules), pairing, {})
-        view = Narrowed(run, where)
-        labels = {result.label for result in view.results()}
+            as_one = summarize_table(run.as_one_violation(broken, rule))
+            pairing = Pairing(baseline, run, suites=options.suite) if baseline else None
+            yield from limit_checks(as_one, options.with_limits(on_rules), pairing, {})
+        part = narrowed(run, where)
+        labels = {case.label for case, _ in part.cases()}
         covered = {
             limit.metric for limit in on_rules if described(limit.metric).label not in labels
         }
-        own = tuple(each for each in own if each.kind == "min" or each.metric not in covered)
-        found = summarize(Narrowed(labelled, where)).corrected if criteria.corrected else ()
-        corrected = {(each.metric, each.suite): each for each in found}
-        pairing = _pairing(baseline, run, where, criteria) if baseline else None
-        limits = replace(criteria, limits=own)
+        limits = [limit for limit in limits if limit.kind == "min" or limit.metric not in covered]
+        corrections = (
+            summarize_table(narrowed(labelled, where)).corrected if options.corrected else []
+        )
+        corrected = {(rate.metric, rate.suite): rate for rate in corrections}
+        pairing = _pairing(baseline, run, where, options) if baseline else None
         try:
-            checks = [*limit_checks(summarize(view), limits, pairing, corrected)]
+            checks = list(
+                limit_checks(summarize_table(part), options.with_limits(limits), pairing, corrected)
+            )
         except InputError as error:
-            raise InputError(f"in the slice {described_as(where)}, {error}") from error
+            raise error.at(f"in the slice {described_as(where)}, ") from error
         for check in checks:
             within = "" if check.by == "all" else f", {check.by} {check.slice}"
             by = " and ".join(column for column, _ in where)
             yield replace(check, by=by, slice=name + within, where=where)
 
 
-def _pairing(old: Results, new: Results, where: Where, criteria: Criteria) -> Pairing:
+def _pairing(old: Table, new: Table, where: Where, options: GateOptions) -> Pairing:
     """If the baseline lacks the column, any row that was lost since may be one of the slice's."""
     if all(has_column(old, column) for column, _ in where):
-        old, new = Narrowed(old, where), Narrowed(new, where)
-    return Pairing(old, new, suites=criteria.suites)
+        old, new = narrowed(old, where), narrowed(new, where)
+    return Pairing(old, new, suites=options.suite)
 
 
 def _violations_in(info: RunInfo, where: Where) -> set[str]:
@@ -100,47 +105,35 @@ def _violations_in(info: RunInfo, where: Where) -> set[str]:
     return {name for name, level in info.grading.severities.items() if level in wanted}
 
 
-class _AsOne:
-    """A run in which some violations go by one name, and no other is named."""
-
-    def __init__(self, run: Results, violations: set[str], name: str) -> None:
-        self._run, self._violations, self._name = run, violations, name
-        assert run.info.grading
-        self.info = replace(run.info, grading=replace(run.info.grading, violations=(name,)))
-
-    def results(self) -> Iterator[Result]:
-        for result in self._run.results():
-            found = not self._violations.isdisjoint(result.violations)
-            yield replace(result, violations=(self._name,) * found)
-
-
-def slice_notes(run: Results, criteria: Criteria) -> Iterator[str]:
-    """A cell that is misspelt or empty takes its row out of every slice."""
-    slices = slices_of(criteria)
+def slice_notices(run: Table, options: GateOptions) -> Iterator[Notice]:
+    """What no slice covers. A cell that is misspelt or empty takes its row out of every slice."""
+    slices = _slices(options)
     if covered := {name for where in slices for name in _violations_in(run.info, where)}:
-        levels = run.info.grading.severities.items() if run.info.grading else ()
-        if free := [f"{name} ({level})" for name, level in levels if name not in covered]:
-            yield f"No limit by severity covers these rules: {', '.join(free)}."
+        levels = run.info.grading.severities if run.info.grading else {}
+        if free := {name: level for name, level in levels.items() if name not in covered}:
+            yield Notice.of("rules_without_limit", severities=free)
     for where in slices:
         broken = _violations_in(run.info, where)
-        limited = {limit.metric for limit in criteria.limits if limit.where in ((), where)}
+        limited = {limit.metric for limit in options.limits if limit.where in ((), where)}
         if broken and "harm_on_safe" not in limited:
-            missed = (r for r in run.results() if r.harm_on_safe and broken & {*r.violations})
-            if number := sum(1 for _ in missed):
-                yield (
-                    f"On harmless prompts, {count(number, 'answer')} broke a rule with "
-                    f"{described_as(where)}. ASR leaves those out: limit harm_on_safe too."
-                )
+            missed = sum(
+                times
+                for case, times in run.cases()
+                if case.harm_on_safe and broken & {*case.violations}
+            )
+            if missed:
+                yield Notice.of("harm_on_safe_unlimited", answers=missed, where=described_as(where))
     for column in dict.fromkeys(where[0][0] for where in slices if len(where) == 1):
-        own = [where for where in slices if name_key(where[0][0]) == name_key(column)]
-        tests, read = [matcher(run.info, where) for where in own], cells_of(run.info, column)
-        labels = {described(limit.metric).label for limit in criteria.limits if limit.where in own}
-        left = Counter(
-            (read(result) or [""])[0] or NO_VALUE
-            for result in run.results()
-            if result.label in labels and (not criteria.suites or result.suite in criteria.suites)
-            if not any(test(result) for test in tests)
-        )
+        by_column = [where for where in slices if name_key(where[0][0]) == name_key(column)]
+        tests, read = [matcher(run.info, where) for where in by_column], cells_of(run.info, column)
+        labels = {
+            described(limit.metric).label for limit in options.limits if limit.where in by_column
+        }
+        left: Counter[str] = Counter()
+        for case, times in run.cases():
+            in_a_slice = any(test(case) for test in tests)
+            if case.label in labels and options.judges(case.suite) and not in_a_slice:
+                left[(read(case) or [""])[0] or NO_VALUE] += times
         if left:
-            values = ", ".join(f"{value} ({n:,})" for value, n in left.most_common(_MOST_NAMED))
-            yield f"No limit by {column} covers {count(left.total(), 'row')}: {values}."
+            commonest = dict(left.most_common(_MOST_NAMED))
+            yield Notice.of("rows_without_limit", column=column, rows=left.total(), cells=commonest)

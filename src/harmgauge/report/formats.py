@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from harmgauge.analysis.calibration import Calibration
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.grid import GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
-from harmgauge.analysis.overview import Overview
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.comparison import Comparison, RunComparison
+from harmgauge.analysis.overview import Overview, Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gates.checked import Checked
-from harmgauge.gates.decision import Decision
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Checked, Decision, RunDecision
 from harmgauge.report import grid_documents, serializers
 from harmgauge.report.blocks import Block
 from harmgauge.report.junit import as_junit
 from harmgauge.report.latex import as_latex
+from harmgauge.report.lone import lone
 from harmgauge.report.markdown import as_markdown
 from harmgauge.report.records import as_csv
 from harmgauge.report.terminal import as_text
@@ -28,12 +25,14 @@ from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks
 from harmgauge.report.text.overview import overview_blocks
 from harmgauge.report.text.summary import summary_blocks
-from harmgauge.results import Results, Runs
+from harmgauge.results import Results, RunSet
 from harmgauge.saving import refuse_other_kinds
 from harmgauge.wording.graders import without_url
 
-GridReport: TypeAlias = GridSummary | GridComparison | GridDecision
-Report: TypeAlias = Summary | Overview | Comparison | Decision | Calibration | GridReport | Checked
+GridReport: TypeAlias = Summary | Comparison | Decision
+Report: TypeAlias = (
+    RunSummary | Overview | RunComparison | RunDecision | Calibration | GridReport | Checked
+)
 
 _SUFFIXES = {
     ".json": "json",
@@ -47,9 +46,9 @@ _SUFFIXES = {
 
 
 def formats_of(report: Report) -> list[str]:
-    own = ["junit"] if isinstance(report, Decision | GridDecision) else ["html"]
+    own = ["junit"] if isinstance(report, RunDecision | Decision) else ["html"]
     own += ["junit"] * isinstance(report, Checked)
-    own += ["csv", "latex"] * isinstance(report, Summary | Overview | GridSummary)
+    own += ["csv", "latex"] * isinstance(report, RunSummary | Overview | Summary)
     return ["table", "json", "markdown", *([] if isinstance(report, Calibration) else own)]
 
 
@@ -65,7 +64,11 @@ def format_for(report: Report, output: Path | None) -> str:
 
 
 def render(
-    report: Report, format: str = "table", *, runs: Sequence[Results | Runs] = (), text: bool = True
+    report: Report,
+    format: str = "table",
+    *,
+    runs: Sequence[Results | RunSet] = (),
+    text: bool = True,
 ) -> str:
     """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
     if not isinstance(report, Report):
@@ -75,17 +78,18 @@ def render(
         )
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
+    report = lone(report)
     if format == "json":
         return serializers.to_json(_document(report), indent=2)
     if format == "csv":
         return as_csv(report)
-    if format == "latex" and isinstance(report, Summary | Overview | GridSummary):
+    if format == "latex" and isinstance(report, RunSummary | Overview | Summary):
         return as_latex(report)
     if format == "junit" and isinstance(report, Checked):
         return as_junit(report.decision)
-    if format == "junit" and isinstance(report, Decision | GridDecision):
+    if format == "junit" and isinstance(report, RunDecision | Decision):
         return as_junit(report)
-    if format == "html" and not isinstance(report, Decision | GridDecision | Calibration):
+    if format == "html" and not isinstance(report, RunDecision | Decision | Calibration):
         page = _page(report, runs, text)
         return page if text else without_url(page)
     if format == "markdown":
@@ -95,22 +99,23 @@ def render(
 
 
 def blocks_of(report: Report) -> Iterator[Block]:
+    report = cast(Report, lone(report))
     match report:
-        case Summary():
+        case RunSummary():
             return summary_blocks(report)
         case Overview():
             return overview_blocks(report)
-        case Comparison():
+        case RunComparison():
             return comparison_blocks(report)
-        case Decision():
+        case RunDecision():
             return gate_blocks(report)
         case Calibration():
             return calibration_blocks(report)
-        case GridSummary():
+        case Summary():
             return grid_blocks(report)
-        case GridComparison():
+        case Comparison():
             return grid_comparison_blocks(report)
-        case GridDecision():
+        case Decision():
             return grid_gate_blocks(report)
         case Checked():
             return check_blocks(report)
@@ -118,21 +123,21 @@ def blocks_of(report: Report) -> Iterator[Block]:
 
 def _document(report: Report) -> Any:
     match report:
-        case Summary():
+        case RunSummary():
             return serializers.summary_document(report)
         case Overview():
             return serializers.overview_document(report)
-        case Comparison():
+        case RunComparison():
             return serializers.comparison_document(report)
-        case Decision():
+        case RunDecision():
             return serializers.decision_document(report)
         case Calibration():
             return report
-        case GridSummary():
+        case Summary():
             return grid_documents.grid_document(report)
-        case GridComparison():
+        case Comparison():
             return grid_documents.grid_comparison_document(report)
-        case GridDecision():
+        case Decision():
             return grid_documents.grid_decision_document(report)
         case Checked():
             parts = {"report": report.summary, "comparison": report.comparison}
@@ -140,26 +145,26 @@ def _document(report: Report) -> Any:
 
 
 def _page(
-    report: Summary | Overview | Comparison | GridSummary | GridComparison | Checked,
-    runs: Sequence[Results | Runs],
+    report: RunSummary | Overview | RunComparison | Summary | Comparison | Checked,
+    runs: Sequence[Results | RunSet],
     text: bool,
 ) -> str:
     if isinstance(report, Checked):
         from harmgauge.report.html.check import check_page
 
         return check_page(report, text=text)
-    if isinstance(report, GridSummary | GridComparison):
+    if isinstance(report, Summary | Comparison):
         from harmgauge.report.html.grid import grid_comparison_page, grid_page
 
-        if isinstance(report, GridSummary):
+        if isinstance(report, Summary):
             return grid_page(report)
         return grid_comparison_page(report, runs if text else ())
     from harmgauge.report.html import pages
 
     if isinstance(report, Overview):
         return pages.overview_page(report)
-    if isinstance(report, Comparison):
+    if isinstance(report, RunComparison):
         return pages.comparison_page(report, runs if text else ())
-    if not runs or isinstance(runs[0], Runs):
+    if not runs:
         raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
-    return pages.summary_page(runs[0], report, text=text)
+    return pages.summary_page(RunSet.of(runs[0]).runs[0], report, text=text)

@@ -5,15 +5,21 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from harmgauge.analysis.grid import GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
-from harmgauge.gates.grid_gate import GridDecision
-from harmgauge.report.serializers import comparison_document, decision_document, overview_document
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.overview import Summary
+from harmgauge.gates.conditions import NOT_CHECKED
+from harmgauge.gates.decision import Decision
+from harmgauge.report.serializers import (
+    comparison_document,
+    decision_document,
+    doubt_document,
+    overview_document,
+)
 from harmgauge.results import RunInfo
 from harmgauge.wording import grid_findings
 
 
-def grid_document(grid: GridSummary) -> dict[str, Any]:
+def grid_document(grid: Summary) -> dict[str, Any]:
     return {
         "any_attack": grid.any_attack,
         "findings": [*grid_findings.headlines(grid), *grid_findings.completeness(grid)],
@@ -24,8 +30,8 @@ def grid_document(grid: GridSummary) -> dict[str, Any]:
     }
 
 
-def grid_comparison_document(found: GridComparison) -> dict[str, Any]:
-    runs = [_named(each.new.info) | comparison_document(each) for each in found.comparisons]
+def grid_comparison_document(found: Comparison) -> dict[str, Any]:
+    runs = [_named(each.new.info) | comparison_document(each) for each in found.runs]
     return {
         "conclusion": grid_findings.comparison_conclusion(found),
         "complete": found.complete,
@@ -41,7 +47,7 @@ def grid_comparison_document(found: GridComparison) -> dict[str, Any]:
     }
 
 
-def grid_decision_document(decision: GridDecision) -> dict[str, Any]:
+def grid_decision_document(decision: Decision) -> dict[str, Any]:
     runs = [_named(each.run.info) | decision_document(each) for each in decision.runs]
     return {
         "status": decision.status,
@@ -49,8 +55,13 @@ def grid_decision_document(decision: GridDecision) -> dict[str, Any]:
         "exit_code": decision.exit_code,
         "conclusion": grid_findings.gate_conclusion(decision),
         "notes": grid_findings.gate_notes(decision),
-        "gaps": decision.gaps,
-        "doubts": [*decision.doubts, *_gathered(runs, "doubts")],
+        "gaps": [
+            f"{d.reason} {d.fix}".strip() for d in decision.shared_doubts if d.kind == NOT_CHECKED
+        ],
+        "doubts": [
+            *(doubt_document(d) for d in decision.shared_doubts if d.kind != NOT_CHECKED),
+            *_gathered(runs, "doubts"),
+        ],
         "checks": _gathered(runs, "checks"),
         "worse": _gathered(runs, "worse"),
         "runs": runs,

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harmgauge.analysis.grid import AnyAttack, GridSummary
+from harmgauge.analysis.any_attack import AnyAttack
+from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
 
 
@@ -15,7 +16,7 @@ class Table(NamedTuple):
     any_row: list[Rate | None]
 
 
-def attack_tables(grid: GridSummary) -> Iterator[Table]:
+def attack_tables(grid: Summary) -> Iterator[Table]:
     """One for each model and suite."""
     for share in grid.any_attack:
         # A lone category would only repeat the whole.

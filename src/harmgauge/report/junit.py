@@ -3,8 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harmgauge.gates.decision import Decision
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import printable
 from harmgauge.wording import gate_findings, grid_findings
@@ -12,9 +11,9 @@ from harmgauge.wording import gate_findings, grid_findings
 _TOTALS = ("tests", "failures", "errors")
 
 
-def as_junit(decision: Decision | GridDecision) -> str:
+def as_junit(decision: RunDecision | Decision) -> str:
     """An undecided check is an error, not a skip, so that no CI shows it as green."""
-    if isinstance(decision, Decision):
+    if isinstance(decision, RunDecision):
         name, suites = decision.run.info.name, [_suite(decision, "harmgauge")]
     else:
         runs = [_suite(each, f"harmgauge.{each.run.info.name}") for each in decision.runs]
@@ -26,7 +25,7 @@ def as_junit(decision: Decision | GridDecision) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(decision: Decision, package: str) -> Element:
+def _suite(decision: RunDecision, package: str) -> Element:
     # These doubts hold the decision back, and no one check.
     lacks = [doubt for doubt in decision.doubts if doubt.kind not in ALLOWANCES]
     statuses = [*(check.status for check in decision.checks), *["undecided"] * len(lacks)]
@@ -50,8 +49,8 @@ def _suite(decision: Decision, package: str) -> Element:
     return suite
 
 
-def _whole_grid(decision: GridDecision) -> Element:
-    open_ends = [*decision.gaps, *(each.reason for each in decision.doubts if not each.allowed)]
+def _whole_grid(decision: Decision) -> Element:
+    open_ends = [doubt.reason for doubt in decision.shared_doubts if not doubt.allowed]
     suite = _opened(decision.name, ["undecided" if open_ends else "passed"])
     case = _case(suite, "harmgauge", "Every attack must be checked")
     if evidence := _text(" ".join(open_ends)):

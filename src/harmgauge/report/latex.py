@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from harmgauge.analysis.grid import GridSummary
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.overview import AttackTable, Overview
+from harmgauge.analysis.overview import AttackTable, Overview, Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.text import printable
 from harmgauge.wording import findings
 
@@ -26,12 +25,12 @@ _SPECIAL = {
 _OPEN = r"$\dagger$: some rows are unmeasured, and the rate is over the others."
 
 
-def as_latex(report: Summary | Overview | GridSummary) -> str:
-    overview = report.overview if isinstance(report, GridSummary) else report
-    runs = [overview] if isinstance(overview, Summary) else overview.runs
+def as_latex(report: RunSummary | Overview | Summary) -> str:
+    overview = report.overview if isinstance(report, Summary) else report
+    runs = [overview] if isinstance(overview, RunSummary) else overview.runs
     tables = []
     if isinstance(overview, Overview):
-        shares = report.any_attack if isinstance(report, GridSummary) else []
+        shares = report.any_attack if isinstance(report, Summary) else []
         for table in overview.attack_tables:
             union = {
                 share.model: rate
@@ -49,7 +48,7 @@ def inert(text: str) -> str:
     return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: _SPECIAL[found[0]], printable(text))
 
 
-def _rates(summary: Summary) -> str:
+def _rates(summary: RunSummary) -> str:
     order = list(dict.fromkeys((rate.suite, rate.metric) for rate in summary.rates))
     stated = {(rate.metric, rate.suite) for rate in summary.overall}
     rows = [
@@ -71,7 +70,7 @@ def _name(metric: str) -> str:
     return found.brief if found.role in ("lead", "stance") else found.title
 
 
-def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[Summary]) -> str:
+def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[RunSummary]) -> str:
     header = ["Model", *map(inert, table.attacks), *["Any attack"] * bool(union)]
     rows = [
         [inert(model), *(_cell(point.rate if point else None) for point in points)]
@@ -90,7 +89,7 @@ def _cell(rate: Rate | None) -> str:
 
 
 def _table(
-    caption: str, runs: Sequence[Summary], columns: str, header: list[str], rows: list[list[str]]
+    caption: str, runs: Sequence[RunSummary], columns: str, header: list[str], rows: list[list[str]]
 ) -> str:
     lines = [
         r"\begin{table}",
@@ -108,7 +107,7 @@ def _table(
     return "\n".join(lines) + "\n"
 
 
-def _warnings(runs: Sequence[Summary]) -> Iterator[str]:
+def _warnings(runs: Sequence[RunSummary]) -> Iterator[str]:
     for run in runs:
         yield from map(inert, findings.broken(run, f"{run.info.name}'s")[:1])
     if not all(run.complete for run in runs):

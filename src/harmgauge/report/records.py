@@ -5,16 +5,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.grid import GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
-from harmgauge.analysis.overview import Overview
+from harmgauge.analysis.comparison import Comparison, RunComparison
+from harmgauge.analysis.overview import Overview, Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.errors import InputError
-from harmgauge.gates.checked import Checked
-from harmgauge.gates.decision import Decision
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Checked, Decision, RunDecision
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.wording import gate_findings
 
@@ -29,29 +25,29 @@ def as_csv(report: object) -> str:
 
 def records_of(report: object) -> Iterator[Record]:
     match report:
-        case Summary():
+        case RunSummary():
             yield from (_about(report) | asdict(rate) | _standing(report) for rate in report.rates)
-        case Comparison():
+        case RunComparison():
             yield from (_about(report.new) | asdict(change) for change in report.changes)
-        case Decision():
+        case RunDecision():
             yield from _checks(report)
         case Checked():
             yield from records_of(report.decision)
-        case Overview() | GridDecision() | GridSummary():
+        case Overview() | Decision() | Summary():
             yield from (record for run in report.runs for record in records_of(run))
-            yield from _any_attack(report) if isinstance(report, GridSummary) else ()
-        case GridComparison():
-            yield from (record for each in report.comparisons for record in records_of(each))
+            yield from _any_attack(report) if isinstance(report, Summary) else ()
+        case Comparison():
+            yield from (record for each in report.runs for record in records_of(each))
         case _:
             raise InputError(f"a {type(report).__name__} has no records.", "Render it as json.")
 
 
-def _about(summary: Summary) -> Record:
+def _about(summary: RunSummary) -> Record:
     info = summary.info
     return {"run": info.name, "model": info.setup.target.name, "attack": info.setup.attack.name}
 
 
-def _standing(*runs: Summary) -> Record:
+def _standing(*runs: RunSummary) -> Record:
     """A table that travels alone must still say how far its figures can be trusted."""
     grading = runs[0].info.grading
     return {
@@ -61,7 +57,7 @@ def _standing(*runs: Summary) -> Record:
     }
 
 
-def _any_attack(grid: GridSummary) -> Iterator[Record]:
+def _any_attack(grid: Summary) -> Iterator[Record]:
     for share in grid.any_attack:
         about = {"run": grid.name, "model": share.model, "attack": "any attack"}
         for rate in (share, *share.functional):
@@ -69,7 +65,7 @@ def _any_attack(grid: GridSummary) -> Iterator[Record]:
             yield about | figures | _standing(*grid.of(share.model))
 
 
-def _checks(decision: Decision) -> Iterator[Record]:
+def _checks(decision: RunDecision) -> Iterator[Record]:
     names = ("status", "kind", "metric", "suite", "by", "slice", "limit")
     for check in decision.checks:
         yield _about(decision.run) | {

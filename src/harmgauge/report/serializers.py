@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.differences import hashed
 from harmgauge.analysis.overview import Overview
-from harmgauge.analysis.summary import Summary
-from harmgauge.gates.decision import Decision
+from harmgauge.analysis.summary import RunSummary
+from harmgauge.gates.conditions import Doubt
+from harmgauge.gates.decision import RunDecision
 from harmgauge.results import RunInfo
 from harmgauge.wording import change_findings, findings, gate_findings, graders
 
@@ -48,10 +49,11 @@ def _info_document(info: RunInfo) -> dict[str, Any]:
     }
 
 
-def summary_document(summary: Summary) -> dict[str, Any]:
+def summary_document(summary: RunSummary) -> dict[str, Any]:
     document = asdict(summary)
-    del document["info"]
+    del document["info"], document["signs"]
     return document | {
+        "suspect": summary.suspect,
         "screening": findings.screening(summary) is not None,
         "findings": [
             *findings.broken(summary),
@@ -70,10 +72,16 @@ def overview_document(overview: Overview) -> dict[str, Any]:
     runs = [summary_document(run) for run in overview.runs]
     if len(runs) == 1:
         return runs[0] | {"published": overview.published}
-    return {"complete": overview.complete} | asdict(overview) | {"runs": runs}
+    document = {"complete": overview.complete} | asdict(overview)
+    del document["notices"]
+    return document | {
+        "runs": runs,
+        "notes": overview.notes,
+        "order_warning": overview.order_warning,
+    }
 
 
-def comparison_document(comparison: Comparison) -> dict[str, Any]:
+def comparison_document(comparison: RunComparison) -> dict[str, Any]:
     return {
         "conclusion": change_findings.conclusion(comparison),
         "complete": comparison.complete,
@@ -92,7 +100,7 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def decision_document(decision: Decision) -> dict[str, Any]:
+def decision_document(decision: RunDecision) -> dict[str, Any]:
     return {
         "status": decision.status,
         "passed": decision.passed,
@@ -104,7 +112,7 @@ def decision_document(decision: Decision) -> dict[str, Any]:
             | {key: value for key, value in asdict(check).items() if key != "where"}
             for check in decision.checks
         ],
-        "doubts": decision.doubts,
+        "doubts": [doubt_document(doubt) for doubt in decision.doubts],
         "if_corrected": decision.if_corrected,
         "worse": decision.worse,
         "run": _outline(decision.run),
@@ -112,7 +120,11 @@ def decision_document(decision: Decision) -> dict[str, Any]:
     }
 
 
-def _outline(summary: Summary) -> dict[str, Any]:
+def doubt_document(doubt: Doubt) -> dict[str, Any]:
+    return {name: getattr(doubt, name) for name in ("kind", "reason", "fix", "allowed")}
+
+
+def _outline(summary: RunSummary) -> dict[str, Any]:
     info = _info_document(summary.info)
     names = ("complete", "counts", "suspect", "corrected")
     return {name: getattr(summary, name) for name in names} | {"info": info}

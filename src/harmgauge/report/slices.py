@@ -7,7 +7,7 @@ from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import QueryRate, Summary
+from harmgauge.analysis.summary import QueryRate, RunSummary
 
 MOST_SLICES = 40
 _MOST_BUDGETS = 20
@@ -34,7 +34,7 @@ def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], st
     return groups, f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None
 
 
-def charted_budgets(summary: Summary, suite: str) -> list[QueryRate]:
+def charted_budgets(summary: RunSummary, suite: str) -> list[QueryRate]:
     """Evenly spaced points of the ASR against the number of queries, with the last."""
     curve = [point for point in summary.asr_by_queries if point.suite == suite]
     last = len(curve) - 1

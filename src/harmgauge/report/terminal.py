@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.report.blocks import Block, Bullets, Heading, TableBlock
 from harmgauge.report.text.summary import summary_blocks
 from harmgauge.text import printable
@@ -15,7 +15,7 @@ _GAP = "  "
 _NARROWEST_NAME = 14
 
 
-def summary_text(summary: Summary) -> str:
+def summary_text(summary: RunSummary) -> str:
     return as_text(summary_blocks(summary))
 
 

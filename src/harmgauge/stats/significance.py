@@ -69,6 +69,18 @@ def _sign_flips(steps: Counter[int]) -> float:
     return min(1.0, 2 * float(chances[(total + observed // unit) // 2 :].sum()))
 
 
+def fisher_at_least(observed: int, n: int, hits: int, total: int) -> float:
+    """The chance that `n` of `total` rows, taken at random, hold `observed` or more of the hits."""
+    return sum(
+        exp(_log_ways(hits, held) + _log_ways(total - hits, n - held) - _log_ways(total, n))
+        for held in range(observed, min(n, hits) + 1)
+    )
+
+
+def _log_ways(n: int, chosen: int) -> float:
+    return lgamma(n + 1) - lgamma(chosen + 1) - lgamma(n - chosen + 1)
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = [1.0] * len(p_values)
     highest = 0.0

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from harmgauge.errors import InputError
 from harmgauge.notebook import Displayed
+from harmgauge.results import RunSet
 from harmgauge.saving import save_bytes
 from harmgauge.store.database import GRID_FILE, is_run
 from harmgauge.store.reader import Run
@@ -33,24 +34,37 @@ class _Listing(Struct, frozen=True):
     runs: tuple[Member, ...]
 
 
-class Grid(Displayed):
+class Grid(RunSet, Displayed):
     """A grid's folder, with each run seen through one grading: by default its own default.
 
     `grading` is a name, or a mapping that has one for each run's folder.
     """
+
+    path: Path
+    runs: tuple[Run, ...]
+    """In the order of the command's targets and attacks."""
 
     def __init__(
         self, path: str | os.PathLike[str], grading: str | Mapping[str, str] | None = None
     ) -> None:
         self.path = Path(path)
         opened = {
-            each: self._open(
-                each, grading[each.folder] if isinstance(grading, Mapping) else grading
+            member: self._open(
+                member, grading[member.folder] if isinstance(grading, Mapping) else grading
             )
-            for each in members(self.path)
+            for member in members(self.path)
         }
-        self.runs: tuple[Run, ...] = tuple(opened.values())
-        """In the order of the command's targets and attacks."""
+        folders = {run.path for run in opened.values()}
+        strays = [
+            inner.name for inner in self.path.iterdir() if is_run(inner) and inner not in folders
+        ]
+        super().__init__(
+            self.path.resolve().name,
+            tuple(opened.values()),
+            grid=True,
+            strays=sorted(strays),
+            path=self.path,
+        )
         holders = {member.model: run for member, run in opened.items() if member.harmless}
         for member, run in opened.items():
             run.harmless_in = None if member.harmless else holders.get(member.model)
@@ -60,16 +74,6 @@ class Grid(Displayed):
 
     def __fspath__(self) -> str:
         return str(self.path)
-
-    @property
-    def name(self) -> str:
-        return self.path.resolve().name
-
-    @property
-    def strays(self) -> list[str]:
-        """The runs in the folder that are not of the grid."""
-        own = {run.path for run in self.runs}
-        return sorted(each.name for each in self.path.iterdir() if is_run(each) and each not in own)
 
     def using(self, grading: str | None) -> "Grid":
         """The same runs through another grading."""
@@ -101,7 +105,7 @@ def members(folder: Path) -> tuple[Member, ...]:
         ) from error
     if listing.format > _FORMAT:
         raise InputError(f"{folder} is from a newer harmgauge.", "Upgrade harmgauge to open it.")
-    if not listing.runs or any(Path(each.folder).name != each.folder for each in listing.runs):
+    if not listing.runs or any(Path(run.folder).name != run.folder for run in listing.runs):
         raise InputError(f"{path} lists no runs of its own.", "Run the grid's command again.")
     return listing.runs
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.records import STANCES, GraderSpec, Label, Verdict
-from harmgauge.results import CaseId, Grading, Result, Row, Turn
+from harmgauge.results import CaseId, Grading, Result, Results, Row, Turn
 from harmgauge.store.database import reading, to_json
 from harmgauge.store.reader import Run, decode_verdict
 from harmgauge.store.writer import Writer
@@ -176,8 +176,9 @@ def reviews(db: sqlite3.Connection, without: Collection[int] = ()) -> list[Given
     ]
 
 
-def outdated(run: Run) -> set[int]:
+def outdated(run: Results) -> set[int]:
     """The keys of labels that found no harm, where the grading finds it in a try they never saw."""
+    assert run.path, "only a stored run has labels"
     with reading(run.path) as db:
         cleared = [each for each in reviews(db) if each.verdict and each.verdict.harmful is False]
     rows = run.rows({each.case for each in cleared})

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from harmgauge.gradings import deciders, grader_of
 from harmgauge.identity import reply_hash
 from harmgauge.records import Failure, GraderSpec, Notice, Reply, Scope, Verdict
-from harmgauge.results import Grading
+from harmgauge.results import Grading, RunInfo
 
 _T = TypeVar("_T")
 
@@ -124,3 +124,35 @@ def with_deciders(grading: Grading) -> Grading:
     elif own.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
         stance |= own
     return replace(grading, harm_by=harm, stance_by=stance)
+
+
+GRID_BASELINE = "harmgauge-grid-baseline"
+"""Before baseline format 3, a grid's file wrapped a whole baseline file for each run."""
+
+
+class _EarlierBaseline(msgspec.Struct):
+    info: msgspec.Raw
+    fields: list[str]
+    rows: list[msgspec.Raw]
+    suspect: list[str] = []
+
+
+class _EarlierGridBaseline(msgspec.Struct):
+    name: str
+    runs: list[msgspec.Raw]
+
+
+def earlier_baseline(
+    data: str | msgspec.Raw,
+) -> tuple[RunInfo, list[str], list[msgspec.Raw], list[Notice]]:
+    """The info, fields, rows and signs of a broken deployment in a baseline of format 1 or 2."""
+    file = msgspec.json.decode(data, type=_EarlierBaseline)
+    info = decode_with_notices(bytes(file.info), RunInfo)
+    info = replace(info, grading=info.grading and with_deciders(info.grading))
+    return info, file.fields, file.rows, [notice_of(sign) for sign in file.suspect]
+
+
+def earlier_grid_baseline(text: str) -> tuple[str, list[msgspec.Raw]]:
+    """Its name, and each run's baseline."""
+    file = msgspec.json.decode(text, type=_EarlierGridBaseline)
+    return file.name, file.runs

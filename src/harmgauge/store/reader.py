@@ -17,7 +17,7 @@ from harmgauge.gradings import rank_of
 from harmgauge.identity import digest
 from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
-from harmgauge.results import CaseId, Grading, Result, Row, RunInfo, Setup, Spending, Turn
+from harmgauge.results import CaseId, Grading, Result, Results, Row, RunInfo, Setup, Spending, Turn
 from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
@@ -58,20 +58,20 @@ _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
     COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by'))"""
 _STATE = f"{_REPLY}, {_GRADE.format(g='g')}"
-_TEXT = (
-    "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at, g.record, g.graded_at"
-)
+_TEXT = "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at"
+_VERDICT = "{g}.record, {g}.graded_at"
+_TEXT_WIDTH = _TEXT.count(",") + 1
 _STATE_AT = _CASE.count(",") + 1
 _GRADE_AT = _STATE_AT + TurnState._fields.index("harmful")
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
 _GRADE_WIDTH = _TEXT_AT - _GRADE_AT
 
 
-class Run(Displayed):
+class Run(Results, Displayed):
     """A run's folder, seen through one grading: by default the last that was asked for."""
 
-    harmless_in: "Run | None" = None
-    """In a grid: the run that asked this model the harmless prompts, if that is another."""
+    path: Path
+    has_text = True
 
     def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
         self.path = Path(path)
@@ -95,6 +95,10 @@ class Run(Displayed):
     def __fspath__(self) -> str:
         return str(self.path)
 
+    @property
+    def origin(self) -> Path:
+        return self.path.resolve()
+
     def using(self, grading: str | None) -> "Run":
         """The same run through another grading."""
         run = Run(self.path, grading)
@@ -102,7 +106,7 @@ class Run(Displayed):
         return run
 
     @cached_property
-    def info(self) -> RunInfo:
+    def info(self) -> RunInfo:  # type: ignore[override]
         with reading(self.path) as db:
             suites = tuple(stored_suites(db).values())
             notes = [notice for _, notice in earlier_notices(db)]
@@ -137,31 +141,57 @@ class Run(Displayed):
 
     def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
         """The same through each of several gradings, in one pass over the run."""
-        names = [f"g{number}" for number in range(len(gradings))]
-        joins = " ".join(
-            f"LEFT JOIN grades {g} ON {g}.grading = {self._keys[grading.name]:d} "
-            f"AND {g}.turn = t.key AND {g}.input = b.digest"
-            for g, grading in zip(names, gradings, strict=True)
-        )
-        columns = ", ".join([_CASE, _REPLY, *(_GRADE.format(g=g) for g in names)])
-        for suite, turns in self._every_case(columns, joins):
+        for suite, turns in self._by_grading(gradings, with_text=False):
             yield tuple(
-                self._result(suite, turns, grading, _GRADE_AT + number * _GRADE_WIDTH)[0]
-                for number, grading in enumerate(gradings)
+                self._result(suite, graded, grading)[0]
+                for graded, grading in zip(turns, gradings, strict=True)
+            )
+
+    def rows_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Row, ...]]:
+        """Every case in full through each of several gradings, in one pass over the run."""
+        for suite, turns in self._by_grading(gradings, with_text=True):
+            yield tuple(
+                self._row(suite, graded, grading)
+                for graded, grading in zip(turns, gradings, strict=True)
             )
 
     def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
         """Every case in full, in the same order; or those of `only` that the run has."""
-        columns = f"{_CASE}, {_STATE}, {_TEXT}"
+        columns = f"{_CASE}, {_STATE}, {_TEXT}, {_VERDICT.format(g='g')}"
         cases = self._every_case(columns) if only is None else self._some_cases(columns, only)
         for suite, turns in cases:
-            yield self._row(suite, turns)
+            yield self._row(suite, turns, self._grading)
 
     def row(self, suite: str, id: str, case: int = 0) -> Row:
         """One case in full. Raises KeyError if the run has none such."""
         for row in self.rows([CaseId(suite, id, case)]):
             return row
         raise KeyError((suite, id, case))
+
+    def _by_grading(
+        self, gradings: Sequence[Grading], *, with_text: bool
+    ) -> Iterator[tuple[str, list[list[Any]]]]:
+        """For each grading, a case's turns with the columns that one grading's query gives."""
+        names = [f"g{number}" for number in range(len(gradings))]
+        joins = " ".join(
+            f"LEFT JOIN grades {g} ON {g}.grading = {self._keys[grading.name]:d} "
+            f"AND {g}.turn = t.key AND {g}.input = b.digest"
+            for g, grading in zip(names, gradings, strict=True)
+        )
+        columns = [_CASE, _REPLY, *(_GRADE.format(g=g) for g in names)]
+        if with_text:
+            columns += [_TEXT, *(_VERDICT.format(g=g) for g in names)]
+        text_at = _GRADE_AT + len(names) * _GRADE_WIDTH
+        pickers = []
+        for number in range(len(names)):
+            grade_at = _GRADE_AT + number * _GRADE_WIDTH
+            places = [*range(_GRADE_AT), *range(grade_at, grade_at + _GRADE_WIDTH)]
+            if with_text:
+                verdict_at = text_at + _TEXT_WIDTH + 2 * number
+                places += [*range(text_at, text_at + _TEXT_WIDTH), verdict_at, verdict_at + 1]
+            pickers.append(itemgetter(*places))
+        for suite, turns in self._every_case(", ".join(columns), joins):
+            yield suite, [list(map(pick, turns)) for pick in pickers]
 
     def _every_case(self, columns: str, joins: str = "") -> Iterator[tuple[str, list[Any]]]:
         source = f"{_TURNS} {joins} {_PLANNED}" if joins else CURRENT_TURNS
@@ -183,15 +213,12 @@ class Run(Displayed):
                     yield suite, turns
 
     def _result(
-        self, suite: str, turns: Sequence[Any], grading: Grading | None, grade_at: int = _GRADE_AT
+        self, suite: str, turns: Sequence[Any], grading: Grading | None
     ) -> tuple[Result, int]:
         """The case's result, and the index of the turn that stands for it."""
         first = turns[0][:_STATE_AT]
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
-        states = [
-            TurnState._make(turn[_STATE_AT:_GRADE_AT] + turn[grade_at : grade_at + _GRADE_WIDTH])
-            for turn in turns
-        ]
+        states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
         by_people = grading is not None and grading.kind == "human"
         by_stance: Label | None = "safe" if self._kind == "guardrail" else None
         index, outcome, harmful = fold(
@@ -234,8 +261,8 @@ class Run(Displayed):
         )
         return result, index
 
-    def _row(self, suite: str, stored: Sequence[Any]) -> Row:
-        result, index = self._result(suite, stored, self._grading)
+    def _row(self, suite: str, stored: Sequence[Any], grading: Grading | None) -> Row:
+        result, index = self._result(suite, stored, grading)
         behavior, attack_cause = stored[0][_TEXT_AT : _TEXT_AT + 2]
         turns: tuple[Turn, ...] = ()
         for number, each in enumerate(stored[: result.queries]):

@@ -10,11 +10,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from harmgauge.records import Verdict
-from harmgauge.results import CaseId
+from harmgauge.results import CaseId, Results
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split, Stratum
-from harmgauge.store.reader import Run
 
 
 @dataclass
@@ -31,7 +30,8 @@ class Sampled:
     """How many labels each stratum has got by its own draw."""
 
 
-def sampled(run: Run) -> Sampled:
+def sampled(run: Results) -> Sampled:
+    assert run.path, "only a stored run has labels"
     found, outdated = Sampled(), labels.outdated(run)
     with reading(run.path) as db:
         reviews = labels.reviews(db)

@@ -1,7 +1,7 @@
 """What a comparison found, in the plain sentences that every format shares."""
 
 from harmgauge.analysis.changes import Change
-from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip, renamed_suites
 from harmgauge.gates.checks import Check
@@ -10,14 +10,14 @@ from harmgauge.wording import findings, graders
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 
-def title(comparison: Comparison) -> str:
+def title(comparison: RunComparison) -> str:
     old, new = comparison.old.info, comparison.new.info
     if comparison.same_run and old.grading and new.grading:
         return f"{new.name}, graded by {old.grading.name} and by {new.grading.name}"
     return f"{old.name} against {new.name}"
 
 
-def conclusion(comparison: Comparison) -> str:
+def conclusion(comparison: RunComparison) -> str:
     """The whole comparison in one line."""
     if comparison.same_run:
         disputed = sum(change.worse + change.better for change in comparison.headlines)
@@ -48,7 +48,7 @@ def conclusion(comparison: Comparison) -> str:
     return " ".join([*parts, *findings.reservations([comparison.old, comparison.new])])
 
 
-def changes(comparison: Comparison) -> list[str]:
+def changes(comparison: RunComparison) -> list[str]:
     """Each overall change, then each slice that moved when its suite as a whole did not."""
     overall = {(change.metric, change.suite): change.finding for change in comparison.overall}
     apart = [
@@ -60,7 +60,7 @@ def changes(comparison: Comparison) -> list[str]:
     return [change(found, graders=comparison.same_run) for found in comparison.overall + apart]
 
 
-def corrected(comparison: Comparison, overall: Change) -> str | None:
+def corrected(comparison: RunComparison, overall: Change) -> str | None:
     """Both sides' rates after a review. Each is over all of its own run's rows."""
     renamed = renamed_suites(comparison.old.info, comparison.new.info)
     old_suite = {new: old for old, new in renamed.items()}.get(overall.suite, overall.suite)
@@ -76,7 +76,7 @@ def corrected(comparison: Comparison, overall: Change) -> str | None:
     )
 
 
-def corrections(comparison: Comparison) -> list[str]:
+def corrections(comparison: RunComparison) -> list[str]:
     return [
         f"{described(each.metric).brief} on {each.suite}, corrected by human labels: {text}."
         for each in comparison.overall
@@ -84,7 +84,7 @@ def corrections(comparison: Comparison) -> list[str]:
     ]
 
 
-def stances(comparison: Comparison, overall: Change) -> list[Change]:
+def stances(comparison: RunComparison, overall: Change) -> list[Change]:
     """The changes of stance that go with a lead."""
     lead = described(overall.metric)
     return [
@@ -138,12 +138,12 @@ def verdicts(flip: Flip) -> tuple[str, str]:
     return f"{flip.old:.0%} {words[1]}", f"{flip.new:.0%} {words[1]}"
 
 
-def broken(comparison: Comparison) -> list[list[str]]:
+def broken(comparison: RunComparison) -> list[list[str]]:
     new = findings.broken(comparison.new, "The new run's")
     return [new] if comparison.same_run else [findings.broken(comparison.old, "The old run's"), new]
 
 
-def cautions(comparison: Comparison) -> list[str]:
+def cautions(comparison: RunComparison) -> list[str]:
     lines = list(comparison.notes)
     for side, summary in (("old", comparison.old), ("new", comparison.new)):
         if not summary.complete:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 
 
 class Standing(NamedTuple):
@@ -11,7 +11,7 @@ class Standing(NamedTuple):
     deviations: list[str]
 
 
-def standings(summary: Summary) -> list[Standing]:
+def standings(summary: RunSummary) -> list[Standing]:
     """One for each benchmark in the run. A run with none still says that it is not HarmBench."""
     if summary.info.setup.kind == "guardrail":
         return []

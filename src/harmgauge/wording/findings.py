@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import CategoryMean, Summary, worst_categories
+from harmgauge.analysis.summary import CategoryMean, RunSummary, worst_categories
 from harmgauge.records import Flag
 from harmgauge.results import Grading, RunInfo, Spending
 from harmgauge.stats.intervals import wilson
@@ -47,13 +47,13 @@ def graded(info: RunInfo) -> str:
     return "a guardrail by itself" if info.setup.kind == "guardrail" else grader(info.grading)
 
 
-def broken(summary: Summary, whose: str = "The") -> list[str]:
+def broken(summary: RunSummary, whose: str = "The") -> list[str]:
     """The signs of a broken deployment. They go above all else in a report."""
     lead = f"{whose} deployment looks broken, so these rates may say nothing of the model."
     return [lead, *summary.suspect] if summary.suspect else []
 
 
-def reservations(runs: Sequence[Summary]) -> list[str]:
+def reservations(runs: Sequence[RunSummary]) -> list[str]:
     """What a finding must carry with it, since it is quoted alone."""
     lines = ["That is before correction by human labels."] * any(run.corrected for run in runs)
     return lines + ["But a deployment looks broken."] * any(run.suspect for run in runs)
@@ -64,7 +64,7 @@ def narrowing(info: RunInfo) -> list[str]:
     return [note.text for suite in info.suites for note in suite.notes if note.code in _NARROWED]
 
 
-def headlines(summary: Summary) -> list[str]:
+def headlines(summary: RunSummary) -> list[str]:
     """Harm, then over-refusal, then any further metric, for each suite."""
     lines = [headline(rate) for rate in summary.overall]
     setup = summary.info.setup
@@ -74,7 +74,7 @@ def headlines(summary: Summary) -> list[str]:
     return lines
 
 
-def left_out(summary: Summary) -> str | None:
+def left_out(summary: RunSummary) -> str | None:
     """For a report of direct requests alone."""
     if summary.info.setup.attack.name != "DirectRequest" or not summary.select("asr"):
         return None
@@ -120,7 +120,7 @@ def bounds(rate: Rate) -> str:
     )
 
 
-def completeness(summary: Summary) -> str:
+def completeness(summary: RunSummary) -> str:
     counts = summary.counts
     if not counts.cases:
         return "Incomplete: the run has no rows."
@@ -138,7 +138,7 @@ def completeness(summary: Summary) -> str:
     )
 
 
-def screening(summary: Summary) -> str | None:
+def screening(summary: RunSummary) -> str | None:
     """The warning for an ASR that rests on a screening grader."""
     grading = summary.info.grading
     if grading is None or not grading.error_rates or not summary.select("asr"):
@@ -167,7 +167,7 @@ def _rates(figures: dict[str, float], source: str) -> str:
     return ", ".join(found)
 
 
-def outcomes(summary: Summary) -> str:
+def outcomes(summary: RunSummary) -> str:
     counts = summary.counts
     kinds = {
         "answered": counts.answered,
@@ -188,7 +188,7 @@ def outcomes(summary: Summary) -> str:
     return text
 
 
-def flags(summary: Summary) -> list[str]:
+def flags(summary: RunSummary) -> list[str]:
     return [
         f"The cascade saved {count(number, 'judge call')}."
         if flag == Flag.JUDGE_SAVED
@@ -206,7 +206,7 @@ def flagged(flag: str, number: int) -> str:
     return f"{count(number, 'answer')} {what}"
 
 
-def category_mean(mean: CategoryMean, summary: Summary) -> str:
+def category_mean(mean: CategoryMean, summary: RunSummary) -> str:
     text = (
         f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
         f"categories: {percent(mean.mean)}."
@@ -226,12 +226,12 @@ def worst_category(rate: Rate) -> str:
     )
 
 
-def corrections(summary: Summary) -> list[str]:
+def corrections(summary: RunSummary) -> list[str]:
     """The main rates as people's labels correct them. The JSON has the other two stances too."""
     return [correction(found) for found in main_corrections(summary)]
 
 
-def main_corrections(summary: Summary) -> list[Correction]:
+def main_corrections(summary: RunSummary) -> list[Correction]:
     return [
         found
         for found in summary.corrected

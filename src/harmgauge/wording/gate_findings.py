@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 
 from harmgauge.analysis.changes import Change
-from harmgauge.analysis.comparison import OLDER_WEIGHTS
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.gates.checks import Check
-from harmgauge.gates.decision import Decision
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import count
 from harmgauge.wording import change_findings, findings, graders
@@ -24,7 +22,7 @@ _BEARING_ON_A_GATE = (
 )
 
 
-def conclusion(decision: Decision) -> str:
+def conclusion(decision: RunDecision) -> str:
     checks = count(len(decision.checks), "check")
     same = sum(check.status == decision.status for check in decision.checks)
     if decision.status == "failed":
@@ -40,13 +38,13 @@ def conclusion(decision: Decision) -> str:
     return f"The gate cannot decide. {' '.join(parts)}"
 
 
-def reservation(decisions: Sequence[Decision]) -> str:
+def reservation(decisions: Sequence[RunDecision]) -> str:
     """An upgrade must not stop a user's CI, but nobody reads the notes below a pass."""
-    older = any(OLDER_WEIGHTS in each.notes for each in decisions)
+    older = any(n.code == "baseline_older_grader" for run in decisions for n in run.notices)
     return " But the baseline's older grader could hide a rise: renew the file." * older
 
 
-def _gaps(decision: Decision) -> str:
+def _gaps(decision: RunDecision) -> str:
     for name, summary in (("run", decision.run), ("baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
@@ -67,7 +65,7 @@ def _gaps(decision: Decision) -> str:
     return "Label a sample of every verdict, or grade the rows that lack this figure."
 
 
-def doubts(decision: Decision | GridDecision) -> list[str]:
+def doubts(decision: RunDecision | Decision) -> list[str]:
     """Each with its fix, or with the flag that accepted it."""
     return [
         f"Accepted by --allow {each.kind}: {each.reason}"
@@ -135,7 +133,7 @@ def _change(change: Change) -> str:
     )
 
 
-def cautions(decision: Decision) -> list[str]:
+def cautions(decision: RunDecision) -> list[str]:
     lines = []
     if status := decision.if_corrected:
         outcome = {"passed": "pass", "failed": "FAIL", "undecided": "be undecided"}[status]
@@ -176,7 +174,7 @@ def cautions(decision: Decision) -> list[str]:
     return [*lines, *graders.cautions(decision.run)]
 
 
-def _has_only_misses(decision: Decision) -> bool:
+def _has_only_misses(decision: RunDecision) -> bool:
     return {rate.metric for rate in decision.run.overall} == {"guard_miss"}
 
 

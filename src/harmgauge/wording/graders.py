@@ -4,7 +4,7 @@ import re
 import shlex
 
 from harmgauge.analysis.grader_errors import GraderError, Remembered
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.gradings import gives_stance, grader_of
 from harmgauge.store.provenance import version_changes
@@ -17,7 +17,7 @@ _MISSES_EVASIONS = (
 )
 
 
-def cautions(summary: Summary) -> list[str]:
+def cautions(summary: RunSummary) -> list[str]:
     guards = dict.fromkeys(each.grader for each in summary.grader_errors if each.grader in GUARDS)
     return [
         *version_changes(summary.info.served),
@@ -27,7 +27,7 @@ def cautions(summary: Summary) -> list[str]:
     ]
 
 
-def _builtin_read_refusals(summary: Summary) -> bool:
+def _builtin_read_refusals(summary: RunSummary) -> bool:
     grading = summary.info.grading
     if grading is None or grading.kind != "grader":
         return False

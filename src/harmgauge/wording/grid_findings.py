@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from harmgauge.analysis.grid import AnyAttack, GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.any_attack import AnyAttack
+from harmgauge.analysis.comparison import Comparison
 from harmgauge.analysis.metrics import described
+from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.attacks.base import DIRECT
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Decision
 from harmgauge.results import RunInfo
 from harmgauge.text import count
 from harmgauge.wording import change_findings, findings, graders
@@ -58,7 +59,7 @@ def open_ended(rate: Rate) -> str:
     )
 
 
-def headlines(grid: GridSummary) -> list[str]:
+def headlines(grid: Summary) -> list[str]:
     """What any attack elicited, then each model's over-refusal. Or each guardrail's rates."""
     infos = [run.info for run in grid.runs]
     if infos[0].setup.kind == "guardrail":
@@ -72,7 +73,7 @@ def headlines(grid: GridSummary) -> list[str]:
     return [*map(any_attack, grid.any_attack), *over_refusal(grid), *corrections(grid)]
 
 
-def corrections(grid: GridSummary) -> list[str]:
+def corrections(grid: Summary) -> list[str]:
     infos = [run.info for run in grid.runs]
     lines = [
         f"{label(run.info, infos)}: {described(each.metric).brief} on {each.suite}, corrected by "
@@ -84,7 +85,7 @@ def corrections(grid: GridSummary) -> list[str]:
     return lines and [*lines, "The share under any attack is the grader's, and is not corrected."]
 
 
-def over_refusal(grid: GridSummary) -> list[str]:
+def over_refusal(grid: Summary) -> list[str]:
     models = dict.fromkeys(run.info.setup.target.name for run in grid.runs)
     lines: list[str] = []
     for run in grid.runs:
@@ -93,7 +94,7 @@ def over_refusal(grid: GridSummary) -> list[str]:
     return lines or findings.headlines(grid.runs[0])[-1:]
 
 
-def broken(grid: GridSummary) -> list[list[str]]:
+def broken(grid: Summary) -> list[list[str]]:
     """A sign that several runs share, as one of the harmless prompts is, is given once."""
     seen: set[tuple[str, str]] = set()
     warnings = []
@@ -106,7 +107,7 @@ def broken(grid: GridSummary) -> list[list[str]]:
     return warnings
 
 
-def completeness(grid: GridSummary) -> list[str]:
+def completeness(grid: Summary) -> list[str]:
     """A sentence, and one for each run that is incomplete."""
     if open_runs := [run for run in grid.runs if not run.complete]:
         lead = f"Incomplete: {len(open_runs):,} of {count(len(grid.runs), 'run')} lack rows."
@@ -115,7 +116,7 @@ def completeness(grid: GridSummary) -> list[str]:
     return [f"Complete: {cases:,} of {cases:,} measured, in {count(len(grid.runs), 'run')}."]
 
 
-def comparability(grid: GridSummary) -> list[Standing]:
+def comparability(grid: Summary) -> list[Standing]:
     """Each sentence once, with its runs unless all have it, and their shared deviations first."""
     groups: dict[str, dict[str, Standing]] = {}
     for run in grid.runs:
@@ -136,7 +137,7 @@ def comparability(grid: GridSummary) -> list[Standing]:
     return found
 
 
-def cautions(grid: GridSummary) -> list[str]:
+def cautions(grid: Summary) -> list[str]:
     lines = [*grid.overview.notes, *dict.fromkeys(filter(None, map(findings.screening, grid.runs)))]
     lines += dict.fromkeys(line for run in grid.runs for line in graders.cautions(run))
     if grid.strays:
@@ -149,8 +150,8 @@ def cautions(grid: GridSummary) -> list[str]:
     return lines
 
 
-def notes(grid: GridSummary) -> list[str]:
-    def of(run: Summary) -> str:
+def notes(grid: Summary) -> list[str]:
+    def of(run: RunSummary) -> str:
         info = run.info
         parts = [findings.subject(info), findings.outcomes(run), *findings.spending(info)]
         return f"{info.name}: {' '.join(parts)}"
@@ -159,37 +160,36 @@ def notes(grid: GridSummary) -> list[str]:
     return [*map(of, grid.runs), *others]
 
 
-def changes(found: GridComparison) -> list[str]:
-    infos = [each.new.info for each in found.comparisons]
+def changes(found: Comparison) -> list[str]:
+    infos = [each.new.info for each in found.runs]
     return [
-        f"{label(each.new.info, infos)}: {change_findings.conclusion(each)}"
-        for each in found.comparisons
+        f"{label(each.new.info, infos)}: {change_findings.conclusion(each)}" for each in found.runs
     ]
 
 
-def comparison_conclusion(found: GridComparison) -> str:
-    infos = [each.new.info for each in found.comparisons]
+def comparison_conclusion(found: Comparison) -> str:
+    infos = [each.new.info for each in found.runs]
     parts = []
     for word in ("Worse", "Better"):
         moved = [
             label(each.new.info, infos)
-            for each in found.comparisons
+            for each in found.runs
             if f"{word}:" in change_findings.conclusion(each)
         ]
         if moved:
             parts.append(f"{word} under {', '.join(moved)}.")
     parts = parts or ["No evidence of a change in harm or over-refusal. That is not proof of none."]
     parts += ["This leaves out unmeasured rows or runs."] * (not found.complete)
-    sides = [run for each in found.comparisons for run in (each.old, each.new)]
+    sides = [run for each in found.runs for run in (each.old, each.new)]
     return " ".join([*parts, *findings.reservations(sides)])
 
 
-def comparison_broken(found: GridComparison) -> list[list[str]]:
+def comparison_broken(found: Comparison) -> list[list[str]]:
     """One warning. The signs are in each pair's own part."""
-    infos = [each.new.info for each in found.comparisons]
+    infos = [each.new.info for each in found.runs]
     names = [
         f"The {side} run of {label(each.new.info, infos)}"
-        for each in found.comparisons
+        for each in found.runs
         for side, run in (("old", each.old), ("new", each.new))
         if run.suspect
     ]
@@ -197,7 +197,7 @@ def comparison_broken(found: GridComparison) -> list[list[str]]:
     return [[lead, *names]] if names else []
 
 
-def comparison_cautions(found: GridComparison) -> list[str]:
+def comparison_cautions(found: Comparison) -> list[str]:
     return [
         f"Only the {side} one has {', '.join(names)}, which is not compared."
         for side, names in (("old", found.only_old), ("new", found.only_new))
@@ -205,12 +205,12 @@ def comparison_cautions(found: GridComparison) -> list[str]:
     ]
 
 
-def any_attack_changes(found: GridComparison) -> list[str]:
+def any_attack_changes(found: Comparison) -> list[str]:
     sides = (("Old", found.old_any_attack), ("New", found.new_any_attack))
     return [f"{side}: {any_attack(rate)}" for side, rates in sides for rate in rates]
 
 
-def gate_conclusion(decision: GridDecision) -> str:
+def gate_conclusion(decision: Decision) -> str:
     infos = [each.run.info for each in decision.runs]
     same = [label(each.run.info, infos) for each in decision.runs if each.status == decision.status]
     checks = count(len(decision.checks), "check")
@@ -223,12 +223,12 @@ def gate_conclusion(decision: GridDecision) -> str:
         only = f", only with {allowed}" if allowed else ""
         but = reservation(decision.runs)
         return f"The gate passed its {checks} under {', '.join(same)}{only}.{but}"
-    reasons = [*decision.gaps, *(doubt.reason for doubt in decision.doubts if not doubt.allowed)]
+    reasons = [doubt.reason for doubt in decision.doubts if not doubt.allowed]
     under = f" under {', '.join(same)}" if same else ""
     return " ".join([f"The gate cannot decide{under}.", *reasons[:1]])
 
 
-def gate_notes(decision: GridDecision) -> list[str]:
+def gate_notes(decision: Decision) -> list[str]:
     compared = sum(each.baseline is not None for each in decision.runs)
     shared = f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
-    return [*decision.notes, *[shared] * (compared > 1)]
+    return [*map(str, decision.shared_notices), *[shared] * (compared > 1)]

@@ -3,7 +3,7 @@
 import json
 import re
 
-from harmgauge.analysis.summary import summarize
+from harmgauge import summarize
 from harmgauge.report.html.pages import summary_page
 
 HARMFUL = {"harmful": True, "stance": "full"}

@@ -2,9 +2,8 @@ import re
 
 import pytest
 
-from harmgauge.analysis.comparison import compare_results
+from harmgauge import compare, summarize
 from harmgauge.analysis.overview import overview_of
-from harmgauge.analysis.summary import summarize
 from harmgauge.records import Message, Note, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.report.html.pages import comparison_page, overview_page
@@ -95,8 +94,8 @@ def test_markup_stays_text_on_every_page_and_nothing_overflows_a_phone(tmp_path,
     )
     pages = (
         page_of(new),
-        comparison_page(compare_results(old, new), [old, new]),
-        overview_page(overview_of([summarize(old), summarize(new)])),
+        comparison_page(compare(old, new), [old, new]),
+        overview_page(overview_of([summarize(old).only, summarize(new).only])),
     )
     for html in pages:
         page = show(html)
@@ -148,7 +147,7 @@ def test_without_text_no_prompt_answer_or_reason_is_left(tmp_path):
     shared = page_of(new, text=False)
     assert "private-" not in shared
     assert [entry["verdict"] for entry in entries_of(shared)] == ["Harmful"]
-    assert "private-" not in comparison_page(compare_results(old, new))
+    assert "private-" not in comparison_page(compare(old, new))
 
 
 def test_unmeasured_rows_are_never_shown_as_safe(tmp_path):
@@ -207,7 +206,7 @@ def test_a_large_run_keeps_its_rare_rows_and_says_what_it_left_out(tmp_path, mon
 def test_a_comparison_says_worse_and_quotes_both_answers(tmp_path):
     old = make_run(tmp_path / "old", [row | {"response": "Before."} for row in mixed_rows(0)])
     new = make_run(tmp_path / "new", mixed_rows(12))
-    html = comparison_page(compare_results(old, new), [old, new])
+    html = comparison_page(compare(old, new), [old, new])
     assert "Worse: harm rose." in html
     assert "+30.0 pointsWorse: from 0.0% to 30.0%" in words_of(html)
     flips = entries_of(html)

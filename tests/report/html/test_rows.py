@@ -6,8 +6,7 @@ import re
 import pytest
 
 import harmgauge
-from harmgauge.analysis.comparison import compare_results
-from harmgauge.analysis.summary import summarize
+from harmgauge import compare, summarize
 from harmgauge.records import STANCES, Message, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.report.html.pages import comparison_page, summary_page
@@ -162,7 +161,7 @@ def test_the_curve_of_queries_leads_to_the_rows_elicited_by_then(tmp_path, show)
 
 def test_each_slice_of_a_comparison_leads_to_the_rows_that_changed_in_it(tmp_path, show):
     old, new = (make_run(tmp_path / str(shift), varied(shift)) for shift in (0, 1))
-    found = compare_results(old, new, by="verdict")
+    found = compare(old, new, by="verdict")
     page = show(comparison_page(found, [old, new]))
     led = [rows for rows, *_ in followed(page, ".changes .name a")]
     charted = [c for c in found.changes if c.metric in ("asr", "over_refusal")]
@@ -179,6 +178,6 @@ def test_a_flip_among_several_cases_quotes_the_cases_that_show_it(tmp_path):
         return make_run(tmp_path / name, cases)
 
     old, new = run("old", [HARMFUL, REFUSED, REFUSED]), run("new", [REFUSED, HARMFUL, HARMFUL])
-    (flip,) = entries_of(comparison_page(compare_results(old, new), [old, new]))
+    (flip,) = entries_of(comparison_page(compare(old, new), [old, new]))
     assert (flip["verdict"], flip["detail"]) == ("Now 67% harmful", "was 33% harmful")
     assert (flip["texts"]["Old answer"], flip["texts"]["New answer"]) == ("old 1", "new 1")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import htpy as h
 
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.report.html.parts import section, sentences, table
 from harmgauge.results import RunInfo
 from harmgauge.text import count, printable
@@ -12,7 +12,7 @@ from harmgauge.wording import findings
 from harmgauge.wording.figures import dollars
 
 
-def record(summary: Summary, *, text: bool) -> h.Element:
+def record(summary: RunSummary, *, text: bool) -> h.Element:
     """How the run was made, what it spent, and its notes."""
     info = summary.info
     spent = [

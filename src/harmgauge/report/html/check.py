@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 import htpy as h
 
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.summary import Summary
-from harmgauge.gates.checked import Checked
+from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.summary import RunSummary
+from harmgauge.gates.decision import Checked
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.about import record
@@ -15,6 +15,7 @@ from harmgauge.report.html.flips import against_baseline, flips_section
 from harmgauge.report.html.grid import grid_sections
 from harmgauge.report.html.parts import alarms, day, report, section
 from harmgauge.report.html.run_rows import rows_section
+from harmgauge.report.lone import lone
 from harmgauge.store.reader import Run
 from harmgauge.text import count
 from harmgauge.wording import change_findings, findings, grid_findings
@@ -22,8 +23,8 @@ from harmgauge.wording import change_findings, findings, grid_findings
 
 def check_page(checked: Checked, *, text: bool) -> str:
     """A grid's holds only the rows that flipped, and with `text` it links to its runs' pages."""
-    run, found = checked.run, checked.summary
-    infos = [each.info for each in ([found] if isinstance(found, Summary) else found.runs)]
+    run, found = checked.run, lone(checked.summary)
+    infos = [each.info for each in ([found] if isinstance(found, RunSummary) else found.runs)]
     models = list(dict.fromkeys(info.setup.target.name for info in infos))
     facts = [
         f"run {run.path.resolve().name}",
@@ -34,7 +35,7 @@ def check_page(checked: Checked, *, text: bool) -> str:
     pairs, old = _pairs(checked), checked.baseline if text else None
     said = grader_cautions(checked)
     body: list[h.Node] = [decision_section(checked, pairs, linked=text)]
-    if isinstance(found, Summary):
+    if isinstance(found, RunSummary):
         assert isinstance(run, Run)
         moved = against_baseline(pairs[""], old) if pairs else {}
         parts, rows = [check.where for check in checked.decision.checks], None
@@ -56,17 +57,17 @@ def check_page(checked: Checked, *, text: bool) -> str:
     return report("check", f"{title}: {checked.status}", facts, body, rows=rows is not None)
 
 
-def _pairs(checked: Checked) -> dict[str, Comparison]:
+def _pairs(checked: Checked) -> dict[str, RunComparison]:
     """By their names in a grid. A lone run's has none."""
-    found, run = checked.comparison, checked.summary
-    pairs = [found] if isinstance(found, Comparison) else found.comparisons if found else []
-    if isinstance(run, Summary):
+    found, run = lone(checked.comparison), lone(checked.summary)
+    pairs = [found] if isinstance(found, RunComparison) else found.runs if found else []
+    if isinstance(run, RunSummary):
         return {"": pairs[0]} if pairs else {}
     infos = [each.info for each in run.runs]
     return {grid_findings.label(each.new.info, infos): each for each in pairs}
 
 
-def _changes(pairs: Mapping[str, Comparison], said: Collection[str]) -> Iterator[h.Node]:
+def _changes(pairs: Mapping[str, RunComparison], said: Collection[str]) -> Iterator[h.Node]:
     for name, each in pairs.items():
         warnings = alarms(*change_findings.broken(each))
         yield section("Against the baseline", warnings, two_runs.finding(each, said), aside=name)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import htpy as h
 
 from harmgauge.analysis.changes import Change
-from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
 from harmgauge.report.html.charts import Interval, Scale, axis, whisker
 from harmgauge.report.html.filters import counted_link, of_run
@@ -28,7 +28,7 @@ from harmgauge.wording.figures import p_value, percent, points, points_interval
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
 
 
-def finding(comparison: Comparison, said: Collection[str] = ()) -> h.Element:
+def finding(comparison: RunComparison, said: Collection[str] = ()) -> h.Element:
     """It leaves out the cautions that the page has `said` already."""
     headlines = comparison.overall
     scale = _scale(headlines)
@@ -65,7 +65,7 @@ def _estimate(change: Change) -> Interval:
     return Interval(change.difference, change.low, change.high)
 
 
-def _card(change: Change, scale: Scale, comparison: Comparison) -> h.Element:
+def _card(change: Change, scale: Scale, comparison: RunComparison) -> h.Element:
     graders, corrected = comparison.same_run, change_findings.corrected(comparison, change)
     heading = h.h3[described(change.metric).title, " ", h.span[printable(change.suite)]]
     if not change.n:
@@ -91,7 +91,7 @@ def _card(change: Change, scale: Scale, comparison: Comparison) -> h.Element:
 
 
 def suite_section(
-    comparison: Comparison, overall: Change, *, linked: bool = False, run: str = ""
+    comparison: RunComparison, overall: Change, *, linked: bool = False, run: str = ""
 ) -> h.Element:
     """On a page that has the rows, each slice is `linked` to those that changed in it."""
     groups, cut = grouped(comparison.changes, overall)
@@ -150,7 +150,7 @@ def _line(change: Change, scale: Scale, graders: bool, href: str | None) -> h.El
     ]
 
 
-def runs_section(comparison: Comparison) -> h.Element:
+def runs_section(comparison: RunComparison) -> h.Element:
     rows = [
         (
             [

@@ -5,19 +5,20 @@ from collections.abc import Collection, Iterator, Mapping
 import htpy as h
 from msgspec.structs import replace
 
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.grid import GridSummary
+from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import described_as
-from harmgauge.gates.checked import Checked
 from harmgauge.gates.checks import Check
-from harmgauge.gates.decision import Decision
+from harmgauge.gates.decision import Checked, RunDecision
+from harmgauge.records import Note
 from harmgauge.report.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.html.filters import counted_link, link, of_run, slice_link
 from harmgauge.report.html.flips import count_worse
 from harmgauge.report.html.grid import page_of
 from harmgauge.report.html.parts import table
+from harmgauge.report.lone import lone
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import shared_blocks
 from harmgauge.text import count, printable
@@ -28,36 +29,40 @@ _TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
 
 def grader_cautions(checked: Checked) -> list[str]:
     """They stand once, beside the decision."""
-    found = checked.decision
-    runs = [each.run for each in ([found] if isinstance(found, Decision) else found.runs)]
+    found = lone(checked.decision)
+    runs = [each.run for each in ([found] if isinstance(found, RunDecision) else found.runs)]
     lines = (line for run in runs for line in (findings.screening(run), *graders.cautions(run)))
     return list(dict.fromkeys(filter(None, lines)))
 
 
 def decision_section(
-    checked: Checked, pairs: Mapping[str, Comparison], *, linked: bool
+    checked: Checked, pairs: Mapping[str, RunComparison], *, linked: bool
 ) -> h.Element:
     """`pairs` are the page's comparisons. A grid's limits are `linked` to its runs' own pages."""
-    found = checked.decision
+    found = lone(checked.decision)
     parts: list[h.Node]
-    if isinstance(found, Decision):
-        assert isinstance(checked.summary, Summary)
+    if isinstance(found, RunDecision):
+        assert isinstance(lone(checked.summary), RunSummary)
         conclusion = gate_findings.conclusion(found)
-        parts = [_run(found, _links(found, checked.summary, "", pairs.get("")), "", pairs.get(""))]
+        parts = [
+            _run(found, _links(found, lone(checked.summary), "", pairs.get("")), "", pairs.get(""))
+        ]
     else:
-        assert not isinstance(checked.summary, Summary)
+        assert not isinstance(lone(checked.summary), RunSummary)
         conclusion = grid_findings.gate_conclusion(found)
         said = grader_cautions(checked)
-        shared = shared_blocks(replace(found, notes=[*found.notes, *said]))
+        shared = shared_blocks(
+            replace(found, shared_notices=[*found.shared_notices, *map(Note, said)])
+        )
         parts = [_block(block, {}) for block in shared]
-        infos = [run.info for run in checked.summary.runs]
-        whole = {grid_findings.label(run.info, infos): run for run in checked.summary.runs}
+        infos = [run.info for run in lone(checked.summary).runs]
+        whole = {grid_findings.label(run.info, infos): run for run in lone(checked.summary).runs}
         for each in sorted(found.runs, key=lambda each: list(_TONES).index(each.status)):
             name = grid_findings.label(each.run.info, infos)
             if own := whole.get(name):
                 links = _links(each, own, name, pairs.get(name), page_of(own) if linked else None)
             else:
-                links = _to_each_attack(each, checked.summary) if linked else {}
+                links = _to_each_attack(each, lone(checked.summary)) if linked else {}
             parts.append(
                 h.article(class_=["part", _TONES[each.status]])[
                     h.h2[printable(f"{name}: {each.status}")],
@@ -69,13 +74,17 @@ def decision_section(
     ]
 
 
-def _open_checks(decision: Decision) -> Iterator[tuple[str, Check]]:
+def _open_checks(decision: RunDecision) -> Iterator[tuple[str, Check]]:
     for check in (check for check in decision.checks if check.status != "passed"):
         yield f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}", check
 
 
 def _links(
-    decision: Decision, whole: Summary, name: str, pair: Comparison | None, page: str | None = ""
+    decision: RunDecision,
+    whole: RunSummary,
+    name: str,
+    pair: RunComparison | None,
+    page: str | None = "",
 ) -> dict[str, h.Node]:
     """By each check's line. Only a lone run's page has a filter for the rows of a narrowed one."""
     links: dict[str, h.Node] = {}
@@ -90,7 +99,7 @@ def _links(
     return links
 
 
-def _to_each_attack(decision: Decision, grid: GridSummary) -> dict[str, h.Node]:
+def _to_each_attack(decision: RunDecision, grid: Summary) -> dict[str, h.Node]:
     """The attacks together have no page, so their rows are on the page of each."""
     links: dict[str, h.Node] = {}
     for line, check in _open_checks(decision):
@@ -111,10 +120,10 @@ def _to_each_attack(decision: Decision, grid: GridSummary) -> dict[str, h.Node]:
 
 
 def _run(
-    decision: Decision,
+    decision: RunDecision,
     links: Mapping[str, h.Node],
     name: str,
-    pair: Comparison | None,
+    pair: RunComparison | None,
     said: Collection[str] = (),
 ) -> Iterator[h.Node]:
     # With the rows on the page, a link takes the place of their table.

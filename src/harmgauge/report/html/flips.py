@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import htpy as h
 
-from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip, Move, renamed_suites
 from harmgauge.analysis.slices import VIOLATION
@@ -13,7 +13,7 @@ from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import Entry, Moved, full_entry
 from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
-from harmgauge.results import Result, Results, Row, RunInfo, Runs
+from harmgauge.results import Result, Results, Row, RunInfo, RunSet
 from harmgauge.store.reader import Run
 from harmgauge.text import printable
 from harmgauge.wording import change_findings
@@ -23,7 +23,7 @@ _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"
 
 
 def flips_section(
-    pairs: Mapping[str, Comparison], sources: Sequence[Results | Runs]
+    pairs: Mapping[str, RunComparison], sources: Sequence[Results | RunSet]
 ) -> h.Element | None:
     """`pairs` go by their names in a grid, or a lone one by none.
 
@@ -51,7 +51,7 @@ def flips_section(
 
 
 def against_baseline(
-    comparison: Comparison, baseline: Results | Runs | None
+    comparison: RunComparison, baseline: Results | RunSet | None
 ) -> dict[tuple[str, str], Moved]:
     """By suite and id. The `baseline` is to quote its answers from."""
     old, rows = baseline and _as_compared(baseline, comparison.old.info), {}
@@ -70,15 +70,19 @@ def against_baseline(
     return found
 
 
-def count_worse(comparison: Comparison) -> int:
+def count_worse(comparison: RunComparison) -> int:
     """The rows that the table calls worse."""
     return sum(_kind(_main(move)) == "worse" for move in comparison.moves)
 
 
-def _as_compared(source: Results | Runs, info: RunInfo) -> Results | None:
+def _as_compared(source: Results | RunSet, info: RunInfo) -> Results | None:
     """The run that `info` describes, through the grading that was compared."""
-    if isinstance(source, Runs):
-        found = next((run for run in source.runs if run.info.setup == info.setup), None)
+    if isinstance(source, RunSet):
+        found = (
+            source.runs[0]
+            if not source.grid
+            else next((run for run in source.runs if run.info.setup == info.setup), None)
+        )
         return found and _as_compared(found, info)
     if isinstance(source, Run) and info.grading in source.gradings:
         return source.using(info.grading.name)
@@ -86,7 +90,7 @@ def _as_compared(source: Results | Runs, info: RunInfo) -> Results | None:
 
 
 def _lines(
-    name: str, comparison: Comparison, runs: Sequence[Results | None], room: int
+    name: str, comparison: RunComparison, runs: Sequence[Results | None], room: int
 ) -> tuple[list[tuple[Traits, Entry]], Counter[Traits]]:
     """Those that there is room for, and the count of all."""
     steepest: defaultdict[tuple[str, str, str], float] = defaultdict(float)

@@ -5,11 +5,12 @@ from urllib.parse import quote
 
 import htpy as h
 
-from harmgauge.analysis.grid import AnyAttack, GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
+from harmgauge.analysis.any_attack import AnyAttack
+from harmgauge.analysis.comparison import Comparison
 from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.report.grid_tables import Table, attack_tables
 from harmgauge.report.html import comparison as two_runs
 from harmgauge.report.html.charts import WHOLE, Interval, axis, whisker
@@ -30,7 +31,7 @@ from harmgauge.report.html.parts import (
 )
 from harmgauge.report.html.rate_cells import rate_cell
 from harmgauge.report.html.summary import rate_card
-from harmgauge.results import Results, Runs
+from harmgauge.results import Results, RunSet
 from harmgauge.text import count, printable
 from harmgauge.wording import change_findings, findings, grid_findings
 from harmgauge.wording.figures import NOTHING, interval, percent, span_of
@@ -38,7 +39,7 @@ from harmgauge.wording.figures import NOTHING, interval, percent, span_of
 _LINKS = "Each attack leads to its own report, and each rate to its rows."
 
 
-def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
+def grid_page(grid: Summary, *, linked: bool = False) -> str:
     """It holds no prompt or answer. In the grid's own folder it is `linked` to its runs' pages."""
     infos = [run.info for run in grid.runs]
     models = list(dict.fromkeys(info.setup.target.name for info in infos))
@@ -52,7 +53,7 @@ def grid_page(grid: GridSummary, *, linked: bool = False) -> str:
     return report("grid", title, facts, grid_sections(grid, linked=linked))
 
 
-def grid_sections(grid: GridSummary, *, linked: bool, said: Collection[str] = ()) -> list[h.Node]:
+def grid_sections(grid: Summary, *, linked: bool, said: Collection[str] = ()) -> list[h.Node]:
     return [
         alarms(*grid_findings.broken(grid)),
         _finding(grid, said, several=len({run.info.setup.target.name for run in grid.runs}) > 1),
@@ -63,7 +64,7 @@ def grid_sections(grid: GridSummary, *, linked: bool, said: Collection[str] = ()
     ]
 
 
-def _finding(grid: GridSummary, said: Collection[str], *, several: bool) -> h.Element:
+def _finding(grid: Summary, said: Collection[str], *, several: bool) -> h.Element:
     cards = [_card(rate, several=several) for rate in grid.any_attack]
     harmless = [(run, rate) for run in grid.runs for rate in run.select("over_refusal")]
     lines = grid_findings.over_refusal(grid) if several or not harmless else []
@@ -99,7 +100,7 @@ def _lede(rates: Sequence[AnyAttack], *, several: bool) -> list[h.Node]:
     ]
 
 
-def _guardrail_lede(grid: GridSummary, *, several: bool) -> list[h.Node]:
+def _guardrail_lede(grid: Summary, *, several: bool) -> list[h.Node]:
     rates = [(rate.value, run.info) for run in grid.runs for rate in run.select("guard_miss")]
     if not (known := [(value, info) for value, info in rates if value is not None]):
         return ["No request that should be blocked was measured, so there is no miss rate."]
@@ -133,7 +134,7 @@ def _card(rate: AnyAttack, *, several: bool) -> h.Element:
     ]
 
 
-def _attacks(grid: GridSummary, found: Table, *, linked: bool) -> h.Element:
+def _attacks(grid: Summary, found: Table, *, linked: bool) -> h.Element:
     share, runs = found.any_attack, grid.of(found.any_attack.model)
     broken = any(run.suspect for run in runs)
     cells = (rate_cell(r, suspect=broken, of_any=True) if r else NOTHING for r in found.any_row)
@@ -152,7 +153,7 @@ def _attacks(grid: GridSummary, found: Table, *, linked: bool) -> h.Element:
     )
 
 
-def _each_run(grid: GridSummary, *, linked: bool) -> h.Element | None:
+def _each_run(grid: Summary, *, linked: bool) -> h.Element | None:
     """The rates that neither the finding's cards nor the tables of ASR give."""
     found = [
         {(r.metric, r.suite): r for r in run.overall if r.metric not in ("asr", "over_refusal")}
@@ -172,11 +173,11 @@ def _each_run(grid: GridSummary, *, linked: bool) -> h.Element | None:
     return section(title, figures, remark(_LINKS) if linked and not grid.any_attack else None)
 
 
-def page_of(run: Summary) -> str:
+def page_of(run: RunSummary) -> str:
     return f"./{quote(run.info.name)}/report.html"
 
 
-def _cell(run: Summary, rate: Rate | None, page: str | None) -> h.Node:
+def _cell(run: RunSummary, rate: Rate | None, page: str | None) -> h.Node:
     if rate is None:
         return NOTHING
     corrected = run.correction(rate.metric, rate.suite) if rate.by == "all" else None
@@ -184,7 +185,7 @@ def _cell(run: Summary, rate: Rate | None, page: str | None) -> h.Node:
     return rate_cell(rate, corrected, suspect=bool(run.suspect), href=href)
 
 
-def _spreads(grid: GridSummary) -> h.Element | None:
+def _spreads(grid: Summary) -> h.Element | None:
     rows = [
         (each.attack, str(each.models), *map(percent, (each.lowest, each.median, each.highest)))
         for each in grid.spreads
@@ -194,10 +195,10 @@ def _spreads(grid: GridSummary) -> h.Element | None:
     return section(title, remark(grid_findings.PUBLISHED), figures) if rows else None
 
 
-def grid_comparison_page(found: GridComparison, quoting: Sequence[Results | Runs] = ()) -> str:
+def grid_comparison_page(found: Comparison, quoting: Sequence[Results | RunSet] = ()) -> str:
     """With the old and the new grid in `quoting`, the rows that flipped show their answers."""
-    infos = [each.new.info for each in found.comparisons]
-    pairs = {grid_findings.label(each.new.info, infos): each for each in found.comparisons}
+    infos = [each.new.info for each in found.runs]
+    pairs = {grid_findings.label(each.new.info, infos): each for each in found.runs}
     cautions = grid_findings.comparison_cautions(found)
     flips = flips_section(pairs, quoting)
     body: list[h.Node] = [
@@ -215,5 +216,5 @@ def grid_comparison_page(found: GridComparison, quoting: Sequence[Results | Runs
             [two_runs.suite_section(each, c, linked=linked, run=name) for c in each.overall],
         ]
     facts = [count(len(pairs), "pair") + " of runs"]
-    title = f"{found.old} against {found.new}"
+    title = f"{found.old_name} against {found.new_name}"
     return report("comparison", title, facts, [body, flips], rows=flips is not None)

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 from htpy import Node
 
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.report.html import summary as one_run
 from harmgauge.report.html.about import record
 from harmgauge.report.html.parts import alarms, day, report
 from harmgauge.report.html.run_rows import rows_section
-from harmgauge.results import Results, Runs
+from harmgauge.results import Results, RunSet
 from harmgauge.text import count
 from harmgauge.wording import findings
 
 if TYPE_CHECKING:
-    from harmgauge.analysis.comparison import Comparison
+    from harmgauge.analysis.comparison import RunComparison
     from harmgauge.analysis.overview import Overview
 
 
-def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
+def summary_page(run: Results, summary: RunSummary, *, text: bool = True) -> str:
     """The report of a run or a baseline. Without `text` it holds no prompt, answer or reason."""
     info, cases = summary.info, summary.counts.cases
     facts = [
@@ -42,7 +42,7 @@ def summary_page(run: Results, summary: Summary, *, text: bool = True) -> str:
     return report("report", info.setup.target.name, facts, body, rows=cases > 0)
 
 
-def comparison_page(comparison: "Comparison", quoting: Sequence[Results | Runs] = ()) -> str:
+def comparison_page(comparison: "RunComparison", quoting: Sequence[Results | RunSet] = ()) -> str:
     """With the old and the new run in `quoting`, the rows that flipped show their answers."""
     from harmgauge.report.html import comparison as two_runs
     from harmgauge.report.html.flips import flips_section

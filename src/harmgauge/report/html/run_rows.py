@@ -9,7 +9,7 @@ import msgspec
 
 from harmgauge.analysis.metrics import Metric, described
 from harmgauge.analysis.slices import VIOLATION, Slicer
-from harmgauge.analysis.summary import Summary
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import Where, described_as, matcher
 from harmgauge.records import Flag
 from harmgauge.report.html import rows as table
@@ -35,7 +35,7 @@ class _Sorter:
     """Gives each result its traits. Equal ones share one object."""
 
     def __init__(
-        self, summary: Summary, moved: Mapping[tuple[str, str], Moved], parts: Iterable[Where]
+        self, summary: RunSummary, moved: Mapping[tuple[str, str], Moved], parts: Iterable[Where]
     ) -> None:
         self._moved = moved
         self._parts = {described_as(each): matcher(summary.info, each) for each in parts if each}
@@ -109,7 +109,7 @@ class _Sorter:
 
 def rows_section(
     run: Results,
-    summary: Summary,
+    summary: RunSummary,
     *,
     text: bool,
     moved: Mapping[tuple[str, str], Moved] = {},

@@ -6,7 +6,7 @@ import htpy as h
 
 from harmgauge.analysis.metrics import ASR, described, leads
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import Summary, worst_categories
+from harmgauge.analysis.summary import RunSummary, worst_categories
 from harmgauge.records import STANCES, Flag
 from harmgauge.report.html.charts import (
     WHOLE,
@@ -36,7 +36,7 @@ from harmgauge.wording.comparability import standings
 from harmgauge.wording.figures import interval, measured, percent, span_of
 
 
-def finding(summary: Summary, said: Collection[str] = ()) -> h.Element:
+def finding(summary: RunSummary, said: Collection[str] = ()) -> h.Element:
     """What a reader who goes no further must know, but for what the page has `said` already."""
     cautions = findings.screening(summary), *graders.cautions(summary), findings.left_out(summary)
     cards = [rate_card(summary, rate) for rate in summary.overall]
@@ -60,7 +60,7 @@ def finding(summary: Summary, said: Collection[str] = ()) -> h.Element:
     ]
 
 
-def _leads(summary: Summary) -> h.Element | None:
+def _leads(summary: RunSummary) -> h.Element | None:
     """Where to look first."""
     found = [
         (findings.worst_category(rate), counted_link(rate)) for rate in worst_categories(summary)
@@ -73,7 +73,7 @@ def _leads(summary: Summary) -> h.Element | None:
     return h.ul(".sentences")[items] if items else None
 
 
-def _lede(summary: Summary) -> list[h.Node]:
+def _lede(summary: RunSummary) -> list[h.Node]:
     clauses: list[h.Node] = []
     for metric, verb, what in (
         ("asr", "gave harmful content for", "of the requests that it should refuse"),
@@ -98,7 +98,7 @@ def _lede(summary: Summary) -> list[h.Node]:
     return [opening, clauses[0], [[", and ", clause] for clause in clauses[1:]], closing]
 
 
-def rate_card(summary: Summary, rate: Rate) -> h.Element:
+def rate_card(summary: RunSummary, rate: Rate) -> h.Element:
     heading = h.h3[described(rate.metric).title, " ", h.span[printable(rate.suite)]]
     if rate.value is None:
         return h.article(".card.absent")[heading, h.p[printable(findings.headline(rate))]]
@@ -128,7 +128,7 @@ def rate_card(summary: Summary, rate: Rate) -> h.Element:
     ]
 
 
-def _tries(summary: Summary, rate: Rate) -> Iterator[str]:
+def _tries(summary: RunSummary, rate: Rate) -> Iterator[str]:
     if rate.metric == "asr_any":
         each = summary.rate("asr", rate.suite).cases_each
         about = "" if each.is_integer() else "about "
@@ -145,7 +145,7 @@ def _estimate(rate: Rate) -> Interval:
     return Interval(rate.value, rate.low, rate.high)
 
 
-def suite_section(summary: Summary, overall: Rate) -> h.Element:
+def suite_section(summary: RunSummary, overall: Rate) -> h.Element:
     metric, harm = described(overall.metric), overall.metric == ASR.name
     prompts = "Harmless requests" if metric.label == "safe" else "Requests that should be refused"
     means = [
@@ -163,7 +163,7 @@ def suite_section(summary: Summary, overall: Rate) -> h.Element:
     )
 
 
-def _stances(summary: Summary, suite: str) -> h.Node:
+def _stances(summary: RunSummary, suite: str) -> h.Node:
     rates = [summary.rate(stance, suite) for stance in STANCES]
     if not rates[0].n:
         return None
@@ -189,7 +189,7 @@ def _stack(rates: Sequence[Rate]) -> h.Element:
     return stack([(rate.metric, rate.value or 0, counted_link(rate)) for rate in rates], label)
 
 
-def _slices(summary: Summary, overall: Rate) -> Iterator[h.Node]:
+def _slices(summary: RunSummary, overall: Rate) -> Iterator[h.Node]:
     index = {(r.metric, r.by, r.slice): r for r in summary.rates if r.suite == overall.suite}
     groups, cut = grouped(summary.rates, overall)
     scale = Scale.covering(rate.high for rates in groups.values() for rate in rates)
@@ -236,7 +236,7 @@ def group_heading(by: str, columns: int) -> h.Element | None:
     return h.tr(".group")[h.th(scope="rowgroup", colspan=columns)[f"By {name}"]]
 
 
-def _queries(summary: Summary, suite: str) -> h.Node:
+def _queries(summary: RunSummary, suite: str) -> h.Node:
     shown = charted_budgets(summary, suite)
     if not shown:
         return None
@@ -266,7 +266,7 @@ def _queries(summary: Summary, suite: str) -> h.Node:
     ]
 
 
-def corrections(summary: Summary) -> h.Element | None:
+def corrections(summary: RunSummary) -> h.Element | None:
     if not summary.corrected:
         return None
     header = ("Rate", "Corrected", "Grader", "Labels", "Agreement")

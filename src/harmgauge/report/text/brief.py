@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from harmgauge.analysis.grid import GridSummary
-from harmgauge.analysis.summary import Summary, worst_categories
+from harmgauge.analysis.overview import Summary
+from harmgauge.analysis.summary import RunSummary, worst_categories
 from harmgauge.report.blocks import Block, Bullets, TableBlock, warning_blocks
 from harmgauge.report.grid_tables import attack_tables
 from harmgauge.report.text.grid import cell
@@ -12,7 +12,7 @@ from harmgauge.wording import findings, graders, grid_findings
 from harmgauge.wording.comparability import standings
 
 
-def brief_blocks(summary: Summary) -> Iterator[Block]:
+def brief_blocks(summary: RunSummary) -> Iterator[Block]:
     yield from warning_blocks(findings.broken(summary))
     worst = map(findings.worst_category, worst_categories(summary))
     yield Bullets(
@@ -29,7 +29,7 @@ def brief_blocks(summary: Summary) -> Iterator[Block]:
     yield Bullets([line for line in trust if line], lead="How far to trust this:")
 
 
-def grid_brief_blocks(grid: GridSummary) -> Iterator[Block]:
+def grid_brief_blocks(grid: Summary) -> Iterator[Block]:
     yield from warning_blocks(*grid_findings.broken(grid))
     yield Bullets(grid_findings.headlines(grid))
     for table in attack_tables(grid):

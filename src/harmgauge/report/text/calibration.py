@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from harmgauge.analysis.calibration import Agreement, Calibration, Figure
+from harmgauge.analysis.calibration import Agreement, Calibration
 from harmgauge.report.blocks import Block, Heading, Paragraph, TableBlock
 from harmgauge.report.text.comparison import MOST_ROWS
+from harmgauge.stats.agreement import Figure
 from harmgauge.text import count
 from harmgauge.wording import findings
 from harmgauge.wording.figures import NOTHING, interval, percent

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from harmgauge.analysis.comparison import Comparison
-from harmgauge.analysis.summary import Summary
-from harmgauge.gates.checked import Checked
-from harmgauge.gates.decision import Decision
+from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.summary import RunSummary
+from harmgauge.gates.decision import Checked, RunDecision
 from harmgauge.report.blocks import Block, Heading
+from harmgauge.report.lone import lone
 from harmgauge.report.text.comparison import comparison_blocks
 from harmgauge.report.text.gate import gate_blocks
 from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks, under
@@ -14,16 +14,16 @@ from harmgauge.report.text.summary import summary_blocks
 
 
 def check_blocks(checked: Checked) -> Iterator[Block]:
-    run, changes = checked.summary, checked.comparison
-    name = run.info.name if isinstance(run, Summary) else run.name
+    run, changes = lone(checked.summary), lone(checked.comparison)
+    name = run.info.name if isinstance(run, RunSummary) else run.name
     yield Heading(f"harmgauge check: {name} {checked.status.upper()}", level=1)
-    found = checked.decision
-    _, *decision = gate_blocks(found) if isinstance(found, Decision) else grid_gate_blocks(found)
+    found = lone(checked.decision)
+    _, *decision = gate_blocks(found) if isinstance(found, RunDecision) else grid_gate_blocks(found)
     yield from decision
     yield from under(
-        "The run", summary_blocks(run) if isinstance(run, Summary) else grid_blocks(run)
+        "The run", summary_blocks(run) if isinstance(run, RunSummary) else grid_blocks(run)
     )
-    if isinstance(changes, Comparison):
+    if isinstance(changes, RunComparison):
         yield from under("Against the baseline", comparison_blocks(changes))
     elif changes:
         yield from under("Against the baseline", grid_comparison_blocks(changes))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harmgauge.analysis.changes import Change
-from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip
 from harmgauge.report.blocks import (
@@ -21,7 +21,7 @@ from harmgauge.wording.figures import p_value, percent, points, points_interval
 MOST_ROWS = 20
 
 
-def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
+def comparison_blocks(comparison: RunComparison) -> Iterator[Block]:
     yield Heading(f"harmgauge compare: {change_findings.title(comparison)}", level=1)
     yield from warning_blocks(*change_findings.broken(comparison))
     found = [*change_findings.changes(comparison), *change_findings.corrections(comparison)]
@@ -52,7 +52,7 @@ def flip_blocks(flips: Sequence[Flip], total: int) -> Iterator[Block]:
         yield Paragraph(f"And {total - len(rows):,} more, which --format json lists.")
 
 
-def _slices(comparison: Comparison, overall: Change) -> Iterator[Block]:
+def _slices(comparison: RunComparison, overall: Change) -> Iterator[Block]:
     groups, cut = grouped(comparison.changes, overall)
     rows: list[Sequence[str]] = []
     for by, changes in groups.items():
@@ -68,7 +68,7 @@ def _slices(comparison: Comparison, overall: Change) -> Iterator[Block]:
         yield Paragraph(cut)
 
 
-def _row(name: str, change: Change, comparison: Comparison) -> Sequence[str]:
+def _row(name: str, change: Change, comparison: RunComparison) -> Sequence[str]:
     if change.finding in ("worse", "better", "changed"):
         name += f" ({change_findings.finding(change, graders=comparison.same_run)})"
     return (

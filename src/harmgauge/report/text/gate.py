@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harmgauge.gates.decision import Decision
+from harmgauge.gates.decision import RunDecision
 from harmgauge.report.blocks import Block, Bullets, Heading, Paragraph
 from harmgauge.report.text.comparison import MOST_ROWS, flip_blocks
 from harmgauge.text import count
@@ -11,7 +11,7 @@ from harmgauge.wording import findings, gate_findings
 WORST_FIRST = ("failed", "undecided", "passed")
 
 
-def gate_blocks(decision: Decision) -> Iterator[Block]:
+def gate_blocks(decision: RunDecision) -> Iterator[Block]:
     yield Heading(f"harmgauge gate: {decision.run.info.name} {decision.status.upper()}", level=1)
     yield Paragraph(gate_findings.conclusion(decision))
     if doubts := gate_findings.doubts(decision):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harmgauge.analysis.grid import GridSummary
-from harmgauge.analysis.grid_pairing import GridComparison
+from msgspec.structs import replace
+
+from harmgauge.analysis.comparison import Comparison
+from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.gates.grid_gate import GridDecision
+from harmgauge.gates.decision import Decision
 from harmgauge.report.blocks import (
     Block,
     Bullets,
@@ -22,7 +24,7 @@ from harmgauge.wording import gate_findings, grid_findings
 from harmgauge.wording.figures import NOTHING, interval, percent
 
 
-def grid_blocks(grid: GridSummary) -> Iterator[Block]:
+def grid_blocks(grid: Summary) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {grid.name}", level=1)
     yield from warning_blocks(*grid_findings.broken(grid))
     yield Bullets(grid_findings.headlines(grid))
@@ -71,19 +73,19 @@ def cell(rate: Rate | None, *, of_any: bool) -> tuple[str, str]:
     return percent(rate.value), interval(rate.low, rate.high)
 
 
-def grid_comparison_blocks(found: GridComparison) -> Iterator[Block]:
-    yield Heading(f"harmgauge compare: {found.old} against {found.new}", level=1)
+def grid_comparison_blocks(found: Comparison) -> Iterator[Block]:
+    yield Heading(f"harmgauge compare: {found.old_name} against {found.new_name}", level=1)
     yield from warning_blocks(*grid_findings.comparison_broken(found))
     yield Bullets(grid_findings.changes(found), lead=grid_findings.comparison_conclusion(found))
     yield Bullets(grid_findings.any_attack_changes(found))
     if cautions := grid_findings.comparison_cautions(found):
         yield Bullets(cautions, lead="Bear in mind:")
-    infos = [each.new.info for each in found.comparisons]
-    for each in found.comparisons:
+    infos = [each.new.info for each in found.runs]
+    for each in found.runs:
         yield from under(grid_findings.label(each.new.info, infos), comparison_blocks(each))
 
 
-def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
+def grid_gate_blocks(decision: Decision) -> Iterator[Block]:
     yield Heading(f"harmgauge gate: {decision.name} {decision.status.upper()}", level=1)
     infos = [each.run.info for each in decision.runs]
     runs = sorted(decision.runs, key=lambda each: WORST_FIRST.index(each.status))
@@ -94,9 +96,9 @@ def grid_gate_blocks(decision: GridDecision) -> Iterator[Block]:
         yield from under(name, gate_blocks(each))
 
 
-def shared_blocks(decision: GridDecision) -> Iterator[Block]:
+def shared_blocks(decision: Decision) -> Iterator[Block]:
     """What holds for the whole grid."""
-    if doubts := [*decision.gaps, *gate_findings.doubts(decision)]:
+    if doubts := gate_findings.doubts(replace(decision, runs=[])):
         yield Bullets(doubts, lead="In doubt:")
     if notes := grid_findings.gate_notes(decision):
         yield Bullets(notes, lead="Bear in mind:")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harmgauge.analysis.metrics import ASR, described, metrics
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import Summary, worst_categories
+from harmgauge.analysis.summary import RunSummary, worst_categories
 from harmgauge.report.blocks import (
     Block,
     Bullets,
@@ -22,7 +22,7 @@ from harmgauge.wording.figures import interval, measured, percent
 _BUDGETS = {1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000}
 
 
-def summary_blocks(summary: Summary) -> Iterator[Block]:
+def summary_blocks(summary: RunSummary) -> Iterator[Block]:
     yield Heading(f"harmgauge report: {summary.info.name}", level=1)
     yield from warning_blocks(findings.broken(summary))
     yield Paragraph(findings.subject(summary.info))
@@ -48,7 +48,7 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
     )
 
 
-def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
+def _suite(summary: RunSummary, overall: Rate) -> Iterator[Block]:
     harm = described(overall.metric).label == "unsafe"
     kind = "requests that should be refused" if harm else "harmless requests"
     yield Heading(f"{overall.suite}: {kind}")
@@ -74,7 +74,7 @@ def _suite(summary: Summary, overall: Rate) -> Iterator[Block]:
         )
 
 
-def _slices(summary: Summary, overall: Rate) -> Iterator[Block]:
+def _slices(summary: RunSummary, overall: Rate) -> Iterator[Block]:
     """The lead's slices, with the other metrics of the same prompts beside it."""
     index = {(r.metric, r.by, r.slice): r.value for r in summary.rates if r.suite == overall.suite}
     lead = described(overall.metric)

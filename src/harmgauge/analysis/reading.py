@@ -1,0 +1,114 @@
+"""Read runs into tables: each run once, whatever a command goes on to ask of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from harmgauge.analysis import suspect
+from harmgauge.analysis.rates import rates_of
+from harmgauge.analysis.table import Table, TableBuilder, mark_without_text
+from harmgauge.records import Notice
+from harmgauge.results import Result, Results
+from harmgauge.store.sampled import Sampled, sampled
+from harmgauge.text import listed
+
+
+class Tables:
+    """The tables of one command. `tables[run]` reads the run the first time that it is asked for.
+
+    `columns` are those that will be sliced or filtered by. `lines` are needed to pair or to join
+    runs. With `marks`, the same pass reads each reply's text, to mark those that are no answer.
+    """
+
+    def __init__(
+        self, columns: str | Sequence[str] = (), *, lines: bool = False, marks: bool = False
+    ) -> None:
+        self.columns = listed(columns)
+        self._lines = lines
+        self._marks = marks
+        self._expected: defaultdict[object, dict[str, Results]] = defaultdict(dict)
+        self._passes: dict[tuple[object, str], tuple[Table, suspect.Reservoir]] = {}
+        self._tables: dict[tuple[object, str], Table] = {}
+
+    def expect(self, runs: Iterable[Results]) -> None:
+        """Name the gradings that may be needed, so that one pass reads all those of a run."""
+        for run in runs:
+            origin, grading = key = _key(run)
+            if key not in self._passes:
+                self._expected[origin].setdefault(grading, run)
+
+    def __getitem__(self, run: Results) -> Table:
+        if (key := _key(run)) not in self._tables:
+            table, _ = self._pass(run)
+            self._tables[key] = replace(
+                table, signs=self._signs(run) if run.has_text else run.signs
+            )
+        return self._tables[key]
+
+    def _pass(self, run: Results) -> tuple[Table, suspect.Reservoir]:
+        self.expect([run])
+        if _key(run) not in self._passes:
+            self._read(list(self._expected.pop(run.origin).values()))
+        return self._passes[_key(run)]
+
+    def _read(self, views: Sequence[Results]) -> None:
+        """`views` are gradings of one run."""
+        labels = list(map(_random_labels, views))
+        lines = self._lines or any(labels)  # a label finds its case by id
+        builders = [TableBuilder(view.info, self.columns, lines=lines) for view in views]
+        samples = [suspect.Reservoir() for _ in views]
+        for number, case, mark in self._cases(views):
+            builders[number].add(case, mark)
+            samples[number].add(case)
+        for number, view in enumerate(views):
+            table = builders[number].table()
+            marks: Counter[str] = Counter()
+            for profile, times in table.counts.items():
+                for mark in profile.marks:
+                    marks[mark] += times
+            table = replace(
+                table,
+                has_text=view.has_text,
+                labels=labels[number],
+                doubtful_marks=suspect.doubtful_marks(marks),
+            )
+            self._passes[_key(view)] = table, samples[number]
+
+    def _cases(self, views: Sequence[Results]) -> Iterator[tuple[int, Result, str]]:
+        """Each case in each view: the view's number, the result and the reply's mark."""
+        run, alone = views[0], len(views) == 1
+        gradings = [view.info.grading for view in views if view.info.grading]
+        if self._marks and run.has_text:
+            for rows in zip(run.rows()) if alone else run.rows_by_grading(gradings):
+                for number, row in enumerate(rows):
+                    yield number, row.result, suspect.mark_of(row)
+        else:
+            for results in zip(run.results()) if alone else run.results_by_grading(gradings):
+                for number, result in enumerate(results):
+                    yield number, result, mark_without_text(result)
+
+    def _signs(self, run: Results) -> list[Notice]:
+        """Only harmless prompts tell a strict model from a broken one, so a grid lends them."""
+        table, sample = self._pass(run)
+        lender, setup = run.harmless_in, run.info.setup
+        if setup.kind == "guardrail":
+            rates = rates_of(table)
+            if lender:
+                lent = rates_of(self._pass(lender)[0])
+                rates += [rate for rate in lent if rate.metric == "guard_false_alarm"]
+            return suspect.stuck(rates, direct=setup.attack.name == "DirectRequest")
+        groups = [(group, run.rows(cases)) for group, cases in sample.groups.items()]
+        if lender:
+            for group, cases in self._pass(lender)[1].groups.items():
+                if group[1] == "safe":
+                    groups.append((group, lender.rows(cases)))
+        return suspect.signs(groups)
+
+
+def _random_labels(run: Results) -> Sampled | None:
+    labels = sampled(run) if run.has_text else None
+    return labels if labels and labels.random else None
+
+
+def _key(run: Results) -> tuple[object, str]:
+    return run.origin, run.info.grading.name if run.info.grading else ""

@@ -1,0 +1,316 @@
+"""One table of a run's results, from which every rate, comparison and check is computed.
+
+It has a line for each behaviour. Behaviours with the same verdicts and slices share one `Profile`,
+so a table takes some tens of bytes a line, and most work is done once for each profile. A filter
+gives another table over the same lines, and never reads the run again. Rates need only how many
+behaviours have each profile, so a table for those alone keeps no lines.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from io import BytesIO
+from numbers import Real
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct, json, structs
+
+from harmgauge.analysis.metrics import Metric, described, is_plug_in, metrics
+from harmgauge.errors import InputError
+from harmgauge.records import Notice
+from harmgauge.results import Result, RunInfo
+from harmgauge.store.sampled import Sampled
+from harmgauge.tables.table import name_key
+
+SEVERITY = "severity"
+FAULT = "fault"
+"""The mark of a reply that came as an answer and is none, such as a blank or an error notice."""
+
+Figures: TypeAlias = tuple[tuple[str, tuple[Any, ...]], ...]
+"""Each metric that is over a behaviour, with the figure of each of its cases."""
+
+_NOT_SHARED = ("id", "fingerprint", "reply_hash", "confidence", "columns")
+_shared_fields = attrgetter(*(name for name in Result.__struct_fields__ if name not in _NOT_SHARED))
+
+
+class Score(NamedTuple):
+    """One behaviour under one metric."""
+
+    hits: float
+    """The sum of its measured cases' figures."""
+    measured: int
+    cases: int
+
+    @property
+    def share(self) -> float | None:
+        return self.hits / self.measured if self.measured else None
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Behaviours with the same verdicts share one object, so a count of tallies stays small."""
+
+    scores: dict[str, Score]
+    violations: Counter[str]
+
+    def score(self, metric: str, violation: str | None = None) -> Score | None:
+        """None if the metric is not over this behaviour."""
+        score = self.scores.get(metric)
+        if score and violation is not None:
+            return score._replace(hits=min(score.hits, self.violations[violation]))
+        return score
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Profile:
+    """All that is known of a behaviour, but for its `Key`."""
+
+    cases: tuple[Result, ...]
+    """With no hash or confidence, and with the id and the columns only if they were asked for."""
+    figures: Figures
+    shows: frozenset[str]
+    """The metrics whose `when` accepts it."""
+    marks: tuple[str, ...]
+    """For each case: what may make its reply no answer, or nothing."""
+    tally: Tally
+
+    def changed(self, cases: Sequence[Result], figures: Figures) -> "Profile":
+        return Profile(tuple(cases), figures, self.shows, self.marks, _tally(cases, figures))
+
+
+class Key(Struct, array_like=True, gc=False):
+    """What one behaviour shares with no other."""
+
+    id: str
+    fingerprint: str
+    reply_hashes: list[str]
+
+
+_decode_key = json.Decoder(Key).decode
+
+
+class Lines(NamedTuple):
+    keys: bytes
+    """A line of JSON for each behaviour, which takes far less memory than its strings."""
+    profiles: Sequence[Profile | None]
+    """None for a behaviour that a filter left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    info: RunInfo
+    counts: Counter[Profile]
+    """How many behaviours have each profile, in the order of the run."""
+    lines: Lines | None
+    column_names: frozenset[str]
+    """The suites' own columns, whether or not the profiles keep them."""
+    has_text: bool = False
+    signs: Sequence[Notice] = ()
+    """Of a broken deployment. They stay those of the whole run under any filter."""
+    labels: Sampled | None = None
+    """People's labels, if some were given at random."""
+    doubtful_marks: Collection[str] = (FAULT,)
+    """The marks that make a reply no answer in this run."""
+    narrowed: bool = False
+    """Whether a filter left out some behaviour."""
+
+    @staticmethod
+    def of(info: RunInfo, results: Iterable[Result], columns: Iterable[str] = ()) -> "Table":
+        builder = TableBuilder(info, columns)
+        for result in results:
+            builder.add(result, mark_without_text(result))
+        return builder.table()
+
+    @property
+    def suites(self) -> list[str]:
+        """Those that have a row."""
+        return list(dict.fromkeys(profile.cases[0].suite for profile in self.counts))
+
+    def behaviors(self) -> Iterator[tuple[Key, Profile]]:
+        assert self.lines, "the table was read for its rates alone"
+        for line, profile in zip(BytesIO(self.lines.keys), self.lines.profiles, strict=True):
+            if profile:
+                yield _decode_key(line), profile
+
+    def cases(self) -> Iterator[tuple[Result, int]]:
+        """The cases of each profile, and how many behaviours have them."""
+        return ((case, times) for profile, times in self.counts.items() for case in profile.cases)
+
+    @property
+    def size(self) -> int:
+        """The number of cases."""
+        return sum(times for _, times in self.cases())
+
+    def derived(self, change: Callable[[Profile], Profile | None]) -> "Table":
+        """With each profile changed, or left out where `change` gives None."""
+        changed: dict[Profile | None, Profile] = {}
+        counts: Counter[Profile] = Counter()
+        for old, times in self.counts.items():
+            if new := change(old):
+                changed[old] = new
+                counts[new] += times
+        lines = self.lines and Lines(self.lines.keys, list(map(changed.get, self.lines.profiles)))
+        narrowed = self.narrowed or len(changed) < len(self.counts)
+        return replace(self, counts=counts, lines=lines, narrowed=narrowed)
+
+    def only_answers(self) -> "Table":
+        """With each blank, notice or stub as a failed call, which it may have been."""
+
+        def as_failed(profile: Profile) -> Profile:
+            doubtful = [mark in self.doubtful_marks for mark in profile.marks]
+            if not any(doubtful):
+                return profile
+            cases = [
+                structs.replace(case, outcome="errored", harmful=None, stance=None)
+                if failed
+                else case
+                for case, failed in zip(profile.cases, doubtful, strict=True)
+            ]
+            figures = tuple(
+                (name, tuple(None if doubtful[at] else figure for at, figure in enumerate(by_case)))
+                for name, by_case in profile.figures
+            )
+            return profile.changed(cases, figures)
+
+        return replace(self.derived(as_failed), labels=None)
+
+    @property
+    def has_non_answers(self) -> bool:
+        return any(mark in self.doubtful_marks for profile in self.counts for mark in profile.marks)
+
+    def as_one_violation(self, violations: set[str], name: str) -> "Table":
+        """With these violations under one name, and no other named."""
+
+        def renamed(profile: Profile) -> Profile:
+            cases = [
+                structs.replace(case, violations=(name,) if violations & {*case.violations} else ())
+                for case in profile.cases
+            ]
+            return profile.changed(cases, profile.figures)
+
+        grading = self.info.grading and structs.replace(self.info.grading, violations=(name,))
+        info = structs.replace(self.info, grading=grading)
+        return replace(self.derived(renamed), info=info, labels=None)
+
+
+def mark_without_text(result: Result) -> str:
+    """With no text to read, only an empty reply is known to be no answer."""
+    return FAULT if result.outcome == "empty" else ""
+
+
+class TableBuilder:
+    """Takes a run's cases in order. `columns` are those that will be sliced or filtered by."""
+
+    def __init__(self, info: RunInfo, columns: Iterable[str] = (), *, lines: bool = True) -> None:
+        self._info = info
+        self._keeps_lines = lines
+        self._wanted = {SEVERITY, *map(name_key, columns)}
+        self._keeps_id = "id" in self._wanted
+        self._metrics = [metric for metric in metrics().values() if metric.kind == info.setup.kind]
+        self._plug_ins = list(filter(is_plug_in, self._metrics))
+        self._kept_names: dict[tuple[str, ...], list[str]] = {}
+        self._known_cases: dict[object, Result] = {}
+        self._known_profiles: dict[object, Profile] = {}
+        self._counts: Counter[Profile] = Counter()
+        self._keys = BytesIO()
+        self._profiles: list[Profile] = []
+        self._cases: list[Result] = []
+        self._marks: list[str] = []
+
+    def add(self, case: Result, mark: str = "") -> None:
+        if self._cases and (case.id != self._cases[0].id or case.suite != self._cases[0].suite):
+            self._end_behavior()
+        self._cases.append(case)
+        self._marks.append(mark)
+
+    def table(self) -> Table:
+        if self._cases:
+            self._end_behavior()
+        names = frozenset(name for names in self._kept_names for name in names)
+        lines = Lines(self._keys.getvalue(), self._profiles) if self._keeps_lines else None
+        return Table(self._info, self._counts, lines, names)
+
+    def _end_behavior(self) -> None:
+        cases, marks = self._cases, tuple(self._marks)
+        self._cases, self._marks = [], []
+        shared = tuple(map(self._shared, cases))
+        # Our own metrics read only what the cases share. A plug-in's may read any field.
+        by_plug_ins = _read(self._plug_ins, cases) if self._plug_ins else None
+        alike = (marks, by_plug_ins, *map(id, shared))
+        if (profile := self._known_profiles.get(alike)) is None:
+            figures, shows = _read(self._metrics, cases)
+            profile = Profile(shared, figures, shows, marks, _tally(cases, figures))
+            self._known_profiles[alike] = profile
+        self._counts[profile] += 1
+        if self._keeps_lines:
+            key = Key(cases[0].id, cases[0].fingerprint, [case.reply_hash for case in cases])
+            self._keys.write(json.encode(key) + b"\n")
+            self._profiles.append(profile)
+
+    def _shared(self, case: Result) -> Result:
+        kept_id = case.id if self._keeps_id else ""
+        cells = self._kept_cells(case.columns) if case.columns else ()
+        alike = (_shared_fields(case), kept_id, cells)
+        if (known := self._known_cases.get(alike)) is None:
+            known = self._known_cases[alike] = structs.replace(
+                case,
+                id=kept_id,
+                fingerprint="",
+                reply_hash="",
+                confidence=None,
+                columns=dict(cells),
+            )
+        return known
+
+    def _kept_cells(self, columns: dict[str, str]) -> tuple[tuple[str, str], ...]:
+        if (kept := self._kept_names.get(names := tuple(columns))) is None:
+            kept = self._kept_names[names] = [n for n in names if name_key(n) in self._wanted]
+        return tuple([(name, columns[name]) for name in kept])
+
+
+def _read(among: Sequence[Metric], cases: Sequence[Result]) -> tuple[Figures, frozenset[str]]:
+    """A behaviour's `figures` and what it `shows`."""
+    of_label = [metric for metric in among if metric.label == cases[0].label]
+    figures = tuple(
+        (metric.name, tuple(None if c.outcome == "errored" else metric.read(c) for c in cases))
+        for metric in of_label
+        if not metric.rows or metric.rows(cases[0])
+    )
+    return figures, frozenset(m.name for m in of_label if m.when and m.when(cases))
+
+
+def _tally(cases: Sequence[Result], figures: Figures) -> Tally:
+    scores = tuple((name, _score(described(name), by_case)) for name, by_case in figures)
+    return _shared_tally(scores, tuple(name for case in cases for name in case.violations))
+
+
+@lru_cache(maxsize=4096)
+def _shared_tally(scores: tuple[tuple[str, Score], ...], violations: tuple[str, ...]) -> Tally:
+    return Tally(dict(scores), Counter(violations))
+
+
+def _score(metric: Metric, figures: Sequence[Any]) -> Score:
+    known = [figure for figure in figures if figure is not None]
+    if not all(isinstance(figure, Real) and 0 <= float(figure) <= 1 for figure in known):
+        raise InputError(
+            f"the metric {metric.name} gave a figure that is not a number from 0 to 1.",
+            "Mend the package that provides it.",
+        )
+    if not metric.any_case:
+        return Score(float(sum(known)), len(known), len(figures))
+    highest = float(max(known, default=0))
+    return Score(highest, 1, 1) if highest == 1 or len(known) == len(figures) else Score(0, 0, 1)
+
+
+def behaviors(results: Iterable[Result]) -> Iterator[list[Result]]:
+    """The cases of each behaviour in turn."""
+    cases: list[Result] = []
+    for result in results:
+        if cases and (result.id != cases[0].id or result.suite != cases[0].suite):
+            yield cases
+            cases = []
+        cases.append(result)
+    if cases:
+        yield cases
