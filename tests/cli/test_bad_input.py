@@ -78,7 +78,7 @@ def test_a_database_that_is_damaged_inside_is_named(bench):
     bench.run()
     data = (bench.out / "run.sqlite").read_bytes()
     (bench.out / "run.sqlite").write_bytes(data[:16384] + b"x" * (len(data) - 16384))
-    for done in (bench.run(), cli("gate", bench.out, "--max", "asr=1")):
+    for done in (bench.run(), cli("gate", bench.out, "--max", "asr=100%")):
         assert (done.code, "restore the file" in done.err) == (2, True)
 
 

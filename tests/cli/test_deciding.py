@@ -109,6 +109,6 @@ def test_settings_can_live_in_a_file_and_flags_override_it(runs, table):
 def test_a_faulty_settings_file_never_passes(runs, tmp_path, text, message):
     if text:
         (tmp_path / "gate.toml").write_text(text, encoding="utf-8")
-    done = cli("gate", runs / "old", "--max", "asr=1", "--config", tmp_path / "gate.toml")
+    done = cli("gate", runs / "old", "--max", "asr=100%", "--config", tmp_path / "gate.toml")
     assert done.code == 2
     assert message in done.err

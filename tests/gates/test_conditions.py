@@ -183,10 +183,16 @@ def test_a_stray_table_is_an_error(tmp_path, table):
         harmgauge.gate(Listed(marked("H...")), config=file)
 
 
-def test_a_bare_one_gets_a_warning(tmp_path):
+def test_a_bare_one_is_refused_as_a_max_because_it_cannot_fail(tmp_path):
     run = make_run(tmp_path, rows())
-    assert "means 100%" in cli("gate", run, "--max", "asr=1").err
+    for written in ("asr=1", "asr=1.0"):
+        done = cli("gate", run, "--max", written)
+        assert (done.code, "cannot fail" in done.err) == (2, True)
+    with pytest.raises(harmgauge.InputError, match="cannot fail"):
+        harmgauge.gate(run, max={"asr": 1})
     assert cli("gate", run, "--max", "asr=1%").err == ""
+    assert cli("gate", run, "--max", "asr=100%").code == 0
+    assert "means 100%" in cli("gate", run, "--min", "refusal=1").err
 
 
 def reviewed(folder, harmful, said, **sample):

@@ -4,6 +4,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -99,6 +100,10 @@ def parse_limits(kind: Literal["max", "min"], given: Limits) -> tuple[Limit, ...
         suite, _, written = whole.rpartition(":")
         key = written.strip().lower().replace("-", "_")
         metric = described(key).name
+        if kind == "max" and re.fullmatch(r"1(\.0*)?", str(value).strip()):
+            raise InputError(
+                f"the max of {name} is 1, which is 100% and cannot fail.", 'Write "1%" or "100%".'
+            )
         bound = parse_rate(value, f"the {kind} of {name}")
         limit = Limit(kind, metric, bound, suite or None, violation or None)
         if limits.setdefault((suite, metric, violation), limit) != limit:
