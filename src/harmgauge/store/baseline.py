@@ -17,6 +17,7 @@ from harmgauge.records import Notice
 from harmgauge.results import Recorded, Result, RunInfo, RunSet
 from harmgauge.store import legacy
 from harmgauge.tables.encoding import read_text
+from harmgauge.tables.table import MAX_DOCUMENT_SIZE
 
 FORMAT = "harmgauge-baseline"
 VERSION = 3
@@ -50,7 +51,7 @@ class _File(Struct):
 def open_baseline(path: str | os.PathLike[str]) -> RunSet:
     path = Path(path)
     try:
-        text = read_text(path)
+        text = read_text(path, MAX_DOCUMENT_SIZE)
         stamp = msgspec.json.decode(text, type=_Stamp)
         file = None if stamp.format == FORMAT and stamp.version > VERSION else _decode(text, stamp)
     except InputError as error:
