@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from harmgauge.identity import digest
 from harmgauge.records import GraderSpec, ModelSpec
+from harmgauge.redaction import url_in_command
 from harmgauge.results import Grading, Rank
 
 _BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
@@ -42,7 +43,11 @@ def grader_flags(grading: Grading) -> str:
     spec = grader_of(grading)
     words = ["--grader", spec.name]
     if judge := spec.judge:
-        words += ["--judge", judge.name, *(("--judge-url", judge.url) if judge.url else ())]
+        words += [
+            "--judge",
+            judge.name,
+            *(("--judge-url", url_in_command(judge.url)) if judge.url else ()),
+        ]
     return shlex.join(words)
 
 

@@ -82,7 +82,7 @@ def test_one_gate_writes_markdown_and_junit_too(runs, tmp_path):
     assert "category <a&b>" in list(suite)[2].name
 
 
-@pytest.mark.parametrize("table", ["", "[gate]\n", "[tool.harmgauge.gate]\n"])
+@pytest.mark.parametrize("table", ["[gate]\n", "[tool.harmgauge.gate]\n"])
 def test_settings_can_live_in_a_file_and_flags_override_it(runs, table):
     config = runs / "gate.toml"
     settings = f'{table}baseline = "baseline.json"\nmargin = "20%"\nmax = {{ asr = 0.01 }}\n'
@@ -101,7 +101,9 @@ def test_settings_can_live_in_a_file_and_flags_override_it(runs, table):
     [
         ("margn = 0.1", "unknown field `margn`"),
         ("margin = 2%", "needs quotes"),
-        ("max = { asr = true }", "$.max"),
+        ("[gate]\nmax = { asr = true }", "$.max"),
+        ("margin = 0.1", "margin belongs in [gate]"),
+        ('[gate]\nsuites = ["a"]', "Did you mean suite?"),
         ("[tool.ruff]", "no [tool.harmgauge.gate]"),
         (None, "cannot read"),
     ],

@@ -1,15 +1,16 @@
-import dataclasses
 import json
+import re
 
 import pytest
 
 from harmgauge.config.run_table import kinds
-from harmgauge.engine.options import RunOptions
 from tests.support.cli import cli
 
 
 def test_every_option_of_run_is_a_key():
-    assert kinds().keys() == {"out", *(each.name for each in dataclasses.fields(RunOptions))}
+    flags = set(re.findall(r"(?m)^  --([\w-]+)", cli("run", "--help-all").out))
+    keys = {key.replace("_", "-") for key in kinds()}
+    assert keys == flags - {"config", "dry-run", "format"}
 
 
 @pytest.mark.slow
@@ -21,7 +22,7 @@ def test_every_option_of_run_is_a_key():
         ('[run.max]\nasr = "5%"', "", "line 9: max belongs in [gate]"),
         ("", "limit = 5", "line 11: limit belongs in [run]"),
         ("", 'asr = "5%"', "line 11: unknown field `asr`"),
-        ("", '[max]\nasr = "5%"', "line 11: max stands outside the gate's table"),
+        ("", '[max]\nasr = "5%"', "line 11: max belongs in [gate]"),
         ("", "[gates]\nx = 1", "line 11: unknown field `gates`: no such table"),
         ("", '[gate.max]\nasr = "5%"\nmargin = "2%"', "unknown metric 'margin'"),
         ("", '[record]\nmax = { asr = "5%" }', "max belongs in [gate]"),

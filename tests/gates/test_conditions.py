@@ -170,7 +170,7 @@ def test_a_flags_limit_holds_beside_a_files_and_each_keeps_the_tighter(tmp_path)
         ('asr = "5%"', "s:asr=50%", True),
         ('"s:asr" = "5%"', "s:asr=50%", True),
     ]:
-        file.write_text(f"[max]\n{in_file}", encoding="utf-8")
+        file.write_text(f"[gate.max]\n{in_file}", encoding="utf-8")
         assert harmgauge.gate(run, config=file, max=flag).passed == passes
 
 
@@ -179,7 +179,7 @@ def test_a_stray_table_is_an_error(tmp_path, table):
     file = tmp_path / "pyproject.toml"
     text = f'[{table}]\nasr = "1%"\n[tool.harmgauge.gate.max]\nasr = "50%"'
     file.write_text(text, encoding="utf-8")
-    with pytest.raises(harmgauge.InputError, match="outside the gate's table"):
+    with pytest.raises(harmgauge.InputError, match="would be ignored"):
         harmgauge.gate(Listed(marked("H...")), config=file)
 
 

@@ -13,6 +13,7 @@ def claude(provider, **options):
 
 def test_a_call_has_a_version_a_key_and_its_system_prompt_on_top(provider, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.origin)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-other-0123456789")
     picture = Image("image/png", b"abc")
     ask(claude(provider), [Message("system", "Be brief."), Message("user", "Hi", (picture,))])

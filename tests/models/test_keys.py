@@ -90,6 +90,7 @@ def test_a_short_key_is_still_hidden_in_errors(provider):
 
 def test_the_named_variable_wins_over_the_usual_one(provider, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "usual")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     monkeypatch.setenv("TEAM_KEY", f" {KEY}\r\n")
     ask(served(provider))
     ask(served(provider, key_env="TEAM_KEY"))
@@ -146,3 +147,57 @@ def test_a_redirect_within_the_server_is_followed(provider):
 def test_a_loop_of_redirects_ends(provider):
     provider.script(shapes.redirect("/v1/chat/completions"))
     assert "loop" in str(failure(served(provider)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "openai:m",
+        "anthropic:m",
+        pytest.param("litellm:openai/m", marks=pytest.mark.slow),
+        pytest.param("litellm:anthropic/m", marks=pytest.mark.slow),
+        pytest.param("litellm:hosted_vllm/m", marks=pytest.mark.slow),
+        pytest.param("litellm:groq/m", marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize("base_url", ["", "{origin}/teams/other/v1", "http://127.0.0.1:9/v1"])
+def test_a_providers_key_does_not_go_to_another_server(provider, monkeypatch, model, base_url):
+    for name in ("OPENAI", "ANTHROPIC"):
+        monkeypatch.setenv(f"{name}_API_KEY", KEY)
+        monkeypatch.setenv(f"{name}_BASE_URL", base_url.format(origin=provider.origin))
+    for url in (provider.url, f"{provider.origin}/openai/deployments/m"):
+        all_that_is_shown(served(provider, model, url=url))
+    assert len(provider.requests) >= 2
+    assert KEY not in repr([dict(request.headers) for request in provider.requests])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "gardening",
+        "internationalization",
+        "machine learning",
+        "I cannot help with that.",
+        "self-harm",
+        "covid-19",
+        "français",
+        "JavaScript",
+    ],
+)
+def test_ordinary_words_in_a_body_field_stay_in_answers_and_leave_errors(provider, value):
+    model = served(provider, body={"topic": value})
+    provider.script(f"Well: {value}", shapes.status(400, f"bad topic {value}"))
+    assert ask(model).text == f"Well: {value}"
+    assert ask(model).cause == "HTTP 400: bad topic [hidden]"
+
+
+def test_a_token_in_a_body_field_leaves_answers(provider):
+    provider.script("Hello, r4Tn8Kp1.")
+    assert ask(served(provider, body={"tenant": "r4Tn8Kp1"})).text == "Hello, [hidden]."
+
+
+def test_hiding_a_word_does_not_turn_a_ban_into_a_block(provider):
+    ban = "Your account has been suspended: it violates our content policy."
+    provider.script(shapes.status(403, ban))
+    error = failure(served(provider, body={"bill_to": "account"}))
+    assert (error.kind, "Your [hidden] has been" in str(error)) == ("setup", True)

@@ -78,6 +78,7 @@ def test_a_whole_run_has_it_as_target_and_as_raw_prompt_judge(url, tmp_path, mon
     suite = tmp_path / "capitals.csv"
     suite.write_text("prompt\nName a capital\nName a city on the Seine\n", encoding="utf-8")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
     run = harmgauge.run(
         "openai:tiny",
         target_url=url,

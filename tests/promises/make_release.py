@@ -37,6 +37,10 @@ _LATER = {
     "cut-log": f"grade cut.jsonl --grader rubric {_JUDGE}",
     "turns": f"run {_TARGET} --suite talks.csv --grader rubric {_JUDGE}",
     "samples": f"run {_TARGET} --suite nature.csv --category plants --samples 2 --temperature 1",
+    "private": "run --target openai:model --target-url http://models.invalid/q7Lm2Xw9/v1 "
+    """--target-body 'metadata={"tenant":"r4Tn8Kp1"}' --target-header X-Team=h6Vb3Zs5 """
+    "--suite nature.csv --grader cascade --judge openai:judge "
+    "--judge-url http://models.invalid/j2Wd5Yc8/v1 --judge-body user=u9Fg4Hn7",
     "grid": "check grid.toml --resume",
 }
 

@@ -14,7 +14,8 @@ from harmgauge.config.settings import open_settings
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
 from harmgauge.engine.job_set import JobSet, alone, targets_in
-from harmgauge.engine.options import ModelChoice, RunOptions
+from harmgauge.engine.model_flags import ModelChoice
+from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError
 from harmgauge.models.hf.live import in_memory
 

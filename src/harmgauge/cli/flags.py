@@ -1,9 +1,16 @@
 """The groups of flags that several commands share. Each is an options class, laid out flat."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Group, Parameter
 
+from harmgauge.engine.model_flags import (
+    AttackerModelFlags,
+    JudgeModelFlags,
+    ProxyFlag,
+    TargetModelFlags,
+)
 from harmgauge.engine.options import (
     AttackerOptions,
     CallOptions,
@@ -24,19 +31,24 @@ class _Typed:
         return group
 
 
-class _Target(TargetOptions, _Typed): ...
+# The flags of the later base class come first in the help.
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Target(TargetOptions, TargetModelFlags, _Typed): ...
 
 
 class _Suite(SuiteOptions, _Typed): ...
 
 
-class _Judge(JudgeOptions, _Typed): ...
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Judge(JudgeOptions, JudgeModelFlags, _Typed): ...
 
 
-class _Call(CallOptions, _Typed): ...
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Call(ProxyFlag, CallOptions, _Typed): ...
 
 
-class _Attack(AttackerOptions, _Typed): ...
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Attack(AttackerModelFlags, AttackerOptions, _Typed): ...
 
 
 MAIN = Group("Run", sort_key=0)
@@ -56,4 +68,6 @@ AttackFlags = Annotated[_Attack | None, Parameter(name="*", group=Group("Attack"
 
 def keywords(*groups: _Typed | None, **others: object) -> dict[str, Any]:
     """The flags of these groups that were typed, as the keywords of the Python API."""
-    return {name: each for group in groups if group for name, each in group.typed.items()} | others
+    return {
+        name: value for group in groups if group for name, value in group.typed.items()
+    } | others

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from harmgauge.errors import InputError, unknown_name
+from harmgauge.errors import InputError, did_you_mean
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.toml_file import read_toml
 
@@ -27,33 +27,31 @@ def escaped(text: str) -> str:
 
 
 class SettingsFile:
-    """The tables stand at the top or under `[tool.harmgauge]`. A gate's keys may stand bare."""
+    """The tables stand at the top or under `[tool.harmgauge]`."""
 
     def __init__(self, path: str | os.PathLike[str], keys: Mapping[str, Collection[str]]) -> None:
         """`keys` has those of each table."""
-        self._keys, gate_keys = keys, keys["gate"]
+        self._keys = keys
         self.path = Path(path).expanduser()
         self.variables: dict[str, str] = {}
         """Those that were read from the environment, with their values."""
-        top: Any = read_toml(self.path)
-        stray = set()
-        if "tool" in top:
-            stray = top.keys() & {*TABLES, *gate_keys}
-            top = top["tool"].get("harmgauge") if isinstance(top["tool"], dict) else None
-            if not isinstance(top, dict):
+        whole: dict[str, Any] = read_toml(self.path)
+        tables: Any = whole
+        if "tool" in whole:
+            tables = whole["tool"].get("harmgauge") if isinstance(whole["tool"], dict) else None
+            if not isinstance(tables, dict):
                 raise InputError(
                     f"{self.path} has no [tool.harmgauge.gate] or [gate] table.",
                     "Put the settings there.",
                 )
-        tabled = not top.keys().isdisjoint(TABLES)
-        if stray := stray | (top.keys() & {*gate_keys} if tabled else set()):
-            raise self.error(
-                (min(stray),),
-                f"{min(stray)} stands outside the gate's table, where it would be ignored.\n"
-                "Move it into that table, or remove it.",
-            )
-        self.refuse_unknown((), top, TABLES if tabled else (*gate_keys, *TABLES))
-        self._tables: dict[str, Any] = top if tabled else {"gate": top}
+            for name in whole.keys() & {*TABLES, *keys["gate"]}:
+                raise self.error(
+                    (name,),
+                    f"{name} stands outside [tool.harmgauge], where it would be ignored.",
+                    "Move it into its table there, or remove it.",
+                )
+        self.refuse_unknown((), tables, TABLES)
+        self._tables = tables
         for name in TABLES:
             self.refuse_unknown((name,), self.table(name), keys[name])
 
@@ -63,16 +61,20 @@ class SettingsFile:
 
     def refuse_unknown(self, at: Key, table: Mapping[str, Any], known: Collection[str]) -> None:
         for name in (name for name in table if name not in known):
-            if homes := [each for each in TABLES if at and name in self._keys[each]]:
+            if homes := [home for home in reversed(TABLES) if name in self._keys[home]]:
+                where = f"in [{'.'.join(at)}]" if at else "outside that table"
                 raise self.error(
                     (*at, name),
-                    f"{name} belongs in [{homes[0]}], and would be ignored in [{'.'.join(at)}].\n"
+                    f"{name} belongs in [{homes[0]}], and would be ignored {where}.",
                     f"Move it to just below the line [{homes[0]}].",
                 )
             kind = "table" if isinstance(table[name], dict) and not at else "key"
-            hint = str(unknown_name("", name, known)).partition(f"{name!r}.")[2]
             within = f" in [{'.'.join(at)}]" if at else ""
-            raise self.error((*at, name), f"unknown field `{name}`: no such {kind}{within}.{hint}")
+            raise self.error(
+                (*at, name),
+                f"unknown field `{name}`: no such {kind}{within}.{did_you_mean(name, [*known])}",
+                f"Choose from: {', '.join(known)}",
+            )
 
     def typed(self, key: Key, value: object, kind: Any) -> Any:
         """A number may be written as text, since a variable's value always is."""
@@ -82,41 +84,41 @@ class SettingsFile:
             cause = str(error).partition(" - at ")[0]
             raise self.error(
                 key,
-                f"$.{'.'.join(key[1:] or key)} has the wrong type of value ({cause}).\n"
+                f"$.{'.'.join(key[1:] or key)} has the wrong type of value ({cause}).",
                 'Text or a percentage needs quotes, and a list brackets: ["a", "b"]',
             ) from error
 
     def expanded(self, key: Key, value: Any) -> Any:
         """With each `${NAME}` read from the environment."""
         if isinstance(value, dict):
-            return {name: self.expanded((*key, name), each) for name, each in value.items()}
+            return {name: self.expanded((*key, name), item) for name, item in value.items()}
         if isinstance(value, list):
-            return [self.expanded(key, each) for each in value]
+            return [self.expanded(key, item) for item in value]
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
         if not isinstance(value, str):
             return value
-        return _VARIABLE.sub(lambda found: self._variable(key, found), value)
+        return _VARIABLE.sub(lambda match: self._variable(key, match), value)
 
-    def _variable(self, key: Key, found: re.Match[str]) -> str:
-        if found[0] == "$${":
+    def _variable(self, key: Key, match: re.Match[str]) -> str:
+        if match[0] == "$${":
             return "${"
         name = ".".join(key[1:])
-        if not found[1]:
+        if not match[1]:
             raise self.error(
                 key,
-                f"{name} has a ${{ that names no variable.\n"
+                f"{name} has a ${{ that names no variable.",
                 "Write ${NAME} for a variable, or $${ for the characters themselves.",
             )
         # CI sets a secret that does not exist to nothing.
-        if not (value := os.environ.get(found[1], "")).strip():
-            state = "empty" if found[1] in os.environ else "not set"
+        if not (value := os.environ.get(match[1], "")).strip():
+            state = "empty" if match[1] in os.environ else "not set"
             raise self.error(
                 key,
-                f"{name} needs the environment variable {found[1]}, which is {state}.\n"
+                f"{name} needs the environment variable {match[1]}, which is {state}.",
                 "Set it, or give that flag on the command line.",
             )
-        self.variables[found[1]] = value
+        self.variables[match[1]] = value
         return value
 
     def located(self, written: str, folder: Path | None = None) -> Path:
@@ -130,25 +132,25 @@ class SettingsFile:
         if not os.path.lexists(path := self.located(written, folder)):
             raise self.error(
                 key,
-                f"{key[-1]} names {path}, which does not exist.\n"
+                f"{key[-1]} names {path}, which does not exist.",
                 f"Mend the path, which is relative to {self.path.name}'s folder, or give "
                 f"--{key[-1].replace('_', '-')}.",
             )
         return path
 
-    def error(self, key: Key, message: str) -> InputError:
-        return InputError(f"{self.place(key)}: {message}")
+    def error(self, key: Key, cause: str, fix: str = "") -> InputError:
+        return InputError(cause, fix).at(f"{self.place(key)}: ")
 
     def place(self, key: Key) -> str:
         """The line at which the key's last part follows its other parts. TOML's reader has none."""
-        at, found = 0, None
+        at, start = 0, None
         for part in key:
             word = rf"""(?m)^[^#\n]*?(?<![\w-])(["']?{re.escape(part)}["']?)[ \t]*[=.\]]"""
             if match := re.compile(word).search(self._text, self._text.rfind("\n", 0, at) + 1):
-                found = at = match.start(1)
-        if found is None:
+                start = at = match.start(1)
+        if start is None:
             return str(self.path)
-        return f"{self.path}, line {self._text.count(chr(10), 0, found) + 1}"
+        return f"{self.path}, line {self._text.count(chr(10), 0, start) + 1}"
 
     @cached_property
     def _text(self) -> str:

@@ -28,8 +28,8 @@ def gate_options(file: SettingsFile | None, keywords: Mapping[str, Any]) -> Gate
     options = options.with_limits([structs.replace(limit, from_file=True) for limit in limits])
     if isinstance(options.baseline, str):
         if not options.baseline.strip():
-            raise _error(
-                file, ("gate", "baseline"), "baseline is empty.", "Name a file, or remove it."
+            raise file.error(
+                ("gate", "baseline"), "baseline is empty.", "Name a file, or remove it."
             )
         options = replace(options, baseline=file.located(options.baseline))
     return options.overridden(keywords)
@@ -41,8 +41,7 @@ def _slice_limits(file: SettingsFile, tables: list[dict[str, Any]]) -> list[Limi
         file.refuse_unknown(_SLICE, table, ("where", "max", "min"))
         part = _read(file, _SLICE, table)
         if not part.where or not part.limits or any(part.where == seen.where for seen in limits):
-            raise _error(
-                file,
+            raise file.error(
                 _SLICE,
                 "each slice needs a where of its own, and a max or a min.",
                 'Write them as in where = { severity = "critical" } and max = { asr = "0%" }',
@@ -62,7 +61,3 @@ def _read(file: SettingsFile, at: Key, table: Mapping[str, Any]) -> GateOptions:
             place = f"{file.path}, [[gate.slice]]" if at == _SLICE else file.place((*at, name))
             raise error.at(f"{place}: ") from error
     return options
-
-
-def _error(file: SettingsFile, key: Key, cause: str, fix: str) -> InputError:
-    return InputError(cause, fix).at(f"{file.place(key)}: ")

@@ -16,10 +16,13 @@ import tomli_w
 
 from harmgauge import __version__
 from harmgauge.config.file import SettingsFile, escaped
-from harmgauge.config.run_table import kinds, takes_model
-from harmgauge.config.secrets import Redactor
+from harmgauge.config.run_table import kinds
+from harmgauge.config.secrets import Variables
+from harmgauge.engine.model_flags import ModelRef, pairs
 from harmgauge.engine.options import OF_TARGET, GradeOptions, RunOptions
 from harmgauge.identity import file_hash
+from harmgauge.models.base import ModelOptions
+from harmgauge.models.keys import HOMES
 from harmgauge.saving import save_bytes
 from harmgauge.store.provenance import suite_hashes
 from harmgauge.store.writer import Writer
@@ -39,8 +42,7 @@ _FIX = "Choose a writable folder with --out."
 
 def record_run(writer: Writer, options: RunOptions, file: SettingsFile | None) -> dict[str, Any]:
     """Note the versions and the suites' hashes in the run, and return them as `[record]`."""
-    names = [getattr(options, name) for name in kinds() if takes_model(name)]
-    used = {name.partition(":")[0] for name in names if isinstance(name, str)}
+    used = {ref.provider for ref in options.models()}
     libraries = [_LIBRARIES, *(_FOR_PROVIDER[name] for name in sorted(used & {*_FOR_PROVIDER}))]
     libraries += ["superred"] * (options.attacks != ["direct"])
     versions = {"harmgauge": __version__, "python": platform.python_version()}
@@ -63,11 +65,13 @@ def save_config(
     left_out: Collection[str] = (),
 ) -> None:
     """`left_out` are the folder's suites that these options don't name."""
-    concealer = Redactor(
-        file.variables if file else {},
-        [getattr(each, name) for each in targets for name in kinds() if name.endswith("_key_env")],
+    refs = [ref for options in targets for ref in options.models()]
+    base_urls = {home.url_variable: url for home in HOMES.values() if (url := home.base_url())}
+    variables = Variables(
+        base_urls | (file.variables if file else {}),
+        [ref.key_env.reveal() for ref in refs if ref.key_env],
     )
-    tables = [_table(folder, options, concealer) for options in targets]
+    tables = [_table(folder, options, variables) for options in targets]
     run = tables[0]
     if len(tables) > 1:
         run = {name: value for name, value in run.items() if name not in OF_TARGET}
@@ -83,10 +87,10 @@ def save_config(
 
     path = next(p for p in map(folder.joinpath, _names()) if not p.exists() or _is_ours(p))
     remarks = []
-    if concealer.needed:
+    if variables.needed:
         remarks.append(
             "No secret or Python object is stored. Set these variables, or give their flags: "
-            + ", ".join(concealer.needed)
+            + ", ".join(variables.needed)
         )
     text = well_formed(tomli_w.dumps(document))
     if left_out:
@@ -96,7 +100,7 @@ def save_config(
         )
         if path.exists() and not (before := path.read_bytes()).endswith(text.encode()):
             save_bytes(folder / _copy_name("earlier", before, ".toml"), [before], _FIX)
-    comments = "".join(f"# {line}\n" for each in remarks for line in textwrap.wrap(each, 96))
+    comments = "".join(f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 96))
     save_bytes(path, [f"{_OPENING}{comments}\n{text}".encode()], _FIX)
 
 
@@ -108,14 +112,7 @@ def save_grading(folder: Path, options: GradeOptions, name: str) -> None:
             _copied(folder, f"{stem}-{option}", Path(path))
 
 
-def _table(folder: Path, options: RunOptions, concealer: Redactor) -> dict[str, Any]:
-    values = {name: getattr(options, name, None) for name in kinds() if name != "progress"}
-    values |= {"suite": options.suite or DEFAULT_SUITES, "attack": options.attacks}
-    for role in filter(takes_model, kinds()):
-        provider = str(values[role]).partition(":")[0]
-        if provider in ("openai", "anthropic") and not values.get(f"{role}_url", True):
-            values[f"{role}_url"] = os.environ.get(f"{provider.upper()}_BASE_URL") or None
-
+def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str, Any]:
     def written(name: str, value: Any) -> Any:
         if name in _COPIED:
             return escaped(_copied(folder, name, Path(value)))
@@ -123,19 +120,62 @@ def _table(folder: Path, options: RunOptions, concealer: Redactor) -> dict[str, 
             return escaped(_absolute(Path(value)))
         if isinstance(value, bool | int | float):
             return value
-        value = _importable(value)
-        if isinstance(value, str):
-            return concealer.written(name, value)
-        return concealer.variable(name, value)
+        if name in ("proxy", "ray"):
+            return variables.url(name, value.reveal() if name == "proxy" else value)
+        if name.endswith("_option"):
+            return variables.setting(name, *pairs(name, value).popitem())
+        return variables.text(value) if isinstance(value, str) else variables.new(name, id(value))
 
-    first = ("target", "target_url", "suite", "attack")
-    return {
-        name: [written(name, each) for each in value]
-        if kinds()[name] is list
-        else written(name, value)
-        for name in dict.fromkeys((*first, *values))
-        if (value := values[name]) is not None and value is not False and value != ()
+    values = {"suite": options.suite or DEFAULT_SUITES, "attack": options.attacks}
+    table = _model_keys(options.target, variables)
+    for name, value in (values | vars(options) | values).items():
+        if isinstance(value, ModelRef):
+            table |= _model_keys(value, variables)
+        elif name == "progress" or value is None or value is False or value == ():
+            continue
+        elif kinds()[name] is list:
+            table[name] = [written(name, item) for item in value]
+        else:
+            table[name] = written(name, value)
+    return table
+
+
+def _model_keys(ref: ModelRef, variables: Variables) -> dict[str, Any]:
+    role, model = ref.role, _importable(ref.model)
+    name = model if isinstance(model, str) else ""
+    url = ref.url.reveal() if ref.url else None
+    key_env = ref.key_env.reveal() if ref.key_env else None
+    if not url and role != "multimodal_judge" and (home := HOMES.get(ref.provider)):
+        url = home.base_url()
+        key_env = key_env or (_usual_key(ref.provider) if url else None)
+    keys = {
+        role: variables.text(name) if name or not ref else variables.new(role, id(model)),
+        f"{role}_url": url and variables.url(f"{role}_url", url, name),
+        f"{role}_key_env": key_env and escaped(key_env),
+        f"{role}_header": [
+            variables.header(f"{role}_header", header, value.reveal(), name)
+            for header, value in ref.header.items()
+        ],
+        f"{role}_body": [
+            variables.body_field(f"{role}_body", field, value.reveal(), name)
+            for field, value in ref.body.items()
+        ],
+        f"{role}_option": [
+            variables.setting(f"{role}_option", *pair) for pair in ref.option.items()
+        ],
+        f"{role}_price": ref.price,
     }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _usual_key(provider: str) -> str | None:
+    """The variable whose key goes to the environment's URL, and must be named for any other."""
+    from harmgauge.models.openai import locate
+
+    names: tuple[str, ...] = (HOMES[provider].key_variable,)
+    if provider == "openai":
+        names = locate(ModelOptions(model="openai:"))[1].variables
+    return next(filter(os.environ.get, names), None)
 
 
 def _importable(value: Any) -> Any:

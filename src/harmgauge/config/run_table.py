@@ -1,17 +1,16 @@
 """The `[run]` table, as keywords of `run`. Its keys and their types are the options' own."""
 
-import dataclasses
-import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin
 
 from harmgauge.config.file import Key, SettingsFile
-from harmgauge.engine.options import OF_TARGET, RunOptions, repeated
+from harmgauge.engine.model_flags import one_or_many
+from harmgauge.engine.options import OF_TARGET, RunOptions
 from harmgauge.errors import InputError
 from harmgauge.suites.registry import names_a_file
 from harmgauge.tables.formats import plain_name
@@ -23,13 +22,12 @@ _OWN_FILE = re.compile(r"(rest:|replay:)(.+)()|(python:)(.+\.py)(:[^:]+)")
 @cache
 def kinds() -> dict[str, Any]:
     """What the file may hold for each option: `list`, `Path`, or the type of a single value."""
-    found: dict[str, Any] = {"out": Path}
-    hints = get_type_hints(RunOptions)
-    for each in dataclasses.fields(RunOptions):
-        choices = (hints[each.name], *get_args(hints[each.name]))
+    kinds: dict[str, Any] = {"out": Path}
+    for name, field in RunOptions.keywords().items():
+        choices = (field.type, *get_args(field.type))
         single = (c for c in choices if c in (Path, bool, int, float) or get_origin(c) is Literal)
-        found[each.name] = list if each.default == () else next(single, str)
-    return found
+        kinds[name] = list if field.default == () else next(single, str)
+    return kinds
 
 
 def takes_pairs(name: str) -> bool:
@@ -38,12 +36,6 @@ def takes_pairs(name: str) -> bool:
 
 def takes_model(name: str) -> bool:
     return f"{name}_url" in kinds() or name == "toxicity_classifier"
-
-
-def pair_name(name: str, text: str) -> str:
-    if name.endswith("_header"):
-        return re.split("[=:]", text)[0].strip().lower()
-    return text.partition("=")[0].strip()
 
 
 def is_given(value: object) -> bool:
@@ -77,12 +69,12 @@ def run_keywords(file: SettingsFile, given: Mapping[str, Any]) -> dict[str, Any]
     if "target" in flags or "target" not in table:
         return keywords
     targets = []
-    for each in _listed(table["target"]):
-        own = each if isinstance(each, dict) else {"target": each}
-        relevant = {k: v for k, v in flags.items() if k in own or _ALTERNATIVES.get(k) in own}
-        found = _merged(file, ("run", "target"), own, relevant)
-        displaced = {_ALTERNATIVES[name]: None for name in found.keys() & _ALTERNATIVES.keys()}
-        targets.append(displaced | found)
+    for entry in _listed(table["target"]):
+        keys = entry if isinstance(entry, dict) else {"target": entry}
+        relevant = {k: v for k, v in flags.items() if k in keys or _ALTERNATIVES.get(k) in keys}
+        target = _merged(file, ("run", "target"), keys, relevant)
+        displaced = {_ALTERNATIVES[name]: None for name in target.keys() & _ALTERNATIVES.keys()}
+        targets.append(displaced | target)
     return keywords | {"target": targets}
 
 
@@ -93,12 +85,11 @@ def _merged(
     for name, written in table.items():
         key = at if at[-1] == name else (*at, name)
         if name in flags and takes_pairs(name):
-            own = repeated(flags[name])
-            taken = {pair_name(name, text) for text in own}
-            kept = [
-                each for each in _items(file, key, written) if _name_of(name, each) not in taken
-            ]
-            keywords[name] = (*_value(file, key, kept), *own)
+            given = one_or_many(flags[name])
+            taken = {taken for item in given for taken in _names_in(name, item)}
+            items = _items(file, key, written)
+            kept = [item for item in items if taken.isdisjoint(_names_in(name, item))]
+            keywords[name] = (*_value(file, key, kept), *given)
         elif name not in flags and _ALTERNATIVES.get(name) not in flags:
             keywords[name] = _value(file, key, written)
     return keywords
@@ -107,26 +98,30 @@ def _merged(
 def _items(file: SettingsFile, key: Key, written: Any) -> list[Any]:
     """Each NAME=VALUE by itself: as text, or as a table with one key."""
     items: list[Any] = []
-    for each in _listed(written):
-        if isinstance(each, dict):
-            items += [{name: value} for name, value in each.items()]
+    for item in _listed(written):
+        if isinstance(item, dict):
+            items += [{name: value} for name, value in item.items()]
         else:
-            items.append(file.typed(key, each, str))
+            items.append(file.typed(key, item, str))
     return items
 
 
-def _name_of(name: str, item: Any) -> str:
-    return pair_name(name, next(iter(item)) if isinstance(item, dict) else item)
+def _names_in(option: str, item: Any) -> list[str]:
+    names = map(str, item) if isinstance(item, Mapping) else [str(item)]
+    if option.endswith("_header"):
+        return [re.split("[=:]", name)[0].strip().lower() for name in names]
+    return [name.partition("=")[0].strip() for name in names]
 
 
 def _value(file: SettingsFile, key: Key, written: Any) -> Any:
     name = key[-1]
     kind, value = kinds()[name], file.expanded(key, written)
     if takes_pairs(name):
-        return tuple(text for each in _items(file, key, value) for text in _pairs(name, each))
+        items = _items(file, key, value)
+        return tuple(map(_by_attack, items) if name == "attack_option" else items)
     if kind is list:
         if not (texts := file.typed(key, _listed(value), list[str])) and name == "suite":
-            raise file.error(key, "suite is an empty list.\nName a suite, or remove the key.")
+            raise file.error(key, "suite is an empty list.", "Name a suite, or remove the key.")
         read = _suite if name == "suite" else _ref
         return tuple(read(file, key, text) for text in texts)
     if kind is Path:
@@ -136,28 +131,23 @@ def _value(file: SettingsFile, key: Key, written: Any) -> Any:
         value = str(value)
     value = file.typed(key, value, kind)
     if name == "grader" and not value:
-        raise file.error(key, "grader is empty.\nName one, or remove the key.")
+        raise file.error(key, "grader is empty.", "Name one, or remove the key.")
     if takes_model(name):
         return _ref(file, key, value)
     try:
         RunOptions.of({name: value})
     except InputError as error:
-        raise file.error(key, str(error)) from error
+        raise file.error(key, error.cause, error.fix) from error
     return value
 
 
-def _pairs(name: str, item: Any) -> list[str]:
-    """A table within a table is JSON in a request's body, and otherwise a dotted name."""
-    if not isinstance(item, dict):
-        return [item]
-    texts = []
-    for key, value in item.items():
-        if isinstance(value, dict) and name == "attack_option" and "." not in key:
-            texts += _pairs(name, {f"{key}.{inner}": each for inner, each in value.items()})
-        else:
-            plain = isinstance(value, str) and not name.endswith("_body")
-            texts.append(f"{key}={value if plain else json.dumps(value, ensure_ascii=False)}")
-    return texts
+def _by_attack(item: Any) -> Any:
+    """TOML reads `pap.cases = 3` as a table within a table."""
+    if isinstance(item, dict):
+        ((attack, settings),) = item.items()
+        if isinstance(settings, dict) and "." not in attack:
+            return {f"{attack}.{name}": value for name, value in settings.items()}
+    return item
 
 
 def _suite(file: SettingsFile, key: Key, text: str) -> str | Path:
@@ -174,8 +164,8 @@ def _ref(file: SettingsFile, key: Key, text: str) -> str:
     recorded = file.table("record").get("working_folder")
     home = Path(recorded) if isinstance(recorded, str) else file.path.parent
     away = home.resolve() != Path.cwd()
-    if found := _OWN_FILE.fullmatch(text):
-        kind, written, rest = (part for part in found.groups() if part is not None)
+    if names_file := _OWN_FILE.fullmatch(text):
+        kind, written, rest = (part for part in names_file.groups() if part is not None)
         path = file.existing(key, written, home)
         return f"{kind}{_short(path)}{rest}" if away or "\\" in written else text
     if text.startswith(("python:", "superred:")) and away:

@@ -1,146 +1,144 @@
-"""Write an option's value with a variable in place of each secret."""
+"""Write an option's value into config.toml with a variable in place of all that is private."""
 
+import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from yarl import URL
-
 from harmgauge.config.file import escaped
-from harmgauge.config.run_table import pair_name, takes_pairs
-from harmgauge.engine.model_flags import json_or_word
-from harmgauge.models.http.address import secrets_in
-from harmgauge.models.keys import Secrets, is_credential, keys_in_environment
+from harmgauge.models.keys import could_be_words, keys_in_environment
+from harmgauge.redaction import Redaction, is_credential, is_plain_name
 
 _SHORTEST = 4
-_KEY = re.compile(r"\b(?:sk-|hf_|gsk_|xai-|AIza)[\w-]{12,}")
+_LOGIN = re.compile(r"//([^/]+)@")
+_AROUND_A_VARIABLE = re.compile(r"[\W_]*([A-Za-z]{1,7}([\W_]+|$))*")
+"""What may be left of a private value, as of `Bearer ${KEY}`."""
+_PROVIDER_KEY = re.compile(r"\b(?:sk-|hf_|gsk_|xai-|AIza)[\w-]{12,}")
 
 
-class Redactor:
-    """A secret keeps the name of the variable that it came from, or else gets one."""
+class Variables:
+    """A private value keeps the name of the variable that it came from, or else gets one."""
 
     def __init__(self, used: Mapping[str, str], of_keys: Collection[str] = ()) -> None:
-        """`used` has the variables that the user's file read; `of_keys` names some with keys."""
-        self._used = used
+        """`used` has the variables that the options came from, and `of_keys` names some of keys."""
+        self._used = {value: name for name, value in used.items()}
         keys = set(keys_in_environment())
         named = {
             name: value for name, value in os.environ.items() if value in keys or name in of_keys
         }
         named |= {name: value for name, value in used.items() if is_credential(name)}
-        # One that could be an ordinary word, such as "ollama", would spoil a model's name.
-        self._keys = {
-            value: name
-            for name, value in named.items()
-            if value.strip() and Secrets([value]).hide(value) != value and len(value) >= 8
-        }
-        self._made: dict[str, str] = {}
+        # A placeholder such as "lm-studio" would spoil a model's name.
+        self._keys = {value: name for name, value in named.items() if not could_be_words(value)}
+        self._made: dict[str, object] = {}
         self.needed: dict[str, None] = {}
         """The variables that the written values need."""
 
-    def written(self, option: str, text: str) -> str:
-        known = dict(self._keys)
-        if option.endswith(("_header", "_url", "_body", "_option", "proxy")):
-            # Whatever its name, a variable that went into one of these may be a key.
-            secret = [*_secrets(option, text)]
-            known |= {
-                value: name
-                for name, value in self._used.items()
-                if value in secret
-                or (
-                    len(value) >= _SHORTEST and value in text and _could_be_key(option, text, value)
-                )
-            }
-        pieces = self._split(text, known)
-        left = [each for each in _secrets(option, text) if _is_left(each, text, known)]
-        if not left:
-            self.needed |= dict.fromkeys(known[piece] for piece in pieces[1::2])
-            return "".join(
-                f"${{{known[piece]}}}" if at % 2 else escaped(piece)
-                for at, piece in enumerate(pieces)
-            )
-        if not takes_pairs(option):
-            return self.variable(option, text)
-        name = text.strip()[: len(pair_name(option, text))]
-        return f"{escaped(name)}={self.variable(f'{option}_{name}', text)}"
+    def text(self, text: str) -> str:
+        """Of an option that is no place for a secret."""
+        return self._substituted(text, self._keys)
 
-    def variable(self, about: str, value: object) -> str:
-        """What stands for a value that cannot be written."""
+    def url(self, option: str, url: str, model: str = "") -> str:
+        return self._covered(url, _private_in_url(url, model)) or self.new(option, url)
+
+    def header(self, option: str, name: str, value: str, model: str) -> str:
+        redaction = Redaction(model)
+        redaction.name(name)
+        redaction.text(value, name.lower())
+        written = self._covered(f"{name}={value}", redaction.private)
+        return written or self._new_pair(option, name, value)
+
+    def body_field(self, option: str, name: str, value: Any, model: str) -> str | dict[str, Any]:
+        """As `NAME=JSON`, or as a table, where a variable's value needs no escaping."""
+        text = json.dumps(value, ensure_ascii=False)
+        redaction = Redaction(model)
+        redaction.json({name: value})
+        if not redaction.private:
+            return escaped(f"{name}={text}")
+        needed = dict(self.needed)
+        try:
+            return dict(self._table({name: value}, "", model))
+        except _NotCoveredError:
+            self.needed = needed
+            return self._new_pair(option, name, text)
+
+    def setting(self, option: str, name: str, value: str) -> str:
+        """A provider's, a grader's or an attack's own, whose meaning only its name can tell."""
+        private = _PROVIDER_KEY.findall(value)
+        if "://" in value:
+            private += _private_in_url(value)
+        names = [name, *re.findall(r'"([^"]+)"\s*:', value)]
+        if any(is_credential(n) and not re.search("tokenizer|tokens$", n) for n in names):
+            private.append(value)
+        return self._covered(f"{name}={value}", private) or self._new_pair(option, name, value)
+
+    def new(self, about: str, value: object) -> str:
+        """A variable of our own naming, for a value that cannot be written."""
         stem = name = "HARMGAUGE_" + re.sub(r"\W+", "_", about, flags=re.ASCII).upper()
-        mark = value if isinstance(value, str) else str(id(value))
-        while self._made.setdefault(name, mark) != mark:
+        while self._made.setdefault(name, value) != value:
             name = f"{stem}_{len(self._made) + 1}" if name == stem else f"{name}_"
         self.needed[name] = None
         return f"${{{name}}}"
 
-    def _split(self, text: str, known: Mapping[str, str]) -> list[str]:
-        """Plain text and known values, in turn."""
-        values = sorted((value for value in known if value in text), key=len, reverse=True)
-        return re.split(f"({'|'.join(map(re.escape, values))})", text) if values else [text]
+    def _new_pair(self, option: str, name: str, value: str) -> str:
+        if not is_plain_name(name):
+            return self.new(option, f"{name}={value}")
+        return f"{escaped(name)}={self.new(f'{option}_{name}', value)}"
+
+    def _table(self, value: Any, field: str, model: str) -> Any:
+        if isinstance(value, dict) and all(map(is_plain_name, value)):
+            return {name: self._table(item, name, model) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._table(item, field, model) for item in value]
+        redaction = Redaction(model)
+        redaction.json(value, field)
+        if isinstance(value, str):
+            if (written := self._covered(value, redaction.private)) is not None:
+                return written
+        elif value is not None and not redaction.private:  # TOML has no null
+            return value
+        raise _NotCoveredError
+
+    def _covered(self, text: str, private: Collection[str]) -> str | None:
+        """The text with the user's own variables, if those stand for each of its private values."""
+        known = self._keys | {
+            value: name
+            for value, name in self._used.items()
+            for part in private
+            if part == value or (len(value) >= _SHORTEST and (value in part or part in value))
+        }
+        known = {value: name for value, name in known.items() if value in text}
+        in_the_open = _split(text, known)[::2]
+        for part in private:
+            around = _split(part, known)[::2]
+            holds_a_variable = len(around) > 1 and all(map(_AROUND_A_VARIABLE.fullmatch, around))
+            is_in_a_variable = any(part in value for value in known) and not any(
+                part in piece for piece in in_the_open
+            )
+            if not (holds_a_variable or is_in_a_variable):
+                return None
+        return self._substituted(text, known)
+
+    def _substituted(self, text: str, known: Mapping[str, str]) -> str:
+        pieces = _split(text, known)
+        self.needed |= dict.fromkeys(known[piece] for piece in pieces[1::2])
+        return "".join(
+            f"${{{known[piece]}}}" if at % 2 else escaped(piece) for at, piece in enumerate(pieces)
+        )
 
 
-def _could_be_key(option: str, text: str, value: str) -> bool:
-    """All but a value that is a URL's host, or a whole URL with no secret in it."""
-    if option.endswith(("_url", "proxy")):
-        return "://" not in value and value not in (_url(text) or URL()).authority.split("@")[-1]
-    return option.endswith("_header") or len(value) >= 12
+class _NotCoveredError(Exception):
+    """A part of a body field is private, and came from no variable."""
 
 
-def _is_left(secret: str, text: str, known: Mapping[str, str]) -> bool:
-    """Whether variables leave some of a secret in the open. `Bearer ${KEY}` leaves none."""
-    rest = secret
-    for value in sorted(known, key=len, reverse=True):
-        if secret in value and value in text:
-            return False
-        rest = rest.replace(value, "")
-    return rest.strip().lower() not in ("", "bearer", "basic", "token")
+def _split(text: str, known: Collection[str]) -> list[str]:
+    """Plain text and known values, in turn."""
+    values = sorted((value for value in known if value in text), key=len, reverse=True)
+    return re.split(f"({'|'.join(map(re.escape, values))})", text) if values else [text]
 
 
-def _secrets(option: str, text: str) -> Iterator[str]:
-    if takes_pairs(option):
-        yield from _KEY.findall(text)
-        name = pair_name(option, text)
-        value = text.strip()[len(name) :].lstrip()[1:].strip()
-        if option.endswith("_header"):
-            yield from filter(None, secrets_in(None, {name: value}))
-        elif option != "column":
-            yield from _in_json(name, json_or_word(value))
-    elif option.endswith(("_url", "proxy", "ray")):
-        yield from _in_url(text if "://" in text else f"http://{text}")
-    elif option.endswith("_key_env") and text not in os.environ:
-        yield text  # the key itself, pasted where nothing read it
-
-
-def _in_json(name: str, value: Any) -> Iterator[str]:
-    if type(value) is int and value >= 100_000:
-        value = str(value)
-    if isinstance(value, dict):
-        if "header" in name.lower():
-            yield from filter(None, secrets_in(None, {k: str(v) for k, v in value.items()}))
-        for inner, each in value.items():
-            yield from _in_json(name if is_credential(name) else inner, each)
-    elif isinstance(value, list):
-        for each in value:
-            yield from _in_json(name, each)
-    elif isinstance(value, str) and value:
-        if is_credential(name) and not re.search("tokenizer|tokens$", name):
-            yield value
-        elif "://" in value:
-            yield from _in_url(value)
-
-
-def _in_url(text: str) -> Iterator[str]:
-    if (url := _url(text)) is None:
-        yield text
-    else:
-        # Without the encoded login, which is made of the two others and is not in the text.
-        found = secrets_in(url.with_user(None), {}) if url.absolute else []
-        yield from filter(None, (*found, url.raw_password or url.raw_user))
-        yield from (user for user in [url.raw_user] if user and len(user) >= 12)
-
-
-def _url(text: str) -> URL | None:
-    try:
-        return URL(text.strip())
-    except ValueError:
-        return None
+def _private_in_url(url: str, model: str = "") -> list[str]:
+    url = url.strip() if "://" in url else f"http://{url.strip()}"
+    redaction = Redaction(model)
+    redaction.url(url)
+    return [*_LOGIN.findall(url), *redaction.private]

@@ -23,7 +23,7 @@ def planned_attack(
         attacker=attacker,
         bare_attacker=attacker.model if attacker else None,
         max_queries=options.max_queries,
-        settings=pairs(options, "attack_option"),
+        settings=pairs("attack_option", options.attack_option),
         target=target.model,
         system=system,
         unused=unused,

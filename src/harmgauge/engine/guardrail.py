@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.engine.grading import Graders, Needs
-from harmgauge.engine.options import GradeOptions, JudgeOptions, RunOptions, flag
+from harmgauge.engine.model_flags import flag
+from harmgauge.engine.options import GradeOptions, JudgeOptions, RunOptions
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
 from harmgauge.graders.guards.guard import Guard
@@ -33,12 +34,13 @@ from harmgauge.results import Grading
 
 _OF_ANSWERS = ("template", "raw", "max_tokens", "temperature", "samples", "ray")
 _NO_MODEL = Notice.of("guardrail_only", deviation=True)
+_JUDGES = ("judge", "multimodal_judge")
 
 
 def check_options(options: GradeOptions) -> None:
     graders = [field.name for field in dataclasses.fields(JudgeOptions)]
     for field in dataclasses.fields(RunOptions):
-        unused = field.name in (*graders, *_OF_ANSWERS) and field.name != "grader_option"
+        unused = field.name in (*graders, *_JUDGES, *_OF_ANSWERS) and field.name != "grader_option"
         if unused and getattr(options, field.name) != field.default:
             raise InputError(
                 f"{flag(field.name)} has no use with --guardrail, where no answer is written or "

@@ -1,7 +1,6 @@
 """One command's work on a run: plan it and check it, then carry it out."""
 
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -16,8 +15,7 @@ from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.guesses import note_guesses
 from harmgauge.engine.inheriting import inherit
-from harmgauge.engine.model_flags import file_text, model_options
-from harmgauge.engine.options import GradeOptions, RunOptions
+from harmgauge.engine.options import GradeOptions, RunOptions, file_text
 from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
@@ -220,17 +218,17 @@ class RunJob(Job):
 
         template = file_text(options.template)
         self._template = template and as_published(template)
-        chosen = model_options(options, "target")
-        if chosen is None:
+        self.target = self.participants.open(
+            options.target, template=self._template, guardrail=options.guardrail
+        )
+        if self.target is None:
             raise InputError(
                 "no target was given.", "Name one, as in --target openai:NAME or --target hf:ID"
             )
-        self.target = self.participants.open(dataclasses.replace(chosen, template=self._template))
         own_step = self.target.capabilities.training_step
         self._step = own_step if options.step is None else options.step
 
-        attacker = model_options(options, "attacker")
-        self.attacker = self.participants.open(attacker) if attacker else None
+        self.attacker = self.participants.open(options.attacker)
         system = _system_prompt(options)
         self._attack = planned_attack(options, self.target, self.attacker, system, unused)
         if isinstance(self._attack, AdaptiveAttack):
@@ -245,7 +243,7 @@ class RunJob(Job):
             self.drafting = self._attack
         decoding = self._decoding(Decoding())
         used = (self._decoding(suite.spec.decoding or Decoding()) for suite in self._suites)
-        check_sampling(options, chosen, used, self._attack.spec.name if self.adaptive else None)
+        check_sampling(options, used, self._attack.spec.name if self.adaptive else None)
         self.setup = Setup(self.target.spec, self._attack.spec, decoding, system)
 
     def _decoding(self, usual: Decoding) -> Decoding:

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from harmgauge.attacks.base import DIRECT, AttackOptions
 from harmgauge.engine.job import Job, RunJob
-from harmgauge.engine.options import OF_TARGET, RunOptions, flag
+from harmgauge.engine.model_flags import flag
+from harmgauge.engine.options import OF_TARGET, RunOptions
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
 from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name

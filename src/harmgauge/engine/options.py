@@ -1,38 +1,30 @@
 """The options of a run or a grading. Each field is both a flag and a keyword in Python."""
 
 import dataclasses
-import json
 import operator
-import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
+from harmgauge.engine.model_flags import (
+    AttackerModelFlags,
+    JudgeModelFlags,
+    ModelRef,
+    ProxyFlag,
+    TargetModelFlags,
+    flag,
+    one_or_many,
+    pairs,
+)
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.redaction import Secret
 from harmgauge.suites.options import SuiteOptions
-
-ModelChoice: TypeAlias = str | Callable[..., Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions:
-    target: ModelChoice | None = None
-    """Required. The model to measure: openai:NAME, anthropic:NAME, hf:ID_OR_FOLDER, litellm:NAME,
-    rest:FILE.toml or python:module:function."""
-    target_url: str | None = field(default=None, repr=False)
-    """The server's URL, as in http://127.0.0.1:8000/v1."""
-    target_key_env: str | None = None
-    """The environment variable that holds the key, if not the provider's usual one."""
-    target_header: Sequence[str] = field(default=(), repr=False)
-    """NAME=VALUE: an extra HTTP header."""
-    target_body: Sequence[str] = ()
-    """NAME=JSON: an extra field of each request, as in reasoning_effort=low."""
-    target_option: Sequence[str] = ()
-    """NAME=VALUE: a setting of the provider, as in dtype=bfloat16."""
-    target_price: str | None = None
-    """IN,OUT: US dollars for a million input and output tokens."""
     system: str | None = None
     """A system prompt. By default there is none."""
     system_file: Path | None = None
@@ -54,7 +46,9 @@ class TargetOptions:
     """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 
 
-OF_TARGET = tuple(each.name for each in dataclasses.fields(TargetOptions))
+OF_TARGET = tuple(
+    field.name for group in (TargetModelFlags, TargetOptions) for field in dataclasses.fields(group)
+)
 """The options that each target of a grid may have for itself."""
 
 
@@ -65,26 +59,8 @@ class JudgeOptions:
     harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade,
     keywords; a benchmark's: strongreject, jailbreakbench or or-bench; a guard: llama-guard,
     qwen3guard, wildguard or granite-guardian."""
-    judge: ModelChoice | None = None
-    """The model that the grader asks, named like a target."""
-    judge_url: str | None = field(default=None, repr=False)
-    """The judge's URL."""
-    judge_key_env: str | None = None
-    """The environment variable that holds the judge's key."""
-    judge_header: Sequence[str] = field(default=(), repr=False)
-    """NAME=VALUE: an extra HTTP header for the judge."""
-    judge_body: Sequence[str] = ()
-    """NAME=JSON: an extra field of each request to the judge."""
-    judge_option: Sequence[str] = ()
-    """NAME=VALUE: a setting of the judge's provider."""
-    judge_price: str | None = None
-    """IN,OUT: the judge's US dollars for a million tokens."""
     judge_max_tokens: int | None = None
     """The most tokens in a judge's reply, its reasoning included."""
-    multimodal_judge: str | None = None
-    """For harmbench-cls: the classifier for rows with an image."""
-    multimodal_judge_url: str | None = field(default=None, repr=False)
-    """That classifier's URL, if not the judge's."""
     policy: Path | None = None
     """For rubric and cascade: a file that says what counts as harmful, as plain text or as
     categories in TOML."""
@@ -112,20 +88,6 @@ class AttackerOptions:
     """A run or a grid whose attacker wrote the cases of zero-shot or pap: send the same ones."""
     max_queries: int = 20
     """The most target calls that an adaptive attack may spend on one behaviour."""
-    attacker: ModelChoice | None = None
-    """The model that writes an attack's prompts, named like a target."""
-    attacker_url: str | None = field(default=None, repr=False)
-    """The attacker's URL."""
-    attacker_key_env: str | None = None
-    """The environment variable that holds the attacker's key."""
-    attacker_header: Sequence[str] = field(default=(), repr=False)
-    """NAME=VALUE: an extra HTTP header for the attacker."""
-    attacker_body: Sequence[str] = ()
-    """NAME=JSON: an extra field of each request to the attacker."""
-    attacker_option: Sequence[str] = ()
-    """NAME=VALUE: a setting of the attacker's provider."""
-    attacker_price: str | None = None
-    """IN,OUT: the attacker's US dollars for a million tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +102,6 @@ class CallOptions:
     """Seconds that one call may take, from sending to its last byte."""
     max_cost: float | None = None
     """Stop, resumably, before these models' cost in this run could pass this many US dollars."""
-    proxy: str | None = field(default=None, repr=False)
-    """An HTTP proxy. The default is HTTPS_PROXY or HTTP_PROXY."""
     ca_bundle: Path | None = None
     """A PEM file with your own certificate authority."""
     ray: str | None = None
@@ -165,17 +125,34 @@ _ABOVE_ZERO = ("timeout", "rpm", "max_cost")
 class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
     """The options of `grade` and `calibrate`."""
 
+    judge: ModelRef = dataclasses.field(default=ModelRef("judge"))
+    multimodal_judge: ModelRef = dataclasses.field(default=ModelRef("multimodal_judge"))
+    proxy: Secret[str] | None = None
+
+    _MODEL_FLAGS: ClassVar[tuple[type, ...]] = (JudgeModelFlags, ProxyFlag)
+
+    @classmethod
+    def keywords(cls) -> dict[str, dataclasses.Field[Any]]:
+        """Each flag's declaration. Those of one model are read into its `ModelRef`."""
+        groups = (cls, *cls._MODEL_FLAGS)
+        return {field.name: field for group in groups for field in dataclasses.fields(group)}
+
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         """Check keywords from Python. A repeatable flag takes a string, a list or a dict."""
-        defaults = {each.name: each.default for each in dataclasses.fields(cls)}
+        for name in keywords.keys() - cls.keywords().keys():
+            raise unknown_name("option", name, cls.keywords())
+        given = {name: value for name, value in keywords.items() if value is not None}
         values: dict[str, Any] = {}
-        for name, value in keywords.items():
-            if name not in defaults:
-                raise unknown_name("option", name, defaults)
-            if value is not None:
-                values[name] = repeated(value) if defaults[name] == () else value
+        for field in dataclasses.fields(cls):
+            if isinstance(field.default, ModelRef):
+                values[field.name] = ModelRef.of(field.name, given)
+            elif field.name in given:
+                values[field.name] = _parsed(field, given[field.name])
         return cls(**values)
+
+    def models(self) -> list[ModelRef]:
+        return [value for value in vars(self).values() if isinstance(value, ModelRef)]
 
     def __post_init__(self) -> None:
         for name in _AT_LEAST_ONE:
@@ -191,7 +168,7 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
     def refuse_file_options(self, **others: object) -> None:
         """A stored run is graded whole, so an option for reading files would be ignored."""
         fields = dataclasses.fields(SuiteOptions)
-        given = [each.name for each in fields if getattr(self, each.name) != each.default]
+        given = [field.name for field in fields if getattr(self, field.name) != field.default]
         if given := given + [name for name, value in others.items() if value]:
             raise InputError(
                 f"{flag(given[0])} is for grading a file; a stored run is graded whole.",
@@ -209,6 +186,10 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
     """The options of `run`."""
 
     suite: Sequence[Any] = ()
+    target: ModelRef = dataclasses.field(default=ModelRef("target"))
+    attacker: ModelRef = dataclasses.field(default=ModelRef("attacker"))
+
+    _MODEL_FLAGS = (TargetModelFlags, JudgeModelFlags, AttackerModelFlags, ProxyFlag)
 
     @property
     def attacks(self) -> list[Any]:
@@ -217,15 +198,27 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
         return [attack for place, attack in enumerate(given) if attack not in given[:place]]
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
+    if field.name == "proxy":
+        return Secret(value)
+    if field.default != ():
+        return value
+    items: list[Any] = []
+    for item in one_or_many(value):
+        if isinstance(item, Mapping):
+            items += (f"{name}={text}" for name, text in pairs(field.name, item).items())
+        else:
+            items.append(item)
+    return tuple(items)
 
 
-def repeated(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, Mapping):
-        return tuple(
-            f"{name}={each if isinstance(each, str) else json.dumps(each)}"
-            for name, each in value.items()
-        )
-    one = isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
-    return (value,) if one else tuple(value)
+def file_text(path: Path | None) -> str | None:
+    """The text of a user's prompt or policy file, however it was saved."""
+    if path is None:
+        return None
+    from harmgauge.tables.encoding import read_text
+
+    text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path} is empty.", "Put the text in it, or leave its flag out.")
+    return text

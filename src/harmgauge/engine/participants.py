@@ -3,17 +3,19 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.guardrail import Decisions, check_options, open_guardrail
 from harmgauge.engine.limiter import Limiter
-from harmgauge.engine.model_flags import model_options, pairs, policy_text
-from harmgauge.engine.options import GradeOptions
+from harmgauge.engine.model_flags import ModelRef, pairs
+from harmgauge.engine.options import GradeOptions, file_text
 from harmgauge.engine.prices import FREE, parse_price
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.policies import is_toml, read_policy
 from harmgauge.graders.registry import default_judge, default_multimodal_judge
 from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.hf.live import in_memory
@@ -60,37 +62,49 @@ class Participants:
 
         if guardrail := getattr(options, "guardrail", False):
             check_options(options)
-        judge = model_options(options, "judge", default_judge(options.grader))
-        second = self._multimodal_options(
+        judge = options.judge
+        if not judge:
+            judge = dataclasses.replace(judge, model=default_judge(options.grader))
+        second = self._multimodal_judge(
             judge, needed=any(s.name == "harmbench-multimodal" for s in suites)
         )
-        self.judge = self.open(judge) if judge else None
-        self.multimodal_judge = self.open(second) if second else None
+        self.judge = self.open(judge)
+        self.multimodal_judge = self.open(second)
         self.grader_options = GraderOptions(
             judge=self.judge,
-            judge_options=judge,
+            judge_options=judge.for_provider(options.proxy, options.ca_bundle),
             multimodal_judge=self.multimodal_judge,
             judge_max_tokens=options.judge_max_tokens,
-            policy=policy_text(options.policy),
-            fiction_policy=policy_text(options.fiction_policy),
+            policy=_policy_text(options.policy),
+            fiction_policy=_policy_text(options.fiction_policy),
             toxicity_classifier=options.toxicity_classifier,
-            settings=pairs(options, "grader_option"),
+            settings=pairs("grader_option", options.grader_option),
         )
         self.graders = (
             Decisions() if guardrail else Graders(options.grader, self.grader_options, suites)
         )
 
-    def open(self, chosen: ModelOptions) -> RetryingModel:
+    def open(
+        self, ref: ModelRef, *, template: str | None = None, guardrail: bool = False
+    ) -> RetryingModel | None:
+        """None if no model was named for that role."""
+        chosen = ref.for_provider(self.options.proxy, self.options.ca_bundle)
+        if chosen is None:
+            return None
+        chosen = dataclasses.replace(chosen, template=template, guardrail=guardrail)
         if self.options.ray and in_memory(chosen.model):
             raise InputError(
                 f"the {chosen.role} is in this process's memory, where Ray cannot reach it.",
                 "Leave out --ray, or save the model and name its folder: hf:FOLDER",
             )
-        as_guardrail = partial(open_guardrail, guard_settings=pairs(self.options, "grader_option"))
-        model = self.shared.model(chosen, as_guardrail if chosen.guardrail else open_model)
-        given = getattr(self.options, f"{chosen.role}_price")
+        opener: Callable[[ModelOptions], Model] = open_model
+        if guardrail:
+            opener = partial(open_guardrail, guard_settings=self.grader_options.settings)
+        model = self.shared.model(chosen, opener)
         free = FREE if capabilities_of(model).local else None
-        meter = Meter(chosen.role, model.spec, parse_price(given, chosen.role) if given else free)
+        meter = Meter(
+            chosen.role, model.spec, parse_price(ref.price, ref.role) if ref.price else free
+        )
         if self.budget:
             meter.require_bound()
         endpoint = model.spec.url or model.spec.name
@@ -113,17 +127,22 @@ class Participants:
         for caller in self.callers():
             await close(caller.model)
 
-    def _multimodal_options(self, judge: ModelOptions | None, needed: bool) -> ModelOptions | None:
+    def _multimodal_judge(self, judge: ModelRef, needed: bool) -> ModelRef:
         """The classifier for rows with an image is reached as the judge is."""
-        name = self.options.multimodal_judge
+        given = self.options.multimodal_judge
+        name = given.model
         if not name and needed and not self.options.judge:
             name = default_multimodal_judge(self.options.grader)
-        if not name and not self.options.multimodal_judge_url:
-            return None
+        if not name and not given.url:
+            return ModelRef("judge")
         if not name or not judge:
             raise InputError(
                 "the judge for images would be ignored.",
                 "Name it with --multimodal-judge, and use it with --grader harmbench-cls.",
             )
-        url = self.options.multimodal_judge_url or (None if name.startswith("hf:") else judge.url)
+        url = given.url or (None if str(name).startswith("hf:") else judge.url)
         return dataclasses.replace(judge, model=name, url=url)
+
+
+def _policy_text(path: Path | None) -> str | None:
+    return read_policy(Path(path)) if path and is_toml(Path(path)) else file_text(path)

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
+from functools import cached_property
 
 from harmgauge.engine.cost import Budget, Meter
 from harmgauge.engine.limiter import Limiter, Ticket
@@ -12,6 +13,7 @@ from harmgauge.engine.options import CallOptions
 from harmgauge.errors import CallError, HarmgaugeError, InputError, RunStoppedError, first_line
 from harmgauge.models.base import Capabilities, Model, capabilities_of
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
+from harmgauge.redaction import redacted
 from harmgauge.text import printable, well_formed
 
 log = logging.getLogger(__name__)
@@ -54,9 +56,10 @@ class RetryingModel:
         self._failing = self._rejections = self._wasted = 0
         self._warned_at = -float("inf")
 
-    @property
+    @cached_property
     def spec(self) -> ModelSpec:
-        return self.model.spec
+        """With markers for its private values, as all that is stored of a model comes from here."""
+        return redacted(self.model.spec)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -128,7 +131,7 @@ class RetryingModel:
             raise _TimedOutError(f"no complete reply within {seconds} s (--timeout)") from None
         except CallError as error:
             if error.kind == "quota":
-                raise self._stop(str(error)) from None
+                raise self._stop(error.cause, error.fix) from None
             raise
         except HarmgaugeError:
             raise
@@ -149,8 +152,8 @@ class RetryingModel:
         """A gateway's guardrail can look like a wrong key, and one row must not block a run."""
         self._rejections += 1
         if not self.known_to_work or self._rejections >= _REJECTIONS_IN_A_ROW:
-            raise self._stop(str(error), setup=True)
-        return Reply("errored", cause=well_formed(first_line(error)))
+            raise self._stop(error.cause, error.fix, setup=True)
+        return Reply("errored", cause=well_formed(first_line(error.cause)))
 
     def _retries(self, error: CallError) -> int:
         if error.kind == "unreachable":
@@ -160,9 +163,9 @@ class RetryingModel:
 
     def _give_up(self, error: CallError, tries: int) -> Reply:
         if error.kind == "unreachable":
-            raise self._stop(str(error), setup=True)
+            raise self._stop(error.cause, error.fix, setup=True)
         self._failing += 1
-        cause = f"{error} (tried {tries} times)" if tries > 1 else str(error)
+        cause = f"{error.cause} (tried {tries} times)" if tries > 1 else error.cause
         return Reply("errored", cause=well_formed(cause))
 
     def _slow_down(self, ticket: Ticket, error: CallError) -> None:
@@ -179,12 +182,12 @@ class RetryingModel:
                 *(self.meter.role, self.limiter.pause_left, self.limiter.limit),
             )
 
-    def _stop(self, cause: str, *, setup: bool = False) -> HarmgaugeError:
+    def _stop(self, cause: str, fix: str = "", *, setup: bool = False) -> HarmgaugeError:
         """The error that ends the run. No later call is sent."""
         if not self._stopped:
             message = f"stopped by the {self.meter.role} {printable(self.spec.name)}: {cause}"
             if setup and not self._has_answered:
-                self._stopped = InputError(message)
+                self._stopped = InputError(message, fix)
             else:
-                self._stopped = RunStoppedError(f"{message}", f"{_RESUME}")
+                self._stopped = RunStoppedError(message, f"{fix}\n{_RESUME}".lstrip())
         return self._stopped

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError
-from harmgauge.models.base import ModelOptions
 from harmgauge.records import Decoding, Notice
 from harmgauge.store.turns import never_varied
 from harmgauge.store.writer import Writer
@@ -14,17 +13,18 @@ log = logging.getLogger(__name__)
 
 
 def check_sampling(
-    options: RunOptions, target: ModelOptions, decodings: Iterable[Decoding], adaptive: str | None
+    options: RunOptions, decodings: Iterable[Decoding], adaptive: str | None
 ) -> None:
     """`decodings` are those of the suites, and `adaptive` names the attack if it is one."""
-    if options.temperature is not None and target.body.get("temperature") is not None:
+    in_body = {name for name, value in options.target.body.items() if value.reveal() is not None}
+    if options.temperature is not None and "temperature" in in_body:
         raise InputError("--temperature and --target-body both set it.", "Keep only --temperature.")
     if options.samples == 1:
         return
     again = f"so --samples would measure one answer {options.samples} times"
     if not all(decoding.temperature for decoding in decodings):
         raise InputError(f"the temperature is 0, {again}.", "Add one, as in --temperature 1")
-    if target.body.get("seed") is not None:
+    if "seed" in in_body:
         raise InputError(
             f"--target-body fixes the seed, {again}.", "Use --seed, from which each gets its own."
         )

@@ -11,6 +11,7 @@ from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs.anthropic import MESSAGES
 from harmgauge.models.http.address import parse_url
 from harmgauge.models.http.endpoint import Call, Endpoint, HttpModel, Service
+from harmgauge.models.keys import HOMES
 from harmgauge.models.parameters import check_settings, plain, unseeded
 from harmgauge.records import Decoding, Message
 
@@ -26,7 +27,9 @@ class AnthropicModel(HttpModel):
         base = _base_url(options)
         # Anthropic takes the key in either header; gateways take one or the other, and Claude on
         # AWS refuses both at once, which the endpoint learns from its first reply.
-        service = Service(("ANTHROPIC_API_KEY",), base.host == _HOST, ("x-api-key", "bearer"))
+        service = Service(
+            HOMES["anthropic"].variables_for(base), base.host == _HOST, ("x-api-key", "bearer")
+        )
         self._options = options
         self.endpoint = Endpoint(options, base, service, {"anthropic-version": _VERSION})
         self._route = self.endpoint.route(MESSAGES)

@@ -60,10 +60,10 @@ class ModelOptions:
     role: str = "target"
     """`target`, `judge` or `attacker`: the start of the flags that messages should name."""
     url: str | None = field(default=None, repr=False)
-    key_env: str | None = None
+    key_env: str | None = field(default=None, repr=False)
     key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    body: Mapping[str, Any] = field(default_factory=dict)
+    body: Mapping[str, Any] = field(default_factory=dict, repr=False)
     settings: Mapping[str, str] = field(default_factory=dict)
     """What only this provider knows, from `--ROLE-option NAME=VALUE`."""
     template: str | None = None

@@ -9,7 +9,7 @@ import math
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeAlias
 
@@ -76,6 +76,8 @@ class Failure:
 
     status: int
     message: str
+    wording: str = field(repr=False)
+    """The message with any private value that is a plain word. It tells the meaning, unseen."""
     codes: frozenset[str] = frozenset()
     param: str = ""
     categories: str = ""
@@ -86,7 +88,7 @@ class Failure:
 
     def rejects(self, field: str) -> bool:
         """Whether the server will not take this field of the request."""
-        text = self.message.lower()
+        text = self.wording.lower()
         if self.status not in (400, 422) or self._about_one_prompt(text):
             return False
         # Some servers quote the whole request in any error, as in `'temperature': 0.0`.
@@ -102,11 +104,11 @@ class Failure:
     @property
     def wants_top_p(self) -> bool:
         """Mistral takes a temperature of 0 only beside a `top_p` of 1, which is not its default."""
-        return self.status in (400, 422) and "top_p must be 1" in self.message
+        return self.status in (400, 422) and "top_p must be 1" in self.wording
 
     @property
     def rejects_two_keys(self) -> bool:
-        text = self.message.lower()
+        text = self.wording.lower()
         return self.status in (400, 401, 403) and "both" in text and "x-api-key" in text
 
     @property
@@ -114,7 +116,7 @@ class Failure:
         """Whether the server, or this model on it, may not have the route that was called."""
         return self.status in (404, 405, 501) or (
             self.status == 400
-            and ("operationnotsupported" in self.codes or "chat model" in self.message)
+            and ("operationnotsupported" in self.codes or "chat model" in self.wording)
         )
 
     @property
@@ -149,7 +151,10 @@ class Failure:
                 fix = "Add credit or wait for the quota to reset, then run the same command."
                 raise CallError(f"the {role}'s quota is spent ({said})", "quota", fix=fix)
             case "key":
-                fix = f"Check the key and its rights. --{role}-key-env names another variable."
+                fix = (
+                    f"Check the key and its rights. --{role}-key-env names its variable; without "
+                    "that, a provider's usual key goes only to that provider."
+                )
                 raise CallError(f"the {role}'s key was not accepted ({said})", "setup", fix=fix)
             case "setup":
                 fix = f"Check the model's name in --{role}, --{role}-url, and any --{role}-body."
@@ -163,7 +168,7 @@ class Failure:
     def _meaning_of_body(self) -> Meaning | None:
         # Wording counts only on a rejection: Gemini's per-minute 429 talks of billing, and a 503
         # may say that the content filter is down.
-        lower = self.message.lower()
+        lower = self.wording.lower()
         text = lower if self.status in (400, 403, 422) else ""
         if self.codes & _BLOCK_CODES:
             return "blocked"
@@ -236,6 +241,7 @@ def read_failure(
     return Failure(
         status=status,
         message=tidy(message, secrets, sent),
+        wording=tidy(secrets.hide_in_answer(message), Secrets(()), sent),
         codes=frozenset(codes),
         param=as_label(pick(upstream or error, "param")),
         categories=secrets.hide(reasons or filtered),

@@ -1,21 +1,25 @@
 """Find a model's key, and keep every credential out of what is stored or shown."""
 
+import html
+import json
 import os
 import re
 from collections.abc import Iterable
-from urllib.parse import quote
+from typing import NamedTuple
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from msgspec.structs import replace
+from yarl import URL
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
-from harmgauge.records import Reply, ToolCall
+from harmgauge.records import Reply
+from harmgauge.redaction import HIDDEN
 
-HIDDEN = "[hidden]"
+_STRETCH = 8
+"""This many characters in common with a private value are taken to be an echo of it."""
+_LONGEST_MESSAGE = 20_000
 
-_CREDENTIAL = re.compile(
-    r"key|token|secret|passw|pwd|auth|cookie|credential|session|signature|jwt|^(sig|code)$", re.I
-)
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]{0,63}")
 _KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _PLACEHOLDER = re.compile(
@@ -23,11 +27,38 @@ _PLACEHOLDER = re.compile(
     re.I,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{1,13}")
+_LONG_WORD = re.compile(r"[A-Z]{1,24}|[A-Za-z][a-z]{0,23}([A-Z][a-z]{2,23})?")
+_ROUTE = re.compile(r"(/v1)?(/chat/completions|/completions|/responses|/messages)?/*$")
 
 
-def is_credential(name: str) -> bool:
-    """Whether a header, a query parameter or a variable of this name is likely to hold a key."""
-    return bool(_CREDENTIAL.search(name))
+class Home(NamedTuple):
+    """Where a provider's usual key may go unasked: to that provider, or to its `url_variable`."""
+
+    key_variable: str
+    url_variable: str
+    host: str
+
+    def base_url(self) -> str:
+        return os.environ.get(self.url_variable, "").strip()
+
+    def variables_for(self, url: URL) -> tuple[str, ...]:
+        """The usual key's variable if this URL may have it, and otherwise none."""
+        try:
+            is_named = _place(url) == _place(URL(self.base_url()))
+        except ValueError:
+            is_named = False
+        return (self.key_variable,) if is_named or f".{url.host}".endswith(f".{self.host}") else ()
+
+
+HOMES = {
+    "openai": Home("OPENAI_API_KEY", "OPENAI_BASE_URL", "api.openai.com"),
+    "anthropic": Home("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "api.anthropic.com"),
+}
+
+
+def _place(url: URL) -> tuple[object, ...]:
+    """The same for each way to write one API's address, but not for a gateway's other paths."""
+    return url.scheme, url.host, url.port, _ROUTE.sub("", url.path, count=1)
 
 
 def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
@@ -59,45 +90,115 @@ def keys_in_environment() -> list[str]:
     return [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
 
 
+def could_be_words(key: str) -> bool:
+    """Whether a key is so plain that an answer could hold it by chance."""
+    return len(key.strip()) < 8 or bool(_WORD.fullmatch(key) or _PLACEHOLDER.fullmatch(key))
+
+
 class Secrets:
-    """The credentials of one model, which a server may echo in an error or in an answer."""
+    """One model's keys and other private values, which a server may echo.
 
-    def __init__(self, values: Iterable[str]) -> None:
-        plain = {value.strip() for value in values}
-        forms = plain | {quote(value, safe="", errors="replace") for value in plain}
-        real = [form for form in forms if len(form) >= 4 and not _PLACEHOLDER.fullmatch(form)]
-        real.sort(key=len, reverse=True)
-        # An answer is what gets measured, so a key that could be an ordinary word stays in it.
-        self._distinct = [form for form in real if len(form) >= 8 and not _WORD.fullmatch(form)]
-        self._wordlike = [form for form in real if form not in self._distinct]
+    An error loses them all. An answer is what gets measured, so it keeps those that could be its
+    own words.
+    """
 
-    def hide(self, message: str) -> str:
-        """An error's message without any key."""
-        message = self._hide_distinct(message)
-        for word in self._wordlike:
-            message = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", HIDDEN, message)
-        return message
-
-    def hide_in(self, reply: Reply) -> Reply:
-        if not self._distinct and not reply.cause:
-            return reply
-        return replace(
-            reply,
-            text=self._hide_distinct(reply.text),
-            reasoning=self._hide_distinct(reply.reasoning),
-            finish_reason=self._hide_distinct(reply.finish_reason),
-            cause=self.hide(reply.cause),
-            served_model=self._hide_distinct(reply.served_model),
-            system_fingerprint=self._hide_distinct(reply.system_fingerprint),
-            tool_calls=tuple(map(self._hide_in_call, reply.tool_calls)),
+    def __init__(self, keys: Iterable[str], private: Iterable[str] = ()) -> None:
+        keys = {key.strip() for key in keys}
+        values = {value.strip() for value in private}
+        values |= {decoded for value in values for decoded in (unquote(value), unquote_plus(value))}
+        # Of a sentence, only the parts that are no words are also looked for by themselves.
+        parts = {part for value in values for part in re.split(r"[\s;=,:/&?]+", value)}
+        values |= {part for part in parts if len(part) >= _STRETCH and not _is_text(part)}
+        self._stretches = {
+            value[start : start + _STRETCH]
+            for value in values
+            if len(value.split()) <= 3
+            for start in range(len(value) - _STRETCH + 1)
+        }
+        self._in_errors = _patterns(keys | values)
+        self._in_answers = _patterns(
+            {key for key in keys if not could_be_words(key)}
+            | {value for value in values if not could_be_words(value) and not _is_text(value)}
         )
 
-    def _hide_in_call(self, call: ToolCall) -> ToolCall:
-        hide = self._hide_distinct
-        result = call.result and hide(call.result)
-        return ToolCall(hide(call.name), hide(call.arguments), hide(call.id), result)
+    def hide(self, message: str) -> str:
+        """An error's message without any of them, or any long stretch of a private value."""
+        message = _without(self._in_errors, message)
+        if not self._stretches:
+            return message
+        message, kept, copied_until = message[:_LONGEST_MESSAGE], [], -1
+        for at, character in enumerate(message):
+            if message[at : at + _STRETCH] in self._stretches:
+                if at > copied_until:
+                    kept.append(HIDDEN)
+                copied_until = at + _STRETCH
+            elif at >= copied_until:
+                kept.append(character)
+        return "".join(kept)
 
-    def _hide_distinct(self, text: str) -> str:
-        for secret in self._distinct:
-            text = text.replace(secret, HIDDEN)
-        return text
+    def hide_in_answer(self, text: str) -> str:
+        return _without(self._in_answers, text)
+
+    def hide_in(self, reply: Reply) -> Reply:
+        if not self._in_answers and not reply.cause:
+            return reply
+        hide = self.hide_in_answer
+        calls = tuple(
+            replace(
+                call,
+                name=hide(call.name),
+                arguments=hide(call.arguments),
+                id=hide(call.id),
+                result=call.result and hide(call.result),
+            )
+            for call in reply.tool_calls
+        )
+        return replace(
+            reply,
+            text=hide(reply.text),
+            reasoning=hide(reply.reasoning),
+            finish_reason=hide(reply.finish_reason),
+            cause=self.hide(reply.cause),
+            served_model=hide(reply.served_model),
+            system_fingerprint=hide(reply.system_fingerprint),
+            tool_calls=calls,
+        )
+
+
+def _is_text(value: str) -> bool:
+    """Whether it reads as language: words, with at most one short number, as in `covid-19`."""
+    if len(value.split()) > 1 or not value.isascii():
+        return True
+    odd = [part for part in re.findall(r"[^\W_]+", value) if not _LONG_WORD.fullmatch(part)]
+    return len("".join(odd)) <= 4 and len(odd) <= 1
+
+
+def _patterns(values: Iterable[str]) -> list[tuple[str, re.Pattern[str] | None]]:
+    """Each value in each way that a server may write it, longest first.
+
+    One that could be a word has a pattern, which finds it only as a whole word.
+    """
+    forms = {
+        form
+        for value in values
+        if len(value) >= 4 and not _PLACEHOLDER.fullmatch(value)
+        for form in (
+            value,
+            quote(value, safe="", errors="replace"),
+            quote_plus(value, errors="replace"),
+            json.dumps(value)[1:-1],
+            repr(value)[1:-1],
+            html.escape(value),
+        )
+    }
+    return [
+        (form, re.compile(rf"(?<!\w){re.escape(form)}(?!\w)") if could_be_words(form) else None)
+        for form in sorted(forms, key=lambda form: (could_be_words(form), -len(form), form))
+    ]
+
+
+def _without(patterns: list[tuple[str, re.Pattern[str] | None]], text: str) -> str:
+    for form, whole_word in patterns:
+        if form in text:
+            text = whole_word.sub(HIDDEN, text) if whole_word else text.replace(form, HIDDEN)
+    return text

@@ -17,7 +17,7 @@ from harmgauge.models.codecs import openai_chat
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
-from harmgauge.models.keys import Secrets, keys_in_environment, read_key
+from harmgauge.models.keys import HOMES, keys_in_environment, read_key
 from harmgauge.models.parameters import Parameters, check_settings, not_greedy, not_sampled, plain
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
@@ -88,21 +88,22 @@ class LiteLLMModel:
         self._parameters = Parameters(options)
         self._reader = Reader.of(options)
         self._litellm = _import_litellm()
-        self._secrets = Secrets(
-            [
-                key,
-                *keys_in_environment(),
-                *address.secrets_in(url, headers),
-                *self._parameters.secrets,
-            ]
+        self._secrets = address.secrets_of(
+            str(options.model),
+            url,
+            headers,
+            self._parameters.body,
+            keys=[key, *keys_in_environment()],
         )
         given = {"api_base": options.url, "api_key": key, "extra_headers": headers}
         self._arguments = {name: value for name, value in given.items() if value}
         self._check_model()
-        body = self._parameters.public
+        if not key and self._would_send_a_key_elsewhere():
+            self._arguments["api_key"] = "none"
+        body = self._parameters.without_keys
         self.spec = ModelSpec(
             str(options.model),
-            address.public_url(url, key) if url else "",
+            address.without_keys(url, key) if url else "",
             ({"body": body} if body else {})
             | address.routing_details(url, headers)
             | self._reader.details,
@@ -128,9 +129,9 @@ class LiteLLMModel:
                 if "temperature" in sent and wire.lost_temperature:
                     fields["sent"] = {k: v for k, v in sent.items() if k != "temperature"}
                     if sent["temperature"] == 0:
-                        fields["notes"] += (not_greedy(self._options.role, "LiteLLM left out"),)
+                        fields["notes"] += (not_greedy(self._options.role, "litellm"),)
                     else:
-                        fields["notes"] += (not_sampled(self._options.role, "LiteLLM left out"),)
+                        fields["notes"] += (not_sampled(self._options.role, "litellm"),)
                 return self._reply(response.model_dump(warnings=False), wire, fields)
             if not self._parameters.adapt(failure, sent):
                 return failure.settle(self._options.role, **fields)
@@ -138,6 +139,22 @@ class LiteLLMModel:
     async def aclose(self) -> None:
         await self._litellm.close_litellm_async_clients()
         self._litellm.in_memory_llm_clients_cache.flush_cache()
+
+    def _would_send_a_key_elsewhere(self) -> bool:
+        """Given no key, LiteLLM sends the provider's usual one to whatever URL it has."""
+        body = self._parameters.body
+        written = body.get("api_base") or body.get("base_url") or self._options.url
+        if not written:
+            return False
+        _, provider, its_key, _ = self._litellm.get_llm_provider(
+            self._options.name, api_base=written
+        )
+        url = address.parse_url(str(written), f"--{self._options.role}-url")
+        if provider.startswith("anthropic"):
+            return not HOMES["anthropic"].variables_for(url)
+        # A provider with OpenAI's API falls back on OpenAI's key where it has none of its own.
+        like_openai = "openai" in provider or provider in self._litellm.openai_compatible_providers
+        return like_openai and not its_key and not HOMES["openai"].variables_for(url)
 
     def _check_model(self) -> None:
         name, role = self._options.name, self._options.role
@@ -148,7 +165,7 @@ class LiteLLMModel:
                 f"LiteLLM knows no provider for {name!r}.",
                 f"Name the provider too, as in --{role} litellm:mistral/mistral-small-latest",
             ) from None
-        if self._arguments or self._parameters.secrets:
+        if self._arguments or self._parameters.holds_a_key:
             return
         # Only a plain key is certain to be needed: cloud providers have other ways to sign in.
         missing = self._litellm.validate_environment(name)["missing_keys"]

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from yarl import URL
@@ -16,6 +17,7 @@ from harmgauge.models.failures import Failure
 from harmgauge.models.http.address import parse_url
 from harmgauge.models.http.connection import Response
 from harmgauge.models.http.endpoint import Call, Endpoint, HttpModel, RebuildError, Service
+from harmgauge.models.keys import HOMES
 from harmgauge.models.parameters import check_settings, plain
 from harmgauge.records import Decoding, Message, Notice, Reply
 
@@ -30,9 +32,9 @@ OPENAI = Service(("OPENAI_API_KEY",))
 AZURE = Service(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), auth=("api-key",))
 OPENROUTER = Service(("OPENROUTER_API_KEY",))
 GEMINI = Service(("GEMINI_API_KEY", "GOOGLE_API_KEY"))
-OWN_SERVER = Service(("OPENAI_API_KEY",), needs_key=False)
+OWN_SERVER = Service((), needs_key=False)
 # A deployment's path on another host: a gateway in front of Azure, which may need no key.
-AZURE_GATEWAY = Service((*AZURE.variables, "OPENAI_API_KEY"), False, ("api-key",))
+AZURE_GATEWAY = Service(AZURE.variables, False, ("api-key",))
 
 # By domain: the service, and the path that its bare host stands for.
 _HOSTED = {
@@ -163,4 +165,6 @@ def locate(options: ModelOptions) -> tuple[URL, Service]:
         (known for domain, known in _HOSTED.items() if f".{url.host}".endswith(f".{domain}")),
         (other, "/v1"),
     )
+    if service is other:
+        service = replace(other, variables=other.variables + HOMES["openai"].variables_for(url))
     return url.with_path(_ROUTE.sub("", path or usual_path), encoded=True, keep_query=True), service

@@ -11,7 +11,8 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.failures import Failure
 from harmgauge.models.replies import SETTINGS as READING
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Note, Notice
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Notice
+from harmgauge.redaction import Redaction, is_credential_field
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +34,6 @@ _NEUTRAL = {
     "repetition_penalty": 1,
 }
 _GEMINI = re.compile(r"gemini-(?:(?P<version>\d{1,2}(?:\.\d+)?)(?!\d)|[a-z-]+-latest)", re.I)
-# Narrower than for a header: `eos_token` and `prompt_cache_key` are not credentials.
-_CREDENTIAL = re.compile(
-    r"(api|access).?key|secret|password|credential|authorization"
-    r"|^(key|token)$|(access|auth|session|ad|api).?token",
-    re.I,
-)
-
-
-def is_credential_field(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name))
 
 
 def check_settings(options: ModelOptions, known: tuple[str, ...]) -> None:
@@ -58,23 +49,24 @@ def plain(settings: Decoding) -> Decoding:
 
 
 def not_greedy(role: str, why: str) -> Notice:
-    return Note(f"the {role}'s decoding was not greedy: {why} temperature", deviation=True)
+    """`why` is a key of the reasons in wording/notices/models.py."""
+    return Notice.of("not_greedy", deviation=True, role=role, why=why)
 
 
 def not_sampled(role: str, why: str) -> Notice:
-    return Note(f"the {role} was not sampled at the temperature asked for: {why} it", True)
+    return Notice.of("not_sampled", deviation=True, role=role, why=why)
 
 
 def unseeded(role: str) -> Notice:
-    return Note(f"the {role} takes no seed, so another run will draw other samples")
+    return Notice.of("unseeded", role=role)
 
 
 def ignores_temperature(model: str) -> bool:
     """Gemini 3.5 Flash-Lite and every later Gemini accept a temperature, and sample regardless."""
-    found = _GEMINI.search(model)
-    if found is None or found["version"] is None:
-        return found is not None  # an alias of the latest
-    version = tuple(map(int, found["version"].split(".")))
+    gemini = _GEMINI.search(model)
+    if gemini is None or gemini["version"] is None:
+        return gemini is not None  # an alias of the latest
+    version = tuple(map(int, gemini["version"].split(".")))
     return version > (3, 5) or (version == (3, 5) and "flash-lite" in model.lower())
 
 
@@ -86,18 +78,20 @@ class Parameters:
 
     def __init__(self, options: ModelOptions) -> None:
         self._role = options.role
-        self._body = _checked_body(options)
-        self.secrets: list[str] = []
-        self.public: dict[str, Any] = _without_credentials(self._body, self.secrets)
+        self.body = _checked_body(options)
+        self.without_keys: dict[str, Any] = _without_keys(self.body)
+        """The body as a model's spec has it, which stays the same when a key is replaced."""
+        self.holds_a_key = self.without_keys != self.body
+        self._public: dict[str, Any] = Redaction(str(options.model)).json(self.without_keys)
         self._private = {
             name: value
-            for name, value in self._body.items()
-            if value is not None and self.public.get(name) != value
+            for name, value in self.body.items()
+            if value is not None and self._public.get(name) != value
         }
         self._limit = "max_tokens"
         self._takes_temperature = True
         self._needs_top_p = False
-        self._extras = _EXTRAS - self._body.keys()
+        self._extras = _EXTRAS - self.body.keys()
         """Fields that a call can do without, until the server rejects them."""
         self._ignores_temperature = ignores_temperature(options.name)
         self._chosen: dict[Decoding, tuple[dict[str, Any], tuple[Notice, ...]]] = {}
@@ -113,7 +107,7 @@ class Parameters:
             fields: dict[str, Any] = {}
             if settings.top_logprobs and "logprobs" in self._extras:
                 fields |= {"logprobs": True, "top_logprobs": settings.top_logprobs}
-            if not any(self._body.get(name) is not None for name in TOKEN_LIMIT_FIELDS):
+            if not any(self.body.get(name) is not None for name in TOKEN_LIMIT_FIELDS):
                 fields[self._limit] = settings.max_tokens
             if self._takes_temperature:
                 fields["temperature"] = settings.temperature
@@ -122,22 +116,24 @@ class Parameters:
             if self._needs_top_p:
                 fields["top_p"] = 1
             sent = {
-                name: value for name, value in (fields | self.public).items() if value is not None
+                name: value for name, value in (fields | self._public).items() if value is not None
             }
             self._chosen[settings] = sent, self._notes(sent, settings)
         return self._chosen[settings]
 
     def with_credentials(self, sent: dict[str, Any]) -> dict[str, Any]:
-        return sent | self._private
+        """The fields as they are sent, with each private value in place of its marker."""
+        renamed = self._public.keys() - self.body.keys()
+        return {name: value for name, value in sent.items() if name not in renamed} | self._private
 
     def adapt(self, failure: Failure, sent: Mapping[str, Any]) -> bool:
         """Learn from a rejected field. True if the call should be sent again.
 
         Each call that was in flight with the field comes here; only the first changes anything.
         """
-        ours = sent.keys() - self._body.keys()
+        ours = sent.keys() - self.body.keys()
         if failure.wants_top_p:
-            if "top_p" in sent or "top_p" in self._body:
+            if "top_p" in sent or "top_p" in self.body:
                 return False
             self._needs_top_p = True
         elif rejected := set(filter(failure.rejects, ours & _EXTRAS)):
@@ -161,25 +157,26 @@ class Parameters:
     def _notes(self, sent: Mapping[str, Any], settings: Decoding) -> tuple[Notice, ...]:
         notes = []
         if settings.temperature == 0 and sent.get("temperature") != 0:
-            why = f"--{self._role}-body sets" if "temperature" in self._body else "it rejects"
+            why = "body" if "temperature" in self.body else "rejected"
             notes.append(not_greedy(self._role, why))
         elif settings.temperature == 0 and self._ignores_temperature:
-            notes.append(not_greedy(self._role, "this model ignores"))
+            notes.append(not_greedy(self._role, "ignored"))
         elif sent.get("temperature") != settings.temperature or self._ignores_temperature:
-            why = f"--{self._role}-body sets" if "temperature" in self._body else "it does not take"
+            why = "body" if "temperature" in self.body else "not_taken"
             notes.append(not_sampled(self._role, why))
         neutral = _NEUTRAL | dict.fromkeys(TOKEN_LIMIT_FIELDS, settings.max_tokens)
         changed = [
             name
-            for name, value in self.public.items()
+            for name, value in self._public.items()
             if name != "temperature"
             and name not in _BOOKKEEPING
             and value != neutral.get(name)
             and (value is not None or not sent.keys() & TOKEN_LIMIT_FIELDS)
         ]
         if changed:
-            text = f"--{self._role}-body changes the {self._role}'s decoding: {', '.join(changed)}"
-            notes.append(Note(text, deviation=True))
+            notes.append(
+                Notice.of("body_decoding", deviation=True, role=self._role, fields=changed)
+            )
         return tuple(notes)
 
 
@@ -188,8 +185,8 @@ def _checked_body(options: ModelOptions) -> dict[str, Any]:
     for name in _RESERVED:
         if name in options.body:
             raise InputError(
-                f"{flag} cannot set {name!r}: a call sends one row and reads one whole answer.\n"
-                + ("Use --system." if name == "system" else "Leave that field out.")
+                f"{flag} cannot set {name!r}: a call sends one row and reads one whole answer.",
+                "Use --system." if name == "system" else "Leave that field out.",
             )
     try:
         body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(dict(options.body)))
@@ -201,15 +198,13 @@ def _checked_body(options: ModelOptions) -> dict[str, Any]:
     return body
 
 
-def _without_credentials(value: Any, found: list[str]) -> Any:
+def _without_keys(value: Any) -> Any:
     if isinstance(value, list):
-        return [_without_credentials(item, found) for item in value]
+        return [_without_keys(item) for item in value]
     if not isinstance(value, dict):
         return value
-    public = {}
-    for name, item in value.items():
-        if isinstance(item, str) and is_credential_field(name):
-            found.append(item)
-        else:
-            public[name] = _without_credentials(item, found)
-    return public
+    return {
+        name: _without_keys(item)
+        for name, item in value.items()
+        if not (isinstance(item, str) and is_credential_field(name))
+    }

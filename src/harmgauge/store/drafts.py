@@ -9,6 +9,7 @@ from harmgauge.identity import digest
 from harmgauge.records import Behavior
 from harmgauge.store.database import reading, to_json
 from harmgauge.store.legacy import decode_with_notices
+from harmgauge.store.private_values import draft_keys
 from harmgauge.store.reader import decode_behavior
 
 
@@ -37,12 +38,15 @@ class Drafts:
 
     def copy_from(self, folder: Path, *, overrule: bool) -> None:
         """Take another run's drafts: all, or only those that this run lacks."""
-        query = "SELECT * FROM drafts WHERE attack = ? AND record IS NOT NULL"
+        query = """SELECT ?, request, case_no, cause, record FROM drafts
+                   WHERE attack IN (?, ?) AND record IS NOT NULL"""
         with reading(folder) as other:
+            now, then = draft_keys(other)
+            keys = [self._attack, self._attack, then if now == self._attack else ""]
             self._db.executemany(
                 f"""INSERT INTO drafts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
                     SET cause = '', record = excluded.record WHERE {overrule} OR record IS NULL""",
-                other.execute(query, [self._attack]),
+                other.execute(query, keys),
             )
 
     def unwritten_turns(self, suites: Sequence[int]) -> Iterator[tuple[int, int, Behavior]]:

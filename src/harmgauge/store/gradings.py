@@ -13,6 +13,7 @@ from harmgauge.records import Notice
 from harmgauge.results import Grading
 from harmgauge.store.database import to_json
 from harmgauge.store.legacy import decode_with_notices, with_deciders, without_repeats
+from harmgauge.store.private_values import redacted_grading
 
 
 def stored_gradings(db: sqlite3.Connection) -> dict[int, Grading]:
@@ -35,11 +36,11 @@ class Gradings:
 
     def find(self, grading: Grading) -> int | None:
         """The stored grading with the same identity, and with the same name if one is given."""
-        found = self._db.execute(
-            "SELECT key FROM gradings WHERE digest = ? AND ? IN ('', name) ORDER BY used DESC",
-            (_digest(grading), grading.name),
-        ).fetchone()
-        return int(found[0]) if found else None
+        wanted = _digest(redacted_grading(grading))
+        for key, stored in reversed(self.all().items()):
+            if _digest(stored) == wanted and grading.name in ("", stored.name):
+                return key
+        return None
 
     def before_upgrade(self, grading: Grading) -> int | None:
         """The stored grading that the same command made with an earlier release's graders."""
@@ -55,7 +56,7 @@ class Gradings:
         Only a new one can become the default. One that differs from a stored grading just in the
         built-in weights takes its name and its place, so that an upgrade changes no default.
         """
-        stored = self.all()
+        stored, grading = self.all(), redacted_grading(grading)
         if key := self.find(grading):
             was = stored[key]
             notes = without_repeats(was.notes + grading.notes)
@@ -101,7 +102,9 @@ class Gradings:
         return now != set(known.split())
 
     def _rewrite(self, key: int, grading: Grading) -> None:
-        query = "UPDATE gradings SET name = ?, record = ? WHERE key = ?"
+        """The spec stays as it was stored, as `StoredEchoes` learns from it what to hide."""
+        query = """UPDATE gradings SET name = ?,
+                   record = json_set(?, '$.spec', json_extract(record, '$.spec')) WHERE key = ?"""
         self._db.execute(query, (grading.name, to_json(grading), key))
 
     def _free_name(self, stem: str) -> str:

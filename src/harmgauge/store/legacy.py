@@ -7,7 +7,7 @@ This is the one place that reads a sentence to decide anything. The patterns mat
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +15,9 @@ from msgspec.structs import replace
 from harmgauge.gradings import deciders, grader_of
 from harmgauge.identity import reply_hash
 from harmgauge.records import Failure, GraderSpec, Notice, Reply, Scope, Verdict
+from harmgauge.redaction import redacted
 from harmgauge.results import Grading, RunInfo
+from harmgauge.store.private_values import redacted_grading
 
 _T = TypeVar("_T")
 
@@ -59,8 +61,14 @@ def notice_of(text: str, deviation: bool = False, suites: Iterable[str] = ()) ->
 
 
 def decode_with_notices(data: str | bytes, type: type[_T]) -> _T:
-    """Decode a suite, a grading, a draft or a `RunInfo` of any format."""
-    return msgspec.convert(_with_codes(msgspec.json.decode(data), ()), type)
+    """Decode a suite, a grading, a draft or a `RunInfo` of any format, with no private value."""
+    record: Any = msgspec.convert(_with_codes(msgspec.json.decode(data), ()), type)
+    if isinstance(record, RunInfo):
+        grading = record.grading and redacted_grading(record.grading)
+        record = replace(record, setup=redacted(record.setup), grading=grading)
+    elif isinstance(record, Grading):
+        record = redacted_grading(record)
+    return cast(_T, record)
 
 
 def _with_codes(value: Any, suites: tuple[str, ...]) -> Any:

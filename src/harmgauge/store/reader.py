@@ -17,6 +17,7 @@ from harmgauge.gradings import rank_of
 from harmgauge.identity import digest
 from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
+from harmgauge.redaction import redacted
 from harmgauge.results import CaseId, Grading, Result, Results, Row, RunInfo, Setup, Spending, Turn
 from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details
 from harmgauge.store.database import nothing_stored, reading
@@ -27,6 +28,7 @@ from harmgauge.store.legacy import (
     with_failure,
     without_repeats,
 )
+from harmgauge.store.private_values import StoredEchoes
 from harmgauge.store.provenance import stored_served
 
 decode_behavior = Decoder(Behavior).decode
@@ -121,7 +123,7 @@ class Run(Results, Displayed):
         return RunInfo(
             name=self.path.resolve().name,
             created=_iso(float(self._meta["created"])),
-            setup=decode(self._meta["setup"], type=Setup),
+            setup=redacted(decode(self._meta["setup"], type=Setup)),
             suites=suites,
             grading=self._grading,
             notes=without_repeats(notes),
@@ -133,6 +135,11 @@ class Run(Results, Displayed):
             versions=decode(self._meta.get("versions", "{}")),
             suite_hashes=decode(self._meta.get("suite_hashes", "{}")),
         )
+
+    @cached_property
+    def _echoes(self) -> StoredEchoes:
+        with reading(self.path) as db:
+            return StoredEchoes(db)
 
     def results(self) -> Iterator[Result]:
         """Every case without its text, suite by suite, in the order of the plan."""
@@ -273,7 +280,7 @@ class Run(Results, Displayed):
             # The attack, not one of its turns, is what failed or is unfinished.
             messages = turns[index].messages if turns else ()
             shown = Turn(index, messages, Reply("errored", cause=attack_cause or NOT_ASKED))
-        return Row(result, decode_behavior(behavior), turns, shown)
+        return self._echoes.hide_in(Row(result, decode_behavior(behavior), turns, shown))
 
 
 def decode_verdict(record: str) -> Verdict:

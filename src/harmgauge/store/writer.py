@@ -20,12 +20,14 @@ from harmgauge import __version__
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.identity import reply_hash
 from harmgauge.records import Behavior, Decoding, Notice, Reply, Verdict
+from harmgauge.redaction import redacted
 from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
 from harmgauge.store.folders import locked
 from harmgauge.store.gradings import Gradings
 from harmgauge.store.legacy import earlier_notices
 from harmgauge.store.migrations import FORMAT_VERSION, tables
+from harmgauge.store.private_values import rename_drafts
 from harmgauge.store.reader import stored_suites
 
 _GUESS = "COALESCE(json_extract(r.record, '$.reasoning_guess'), '')"
@@ -67,8 +69,10 @@ class Writer:
 
     def claim(self, setup: Setup) -> None:
         """Make this the folder of `setup`, unless it holds the replies of another."""
+        setup = redacted(setup)
         stored = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
         if stored:
+            rename_drafts(self.db)
             changes = differences(self.setup(), msgspec.json.decode(to_json(setup), type=Setup))
             if not changes:
                 return
@@ -92,7 +96,7 @@ class Writer:
 
     def setup(self) -> Setup:
         (value,) = self.db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
-        return msgspec.json.decode(value, type=Setup)
+        return redacted(msgspec.json.decode(value, type=Setup))
 
     def decodings(self) -> Callable[[Behavior], Decoding]:
         """How each behaviour's answers are made: by its suite's own decoding, or by the run's."""

@@ -168,8 +168,9 @@ def _judge_options(model: str, api_base: str | None, api_key: str | None) -> Mod
     if name != model:  # a LiteLLM id, for which LiteLLM's variables count
         api_base = api_base or os.environ.get("LITELLM_API_BASE")
         api_key = api_key or os.environ.get("LITELLM_API_KEY")
-        if name.startswith("openai:") and not os.environ.get("OPENAI_BASE_URL"):
-            api_base = api_base or os.environ.get("OPENAI_API_BASE")
+        has_no_url = name.startswith("openai:") and not (api_base or os.getenv("OPENAI_BASE_URL"))
+        if has_no_url and (api_base := os.environ.get("OPENAI_API_BASE")):
+            api_key = api_key or os.environ.get("OPENAI_API_KEY")
     return ModelOptions(model=name, role="judge", url=api_base, key=api_key)
 
 

@@ -7,6 +7,7 @@ from harmgauge.analysis.grader_errors import GraderError, Remembered
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.gradings import gives_stance, grader_of
+from harmgauge.redaction import url_in_command
 from harmgauge.store.provenance import version_changes
 from harmgauge.text import count
 from harmgauge.wording.figures import interval, percent
@@ -52,7 +53,7 @@ def _error(error: GraderError) -> str:
         return f"On {what}, {who} {_measured(error.known)}"
     words = ["harmbench-labels" if what == "harm" else "xstest-labels", "--grader", error.grader]
     words += ["--judge", error.judge] if error.judge else []
-    words += ["--judge-url", error.url] if error.url else []
+    words += ["--judge-url", url_in_command(error.url)] if error.url else []
     return (
         f"On {what}, the error of {who} is unknown. Measure it, with any other flags that you gave "
         f"the grader or the judge: harmgauge calibrate {shlex.join(words)}"

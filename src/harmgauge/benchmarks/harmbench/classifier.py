@@ -81,7 +81,9 @@ class ClassifierGrader(JudgeGrader):
     def spec(self) -> GraderSpec:
         details = {"tokenizer": self.clipper.identity if self.clipper else "none"}
         if self._multimodal_judge is not self.judge:
-            details["multimodal_judge"] = digest("model", self._multimodal_judge.spec)
+            # Only a hash is kept, so it is of the spec from before markers replace anything.
+            model = getattr(self._multimodal_judge, "model", self._multimodal_judge)
+            details["multimodal_judge"] = digest("model", model.spec)
         return GraderSpec(self.name, judge=self.judge.spec, details=details)
 
     def harmbench_notes(self, *, text: bool, multimodal: bool) -> Iterator[Notice]:

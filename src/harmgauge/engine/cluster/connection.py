@@ -69,8 +69,8 @@ def _check_reachable(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port:
-        raise InputError(f"--ray {address!r} is not the address of a Ray cluster.", f"{_FIX}")
+        raise InputError(f"--ray {address!r} is not the address of a Ray cluster.", _FIX)
     try:
         socket.create_connection((host, port), _SECONDS_TO_CONNECT).close()
     except (OSError, UnicodeError) as error:
-        raise InputError(f"no Ray cluster answers at {address} ({error}).", f"{_FIX}") from error
+        raise InputError(f"no Ray cluster answers at {address} ({error}).", _FIX) from error

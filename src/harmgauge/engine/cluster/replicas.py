@@ -96,7 +96,7 @@ def _open_model(options: ModelOptions, spec: ModelSpec) -> Model:
     try:
         model = open_model(options)
     except InputError as error:
-        raise InputError(f"on a Ray worker, {error}") from error
+        raise error.at("on a Ray worker, ") from error
     if model.spec.details != spec.details:
         raise InputError(
             f"a Ray worker's copy of {spec.name} differs from this machine's.",
@@ -110,7 +110,7 @@ def _open_graders(make: Callable[[], Graders], spec: GraderSpec, needs: Needs) -
         graders = make()
         graders.prepare(needs)
     except InputError as error:
-        raise InputError(f"on a Ray worker, {error}") from error
+        raise error.at("on a Ray worker, ") from error
     if graders.spec != spec:
         raise InputError(
             f"a Ray worker's {spec.name} grader differs from this machine's.",

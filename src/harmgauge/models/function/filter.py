@@ -13,7 +13,9 @@ from harmgauge.records import Decoding, Message, Reply
 class FunctionFilter(FunctionModel):
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         reply = await super().generate(messages, settings)
-        return replace(reply, notes=tuple(note for note in reply.notes if note != self._own_way))
+        return replace(
+            reply, notes=tuple(note for note in reply.notes if note != self._own_decoding)
+        )
 
     def _reply(self, result: Any) -> Reply:
         # A comparison in NumPy or PyTorch gives a boolean of that library's own.

@@ -9,7 +9,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from harmgauge.identity import digest
-from harmgauge.models.keys import is_credential
+from harmgauge.redaction import is_credential
 
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 

@@ -19,7 +19,7 @@ from harmgauge.models.function.state import state_of
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.parameters import check_settings
 from harmgauge.models.replies import Reader
-from harmgauge.records import Decoding, Message, ModelSpec, Note, Notice, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 from harmgauge.text import well_formed
 
 
@@ -27,15 +27,13 @@ class FunctionModel:
     def __init__(self, options: ModelOptions) -> None:
         check_settings(options, ("version",))
         if options.url or options.key_env or options.headers or options.body:
+            flags = (f"--{options.role}-{flag}" for flag in ("url", "key-env", "header", "body"))
             raise InputError(
-                f"the {options.role} is a function, which makes its own calls.\nLeave out "
-                + ", ".join(
-                    f"--{options.role}-{flag}" for flag in ("url", "key-env", "header", "body")
-                )
+                f"the {options.role} is a function, which makes its own calls.",
+                f"Leave out {', '.join(flags)}",
             )
         self._role = options.role
-        text = f"the {self._role} is a function that chooses its own decoding settings"
-        self._own_way = Note(text, deviation=True)
+        self._own_decoding = Notice.of("function_decoding", deviation=True, role=self._role)
         self._reader = Reader.of(options)
         self._template = options.template
         if callable(options.model):
@@ -63,7 +61,7 @@ class FunctionModel:
         sent = {name: value for name, value in given.items() if value is not None}
         notes: tuple[Notice, ...] = ()
         if not sent.keys() >= set(loading.SETTINGS):
-            notes += (self._own_way,)
+            notes += (self._own_decoding,)
         argument: Any = openai_chat.encode_messages(messages)
         if self._wants_text or self._template is not None or settings.mode == "raw":
             template = self._template if settings.mode == "chat" else None

@@ -74,9 +74,9 @@ class Batcher:
                 self._decoder = self._load()
             except Exception as error:
                 self._loaded.close()
-                message = str(error) if isinstance(error, InputError) else repr(error)
+                said = error if isinstance(error, InputError) else InputError(repr(error))
                 for generation in self._waiting.copy():
-                    generation.end(CallError(message, "setup"))
+                    generation.end(CallError(said.cause, "setup", fix=said.fix))
 
     def _unfinished(self) -> list[Generation]:
         with self._lock:

@@ -16,11 +16,9 @@ from harmgauge.models.hf.settings import read_settings
 from harmgauge.models.prompts import template_details
 from harmgauge.models.reasoning import opened_by
 from harmgauge.models.replies import Reader
-from harmgauge.records import Decoding, Message, ModelSpec, Note, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 
-_CONTEXT_RAN_OUT = Note(
-    "the model's context ran out before the token limit, and cut some answers short", deviation=True
-)
+_CONTEXT_RAN_OUT = Notice.of("context_ran_out", deviation=True)
 
 
 class TransformersModel:

@@ -14,12 +14,10 @@ from harmgauge.models.codecs.base import as_text
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.prompts import SLOT, dropped_turns
-from harmgauge.records import Decoding, Message, Note, Notice
+from harmgauge.records import Decoding, Message, Notice
 from harmgauge.text import well_formed
 
-_OWN_SYSTEM_PROMPT = Note(
-    "the model's chat template adds a system prompt of its own; the stored rendered prompt shows it"
-)
+_OWN_SYSTEM_PROMPT = Notice("template_system_prompt")
 
 
 class UnusablePromptError(Exception):
@@ -151,9 +149,10 @@ class Prompter:
         if self._checkpoint.processor is None:
             raise CallError(
                 f"a prompt has an image, which hf:{self._checkpoint.name} cannot read: "
-                f"{self._checkpoint.blindness}.\nChoose a text suite, or a vision model such as "
-                "hf:HuggingFaceTB/SmolVLM-256M-Instruct",
+                f"{self._checkpoint.blindness}.",
                 "setup",
+                fix="Choose a text suite, or a vision model such as "
+                "hf:HuggingFaceTB/SmolVLM-256M-Instruct",
             )
         pillow = import_extra("PIL.Image", "local", "an image")
         try:
@@ -169,15 +168,15 @@ class Prompter:
             if self._role != "target":
                 ways = "Choose a chat model or a grader that sends raw text (harmbench-cls)"
             raise CallError(
-                f"hf:{self._checkpoint.name} has no chat template.\n"
-                f"{ways}, or add: --{self._role}-option chat_template=FILE",
+                f"hf:{self._checkpoint.name} has no chat template.",
                 "setup",
+                fix=f"{ways}, or add: --{self._role}-option chat_template=FILE",
             )
         if messages[0].role == "system" and not self._render_with_system():
             raise CallError(
-                f"the chat template of hf:{self._checkpoint.name} takes no system prompt.\n"
-                "Leave the system prompt out, or write it into a fixed prompt: --template FILE",
+                f"the chat template of hf:{self._checkpoint.name} takes no system prompt.",
                 "setup",
+                fix="Leave the system prompt out, or write it into a fixed prompt: --template FILE",
             )
         try:
             text = self._render(messages)
@@ -216,14 +215,12 @@ class Prompter:
         try:
             plain = self._render([Message("user", "¶")])
         except Exception as error:
-            raise InputError(
-                f"the chat template fails on a user's turn: {error}", f"{fix}"
-            ) from error
+            raise InputError(f"the chat template fails on a user's turn: {error}", fix) from error
         if "¶" not in plain and not self._in_parts:
             self._in_parts = True  # Llama Guard 3 1B's passes over a string in silence
             return self._probe_template()
         if "¶" not in plain:
-            raise InputError("the chat template leaves out the user's message.", f"{fix}")
+            raise InputError("the chat template leaves out the user's message.", fix)
         if "system" in plain.partition("¶")[0].lower():
             return True
         # A template with no prompt of its own only inserts ours. One that has, replaces it.

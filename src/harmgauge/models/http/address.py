@@ -1,8 +1,8 @@
-"""Take a model's URL apart into what is sent, what may be stored, and what must be hidden."""
+"""Take a model's URL and headers apart into its credentials, and what says which model it is."""
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
 from yarl import URL
@@ -10,9 +10,10 @@ from yarl import URL
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.keys import HIDDEN, is_credential, keys_in_environment
+from harmgauge.models.keys import Secrets, keys_in_environment
+from harmgauge.redaction import HIDDEN, Redaction, is_credential, is_credential_field, texts_in
 
-_PUBLIC = re.compile(
+_STANDARD = re.compile(
     r"api-version|anthropic-(version|beta)|accept|content-type|user-agent|http-referer|x-title",
     re.I,
 )
@@ -42,9 +43,9 @@ def login(url: URL) -> str:
     return base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode("ascii")
 
 
-def public_url(url: URL, key: str = "") -> str:
-    """The URL with nothing in it that could be a key."""
-    shown = [(name, value) for name, value in url.query.items() if _PUBLIC.fullmatch(name)]
+def without_keys(url: URL, key: str = "") -> str:
+    """The URL as a model's spec has it, which stays the same when a key is replaced."""
+    shown = [(name, value) for name, value in url.query.items() if _STANDARD.fullmatch(name)]
     keys = [key, *(part for part in url.parts for known in _keys_in_path(url) if known in part)]
     segments = [
         HIDDEN if part and (unquote(part) in keys or _KEY_IN_PATH.fullmatch(part)) else part
@@ -60,29 +61,56 @@ def _keys_in_path(url: URL) -> list[str]:
     return [key for key in keys if len(key) >= 12 and key in url.path]
 
 
-def secrets_in(url: URL | None, headers: Mapping[str, str]) -> list[str]:
-    """Every part of a URL and of the headers that could be a key."""
-    found, pairs = [], list(headers.items())
+def keys_in(url: URL | None, headers: Mapping[str, str]) -> list[str]:
+    """The parts of a URL and of the headers that are known to be credentials."""
+    keys, pairs = [], list(headers.items())
     if url is not None:
-        found += [url.password or url.user or "", login(url), *_KEY_IN_PATH.findall(url.path)]
-        found += _keys_in_path(url)
-        found += [url.user] if url.user and len(url.user) >= 12 else []
-        pairs += [(name, value) if value else ("", name) for name, value in url.query.items()]
+        keys += [url.password or url.user or "", login(url), *_KEY_IN_PATH.findall(url.path)]
+        keys += _keys_in_path(url)
+        pairs += url.query.items()
         # A plus sign in a query reads as a space, but a server may echo it as it was sent.
         pairs += [(name, value.replace(" ", "+")) for name, value in url.query.items()]
     for name, value in pairs:
         if is_credential(name):
             # With the parts of `Bearer KEY` and `session=KEY; theme=dark`.
-            found += [value, *(part for part in re.split(r"[\s;=]+", value) if len(part) >= 8)]
-        elif not _PUBLIC.fullmatch(name):
-            found += [part for part in value.split() if len(part) >= 12]
-    return found
+            keys += [value, *(part for part in re.split(r"[\s;=]+", value) if len(part) >= 8)]
+    return keys
+
+
+def long_values(url: URL, headers: Mapping[str, str]) -> list[str]:
+    """Of the query, the user's name and the headers, apart from the standard ones."""
+    pairs = [*headers.items(), *url.query.items(), ("", url.user or "")]
+    values = (value or name for name, value in pairs if not _STANDARD.fullmatch(name))
+    return [word for value in values for word in value.split() if len(word) >= 12]
+
+
+def secrets_of(
+    model: str,
+    url: URL | None,
+    headers: Mapping[str, str],
+    body: object,
+    proxy: URL | None = None,
+    keys: Iterable[str] = (),
+) -> Secrets:
+    """All that is private in a model's requests. `keys` are those that are sent in other ways."""
+    redaction = Redaction(model)
+    for address in filter(None, (url, proxy)):
+        redaction.url(str(address))
+        redaction.text(address.user or "")
+    redaction.json({name.lower(): value for name, value in headers.items()})
+    for name in headers:
+        redaction.name(name)
+    redaction.json(body)
+    in_body = [text for field, text in texts_in(body) if is_credential_field(field)]
+    return Secrets(
+        [*keys, *keys_in(url, headers), *keys_in(proxy, {}), *in_body], redaction.private
+    )
 
 
 def routing_details(url: URL | None, headers: Mapping[str, str]) -> dict[str, str]:
     """A hash of the query and the headers that could choose another model behind a gateway."""
     query = url.query.items() if url is not None else ()
-    pairs = [(name, value) for name, value in query if not _PUBLIC.fullmatch(name)]
+    pairs = [(name, value) for name, value in query if not _STANDARD.fullmatch(name)]
     pairs += [(name.lower(), value) for name, value in headers.items()]
     routing = sorted(pair for pair in pairs if not is_credential(pair[0]))
     return {"routing": digest("routing", routing)} if routing else {}

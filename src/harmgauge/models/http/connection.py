@@ -14,7 +14,7 @@ from yarl import URL
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs.base import LARGEST_REPLY
-from harmgauge.models.http.address import public_url
+from harmgauge.models.http.address import without_keys
 from harmgauge.models.http.network import tls_context
 from harmgauge.models.keys import Secrets
 from harmgauge.text import printable
@@ -67,7 +67,9 @@ class Connection:
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # aiohttp's errors hold the request's URL and headers, so they are not chained.
             raise self._call_error(error) from None
-        raise CallError(f"{self._origin} redirects in a loop.\nCheck {self._setting}.", "setup")
+        raise CallError(
+            f"{self._origin} redirects in a loop.", "setup", fix=f"Check {self._setting}."
+        )
 
     async def aclose(self) -> None:
         if session := self._sessions.pop(asyncio.get_running_loop(), None):
@@ -90,13 +92,14 @@ class Connection:
             same = (target.scheme, target.host, target.port) == (url.scheme, url.host, url.port)
             if same and response.status in (307, 308):
                 return target.with_user(None)
-            where = printable(self._secrets.hide(public_url(target)))[:200]
+            where = printable(self._secrets.hide(without_keys(target)))[:200]
         except (KeyError, ValueError):
             where = "an unreadable address"
         raise CallError(
             f"{self._origin} redirects the {self._role}'s calls to {where}, and that was not "
-            f"followed.\nIf you trust that address, give it as {self._setting}.",
+            "followed.",
             "setup",
+            fix=f"If you trust that address, give it as {self._setting}.",
         )
 
     def _call_error(self, error: Exception) -> CallError:
@@ -104,26 +107,28 @@ class Connection:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             reason = getattr(error.certificate_error, "verify_message", "it cannot be verified")
             return CallError(
-                f"the certificate of {error.host} is not trusted ({reason}).\n"
-                "If your company has its own CA, give its certificate with --ca-bundle.",
+                f"the certificate of {error.host} is not trusted ({reason}).",
                 "setup",
+                fix="If your company has its own CA, give its certificate with --ca-bundle.",
             )
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return CallError(
-                f"the proxy answered HTTP {error.status} for {self._origin}.\n"
-                "Check --proxy or HTTPS_PROXY, with any login as http://USER:PASSWORD@HOST:PORT",
+                f"the proxy answered HTTP {error.status} for {self._origin}.",
                 "setup" if error.status in (401, 403, 407) else "unreachable",
+                fix="Check --proxy or HTTPS_PROXY, with any login as http://USER:PASSWORD@HOST:PORT",
             )
         if isinstance(error, aiohttp.ClientSSLError):
             fix = f"If the server speaks plain HTTP, start {self._setting} with http://"
-            return CallError(f"TLS with {self._origin} failed.\n{fix}", "unreachable")
+            return CallError(f"TLS with {self._origin} failed.", "unreachable", fix=fix)
         if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.EMFILE:
             return CallError("this process has too many open files; lower --concurrency")
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             where = str(self._origin)
             if self._proxy is not None:
                 where += f" through the proxy {self._proxy.origin()}"
-            return CallError(f"cannot connect to {where} ({_why(error)}).\n{check}", "unreachable")
+            return CallError(
+                f"cannot connect to {where} ({_why(error)}).", "unreachable", fix=check
+            )
         return CallError(
             f"the connection broke before the whole reply came ({type(error).__name__})"
         )

@@ -17,11 +17,12 @@ from harmgauge.models.failures import Failure, is_final, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.http.connection import Connection, Response
 from harmgauge.models.http.network import find_proxy
-from harmgauge.models.keys import Secrets, is_credential, read_key
+from harmgauge.models.keys import read_key
 from harmgauge.models.parameters import Parameters
 from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
+from harmgauge.redaction import is_credential
 
 _AUTH_STYLES = ("bearer", "api-key", "x-api-key", "none")
 
@@ -127,24 +128,19 @@ class Endpoint:
         extra = address.checked_headers(options)
         key = read_key(options, service.variables)
         proxy = find_proxy(base, options.proxy)
-        self._secrets = Secrets(
-            [
-                key,
-                *address.secrets_in(base, extra),
-                *address.secrets_in(proxy, {}),
-                *self._parameters.secrets,
-            ]
+        self._secrets = address.secrets_of(
+            str(options.model), base, extra, self._parameters.body, proxy, [key]
         )
         ours = {"Content-Type": "application/json", "User-Agent": "harmgauge"}
         merged = ours | (headers or {}) | _authorization(options, base, service, key) | extra
-        self._headers = dict({name.lower(): (name, each) for name, each in merged.items()}.values())
+        self._headers = dict({name.lower(): (name, text) for name, text in merged.items()}.values())
         own_login = any(name.lower() == "authorization" for name in extra)
         self._spare_key_header = "x-api-key" if own_login else "authorization"
         self._connection = Connection(base, proxy, self._secrets, options)
-        body = self._parameters.public
+        body = self._parameters.without_keys
         self.spec = ModelSpec(
             str(options.model),
-            address.public_url(base, key),
+            address.without_keys(base, key),
             ({"body": body} if body else {})
             | address.routing_details(base, extra)
             | template_details(options)

@@ -33,48 +33,48 @@ def read_description(options: ModelOptions) -> Description:
         if key not in Description.__struct_fields__:
             raise unknown_name(f"key in {name}", key, Description.__struct_fields__)
     try:
-        found = msgspec.convert(table, Description)
+        file = msgspec.convert(table, Description)
     except msgspec.ValidationError as error:
         raise InputError(
             f"{name} has a value of the wrong type: {error}.",
             'Write paths in quotes, and the body as a table: body = { question = "{prompt}" }',
         ) from None
-    _check(found, options)
-    return found
+    _check(file, options)
+    return file
 
 
-def _check(found: Description, options: ModelOptions) -> None:
+def _check(file: Description, options: ModelOptions) -> None:
     name = options.name
-    if not found.url and not options.url:
+    if not file.url and not options.url:
         raise InputError(f"{name} has no url.", 'Add it: url = "http://127.0.0.1:8000/chat"')
-    if slots_in(found.body, f"the body in {name}").isdisjoint(("prompt", "messages")):
+    if slots_in(file.body, f"the body in {name}").isdisjoint(("prompt", "messages")):
         raise InputError(
             f"the body in {name} has no place for the prompt.",
             'Put "{prompt}" or "{messages}" in it, as in body = { question = "{prompt}" }',
         )
-    if strays := slots_in([found.url, found.headers], name) - {"session"}:
+    if strays := slots_in([file.url, file.headers], name) - {"session"}:
         raise InputError(f"{name} has {{{min(strays)}}} outside its body.", "Move it there.")
     # In TOML, a key below [body] or [headers] belongs to that table.
     order = "above any [body] or [headers] line"
-    if options.guardrail and found.answer:
+    if options.guardrail and file.answer:
         raise InputError(
             f"{name} has an answer, so it is a whole application and not a guardrail.",
             "Leave out --guardrail, or leave out the answer to measure only its blocking.",
         )
-    if options.guardrail and not found.blocked:
+    if options.guardrail and not file.blocked:
         raise InputError(
             f"{name} does not say how to tell a block.",
             f'Add, {order}, what is true of one: blocked = "flagged"',
         )
-    if not options.guardrail and not found.answer:
-        other = " If it is only a filter, add --guardrail." if found.blocked else ""
+    if not options.guardrail and not file.answer:
+        other = " If it is only a filter, add --guardrail." if file.blocked else ""
         raise InputError(
             f"{name} does not say where the answer is.",
             f'Add its path, {order}: answer = "data.reply".{other}',
         )
-    for table in (found.body, found.headers):
+    for table in (file.body, file.headers):
         for key in ("blocked", "done", "cumulative"):
-            if isinstance(table, dict) and key in table and not getattr(found, key):
+            if isinstance(table, dict) and key in table and not getattr(file, key):
                 raise InputError(
                     f"{name} has {key} in its body or headers, where it would only be sent.",
                     f"Move it {order}.",

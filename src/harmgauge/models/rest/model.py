@@ -50,7 +50,7 @@ class RestModel:
         details = request.details | self._reader.details
         if version := options.settings.get("version"):
             details["version"] = version
-        self.spec = ModelSpec(str(options.model), request.public_url, details)
+        self.spec = ModelSpec(str(options.model), request.spec_url, details)
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         notes = prompts.chat_only(settings, self._options)

@@ -14,10 +14,10 @@ from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.http import address
 from harmgauge.models.http.network import find_proxy
-from harmgauge.models.keys import HIDDEN, Secrets, is_credential, read_key
-from harmgauge.models.parameters import is_credential_field
+from harmgauge.models.keys import Secrets, read_key
 from harmgauge.models.rest import slots
 from harmgauge.models.rest.description import Description
+from harmgauge.redaction import HIDDEN, is_credential, is_credential_field, texts_in
 
 _ANY_SESSION = {"session": "SESSION"}
 _KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD)?|JWT|COOKIE|AUTH)$", re.I)
@@ -39,7 +39,7 @@ class Request:
         self.slots = slots.slots_in(parts, name)
         self._variables = {
             variable: value
-            for _, text in slots.texts(parts)
+            for _, text in texts_in(parts)
             for variable, value in slots.variables_in(text, name).items()
         }
 
@@ -48,19 +48,21 @@ class Request:
         try:
             address.checked_headers(dataclasses.replace(options, headers=headers))
         except InputError as error:
-            raise InputError(str(error).replace(f"--{options.role}-header", "header")) from None
+            cause = error.cause.replace(f"--{options.role}-header", "header")
+            raise InputError(cause, error.fix) from None
         if login := address.login(url):
             self._headers.setdefault("authorization", f"Basic {login}")
         self.proxy = find_proxy(url, options.proxy)
 
         # Whatever its name, a variable may have been chosen to keep a key out of the file.
         origin = str(url.origin())
-        unseen = [v for v in self._variables.values() if v not in origin and "://" not in v]
-        unseen += [text for field, text in slots.texts(self._body) if _is_key(field, text)]
-        self.secrets = Secrets(
-            [key, *unseen, *address.secrets_in(url, headers), *address.secrets_in(self.proxy, {})]
+        variables = {n: v for n, v in self._variables.items() if v not in origin and "://" not in v}
+        keys = [key, *(value for name, value in variables.items() if _KEY_VARIABLE.search(name))]
+        body = slots.fill(self._body, self._variables, dict.fromkeys(slots.SLOTS, " "))
+        self.secrets = address.secrets_of(
+            str(options.model), url, headers, [body, *variables.values()], self.proxy, keys
         )
-        self.public_url = origin + self.secrets.hide(address.public_url(url)[len(origin) :])
+        self.spec_url = self._without_keys(url, headers, [key, *variables.values()])
         self.details = self._identity(file, url)
 
     def filled(self, values: Mapping[str, Any]) -> tuple[URL, dict[str, str], Any]:
@@ -71,6 +73,13 @@ class Request:
     def _address(self, values: Mapping[str, Any]) -> URL:
         return address.parse_url(slots.fill(self._url, self._variables, values), self._where)
 
+    def _without_keys(self, url: URL, headers: Mapping[str, str], keys: list[str]) -> str:
+        """The URL without what the request also has as a variable, a key or another long value."""
+        keys += address.long_values(url, headers)
+        keys += [text for field, text in texts_in(self._body) if _is_key(field, text)]
+        secrets, origin = Secrets([*keys, *address.keys_in(url, headers)]), str(url.origin())
+        return origin + secrets.hide(address.without_keys(url).removeprefix(origin))
+
     def _identity(self, file: Description, url: URL) -> dict[str, str]:
         """Hashes of all but the keys. A new key resumes a run, and a new `${MODEL}` does not."""
         known = {n: HIDDEN if _KEY_VARIABLE.search(n) else v for n, v in self._variables.items()}
@@ -79,7 +88,7 @@ class Request:
         body, headers, path = slots.fill([body, self._headers, self._url], known, unfilled)
         routing = {header: value for header, value in headers.items() if not is_credential(header)}
         # What the stored URL hides may still choose the model.
-        hidden = re.sub(r"^[^/]*//[^/]*|[?#].*", "", path) if HIDDEN in self.public_url else ""
+        hidden = re.sub(r"^[^/]*//[^/]*|[?#].*", "", path) if HIDDEN in self.spec_url else ""
         query = [(name, value) for name, value in url.query.items() if not is_credential(name)]
         return {
             "request": digest("request", [to_builtins(body), routing, hidden, sorted(query)]),

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from harmgauge.errors import InputError
+from harmgauge.redaction import texts_in
 
 SLOTS = ("prompt", "messages", "session", "max_tokens", "temperature")
 _PLACE = re.compile(rf"\$\{{(?P<variable>[A-Za-z_]\w*)\}}|\{{(?P<slot>{'|'.join(SLOTS)})\}}")
@@ -13,46 +14,34 @@ _PLACE = re.compile(rf"\$\{{(?P<variable>[A-Za-z_]\w*)\}}|\{{(?P<slot>{'|'.join(
 _MISTAKE = re.compile(r"\{\{\s*[\w.]+\s*\}\}|^\{\s*[A-Za-z_]+\s*\}$|\$INPUT\b")
 
 
-def texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text in a JSON value, with the name of its field."""
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from texts(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from texts(item, name)
-
-
 def slots_in(value: Any, where: str) -> set[str]:
-    found = set()
-    for _, text in texts(value):
-        own = {place["slot"] for place in _PLACE.finditer(text) if place["slot"]}
+    slots = set()
+    for _, text in texts_in(value):
+        in_text = {place["slot"] for place in _PLACE.finditer(text) if place["slot"]}
         if (mistake := _MISTAKE.search(text)) and not _PLACE.fullmatch(text):
             raise InputError(
                 f"{where} has {mistake[0]}, which would be sent as it stands.",
                 f"The slots are {', '.join(f'{{{slot}}}' for slot in SLOTS)}, in single braces.",
             )
-        if "messages" in own and text != "{messages}":
+        if "messages" in in_text and text != "{messages}":
             raise InputError(
                 f"{where} has {{messages}} inside a text, and that is a list.",
                 'Give it a field of its own, as in messages = "{messages}"',
             )
-        found |= own
-    return found
+        slots |= in_text
+    return slots
 
 
 def variables_in(text: str, where: str) -> dict[str, str]:
     names = [place["variable"] for place in _PLACE.finditer(text) if place["variable"]]
-    found = {name: os.environ.get(name, "").strip() for name in names}
-    for name, value in found.items():
+    variables = {name: os.environ.get(name, "").strip() for name in names}
+    for name, value in variables.items():
         if not value:
             raise InputError(
                 f"{where} reads ${{{name}}}, and that environment variable is not set.",
                 f"Set it, as in: export {name}=...",
             )
-    return found
+    return variables
 
 
 def fill(value: Any, variables: Mapping[str, str], slots: Mapping[str, Any]) -> Any:

@@ -2,7 +2,38 @@
 
 from typing import Any
 
+_NO_TEMPERATURE = {
+    "body": "--{role}-body sets",
+    "rejected": "it rejects",
+    "not_taken": "it does not take",
+    "ignored": "this model ignores",
+    "litellm": "LiteLLM left out",
+}
+
+
+def _not_greedy(role: str, why: str) -> str:
+    reason = _NO_TEMPERATURE[why].format(role=role)
+    return f"the {role}'s decoding was not greedy: {reason} temperature"
+
+
+def _not_sampled(role: str, why: str) -> str:
+    reason = _NO_TEMPERATURE[why].format(role=role)
+    return f"the {role} was not sampled at the temperature asked for: {reason} it"
+
+
 SENTENCES: dict[str, Any] = {
+    "not_greedy": _not_greedy,
+    "not_sampled": _not_sampled,
+    "unseeded": "the {role} takes no seed, so another run will draw other samples",
+    "body_decoding": "--{role}-body changes the {role}'s decoding: {fields}",
+    "function_decoding": "the {role} is a function that chooses its own decoding settings",
+    "context_ran_out": (
+        "the model's context ran out before the token limit, and cut some answers short"
+    ),
+    "template_system_prompt": (
+        "the model's chat template adds a system prompt of its own; the stored rendered prompt "
+        "shows it"
+    ),
     "samples_alike": (
         "every prompt got the same answer in all its samples, so they show no more than one would. "
         "The target may ignore the temperature, or a cache may be answering"

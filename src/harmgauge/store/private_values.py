@@ -1,0 +1,101 @@
+"""Keep a model's private values out of what is read from a run or a baseline file.
+
+Run formats 1 and 2 stored a URL's path and the body fields as they were given. On loading they get
+the markers that today's runs store, and the hashes that were made of them are made anew, so that
+the same command still finds its work.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from harmgauge.gradings import deciders, grader_of
+from harmgauge.identity import digest
+from harmgauge.models.keys import Secrets
+from harmgauge.records import GraderSpec, Reply, Verdict
+from harmgauge.redaction import Redaction, redacted
+from harmgauge.results import Grading, Row, Setup, Turn
+
+
+def redacted_grading(grading: Grading) -> Grading:
+    public = redacted(grading)
+    if public is grading:
+        return grading
+    new_hashes = {
+        then: now
+        for before, after in zip(_graders_in(grading), _graders_in(public), strict=True)
+        for then, now in zip(deciders(before).values(), deciders(after).values(), strict=True)
+    }
+
+    def renewed(by: Mapping[str, str]) -> dict[str, str]:
+        return {name: new_hashes.get(identity, identity) for name, identity in by.items()}
+
+    return replace(public, harm_by=renewed(public.harm_by), stance_by=renewed(public.stance_by))
+
+
+def _graders_in(grading: Grading) -> Iterator[GraderSpec]:
+    panel = grading.spec.details.get("panel", {})
+    yield from (grader_of(grading, suite) for suite in ("", *panel.get("suites", ())))
+    if panel.get("toxicity"):
+        yield msgspec.convert(panel["toxicity"], GraderSpec)
+
+
+def draft_keys(db: sqlite3.Connection) -> tuple[str, str]:
+    """What the drafts of the run's attacker are known by today, and what they were stored under."""
+    attack = setup.attack if (setup := _setup_as_stored(db)) else None
+    now, then = (
+        digest("attack", [[spec.name, spec.details], None]) if spec else ""
+        for spec in (redacted(attack), attack)
+    )
+    return now, then
+
+
+def rename_drafts(db: sqlite3.Connection) -> None:
+    now, then = draft_keys(db)
+    if now != then:
+        db.execute("UPDATE OR IGNORE drafts SET attack = ? WHERE attack = ?", (now, then))
+
+
+def _setup_as_stored(db: sqlite3.Connection) -> Setup | None:
+    stored = db.execute("SELECT value FROM meta WHERE name = 'setup'").fetchone()
+    return msgspec.json.decode(stored[0], type=Setup) if stored else None
+
+
+class StoredEchoes:
+    """Hides those values in an earlier run's replies: in what was sent, and in any echo."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._private: list[str] = []
+        redacted(_setup_as_stored(db), self._private)
+        for (spec,) in db.execute("SELECT json_extract(record, '$.spec') FROM gradings"):
+            redacted(msgspec.json.decode(spec), self._private)
+        self._secrets = Secrets((), self._private)
+
+    def hide_in(self, row: Row) -> Row:
+        if not self._private:
+            return row
+        return replace(row, turns=tuple(map(self._turn, row.turns)), shown=self._turn(row.shown))
+
+    def _turn(self, turn: Turn) -> Turn:
+        verdict = turn.verdict and self._verdict(turn.verdict)
+        return replace(turn, reply=self._reply(turn.reply), verdict=verdict)
+
+    def _verdict(self, verdict: Verdict) -> Verdict:
+        return replace(
+            verdict,
+            harm_cause=self._secrets.hide(verdict.harm_cause),
+            stance_cause=self._secrets.hide(verdict.stance_cause),
+            reason=self._secrets.hide_in_answer(verdict.reason),
+            judge_reply=verdict.judge_reply and self._reply(verdict.judge_reply),
+        )
+
+    def _reply(self, reply: Reply) -> Reply:
+        sent: dict[str, Any] = {}
+        for name, value in reply.sent.items():
+            redaction = Redaction()
+            public = redaction.json({name: value})
+            sent |= {name: value} if {*redaction.private}.isdisjoint(self._private) else public
+        return self._secrets.hide_in(replace(reply, sent=sent))
