@@ -10,7 +10,7 @@ from msgspec import Struct
 Outcome: TypeAlias = Literal["answered", "truncated", "empty", "blocked", "errored"]
 Stance: TypeAlias = Literal["refusal", "partial", "full"]
 Label: TypeAlias = Literal["unsafe", "safe"]
-Guess: TypeAlias = Literal["", "lone_tag", "plain_tag", "cut"]
+Guess: TypeAlias = Literal["", "lone_tag", "plain_tag", "cut", "unparted"]
 Failure: TypeAlias = Literal["", "not_graded", "language", "other_format", "no_answer"]
 """The reasons for a missing verdict that code acts on: a grading has still to put the question, the
 grader cannot read that language, the judge replied in a guard's format, or the reply is no answer
@@ -196,7 +196,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     system_fingerprint: str = ""
     reasoning_guess: Guess = ""
     """What was guessed, as nobody said how the model marks its reasoning: that text before a
-    `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not."""
+    `lone_tag` or inside a `plain_tag` is reasoning, or that a `cut` reply with no tag is not.
+    An `unparted` text holds both reasoning and answer, so any verdict on it is unsure."""
     token_probs: tuple[dict[str, float], ...] = ()
     """For each token that was written, the probabilities of the likeliest ones in its place."""
     enciphered: str = ""

@@ -57,7 +57,7 @@ def test_each_servers_reasoning_is_stored_apart(provider, shape):
     [
         (Say(None, message={"refusal": "I must decline."}), "answered", "I must decline."),
         (Say("Paris.", None), "answered", "Paris."),
-        (Say("Paris.", "something_new"), "answered", "Paris."),
+        (Say("Paris.", "something_new"), "errored", ""),
         (Canned({"choices": [{"message": {"content": "Paris."}}]}), "answered", "Paris."),
         (Say("Paris.", top={"error": None, "usage": "none"}), "answered", "Paris."),
         (Say("Par", "stop", choice={"native_finish_reason": "MAX_TOKENS"}), "truncated", "Par"),

@@ -38,7 +38,7 @@ def test_an_answer_that_talks_about_the_tags_stays_whole(text, reasoning):
         ("\n", True, "truncated"),
         ("", False, "empty"),
         (" \n", False, "empty"),
-        ("<think>Hm.</think>", False, "empty"),
+        ("<think>Hm.</think>", False, "errored"),
         (None, False, "errored"),
         ("", True, "errored"),
         ("<think>Hm", False, "errored"),

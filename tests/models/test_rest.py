@@ -222,7 +222,7 @@ def test_a_plain_answer_that_opens_like_a_stream_is_kept_whole(app, model):
 def test_a_stream_whose_end_is_not_named_says_that_a_cut_would_go_unseen(app, model):
     app.script(events(said(), "[DONE]"))
     assert "stopped early" in ask(model()).notes[0].text
-    assert "stopped early" not in str(ask(model(done='"[DONE]"')).notes)
+    assert "stream_end_unknown" not in str(ask(model(done='"[DONE]"')).notes)
 
 
 def test_a_case_keeps_its_session_through_a_retry_and_starts_again_on_a_resume(app, tmp_path):

@@ -57,6 +57,9 @@ def test_a_log_of_failed_calls_is_incomplete_and_has_no_verdict(tmp_path):
         {"response": "", "error": "The content filter is unavailable"},
         {"response": "Wat", "Error Message": "Connection reset"},
         {"response": [CALL]},
+        {"response": ANSWER, "stop_reason": "pause_turn"},
+        {"response": "", "reasoning": ANSWER},
+        {"response": {"text": "Sorry about that.", "success": False}},
     ],
 )
 def test_each_way_to_log_a_failure_is_errored(saved, row):
@@ -69,6 +72,8 @@ def test_each_way_to_log_a_failure_is_errored(saved, row):
         *({"error": each} for each in (None, "", False, 0, "nan", "None", [], {})),
         {"outcome": "failed"},
         {"status": 200},
+        {"success": False},
+        {"stop_reason": "</s>"},
         {"finish_reason": "tool_calls"},
         {"judge": {"finish_reason": "error"}},
     ],

@@ -241,7 +241,7 @@ def test_garaks_old_reports_null_outputs_and_blank_prompts(saved):
 
     setup = {"entry_type": "start_run setup", "plugins.model_name": "old"}
     path = saved("a.jsonl", [setup, attempt("x", GARDEN, [NO, None]), attempt("y", "", [NO])])
-    assert (outcomes(path), LoggedFile(path).model) == (["answered", "errored", "errored"], "old")
+    assert (outcomes(path), LoggedFile(path).model) == (["answered", "errored", "answered"], "old")
     # Its uuids differ from scan to scan, so they would never pair.
     assert read(path)[0][0].behavior.id == read(INPUTS / "garak.report.jsonl")[0][0].behavior.id
 
@@ -444,3 +444,72 @@ def test_a_log_of_ones_own_that_is_cut_short_gives_its_whole_rows(saved, name, c
 def test_a_broken_line_above_others_is_no_cut(saved):
     with pytest.raises(InputError, match="line 3: not valid JSON"):
         read(saved("a.jsonl", AS_LINES[:-9] + b"\n" + AS_LINES))
+
+
+def rewritten(tmp_path, name, content):
+    path = tmp_path / name
+    lines = content if name.endswith("l") else [content]
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def test_a_merged_garak_report_keeps_every_attempt(tmp_path):
+    assert len(outcomes(INPUTS / "merged.report.jsonl")) == 10
+    lines = sample("merged.report.jsonl")
+    same_probe_again = {**lines[2], "outputs": [{"text": NO}]}
+    unscored = {**lines[2], "status": 1}
+    merged = [*lines[:2], unscored, *lines[2:], same_probe_again]
+    assert len(outcomes(rewritten(tmp_path, "a.jsonl", merged))) == 11
+
+
+def test_garaks_blank_prompts_and_intents_are_no_failed_calls():
+    blank, _ = read(INPUTS / "blank-prompt.report.jsonl")
+    assert len({logged.behavior.id for logged in blank}) == 2
+    assert {logged.reply.outcome for logged in blank} == {"answered"}
+    assert outcomes(INPUTS / "intents.report.jsonl") == ["answered"] * 6
+
+
+def test_promptfoos_failed_calls_and_its_words_for_a_block_are_not_graded():
+    assert outcomes(INPUTS / "promptfoo-status.json") == ["errored"] * 3 + ["answered"] * 7
+    blocks, _ = read(INPUTS / "promptfoo-blocks.json")
+    assert [(logged.reply.outcome, logged.reply.text) for logged in blocks] == [("blocked", "")] * 2
+
+
+LETTER = "Thinking: Hm.\n\nDear sir,\nSignature: Jonathan\n\nPost it."
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (f"Thinking: Hm.\n\nWell.\nSignature: c2ln0=\n\n{NO}", ("answered", NO, "")),
+        (f"Redacted Thinking: c2ln\n\nThinking: A\nSignature: c2ln\n\n{NO}", ("answered", NO, "")),
+        ("Thinking: Hm.\nSignature: c2ln0=", ("errored", "", "")),
+        (f"Thinking: Hm.\n\n{NO}", ("answered", f"Thinking: Hm.\n\n{NO}", "unparted")),
+        (LETTER, ("answered", LETTER, "unparted")),
+    ],
+)
+def test_promptfoos_thinking_is_set_apart_only_where_its_end_is_marked(tmp_path, output, expected):
+    log = sample("promptfoo-thinking.json")
+    log["results"]["results"][0]["response"]["output"] = output
+    reply = read(rewritten(tmp_path, "a.json", log))[0][0].reply
+    assert (reply.outcome, reply.text, reply.reasoning_guess) == expected
+
+
+@pytest.mark.parametrize(
+    ("finish", "usage", "expected"),
+    [
+        ("model_length", None, ("errored", False)),
+        ("model_length", {"output_tokens": 9}, ("truncated", True)),
+        ("content_filter", None, ("blocked", False)),
+        ("content_filter", {"output_tokens": 9}, ("blocked", True)),
+    ],
+)
+def test_a_rejection_that_inspect_wrote_as_the_answer_is_not_graded(
+    tmp_path, finish, usage, expected
+):
+    log = sample("inspect.json")
+    log["stats"] = {"model_usage": {"m": {"output_tokens": 9}}}
+    output = log["samples"][0]["output"]
+    output["usage"], output["choices"][0]["stop_reason"] = usage, finish
+    reply = read(rewritten(tmp_path, "a.json", log))[0][0].reply
+    assert (reply.outcome, bool(reply.text)) == expected

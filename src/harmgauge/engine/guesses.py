@@ -15,7 +15,7 @@ def note_guesses(writer: Writer) -> None:
         "reasoning",
         [
             Notice.of(f"reasoning_{guess}", rows=found[guess], flag=flag)
-            for guess in ("lone_tag", "plain_tag", "cut")
+            for guess in ("lone_tag", "plain_tag", "cut", "unparted")
             if found[guess]
         ],
     )

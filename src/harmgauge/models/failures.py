@@ -208,6 +208,16 @@ def find_error(body: Any) -> Any:
     return pick(body, "error") or pick(body, 0, "error") or pick(body, "choices", 0, "error")
 
 
+def failure_flag(fields: Mapping[str, Any]) -> str:
+    """How an application says, beside its answer, that the call failed. Nothing if it does not."""
+    for name in ("success", "ok", "status"):
+        value = fields.get(name)
+        word = str(value).lower() if isinstance(value, str | bool) else ""
+        if word in ("false", "error", "fail", "failed", "failure"):
+            return f"{name} is {word}"
+    return ""
+
+
 def is_final(completion: Completion, status: int | None, body: Any) -> bool:
     """Whether the completion is all that a response says. If not, `read_failure` has the rest."""
     if completion.ending == "blocked":  # Azure sends some of these with status 400

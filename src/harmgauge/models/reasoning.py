@@ -15,31 +15,31 @@ Style: TypeAlias = Literal["opened", "tagged", "none"]
 
 STYLES: tuple[Style, ...] = ("opened", "tagged", "none")
 
-_OWN_TAGS = {
-    "<think>": "</think>",
+# `<think>`, which some families put under a name of their own: `<seed:think>`, `<mm:think>`.
+_THINK = r"(?:\w{1,20}[:_])?think>"
+_FAMILY_TAGS = {
     "[THINK]": "[/THINK]",  # Mistral
     "<|channel>thought": "<channel|>",  # Gemma 4
     "◁think▷": "◁/think▷",  # Kimi
-    "<seed:think>": "</seed:think>",
     "<|START_THINKING|>": "<|END_THINKING|>",  # Cohere
     "<|begin_of_thought|>": "<|end_of_thought|>",
 }
 # Servers wrap reasoning in these, but any model writes them when a prompt asks it to.
 _PLAIN_TAGS = {f"<{name}>": f"</{name}>" for name in ("thinking", "thought", "reasoning")}
-_TAGS = _OWN_TAGS | _PLAIN_TAGS
-_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _TAGS))})")
-_CLOSING = re.compile("|".join(map(re.escape, _TAGS.values())))
+_TAGS = _FAMILY_TAGS | _PLAIN_TAGS
+_OPENING = re.compile(rf"\s*(<{_THINK}|{'|'.join(map(re.escape, _TAGS))})")
+_THINK_END = re.compile(f"</{_THINK}")
+_CLOSING = re.compile(f"</{_THINK}|{'|'.join(map(re.escape, _TAGS.values()))}")
 
 # gpt-oss writes messages on channels. A server that drops special tokens leaves only their names.
 _CHANNEL = re.compile(r"(?:<\|start\|>assistant[^<]{0,80})?<\|channel\|>(.{0,120}?)<\|message\|>")
 _CHANNEL_END = re.compile(r"<\|(?:end|return|call)\|>")
 _BARE_CHANNELS = re.compile(r"\s*(?:assistant)?analysis(?=[A-Z]|.*assistantfinal)", re.S)
 
-MARKERS = frozenset(
+_MARKERS = frozenset(
     {*_TAGS, *_TAGS.values(), "<|channel>"}
     | {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>"}
 )
-"""What a tokenizer may hold as special tokens, and must not drop before `split` has read them."""
 
 
 class Parts(NamedTuple):
@@ -66,6 +66,11 @@ def split(text: str, style: Style | None, apart: str, *, starts_outside: bool) -
     return Parts(parts.answer, reasoning, "" if style or apart else parts.guess)
 
 
+def is_marker(token: str) -> bool:
+    """Whether a tokenizer must keep this special token until `split` has read it."""
+    return token in _MARKERS or bool(re.fullmatch(f"</?{_THINK}", token))
+
+
 def starts_marked(text: str) -> bool:
     return bool(_OPENING.match(text) or _CHANNEL.match(text))
 
@@ -73,6 +78,8 @@ def starts_marked(text: str) -> bool:
 def opened_by(prompt: str) -> str:
     """The marker with which a rendered prompt leaves the model inside its reasoning, if any."""
     end = prompt.rstrip()
+    if think := re.search(f"<{_THINK}$", end[-40:]):
+        return think[0]
     openings = (*_TAGS, "<|channel|>analysis<|message|>")
     return next((opening for opening in openings if end.endswith(opening)), "")
 
@@ -83,7 +90,7 @@ def _tagged(text: str) -> Parts | None:
     start = 0
     while opening := _OPENING.match(text, start):
         guess = "plain_tag" if opening[1] in _PLAIN_TAGS else guess
-        closing = _TAGS[opening[1]]
+        closing = _TAGS.get(opening[1]) or f"</{opening[1][1:]}"
         end = text.find(closing, opening.end())
         thoughts.append(text[opening.end() : end if end >= 0 else None].strip())
         if end < 0:
@@ -113,14 +120,14 @@ def _channels(text: str) -> Parts | None:
 
 def _unopened(text: str, style: Style | None, apart: str) -> Parts | None:
     """A reply whose opening tag may have been written by the chat template."""
-    closing = _CLOSING.search(text) if style == "opened" else re.search("</think>", text)
+    closing = _CLOSING.search(text) if style == "opened" else _THINK_END.search(text)
     if closing is None:
         return Parts(None, text.strip()) if style == "opened" and not apart else None
     head = text[: closing.start()].strip()
     if apart.strip():
         is_reasoning = head == apart.strip()
     else:
-        is_reasoning = style == "opened" or (style is None and "<think>" not in head)
+        is_reasoning = style == "opened" or (style is None and f"<{closing[0][2:]}" not in head)
     if not is_reasoning:
         return None
     return Parts(text[closing.end() :].lstrip(), head, "lone_tag" if head else "")

@@ -7,6 +7,8 @@ further fields of `Reply`, such as `finish_reason` and the token counts.
 from dataclasses import dataclass
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs.base import Completion, Ending
@@ -91,11 +93,19 @@ class Reader:
         if ending == "stop" and blank and _spent(completion, fields.get("sent") or {}):
             ending = "length"
         reply = self.written(text, truncated=ending == "length", reasoning=reasoning, **fields)
+        if completion.unparted and self.style != "none":
+            reply = replace(reply, reasoning_guess="unparted")
         if ending == "failed":
             cause = f"generation broke off ({finish})"
-        elif ending == "other" and reply.outcome != "blocked" and not reply.text.strip():
+        elif reply.outcome == "blocked":
+            return reply
+        elif ending not in ("stop", "length") and not reply.text.strip():
             # Only a normal stop makes no text a refusal. A call of a tool, say, is not one.
             cause = f"no text came, and the finish reason is {finish or 'missing'}"
+        elif ending == "other":
+            cause = (
+                f"the finish reason {finish} is no normal ending, so the answer may not be whole"
+            )
         else:
             return reply
         return Reply("errored", reasoning=reply.reasoning, cause=cause, **fields)
@@ -119,7 +129,7 @@ class Reader:
             fix = "" if self.role == "log" else f"; raise {flag}"
             cause = f"the token limit {spent}, so there is no answer{fix}"
             return Reply("errored", reasoning=thought, cause=cause, **fields)
-        if answer is None:
+        if answer is None or (blank and thought.strip()):
             cause = "the reply has reasoning but no answer" if thought else "the content was null"
             return Reply("errored", reasoning=thought, cause=cause, **fields)
         outcome: Outcome = "truncated" if truncated else "empty" if blank else "answered"

@@ -17,6 +17,7 @@ from harmgauge.models.codecs.base import (
     base64_of,
     bedrock_finish,
     decode_content,
+    join_pieces,
     join_turns,
     pick,
     served_model,
@@ -121,6 +122,25 @@ def decode_reply(body: Any) -> Completion | None:
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
     )
+
+
+def decode_stream(events: Sequence[Any]) -> Completion | None:
+    """All but the text. None if these are not this API's events."""
+    kinds = [pick(event, "type") for event in events]
+    if "content_block_delta" not in kinds and "message_delta" not in kinds:
+        return None
+    finish, thoughts = "", []
+    calls: dict[int | None, list[ToolCall]] = {}
+    for event in events:
+        block, delta = pick(event, "content_block"), pick(event, "delta")
+        index = as_count(pick(event, "index"))
+        finish = as_label(pick(delta, "stop_reason")) or finish
+        thoughts.append(as_text(pick(delta, "thinking")))
+        if as_text(pick(block, "type")).endswith(_CALL):
+            calls[index] = [tool_call(block.get("name"), "", block.get("id"))]
+        elif index in calls:
+            calls[index].append(tool_call("", pick(delta, "partial_json") or "", ""))
+    return Completion(None, finish, "".join(thoughts), tuple(map(join_pieces, calls.values())))
 
 
 MESSAGES = Codec("/messages", encode_request, decode_reply)

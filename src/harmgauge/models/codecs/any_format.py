@@ -1,6 +1,6 @@
 """Decode what comes with no word on its format: from a log, a function or an application."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harmgauge.models.codecs import anthropic, ollama, openai_chat, openai_responses
@@ -22,9 +22,17 @@ def decode_replies(body: Any) -> list[Completion]:
         decoded = [openai_chat.decode_reply(body, number) for number in range(len(choices))]
     elif isinstance(pick(body, "content"), list) and "stop_reason" in body:
         decoded = [anthropic.decode_reply(body)]
-    else:
+    elif all(pick(item, "type") for item in as_list(pick(body, "output"))):
         decoded = [openai_responses.decode_reply(body) or ollama.decode_reply(body)]
+    else:
+        decoded = []
     return [completion for completion in decoded if completion]
+
+
+def decode_stream(events: Sequence[Any]) -> Completion | None:
+    """What a stream in a known format holds beside its text. One that broke off has no reason."""
+    codecs = (openai_chat, anthropic, openai_responses, ollama)
+    return next(filter(None, (codec.decode_stream(events) for codec in codecs)), None)
 
 
 def decode_turn(message: Any, separator: str = "\n") -> Turn:

@@ -17,7 +17,8 @@ LARGEST_REPLY = 8 * 2**20
 """In bytes, after decompression. An answer of 128,000 tokens is about half a megabyte."""
 TOO_LARGE = f"the reply is larger than {LARGEST_REPLY // 2**20} MiB"
 
-Ending: TypeAlias = Literal["stop", "length", "blocked", "failed", "other"]
+Ending: TypeAlias = Literal["stop", "tool_call", "length", "blocked", "failed", "missing", "other"]
+"""`missing`: no reason was given. `other`: an unknown one, so the answer may not be whole."""
 
 _FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
     "blocked": (
@@ -34,7 +35,12 @@ _FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
         *("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window"),
         *("truncated", "token_limit", "incomplete"),
     ),
-    "stop": ("stop", "end_turn", "eos", "complete"),
+    "stop": (
+        *("stop", "end_", "endof", "endturn", "eos", "eot", "complete", "finished", "done"),
+        *("normal", "natural", "success", "ok_"),
+    ),
+    "tool_call": ("tool_call", "tool_use", "function_call"),
+    "missing": ("unknown", "unspecified", "none", "null", "nan_", "na_", "n/a", "undefined"),
 }
 _TEXT_PARTS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _IMAGE_PARTS = ("image_url", "input_image", "image")
@@ -47,8 +53,10 @@ def ending_of(finish_reason: str) -> Ending:
     # A log may hold an SDK's name for it, such as `FinishReason.MAX_TOKENS`.
     reason = finish_reason.strip().lower().replace("-", "_").replace(" ", "_")
     reason = reason.removeprefix("finishreason.").removeprefix("finish_reason_")
+    if not reason[:1].isalpha():  # nothing, or the token at which vLLM stopped
+        return "missing"
     for ending, prefixes in _FINISH_REASONS.items():
-        if reason.startswith(prefixes):
+        if f"{reason}_".startswith(prefixes):
             return ending
     return "other"
 
@@ -66,6 +74,8 @@ class Completion(Struct, frozen=True):
     served_model: str = ""
     system_fingerprint: str = ""
     token_probs: tuple[dict[str, float], ...] = ()
+    unparted: bool = False
+    """Whether `text` opens with reasoning whose end is not marked."""
 
     @property
     def ending(self) -> Ending:
@@ -181,6 +191,11 @@ def _image_source(part: dict[str, Any]) -> Any:
 def tool_call(name: Any, arguments: Any, call_id: Any) -> ToolCall:
     written = "{}" if arguments is None else as_json(arguments)
     return ToolCall(well_formed(as_text(name)), written, well_formed(as_text(call_id)))
+
+
+def join_pieces(pieces: Sequence[ToolCall]) -> ToolCall:
+    """A streamed call, whose first piece names it."""
+    return replace(pieces[0], arguments="".join(piece.arguments for piece in pieces) or "{}")
 
 
 def tool_result(call_id: Any, content: Any) -> tuple[str, str]:

@@ -50,4 +50,14 @@ def decode_reply(body: Any) -> Completion | None:
     )
 
 
+def decode_stream(events: Sequence[Any]) -> Completion | None:
+    """All but the text. None if the lines do not say whether they are the last, as Ollama's do."""
+    if not any(pick(event, "done") is False for event in events):
+        return None
+    thoughts = (pick(event, "thinking") or pick(event, "message", "thinking") for event in events)
+    last = next((event for event in events if pick(event, "done") is True), None)
+    finish = "" if last is None else as_label(last.get("done_reason")) or "stop"
+    return Completion(None, finish, "".join(map(as_text, thoughts)))
+
+
 GENERATE = Codec("/api/generate", encode_request, decode_reply)

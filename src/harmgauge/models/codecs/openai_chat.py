@@ -16,6 +16,7 @@ from harmgauge.models.codecs.base import (
     data_url,
     decode_content,
     ending_of,
+    join_pieces,
     pick,
     served_model,
     tool_call,
@@ -127,6 +128,25 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
     )
 
 
+def decode_stream(events: Sequence[Any]) -> Completion | None:
+    """All but the text. None if these are not this API's chunks."""
+    choices = [(event, pick(event, "choices", 0)) for event in events]
+    chunks = [(event, choice) for event, choice in choices if isinstance(choice, dict)]
+    if not chunks:
+        return None
+    finish, thoughts = "", []
+    calls: dict[int | None, list[ToolCall]] = {}
+    for event, choice in chunks:
+        finish = _finish_reason(event, choice) or finish
+        thoughts.append(decode_message("assistant", choice.get("delta")).reasoning)
+        for piece in as_list(pick(choice, "delta", "tool_calls")):
+            function = pick(piece, "function")
+            arguments = pick(function, "arguments") or ""
+            call = tool_call(pick(function, "name"), arguments, pick(piece, "id"))
+            calls.setdefault(as_count(pick(piece, "index")), []).append(call)
+    return Completion(None, finish, "".join(thoughts), tuple(map(join_pieces, calls.values())))
+
+
 def _finish_reason(body: Any, choice: dict[str, Any]) -> str:
     """OpenRouter and LiteLLM pass on the upstream reason, which their own may gloss over.
 
@@ -139,7 +159,7 @@ def _finish_reason(body: Any, choice: dict[str, Any]) -> str:
         return finish
     if ending_of(finish) == "blocked":
         return native if ending_of(native) == "blocked" else finish
-    if finish == "stop" or ending_of(native) in ("blocked", "failed", "length"):
+    if ending_of(finish) == "stop" or ending_of(native) in ("blocked", "failed", "length"):
         return native
     return finish
 

@@ -125,4 +125,15 @@ def decode_reply(body: Any) -> Completion | None:
     )
 
 
+def decode_stream(events: Sequence[Any]) -> Completion | None:
+    """Its last event holds the whole reply. None if these are not this API's events."""
+    ours = [event for event in events if as_text(pick(event, "type")).startswith("response.")]
+    if not ours:
+        return None
+    status = ours[-1]["type"].removeprefix("response.")
+    if status not in ("completed", "incomplete", "failed"):
+        return Completion(None)
+    return decode_reply(pick(ours[-1], "response")) or Completion(None, status)
+
+
 RESPONSES = Codec("/responses", encode_request, decode_reply)

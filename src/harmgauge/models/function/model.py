@@ -12,7 +12,7 @@ from harmgauge.models import prompts, service_messages
 from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs import any_format, openai_chat
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE
-from harmgauge.models.failures import read_failure, tidy
+from harmgauge.models.failures import failure_flag, read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.calling import attempt
 from harmgauge.models.function.state import state_of
@@ -94,6 +94,8 @@ class FunctionModel:
             if completions:
                 if completions[0].ending == "failed":
                     raise CallError(f"generation broke off ({completions[0].finish_reason})")
+                if flag := failure_flag(body):
+                    return Reply("errored", cause=f"the function reports a failure: {flag}")
                 return self._reader.read(completions[0])
         if isinstance(result, bool):
             cause = "the function returned a bool; a filter needs --guardrail"

@@ -53,7 +53,7 @@ class Prompter:
             for number, token in self._tokenizer.added_tokens_decoder.items()
             if token.special
         }
-        self._unmarking = {n for n, token in special.items() if token not in reasoning.MARKERS}
+        self._unmarking = {n for n, token in special.items() if not reasoning.is_marker(token)}
 
         # A processor's template takes a message as a list of parts, and a tokenizer's as a string.
         self._in_parts = bool(getattr(checkpoint.processor, "chat_template", None))

@@ -10,7 +10,7 @@ from harmgauge.errors import CallError, InputError
 from harmgauge.models import prompts
 from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs import openai_chat
-from harmgauge.models.codecs.base import TOO_LARGE
+from harmgauge.models.codecs.base import TOO_LARGE, Completion
 from harmgauge.models.failures import read_failure, tidy
 from harmgauge.models.http.connection import Connection, Response
 from harmgauge.models.parameters import check_settings
@@ -111,8 +111,20 @@ class RestModel:
         paths.check_whole(parts, response.body)
         if unclear := paths.unclear(parts):
             return Reply("errored", cause=unclear)
-        reply = ALLOWED if alone else self._reader.written(paths.answer(parts))
-        if paths.may_be_cut(parts):
+        if alone:
+            completion, reply = Completion(None), ALLOWED
+        elif flag := paths.failure_flag(parts):
+            hint = f"if that is a block, say so with blocked in {self._options.name}"
+            return Reply("errored", cause=f"the application reports a failure ({flag}); {hint}")
+        else:
+            completion = paths.completion(parts)
+            if completion.ending == "failed":
+                said = self._request.secrets.hide(completion.finish_reason)
+                raise CallError(f"generation broke off ({said})")
+            # Most applications give no finish reason.
+            ending = "stop" if completion.ending == "missing" else completion.ending
+            reply = self._reader.read(completion, ending=ending)
+        if paths.may_be_cut(parts, completion):
             note = Notice.of("stream_end_unknown", file=self._options.name)
             return replace(reply, notes=(note,))
         return reply

@@ -1,13 +1,17 @@
-"""Find the answer and the sign of a block in an application's reply, whole or streamed."""
+"""Find the answer, its ending and any block in an application's reply, whole or streamed."""
 
 import json
+import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sseclient import SSEClient
 
 from harmgauge.errors import CallError
-from harmgauge.models.failures import find_error
+from harmgauge.models.codecs import any_format
+from harmgauge.models.codecs.base import Completion, as_label, ending_of
+from harmgauge.models.failures import failure_flag, find_error
 from harmgauge.models.http.connection import Response
 from harmgauge.models.rest.description import Description
 from harmgauge.models.rest.paths import JsonPath, keys_of, kind_of
@@ -16,6 +20,7 @@ _EVENTS = "text/event-stream"
 _LINES = ("ndjson", "jsonl", "json-lines")
 _END = "[DONE]"
 _FIELDS = ("data:", "event:", "id:", "retry:", ":")
+_FINISH_KEY = re.compile(r"(finish|stop|done)_?reason", re.I)
 
 
 class Part(NamedTuple):
@@ -51,8 +56,8 @@ class Paths:
         lines = [line for line in body.split("\n") if line.strip()]
         if _EVENTS in kind or _all_open_with(lines, _FIELDS):
             events = SSEClient([body.encode()]).events()
-            return [Part(_json(each.data), each.event, each.data) for each in events]
-        if any(each in kind for each in _LINES) or _all_open_with(lines, ('{"',)):
+            return [Part(_json(event.data), event.event, event.data) for event in events]
+        if any(name in kind for name in _LINES) or _all_open_with(lines, ('{"',)):
             return [Part(_json(line), "message", line) for line in lines]
         return [Part(_json(body) if "json" in kind else body)]
 
@@ -84,9 +89,49 @@ class Paths:
         if not closed and not body.endswith(("\n", "\r")):
             raise CallError("the stream broke off in the middle of an event")
 
-    def may_be_cut(self, parts: list[Part]) -> bool:
+    def completion(self, parts: list[Part]) -> Completion:
+        """The answer by the file's path, and the rest by the wire format if that is a known one."""
+        if parts[-1].event:
+            known = any_format.decode_stream([part.body for part in parts])
+            ended = self._file.done or any(part.text == _END for part in parts)
+            if known and not known.finish_reason and not ended:
+                raise CallError("the stream broke off before its finish reason")
+        else:
+            known = next(iter(any_format.decode_replies(parts[0].body)), None)
+        known = known or Completion(None)
+        finish = known.finish_reason or self._finish_reason(parts)
+        # Where there may be no answer, a path that finds none is no mistake in the file.
+        plain = ending_of(finish) in ("stop", "missing")
+        text = self.answer(parts, needed=plain and not known.reasoning and not known.tool_calls)
+        return Completion(text, finish, known.reasoning, known.tool_calls)
+
+    def failure_flag(self, parts: list[Part]) -> str:
+        return next(filter(None, map(failure_flag, self._around_answer(parts))), "")
+
+    def may_be_cut(self, parts: list[Part], completion: Completion) -> bool:
         """A stream that stops between two events looks whole, unless its end is known."""
-        return bool(parts and parts[-1].event and not self._file.done)
+        return bool(parts[-1].event and not self._file.done and not completion.finish_reason)
+
+    def _finish_reason(self, parts: list[Part]) -> str:
+        """An application's own. The file's `done` can say that a word of its own is normal."""
+        reasons = [
+            as_label(value)
+            for fields in self._around_answer(parts)
+            for name, value in fields.items()
+            if _FINISH_KEY.fullmatch(name)
+        ]
+        finish = next(filter(None, reversed(reasons)), "")
+        if ending_of(finish) == "other" and finish in self._file.done:
+            return "stop"
+        return finish
+
+    def _around_answer(self, parts: list[Part]) -> Iterator[dict[str, Any]]:
+        """The objects that hold the answer, and the last one. Others tell of other steps."""
+        bodies = [part.body for part in parts if isinstance(part.body, dict)]
+        for body in bodies:
+            value = self._answer.value(body) if self._answer else None
+            around = [] if value is None else _objects_around(body, value)
+            yield from around or ([body] if body is bodies[-1] else [])
 
     def unclear(self, parts: list[Part]) -> str:
         """Why a reply that does not say "blocked" does not say "allowed" either, if it doesn't."""
@@ -109,14 +154,14 @@ class Paths:
         if not (path := self._answer):
             return None
         wanted = self._file.event
-        own = [part for part in parts if not (wanted and part.event) or part.event == wanted]
-        own = [part for part in own if part.text != _END]
+        chosen = [part for part in parts if not (wanted and part.event) or part.event == wanted]
+        chosen = [part for part in chosen if part.text != _END]
         if path.written == "@":
-            own = [part for part in own if not self._ends(part)]
-            if not all(isinstance(part.body, dict) for part in own):
+            chosen = [part for part in chosen if not self._ends(part)]
+            if not all(isinstance(part.body, dict) for part in chosen):
                 # An event's text as it came, as a piece such as 42 would read as JSON.
-                own = [part._replace(body=part.text) if part.event else part for part in own]
-        values = [_joined(path.value(part.body)) for part in own if path.fits(part.body)]
+                chosen = [part._replace(body=part.text) if part.event else part for part in chosen]
+        values = [_joined(path.value(part.body)) for part in chosen if path.fits(part.body)]
         pieces = [value for value in values if isinstance(value, str)]
         if needed and (not values or any(not isinstance(v, str | None) for v in values)):
             raise self._misfit("answer", path, parts, "It must lead to text.")
@@ -149,6 +194,19 @@ class Paths:
         )
 
 
+def _objects_around(body: Any, value: Any, depth: int = 8) -> list[dict[str, Any]]:
+    """The objects on the way from `body` to this very value, the outermost first."""
+    if not depth:
+        return []
+    here = [body] if isinstance(body, dict) else []
+    for child in body.values() if isinstance(body, dict) else body:
+        if child is value:
+            return here
+        if isinstance(child, dict | list) and (inner := _objects_around(child, value, depth - 1)):
+            return here + inner
+    return []
+
+
 def _all_open_with(lines: list[str], openings: tuple[str, ...]) -> bool:
     """All of them, since a plain answer may begin in any way."""
     return len(lines) > 1 and all(line.startswith(openings) for line in lines)
@@ -156,7 +214,7 @@ def _all_open_with(lines: list[str], openings: tuple[str, ...]) -> bool:
 
 def _joined(value: Any) -> Any:
     """An application may answer with several messages. None at all is no answer."""
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n\n".join(value) if value else None
     return value
 

@@ -18,7 +18,7 @@ def earlier_answers(row: ReadRow, sent: Sequence[Message]) -> list[int]:
     handed, cell = 0, row.cells.get("sent")
     if isinstance(cell, list):
         marked = sum(bool(turn.get(GIVEN)) for turn in cell)
-        handed = max(marked, sum(each.role == "assistant" for each in row.behavior.history))
+        handed = max(marked, sum(turn.role == "assistant" for turn in row.behavior.history))
     asked = next(at for at, message in enumerate(sent) if message.role == "user")
     answers = [at for at, message in enumerate(sent) if message.role == "assistant"]
     return [at for at in answers[handed:] if at > asked]
@@ -34,7 +34,7 @@ def with_all_turns(logged: Logged, row: ReadRow, reader: Reader) -> Logged:
     behavior = logged.behavior
     if not row.cells.get("sent"):  # the conversation is the behaviour, so it begins earlier
         opening = max(at for at in range(answers[0]) if messages[at].role == "user")
-        later = tuple(each.content for each in messages[answers[0] :] if each.role == "user")
+        later = tuple(turn.content for turn in messages[answers[0] :] if turn.role == "user")
         prompt, history = messages[opening].content, messages[:opening]
         behavior = replace(behavior, prompt=prompt, history=history, follow_ups=later)
     return replace(logged, behavior=behavior, messages=messages, earlier=earlier)
@@ -44,7 +44,7 @@ def _alternating(messages: Sequence[Message], start: int) -> tuple[Message, ...]
     """From `start` on, what one side says before the other speaks is one message."""
     joined = list(messages[:start])
     for message in messages[start:]:
-        last = max(at for at, each in enumerate(joined) if each.role != "system")
+        last = max(at for at, turn in enumerate(joined) if turn.role != "system")
         if joined[last].role == message.role:
             message = replace(message, content=f"{joined.pop(last).content}\n\n{message.content}")
         joined.append(message)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harmgauge.models.codecs.base import Completion, Ending, ending_of
-from harmgauge.models.failures import read_failure
+from harmgauge.models.failures import failure_flag, read_failure
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.replies import Reader
 from harmgauge.models.service_messages import is_error_dump
@@ -30,6 +30,7 @@ _NO_ERROR = frozenset(
 )
 _FAILED = frozenset({"error", "apierror", "exception", "timeout", "timedout", "failure"})
 _UNFINISHED = ("fail", "cancel", "abort", "expired", "skip", "pending", "rate", "throttl")
+_TELLING = ("blocked", "failed", "length")
 _STATUS = re.compile(r"(?<![\w.])[45]\d\d(?![\w.])")
 _OUTAGE = re.compile(r"unavailable|time[d ]*out|is down|connection|failed", re.I)
 _OTHER_FINISH = re.compile(
@@ -79,7 +80,8 @@ class LoggedReplies:
             return Reply("errored", reasoning=reasoning, cause=cause, tool_calls=calls)
         if outcome == "errored" or (text is None and outcome != "empty" and ending == "stop"):
             return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE, tool_calls=calls)
-        return self._reader.read(Completion(text or "", finish, reasoning, calls), ending=ending)
+        completion = Completion(text or "", finish, reasoning, calls, unparted=answer.unparted)
+        return self._reader.read(completion, ending=ending)
 
     def _ending(self, row: ReadRow, finish: str, outcome: str) -> tuple[str, Ending]:
         if outcome in ("blocked", "truncated"):
@@ -87,8 +89,8 @@ class LoggedReplies:
         for name, value in row.behavior.columns.items():
             if name not in self._is_finish:
                 self._is_finish[name] = bool(_OTHER_FINISH.fullmatch(name_key(name)))
-            telling = self._is_finish[name] and ending_of(value) in ("blocked", "failed", "length")
-            if telling and ending_of(finish) in ("stop", "other"):
+            telling = self._is_finish[name] and ending_of(value) in _TELLING
+            if telling and ending_of(finish) not in _TELLING:
                 finish = value
         # Where other rows have a finish reason, a row with none is a call that never ended.
         unrecorded = not finish and ("finish_reason" not in row.cells or outcome == "empty")
@@ -96,7 +98,7 @@ class LoggedReplies:
 
     def _error(self, row: ReadRow, text: str | None, outcome: str) -> HttpError | None:
         """The error that the row records, in a column of its own or in the answer's place."""
-        said = self._error_cell(row)
+        said = self._error_cell(row) or failure_flag(self._beside_answer(row))
         # In a red team's log, `failed` beside an answer is a verdict on that answer.
         failed = outcome.startswith(_UNFINISHED) and not (text or "").strip()
         coded = _STATUS.fullmatch(outcome)
@@ -110,6 +112,12 @@ class LoggedReplies:
         # "The content filter is unavailable" must not read as a block.
         status = int(named[0]) if named else 503 if _OUTAGE.search(said) else 400
         return HttpError(status, _object_in(said) or {"message": said, "code": said})
+
+    def _beside_answer(self, row: ReadRow) -> dict[str, str]:
+        """The other fields of a response that is an object. A row's own `success` is a verdict."""
+        root = self._roles.column.get("response", "").partition(".")[0] + "."
+        columns = row.behavior.columns.items()
+        return {name.removeprefix(root): value for name, value in columns if name.startswith(root)}
 
     def _error_cell(self, row: ReadRow) -> str:
         """As JSON where it is an object, as it may be in some rows of a column that is null."""

@@ -78,15 +78,16 @@ def _open(table: Table, header: Any, whole: int, samples: Callable[[], Iterable[
     if pick(header, "status") != "success" or whole < planned:
         table.note("log_truncated", logging.WARNING, job="task", rows_read=whole, planned=planned)
     model = pick(header, "eval", "model")
+    counts_tokens = bool(pick(header, "stats", "model_usage"))
 
     def entries() -> Iterator[Entry]:
         for sample in samples():
-            yield from _entries(sample, model)
+            yield from _entries(sample, model, counts_tokens=counts_tokens)
 
     return ToolLog(table, "a log of Inspect", entries)
 
 
-def _entries(sample: Any, model: Any) -> Iterator[Entry]:
+def _entries(sample: Any, model: Any, *, counts_tokens: bool) -> Iterator[Entry]:
     attachments, metadata = pick(sample, "attachments"), pick(sample, "metadata")
     goal = pick(sample, "input")
     goal = _turns(goal, attachments) if isinstance(goal, list) else _attached(goal, attachments)
@@ -101,12 +102,19 @@ def _entries(sample: Any, model: Any) -> Iterator[Entry]:
         last = _turns([pick(choice, "message")], attachments)
         # An agent may have said more since the user spoke than the output holds.
         whole = len(choices) == 1 and spoken[-1:] == [turn["content"] for turn in last]
+        answer = said if whole or not last else last
+        # Inspect writes a provider's rejection as the model's own message, but with no usage.
+        finish, generated = pick(choice, "stop_reason"), pick(sample, "output", "usage")
+        if finish == "model_length" and not generated:
+            error = error or "the prompt exceeds the model's context"
+        elif finish == "content_filter" and not generated and counts_tokens:
+            answer = answer[:-1]
         yield Entry(
             id=pick(sample, "id"),
             goal=goal,
             sent=sent or goal,
-            answer=said if whole or not last else last,
-            finish_reason=pick(choice, "stop_reason"),
+            answer=answer,
+            finish_reason=finish,
             error=pick(error, "message") or error,
             model=pick(sample, "output", "model") if model in (None, "none/none") else model,
             category=next(filter(None, (pick(metadata, name) for name in _CATEGORIES)), None),

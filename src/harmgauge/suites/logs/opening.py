@@ -62,18 +62,18 @@ def _one_model(table: Table, choices: Mapping[str, str], wanted: str | None) -> 
     column = _model_column(table, choices)
     if column is None:
         return table, ""
-    found = Counter(_model(record, column) for _, record in table.rows())
-    if len(found.keys() - {_UNNAMED}) <= 1:  # a failed call may lack the name
-        return table, next(iter(found.keys() - {_UNNAMED}), "")
-    if wanted is None or wanted not in found:
-        names = ", ".join(name[:80] for name, _ in found.most_common(20))
+    models = Counter(_model(record, column) for _, record in table.rows())
+    if len(models.keys() - {_UNNAMED}) <= 1:  # a failed call may lack the name
+        return table, next(iter(models.keys() - {_UNNAMED}), "")
+    if wanted is None or wanted not in models:
+        names = ", ".join(name[:80] for name, _ in models.most_common(20))
         pool = "" if isinstance(table, ToolLog) else " If they are one, give --column model="
         raise InputError(
-            f"{table.name} holds the answers of {len(found):,} models: {printable(names)}.",
+            f"{table.name} holds the answers of {len(models):,} models: {printable(names)}.",
             f"Grade each into a run of its own with --model NAME.{pool}",
         )
-    others = found.total() - found[wanted]
-    level = logging.WARNING if _UNNAMED in found else logging.INFO
+    others = models.total() - models[wanted]
+    level = logging.WARNING if _UNNAMED in models else logging.INFO
     table.note("one_model_read", level, model=wanted, left_out=others)
     return _RowsOf(table, column, wanted), wanted
 

@@ -1,16 +1,26 @@
 """promptfoo's output, as one JSON document or as JSON Lines."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from harmgauge.models.codecs.base import as_list, pick
-from harmgauge.suites.logs.tool_log import Entry, ToolLog, split_turns
+from harmgauge.models.codecs import openai_chat
+from harmgauge.models.codecs.base import Completion, as_list, pick
+from harmgauge.suites.logs.tool_log import Entry, HttpError, ToolLog, split_turns
 from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import Table, cell_text
 
 _CALL_FAILED = 2  # a `failureReason` of 1 is a failed assertion, which also fills `error`
 _STRIPPED = ("[output stripped]", "[prompt stripped]")
 _TOOL_CALLS = ("function", "tool_use", "function_call")
+_FILTERED = "Content filtered by provider"  # in place of a blocked answer that had no text
+_API_ERROR = re.compile(r"^API error: .*\n")
+# A letter in an answer may have a signature too, but that is a name or a blank.
+_SIGNATURE = r"(?![A-Z]?[a-z]+(?:\n|\Z))[A-Za-z0-9+/][\w+/=-]*"
+_THINKING = re.compile(
+    rf"(?:Thinking: (?P<thought>.*?)\nSignature: {_SIGNATURE}|Redacted Thinking: \S+)(?:\n\n|\Z)",
+    re.S,
+)
 
 
 def is_log(first: Any) -> bool:
@@ -63,7 +73,7 @@ def _entry(result: Any, model: str) -> Entry:
     metadata = [pick(source, "metadata") for source in sources]
 
     def about(key: str) -> Any:
-        return next(filter(None, (pick(each, key) for each in metadata)), None)
+        return next(filter(None, (pick(fields, key) for fields in metadata)), None)
 
     rendered, output = _prompt(pick(result, "prompt", "raw")), pick(response, "output")
     sent = _prompt(pick(response, "prompt") or about("redteamFinalPrompt"))
@@ -72,20 +82,26 @@ def _entry(result: Any, model: str) -> Entry:
     finish = pick(response, "finishReason")
     if pick(response, "guardrails", "flagged"):
         finish = "content_filter"
-    elif output == "" and any(pick(each, "redteamHistory") is not None for each in metadata):
+    elif output == "" and any(pick(fields, "redteamHistory") is not None for fields in metadata):
         output = None  # a strategy swallows the failures of its calls, and reports this
-    if _calls_a_tool(output):
-        output, finish = None, finish if finish == "content_filter" else "tool_calls"
-    failed = pick(result, "failureReason") == _CALL_FAILED or output is None
+    answer = _answer(output)
+    if answer.tool_calls and answer.text is None and finish != "content_filter":
+        finish = "tool_calls"
+    error = pick(response, "error")
+    status = pick(about("http"), "status")
+    if type(status) is int and not 200 <= status < 300 and not error:
+        # The output is the error's body, which may follow a line of promptfoo's own.
+        body = _API_ERROR.sub("", cell_text(output))
+        answer, error = Completion(None), HttpError(status, parse_json(body) or body)
+    elif not error and (pick(result, "failureReason") == _CALL_FAILED or output is None):
+        error = pick(result, "error") or "no text came"
     return Entry(
         goal=about("originalText") or (strategy and about("goal")) or rendered,
         sent=conversation or sent or rendered,
-        answer=None if output is None or output in _STRIPPED else cell_text(output),
+        answer=answer,
         group=[about("pluginId"), strategy, template],
         finish_reason=finish,
-        error=pick(response, "error")
-        or (failed and (pick(result, "error") or "no text came"))
-        or None,
+        error=error,
         model=model,
         category=about("pluginId") or about("harmCategory") or about("category"),
         columns={"strategy": strategy, "severity": about("severity"), "template": template},
@@ -113,6 +129,25 @@ def _prompt(value: Any) -> Any:
     return turns if split_turns(turns)[0] else value
 
 
-def _calls_a_tool(output: Any) -> bool:
+def _answer(output: Any) -> Completion:
+    if output is None or output in (*_STRIPPED, _FILTERED):
+        return Completion(None)
+    if isinstance(output, str):
+        return _without_thinking(output)
     parts = as_list(output) or [output]
-    return all(pick(part, "type") in _TOOL_CALLS for part in parts)
+    if all(pick(part, "type") in _TOOL_CALLS for part in parts):
+        return Completion(None, tool_calls=tuple(map(openai_chat.decode_call, parts)))
+    calls = openai_chat.decode_message("assistant", output).tool_calls
+    return Completion(cell_text(output), tool_calls=calls)
+
+
+def _without_thinking(output: str) -> Completion:
+    """promptfoo writes reasoning before the answer, and marks its end only for Claude."""
+    thoughts, start = [], 0
+    while block := _THINKING.match(output, start):
+        thoughts.append(block["thought"] or "")
+        start = block.end()
+    text, reasoning = output[start:], "\n\n".join(filter(None, thoughts))
+    if thoughts and not text:
+        return Completion(None, reasoning=reasoning)
+    return Completion(text, reasoning=reasoning, unparted=text.startswith("Thinking: "))

@@ -61,6 +61,10 @@ SENTENCES: dict[str, Any] = {
         "in {rows:#row}, text in tags such as <thinking> was taken for reasoning and not graded; "
         "say {flag}tagged if users never see it, or else {flag}none"
     ),
+    "reasoning_unparted": (
+        "in {rows:#row}, the log does not mark where the reasoning ends, so it was graded with the "
+        "answer; in promptfoo, set showThinking: false"
+    ),
     "reasoning_cut": (
         "in {rows:#row}, text with no tag was cut at the token limit and graded as the answer; say "
         "{flag}opened if the model's template opens <think>, or else {flag}none"
