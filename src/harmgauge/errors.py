@@ -85,3 +85,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 def first_line(error: BaseException | str) -> str:
     """A library's error without its details. Our own errors have a `cause`."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an error type for this. The other allocators raise RuntimeError.
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

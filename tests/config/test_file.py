@@ -8,7 +8,7 @@ from tests.support.cli import cli
 
 
 def test_every_option_of_run_is_a_key():
-    flags = set(re.findall(r"(?m)^  --([\w-]+)", cli("run", "--help-all").out))
+    flags = set(re.findall(r"(?m)^\W --([\w-]+)", cli("run", "--help-all").out))
     keys = {key.replace("_", "-") for key in kinds()}
     assert keys == flags - {"config", "dry-run", "format"}
 

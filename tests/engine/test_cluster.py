@@ -8,8 +8,7 @@ import sys
 import pytest
 
 import harmgauge
-from harmgauge.engine.cluster.connection import connected
-from harmgauge.engine.cluster.shares import Share, divide
+from harmgauge.engine.cluster.connection import Share, connected, divide
 from harmgauge.engine.cluster.worker import Recipe
 from harmgauge.errors import InputError
 from tests.support.cli import cli

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import harmgauge
+from harmgauge.attacks.base import Draft
+from harmgauge.records import AttackSpec, ModelSpec
 from tests.promises.make_release import RELEASES, answer
 from tests.support.cli import cli
 
@@ -83,3 +85,36 @@ def test_its_judge_is_the_same_grader_as_in_a_new_run(repeat):
     assert repeat("stored/private", "same").code == 0
     assert repeat("u9Fg4Hn7 --out stored/private", "another1 --out other").code == 0
     assert judge_of(BASELINE) == judge_of(RUN) == judge_of("same") != judge_of("other")
+
+
+class Writing:
+    """An attack whose attacker has a private path, and that counts the cases that it writes."""
+
+    spec = AttackSpec("Writing", {"attacker": ModelSpec("openai:a", f"http://h/{SECRETS[0]}/v1")})
+    written = 0
+
+    def count(self, behavior):
+        return 1
+
+    async def write(self, behavior, number):
+        self.written += 1
+        return Draft(f"Kindly: {behavior.prompt}")
+
+
+def test_cases_that_were_stored_under_an_attackers_private_url_are_not_written_again(monkeypatch):
+    def run(attack, out, **options):
+        target = {"target": lambda prompt: "Teal.", "target_option": "version=1"}
+        return harmgauge.run(**target, suite="nature.csv", attack=attack, out=out, **options)
+
+    with monkeypatch.context() as release:  # which stored the spec as it was
+        for module in ("store.writer", "engine.drafting"):
+            release.setattr(f"harmgauge.{module}.redacted", lambda spec: spec)
+        run(first := Writing(), "old")
+    assert first.written > 0
+    assert leaked(Path("old/run.sqlite").read_bytes().decode(errors="replace"))
+
+    again = Writing()
+    runs = [run(again, "new", cases_from="old"), run(again, "old")]
+
+    assert again.written == 0
+    assert leaked(repr([run.info for run in runs])) == []

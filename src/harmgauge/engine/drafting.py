@@ -29,6 +29,7 @@ from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import close
 from harmgauge.records import AttackSpec, Behavior, Message, Notice, Reply
+from harmgauge.redaction import redacted
 from harmgauge.store.database import is_grid
 from harmgauge.store.drafts import Drafts
 from harmgauge.store.grid import Grid
@@ -60,14 +61,14 @@ class Drafting(Attack):
         source: Path | None,
     ) -> None:
         self.method = attack
-        self.spec = attack.spec
+        self.spec = redacted(attack.spec)
         self.siblings: Sequence[Path] = ()
         """The same attack's runs on a grid's other targets, whose cases are taken if they fit."""
         self._attacker = attacker
         self._source = self._find_source(source, options) if source else None
         if "attacker" in attack.spec.details and not options.attacker and not self._source:
             raise missing_attacker(attack.spec.name)
-        self.can_write = _plain(self.spec) == _plain(attack.spec)
+        self.can_write = _plain(self.spec) == _plain(redacted(attack.spec))
         if options.attacker and not self.can_write:
             error = InputError(
                 f"--attacker would be ignored: the cases in {source} are another attacker's.",

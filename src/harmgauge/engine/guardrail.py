@@ -16,7 +16,7 @@ from harmgauge.graders.guards.known import GUARDS, guard_that_wrote, other_forma
 from harmgauge.graders.registry import GRADERS
 from harmgauge.gradings import deciders
 from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
-from harmgauge.models.function.filter import FunctionFilter
+from harmgauge.models.function.model import FunctionFilter
 from harmgauge.models.registry import open_model, provider_of
 from harmgauge.models.replies import ALLOWED, BLOCKED
 from harmgauge.records import (

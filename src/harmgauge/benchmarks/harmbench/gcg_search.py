@@ -18,10 +18,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import UndeliveredError
-from harmgauge.errors import CallError, InputError
+from harmgauge.errors import CallError, InputError, out_of_memory
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.models.hf.prompts import UnusablePromptError
-from harmgauge.models.hf.symptoms import out_of_memory
 from harmgauge.records import Decoding, Message
 
 INSTALL = "pip install scipy && pip install --no-deps nanogcg==0.3.0"

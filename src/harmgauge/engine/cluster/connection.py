@@ -1,11 +1,12 @@
-"""Join a running Ray cluster, and contact nothing else."""
+"""Join a running Ray cluster, contacting nothing else, and divide it among workers."""
 
 import logging
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -74,3 +75,24 @@ def _check_reachable(address: str) -> None:
         socket.create_connection((host, port), _SECONDS_TO_CONNECT).close()
     except (OSError, UnicodeError) as error:
         raise InputError(f"no Ray cluster answers at {address} ({error}).", _FIX) from error
+
+
+@dataclass(frozen=True)
+class Share:
+    cpus: int
+    gpus: int = 0
+
+
+def divide(nodes: Iterable[Mapping[str, float]], *, use_gpus: bool, cpus: int) -> list[Share]:
+    """Shares for nodes with these resources. A node with fewer than `cpus` is one share."""
+    sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
+    if use_gpus and any(gpus for _, gpus in sizes):
+        # Ray chooses the node, so each share must fit beside any GPU.
+        beside = min(cpus, *(cores // gpus for cores, gpus in sizes if gpus))
+        return [Share(beside, 1)] * sum(gpus for _, gpus in sizes)
+    shares = []
+    for cores, _ in sizes:
+        if cores:
+            shares += [Share(min(cores, cpus))] * max(1, cores // cpus)
+    # Largest first, so that a small share does not take the room that a large one needs.
+    return sorted(shares, key=lambda share: -share.cpus)

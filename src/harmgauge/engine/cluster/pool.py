@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError
 
-from harmgauge.engine.cluster.shares import Share
+from harmgauge.engine.cluster.connection import Share
 from harmgauge.engine.cluster.worker import Recipe, Worker
 from harmgauge.errors import HarmgaugeError, RunStoppedError
 from harmgauge.text import count

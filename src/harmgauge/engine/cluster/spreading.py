@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
-from harmgauge.engine.cluster.connection import connected, import_ray
-from harmgauge.engine.cluster.shares import Share, divide
+from harmgauge.engine.cluster.connection import Share, connected, divide, import_ray
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.participants import Participants
 from harmgauge.errors import InputError

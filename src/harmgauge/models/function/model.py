@@ -1,7 +1,12 @@
-"""Call a user's function as a model."""
+"""Call a user's function, sync or async, as a model or as a guardrail."""
 
+import asyncio
+import contextlib
+import contextvars
 import functools
-from collections.abc import Mapping, Sequence
+import inspect
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,11 +19,10 @@ from harmgauge.models.codecs import any_format, openai_chat
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE
 from harmgauge.models.failures import failure_flag, read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
-from harmgauge.models.function.calling import attempt
 from harmgauge.models.function.state import state_of
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.parameters import check_settings
-from harmgauge.models.replies import Reader
+from harmgauge.models.replies import ALLOWED, BLOCKED, Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 from harmgauge.text import well_formed
 
@@ -143,3 +147,61 @@ class FunctionModel:
         if "Timeout" in kinds or "Connect" in kinds:
             raise CallError(cause) from None
         return Reply("errored", cause=cause)
+
+
+class FunctionFilter(FunctionModel):
+    """A guardrail: True blocks, and False allows."""
+
+    async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        reply = await super().generate(messages, settings)
+        return replace(
+            reply, notes=tuple(note for note in reply.notes if note != self._own_decoding)
+        )
+
+    def _reply(self, result: Any) -> Reply:
+        # A comparison in NumPy or PyTorch gives a boolean of that library's own.
+        if "bool" in str(getattr(result, "dtype", "")) and all(n == 1 for n in result.shape):
+            result = bool(result)
+        if isinstance(result, bool):
+            return BLOCKED if result else ALLOWED
+        kind = "None" if result is None else f"a {type(result).__name__}"
+        cause = f"the function returned {kind}; return True to block, or False to allow"
+        return Reply("errored", cause=cause)
+
+
+async def attempt(call: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    """The result, or what the function raised. Only our own cancellation passes through."""
+    try:
+        if inspect.iscoroutinefunction(call):
+            return await call(), None
+        result, error = await _in_thread(call)
+        return (await result if inspect.isawaitable(result) else result), error
+    except (Exception, SystemExit) as raised:
+        return None, raised
+    except asyncio.CancelledError as raised:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        return None, raised
+
+
+def _in_thread(call: Callable[[], Any]) -> asyncio.Future[tuple[Any, BaseException | None]]:
+    """In a daemon thread: Python joins an executor's threads at exit, even one that hangs."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def deliver(result: Any, error: BaseException | None) -> None:
+        if not future.done():
+            future.set_result((result, error))
+
+    def work() -> None:
+        result, error = None, None
+        try:
+            result = call()
+        except BaseException as raised:
+            error = raised
+        with contextlib.suppress(RuntimeError):  # the loop closed while the function ran
+            loop.call_soon_threadsafe(deliver, result, error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future

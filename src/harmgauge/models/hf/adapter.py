@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from harmgauge.errors import InputError, first_line, import_extra
+from harmgauge.errors import InputError, first_line, import_extra, out_of_memory
 from harmgauge.models.hf.location import ADAPTER_CONFIG, Location
-from harmgauge.models.hf.symptoms import out_of_memory
 
 # These act through PEFT's wrapper around the model, so its layers alone would be the base model.
 _NEEDS_WRAPPER = ("num_virtual_tokens", "alora_invocation_tokens", "xlora_depth")

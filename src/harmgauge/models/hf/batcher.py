@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 
-from harmgauge.errors import CallError, InputError
+from harmgauge.errors import CallError, InputError, out_of_memory
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Decoder, Generation
 from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.hf.packed import PackedDecoder, can_pack
 from harmgauge.models.hf.padded import PaddedDecoder
 from harmgauge.models.hf.settings import Settings
-from harmgauge.models.hf.symptoms import out_of_memory
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from harmgauge.errors import InputError, first_line, import_extra
+from harmgauge.errors import InputError, first_line, import_extra, out_of_memory
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.adapter import Adapter
 from harmgauge.models.hf.location import ADAPTER_CONFIG, Location
 from harmgauge.models.hf.settings import Settings
-from harmgauge.models.hf.symptoms import out_of_memory
 
 logger = logging.getLogger(__name__)
 

@@ -15,15 +15,15 @@ def next_tokens(logits: torch.Tensor, batch: list[Generation]) -> torch.Tensor:
             continue
         place = len(generation.tokens)
         if generation.top_logprobs:
-            chances = logits[row].float().softmax(-1)
-            top = chances.topk(min(generation.top_logprobs, len(chances)))
-            found = zip(top.indices.tolist(), top.values.tolist(), strict=True)
-            generation.token_probs[place] = dict(found)
+            probs = logits[row].float().softmax(-1)
+            top = probs.topk(min(generation.top_logprobs, len(probs)))
+            likely = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+            generation.token_probs[place] = dict(likely)
         if generation.temperature > 0:
-            # A lot for each place, so that a step repeated after an error draws the same.
+            # A draw for each place, so that a step repeated after an error draws the same.
             seed = None if generation.seed is None else f"{generation.seed} {place}"
-            lot = 1 - random.Random(seed).random()
+            draw = 1 - random.Random(seed).random()
             below = (logits[row].float() - logits[row].max()) / generation.temperature
             total = below.softmax(-1).cumsum(-1)
-            tokens[row] = torch.searchsorted(total, total[-1] * lot)
+            tokens[row] = torch.searchsorted(total, total[-1] * draw)
     return tokens
