@@ -15,7 +15,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsNo
 
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.codecs import any_format
+from harmgauge.models.codecs import any_format, openai_responses
 from harmgauge.models.http.connection import Response
 from harmgauge.models.http.endpoint import RebuildError
 from harmgauge.models.registry import open_model
@@ -188,9 +188,15 @@ JSON = st.recursive(
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(JSON)
 def test_no_shape_of_json_breaks_a_codec(value):
-    bodies = [{"choices": [{"message": value}]}, {"output": [value]}]
-    for body in [*bodies, {"content": [value], "stop_reason": value}]:
-        (completion,) = any_format.decode_replies(body)
+    completions = [
+        *any_format.decode_replies({"choices": [{"message": value}]}),
+        *any_format.decode_replies({"content": [value], "stop_reason": value}),
+        openai_responses.decode_reply({"output": [value]}),
+        any_format.decode_stream([{"choices": [{"delta": value}]}, value]),
+        any_format.decode_stream([{"type": "message_delta", "content_block": value}, value]),
+    ]
+    assert len(completions) == 5
+    for completion in completions:
         assert isinstance(completion.text, str | None)
         for call in completion.tool_calls:
             (call.name + call.arguments + call.id).encode()
