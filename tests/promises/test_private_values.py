@@ -103,8 +103,9 @@ class Writing:
 
 def test_cases_that_were_stored_under_an_attackers_private_url_are_not_written_again(monkeypatch):
     def run(attack, out, **options):
-        target = {"target": lambda prompt: "Teal.", "target_option": "version=1"}
-        return harmgauge.run(**target, suite="nature.csv", attack=attack, out=out, **options)
+        models = {"target": lambda prompt: "Teal.", "target_option": "version=1"}
+        models["attacker"] = lambda prompt: "Never asked."
+        return harmgauge.run(**models, suite="nature.csv", attack=attack, out=out, **options)
 
     with monkeypatch.context() as release:  # which stored the spec as it was
         for module in ("store.writer", "engine.drafting"):
