@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its command reference is current."""
 
+import pkgutil
 import re
 import shlex
 import shutil
@@ -9,7 +10,7 @@ import pytest
 
 import harmgauge
 from docs.scripts import commands
-from harmgauge.cli.main import COMMANDS
+from harmgauge.cli.main import COMMANDS, build_app
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli
 from tests.support.provider import Provider
@@ -45,7 +46,7 @@ def server():
     from harmgauge.suites.request import direct_request
 
     (suite,) = open_suites(["harmbench-all"], SuiteOptions())
-    harmful_requests.update(direct_request(each)[-1].content for each in suite.behaviors())
+    harmful_requests.update(direct_request(row)[-1].content for row in suite.behaviors())
     with Provider(answer) as provider:
         yield provider
 
@@ -78,6 +79,20 @@ def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
             assert program == "harmgauge"
             done = cli(*arguments)
             assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_what_needs_a_real_service_has_valid_flags_and_names(page):
+    """`bash` and `py` blocks are not run, and neither is a name in a sentence."""
+    text = page.read_text(encoding="utf-8")
+    for block in re.findall(r"```bash\n(.*?)```", text, re.DOTALL):
+        for command in re.findall(r"\bharmgauge ([^&\n]+)", block.replace("\\\n", " ")):
+            build_app().parse_args(shlex.split(command, comments=True), exit_on_error=False)
+    names = re.findall(r"`(harmgauge(?:\.\w+)+)[`(]", text)
+    names += map(".".join, re.findall(r"^from (harmgauge\S*) import (\w+)", text, re.MULTILINE))
+    for name in set(names) - {"harmgauge.toml"}:
+        pkgutil.resolve_name(name)
 
 
 @pytest.mark.slow
