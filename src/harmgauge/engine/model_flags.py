@@ -6,13 +6,16 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.redaction import Secret
 
-ModelChoice: TypeAlias = str | Callable[..., Any]
+if TYPE_CHECKING:
+    ModelChoice: TypeAlias = str | Callable[..., Any]
+else:
+    ModelChoice = str  # --help shows the type, and a command line can give only a name
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
