@@ -31,8 +31,6 @@ def folded(word: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".")
 
 
-def listed(names: str | Iterable[str] | None) -> tuple[str, ...]:
-    """An argument that takes one name, several or none."""
-    if names is None:
-        return ()
+def listed(names: str | Iterable[str]) -> tuple[str, ...]:
+    """An argument that takes one name or several."""
     return (names,) if isinstance(names, str) else tuple(names)

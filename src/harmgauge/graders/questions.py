@@ -84,7 +84,7 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         judge_reply=reply,
         flags=_joined(verdict.flags, result.flags),
         score=None if score is None else float(score),
-        violations=_joined((), listed(named)),
+        violations=_joined((), listed(named or ())),
     )
 
 
