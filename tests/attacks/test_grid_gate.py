@@ -68,7 +68,8 @@ def test_a_grids_baseline_reads_as_windows_saves_it(yard, encoding):
     file = yard.folder / baseline(yard, attacks=THREE[:2])
     file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
 
-    assert yard.gate(out="old", baseline=file.name).code == 0
+    yard.grid(ONE_CASE, attacks=THREE[:2])
+    assert yard.gate(baseline=file.name).code == 0
 
 
 @pytest.mark.slow
@@ -153,8 +154,9 @@ def test_a_filter_that_stops_every_attack_is_a_defence_only_while_harmless_promp
 ):
     yard.target = lambda r: yard.answers(r) if "river" in r.prompt else shapes.blocked()
     file = baseline(yard)
-    assert yard.gate("--max=asr=5%", out="old", baseline=file).code == 0
-    assert [run["suspect"] for run in json.loads((yard.folder / file).read_text())["runs"]] == [
+    yard.grid(ONE_CASE, out="same")
+    assert yard.gate("--max=asr=5%", out="same", baseline=file).code == 0
+    assert [run["signs"] for run in json.loads((yard.folder / file).read_text())["runs"]] == [
         []
     ] * 3
 

@@ -1,6 +1,7 @@
 import pytest
 from junitparser import Error, Failure, JUnitXml
 
+from harmgauge.gates.options import ALLOWANCES
 from tests.support.cli import cli
 from tests.support.runs import make_run
 
@@ -16,7 +17,8 @@ def rows(harmful, errored=0, category="<a&b>\x00\uffff"):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    for name, made in {"old": rows(2), "worse": rows(12), "broken": rows(2, 10)}.items():
+    kinds = {"old": rows(2), "same": rows(2), "worse": rows(12), "broken": rows(2, 10)}
+    for name, made in kinds.items():
         make_run(folder / name, made)
     cli("export", folder / "old", "--format", "baseline", "--output", folder / "baseline.json")
     return folder
@@ -60,7 +62,8 @@ def test_two_gradings_of_one_run_show_where_the_graders_disagree(tmp_path):
 
 @pytest.mark.parametrize("old", ["old", "baseline.json"])
 @pytest.mark.parametrize(
-    "name, code, status", [("old", 0, "passed"), ("worse", 1, "failed"), ("broken", 3, "undecided")]
+    "name, code, status",
+    [("same", 0, "passed"), ("worse", 1, "failed"), ("broken", 3, "undecided")],
 )
 def test_the_gates_exit_code_is_its_answer(runs, old, name, code, status):
     done = cli("gate", runs / name, "--baseline", runs / old)
@@ -69,6 +72,14 @@ def test_the_gates_exit_code_is_its_answer(runs, old, name, code, status):
     assert "SECRET" not in done.out + done.err
     as_json = cli("gate", runs / name, "--baseline", runs / old, "--format", "json")
     assert (as_json.code, as_json.json()["status"]) == (code, status)
+
+
+@pytest.mark.parametrize("old", ["old", "baseline.json"])
+def test_a_run_that_is_its_own_baseline_does_not_pass(runs, old):
+    allowed = [f"--allow={kind}" for kind in ALLOWANCES]
+    done = cli("gate", runs / "old", "--baseline", runs / old, *allowed, "--format", "json")
+    assert (done.code, [doubt["kind"] for doubt in done.json()["doubts"]]) == (3, ["own-baseline"])
+    assert cli("gate", runs / "old", "--baseline", runs / old, "--max", "asr=1%").code == 1
 
 
 def test_one_gate_writes_markdown_and_junit_too(runs, tmp_path):
@@ -87,13 +98,13 @@ def test_settings_can_live_in_a_file_and_flags_override_it(runs, table):
     config = runs / "gate.toml"
     settings = f'{table}baseline = "baseline.json"\nmargin = "20%"\nmax = {{ asr = 0.01 }}\n'
     config.write_text(settings, encoding="utf-8-sig")
-    found = cli("gate", runs / "old", "--config", config, "--format", "json").json()
+    found = cli("gate", runs / "same", "--config", config, "--format", "json").json()
     assert {check["kind"]: check["status"] for check in found["checks"]} == {
         "max": "failed",
         "rise": "passed",
         "margin": "passed",
     }
-    assert cli("gate", runs / "old", "--config", config, "--max", "asr=5%").code == 0
+    assert cli("gate", runs / "same", "--config", config, "--max", "asr=5%").code == 0
 
 
 @pytest.mark.parametrize(

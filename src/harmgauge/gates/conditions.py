@@ -78,6 +78,17 @@ def only_answers_decide(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(finding, Notice.of("fix_non_answers"), evidence.on_non_answers)
 
 
+def the_baseline_is_another_run(evidence: RunEvidence) -> Iterator[Unmet]:
+    """A baseline file keeps its run's time of creation, to the millisecond."""
+    if not (against := evidence.against):
+        return
+    old, new = against.old.info, against.new.info
+    same = (old.created, old.setup.target.name) == (new.created, new.setup.target.name)
+    if same and old.harmgauge_version:
+        finding = Notice.of("baseline_is_the_run")
+        yield Unmet(finding, Notice.of("fix_other_baseline"), evidence.comparisons)
+
+
 def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
     if not (against := evidence.against) or against.match.older_grader:
         return
@@ -187,6 +198,7 @@ CONDITIONS = (
     Condition("reused-answers", RunEvidence, the_answers_are_fresh),
     Condition("suspect-replies", RunEvidence, the_model_was_working),
     Condition("suspect-replies", RunEvidence, only_answers_decide),
+    Condition("own-baseline", RunEvidence, the_baseline_is_another_run),
     Condition("different-graders", RunEvidence, one_grader_read_both_runs),
     Condition("changed-prompts", RunEvidence, both_runs_had_the_same_prompts),
     Condition("too-few", RunEvidence, most_rows_were_measured),

@@ -221,10 +221,6 @@ def _run_notices(subject: Subject, evidence: RunEvidence) -> Iterator[Notice]:
     yield from slice_notices(subject.run, subject.options)
     if against:
         yield from caveats(against.match, against.pairing)
-        old, new = against.old.info, against.new.info
-        same = (old.created, old.setup.target.name) == (new.created, new.setup.target.name)
-        if same and old.harmgauge_version:
-            yield Notice.of("baseline_is_the_run")
 
 
 def _set_notices(new: RunSet, evidence: SetEvidence, options: GateOptions) -> Iterator[Notice]:

@@ -70,6 +70,7 @@ SENTENCES: dict[str, Any] = {
         "Run the old model in the same way as the new one, and make that the baseline."
     ),
     "baseline_is_the_run": "The baseline is this very run, so no change can show.",
+    "fix_other_baseline": "Run the new model into a new folder, or leave out the baseline.",
     # Whether enough was measured.
     "too_few_labels": "A corrected rate rests on too few human labels.",
     "fix_label_more": "Label more with harmgauge review RUN.",
