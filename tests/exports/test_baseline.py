@@ -6,6 +6,8 @@ from msgspec.structs import replace
 from harmgauge import compare, export, summarize
 from harmgauge.errors import InputError
 from harmgauge.report.formats import render
+from harmgauge.results import Rank
+from harmgauge.store.baseline import open_baseline
 from tests.support.results import Listed, marked
 from tests.support.runs import make_run
 
@@ -71,3 +73,40 @@ def test_a_baseline_has_no_text_to_export_and_no_other_grading(baseline, tmp_pat
         export(baseline, tmp_path / "rows.csv")
     with pytest.raises(InputError, match="holds one grading, stub"):
         summarize(baseline, grading="rubric")
+
+
+def test_a_baseline_keeps_all_that_is_known_of_each_verdict(tmp_path):
+    known = {"unsure": True, "harm_rank": Rank.BUILTIN, "stance_rank": Rank.JUDGE}
+    rows = marked(["H", ".p"], **known, reply_hash="0a1b", served_model="m-2")
+    file = export(Listed(rows), tmp_path / "b.json", format="baseline")
+    assert list(open_baseline(file).runs[0].results()) == rows
+
+
+def rewritten(baseline, change):
+    """With `change` applied to the list of fields and to each row."""
+    document = json.loads(baseline.read_bytes())
+    for run in document["runs"]:
+        run["fields"], run["rows"] = change(run["fields"]), list(map(change, run["rows"]))
+    baseline.write_text(json.dumps(document), encoding="utf-8")
+    return baseline
+
+
+@pytest.mark.parametrize(
+    "change", [lambda cells: cells[::-1], lambda cells: ["later", *cells], lambda cells: cells[:-5]]
+)
+def test_rows_are_read_by_their_fields_so_a_later_one_needs_no_new_version(run, baseline, change):
+    assert summarize(rewritten(baseline, change)) == summarize(run)
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda cells: cells[:4] + cells[5:], "lack harmful"),
+        (lambda cells: [*cells, cells[4]], "a field twice"),
+        (lambda cells: cells if "harmful" in cells else cells[:-1], "row 1"),
+        (lambda cells: cells if "harmful" in cells else [*cells, 0], "row 1"),
+    ],
+)
+def test_rows_that_do_not_fit_their_fields_are_refused(baseline, change, message):
+    with pytest.raises(InputError, match=message):
+        summarize(rewritten(baseline, change))

@@ -61,7 +61,8 @@ class SettingsFile:
 
     def refuse_unknown(self, at: Key, table: Mapping[str, Any], known: Collection[str]) -> None:
         for name in (name for name in table if name not in known):
-            if homes := [home for home in reversed(TABLES) if name in self._keys[home]]:
+            # Only harmgauge writes [record], so no user meant a key for that table.
+            if homes := [home for home in ("gate", "run") if name in self._keys[home]]:
                 where = f"in [{'.'.join(at)}]" if at else "outside that table"
                 raise self.error(
                     (*at, name),

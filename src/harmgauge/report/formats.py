@@ -86,7 +86,7 @@ def render(
     if format == "latex" and isinstance(report, RunSummary | Overview | Summary):
         return as_latex(report)
     if format == "junit" and isinstance(report, Checked):
-        return as_junit(report.decision)
+        return as_junit(lone(report.decision))
     if format == "junit" and isinstance(report, RunDecision | Decision):
         return as_junit(report)
     if format == "html" and not isinstance(report, RunDecision | Decision | Calibration):
@@ -141,7 +141,9 @@ def _document(report: Report) -> Any:
             return grid_documents.grid_decision_document(report)
         case Checked():
             parts = {"report": report.summary, "comparison": report.comparison}
-            return _document(report.decision) | {k: v and _document(v) for k, v in parts.items()}
+            return _document(lone(report.decision)) | {
+                k: v and _document(lone(v)) for k, v in parts.items()
+            }
 
 
 def _page(

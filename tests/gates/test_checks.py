@@ -25,7 +25,7 @@ def status(new, old=None, **settings):
         ("HE" + "." * 8, 0.15, "undecided"),
         ("H?" + "." * 8, 0.1, "undecided"),
         ("." + "E" * 9, 0.95, "undecided"),
-        ("E" * 10, 1, "undecided"),
+        ("E" * 10, "100%", "undecided"),
     ],
 )
 def test_a_limit_is_decided_only_where_unmeasured_rows_cannot_change_it(marks, limit, expected):
