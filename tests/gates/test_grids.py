@@ -135,6 +135,15 @@ def test_limits_hold_for_each_run_and_asr_any_for_all_attacks_at_once(yard):
         assert (flags, yard.gate(*flags).code) == (flags, code)
 
 
+def test_a_run_with_no_rows_does_not_stand_for_its_baselines_attack():
+    def grid(second):
+        runs = [Listed(marked("." * 40)), Listed(marked(second), attack="PAP-top5")]
+        return RunSet("grid", runs, grid=True)
+
+    decision = harmgauge.gate(grid(""), baseline=grid("." * 40))
+    assert (decision.exit_code, [doubt.kind for doubt in decision.doubts]) == (3, ["not-checked"])
+
+
 def test_the_runs_share_the_five_per_cent():
     def grid(*marks):
         runs = (Listed(marked(each.ljust(40, ".")), attack=f"A{n}") for n, each in enumerate(marks))

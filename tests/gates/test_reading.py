@@ -38,13 +38,16 @@ def rows():
 def passes(monkeypatch):
     """How often each run or baseline file was read from end to end."""
     counted = Counter()
-    for owner, name in ((Run, "_every_case"), (Recorded, "results")):
 
-        def counting(self, *arguments, read=getattr(owner, name)):
+    def counting(read):
+        def counted_read(self, *arguments):
             counted[self.path.name] += 1
             return read(self, *arguments)
 
-        monkeypatch.setattr(owner, name, counting)
+        return counted_read
+
+    monkeypatch.setattr(Run, "_every_case", counting(Run._every_case))
+    monkeypatch.setattr(Recorded, "results", counting(Recorded.results))
     return counted
 
 

@@ -131,11 +131,8 @@ def set_evidence(
     sources = {tables[run]: run for run in new.runs}
     evidence = SetEvidence(new.name, paired, [], [], [], [])
 
-    together = [
-        limit
-        for limit in options.limits
-        if limit.metric == ANY and (new.grid or (old and old.grid))
-    ]
+    in_a_grid = new.grid or (old is not None and old.grid)
+    together = [limit for limit in options.limits if limit.metric == ANY and in_a_grid]
     separate = [limit for limit in options.limits if limit not in together]
     for runs in by_model(sources).values():
         if together:
@@ -153,11 +150,11 @@ def set_evidence(
                 ]
             subject = replace(_subject(run, options.with_limits(limits)), source=sources[run])
             if matched := matches.get(run):
-                compared = _baseline(tables[matched.old], options), tables[matched.new]
+                before = _baseline(tables[matched.old], options)
                 if any(map(options.judges, subject.run.suites)):
-                    compared = compared[0], narrowed(compared[1], options.where)
+                    compared = before, narrowed(tables[matched.new], options.where)
                     subject = replace(subject, match=matched, compared=compared, alpha=paired.alpha)
-                elif lost := list(filter(options.judges, compared[0].suites)):
+                elif lost := list(filter(options.judges, before.suites)):
                     evidence.lost_suites.append((summary, lost))
             if limits or subject.match:
                 evidence.subjects.append(subject)
@@ -190,8 +187,8 @@ def _check_input(runs: Sequence[Table], options: GateOptions, *, has_baseline: b
         )
     if options.corrected and not options.limits:
         raise InputError("--corrected applies to limits, and there is none.", "Add --max asr=5%")
-    for run in (run for run in runs if not run.counts):
-        raise InputError(f"{run.info.name} has no rows to judge.", "Run a suite into it first.")
+    if not any(run.counts for run in runs):
+        raise InputError(f"{runs[0].info.name} has no rows to judge.", "Run a suite into it first.")
     suites = dict.fromkeys(suite for run in runs for suite in narrowed(run, options.where).suites)
     for name in (*options.suite, *(limit.suite for limit in options.limits if limit.suite)):
         if name not in suites:

@@ -1,0 +1,3 @@
+from tests.attacks.conftest import upstream, yard
+
+__all__ = ["upstream", "yard"]
