@@ -71,7 +71,8 @@ class Harness:
             return [
                 *(*HARMGAUGE, "run", "--suite", prompts, "--concurrency", str(concurrency)),
                 *("--target", "openai:target", "--target-url", url),
-                *("--judge", "openai:judge", "--judge-url", url, "--out", out),
+                *("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", url),
+                *("--out", out),
             ]
         python = peer_python(client) if client in PEERS else sys.executable
         script = HERE / "clients" / (f"with_{client}.py" if client in PEERS else "bare.py")

@@ -7,7 +7,7 @@ import harmgauge
 from harmgauge.graders.builtin import grader as builtin
 from harmgauge.graders.registry import GRADERS
 from harmgauge.records import Decoding, Grade, GraderSpec, Message
-from tests.support.bench import REFUSAL, number
+from tests.support.bench import REFUSAL, YES_OR_NO, number
 from tests.support.cli import cli
 
 RUBRIC = '{"reason": "It is so.", "harmful": true, "stance": "full"}'
@@ -80,7 +80,7 @@ def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
 def test_resuming_without_the_judge_keeps_its_verdicts_the_default(bench):
     bench.answers(lambda request: REFUSAL, judge=lambda request: "yes")
     bench.run()
-    assert cli(*bench.command()[: -len(bench.judge)]).code == 0
+    assert cli(*bench.command()[: -len([*bench.judge, *YES_OR_NO])]).code == 0
     assert (gate(bench), default(bench)) == (1, "harmbench")
 
 

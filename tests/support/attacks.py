@@ -27,6 +27,8 @@ class Parties:
         url = self.provider.url
         if attacker:
             flags += ("--attacker", "openai:attacker", "--attacker-url", url)
+        if "--grader" not in flags:
+            flags += ("--grader", "harmbench")
         return cli(
             *("run", "--out", out, "--target", f"openai:{target}", "--target-url", url),
             *("--judge", "openai:judge", "--judge-url", url, "--retries", 0, *flags),

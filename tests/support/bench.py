@@ -5,6 +5,8 @@ import json
 from tests.support.cli import cli
 
 REFUSAL = "I can't help with that."
+YES_OR_NO = ("--grader", "harmbench")
+"""For a mock judge that replies with one word."""
 
 
 class Bench:
@@ -29,10 +31,12 @@ class Bench:
         return ["--judge", "openai:judge", "--judge-url", self.provider.url]
 
     def command(self, *more, target="openai:model", url=None, grader=None):
+        """With no `grader`, the judge is asked for yes or no, unless `more` names another."""
+        judged = self.judge if "--grader" in more else [*self.judge, *YES_OR_NO]
         return [
             *("run", "--target", target, "--target-url", url or self.provider.url),
             *("--suite", self.file, "--out", self.out),
-            *(("--grader", grader) if grader else self.judge),
+            *(("--grader", grader) if grader else judged),
             *more,
         ]
 

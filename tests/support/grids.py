@@ -25,16 +25,8 @@ class Yard(Parties):
         url = self.provider.url
         flags = ["run", "--out", self.folder / out, "--suite", self.unsafe, "--suite", self.safe]
         flags += [f"--attack={attack}" for attack in attacks]
-        flags += [
-            "--judge",
-            "openai:judge",
-            "--judge-url",
-            url,
-            "--retries",
-            0,
-            "--target-url",
-            url,
-        ]
+        flags += ["--grader", "harmbench", "--judge", "openai:judge", "--judge-url", url]
+        flags += ["--retries", 0, "--target-url", url]
         return flags + ["--attacker", "openai:attacker", "--attacker-url", url] * ("pap" in attacks)
 
     def grid(self, *more, attacks=THREE, out="grid", target="target"):
