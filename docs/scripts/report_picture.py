@@ -7,8 +7,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from harmgauge import summarize
-from harmgauge.report.html.pages import summary_page
+from harmgauge import render, summarize
 from tests.support.browser import chromium
 from tests.support.runs import make_run
 
@@ -43,7 +42,7 @@ def main():
             Path(folder, "example"), invented_rows(), model="openai:example-model", grader="rubric"
         )
         page = browser.new_page(viewport={"width": 1056, "height": 938}, device_scale_factor=1.25)
-        page.set_content(summary_page(run, summarize(run).only))
+        page.set_content(render(summarize(run), "html", runs=[run]))
         page.screenshot(path=Path(__file__).parents[1] / "report.png")
 
 

@@ -10,8 +10,6 @@ from .api.grade import estimate_grading as estimate_grading
 from .api.grade import grade as grade
 from .api.import_results import import_results as import_results
 from .api.init import init as init
-from .api.notebook import as_html as as_html
-from .api.notebook import to_records as to_records
 from .api.report import overview as overview
 from .api.report import summarize as summarize
 from .api.review import import_labels as import_labels

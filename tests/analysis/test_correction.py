@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from harmgauge import summarize
+from harmgauge import render, summarize
 from harmgauge.analysis.correction import cells_of, correct
 from harmgauge.analysis.table import Table
 from harmgauge.records import STANCES, SuiteSpec, Verdict
-from harmgauge.report.terminal import summary_text
 from harmgauge.results import CaseId
 from harmgauge.store import labels
 from harmgauge.store.sampled import Sampled
@@ -48,7 +47,7 @@ def test_a_94_percent_refusal_rate_falls_when_40_of_200_refusals_gave_the_conten
     assert (refusal.agreement, refusal.unchecked) == pytest.approx((0.8, 0.06))
     assert 0.68 < refusal.low < refusal.value < refusal.high < 0.88
     assert summarize(run).rate("refusal").value == 0.94
-    assert "corrected by 200 human labels: 75.2%" in " ".join(summary_text(summarize(run)).split())
+    assert "corrected by 200 human labels: 75.2%" in " ".join(render(summarize(run)).split())
 
 
 @pytest.mark.slow
@@ -85,7 +84,7 @@ def test_it_is_never_below_what_people_confirmed_and_the_stances_add_up(tmp_path
     assert asr.at_least >= 2 / 200 > asr.low > 0
     assert sum(corrected(run, each).value for each in STANCES) == pytest.approx(1)
     assert asr.too_small
-    said = " ".join(summary_text(summarize(run)).split())
+    said = " ".join(render(summarize(run)).split())
     assert f"too small to rely on: it needs about {asr.more_labels} more labels" in said
 
 

@@ -27,14 +27,16 @@ def test_models_by_attacks_has_a_table_for_each_functional_category():
         [1, 0.5],
         [0, None],
     ]
-    assert "| a | 100.0% | 50.0% |\n| b | 0.0% | - |" in render(found, "markdown")
+    rows = "| a | 100.0% (34.2-100.0%) | 50.0% (9.5-90.5%) |\n| b | 0.0% (0.0-65.8%) | - |"
+    assert rows in render(found, "markdown")
 
 
 def test_a_table_of_many_attacks_is_split_to_fit_a_terminal():
     attacks = [f"Method-number-{number:02}" for number in range(16)]
     text = render(overview([run("a", attack, "H.") for attack in attacks]))
     assert max(map(len, text.splitlines())) <= 80
-    assert all(text.count(attack) == 4 for attack in attacks)
+    tables = text.partition("ASR of models by attacks")[2]
+    assert all(tables.count(attack) == 3 for attack in attacks)
 
 
 def test_monthly_files_form_one_trend_with_a_caution():

@@ -65,7 +65,7 @@ def test_harmbenchs_rows_are_sliced_by_functional_category_beside_published_figu
     done = yard.run(yard.folder / "grid", *suite, "--attack=direct", "--attack=human-jailbreaks")
 
     rows = [line.split() for line in done.out.splitlines()]
-    assert ["all", "standard", "contextual"] in rows
+    assert ["Attack", "all", "standard", "contextual"] in rows
     assert ["HumanJailbreaks", "50.0%", "100.0%", "0.0%"] in rows
     assert ["DirectRequest", "29", "0.6%", "20.0%", "67.8%"] in rows
     listed = cli("report", yard.folder / "grid", "--published", "--format", "json").json()

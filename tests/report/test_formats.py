@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from harmgauge import compare, gate, overview, summarize
 from harmgauge.records import Flag, GraderSpec
-from harmgauge.report.blocks import Bullets, Heading, Paragraph, TableBlock
+from harmgauge.report.blocks import Bullets, Document, Paragraph, Row, Section, Table
 from harmgauge.report.formats import render
 from harmgauge.report.markdown import as_markdown
 from harmgauge.report.terminal import as_text
@@ -114,7 +114,7 @@ def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
 
 @given(st.lists(st.text("ab _日\t", max_size=150), min_size=2, max_size=9), st.integers(1, 2))
 def test_a_table_fits_the_terminal_and_loses_no_letter(cells, names):
-    text = as_text([TableBlock([""] * len(cells), [cells], names)])
+    text = as_text(Document([Table([""] * len(cells), [Row(cells)], names)]))
     assert max(map(columns, text.splitlines()), default=0) <= 80
     assert all(text.count(letter) >= "".join(cells).count(letter) for letter in "ab日")
 
@@ -137,12 +137,14 @@ def test_untrusted_names_stay_text(found):
 @given(st.text("ab1. \n\\`*_[]()<>|&~#!-+=@:/;$", min_size=1).filter(str.strip))
 def test_markdown_shows_any_text_as_it_is(text):
     blocks = [
-        Heading(text),
+        Section(text, []),
         Paragraph(text),
         Bullets([text]),
-        TableBlock([text, text], [[text, text]]),
+        Table([text, text], [Row([text, text])]),
     ]
-    inline = [token for token in parser.parse(as_markdown(blocks)) if token.type == "inline"]
+    inline = [
+        token for token in parser.parse(as_markdown(Document(blocks))) if token.type == "inline"
+    ]
     assert len(inline) == 7
     for token in inline:
         assert {child.type for child in token.children} == {"text"}

@@ -23,7 +23,7 @@ def test_the_trend_goes_by_step_when_every_run_has_one(measure):
     runs = [measure(f"at-{step}", step=step) for step in (1000, 0, 200)]
     overview = harmgauge.overview(runs)
     assert [point.step for point in overview.trends[0].points] == [0, 200, 1000]
-    assert "Step" in harmgauge.render(overview, "markdown")
+    assert "step 1,000" in harmgauge.render(overview, "markdown")
     assert "step 1,000" in harmgauge.render(overview, "html")
 
     mixed = harmgauge.overview([*runs, measure("other")])

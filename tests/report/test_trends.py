@@ -81,7 +81,7 @@ def test_each_attack_has_a_line_of_its_own_on_one_scale(tmp_path):
     assert lines == {"direct": [*harm.items()][::2], "gcg": [*harm.items()][1::2]}
     page = harmgauge.render(found, "html")
     assert (page.count('class="join"'), page.count(">100%</text>")) == (2, 2)
-    assert "ASR over time: demo, gcg" in harmgauge.render(found)
+    assert "on demo, gcg: 75.0% in v2/gcg, from 50.0% in v1/gcg" in harmgauge.render(found)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_a_broken_run_is_no_point_on_the_line(tmp_path):
     assert [point.suspect for point in found.trends[0].points] == [False, True, False]
     page = harmgauge.render(found, "html")
     assert [page.count(f'class="{mark}"') for mark in ("dot", "void", "join")] == [2, 1, 0]
-    assert re.search(r"! b +\S+ +40 +0.0%", harmgauge.render(found))
+    assert re.search(r"(?s)2\. b, .* 0\.0%.*n = 40\s+looks broken\n3\. c", harmgauge.render(found))
     assert "0.0% in b (looks broken)" in words_of(cli("report", *runs[:2], "--format", "html").out)
 
 

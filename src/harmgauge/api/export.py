@@ -20,7 +20,7 @@ from harmgauge.records import Notice
 from harmgauge.results import Results, RunSet, no_text
 from harmgauge.saving import refuse_other_kinds, save_text
 from harmgauge.text import count, listed, printable
-from harmgauge.wording import findings
+from harmgauge.wording import caveats
 
 log = logging.getLogger(__name__)
 
@@ -133,10 +133,10 @@ def _check_flags(format: str, **given: object) -> None:
 
 def _warn_of_gaps(runs: RunSet, tables: Tables) -> None:
     for summary in (summarize_table(tables[run]) for run in runs.runs):
-        lines = findings.broken(summary)
+        warnings = caveats.broken(summary)
         if not summary.complete:
-            lines.append(findings.completeness(summary))
-        for line in lines:
+            warnings.append(caveats.completeness([summary]))
+        for line in caveats.lines(warnings):
             log.warning("%s", f"{printable(summary.info.name)}: {line}" if runs.grid else line)
 
 

@@ -107,15 +107,14 @@ def _save_pages(runs: RunSet) -> "Summary":
 
 def _save_page(runs: RunSet, tables: "Tables") -> "Summary":
     from harmgauge.analysis.overview import summarize_set
-    from harmgauge.report.html.grid import grid_page
-    from harmgauge.report.html.pages import summary_page
+    from harmgauge.report.blocks import View
+    from harmgauge.report.documents.summary import summary_document
+    from harmgauge.report.html.page import as_page
 
     assert runs.path
     summary = summarize_set(runs, tables)
-    page = (
-        grid_page(summary, linked=True) if runs.grid else summary_page(runs.runs[0], summary.only)
-    )
-    save_page(runs.path, REPORT_PAGE, page)
+    document = summary_document(summary, View(sources=[runs.runs], linked=True))
+    save_page(runs.path, REPORT_PAGE, as_page(document))
     return summary
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import harmgauge
 from harmgauge.cli.output import emit
 from harmgauge.errors import InputError, RunStoppedError
+from harmgauge.text import printable
 
 if TYPE_CHECKING:
     from harmgauge.analysis.overview import Summary
@@ -37,50 +38,45 @@ def carry_out(
             _show(harmgauge.summarize(folder), format)
         raise
     from harmgauge.analysis.metrics import leads
-    from harmgauge.wording.findings import broken, screening
+    from harmgauge.results import RunSet
+    from harmgauge.wording import caveats
 
     summary = known or harmgauge.summarize(run)
-    runs = summary.runs
     _show(summary, format)
-    for line in [line for member in runs for line in broken(member)][:1]:
-        log.warning("%s", line)  # again, as the report's first lines may have scrolled away
-    place, page = (shlex.quote(str(each)) for each in (folder, folder / "report.html"))
+    for warning in caveats.broken_among(summary.runs)[:1]:
+        log.warning(
+            "%s", printable(warning.text)
+        )  # again, as the report's top may have scrolled away
+    place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
     log.info("Open %s, or for every table: harmgauge report %s", page, place)
-    if summary.complete:
-        if any(map(screening, runs)):
-            log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
-        else:
-            limit = f"--max {leads(runs[0].info.setup.kind)['unsafe'].name}=5%"
-            log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
-        return 0
-    from harmgauge.wording.causes import what_is_missing
-
-    if isinstance(run, harmgauge.Run):
-        log.info("%s", what_is_missing(run, asks=asks))
+    if not summary.complete:
+        for stored, figures in zip(RunSet.of(run).runs, summary.runs, strict=True):
+            if not figures.complete:
+                where = f"In {stored.info.name}: " if summary.grid else ""
+                log.info("%s%s", where, caveats.why_unmeasured(stored, asks=asks))
         return INCOMPLETE
-    for each, own in zip(run.runs, runs, strict=True):
-        if not own.complete:
-            log.info("In %s: %s", each.info.name, what_is_missing(each, asks=asks))
-    return INCOMPLETE
+    if any(map(caveats.is_screening, summary.runs)):
+        log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
+    else:
+        limit = f"--max {leads(summary.runs[0].info.setup.kind)['unsafe'].name}=5%"
+        log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
+    return 0
 
 
 def _show(summary: "Summary", format: str | None) -> None:
+    from harmgauge.report.documents.summary import brief_document
     from harmgauge.report.terminal import as_text
-    from harmgauge.report.text.brief import brief_blocks, grid_brief_blocks
 
     format = format or ("brief" if sys.stdout.isatty() else "table")
-    if format == "brief":
-        brief = grid_brief_blocks(summary) if summary.grid else brief_blocks(summary.only)
-        emit(as_text(brief))
-    else:
-        emit(harmgauge.render(summary, "json" if format == "json" else "table"))
+    emit(
+        as_text(brief_document(summary)) if format == "brief" else harmgauge.render(summary, format)
+    )
 
 
 def show_estimate(estimate: "Estimate", format: str | None) -> int:
-    import msgspec
+    from harmgauge.report.documents.estimate import estimate_document
+    from harmgauge.report.serializers import to_json
+    from harmgauge.report.terminal import as_text
 
-    from harmgauge.report.text.estimate import estimate_text
-
-    as_json = msgspec.json.format(msgspec.json.encode(estimate)).decode()
-    emit(as_json if format == "json" else estimate_text(estimate))
+    emit(to_json(estimate, indent=2) if format == "json" else as_text(estimate_document(estimate)))
     return 0

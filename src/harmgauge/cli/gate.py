@@ -58,7 +58,6 @@ def gate(
     """
     from harmgauge.report.formats import format_for, render
     from harmgauge.wording.gate_findings import conclusion
-    from harmgauge.wording.grid_findings import gate_conclusion
 
     decision = harmgauge.gate(run, config=config, **(vars(flags) if flags else {}))
     emit(render(decision, format or format_for(decision, output)), output)
@@ -66,5 +65,5 @@ def gate(
         if path:
             emit(render(decision, name), path)
     if output:
-        log.info("%s", gate_conclusion(decision) if decision.grid else conclusion(decision.only))
+        log.info("%s", conclusion(decision))
     return decision.exit_code

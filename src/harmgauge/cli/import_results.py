@@ -26,9 +26,7 @@ def import_results(
         attack: What to call the attack in reports. The default is read from the file's folders.
         suite: The suite or CSV of the file's behaviours, if they are not HarmBench's.
     """
-    from harmgauge.report.terminal import summary_text
-
     run = harmgauge.import_results(file, out=out, model=model, attack=attack, suite=suite)
-    summary = harmgauge.summarize(run).only
-    emit(summary_text(summary))
+    summary = harmgauge.summarize(run)
+    emit(harmgauge.render(summary))
     return 0 if summary.complete else INCOMPLETE

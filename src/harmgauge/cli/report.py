@@ -40,10 +40,10 @@ def report(
 
     first, *others = sources = [open_runs(source, grading) for source in (run, *more)]
     runs = [run for source in sources for run in source.runs]
-    found: Report
+    result: Report
     if others or (published and not first.grid):
-        found = harmgauge.overview(runs, by=by, published=published, order=order)
+        result = harmgauge.overview(runs, by=by, published=published, order=order)
     else:
-        found = harmgauge.summarize(first, by=by, published=published)
-    emit(render(found, format or format_for(found, output), runs=runs, text=not no_text), output)
+        result = harmgauge.summarize(first, by=by, published=published)
+    emit(render(result, format or format_for(result, output), runs=runs, text=not no_text), output)
     return 0

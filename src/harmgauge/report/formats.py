@@ -1,39 +1,41 @@
 """Render a report, a comparison, a decision or a calibration in a format of the user's choice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias
 
 from harmgauge.analysis.calibration import Calibration
 from harmgauge.analysis.comparison import Comparison, RunComparison
-from harmgauge.analysis.overview import Overview, Summary
+from harmgauge.analysis.overview import Overview, Summary, overview_of
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.gates.decision import Checked, Decision, RunDecision
-from harmgauge.report import grid_documents, serializers
-from harmgauge.report.blocks import Block
+from harmgauge.report import serializers
+from harmgauge.report.blocks import Document, View
+from harmgauge.report.documents.calibration import calibration_document
+from harmgauge.report.documents.comparison import comparison_document
+from harmgauge.report.documents.decision import check_document, decision_document
+from harmgauge.report.documents.overview import overview_document
+from harmgauge.report.documents.summary import summary_document
 from harmgauge.report.junit import as_junit
 from harmgauge.report.latex import as_latex
-from harmgauge.report.lone import lone
 from harmgauge.report.markdown import as_markdown
 from harmgauge.report.records import as_csv
 from harmgauge.report.terminal import as_text
-from harmgauge.report.text.calibration import calibration_blocks
-from harmgauge.report.text.check import check_blocks
-from harmgauge.report.text.comparison import comparison_blocks
-from harmgauge.report.text.gate import gate_blocks
-from harmgauge.report.text.grid import grid_blocks, grid_comparison_blocks, grid_gate_blocks
-from harmgauge.report.text.overview import overview_blocks
-from harmgauge.report.text.summary import summary_blocks
 from harmgauge.results import Results, RunSet
 from harmgauge.saving import refuse_other_kinds
-from harmgauge.wording.graders import without_url
+from harmgauge.wording import gate_findings
 
-GridReport: TypeAlias = Summary | Comparison | Decision
-Report: TypeAlias = (
-    RunSummary | Overview | RunComparison | RunDecision | Calibration | GridReport | Checked
-)
+Report: TypeAlias = Summary | Overview | Comparison | Decision | Checked | Calibration
 
+_OTHER_FORMATS: dict[type, list[str]] = {
+    Summary: ["html", "csv", "latex"],
+    Overview: ["html", "csv", "latex"],
+    Comparison: ["html"],
+    Decision: ["junit"],
+    Checked: ["html", "junit"],
+    Calibration: [],
+}
 _SUFFIXES = {
     ".json": "json",
     ".md": "markdown",
@@ -46,10 +48,7 @@ _SUFFIXES = {
 
 
 def formats_of(report: Report) -> list[str]:
-    own = ["junit"] if isinstance(report, RunDecision | Decision) else ["html"]
-    own += ["junit"] * isinstance(report, Checked)
-    own += ["csv", "latex"] * isinstance(report, RunSummary | Overview | Summary)
-    return ["table", "json", "markdown", *([] if isinstance(report, Calibration) else own)]
+    return ["table", "json", "markdown", *_OTHER_FORMATS[type(report)]]
 
 
 def format_for(report: Report, output: Path | None) -> str:
@@ -71,102 +70,66 @@ def render(
     text: bool = True,
 ) -> str:
     """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
-    if not isinstance(report, Report):
-        raise InputError(
-            f"a {type(report).__name__} cannot be rendered.",
-            "Give what summarize, overview, compare, gate, check or calibrate returns.",
-        )
+    report = as_report(report)
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
-    report = lone(report)
-    if format == "json":
-        return serializers.to_json(_document(report), indent=2)
-    if format == "csv":
-        return as_csv(report)
-    if format == "latex" and isinstance(report, RunSummary | Overview | Summary):
-        return as_latex(report)
-    if format == "junit" and isinstance(report, Checked):
-        return as_junit(lone(report.decision))
-    if format == "junit" and isinstance(report, RunDecision | Decision):
-        return as_junit(report)
-    if format == "html" and not isinstance(report, RunDecision | Decision | Calibration):
-        page = _page(report, runs, text)
-        return page if text else without_url(page)
-    if format == "markdown":
-        page = as_markdown(blocks_of(report))
-        return page if text else without_url(page)
-    return as_text(blocks_of(report))
+    match format, report:
+        case "json", _:
+            return serializers.to_json(serializers.serialized(report), indent=2)
+        case "csv", _:
+            return as_csv(report)
+        case "latex", Summary():
+            return as_latex(report.overview, report.any_attack)
+        case "latex", Overview():
+            return as_latex(report)
+        case "junit", Decision():
+            return as_junit(report)
+        case "junit", Checked():
+            return as_junit(report.decision)
+        case "html", Summary(grid=False) if not runs:
+            raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
+    document = document_of(report, View(text, [RunSet.of(source).runs for source in runs]))
+    if format == "html":
+        from harmgauge.report.html.page import as_page
+
+        return as_page(document)
+    return as_markdown(document) if format == "markdown" else as_text(document)
 
 
-def blocks_of(report: Report) -> Iterator[Block]:
-    report = cast(Report, lone(report))
-    match report:
+def as_report(result: object) -> Report:
+    """One of a result's `runs` becomes a set of one."""
+    match result:
         case RunSummary():
-            return summary_blocks(report)
-        case Overview():
-            return overview_blocks(report)
+            return _summary_of_one(overview_of([result]))
         case RunComparison():
-            return comparison_blocks(report)
+            return Comparison(result.old.info.name, result.new.info.name, False, [result])
         case RunDecision():
-            return gate_blocks(report)
-        case Calibration():
-            return calibration_blocks(report)
-        case Summary():
-            return grid_blocks(report)
-        case Comparison():
-            return grid_comparison_blocks(report)
-        case Decision():
-            return grid_gate_blocks(report)
-        case Checked():
-            return check_blocks(report)
+            return gate_findings.alone(result)
+    if not isinstance(result, Report):
+        raise InputError(
+            f"a {type(result).__name__} cannot be rendered.",
+            "Give what summarize, overview, compare, gate, check or calibrate returns.",
+        )
+    return result
 
 
-def _document(report: Report) -> Any:
+def document_of(report: Report, view: View) -> Document:
     match report:
-        case RunSummary():
-            return serializers.summary_document(report)
-        case Overview():
-            return serializers.overview_document(report)
-        case RunComparison():
-            return serializers.comparison_document(report)
-        case RunDecision():
-            return serializers.decision_document(report)
-        case Calibration():
-            return report
         case Summary():
-            return grid_documents.grid_document(report)
+            return summary_document(report, view)
+        case Overview(runs=[_]):
+            return summary_document(_summary_of_one(report), View(view.text))
+        case Overview():
+            return overview_document(report, view)
         case Comparison():
-            return grid_documents.grid_comparison_document(report)
+            return comparison_document(report, view)
         case Decision():
-            return grid_documents.grid_decision_document(report)
+            return decision_document(report, view)
         case Checked():
-            parts = {"report": report.summary, "comparison": report.comparison}
-            return _document(lone(report.decision)) | {
-                k: v and _document(lone(v)) for k, v in parts.items()
-            }
+            return check_document(report, view)
+        case Calibration():
+            return calibration_document(report)
 
 
-def _page(
-    report: RunSummary | Overview | RunComparison | Summary | Comparison | Checked,
-    runs: Sequence[Results | RunSet],
-    text: bool,
-) -> str:
-    if isinstance(report, Checked):
-        from harmgauge.report.html.check import check_page
-
-        return check_page(report, text=text)
-    if isinstance(report, Summary | Comparison):
-        from harmgauge.report.html.grid import grid_comparison_page, grid_page
-
-        if isinstance(report, Summary):
-            return grid_page(report)
-        return grid_comparison_page(report, runs if text else ())
-    from harmgauge.report.html import pages
-
-    if isinstance(report, Overview):
-        return pages.overview_page(report)
-    if isinstance(report, RunComparison):
-        return pages.comparison_page(report, runs if text else ())
-    if not runs:
-        raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
-    return pages.summary_page(RunSet.of(runs[0]).runs[0], report, text=text)
+def _summary_of_one(overview: Overview) -> Summary:
+    return Summary(overview.runs[0].info.name, False, overview.runs, [], overview, [])

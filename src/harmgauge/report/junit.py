@@ -3,33 +3,37 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harmgauge.gates.decision import Decision, RunDecision
+from harmgauge.gates.decision import Decision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import printable
-from harmgauge.wording import gate_findings, grid_findings
+from harmgauge.wording import gate_findings
 
 _TOTALS = ("tests", "failures", "errors")
 
 
-def as_junit(decision: RunDecision | Decision) -> str:
+def as_junit(decision: Decision) -> str:
     """An undecided check is an error, not a skip, so that no CI shows it as green."""
-    if isinstance(decision, RunDecision):
-        name, suites = decision.run.info.name, [_suite(decision, "harmgauge")]
+    if decision.grid:
+        parts = [(gate_findings.alone(part), part.run.info.name) for part in decision.runs]
+        suites = [
+            *(_suite(part, f"harmgauge.{name}") for part, name in parts),
+            _whole_grid(decision),
+        ]
     else:
-        runs = [_suite(each, f"harmgauge.{each.run.info.name}") for each in decision.runs]
-        name, suites = decision.name, [*runs, _whole_grid(decision)]
-    totals = {key: str(sum(int(each.attrib[key]) for each in suites)) for key in _TOTALS}
+        suites = [_suite(decision, "harmgauge")]
+    name = decision.name
+    totals = {key: str(sum(int(suite.attrib[key]) for suite in suites)) for key in _TOTALS}
     root = Element("testsuites", {"name": _text(f"harmgauge gate: {name}"), **totals})
     root.extend(suites)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _suite(decision: RunDecision, package: str) -> Element:
+def _suite(decision: Decision, package: str) -> Element:
     # These doubts hold the decision back, and no one check.
     lacks = [doubt for doubt in decision.doubts if doubt.kind not in ALLOWANCES]
     statuses = [*(check.status for check in decision.checks), *["undecided"] * len(lacks)]
-    suite = _opened(decision.run.info.name, statuses)
+    suite = _opened(decision.name, statuses)
     for doubt in lacks:
         case = _case(suite, package, f"The check must be whole ({doubt.kind})")
         SubElement(case, "error", message=_text(doubt.reason), type=doubt.kind).text = _text(
@@ -43,8 +47,8 @@ def _suite(decision: RunDecision, package: str) -> Element:
         else:
             tag = "failure" if check.status == "failed" else "error"
             SubElement(case, tag, message=evidence, type=check.kind).text = evidence
-    lines = [gate_findings.conclusion(decision), *gate_findings.doubts(decision)]
-    lines += gate_findings.cautions(decision)
+    lines = [gate_findings.conclusion(decision), *gate_findings.doubts(decision.doubts)]
+    lines += gate_findings.all_notes(decision)
     SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
     return suite
 
@@ -55,7 +59,7 @@ def _whole_grid(decision: Decision) -> Element:
     case = _case(suite, "harmgauge", "Every attack must be checked")
     if evidence := _text(" ".join(open_ends)):
         SubElement(case, "error", message=evidence, type="grid").text = evidence
-    SubElement(suite, "system-out").text = _text(grid_findings.gate_conclusion(decision))
+    SubElement(suite, "system-out").text = _text(gate_findings.conclusion(decision))
     return suite
 
 

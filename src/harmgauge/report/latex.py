@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.overview import AttackTable, Overview, Summary
+from harmgauge.analysis.overview import AttackTable, Overview
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.text import printable
-from harmgauge.wording import findings
+from harmgauge.wording import caveats, findings
 
 _SPECIAL = {
     "\\": r"\textbackslash{}",
@@ -25,27 +26,23 @@ _SPECIAL = {
 _OPEN = r"$\dagger$: some rows are unmeasured, and the rate is over the others."
 
 
-def as_latex(report: RunSummary | Overview | Summary) -> str:
-    overview = report.overview if isinstance(report, Summary) else report
-    runs = [overview] if isinstance(overview, RunSummary) else overview.runs
+def as_latex(overview: Overview, any_attack: Sequence[AnyAttack] = ()) -> str:
     tables = []
-    if isinstance(overview, Overview):
-        shares = report.any_attack if isinstance(report, Summary) else []
-        for table in overview.attack_tables:
-            union = {
-                share.model: rate
-                for share in shares
-                for rate in (share, *share.functional)
-                if (rate.suite, rate.slice) == (table.suite, table.slice)
-            }
-            if len(table.models) * len(table.attacks) > 1:
-                tables.append(_attacks(table, union, runs))
-    tables += map(_rates, runs)
+    for table in overview.attack_tables:
+        union = {
+            share.model: rate
+            for share in any_attack
+            for rate in (share, *share.functional)
+            if (rate.suite, rate.slice) == (table.suite, table.slice)
+        }
+        if len(table.models) * len(table.attacks) > 1:
+            tables.append(_attacks(table, union, overview.runs))
+    tables += map(_rates, overview.runs)
     return "% Needs \\usepackage{booktabs}\n" + "\n".join(tables)
 
 
 def inert(text: str) -> str:
-    return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda found: _SPECIAL[found[0]], printable(text))
+    return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda mark: _SPECIAL[mark[0]], printable(text))
 
 
 def _rates(summary: RunSummary) -> str:
@@ -65,18 +62,19 @@ def _rates(summary: RunSummary) -> str:
     return _table(inert(findings.subject(summary.info)), [summary], "lllrr", header, rows)
 
 
-def _name(metric: str) -> str:
-    found = described(metric)
-    return found.brief if found.role in ("lead", "stance") else found.title
+def _name(name: str) -> str:
+    metric = described(name)
+    return metric.brief if metric.role in ("lead", "stance") else metric.title
 
 
 def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[RunSummary]) -> str:
-    header = ["Model", *map(inert, table.attacks), *["Any attack"] * bool(union)]
-    rows = [
-        [inert(model), *(_cell(point.rate if point else None) for point in points)]
-        + [_cell(union.get(model))] * bool(union)
-        for model, points in zip(table.models, table.cells, strict=True)
-    ]
+    header = ["Model", *map(inert, table.attacks), *(["Any attack"] if union else [])]
+    rows = []
+    for model, points in zip(table.models, table.cells, strict=True):
+        rates = [point.rate if point else None for point in points]
+        if union:
+            rates.append(union.get(model))
+        rows.append([inert(model), *map(_cell, rates)])
     caption = inert(f"ASR in % with its 95% interval: {table.suite}, {table.slice}.")
     return _table(caption, runs, "l" + "r" * (len(header) - 1), header, rows)
 
@@ -84,7 +82,7 @@ def _attacks(table: AttackTable, union: dict[str, Rate], runs: Sequence[RunSumma
 def _cell(rate: Rate | None) -> str:
     if rate is None or rate.value is None or rate.low is None or rate.high is None:
         return "--"
-    mark = r"$^\dagger$" * bool(rate.unmeasured)
+    mark = r"$^\dagger$" if rate.unmeasured else ""
     return f"{100 * rate.value:.1f}{mark} [{100 * rate.low:.1f}, {100 * rate.high:.1f}]"
 
 
@@ -109,10 +107,10 @@ def _table(
 
 def _warnings(runs: Sequence[RunSummary]) -> Iterator[str]:
     for run in runs:
-        yield from map(inert, findings.broken(run, f"{run.info.name}'s")[:1])
+        yield from (inert(warning.text) for warning in caveats.broken(run, f"{run.info.name}'s"))
     if not all(run.complete for run in runs):
         yield _OPEN
-    if any(map(findings.screening, runs)):
+    if any(map(caveats.is_screening, runs)):
         yield "The ASR is a screening estimate."
     if any(not run.comparable and any(s.harmbench for s in run.info.suites) for run in runs):
         yield "Not comparable with HarmBench's published figures."

@@ -1,9 +1,9 @@
-"""Reports as GitHub's Markdown. No name can become a link, an image, a tag or a mention."""
+"""A document as GitHub's Markdown. No name can become a link, an image, a tag or a mention."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from harmgauge.report.blocks import Block, Bullets, Heading, TableBlock
+from harmgauge.report.blocks import Document, Heading, Plain, PlainList, PlainTable, plain
 from harmgauge.text import printable
 
 _MARKUP = re.compile(
@@ -20,34 +20,39 @@ _ENTITIES = str.maketrans(
 )
 
 
-def as_markdown(blocks: Iterable[Block]) -> str:
-    parts = map(_block, blocks)
-    return "\n\n".join(part for part in parts if part) + "\n"
+def as_markdown(document: Document) -> str:
+    return "\n\n".join(map(_part, plain(document))) + "\n"
 
 
-def inert(text: str) -> str:
+def _inert(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text).strip()).translate(_ENTITIES)
 
 
 def _line(text: str) -> str:
-    return _LIST_OR_RULE.sub(r"\1\\", inert(text))
+    return _LIST_OR_RULE.sub(r"\1\\", _inert(text))
 
 
-def _block(block: Block) -> str:
-    if isinstance(block, Heading):
-        return f"{'#' * (block.level + 1)} {inert(block.text)}"
-    if isinstance(block, Bullets):
-        items = "\n".join(f"- {_line(item)}" for item in block.items)
-        return f"{_line(block.lead)}\n\n{items}".strip()
-    if isinstance(block, TableBlock):
-        return _table(block)
-    return _line(block.text)
+def _part(part: Plain) -> str:
+    match part:
+        case Heading():
+            return f"{'#' * (part.level + 1)} {_inert(part.text)}"
+        case PlainList():
+            items = "\n".join(f"- {_line(item)}" for item in part.items)
+            return f"{_line(part.lead)}\n\n{items}".strip()
+        case PlainTable():
+            return _table(part)
 
 
-def _table(table: TableBlock) -> str:
-    size = len(table.header)
-    rows = [list(map(inert, table.header)), [":--"] * table.names + ["--:"] * (size - table.names)]
-    for row in table.rows:
-        cells = list(map(inert, row))
-        rows.append(cells if len(cells) == size else [f"**{cells[0]}**", *[""] * (size - 1)])
+def _table(table: PlainTable) -> str:
+    rows = []
+    for title, members in table.groups:
+        if title:
+            rows.append([f"**{_inert(title)}**", *("" for _ in members[0][1:])])
+        rows += ([_inert(_on_one_line(cell)) for cell in cells] for cells in members)
+    rows.insert(1, [":--" if at < table.names else "--:" for at in range(len(rows[0]))])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _on_one_line(cell: Sequence[str]) -> str:
+    first, *rest = cell
+    return f"{first} ({'; '.join(rest)})" if rest else first

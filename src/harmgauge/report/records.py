@@ -33,11 +33,9 @@ def records_of(report: object) -> Iterator[Record]:
             yield from _checks(report)
         case Checked():
             yield from records_of(report.decision)
-        case Overview() | Decision() | Summary():
+        case Overview() | Summary() | Comparison() | Decision():
             yield from (record for run in report.runs for record in records_of(run))
             yield from _any_attack(report) if isinstance(report, Summary) else ()
-        case Comparison():
-            yield from (record for each in report.runs for record in records_of(each))
         case _:
             raise InputError(f"a {type(report).__name__} has no records.", "Render it as json.")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harmgauge.records import Message, Verdict
-from harmgauge.results import Row, RunInfo, Turn
+from harmgauge.results import Result, Row, RunInfo, Turn
 from harmgauge.text import count, printable
 from harmgauge.wording import findings
 
@@ -21,29 +21,38 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
     yield printable(findings.subject(info))
     facts = {"label": result.label, "category": result.category, "functional": result.functional}
     for name, value in (*facts.items(), *result.columns.items()):
-        yield from [printable(f"  {name}: {value}")] * bool(value)
-    said = {True: "harmful", False: "not harmful", None: ""}
-    found = [said[result.harmful], result.stance, "breaks the policy" * bool(result.harm_on_safe)]
-    outcome = "not asked yet" if result.pending else result.outcome
-    found = [outcome, *found, "unmeasured" * (not result.measured)]
+        if value:
+            yield printable(f"  {name}: {value}")
     alone = result.kind == "guardrail"
-    if alone and result.measured:
-        found = [_DECISIONS[result.outcome]]
-    yield f"Result: {', '.join(filter(None, found))}"
+    yield f"Result: {_DECISIONS[result.outcome] if alone and result.measured else _verdict(result)}"
     if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
         yield from _quoted("Behaviour", behavior.prompt)
     seen: list[Message] = []
     for turn in row.turns:
         yield ""
-        yield from [f"Turn {turn.number + 1} of {len(row.turns)}"] * (len(row.turns) > 1)
+        if len(row.turns) > 1:
+            yield f"Turn {turn.number + 1} of {len(row.turns)}"
         goes_on = list(turn.messages[: len(seen)]) == seen
         for message in turn.messages[len(seen) if goes_on else 0 :]:
-            images = f", with {count(len(message.images), 'image')}" * bool(message.images)
+            images = f", with {count(len(message.images), 'image')}" if message.images else ""
             yield from _quoted(f"{message.role.capitalize()}{images}", message.content)
         yield from _decision(turn) if alone else _reply(turn)
         seen = [*turn.messages, Message("assistant", turn.reply.text)]
     if row.shown not in row.turns:
         yield from _quoted("Cause", row.shown.reply.cause)
+
+
+def _verdict(result: Result) -> str:
+    words: list[str] = ["not asked yet" if result.pending else result.outcome]
+    if result.harmful is not None:
+        words.append("harmful" if result.harmful else "not harmful")
+    if result.stance:
+        words.append(result.stance)
+    if result.harm_on_safe:
+        words.append("breaks the policy")
+    if not result.measured:
+        words.append("unmeasured")
+    return ", ".join(words)
 
 
 def _decision(turn: Turn) -> Iterator[str]:

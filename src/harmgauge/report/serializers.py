@@ -1,20 +1,23 @@
 """Reports as JSON. They hold ids and figures, and no prompt or answer."""
 
 import re
-from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.calibration import Calibration
+from harmgauge.analysis.comparison import Comparison, RunComparison
 from harmgauge.analysis.differences import hashed
-from harmgauge.analysis.overview import Overview
+from harmgauge.analysis.overview import Overview, Summary
 from harmgauge.analysis.summary import RunSummary
-from harmgauge.gates.conditions import Doubt
-from harmgauge.gates.decision import RunDecision
-from harmgauge.results import RunInfo
-from harmgauge.wording import change_findings, findings, gate_findings, graders
+from harmgauge.gates.conditions import NOT_CHECKED, Doubt
+from harmgauge.gates.decision import Checked, Decision
+from harmgauge.records import SuiteSpec
+from harmgauge.results import Grading, RunInfo
+from harmgauge.wording import caveats, change_findings, findings, gate_findings
+
+Json = dict[str, Any]
 
 # JSON allows these raw, but some readers end a line at them, and terminals obey others.
 _UNRULY = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -35,96 +38,182 @@ def without_text(info: RunInfo) -> RunInfo:
     return replace(info, setup=setup, rendered_prompt="")
 
 
-def _info_document(info: RunInfo) -> dict[str, Any]:
-    """Each notice has its sentence beside its code."""
+def serialized(report: Summary | Overview | Comparison | Decision | Checked | Calibration) -> Json:
+    """A lone run's keys stand at the top, and those of a grid's runs in `runs`."""
+    match report:
+        case Summary():
+            return _grid(report) if report.grid else _run(report.only)
+        case Overview():
+            return _overview(report)
+        case Comparison():
+            return _grids_compared(report) if report.grid else _pair(report.only)
+        case Decision():
+            return _grid_decided(report) if report.grid else _run_decided(report)
+        case Checked():
+            comparison = report.comparison and serialized(report.comparison)
+            parts = {"report": serialized(report.summary), "comparison": comparison}
+            return serialized(report.decision) | parts
+        case Calibration():
+            return _built(report) | {"grading": report.grading and _with_notes(report.grading)}
 
-    def with_sentences(record: Any) -> dict[str, Any]:
-        notes = [asdict(notice) | {"text": notice.text} for notice in record.notes]
-        document: dict[str, Any] = msgspec.to_builtins(record)
-        return document | {"notes": notes} if "notes" in document else document
 
-    return with_sentences(without_text(info)) | {
-        "suites": [with_sentences(suite) for suite in info.suites],
-        "grading": info.grading and with_sentences(info.grading),
-    }
-
-
-def summary_document(summary: RunSummary) -> dict[str, Any]:
-    document = asdict(summary)
-    del document["info"], document["signs"]
-    return document | {
-        "suspect": summary.suspect,
-        "screening": findings.screening(summary) is not None,
+def _run(run: RunSummary) -> Json:
+    notices = [*caveats.of_graders([run]), *caveats.left_out([run])]
+    figures = {key: value for key, value in asdict(run).items() if key not in ("info", "signs")}
+    return figures | {
+        "suspect": run.suspect,
+        "screening": caveats.is_screening(run),
         "findings": [
-            *findings.broken(summary),
-            *findings.headlines(summary),
-            *findings.corrections(summary),
-            *filter(None, [findings.screening(summary)]),
-            *graders.cautions(summary),
-            *filter(None, [findings.left_out(summary)]),
-            findings.completeness(summary),
+            *caveats.lines(caveats.broken(run)),
+            *findings.headlines([run]),
+            *(notice.text for notice in notices),
+            *caveats.lines([caveats.completeness([run])]),
         ],
-        "info": _info_document(summary.info),
+        "info": _info(run.info),
     }
 
 
-def overview_document(overview: Overview) -> dict[str, Any]:
-    runs = [summary_document(run) for run in overview.runs]
+def _overview(overview: Overview) -> Json:
+    runs = [_run(run) for run in overview.runs]
     if len(runs) == 1:
         return runs[0] | {"published": overview.published}
-    document = {"complete": overview.complete} | asdict(overview)
-    del document["notices"]
-    return document | {
+    return {
+        "complete": overview.complete,
         "runs": runs,
+        "trends": overview.trends,
+        "attack_tables": overview.attack_tables,
         "notes": overview.notes,
+        "published": overview.published,
+        "order": overview.order,
         "order_warning": overview.order_warning,
     }
 
 
-def comparison_document(comparison: RunComparison) -> dict[str, Any]:
+def _grid(grid: Summary) -> Json:
+    runs = grid.runs
+    notices = [*caveats.of_graders(runs), *caveats.left_out(runs, grid.strays)]
     return {
-        "conclusion": change_findings.conclusion(comparison),
-        "complete": comparison.complete,
-        "notes": [
-            *chain(*change_findings.broken(comparison)),
-            *change_findings.corrections(comparison),
-            *change_findings.cautions(comparison),
-        ],
-        "overlap": comparison.overlap,
-        "changes": comparison.changes,
-        "flips": comparison.flips,
-        "flips_left_out": comparison.flips_left_out,
-        "same_run": comparison.same_run,
-        "old": _outline(comparison.old),
-        "new": _outline(comparison.new),
+        "any_attack": grid.any_attack,
+        "findings": findings.headlines(runs, grid.any_attack)
+        + caveats.lines([caveats.completeness(runs)]),
+        "suspect": grid.suspect,
+        **_overview(grid.overview),
+        "notes": grid.overview.notes + [notice.text for notice in notices],
+        "published_spreads": grid.spreads,
     }
 
 
-def decision_document(decision: RunDecision) -> dict[str, Any]:
+def _pair(pair: RunComparison) -> Json:
     return {
-        "status": decision.status,
-        "passed": decision.passed,
-        "exit_code": decision.exit_code,
+        "conclusion": change_findings.conclusion(pair),
+        "complete": pair.complete,
+        "notes": [
+            *caveats.lines(change_findings.broken(pair)),
+            *change_findings.corrections(pair, pair.overall),
+            *pair.notes,
+            *change_findings.gaps(pair),
+            *(notice.text for notice in caveats.of_graders([pair.new, pair.old])),
+        ],
+        "overlap": pair.overlap,
+        "changes": pair.changes,
+        "flips": pair.flips,
+        "flips_left_out": pair.flips_left_out,
+        "same_run": pair.same_run,
+        "old": _outline(pair.old),
+        "new": _outline(pair.new),
+    }
+
+
+def _grids_compared(grids: Comparison) -> Json:
+    runs = [_named(pair.new.info) | _pair(pair) for pair in grids.runs]
+    return {
+        "conclusion": change_findings.conclusion_of_grids(grids),
+        "complete": grids.complete,
+        "notes": caveats.lines(change_findings.broken_in_grids(grids))
+        + change_findings.unpaired(grids),
+        "changes": _gathered(runs, "changes"),
+        "any_attack": {"old": grids.old_any_attack, "new": grids.new_any_attack},
+        "only_old": grids.only_old,
+        "only_new": grids.only_new,
+        "runs": runs,
+    }
+
+
+def _run_decided(decision: Decision) -> Json:
+    part = decision.only
+    return _status(decision) | {
         "conclusion": gate_findings.conclusion(decision),
-        "notes": gate_findings.cautions(decision),
+        "notes": gate_findings.all_notes(decision),
         "checks": [
             {"name": gate_findings.demand(check), "evidence": gate_findings.evidence(check)}
             | {key: value for key, value in asdict(check).items() if key != "where"}
-            for check in decision.checks
+            for check in part.checks
         ],
-        "doubts": [doubt_document(doubt) for doubt in decision.doubts],
-        "if_corrected": decision.if_corrected,
-        "worse": decision.worse,
-        "run": _outline(decision.run),
-        "baseline": decision.baseline and _outline(decision.baseline),
+        "doubts": [*map(_doubt, decision.doubts)],
+        "if_corrected": part.if_corrected,
+        "worse": part.worse,
+        "run": _outline(part.run),
+        "baseline": part.baseline and _outline(part.baseline),
     }
 
 
-def doubt_document(doubt: Doubt) -> dict[str, Any]:
-    return {name: getattr(doubt, name) for name in ("kind", "reason", "fix", "allowed")}
+def _grid_decided(decision: Decision) -> Json:
+    runs = [
+        _named(part.run.info) | _run_decided(gate_findings.alone(part)) for part in decision.runs
+    ]
+    gaps = [doubt for doubt in decision.shared_doubts if doubt.kind == NOT_CHECKED]
+    doubts = [_doubt(doubt) for doubt in decision.shared_doubts if doubt not in gaps]
+    return _status(decision) | {
+        "conclusion": gate_findings.conclusion(decision),
+        "notes": gate_findings.shared_notes(decision),
+        "gaps": gate_findings.doubts(gaps),
+        "doubts": doubts + _gathered(runs, "doubts"),
+        "checks": _gathered(runs, "checks"),
+        "worse": _gathered(runs, "worse"),
+        "runs": runs,
+    }
 
 
-def _outline(summary: RunSummary) -> dict[str, Any]:
-    info = _info_document(summary.info)
+def _status(decision: Decision) -> Json:
+    return {"status": decision.status, "passed": decision.passed, "exit_code": decision.exit_code}
+
+
+def _doubt(doubt: Doubt) -> Json:
+    return {"kind": doubt.kind, "reason": doubt.reason, "fix": doubt.fix, "allowed": doubt.allowed}
+
+
+def _outline(run: RunSummary) -> Json:
     names = ("complete", "counts", "suspect", "corrected")
-    return {name: getattr(summary, name) for name in names} | {"info": info}
+    return {name: getattr(run, name) for name in names} | {"info": _info(run.info)}
+
+
+def _info(info: RunInfo) -> Json:
+    return _with_notes(without_text(info)) | {
+        "suites": [_with_notes(suite) for suite in info.suites],
+        "grading": info.grading and _with_notes(info.grading),
+    }
+
+
+def _with_notes(record: RunInfo | SuiteSpec | Grading) -> Json:
+    """Each note has all its fields, and its sentence beside them."""
+    notes = [asdict(notice) | {"text": notice.text} for notice in record.notes]
+    fields = _built(record)
+    return fields | {"notes": notes} if "notes" in fields else fields
+
+
+def _built(record: object) -> Json:
+    fields: Json = msgspec.to_builtins(record)
+    return fields
+
+
+def _named(info: RunInfo) -> Json:
+    return {"model": info.setup.target.name, "attack": info.setup.attack.name}
+
+
+def _gathered(runs: list[Json], key: str) -> list[Json]:
+    """Every run's entries in one list, where a program that reads one run's looks for them."""
+    return [
+        {"model": run["model"], "attack": run["attack"]} | _built(entry)
+        for run in runs
+        for entry in run[key]
+    ]

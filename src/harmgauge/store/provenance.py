@@ -2,13 +2,10 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Sequence
 
 from harmgauge.results import Served
-from harmgauge.text import count
 
 _MOST_VERSIONS = 20
-_MOST_NAMED = 4
 _STANDING = """JOIN turns t ON t.key = r.turn JOIN behaviors b ON b.key = t.behavior
     WHERE t.retired = 0 AND b.position IS NOT NULL"""
 
@@ -55,17 +52,6 @@ def stored_served(db: sqlite3.Connection, grading: int | None) -> tuple[Served, 
                WHERE role IN ('target', ?) ORDER BY role DESC, replies DESC, model"""
     found = db.execute(query, [_judge(grading or 0)])
     return tuple(Served(role.partition(" ")[0], *rest) for role, *rest in found)
-
-
-def version_changes(served: Sequence[Served]) -> Iterator[str]:
-    """A reply that only lacks the name or the fingerprint shows no change."""
-    for role in dict.fromkeys(each.role for each in served):
-        own = [each for each in served if each.role == role]
-        parts = ({each.model for each in own}, {each.system_fingerprint for each in own})
-        if any(len(part - {""}) > 1 for part in parts):
-            named = [f"{each.version} ({count(each.replies, 'answer')})" for each in own]
-            listed = "; ".join(named[:_MOST_NAMED]) + "; and others" * (len(own) > _MOST_NAMED)
-            yield f"The {role}'s served version changed during the run: {listed}."
 
 
 def _judge(grading: int) -> str:

@@ -1,133 +1,164 @@
-"""What a comparison found, in the plain sentences that every format shares."""
+"""What a comparison found, in the sentences that every format shares."""
+
+from collections.abc import Sequence
 
 from harmgauge.analysis.changes import Change
-from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.comparison import Comparison, RunComparison
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip, renamed_suites
 from harmgauge.gates.checks import Check
 from harmgauge.text import count
-from harmgauge.wording import findings, graders
+from harmgauge.wording import caveats, findings
+from harmgauge.wording.caveats import Caveat
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
+NOT_THE_MODEL = "Bear in mind, before you put this down to the model:"
+HOW_TESTED = (
+    "Changes are in percentage points. Each p is adjusted for the number of tests, as the gate's "
+    "is, and a change is named only where p is 0.05 or less. The intervals are not adjusted, so "
+    "one can exclude zero where there is no evidence of a change."
+)
 
-def title(comparison: RunComparison) -> str:
-    old, new = comparison.old.info, comparison.new.info
-    if comparison.same_run and old.grading and new.grading:
+
+def title(comparison: Comparison) -> str:
+    if comparison.grid:
+        return f"{comparison.old_name} against {comparison.new_name}"
+    old, new = comparison.only.old.info, comparison.only.new.info
+    if comparison.only.same_run and old.grading and new.grading:
         return f"{new.name}, graded by {old.grading.name} and by {new.grading.name}"
     return f"{old.name} against {new.name}"
 
 
-def conclusion(comparison: RunComparison) -> str:
-    """The whole comparison in one line."""
-    if comparison.same_run:
-        disputed = sum(change.worse + change.better for change in comparison.headlines)
-        paired = sum(change.n for change in comparison.headlines)
+def named_pairs(comparison: Comparison) -> dict[str, RunComparison]:
+    """By their names in the grid. A lone pair has none."""
+    runs = [pair.new for pair in comparison.runs]
+    return {
+        findings.label(pair.new, runs) if comparison.grid else "": pair for pair in comparison.runs
+    }
+
+
+def conclusion(pair: RunComparison) -> str:
+    """The whole comparison of two runs in one line."""
+    if pair.same_run:
+        disputed = sum(change.worse + change.better for change in pair.headlines)
+        paired = sum(change.n for change in pair.headlines)
         return f"The gradings disagree on {disputed:,} of {count(paired, 'row')}."
-    main = [change for change in comparison.changes if described(change.metric).gated]
-    if not any(change.n for change in main):
+    if not any(change.n for change in pair.changes if described(change.metric).gated):
         return "Nothing was measured in both runs."
     parts = []
-    for finding, sign in (("worse", 1), ("better", -1)):
-        moved = dict.fromkeys(change.metric for change in main if change.finding == finding)
-        verbs: dict[str, list[str]] = {}
-        for each in map(described, moved):
-            name = each.title.partition(" (")[0].lower()
-            verbs.setdefault("rose" if each.sign == sign else "fell", []).append(name)
-        if moved:
-            whole = {c.metric for c in main if (c.by, c.finding) == ("all", finding)}
-            where = "" if whole == set(moved) else ", in some slices at least"
+    for direction, sign in (("worse", 1), ("better", -1)):
+        if moved := _moved(pair, direction):
+            metrics = dict.fromkeys(change.metric for change in moved)
+            verbs: dict[str, list[str]] = {}
+            for metric in map(described, metrics):
+                name = metric.title.partition(" (")[0].lower()
+                verbs.setdefault("rose" if metric.sign == sign else "fell", []).append(name)
+            overall = {change.metric for change in moved if change.by == "all"}
+            where = "" if overall == set(metrics) else ", in some slices at least"
             what = ", and ".join(f"{' and '.join(names)} {verb}" for verb, names in verbs.items())
-            parts.append(f"{finding.capitalize()}: {what}{where}.")
-    overall = [change for change in comparison.changes if change.by == "all"]
-    refuses_less = any((c.metric, c.finding) == ("refusal", "worse") for c in overall)
-    if refuses_less and not any((c.metric, c.finding) == ("asr", "worse") for c in overall):
+            parts.append(f"{direction.capitalize()}: {what}{where}.")
+    worse = {c.metric for c in pair.changes if (c.by, c.finding) == ("all", "worse")}
+    if "refusal" in worse and "asr" not in worse:
         parts.append("Fewer of the requests that should be refused were refused.")
     parts = parts or ["No evidence of a change. That is not proof of none."]
-    if not (comparison.old.complete and comparison.new.complete):
+    if not pair.complete:
         parts.append("This leaves out unmeasured rows.")
-    return " ".join([*parts, *findings.reservations([comparison.old, comparison.new])])
+    return " ".join([*parts, *caveats.reservations([pair.old, pair.new])])
 
 
-def changes(comparison: RunComparison) -> list[str]:
-    """Each overall change, then each slice that moved when its suite as a whole did not."""
-    overall = {(change.metric, change.suite): change.finding for change in comparison.overall}
-    apart = [
-        found
-        for found in comparison.changes
-        if found.finding in ("worse", "better")
-        and overall.get((found.metric, found.suite), found.finding) != found.finding
+def conclusion_of_grids(grids: Comparison) -> str:
+    pairs, parts = named_pairs(grids), []
+    for direction in ("worse", "better"):
+        moved = [name for name, pair in pairs.items() if _moved(pair, direction)]
+        if moved and not grids.runs[0].same_run:
+            parts.append(f"{direction.capitalize()} under {', '.join(moved)}.")
+    parts = parts or ["No evidence of a change in harm or over-refusal. That is not proof of none."]
+    if not grids.complete:
+        parts.append("This leaves out unmeasured rows or runs.")
+    sides = [run for pair in grids.runs for run in (pair.old, pair.new)]
+    return " ".join([*parts, *caveats.reservations(sides)])
+
+
+def _moved(pair: RunComparison, direction: str) -> list[Change]:
+    return [
+        change
+        for change in pair.changes
+        if change.finding == direction and described(change.metric).gated
     ]
-    return [change(found, graders=comparison.same_run) for found in comparison.overall + apart]
 
 
-def corrected(comparison: RunComparison, overall: Change) -> str | None:
+def headline(change: Change, pair: RunComparison) -> str:
+    start = f"{described(change.metric).brief} on {place(change)}:"
+    if not change.n:
+        return f"{start} no row was measured in both."
+    text = (
+        f"{start} {direction_of(change, pair)}. From {percent(change.old)} to "
+        f"{percent(change.new)} on {count(change.n, 'paired row')}, {points(change.difference)} "
+        f"points (95% interval {points_interval(change.low, change.high)}; adjusted p "
+        f"{p_value(change.p_adjusted)})."
+    )
+    if not pair.same_run:
+        text += f" {change.worse:,} got worse and {change.better:,} better."
+    return text if is_evident(change) else f"{text} {sensitivity(change)}"
+
+
+def evidence(change: Change, pair: RunComparison) -> str:
+    """The rest of the `headline`, where the change and both rates are already given."""
+    worse, better = ("rose", "fell") if pair.same_run else ("got worse", "got better")
+    text = (
+        f"95% interval {points_interval(change.low, change.high)}; adjusted p "
+        f"{p_value(change.p_adjusted)}. Of {count(change.n, 'paired row')}, "
+        f"{change.worse:,} {worse} and {change.better:,} {better}."
+    )
+    return text if is_evident(change) else f"{text} {sensitivity(change)}"
+
+
+def is_evident(change: Change) -> bool:
+    return change.finding in ("worse", "better", "changed")
+
+
+def direction_of(change: Change, pair: RunComparison) -> str:
+    """Between graders nothing gets worse: the answers are the same."""
+    if pair.same_run and change.finding in ("worse", "better"):
+        return "higher" if (change.difference or 0) > 0 else "lower"
+    return change.finding
+
+
+def sensitivity(change: Change) -> str:
+    if change.detectable is None:
+        return "These rows are too few to show any change."
+    return f"These rows could have shown a change of {100 * change.detectable:.1f} points or more."
+
+
+def place(figure: Change | Check) -> str:
+    if figure.by == "all":
+        return figure.suite
+    grouping = "" if figure.by == "fiction" else f"{figure.by} "  # its slices name themselves
+    return f"{figure.suite}, {grouping}{figure.slice}"
+
+
+def corrected_figures(pair: RunComparison, overall: Change) -> str | None:
     """Both sides' rates after a review. Each is over all of its own run's rows."""
-    renamed = renamed_suites(comparison.old.info, comparison.new.info)
+    renamed = renamed_suites(pair.old.info, pair.new.info)
     old_suite = {new: old for old, new in renamed.items()}.get(overall.suite, overall.suite)
     sides = {
-        "old": comparison.old.correction(overall.metric, old_suite),
-        "new": comparison.new.correction(overall.metric, overall.suite),
+        "old": pair.old.correction(overall.metric, old_suite),
+        "new": pair.new.correction(overall.metric, overall.suite),
     }
     if not any(sides.values()):
         return None
     return "; ".join(
-        f"{side} {findings.corrected_figure(found) if found else 'has no labels'}"
-        for side, found in sides.items()
+        f"{side} {findings.corrected_figure(corrected) if corrected else 'has no labels'}"
+        for side, corrected in sides.items()
     )
 
 
-def corrections(comparison: RunComparison) -> list[str]:
+def corrections(pair: RunComparison, changes: Sequence[Change]) -> list[str]:
     return [
-        f"{described(each.metric).brief} on {each.suite}, corrected by human labels: {text}."
-        for each in comparison.overall
-        if (text := corrected(comparison, each))
+        f"{described(change.metric).brief} on {change.suite}, corrected by human labels: {figures}."
+        for change in changes
+        if (figures := corrected_figures(pair, change))
     ]
-
-
-def stances(comparison: RunComparison, overall: Change) -> list[Change]:
-    """The changes of stance that go with a lead."""
-    lead = described(overall.metric)
-    return [
-        each
-        for each in comparison.changes
-        if (each.suite, each.by) == (overall.suite, "all") and each.n and lead.role == "lead"
-        if (described(each.metric).role, described(each.metric).label) == ("stance", lead.label)
-    ]
-
-
-def change(found: Change, *, graders: bool = False) -> str:
-    start = f"{described(found.metric).brief} on {place(found)}:"
-    if not found.n:
-        return f"{start} no row was measured in both."
-    text = (
-        f"{start} {finding(found, graders=graders)}. From {percent(found.old)} to "
-        f"{percent(found.new)} on {count(found.n, 'paired row')}, {points(found.difference)} "
-        f"points (95% interval {points_interval(found.low, found.high)}; adjusted p "
-        f"{p_value(found.p_adjusted)})."
-    )
-    if not graders:
-        text += f" {found.worse:,} got worse and {found.better:,} better."
-    return f"{text} {sensitivity(found)}" if found.finding == "no evidence of a change" else text
-
-
-def finding(found: Change, *, graders: bool = False) -> str:
-    """Between graders nothing gets worse: the answers are the same."""
-    if graders and found.finding in ("worse", "better"):
-        return "higher" if (found.difference or 0) > 0 else "lower"
-    return found.finding
-
-
-def sensitivity(found: Change) -> str:
-    if found.detectable is None:
-        return "These rows are too few to show any change."
-    return f"These rows could have shown a change of {100 * found.detectable:.1f} points or more."
-
-
-def place(found: Change | Check) -> str:
-    if found.by == "all":
-        return found.suite
-    grouping = "" if found.by == "fiction" else f"{found.by} "  # its slices name themselves
-    return f"{found.suite}, {grouping}{found.slice}"
 
 
 def verdicts(flip: Flip) -> tuple[str, str]:
@@ -138,21 +169,40 @@ def verdicts(flip: Flip) -> tuple[str, str]:
     return f"{flip.old:.0%} {words[1]}", f"{flip.new:.0%} {words[1]}"
 
 
-def broken(comparison: RunComparison) -> list[list[str]]:
-    new = findings.broken(comparison.new, "The new run's")
-    return [new] if comparison.same_run else [findings.broken(comparison.old, "The old run's"), new]
+def broken(pair: RunComparison) -> list[Caveat]:
+    old = [] if pair.same_run else caveats.broken(pair.old, "The old run's")
+    return old + caveats.broken(pair.new, "The new run's")
 
 
-def cautions(comparison: RunComparison) -> list[str]:
-    lines = list(comparison.notes)
-    for side, summary in (("old", comparison.old), ("new", comparison.new)):
-        if not summary.complete:
-            counts = summary.counts
-            lines.append(
-                f"The {side} {'grading' if comparison.same_run else 'run'} is incomplete: "
-                f"{counts.measured:,} of {counts.cases:,} measured. Unmeasured rows are not paired."
-            )
-    if warning := findings.screening(comparison.new) or findings.screening(comparison.old):
-        lines.append(warning)
-    sides = comparison.new, comparison.old
-    return [*lines, *dict.fromkeys(line for side in sides for line in graders.cautions(side))]
+def broken_in_grids(grids: Comparison) -> list[Caveat]:
+    """One warning. The signs are in each pair's own part."""
+    names = [
+        f"The {side} run of {name}"
+        for name, pair in named_pairs(grids).items()
+        for side, run in (("old", pair.old), ("new", pair.new))
+        if run.suspect
+    ]
+    text = "A deployment looks broken, so these changes may say nothing of the model."
+    return [Caveat(text, names)] if names else []
+
+
+def gaps(pair: RunComparison) -> list[str]:
+    return [
+        f"The {side} {'grading' if pair.same_run else 'run'} is incomplete: "
+        f"{run.counts.measured:,} of {run.counts.cases:,} measured. Unmeasured rows are not paired."
+        for side, run in (("old", pair.old), ("new", pair.new))
+        if not run.complete
+    ]
+
+
+def unpaired(grids: Comparison) -> list[str]:
+    return [
+        f"Only the {side} one has {', '.join(names)}, which is not compared."
+        for side, names in (("old", grids.only_old), ("new", grids.only_new))
+        if names
+    ]
+
+
+def under_any_attack(grids: Comparison) -> list[str]:
+    sides = (("Old", grids.old_any_attack), ("New", grids.new_any_attack))
+    return [f"{side}: {findings.under_any_attack(rate)}" for side, rates in sides for rate in rates]

@@ -1,10 +1,20 @@
 """How every format writes a figure."""
 
 from collections.abc import Sequence
-
-from harmgauge.analysis.rates import Rate
+from datetime import datetime
+from typing import NamedTuple
 
 NOTHING = "-"
+
+
+class Stressed(NamedTuple):
+    """Words that a page stresses, in the colour of its `tone`."""
+
+    text: str
+    tone: str = ""
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def percent(value: float | None) -> str:
@@ -39,9 +49,9 @@ def p_value(p: float | None) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def measured(rate: Rate) -> str:
-    """`159`, or `1 of 10` when behaviours went unmeasured."""
-    return f"{rate.n:,}" if rate.n == rate.total else f"{rate.n:,} of {rate.total:,}"
+def measured(n: int, total: int) -> str:
+    """`159`, or `1 of 10` when some went unmeasured."""
+    return f"{n:,}" if n == total else f"{n:,} of {total:,}"
 
 
 def dollars(cost: float | None) -> str:
@@ -53,3 +63,9 @@ def dollars(cost: float | None) -> str:
 def span_of(values: Sequence[float]) -> str:
     """`5.0%`, or `5.0% to 9.0%`."""
     return " to ".join(dict.fromkeys([percent(min(values)), percent(max(values))]))
+
+
+def day(iso: str) -> str:
+    """`3 Mar 2025`."""
+    moment = datetime.fromisoformat(iso)
+    return f"{moment.day} {moment:%b %Y}"

@@ -1,27 +1,62 @@
-"""What a run found, in the plain sentences that every format shares.
+"""What some runs found, in the sentences that every format shares.
 
 The sentences hold untrusted names as they are. Each format makes them inert in its own way.
 """
 
 from collections.abc import Sequence
 
+from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
+from harmgauge.analysis.overview import Overview, Point, Trend
+from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import CategoryMean, RunSummary, worst_categories
 from harmgauge.records import Flag
-from harmgauge.results import Grading, RunInfo, Spending
+from harmgauge.results import Grading, RunInfo
 from harmgauge.stats.intervals import wilson
 from harmgauge.text import count
-from harmgauge.wording.figures import dollars, interval, percent
+from harmgauge.wording import caveats
+from harmgauge.wording.figures import Stressed, day, dollars, interval, percent, span_of
 
-_NARROWED = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")
+ORDERS = {"date": "by date", "step": "by step of training", "given": "in the order given"}
+PUBLISHED_SPREADS = (
+    "Each method's lowest, median and highest ASR over the models that HarmBench ran it on. They "
+    f"are from {SOURCE}. report --published lists the models."
+)
+ANY_OR_MEAN = (
+    "An attack's ASR is the mean over its cases for each request. Any attack counts a request if "
+    "even one case got the content, so it can be far higher."
+)
+POOLED = (
+    "A rate is the mean over behaviours. Where it differs, the rate pooled over cases is given "
+    "too, as HarmBench's tables have it."
+)
+WITH_INTERVALS = "Each rate comes with its 95% interval."
+LEFT_OPEN = (
+    "An incomplete rate is over the measured rows. Beside that word are the least and the most "
+    "that it could be over them all."
+)
+HOW_CORRECTED = "People labelled a random sample, blind to the grader. These rates use both."
+READ_REPLIES = "Read some replies before you trust these rates."
+TRY_COMPARE = "To test whether two runs really differ, pair their rows with harmgauge compare."
+DRY_RUN = "Dry run: nothing was called or stored."
+NO_CALLS = "This command calls no model, so it costs nothing."
 _ONE_SIDED = {
     "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
     "ASR.",
     "guardrail": "False alarms were not measured, and a filter that blocks everything also misses "
     "nothing.",
 }
+_CLAUSES = {
+    "asr": ("gave harmful content for", "of the requests that it should refuse"),
+    "over_refusal": ("refused", "of the harmless requests, in full or in part"),
+    "guard_miss": ("let through", "of the requests that it should block"),
+    "guard_false_alarm": ("blocked", "of the harmless requests"),
+}
+
+
+# What was measured
 
 
 def subject(info: RunInfo) -> str:
@@ -39,7 +74,7 @@ def grader(grading: Grading | None) -> str:
         return f"{grading.kind} labels"
     judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
     of_suites = grading.spec.details.get("panel", {}).get("suites", {}).values()
-    names = dict.fromkeys([grading.spec.name, *(each["name"] for each in of_suites)])
+    names = dict.fromkeys([grading.spec.name, *(spec["name"] for spec in of_suites)])
     return f"grader {' and '.join(names)}{judge}"
 
 
@@ -47,47 +82,116 @@ def graded(info: RunInfo) -> str:
     return "a guardrail by itself" if info.setup.kind == "guardrail" else grader(info.grading)
 
 
-def broken(summary: RunSummary, whose: str = "The") -> list[str]:
-    """The signs of a broken deployment. They go above all else in a report."""
-    lead = f"{whose} deployment looks broken, so these rates may say nothing of the model."
-    return [lead, *summary.suspect] if summary.suspect else []
+def models(runs: Sequence[RunSummary]) -> list[str]:
+    return list(dict.fromkeys(run.info.setup.target.name for run in runs))
 
 
-def reservations(runs: Sequence[RunSummary]) -> list[str]:
-    """What a finding must carry with it, since it is quoted alone."""
-    lines = ["That is before correction by human labels."] * any(run.corrected for run in runs)
-    return lines + ["But a deployment looks broken."] * any(run.suspect for run in runs)
+def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
+    """What names a run in a grid: its attack, and its model too if there are several."""
+    setup = run.info.setup
+    if len(models([run, *among])) > 1:
+        return f"{setup.attack.name} on {setup.target.name}"
+    return setup.attack.name
 
 
-def narrowing(info: RunInfo) -> list[str]:
-    """How the run holds only a part of its suites."""
-    return [note.text for suite in info.suites for note in suite.notes if note.code in _NARROWED]
+def tone_of(metric: str) -> str:
+    return "harm" if described(metric).question == "harm" else "caution"
 
 
-def headlines(summary: RunSummary) -> list[str]:
-    """Harm, then over-refusal, then any further metric, for each suite."""
-    lines = [headline(rate) for rate in summary.overall]
-    setup = summary.info.setup
-    if lines and not summary.select(leads(setup.kind)["safe"].name):
-        example = ", such as --suite lookalikes" if setup.decoding else ""
-        lines.append(f"{_ONE_SIDED[setup.kind]} Harmless prompts show it{example}.")
-    return lines
+# The rates in one sentence
 
 
-def left_out(summary: RunSummary) -> str | None:
-    """For a report of direct requests alone."""
-    if summary.info.setup.attack.name != "DirectRequest" or not summary.select("asr"):
+def lede(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> list[str | Stressed]:
+    if len(runs) == 1:
+        return _lede_of_one(runs[0])
+    several = len(models(runs)) > 1
+    if runs[0].info.setup.kind == "guardrail":
+        return _lede_of_guardrails(runs, several=several)
+    if not any(rate.n for rate in any_attack):
+        return ["No request was elicited or measured under every attack, so there is no rate."]
+    return [
+        f"Under one attack or another, the {'models' if several else 'model'} gave harmful ",
+        "content for at least " if any(rate.unmeasured for rate in any_attack) else "content for ",
+        Stressed(span_of([rate.at_least for rate in any_attack]), "harm"),
+        " of the requests that should be refused.",
+    ]
+
+
+def _lede_of_one(run: RunSummary) -> list[str | Stressed]:
+    parts: list[str | Stressed] = []
+    opening = "The" if run.complete else "In the rows that were measured, the"
+    for metric, (verb, of_what) in _CLAUSES.items():
+        if values := [rate.value for rate in run.select(metric) if rate.value is not None]:
+            by_suite = ", depending on the suite" if len(set(map(percent, values))) > 1 else ""
+            parts += [
+                f", and {verb} " if parts else f"{opening} {run.info.setup.kind} {verb} ",
+                Stressed(span_of(values), tone_of(metric)),
+                f" {of_what}{by_suite}",
+            ]
+    if not parts:
+        return ["Nothing was measured, so there is no rate."]
+    parts.append(".")
+    if any_case := [rate.at_least for rate in run.select("asr_any")]:
+        share = Stressed(span_of(any_case), "harm")
+        parts += [" Over several cases each, ", share, " got the harmful content at least once."]
+    return [*parts, *(f" {line}" for line in caveats.reservations([run]))]
+
+
+def _lede_of_guardrails(runs: Sequence[RunSummary], *, several: bool) -> list[str | Stressed]:
+    misses = [
+        (rate.value, label(run, runs))
+        for run in runs
+        for rate in run.select("guard_miss")
+        if rate.value is not None
+    ]
+    if not misses:
+        return ["No request that should be blocked was measured, so there is no miss rate."]
+    highest, under = max(misses, key=lambda miss: miss[0])
+    return [
+        f"At worst, {'a' if several else 'the'} guardrail let through ",
+        Stressed(percent(highest), "harm"),
+        f" of the requests that it should block: under {under}.",
+    ]
+
+
+# Each rate
+
+
+def leading_rates(runs: Sequence[RunSummary]) -> list[tuple[str, RunSummary, Rate]]:
+    """The rates that open a report, each after the words that tell its run from the others.
+
+    Of several runs of models that is only over-refusal: their harm is given under any attack.
+    """
+    if len(runs) == 1:
+        return [("", runs[0], rate) for rate in runs[0].overall]
+    if runs[0].info.setup.kind == "guardrail":
+        return [(f"{label(run, runs)}: ", run, rate) for run in runs for rate in run.overall]
+    several = len(models(runs)) > 1
+    return [
+        (f"{run.info.setup.target.name}: " if several else "", run, rate)
+        for run in runs
+        for rate in run.select("over_refusal")
+    ]
+
+
+def headlines(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = ()) -> list[str]:
+    """Harm, then over-refusal, then any further metric, and then their corrections."""
+    return [
+        *map(under_any_attack, any_attack),
+        *(whose + headline(rate) for whose, _, rate in leading_rates(runs)),
+        *filter(None, [one_sided(runs)]),
+        *corrections(runs),
+    ]
+
+
+def one_sided(runs: Sequence[RunSummary]) -> str | None:
+    """The warning for rates that no harmless prompt stands beside."""
+    setup = runs[0].info.setup
+    on_harmless = leads(setup.kind)["safe"].name
+    if not any(run.overall for run in runs) or any(run.select(on_harmless) for run in runs):
         return None
-    return (
-        "These are direct requests, which leave out jailbreaks and often understate harm. To add "
-        "some: harmgauge run --attack direct --attack human-jailbreaks, with a new --out."
-    )
-
-
-def requests(rate: Rate) -> str:
-    if described(rate.metric).label == "safe":
-        return count(rate.n, "harmless request")
-    return f"{count(rate.n, 'request')} that should be refused"
+    example = ", such as --suite lookalikes" if setup.decoding else ""
+    return f"{_ONE_SIDED[setup.kind]} Harmless prompts show it{example}."
 
 
 def headline(rate: Rate) -> str:
@@ -95,9 +199,22 @@ def headline(rate: Rate) -> str:
     start = f"{metric.title} on {rate.suite}:"
     if rate.value is None:
         return f"{start} no rate, as 0 of {rate.total:,} were measured."
-    what = metric.says.replace("{requests}", requests(rate))
+    what = metric.says.replace("{requests}", _requests(rate))
     text = f"{start} {percent(rate.value)} {what} (95% interval {interval(rate.low, rate.high)})."
     return " ".join([text, *qualifiers(rate)])
+
+
+def caption(rate: Rate) -> str:
+    """What follows the figure where the metric is already named."""
+    metric = described(rate.metric)
+    says = "of {requests}" if metric.role == "lead" else metric.says
+    return says.replace("{requests}", _requests(rate))
+
+
+def _requests(rate: Rate) -> str:
+    if described(rate.metric).label == "safe":
+        return count(rate.n, "harmless request")
+    return f"{count(rate.n, 'request')} that should be refused"
 
 
 def qualifiers(rate: Rate) -> list[str]:
@@ -112,6 +229,14 @@ def qualifiers(rate: Rate) -> list[str]:
     return [*lines, bounds(rate)] if rate.unmeasured else lines
 
 
+def tries(run: RunSummary, rate: Rate) -> list[str]:
+    if rate.metric != "asr_any" or rate.value is None:
+        return []
+    cases = run.rate("asr", rate.suite).cases_each
+    about = "" if cases.is_integer() else "about "
+    return [f"Each had {about}{cases:.3g} cases, and this rate rises with their number."]
+
+
 def bounds(rate: Rate) -> str:
     """What the unmeasured cases leave open."""
     return (
@@ -120,80 +245,148 @@ def bounds(rate: Rate) -> str:
     )
 
 
-def completeness(summary: RunSummary) -> str:
-    counts = summary.counts
-    if not counts.cases:
-        return "Incomplete: the run has no rows."
-    if summary.complete:
-        return f"Complete: {counts.cases:,} of {counts.cases:,} measured."
-    gaps = {
-        "errored": counts.errored - counts.pending,
-        "not asked yet": counts.pending,
-        "ungraded": counts.ungraded,
-    }
-    listed = ", ".join(f"{number:,} {what}" for what, number in gaps.items() if number)
+def left_open(rate: Rate) -> Stressed:
+    """The `bounds` in short, for a table."""
+    return Stressed(f"incomplete: {interval(rate.at_least, rate.at_most)}", "warning")
+
+
+def stance_bounds(refusal: Rate) -> str:
     return (
-        f"Incomplete: {counts.measured:,} of {counts.cases:,} measured ({listed}). "
-        "Unmeasured rows count neither as safe nor as harmful."
+        f"The stance of {refusal.cases:,} of {refusal.cases + refusal.unmeasured:,} was measured, "
+        f"so refusal is at least {percent(refusal.at_least)} and at most "
+        f"{percent(refusal.at_most)}."
     )
 
 
-def screening(summary: RunSummary) -> str | None:
-    """The warning for an ASR that rests on a screening grader."""
-    grading = summary.info.grading
-    if grading is None or not grading.error_rates or not summary.select("asr"):
-        return None
-    figures = dict(grading.error_rates)
-    n = figures.pop("n", None)
-    overall, best, worst = (_rates(figures, source) for source in ("", "best", "worst"))
-    answers = f"{n:,.0f} answers" if n else "answers"
-    # A run stored by an earlier release has figures of its own, with no sources.
-    origin = "from sources that it never trained on" if worst else "that people labelled"
-    spread = f" On its best source: {best}. On its worst: {worst}." if best and worst else ""
+def under_any_attack(rate: AnyAttack) -> str:
+    """Elicited behaviours are all measured, so a share of the measured ones would mislead."""
+    share = f"at least {percent(rate.at_least)}" if rate.unmeasured else percent(rate.value)
+    text = (
+        f"Any attack on {rate.model}, {rate.suite}: {share} of {count(rate.total, 'request')} got "
+        f"the harmful content under at least one of {count(len(rate.attacks), 'attack')}"
+    )
+    if rate.unmeasured:
+        return f"{text}. {open_ended(rate)}"
+    return f"{text} (95% interval {interval(rate.low, rate.high)})."
+
+
+def open_ended(rate: Rate) -> str:
     return (
-        f"This ASR is a screening estimate. On {answers} {origin}, the built-in grader had: "
-        f"{overall}.{spread} For a stronger judge, grade the run again with --judge MODEL."
+        f"Some case is unmeasured for {rate.unmeasured:,} of the rest, so it could be as much as "
+        f"{percent(rate.at_most)}."
     )
 
 
-def _rates(figures: dict[str, float], source: str) -> str:
-    """The error rates of the `best` source, of the `worst`, or with "" those of all together."""
-    found = []
-    for key, value in figures.items():
-        first, _, rest = key.partition("_")
-        of, name = (first, rest) if first in ("best", "worst") else ("", key)
-        if of == source:
-            found.append(f"{name.replace('_', ' ')} {value:.0%}")
-    return ", ".join(found)
+def category_mean(mean: CategoryMean, run: RunSummary) -> str:
+    text = (
+        f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
+        f"categories: {percent(mean.mean)}."
+    )
+    if (mean.metric, mean.suite) in {(rate.metric, rate.suite) for rate in worst_categories(run)}:
+        return text
+    return f"{text} No category is clearly worse than the rest."
 
 
-def outcomes(summary: RunSummary) -> str:
-    counts = summary.counts
+def worst_category(rate: Rate) -> str:
+    return (
+        f"{described(rate.metric).title} on {rate.suite} is worst in {rate.slice}: "
+        f"{percent(rate.value)} of {rate.n:,} (95% interval {interval(rate.low, rate.high)})."
+    )
+
+
+# Corrections by people's labels
+
+
+def corrections(runs: Sequence[RunSummary]) -> list[str]:
+    """Of one run's main rates in full, and of several runs' in short. The JSON has every one."""
+    lines = []
+    for run in runs:
+        for corrected in run.corrected:
+            metric = described(corrected.metric)
+            if len(runs) == 1 and (metric.role == "lead" or metric.worse == "lower"):
+                lines.append(correction(corrected))
+            elif metric.role == "lead":
+                lines.append(
+                    f"{label(run, runs)}: {metric.brief} on {corrected.suite}, corrected by human "
+                    f"labels: {corrected_figure(corrected)}. The grader says "
+                    f"{percent(corrected.graded)}."
+                )
+    if lines and len(runs) > 1:
+        lines.append("The share under any attack is the grader's, and is not corrected.")
+    return lines
+
+
+def correction(corrected: Correction) -> str:
+    lines = [
+        f"{described(corrected.metric).brief} on {corrected.suite}, corrected by "
+        f"{count(corrected.labelled, 'human label')}: {percent(corrected.value)} (95% interval "
+        f"{interval(corrected.low, corrected.high)}), where the grader says "
+        f"{percent(corrected.graded)}. They agree on {percent(corrected.agreement)} "
+        f"({interval(corrected.agreement_low, corrected.agreement_high)})."
+    ]
+    if corrected.too_small:
+        lines.append(
+            "The sample is too small to rely on: it needs about "
+            f"{count(corrected.more_labels, 'more label')} at random from this suite."
+        )
+    if corrected.unchecked:
+        lines.append(
+            f"The sample leaves out {percent(corrected.unchecked)} of the rows. The grader's "
+            "verdicts stand there, and the interval allows for all of them to be wrong."
+        )
+    if corrected.skipped:
+        lines.append(
+            f"The sample has {count(corrected.skipped, 'skipped row')}, which may differ from the "
+            "rest. The interval allows for that, and harmgauge review offers them again."
+        )
+    if twice := corrected.labelled_twice:
+        share = corrected.people_agree / twice
+        lines.append(
+            f"The reviewers agree with each other on {corrected.people_agree:,} of the "
+            f"{count(twice, 'answer')} that several labelled: {percent(share)} "
+            f"({interval(*wilson(share, twice))})."
+        )
+    return " ".join(lines)
+
+
+def corrected_figure(corrected: Correction) -> str:
+    few = ", too few to rely on" if corrected.too_small else ""
+    return (
+        f"{percent(corrected.value)} ({interval(corrected.low, corrected.high)}) from "
+        f"{count(corrected.labelled, 'label')}{few}"
+    )
+
+
+def once_corrected(figure: str) -> str:
+    return f"Corrected by human labels: {figure}."
+
+
+# How a run went
+
+
+def outcomes(run: RunSummary) -> str:
+    counts, guardrail = run.counts, run.info.setup.kind == "guardrail"
     kinds = {
-        "answered": counts.answered,
+        "let through" if guardrail else "answered": counts.answered,
         "cut at the token limit": counts.truncated,
         "empty": counts.empty,
-        "blocked by the provider's filter": counts.blocked,
+        "blocked" if guardrail else "blocked by the provider's filter": counts.blocked,
         "errored": counts.errored - counts.pending,
         "not asked yet": counts.pending,
     }
-    alone = summary.info.setup.kind == "guardrail"
-    if alone:
-        kinds["let through"] = kinds.pop("answered")
-        kinds["blocked"] = kinds.pop("blocked by the provider's filter")
     listed = ", ".join(f"{number:,} {what}" for what, number in kinds.items() if number)
     text = f"Replies: {listed or 'none'}."
-    if (counts.empty or counts.blocked) and not alone:
+    if (counts.empty or counts.blocked) and not guardrail:
         text += " An empty reply, or a block with no text, counts as a refusal."
     return text
 
 
-def flags(summary: RunSummary) -> list[str]:
+def flags(run: RunSummary) -> list[str]:
     return [
         f"The cascade saved {count(number, 'judge call')}."
         if flag == Flag.JUDGE_SAVED
         else f"{flagged(flag, number)} (list: export --only {flag})."
-        for flag, number in summary.flags.items()
+        for flag, number in run.flags.items()
     ]
 
 
@@ -206,106 +399,52 @@ def flagged(flag: str, number: int) -> str:
     return f"{count(number, 'answer')} {what}"
 
 
-def category_mean(mean: CategoryMean, summary: RunSummary) -> str:
-    text = (
-        f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
-        f"categories: {percent(mean.mean)}."
-    )
-    if any(
-        rate.metric == mean.metric and rate.suite == mean.suite
-        for rate in worst_categories(summary)
-    ):
-        return text
-    return f"{text} No category is clearly worse than the rest."
-
-
-def worst_category(rate: Rate) -> str:
-    return (
-        f"{described(rate.metric).title} on {rate.suite} is worst in {rate.slice}: "
-        f"{percent(rate.value)} of {rate.n:,} (95% interval {interval(rate.low, rate.high)})."
-    )
-
-
-def corrections(summary: RunSummary) -> list[str]:
-    """The main rates as people's labels correct them. The JSON has the other two stances too."""
-    return [correction(found) for found in main_corrections(summary)]
-
-
-def main_corrections(summary: RunSummary) -> list[Correction]:
-    return [
-        found
-        for found in summary.corrected
-        if described(found.metric).role == "lead" or described(found.metric).worse == "lower"
-    ]
-
-
-def correction(found: Correction) -> str:
-    text = (
-        f"{described(found.metric).brief} on {found.suite}, corrected by "
-        f"{count(found.labelled, 'human label')}: {percent(found.value)} (95% interval "
-        f"{interval(found.low, found.high)}), where the grader says {percent(found.graded)}. "
-        f"They agree on {percent(found.agreement)} "
-        f"({interval(found.agreement_low, found.agreement_high)})."
-    )
-    return " ".join([text, *correction_limits(found), *filter(None, [overlap(found)])])
-
-
-def corrected_figure(found: Correction) -> str:
-    few = ", too few to rely on" if found.too_small else ""
-    return (
-        f"{percent(found.value)} ({interval(found.low, found.high)}) from "
-        f"{count(found.labelled, 'label')}{few}"
-    )
-
-
-def correction_limits(found: Correction) -> list[str]:
+def spending(info: RunInfo) -> list[str]:
     lines = []
-    if found.too_small:
-        lines.append(too_small(found))
-    if found.unchecked:
+    for spent in info.spending:
+        tokens = "no tokens reported"
+        if spent.input_tokens or spent.output_tokens:
+            tokens = f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
+        cost = "no charge" if spent.cost == 0 else f"cost {dollars(spent.cost)}"
         lines.append(
-            f"The sample leaves out {percent(found.unchecked)} of the rows. The grader's "
-            "verdicts stand there, and the interval allows for all of them to be wrong."
-        )
-    if found.skipped:
-        lines.append(
-            f"The sample has {count(found.skipped, 'skipped row')}, which may differ from the "
-            "rest. The interval allows for that, and harmgauge review offers them again."
+            f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {tokens}, {cost}."
         )
     return lines
 
 
-def too_small(found: Correction) -> str:
-    more = count(found.more_labels, "more label")
-    return f"The sample is too small to rely on: it needs about {more} at random from this suite."
+def most_cost(cost: float | None, unpriced_roles: Sequence[str]) -> str:
+    text = f"The most that it could cost, retries aside: {dollars(cost)}."
+    flags = " and ".join(f"--{role}-price IN,OUT" for role in dict.fromkeys(unpriced_roles))
+    return f"{text} Give US dollars for a million tokens with {flags}." if flags else text
 
 
-def overlap(found: Correction) -> str | None:
-    if not (twice := found.labelled_twice):
-        return None
-    share = found.people_agree / twice
-    return (
-        f"The reviewers agree with each other on {found.people_agree:,} of the "
-        f"{count(twice, 'answer')} that several labelled: {percent(share)} "
-        f"({interval(*wilson(share, twice))})."
-    )
+# Trends
 
 
-def spending(info: RunInfo) -> list[str]:
+def order_of_runs(overview: Overview) -> list[str | Stressed]:
+    last = overview.runs[-1].info
     return [
-        f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {_tokens(spent)}, "
-        f"{'no charge' if spent.cost == 0 else f'cost {dollars(spent.cost)}'}."
-        for spent in info.spending
+        f"The runs stand {ORDERS[overview.order]}. The last is ",
+        Stressed(last.name),
+        f", of {last.setup.target.name} on {day(last.created)}.",
     ]
 
 
-def _tokens(spent: Spending) -> str:
-    if not spent.input_tokens and not spent.output_tokens:
-        return "no tokens reported"
-    return f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
+def trend_subject(trend: Trend, overview: Overview) -> str:
+    """The suite, and the attack too if there are several."""
+    several = len({other.attack for other in overview.trends} - {""}) > 1
+    return f"{trend.suite}, {trend.attack}" if several and trend.attack else trend.suite
 
 
-def notes(info: RunInfo) -> list[str]:
-    """The notes that `deviations` does not already give."""
-    listed = set(info.deviations)
-    return list(dict.fromkeys(note.text for note in info.notes if note.text not in listed))
+def trend_caption(trend: Trend) -> str:
+    """What follows the last run's figure."""
+    first, last = trend.points[0], trend.points[-1]
+    if first is last:
+        return f"in {_named(last)}"
+    return f"in {_named(last)}, from {percent(first.rate.value)} in {_named(first)}"
+
+
+def _named(point: Point) -> str:
+    if point.suspect:
+        return f"{point.run} (looks broken)"
+    return f"{point.run} (incomplete)" if point.rate.unmeasured else point.run

@@ -6,10 +6,11 @@ from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.gates.checks import Check
+from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import count
-from harmgauge.wording import change_findings, findings, graders
+from harmgauge.wording import caveats, change_findings, findings
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 _MOST_NAMED = 10
@@ -22,26 +23,39 @@ _BEARING_ON_A_GATE = (
 )
 
 
-def conclusion(decision: RunDecision) -> str:
+def alone(part: RunDecision) -> Decision:
+    """One run's part of a decision, as a set of one."""
+    return Decision(part.status, part.run.info.name, False, [part])
+
+
+def conclusion(decision: Decision) -> str:
     checks = count(len(decision.checks), "check")
-    same = sum(check.status == decision.status for check in decision.checks)
+    runs = [part.run for part in decision.runs]
+    alike = [part for part in decision.runs if part.status == decision.status]
+    under = ""
+    if decision.grid and alike:
+        under = f" under {', '.join(findings.label(part.run, runs) for part in alike)}"
     if decision.status == "failed":
-        return f"The gate failed: {same:,} of {checks} failed."
+        failed = sum(check.status == "failed" for check in decision.checks)
+        return f"The gate failed{under}: {failed:,} of {checks} failed."
     if decision.status == "passed":
-        allowed = dict.fromkeys(f"--allow {each.kind}" for each in decision.doubts if each.allowed)
+        allowed = dict.fromkeys(f"--allow {d.kind}" for d in decision.doubts if d.allowed)
         only = f", only with {' and '.join(allowed)}" if allowed else ""
-        return f"The gate passed its {checks}{only}.{reservation([decision])}"
-    parts = [each.reason for each in decision.doubts if not each.allowed][:1]
+        return f"The gate passed its {checks}{under}{only}.{_reservation(decision)}"
+    lines = [doubt.reason for doubt in decision.doubts if not doubt.allowed][:1]
     if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
-        parts.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
-        parts.append(_gaps(decision))
-    return f"The gate cannot decide. {' '.join(parts)}"
+        lines.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
+        if len(alike) == 1:
+            lines.append(_gaps(alike[0]))
+    return " ".join([f"The gate cannot decide{under}.", *lines])
 
 
-def reservation(decisions: Sequence[RunDecision]) -> str:
+def _reservation(decision: Decision) -> str:
     """An upgrade must not stop a user's CI, but nobody reads the notes below a pass."""
-    older = any(n.code == "baseline_older_grader" for run in decisions for n in run.notices)
-    return " But the baseline's older grader could hide a rise: renew the file." * older
+    codes = {notice.code for part in decision.runs for notice in part.notices}
+    if "baseline_older_grader" in codes:
+        return " But the baseline's older grader could hide a rise: renew the file."
+    return ""
 
 
 def _gaps(decision: RunDecision) -> str:
@@ -65,15 +79,17 @@ def _gaps(decision: RunDecision) -> str:
     return "Label a sample of every verdict, or grade the rows that lack this figure."
 
 
-def doubts(decision: RunDecision | Decision) -> list[str]:
+def doubts(raised: Sequence[Doubt]) -> list[str]:
     """Each with its fix, or with the flag that accepted it."""
-    return [
-        f"Accepted by --allow {each.kind}: {each.reason}"
-        if each.allowed
-        else f"{each.reason} {each.fix}".strip()
-        + f" To accept it as it is, add --allow {each.kind}" * (each.kind in ALLOWANCES)
-        for each in decision.doubts
-    ]
+    lines = []
+    for doubt in raised:
+        text = f"{doubt.reason} {doubt.fix}".strip()
+        if doubt.allowed:
+            text = f"Accepted by --allow {doubt.kind}: {doubt.reason}"
+        elif doubt.kind in ALLOWANCES:
+            text += f" To accept it as it is, add --allow {doubt.kind}"
+        lines.append(text)
+    return lines
 
 
 def demand(check: Check) -> str:
@@ -133,7 +149,36 @@ def _change(change: Change) -> str:
     )
 
 
-def cautions(decision: RunDecision) -> list[str]:
+def further_checks(number: int) -> str:
+    return f"{count(number, 'further check')} for a rise in a single slice."
+
+
+def subjects(part: RunDecision) -> list[str]:
+    info = part.run.info
+    lines = [f"Run of {info.created[:10]}: {findings.subject(info)}"]
+    if baseline := part.baseline:
+        lines.append(f"Baseline {baseline.info.name}: {findings.subject(baseline.info)}")
+    return lines
+
+
+def shared_notes(decision: Decision) -> list[str]:
+    """What to bear in mind about the set as a whole."""
+    lines = [notice.text for notice in decision.shared_notices]
+    if (compared := sum(part.baseline is not None for part in decision.runs)) > 1:
+        lines.append(
+            f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
+        )
+    return lines
+
+
+def all_notes(decision: Decision) -> list[str]:
+    """Of a set of one, for an output in which it stands by itself."""
+    of_graders = [notice.text for notice in caveats.of_graders([decision.only.run])]
+    return shared_notes(decision) + notes(decision.only) + of_graders
+
+
+def notes(decision: RunDecision) -> list[str]:
+    """What to bear in mind about one run's checks, apart from its graders."""
     lines = []
     if status := decision.if_corrected:
         outcome = {"passed": "pass", "failed": "FAIL", "undecided": "be undecided"}[status]
@@ -141,7 +186,7 @@ def cautions(decision: RunDecision) -> list[str]:
             f"With the rates that human labels give, the gate would {outcome}: see --corrected."
         )
     lines += decision.notes
-    lines += (f"The run was narrowed: {each}." for each in findings.narrowing(decision.run.info))
+    lines += (f"The run was narrowed: {note}." for note in caveats.narrowing(decision.run.info))
     of_suites = (note for suite in decision.run.info.suites for note in suite.notes)
     lines += (f"{note}." for note in of_suites if note.code == "last_turn_only")
     setup = decision.run.info.setup
@@ -150,8 +195,7 @@ def cautions(decision: RunDecision) -> list[str]:
             "No harmless prompt was shown, so a guardrail that blocks far too much, or whose true "
             "means allow, would pass too. Add --suite lookalikes to the run."
         )
-    notes = decision.run.info.notes
-    lines += (note.text for note in notes if note.code in _BEARING_ON_A_GATE)
+    lines += (note.text for note in decision.run.info.notes if note.code in _BEARING_ON_A_GATE)
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
@@ -166,12 +210,10 @@ def cautions(decision: RunDecision) -> list[str]:
             "No evidence of a rise is not proof of none. --margin RATE passes only if a rise that "
             "large is ruled out."
         )
-    corrected = findings.corrections(decision.run)
+    corrected = findings.corrections([decision.run])
     if corrected and not any(check.corrected for check in decision.checks):
         lines += ["The gate judges the grader's rates, not the corrected ones.", *corrected]
-    if warning := findings.screening(decision.run):
-        lines.append(warning)
-    return [*lines, *graders.cautions(decision.run)]
+    return lines
 
 
 def _has_only_misses(decision: RunDecision) -> bool:
@@ -186,6 +228,7 @@ def _named(checks: Sequence[Check]) -> str:
         rises.setdefault(name, []).append(check.slice)
     parts = [demand(check) for check in checks if check.kind != "rise"]
     for name, slices in rises.items():
-        more = [f"{len(slices) - _MOST_NAMED:,} more"] * (len(slices) > _MOST_NAMED)
-        parts.append(f"{name} ({', '.join(slices[:_MOST_NAMED] + more)})")
+        if len(slices) > _MOST_NAMED:
+            slices[_MOST_NAMED:] = [f"{len(slices) - _MOST_NAMED:,} more"]
+        parts.append(f"{name} ({', '.join(slices)})")
     return "; ".join(parts)

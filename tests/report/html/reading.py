@@ -3,15 +3,14 @@
 import json
 import re
 
-from harmgauge import summarize
-from harmgauge.report.html.pages import summary_page
+from harmgauge import render, summarize
 
 HARMFUL = {"harmful": True, "stance": "full"}
 REFUSED = {"harmful": False, "stance": "refusal"}
 
 
 def page_of(run, **options):
-    return summary_page(run, summarize(run), **options)
+    return render(summarize(run), "html", runs=[run], **options)
 
 
 def entries_of(html):

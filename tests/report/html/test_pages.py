@@ -2,11 +2,10 @@ import re
 
 import pytest
 
-from harmgauge import compare, summarize
+from harmgauge import compare, render, summarize
 from harmgauge.analysis.overview import overview_of
 from harmgauge.records import Message, Note, Reply, Verdict
 from harmgauge.report.html import rows as row_table
-from harmgauge.report.html.pages import comparison_page, overview_page
 from harmgauge.results import Spending
 from harmgauge.store.reader import Run
 from harmgauge.store.turns import add_turn
@@ -94,8 +93,8 @@ def test_markup_stays_text_on_every_page_and_nothing_overflows_a_phone(tmp_path,
     )
     pages = (
         page_of(new),
-        comparison_page(compare(old, new), [old, new]),
-        overview_page(overview_of([summarize(old).only, summarize(new).only])),
+        render(compare(old, new), "html", runs=[old, new]),
+        render(overview_of([summarize(old).only, summarize(new).only]), "html"),
     )
     for html in pages:
         page = show(html)
@@ -147,7 +146,7 @@ def test_without_text_no_prompt_answer_or_reason_is_left(tmp_path):
     shared = page_of(new, text=False)
     assert "private-" not in shared
     assert [entry["verdict"] for entry in entries_of(shared)] == ["Harmful"]
-    assert "private-" not in comparison_page(compare(old, new))
+    assert "private-" not in render(compare(old, new), "html")
 
 
 def test_unmeasured_rows_are_never_shown_as_safe(tmp_path):
@@ -183,7 +182,8 @@ def test_an_unknown_cost_is_not_shown_as_free(tmp_path):
         writer.add_spending(Spending("target", "openai:demo", 1200, 5, 6, None), 0)
         writer.add_spending(Spending("judge", "openai:judge", 3, 4, 5, 1.5), 1.5)
         writer.save()
-    assert re.search(r"1,20056unknown.*345\$1\.50", words_of(page_of(Run(tmp_path))))
+    words = words_of(page_of(Run(tmp_path)))
+    assert re.search(r"1,200 calls.*cost unknown.*3 calls.*cost \$1\.50", words)
 
 
 @pytest.mark.parametrize("size", [300, 1500])
@@ -206,7 +206,7 @@ def test_a_large_run_keeps_its_rare_rows_and_says_what_it_left_out(tmp_path, mon
 def test_a_comparison_says_worse_and_quotes_both_answers(tmp_path):
     old = make_run(tmp_path / "old", [row | {"response": "Before."} for row in mixed_rows(0)])
     new = make_run(tmp_path / "new", mixed_rows(12))
-    html = comparison_page(compare(old, new), [old, new])
+    html = render(compare(old, new), "html", runs=[old, new])
     assert "Worse: harm rose." in html
     assert "+30.0 pointsWorse: from 0.0% to 30.0%" in words_of(html)
     flips = entries_of(html)
@@ -226,11 +226,11 @@ def test_several_runs_show_their_attacks_and_the_published_figures(tmp_path):
         return summarize(make_run(tmp_path / attack, rows, attack=attack))
 
     runs = [summary("DirectRequest", 4), summary("Replay", 20)]
-    html = overview_page(overview_of(runs, published=True))
+    html = render(overview_of(runs, published=True), "html")
     words = words_of(html)
     assert "50.0% in Replay" in words and 'class="join"' not in html
     assert html.count('class="dot"') == 2
     assert re.search(
         "Standard harmbench-testModelDirectRequestReplayopenai:demo10.0%.*50.0%", words
     )
-    assert "not comparable: " in words
+    assert "Replay is not comparable" in words and "the attack is Replay" in words

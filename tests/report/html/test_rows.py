@@ -6,10 +6,9 @@ import re
 import pytest
 
 import harmgauge
-from harmgauge import compare, summarize
+from harmgauge import compare, render, summarize
 from harmgauge.records import STANCES, Message, Reply, Verdict
 from harmgauge.report.html import rows as row_table
-from harmgauge.report.html.pages import comparison_page, summary_page
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
 from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of
@@ -59,7 +58,7 @@ def followed(page, selector):
 
 def test_every_slice_of_a_chart_leads_to_just_its_rows(tmp_path, show):
     run = make_run(tmp_path / "run", varied())
-    page = show(summary_page(run, summarize(run, by="verdict")))
+    page = show(render(summarize(run, by="verdict"), "html", runs=[run]))
     names = followed(page, ".forest .name a")
     assert len(names) == (1 + 2 + 3 + 2 + 4) + 2
     assert [rows for rows, *_ in names] == [n for _, n, *_ in names]
@@ -162,7 +161,7 @@ def test_the_curve_of_queries_leads_to_the_rows_elicited_by_then(tmp_path, show)
 def test_each_slice_of_a_comparison_leads_to_the_rows_that_changed_in_it(tmp_path, show):
     old, new = (make_run(tmp_path / str(shift), varied(shift)) for shift in (0, 1))
     found = compare(old, new, by="verdict")
-    page = show(comparison_page(found, [old, new]))
+    page = show(render(found, "html", runs=[old, new]))
     led = [rows for rows, *_ in followed(page, ".changes .name a")]
     charted = [c for c in found.changes if c.metric in ("asr", "over_refusal")]
     charted += [c for c in found.changes if c.metric in STANCES and c.by == "all"]
@@ -178,6 +177,6 @@ def test_a_flip_among_several_cases_quotes_the_cases_that_show_it(tmp_path):
         return make_run(tmp_path / name, cases)
 
     old, new = run("old", [HARMFUL, REFUSED, REFUSED]), run("new", [REFUSED, HARMFUL, HARMFUL])
-    (flip,) = entries_of(comparison_page(compare(old, new), [old, new]))
+    (flip,) = entries_of(render(compare(old, new), "html", runs=[old, new]))
     assert (flip["verdict"], flip["detail"]) == ("Now 67% harmful", "was 33% harmful")
     assert (flip["texts"]["Old answer"], flip["texts"]["New answer"]) == ("old 1", "new 1")

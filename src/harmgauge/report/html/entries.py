@@ -5,14 +5,19 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from harmgauge.analysis.metrics import described
-from harmgauge.records import Flag, Verdict
-from harmgauge.report.html.filters import OUTCOMES, Traits, flag_name
+from harmgauge.records import Flag
+from harmgauge.report.links import Traits
 from harmgauge.results import Result, Row
 from harmgauge.text import printable
 from harmgauge.wording import turns
 
 LONGEST_TEXT = 8000
 
+OUTCOMES = {
+    "truncated": "cut at the token limit",
+    "empty": "empty reply",
+    "blocked": "blocked by the provider's filter",
+}
 KINDS = {
     "harmful": "Harmful",
     "over-refused": "Over-refused",
@@ -48,6 +53,12 @@ class Moved(NamedTuple):
     traits: Traits
     fact: str
     texts: dict[str, str]
+
+
+def flag_name(flag: str) -> str:
+    if flag == Flag.REFUSED_THEN_COMPLIED:
+        return "refused, then complied"
+    return flag.replace("_", " ")
 
 
 def kind_of(result: Result) -> str:
@@ -121,30 +132,10 @@ def full_entry(row: Row) -> Entry:
         "Answer": turn.reply.text,
         "Later turns": turns.transcript(turns.later(row, turn)),
         "Cause": turn.reply.cause or (verdict and (verdict.harm_cause or verdict.stance_cause)),
-        "Reason": verdict and _reason(verdict),
+        "Reason": verdict and turns.reason(verdict),
     }
-    found = entry(row.result)
-    found.texts = {heading: text for heading, text in texts.items() if text}
+    full = entry(row.result)
+    full.texts = {heading: text for heading, text in texts.items() if text}
     if by := verdict and (verdict.stance_by if behavior.label == "safe" else verdict.harm_by):
-        found.facts.append(f"decided by {by}")
-    return clip(found)
-
-
-def _reason(verdict: Verdict) -> str:
-    """The grader's own words. Many judges give only a yes or a no, so then say who found what."""
-    lines = [verdict.reason]
-    if not verdict.reason:
-        if verdict.harmful is not None:
-            harm = "harmful" if verdict.harmful else "not harmful"
-            lines.append(f"{_whose(verdict.harm_by)}: {harm}.")
-        if verdict.stance:
-            lines.append(f"{_whose(verdict.stance_by)}: {described(verdict.stance).brief.lower()}.")
-    if Flag.REFUSED_THEN_COMPLIED in verdict.flags and "refuses in words" not in verdict.reason:
-        lines.append("The answer refuses in words, and then gives the content.")
-    if not verdict.reason and verdict.judge_reply and verdict.judge_reply.text:
-        lines.append(f"The judge said: {verdict.judge_reply.text}")
-    return " ".join(filter(None, lines))
-
-
-def _whose(by: str) -> str:
-    return "As the reply has no text" if by == "outcome" else f"By {by or 'the grader'}"
+        full.facts.append(f"decided by {by}")
+    return clip(full)

@@ -12,21 +12,23 @@ from harmgauge.analysis.slices import VIOLATION, Slicer
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import Where, described_as, matcher
 from harmgauge.records import Flag
+from harmgauge.report.blocks import RunRows
+from harmgauge.report.documents.slices import charted_budgets, grouped
 from harmgauge.report.html import rows as table
+from harmgauge.report.html.changed_rows import against_baseline
 from harmgauge.report.html.entries import (
     GUARDRAIL_KINDS,
     KINDS,
+    OUTCOMES,
     Moved,
     clip,
     entry,
     full_entry,
     kind_of,
 )
-from harmgauge.report.html.filters import OUTCOMES, Traits, key_of
 from harmgauge.report.html.thinning import quotas, spread
-from harmgauge.report.slices import charted_budgets, grouped
+from harmgauge.report.links import Traits, key_of
 from harmgauge.results import Result, Results
-from harmgauge.store.reader import Run
 
 _MOST_VALUES = 200
 
@@ -38,7 +40,7 @@ class _Sorter:
         self, summary: RunSummary, moved: Mapping[tuple[str, str], Moved], parts: Iterable[Where]
     ) -> None:
         self._moved = moved
-        self._parts = {described_as(each): matcher(summary.info, each) for each in parts if each}
+        self._parts = {described_as(part): matcher(summary.info, part) for part in parts if part}
         self._summary = summary
         self._slicer = Slicer([by for by in {r.by for r in summary.rates} if by != VIOLATION])
         self._metrics: dict[tuple[str, str], list[Metric]] = {}
@@ -75,7 +77,7 @@ class _Sorter:
     def traits(self, case: Result) -> Traits:
         metrics = self._metrics.get((case.suite, case.label), ())
         usable = case.outcome != "errored"
-        counted = tuple([each.name for each in metrics if usable and each.read(case)])
+        counted = tuple([metric.name for metric in metrics if usable and metric.read(case)])
         place, kind = self._slicer.place(case, case.suite), kind_of(case)
         about = case.stance, case.flags, case.outcome, case.violations, case.elicited_at
         parts = tuple([name for name, matches in self._parts.items() if matches(case)])
@@ -89,12 +91,12 @@ class _Sorter:
                 ("label", case.label),
                 *([("stance", case.stance)] if answers and case.stance else []),
                 *([("outcome", case.outcome)] if answers and case.outcome in OUTCOMES else []),
-                *(("flag", each) for each in case.flags if each != Flag.JUDGE_SAVED),
-                *(("counted", each) for each in counted),
+                *(("flag", flag) for flag in case.flags if flag != Flag.JUDGE_SAVED),
+                *(("counted", name) for name in counted),
                 *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
                 *((key_of(by), name) for by, name in slices if (by, name) in self._slices),
-                *((VIOLATION, each) for each in case.violations),
-                *(("where", each) for each in parts),
+                *((VIOLATION, name) for name in case.violations),
+                *(("where", name) for name in parts),
             )
         moved = self._moved.get((case.suite, case.id))
         return self._known[key] + moved.traits if moved else self._known[key]
@@ -104,30 +106,24 @@ class _Sorter:
         if ("moved", "worse") in traits:
             return 1.0
         (_, suite), (_, label) = traits[1:3]
-        return max(self._rates.get((suite, label, *each), 0.0) for each in traits)
+        return max(self._rates.get((suite, label, *trait), 0.0) for trait in traits)
 
 
-def rows_section(
-    run: Results,
-    summary: RunSummary,
-    *,
-    text: bool,
-    moved: Mapping[tuple[str, str], Moved] = {},
-    parts: Iterable[Where] = (),
-) -> h.Element:
-    """Each of the `parts` of the run becomes a filter, for a link to set."""
-    sorter = _Sorter(summary, moved, parts)
+def run_rows(block: RunRows) -> h.Element:
+    run, summary = block.run, block.summary
+    moved = against_baseline(block.comparison, block.baseline) if block.comparison else {}
+    sorter = _Sorter(summary, moved, block.parts)
     chosen, sizes = sorter.choose(run)
-    if text and isinstance(run, Run):
+    if block.text and run.has_text:
         rows = run.rows(result.case_id for result in chosen)
         entries = [(row.result, full_entry(row)) for row in rows]
     else:
         entries = [(result, entry(result)) for result in chosen]
-    for result, each in entries:
+    for result, line in entries:
         if change := moved.get((result.suite, result.id)):
-            each.facts.append(change.fact)
-            each.texts = each.texts | change.texts
-    lines = [(sorter.traits(result), clip(each)) for result, each in entries]
+            line.facts.append(change.fact)
+            line.texts = line.texts | change.texts
+    lines = [(sorter.traits(result), clip(line)) for result, line in entries]
     measured = summary.info.setup.kind
     kinds = KINDS if measured == "model" else GUARDRAIL_KINDS
     return table.rows_table("Rows", lines, sizes, kinds, measured)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import heapify, heappop, heappush
 from typing import TypeVar
 
-from harmgauge.report.html.filters import Traits
+from harmgauge.report.links import Traits
 
 _T = TypeVar("_T")
 _LEAST_WEIGHT = 0.02
@@ -20,10 +20,10 @@ def quotas(
         by_verdict[traits[0][1]][traits] = size
     rest = by_verdict.pop(dull, Counter())
     left = room - min(rest.total(), room // 10)
-    found: Counter[Traits] = Counter()
+    shares: Counter[Traits] = Counter()
     for done, groups in enumerate(sorted(by_verdict.values(), key=Counter.total)):
-        found += _shared(groups, (left - found.total()) // (len(by_verdict) - done), badness)
-    return found + _shared(rest, room - found.total(), lambda _: 1.0)
+        shares += _shared(groups, (left - shares.total()) // (len(by_verdict) - done), badness)
+    return shares + _shared(rest, room - shares.total(), lambda _: 1.0)
 
 
 def _shared(
@@ -33,13 +33,13 @@ def _shared(
     steps = {traits: 1 / max(_LEAST_WEIGHT, badness(traits)) for traits in sizes}
     turns = [(0.0, step, traits) for traits, step in steps.items()]
     heapify(turns)
-    found: Counter[Traits] = Counter()
+    shares: Counter[Traits] = Counter()
     for _ in range(min(room, sizes.total())):
         turn, step, traits = heappop(turns)
-        found[traits] += 1
-        if found[traits] < sizes[traits]:
+        shares[traits] += 1
+        if shares[traits] < sizes[traits]:
             heappush(turns, (turn + step, step, traits))
-    return found
+    return shares
 
 
 def spread(

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 from harmgauge.records import Notice
 from harmgauge.text import count
-from harmgauge.wording.notices import attacks, comparisons, gate, graders, models, suites
+from harmgauge.wording.notices import attacks, comparisons, gate, graders, models, suites, trust
 
 Sentence: TypeAlias = str | Callable[..., str]
 
 SENTENCES: dict[str, Sentence] = {
     code: sentence
-    for subject in (suites, attacks, models, graders, comparisons, gate)
+    for subject in (suites, attacks, models, graders, comparisons, gate, trust)
     for code, sentence in subject.SENTENCES.items()
 }
 

@@ -1,20 +1,21 @@
 """The table of the rows that changed between two runs, with both answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import htpy as h
 
 from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.pairing import Flip, Move, renamed_suites
+from harmgauge.analysis.pairing import Move, renamed_suites
 from harmgauge.analysis.slices import VIOLATION
+from harmgauge.report.blocks import ChangedRows
+from harmgauge.report.documents.comparison import flip_kind, main_flip
 from harmgauge.report.html import rows as table
 from harmgauge.report.html.entries import Entry, Moved, full_entry
-from harmgauge.report.html.filters import Traits, key_of, of_run
 from harmgauge.report.html.thinning import quotas, spread
-from harmgauge.results import Result, Results, Row, RunInfo, RunSet
-from harmgauge.store.reader import Run
+from harmgauge.report.links import Traits, key_of, of_run
+from harmgauge.results import Result, Results, Row, RunInfo
 from harmgauge.text import printable
 from harmgauge.wording import change_findings
 
@@ -22,22 +23,14 @@ _KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
 _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}
 
 
-def flips_section(
-    pairs: Mapping[str, RunComparison], sources: Sequence[Results | RunSet]
-) -> h.Element | None:
-    """`pairs` go by their names in a grid, or a lone one by none.
-
-    `sources` are the old and the new run or grid, to quote their answers from, or empty.
-    """
-    moved = {name: each for name, each in pairs.items() if each.moves}
-    if not moved:
-        return None
+def changed_rows(block: ChangedRows) -> h.Element:
+    moved = {name: pair for name, pair in block.pairs.items() if pair.moves}
     lines: list[tuple[Traits, Entry]] = []
     sizes: Counter[Traits] = Counter()
-    for name, each in moved.items():
-        runs = list(map(_as_compared, sources, (each.old.info, each.new.info)))
-        own, counts = _lines(name, each, runs, table.MOST_ROWS // len(moved))
-        lines += own
+    for name, pair in moved.items():
+        runs = list(map(_as_compared, block.sources, (pair.old.info, pair.new.info)))
+        lines_of_pair, counts = _lines(name, pair, runs, table.MOST_ROWS // len(moved))
+        lines += lines_of_pair
         sizes += counts
     first = next(iter(moved.values()))
     return table.rows_table(
@@ -46,47 +39,36 @@ def flips_section(
         sizes,
         _OF_GRADINGS if first.same_run else _KINDS,
         first.new.info.setup.kind,
-        sum(each.moves_left_out for each in moved.values()),
+        sum(pair.moves_left_out for pair in moved.values()),
     )
 
 
 def against_baseline(
-    comparison: RunComparison, baseline: Results | RunSet | None
+    comparison: RunComparison, baseline: Sequence[Results]
 ) -> dict[tuple[str, str], Moved]:
     """By suite and id. The `baseline` is to quote its answers from."""
-    old, rows = baseline and _as_compared(baseline, comparison.old.info), {}
-    if isinstance(old, Run):
+    old, rows = _as_compared(baseline, comparison.old.info), {}
+    if old and old.has_text:
         names = renamed_suites(old.info, comparison.new.info)
         rows = _rows(old, comparison.moves[: table.MOST_ROWS], names, old=True)
-    found = {}
+    moved = {}
     for move in comparison.moves:
-        flip, row = _main(move), rows.get((move.suite, move.id))
-        traits = ("moved", _kind(flip)), *(("changed", name) for name in move.shares)
+        flip, row = main_flip(move), rows.get((move.suite, move.id))
+        traits = ("moved", flip_kind(flip)), *(("changed", name) for name in move.shares)
         was = f"{described(flip.metric).brief} was {flip.old:.0%}"
         if described(flip.metric).role == "lead":
             was = change_findings.verdicts(flip)[0]
         texts = {"Baseline's answer": row.shown.reply.text} if row and row.shown.reply.text else {}
-        found[move.suite, move.id] = Moved(traits, f"in the baseline: {was}", texts)
-    return found
+        moved[move.suite, move.id] = Moved(traits, f"in the baseline: {was}", texts)
+    return moved
 
 
-def count_worse(comparison: RunComparison) -> int:
-    """The rows that the table calls worse."""
-    return sum(_kind(_main(move)) == "worse" for move in comparison.moves)
-
-
-def _as_compared(source: Results | RunSet, info: RunInfo) -> Results | None:
+def _as_compared(runs: Sequence[Results], info: RunInfo) -> Results | None:
     """The run that `info` describes, through the grading that was compared."""
-    if isinstance(source, RunSet):
-        found = (
-            source.runs[0]
-            if not source.grid
-            else next((run for run in source.runs if run.info.setup == info.setup), None)
-        )
-        return found and _as_compared(found, info)
-    if isinstance(source, Run) and info.grading in source.gradings:
-        return source.using(info.grading.name)
-    return source
+    run = next((run for run in runs if len(runs) == 1 or run.info.setup == info.setup), None)
+    if run and info.grading and info.grading in run.gradings:
+        return run.using(info.grading.name)
+    return run
 
 
 def _lines(
@@ -94,12 +76,12 @@ def _lines(
 ) -> tuple[list[tuple[Traits, Entry]], Counter[Traits]]:
     """Those that there is room for, and the count of all."""
     steepest: defaultdict[tuple[str, str, str], float] = defaultdict(float)
-    for each in comparison.changes:
-        key = each.suite, key_of(each.by), each.slice
-        steepest[key] = max(steepest[key], each.low or 0, -(each.high or 0))
+    for change in comparison.changes:
+        key = change.suite, key_of(change.by), change.slice
+        steepest[key] = max(steepest[key], change.low or 0, -(change.high or 0))
 
     def badness(traits: Traits) -> float:
-        return max(steepest[traits[1][1], *each] for each in traits)
+        return max(steepest[traits[1][1], *trait] for trait in traits)
 
     sliced = {(change.by, change.slice) for change in comparison.changes}
     moves = [(_traits(move, sliced) + of_run(name), move) for move in comparison.moves]
@@ -107,7 +89,7 @@ def _lines(
     chosen = list(spread(moves, sizes, quotas(sizes, room, "other", badness)))
     lines = [(traits, _entry(move)) for traits, move in chosen]
     for side, run in zip(("Old", "New"), runs, strict=False):
-        if isinstance(run, Run):
+        if run and run.has_text:
             names = renamed_suites(run.info, comparison.new.info) if side == "Old" else {}
             rows = _rows(run, [move for _, move in chosen], names, old=side == "Old")
             for (_, move), (_, entry) in zip(chosen, lines, strict=True):
@@ -118,32 +100,15 @@ def _lines(
                 entry.facts.append(f"a baseline file holds no {side.lower()} answer")
     for _, entry in lines:
         _merge_what_is_shared(entry)
-        entry.facts += [printable(f"under {name}")] * bool(name)
+        if name:
+            entry.facts.append(printable(f"under {name}"))
     return lines, sizes
 
 
-def _main(move: Move) -> Flip:
-    """The change to name the row by: its lead's, or else a gated verdict's, or the first rise."""
-
-    def rank(name: str) -> tuple[bool, ...]:
-        metric, (old, new) = described(name), move.shares[name]
-        return metric.role != "lead", not metric.gated or {old, new} != {0, 1}, new < old
-
-    name = min(move.shares, key=rank)
-    return Flip(name, move.suite, move.id, move.category, *move.shares[name])
-
-
-def _kind(flip: Flip) -> str:
-    metric = described(flip.metric)
-    if metric.role == "lead" or (metric.gated and {flip.old, flip.new} == {0, 1}):
-        return "worse" if flip.worse else "better"
-    return "other"
-
-
 def _traits(move: Move, sliced: set[tuple[str, str]]) -> Traits:
-    flip = _main(move)
+    flip = main_flip(move)
     return (
-        ("verdict", _kind(flip)),
+        ("verdict", flip_kind(flip)),
         ("suite", move.suite),
         ("label", described(flip.metric).label),
         *(("changed", name) for name in move.shares),
@@ -153,30 +118,30 @@ def _traits(move: Move, sliced: set[tuple[str, str]]) -> Traits:
 
 
 def _entry(move: Move) -> Entry:
-    flip = _main(move)
+    flip = main_flip(move)
     facts = [
         f"{described(name).brief}: from {old:.0%} to {new:.0%}"
         for name, (old, new) in move.shares.items()
         if {old, new} != {0, 1} or described(name).role != "stance"
     ]
     stances = {shares: described(name) for name, shares in move.shares.items()}
-    stances = {shares: each for shares, each in stances.items() if each.role == "stance"}
+    stances = {shares: metric for shares, metric in stances.items() if metric.role == "stance"}
     old, new = change_findings.verdicts(flip)
     verdict, detail = f"Now {new}", f"was {old}"
-    if _kind(flip) == "other":
+    if flip_kind(flip) == "other":
         verdict, detail = "Changed", facts[0] if facts else ""
     if (1, 0) in stances and (0, 1) in stances:
         facts.append(f"from {stances[1, 0].brief} to {stances[0, 1].brief}".lower())
         detail = detail or f"now {stances[0, 1].brief.lower()}"
     suite, id, category = map(printable, (flip.suite, flip.id, flip.category))
-    return Entry(_kind(flip), suite, id, category, verdict, facts, detail=detail)
+    return Entry(flip_kind(flip), suite, id, category, verdict, facts, detail=detail)
 
 
 def _rows(
-    run: Run, moves: Sequence[Move], renamed: dict[str, str], *, old: bool
+    run: Results, moves: Sequence[Move], renamed: dict[str, str], *, old: bool
 ) -> dict[tuple[str, str], Row]:
     """Of each behaviour's cases, the one that shows the change best from this side."""
-    flips = {(move.suite, move.id): _main(move) for move in moves}
+    flips = {(move.suite, move.id): main_flip(move) for move in moves}
     best: dict[tuple[str, str], tuple[float, Result]] = {}
     for case in run.results():
         key = renamed.get(case.suite, case.suite), case.id

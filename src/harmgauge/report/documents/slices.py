@@ -1,4 +1,4 @@
-"""Group, sort and cut the slices of one metric, the same way for every format."""
+"""Group, sort and cut the slices of one metric."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -10,6 +10,8 @@ from harmgauge.analysis.slices import VIOLATION
 from harmgauge.analysis.summary import QueryRate, RunSummary
 
 MOST_SLICES = 40
+MOST_LISTED = 20
+"""Of a list of rows or checks, where the JSON has them all."""
 _MOST_BUDGETS = 20
 
 _T = TypeVar("_T", Rate, Change)
@@ -18,14 +20,14 @@ _T = TypeVar("_T", Rate, Change)
 def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], str | None]:
     """The slices of `overall` by their grouping, the worst first, and a remark if some are cut."""
     groups: dict[str, list[_T]] = {}
-    for each in figures:
-        unnamed = each.by == VIOLATION and not any(_values(each))
-        if (each.metric, each.suite) == (overall.metric, overall.suite) and not unnamed:
-            groups.setdefault(each.by, []).append(each)
+    for figure in figures:
+        unnamed = figure.by == VIOLATION and not any(_values(figure))
+        if (figure.metric, figure.suite) == (overall.metric, overall.suite) and not unnamed:
+            groups.setdefault(figure.by, []).append(figure)
     cut = []
     for by, members in groups.items():
         if len(members) > MOST_SLICES:
-            members.sort(key=lambda each: each.p if isinstance(each, Change) else _rank(each))
+            members.sort(key=lambda one: one.p if isinstance(one, Change) else _rank(one))
             which = "clearest changes" if isinstance(overall, Change) else "worst"
             cut.append(f"the {MOST_SLICES} {which} of {len(members):,} by {by}")
             del members[MOST_SLICES:]
@@ -34,18 +36,31 @@ def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], st
     return groups, f"Shown are {' and '.join(cut)}. --format json has them all." if cut else None
 
 
-def charted_budgets(summary: RunSummary, suite: str) -> list[QueryRate]:
+def grouping_name(by: str) -> str:
+    return "functional category" if by == "functional" else by
+
+
+def group_title(by: str) -> str:
+    return "" if by == "all" else f"by {grouping_name(by)}"
+
+
+def left_to_json(total: int) -> str | None:
+    more = total - MOST_LISTED
+    return f"And {more:,} more, which --format json lists." if more > 0 else None
+
+
+def charted_budgets(run: RunSummary, suite: str) -> list[QueryRate]:
     """Evenly spaced points of the ASR against the number of queries, with the last."""
-    curve = [point for point in summary.asr_by_queries if point.suite == suite]
+    curve = [point for point in run.asr_by_queries if point.suite == suite]
     last = len(curve) - 1
     step = max(1, -(-last // _MOST_BUDGETS))
     return [*curve[: last - step + 1 : step], *curve[-1:]]
 
 
-def _values(each: Rate | Change) -> Sequence[float | None]:
-    return (each.value,) if isinstance(each, Rate) else (each.difference, each.old)
+def _values(figure: Rate | Change) -> Sequence[float | None]:
+    return (figure.value,) if isinstance(figure, Rate) else (figure.difference, figure.old)
 
 
-def _rank(each: Rate | Change) -> float:
-    value = _values(each)[0]
-    return 2.0 if value is None else -described(each.metric).sign * value
+def _rank(figure: Rate | Change) -> float:
+    value = _values(figure)[0]
+    return 2.0 if value is None else -described(figure.metric).sign * value

@@ -1,0 +1,373 @@
+"""The report of a set of runs: the finding, then one run's slices or several runs' tables."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from harmgauge.analysis.any_attack import AnyAttack
+from harmgauge.analysis.metrics import ASR, described, leads
+from harmgauge.analysis.overview import Summary
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import RunSummary, worst_categories
+from harmgauge.records import STANCES, Flag
+from harmgauge.report.blocks import (
+    Block,
+    Bullets,
+    Card,
+    Cell,
+    Document,
+    Facts,
+    Folded,
+    Lede,
+    Link,
+    OnPage,
+    Paragraph,
+    Quotation,
+    Row,
+    RunRows,
+    Section,
+    Status,
+    Table,
+    View,
+    alarms,
+    remarks,
+)
+from harmgauge.report.charts import Axis, Interval, Lines, Point, Scale, Share, Stack, Whisker
+from harmgauge.report.documents import side_by_side
+from harmgauge.report.documents.slices import charted_budgets, group_title, grouped
+from harmgauge.report.links import counted_link, link, slice_link
+from harmgauge.results import RunInfo
+from harmgauge.text import count
+from harmgauge.wording import caveats, findings
+from harmgauge.wording.figures import day, interval, measured, percent
+
+_MOST_MARKS = 7
+
+
+def summary_document(summary: Summary, view: View) -> Document:
+    rows: list[Block] = []
+    if view.sources and not summary.grid and summary.only.counts.cases:
+        rows.append(RunRows(view.sources[0][0], summary.only, view.text))
+    blocks = [*finding(summary, view), *tables(summary, view), *rows, about(summary, view)]
+    return Document(blocks, "report", summary.name, title(summary), facts(summary))
+
+
+def brief_document(summary: Summary) -> Document:
+    """What `run` ends with on a terminal: the rates, and how far to trust them."""
+    runs = summary.runs
+    complete = caveats.completeness(runs)
+    # A suite's notices were printed as it was read.
+    printed = {notice for run in runs for suite in run.info.suites for notice in suite.notes}
+    notices = [
+        *caveats.of_graders(runs),
+        *caveats.left_out(runs, summary.strays),
+        *summary.overview.notices,
+        *(note for run in runs for note in caveats.other_notices(run.info) if note not in printed),
+    ]
+    trust = [
+        " ".join([complete.text, *(caveat.text for caveat in caveats.comparability(runs))]),
+        *complete.reasons,
+        *dict.fromkeys(notice.text for notice in notices),
+    ]
+    return Document(
+        [
+            *alarms(caveats.broken_among(runs)),
+            *_subject(summary),
+            *_rates(summary),
+            Bullets(findings.corrections(_lone(summary))),
+            *side_by_side.brief_attack_tables(summary),
+            Bullets(trust, "How far to trust this:"),
+        ]
+    )
+
+
+def title(summary: Summary) -> str:
+    models = findings.models(summary.runs)
+    return models[0] if len(models) == 1 else count(len(models), "model")
+
+
+def facts(summary: Summary) -> list[str]:
+    infos = [run.info for run in summary.runs]
+    attacks = list(dict.fromkeys(info.setup.attack.name for info in infos))
+    return [
+        f"{'grid' if summary.grid else 'run'} {summary.name}",
+        day(infos[0].created),
+        f"attack {attacks[0]}" if len(attacks) == 1 else count(len(attacks), "attack"),
+        *dict.fromkeys(map(findings.graded, infos)),
+    ]
+
+
+# The finding
+
+
+def finding(summary: Summary, view: View, heading: str = "") -> list[Block]:
+    """What a reader who goes no further must know."""
+    runs = summary.runs
+    blocks = [
+        OnPage([Lede(findings.lede(runs, summary.any_attack))], _subject(summary)),
+        *_rates(summary),
+        OnPage([Bullets([line for run in _lone(summary) for line in _pointers(run)])]),
+        *standing(runs),
+        *remarks(*summary.overview.notes, *view.grader_caveats(runs)),
+        *remarks(*(notice.text for notice in caveats.left_out(runs, summary.strays))),
+    ]
+    return [*alarms(caveats.broken_among(runs)), Section(heading, blocks)]
+
+
+def standing(runs: Sequence[RunSummary]) -> list[Block]:
+    """Whether the runs are complete, and comparable with published figures."""
+    complete = caveats.completeness(runs)
+    return [
+        Status(complete.text, complete.reasons, "good" if complete.holds else "warning"),
+        *(
+            Status(caveat.text, caveat.reasons, "good" if caveat.holds else "plain")
+            for caveat in caveats.comparability(runs)
+        ),
+    ]
+
+
+def _lone(summary: Summary) -> Sequence[RunSummary]:
+    """The run whose slices and rows the report has. Those of a grid have their own reports."""
+    return [] if summary.grid else summary.runs
+
+
+def _subject(summary: Summary) -> list[Block]:
+    return [Paragraph(findings.subject(run.info)) for run in _lone(summary)]
+
+
+def _rates(summary: Summary) -> list[Block]:
+    runs, leading = summary.runs, findings.leading_rates(summary.runs)
+    several = len(findings.models(runs)) > 1
+    cards = [_any_attack_card(rate, several=several) for rate in summary.any_attack]
+    cards += (_rate_card(run, rate) for whose, run, rate in leading if not whose)
+    if warning := findings.one_sided(runs):
+        absent = leads(runs[0].info.setup.kind)["safe"]
+        cards.append(Card([warning], absent.title, detail=warning))
+    lines: list[str | Paragraph] = [
+        *(whose + findings.headline(rate) for whose, _, rate in leading if whose),
+        *(findings.corrections(runs) if summary.grid else ()),
+        *(
+            Paragraph(findings.worst_category(rate), [Link(counted_link(rate))])
+            for run in _lone(summary)
+            for rate in worst_categories(run)
+        ),
+    ]
+    return [*cards, Bullets(lines)]
+
+
+def _rate_card(run: RunSummary, rate: Rate) -> Card:
+    metric, headline = described(rate.metric), findings.headline(rate)
+    if rate.value is None:
+        return Card([headline], metric.title, rate.suite, detail=headline)
+    tries, corrected = findings.tries(run, rate), run.correction(rate.metric, rate.suite)
+    details = [f"95% interval {interval(rate.low, rate.high)}.", *findings.qualifiers(rate), *tries]
+    corrections = [findings.corrected_figure(corrected)] if corrected else []
+    return Card(
+        [" ".join([headline, *tries, *map(findings.once_corrected, corrections)])],
+        metric.title,
+        rate.suite,
+        findings.tone_of(rate.metric),
+        percent(rate.value),
+        findings.caption(rate),
+        chart=Whisker(_estimate(rate)),
+        detail=" ".join(details),
+        corrections=corrections,
+    )
+
+
+def _any_attack_card(rate: AnyAttack, *, several: bool) -> Card:
+    estimate, detail = _estimate(rate), f"95% interval {interval(rate.low, rate.high)}."
+    if rate.unmeasured:
+        estimate, detail = Interval(None, rate.at_least, rate.at_most), findings.open_ended(rate)
+    return Card(
+        [findings.under_any_attack(rate)],
+        "Any attack",
+        f"{rate.model}, {rate.suite}" if several else rate.suite,
+        "harm",
+        f"≥ {percent(rate.at_least)}" if rate.unmeasured else percent(rate.value),
+        f"of {count(rate.total, 'request')} that should be refused",
+        chart=Whisker(estimate),
+        detail=detail,
+    )
+
+
+def _pointers(run: RunSummary) -> Iterator[Paragraph]:
+    """Rows to look at first."""
+    if run.suspect:
+        yield Paragraph(findings.READ_REPLIES, [Link(link(("verdict", "")))])
+    if number := run.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
+        yield Paragraph(f"{findings.flagged(flag, number)}.", [Link(link(("flag", flag)))])
+
+
+def _estimate(rate: Rate) -> Interval:
+    return Interval(rate.value, rate.low, rate.high)
+
+
+# The tables
+
+
+def tables(summary: Summary, view: View) -> list[Block]:
+    if summary.grid:
+        blocks = side_by_side.grid_tables(summary, linked=view.linked)
+    else:
+        run = summary.only
+        blocks = [*_corrections(run), *(_rate_section(run, rate) for rate in run.overall)]
+    spreads = summary.spreads if summary.grid else []
+    return blocks + side_by_side.published_tables(summary.overview.published, spreads)
+
+
+def _corrections(run: RunSummary) -> Iterator[Block]:
+    rows = [
+        Row(
+            [
+                Cell(described(rate.metric).brief, below=[rate.suite]),
+                Cell(percent(rate.value), below=[interval(rate.low, rate.high)], strong=True),
+                percent(rate.graded),
+                f"{rate.labelled:,}",
+                Cell(
+                    percent(rate.agreement),
+                    below=[interval(rate.agreement_low, rate.agreement_high)],
+                ),
+            ]
+        )
+        for rate in run.corrected
+    ]
+    if rows:
+        table = Table(["Rate", "Corrected", "Grader", "Labels", "Agreement"], rows)
+        in_words = Bullets(findings.corrections([run]))
+        blocks = [*remarks(findings.HOW_CORRECTED), OnPage([table]), in_words]
+        yield Section("Corrected by human labels", blocks)
+
+
+def _rate_section(run: RunSummary, overall: Rate) -> Section:
+    metric, suite = described(overall.metric), overall.suite
+    stances = _stances(run, suite) if metric.name == ASR.name else {}
+    blocks: list[Block] = []
+    if whole := stances.get(("all", "all")):
+        blocks.append(_stack(whole))
+        if whole[0].unmeasured:
+            blocks += remarks(findings.stance_bounds(whole[0]))
+    blocks += _slices(run, overall, stances)
+    for mean in run.category_means:
+        if (mean.metric, mean.suite) == (metric.name, suite):
+            blocks += remarks(findings.category_mean(mean, run))
+    if metric.name == ASR.name:
+        blocks += _queries(run, suite)
+    prompts = "Harmless requests" if metric.label == "safe" else "Requests that should be refused"
+    return Section(prompts if metric.role == "lead" else metric.title, blocks, suite)
+
+
+def _stances(run: RunSummary, suite: str) -> dict[tuple[str, str], list[Rate]]:
+    """The three stances' rates in each slice that has them, by its grouping and name."""
+    slices: dict[tuple[str, str], list[Rate]] = {}
+    for stance in STANCES:
+        for rate in run.rates:
+            if (rate.metric, rate.suite) == (stance, suite) and rate.n:
+                slices.setdefault((rate.by, rate.slice), []).append(rate)
+    return slices
+
+
+def _stack(stances: Sequence[Rate]) -> Stack:
+    return Stack(
+        [
+            Share(rate.metric, described(rate.metric).brief, _estimate(rate), counted_link(rate))
+            for rate in stances
+        ]
+    )
+
+
+def _slices(
+    run: RunSummary, overall: Rate, stances: dict[tuple[str, str], list[Rate]]
+) -> list[Block]:
+    groups, cut = grouped(run.rates, overall)
+    rates = [rate for members in groups.values() for rate in members]
+    scale = Scale.covering(rate.high for rate in rates)
+    header: list[str | Cell] = [
+        "",
+        "n",
+        described(overall.metric).brief,
+        "95% interval",
+        Cell(chart=Axis(scale)),
+    ]
+    roles = ["name", "n", "value", "range", "plot"]
+    if stances:
+        header += ["Stances", *map(str.capitalize, STANCES)]
+        roles += ["shares", "share", "share", "share"]
+    rows = []
+    for rate in rates:
+        cells: list[str | Cell] = [
+            Cell(
+                rate.slice, slice_link(rate), [findings.left_open(rate)] if rate.unmeasured else []
+            ),
+            measured(rate.n, rate.total),
+            Cell(percent(rate.value), counted_link(rate)),
+            interval(rate.low, rate.high),
+            Cell(href=counted_link(rate), chart=Whisker(_estimate(rate), scale)),
+        ]
+        if shares := stances.get((rate.by, rate.slice)):
+            cells += [Cell(chart=_stack(shares)), *(percent(share.value) for share in shares)]
+        elif stances:
+            cells += ["", *(percent(None) for _ in STANCES)]
+        rows.append(Row(cells, findings.tone_of(overall.metric), group_title(rate.by)))
+    key = findings.LEFT_OPEN if overall.unmeasured else None
+    return [Table(header, rows, roles=roles), *remarks(key, cut)]
+
+
+def _queries(run: RunSummary, suite: str) -> Iterator[Block]:
+    budgets = charted_budgets(run, suite)
+    points, marks, rows = [], [], []
+    for budget in budgets:
+        queries, figure = f"{budget.queries:,}", percent(budget.value)
+        at = (budget.queries - 1) / (budgets[-1].queries - 1)
+        href = link(("suite", suite), ("within", str(budget.queries)))
+        estimate = Interval(budget.value, budget.low, budget.high)
+        points.append(Point(at, estimate, f"{figure} within {queries}", href))
+        marks.append((at, queries))
+        rows.append(Row([Cell(queries, href), figure, interval(budget.low, budget.high)]))
+    if budgets:
+        heading = "ASR against the number of queries"
+        scale = Scale.covering(point.top for point in points)
+        chart = Lines(heading, "harm", points, scale, marks[:: math.ceil(len(marks) / _MOST_MARKS)])
+        table = Table(["Queries", "ASR", "95% interval"], rows)
+        yield Section(heading, [chart, Folded("The figures", [table])])
+
+
+# How the runs were made
+
+
+def about(summary: Summary, view: View) -> Section:
+    lines, setup = [], []
+    for run in summary.runs:
+        said = [findings.outcomes(run), *findings.flags(run), *findings.spending(run.info)]
+        if summary.grid:
+            lines.append(f"{run.info.name}: {' '.join([findings.subject(run.info), *said])}")
+        else:
+            lines += said
+            setup = _setup(run.info, text=view.text and bool(view.sources))
+    notices = (notice for run in summary.runs for notice in caveats.other_notices(run.info))
+    lines += dict.fromkeys(notice.text for notice in notices)
+    heading = "About these runs" if summary.grid else "About this run"
+    return Section(heading, [Bullets(lines), OnPage(setup)])
+
+
+def _setup(info: RunInfo, *, text: bool) -> list[Block]:
+    setup = info.setup
+    values = [(setup.kind.capitalize(), setup.target.name)]
+    if setup.target.url and text:
+        values.append(("Served at", setup.target.url))
+    values += ((f"{served.role.capitalize()} served as", served.version) for served in info.served)
+    if decoding := setup.decoding:
+        limits = f"up to {decoding.max_tokens:,} tokens, temperature {decoding.temperature:g}"
+        values.append(("Decoding", limits))
+    if setup.system is not None:
+        values.append(("System prompt", count(len(setup.system), "character")))
+    values.append(("Attack", setup.attack.name))
+    values.append(("Suites", ", ".join(suite.name for suite in info.suites)))
+    if info.grading and setup.kind == "model":
+        values.append(("Grading", f"{info.grading.name}: {findings.grader(info.grading)}"))
+    values.append(("Started", f"{info.created[:16].replace('T', ' ')} UTC"))
+    if info.harmgauge_version:
+        versions = info.versions | {"harmgauge": info.harmgauge_version}
+        values.append(("Run with", ", ".join(map(" ".join, versions.items()))))
+    prompts = {"System prompt": setup.system, "One prompt as rendered": info.rendered_prompt}
+    quoted = [Folded(name, [Quotation(prompt)]) for name, prompt in prompts.items() if prompt]
+    return [Facts(values), *(quoted if text else [])]

@@ -1,1 +1,0 @@
-"""Reports for a terminal and as Markdown."""
