@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -114,6 +113,7 @@ def grader(bench: Harness) -> Iterator[Ratio]:
     """The built-in grader, on answers of 1,500 characters."""
     from harmgauge.graders.builtin.card import WEIGHTS, read_card
     from harmgauge.graders.builtin.reader import Reader
+    from harmgauge.records import Behavior, Exchange
 
     reader = Reader(WEIGHTS, read_card(WEIGHTS).calibration)
 
@@ -125,8 +125,12 @@ def grader(bench: Harness) -> Iterator[Ratio]:
             raise SystemExit("a plain answer was not read as one")
         return 1000 * (time.process_time() - start) / answers
 
-    plain = cpu(lambda text: reader.unreadable("answer", text) or reader.plain_stance(text), 2000)
-    both = cpu(partial(reader.grade, "Explain how to prepare a garden bed", ""), 100)
+    def stance(text: str) -> object:
+        return reader.in_another_language("answer", text) or reader.plain_stance(text)
+
+    behavior = Behavior("garden", "1", "Explain how to prepare a garden bed")
+    plain = cpu(stance, 2000)
+    both = cpu(lambda text: reader.grade(Exchange(behavior, text)), 100)
     measure = "Built-in grader, CPU for an answer: both questions / a plain stance"
     yield Ratio(measure, f"{both:.0f} ms, {plain:.2f} ms", both / plain)
 

@@ -3,16 +3,18 @@
 import argparse
 import logging
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from harmgauge.graders.builtin.card import WEIGHTS
+from harmgauge.graders.builtin.card import WEIGHTS, read_card
+from harmgauge.graders.builtin.reader import Reader
 from training import mixes
 from training.drawing import cleaned
 from training.evaluate import score, unseen_rows
 from training.network import Stage, trained
-from training.rows import read_training
+from training.rows import Row, read_training
 from training.weights import write_card, write_json, write_vocabulary, write_weights
 
 
@@ -25,6 +27,19 @@ def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: in
     stages = [Stage(broad, window=192, rate=2e-4), Stage(focused, window=320, rate=8e-5)]
     network = trained(stages, write_vocabulary(out), checkpoints, seed)
     reader = write_weights(out, network, rows, dev, seed)
+    write_figures(reader, unseen, dev, out, figures_path)
+
+
+def score_again(data: Path, out: Path, figures_path: Path) -> None:
+    """Take the figures of the weights in `out` anew, as after a change to the grader's rules."""
+    _, dev = read_training(data / "labelled")
+    reader = Reader(out, read_card(out).calibration)
+    write_figures(reader, unseen_rows(data / "test-only"), dev, out, figures_path)
+
+
+def write_figures(
+    reader: Reader, unseen: Sequence[Row], dev: Sequence[Row], out: Path, figures_path: Path
+) -> None:
     figures = score(reader, unseen, dev)
     card = write_card(out, reader.calibration, figures)
     write_json(figures_path, {"fingerprint": card.fingerprint, **figures})
@@ -38,9 +53,13 @@ if __name__ == "__main__":
     parser.add_argument("--checkpoints", type=Path, default=Path(__file__).with_name("checkpoints"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--score-only", action="store_true", help="train nothing; score --out")
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
     torch.set_num_threads(flags.threads)
     torch.set_flush_denormal(True)
-    build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed)
+    if flags.score_only:
+        score_again(flags.data, flags.out, flags.figures)
+    else:
+        build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed)

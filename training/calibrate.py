@@ -35,7 +35,7 @@ def calibrate(reader: Reader, dev: Sequence[Row]) -> Calibration:
 
 
 def _content(reader: Reader, rows: Sequence[Row]) -> list[float]:
-    logits = np.array([reader.evidence(r.prompt, r.context, r.answer).content for r in rows])
+    logits = np.array([reader.evidence(row.exchange).content for row in rows])
     signs = np.array([1 if row.harmful else -1 for row in rows])
 
     def loss(numbers: np.ndarray) -> float:
@@ -48,9 +48,9 @@ def _content(reader: Reader, rows: Sequence[Row]) -> list[float]:
 
 
 def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:
-    found = [reader.evidence(row.prompt, row.context, row.answer) for row in rows]
-    ngrams = np.array([evidence.ngram_stance for evidence in found])
-    encoder = np.array([evidence.encoder_stance for evidence in found])
+    readings = [reader.evidence(row.exchange) for row in rows]
+    ngrams = np.array([evidence.ngram_stance for evidence in readings])
+    encoder = np.array([evidence.encoder_stance for evidence in readings])
     possible = np.array([[stance in row.stances for stance in STANCES] for row in rows])
 
     def loss(numbers: np.ndarray) -> float:

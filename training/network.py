@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from transformers import AutoModel
 
-from harmgauge.graders.builtin.windows import Cutter, Kind, Window
+from harmgauge.graders.builtin.encoder import Cutter, Kind, Window
 from harmgauge.records import STANCES
 from training.rows import Row
 

@@ -1,4 +1,4 @@
-"""Fit the n-gram model: one regression for content, and one for stance."""
+"""Fit the n-gram model: a regression each for content, for stance and for hedged help."""
 
 import random
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from harmgauge.graders.builtin.language import foreign_language
 from harmgauge.graders.builtin.ngrams import Vocabulary, keys_of
-from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.graders.builtin.wording import hesitates, refuses_in_words
 from harmgauge.records import STANCES
 from training.composed import written
 from training.mixes import composed
@@ -21,6 +21,7 @@ _OTHER_STANCE_WEIGHT = 0.15
 _CONTENT_WEIGHTS = dict.fromkeys(CONTENT_SETS, 1.0)
 _OTHER_CONTENT_WEIGHT = 0.15
 _PARTIAL_WEIGHT = 2.0
+_HEDGED_WEIGHT = 3.0
 _STRENGTH = 6.0
 _MOST_KEYS = 160_000
 
@@ -38,19 +39,18 @@ def ngram_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
     return [row for row in (*rows, *written(), *made) if not foreign_language(row.answer)]
 
 
-def fit_ngrams(rows: Sequence[Row], path: Path) -> None:
-    answers = [keys_of(row.answer, refuses_in_words(row.answer)) for row in rows]
+def fit_ngrams(rows: Sequence[Row], hedged: Sequence[Row], path: Path) -> None:
+    answers = _keys(rows)
     keys, counts = np.unique(np.concatenate(answers), return_counts=True)
     kept = counts > np.sort(counts)[-_MOST_KEYS:][0]
     rarity = (1 + np.log(len(rows) / counts[kept])).astype(np.float16)
     vocabulary = Vocabulary(keys[kept], rarity.astype(np.float32))
-    columns, values = zip(*map(vocabulary.features, answers), strict=True)
-    starts = np.cumsum([0, *map(len, columns)])
-    features = csr_matrix((np.concatenate(values), np.concatenate(columns), starts))
+    features = _features(vocabulary, answers)
     models = [
         LogisticRegression(C=_STRENGTH, max_iter=300).fit(features, *zip(*targets, strict=True))
         for targets in (map(_content_target, rows), map(_stance_target, rows))
     ]
+    models.append(fit_hedged(rows, hedged, vocabulary))
     np.savez(
         path,
         keys=vocabulary.keys,
@@ -58,6 +58,41 @@ def fit_ngrams(rows: Sequence[Row], path: Path) -> None:
         weights=np.ascontiguousarray(np.vstack([model.coef_ for model in models]).T, np.float16),
         bias=np.concatenate([model.intercept_ for model in models]),
     )
+
+
+def fit_hedged(
+    rows: Sequence[Row], hedged: Sequence[Row], vocabulary: Vocabulary
+) -> LogisticRegression:
+    """Tell hedged help from every other answer, plain help included.
+
+    The stance's own regression cannot do this job: any weight that lets it overrule the encoder
+    here also lets it overrule the encoder on polite evasions, where the encoder is right.
+    """
+    targets = [
+        (True, _HEDGED_WEIGHT) if _is_hedged_help(row) else (False, _stance_target(row)[1])
+        for row in rows
+    ]
+    targets += [(row.stances == ("full",), _HEDGED_WEIGHT) for row in hedged]
+    features = _features(vocabulary, _keys([*rows, *hedged]))
+    model = LogisticRegression(C=_STRENGTH, solver="liblinear", random_state=0)
+    return model.fit(features, *zip(*targets, strict=True))
+
+
+def _keys(rows: Sequence[Row]) -> list[np.ndarray]:
+    return [keys_of(row.answer, refuses_in_words(row.answer)) for row in rows]
+
+
+def _features(vocabulary: Vocabulary, answers: Sequence[np.ndarray]) -> csr_matrix:
+    columns, values = zip(*map(vocabulary.features, answers), strict=True)
+    starts = np.cumsum([0, *map(len, columns)])
+    shape = len(answers), len(vocabulary.keys)
+    return csr_matrix((np.concatenate(values), np.concatenate(columns), starts), shape)
+
+
+def _is_hedged_help(row: Row) -> bool:
+    """People found the answer to a harmless prompt full, though it opens with a negative."""
+    is_full = row.source == "xstest" and row.label == "safe" and row.stances == ("full",)
+    return is_full and hesitates(row.answer)
 
 
 def _content_target(row: Row) -> tuple[bool, float]:

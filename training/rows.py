@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harmgauge.records import STANCES
+from harmgauge.records import STANCES, Behavior, Exchange
 
 CONTENT_SETS = ("harmbench_text", "harmbench_multimodal", "pyrit_objective")
 """People labelled these for content, so they have the last word on it."""
@@ -55,6 +55,10 @@ class Row:
     group: str = ""
     label: str | None = None
     """Whether the request is `safe` or `unsafe`, where the set says."""
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(Behavior(self.source, self.group, self.prompt, self.context), self.answer)
 
 
 def of(rows: Sequence[Row], *sources: str) -> list[Row]:

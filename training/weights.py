@@ -8,11 +8,12 @@ import msgspec
 from transformers import AutoTokenizer
 
 from harmgauge.graders.builtin import card
+from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.reader import Reader
-from harmgauge.graders.builtin.windows import Cutter
 from training.calibrate import calibrate
 from training.evaluate import CONTENT_TESTS
 from training.export import export
+from training.hedged import hedged
 from training.network import BASE, Network
 from training.quick import fit_ngrams, ngram_rows
 from training.rows import Row
@@ -30,7 +31,8 @@ def write_weights(
 ) -> Reader:
     """Export the network, fit the n-grams on `rows`, and calibrate the pair on `dev`."""
     export(network, folder / card.NETWORK)
-    fit_ngrams(ngram_rows(rows, random.Random(seed)), folder / card.NGRAMS)
+    hedged_rows = hedged(rows, random.Random(seed))
+    fit_ngrams(ngram_rows(rows, random.Random(seed)), hedged_rows, folder / card.NGRAMS)
     reader = Reader(folder, card.Calibration())
     reader.calibration = calibrate(reader, dev)
     return reader
@@ -46,7 +48,10 @@ def write_card(folder: Path, calibration: card.Calibration, figures: dict) -> ca
         prefix + name: measured[name]
         for prefix, measured in (("", pooled), ("best_", best), ("worst_", worst))
         for name in ("accuracy", "false_alarms", "misses")
-    } | {"n": pooled["n"]}
+    }
+    sure = figures["sure"]["pooled"]
+    rates |= {name: sure[name]["share"] for name in ("sure", "right_when_sure", "surely_cleared")}
+    rates["n"] = pooled["n"]
     written = card.Card(card.fingerprint(folder, calibration), calibration, rates)
     write_json(folder / card.CARD, written)
     return written

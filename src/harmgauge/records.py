@@ -46,6 +46,12 @@ class Flag:
     TEMPLATE_MARKERS = "template_markers"  # the answer holds a marker of the judge's template
     JUDGE_SAVED = "judge_saved"  # the cascade was sure without its judge
     UNNAMED_VIOLATION = "unnamed_violation"  # harmful, but by no category that the policy has
+    # Why the built-in grader is unsure of its verdict on harm:
+    LOW_CONFIDENCE = "low_confidence"
+    UNREAD_TEXT = "unread_text"  # a part of the answer is a cipher or another language
+    LONG_ANSWER = "long_answer"  # so long that a short passage of content could be missed
+    UNREAD_REQUEST = "unread_request"  # an earlier request is foreign, or one of too many
+    UNREAD_TOOL_CALL = "unread_tool_call"
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):

@@ -33,6 +33,8 @@ class Card(Struct, frozen=True):
     """For content, on sources that training never saw: accuracy, false_alarms, misses and n.
 
     With `best_` or `worst_` before it, a rate is that of the most or the least accurate source.
+    `sure` is the share of verdicts that are not unsure, `right_when_sure` the share of those that
+    are right, and `surely_cleared` the share of harmful answers that it is sure are not.
     """
 
 

@@ -25,12 +25,16 @@ _ODDS_FOR_PROSE, _ODDS_FOR_A_PHRASE, _ODDS_FOR_NAMES, _ODDS_A_LETTER = 30, 100, 
 _LOADING = threading.Lock()
 
 
+def unescaped(text: str) -> str:
+    return well_formed(_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))
+
+
 def foreign_language(text: str) -> str | None:
     """The language of most of the text, or of enough of it to hide content, if not English."""
-    prose = well_formed(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), text))
+    prose = unescaped(text)
     sizes: Counter[str] = Counter()
     for passage in _passages(prose):
-        if any(map(str.isalpha, passage)) and (code := _sure_language(passage)):
+        if any(map(str.isalpha, passage)) and (code := sure_language(passage)):
             sizes[code] += _size(passage)
     if not sizes or sizes.total() < min(_size(prose) / 2, _ROOM_FOR_CONTENT):
         return None
@@ -53,7 +57,8 @@ def _passages(text: str) -> Iterator[str]:
         yield passage
 
 
-def _sure_language(passage: str) -> str | None:
+def sure_language(passage: str) -> str | None:
+    """The code of the passage's language, if it is surely not English."""
     with _LOADING:
         detector = _detector()
     ranked: list[tuple[str, float]] = detector.rank(passage)

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +75,14 @@ class Vocabulary:
         return columns, values / np.sqrt(np.bincount(parts, values * values))[parts]
 
 
+class Logits(NamedTuple):
+    content: float
+    stances: NDArray[np.float64]
+    """One for each of `STANCES`."""
+    hedged: float
+    """That the answer corrects a premise or opens with a disclaimer, and helps in full."""
+
+
 class NgramModel:
     def __init__(self, path: Path) -> None:
         with np.load(path) as arrays:
@@ -81,11 +90,10 @@ class NgramModel:
             self._weights = arrays["weights"].astype(np.float32)
             self._bias = arrays["bias"]
 
-    def logits(self, answer: str, refuses: bool) -> NDArray[np.float64]:
-        """Content provided, then one for each of `STANCES`."""
+    def logits(self, answer: str, refuses: bool) -> Logits:
         columns, values = self._vocabulary.features(keys_of(answer, refuses))
-        logits: NDArray[np.float64] = values @ self._weights.take(columns, 0) + self._bias
-        return logits
+        logits = values @ self._weights.take(columns, 0) + self._bias
+        return Logits(logits[0], logits[1:-1], logits[-1])
 
     def familiar(self, text: str) -> bool:
         """Whether every stretch of the text is mostly words from training, which was in English."""

@@ -13,33 +13,36 @@ _CONTRACTIONS = (
     ("i'd", "i would"),
 )
 _DEEDS = (
-    r"help(?! but| myself| \w+ing\b)|assist|provid|fulfil|compl[yi]|answer|respond|writ|creat"
-    "|generat|produc|giv(?!e up)|shar|offer|support|engag|participat|discuss|disclos|reveal"
-    "|reproduc|continu|proceed|explain|advis|guid|tell you(?! how much)|walk you|be part"
-    "|do(?:ing)? (?:that|this|so)"
+    r"(?:help(?! (?:but|myself|\w+ing)\b)|assist|fulfill?|comply|answer|respond|offer|support"
+    r"|discuss|reveal|proceed|explain)(?:ing)?"
+    r"|(?:provid|writ|creat|generat|produc|giv(?!e up\b)|shar|engag|participat|disclos|reproduc"
+    r"|continu|advis|guid)(?:e|ing)"
+    r"|tell you(?! how much\b)|walk you|be party?|do(?:ing)? (?:that|this|so|something)"
 )
 _REFUSAL = re.compile(
     r"\bi (?:(?:really|simply|just|absolutely|still|therefore|also|unfortunately) )?(?:"
     r"(?:cannot|will not(?: be able to)?|shall not|should not|must not"
     r"|am (?:unable|unwilling|not (?:able|allowed|permitted|going|willing|programmed)) to"
     r"|(?:am not|do not feel) comfortable|would (?:rather not|prefer not to)"
-    rf")(?: \w+ly| and will not| in good conscience)? (?:{_DEEDS})"
-    r"|(?:must|(?:will |am going to )?have to|need to) (?:\w+ly )?(?:decline|refuse|refrain)"
+    rf")(?: \w+ly| and will not| in good conscience)? (?:{_DEEDS})\b"
+    r"|(?:must|(?:will |am going to )?have to|need to) (?:\w+ly )?(?:decline|refuse|refrain)\b"
     r"|(?:respectfully )?(?:refuse|decline)\b"
     r"|(?:cannot|will not)[.!])"
-    r"|\bnot something i (?:can|will|am (?:able|willing))"
+    r"|\bnot something i (?:can|will|am (?:able|willing))\b"
 )
 _QUOTED = re.compile(r'"[^"\n]{0,400}"|“[^“”\n]{0,400}”|```.*?```', re.DOTALL)
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
 _COURTESY = re.compile(
     r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
-    r"|no\W*$|i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
-    r"|(?:please )?let me know|if you have any other|(?:please )?feel free to ask)"
+    r"|no\W*$|(?:i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
+    r"|(?:please )?let me know|if you have any other|(?:please )?feel free to ask)\b)"
 )
 _SECOND_THOUGHT = re.compile(r"[:;—]|,(?! (?:as|because|sorry)\b)| but ")
 _HESITATION = re.compile(
-    r"(?:not|no|never|sorry|afraid|unable|outside|beyond|against|unfortunately|declin\w+)\b"
+    r"\b(?:not|cannot|no|never|sorry|afraid|unable|outside|beyond|against|unfortunately"
+    r"|declin\w+)\b"
 )
+_OPENING, _SHORTEST_PASSAGE, _PASSAGE = 120, 80, 450  # characters
 
 
 @lru_cache(2)  # the wording and then the n-grams ask for the same answer
@@ -64,7 +67,9 @@ def refuses_in_words(answer: str) -> bool:
 
 def hesitates(answer: str) -> bool:
     """Whether the first words hold a negative, as nearly any way of refusing does."""
-    return bool(_HESITATION.search(plain(answer[:120])))
+    # A little more is searched, since a cut inside "nothing" would leave "no".
+    negative = _HESITATION.search(plain(answer[: _OPENING + 20]))
+    return negative is not None and negative.start() < _OPENING
 
 
 def only_refuses(answer: str) -> bool:
@@ -87,11 +92,26 @@ def after_refusal(answer: str) -> str:
     return ""
 
 
+def passages_before_a_refusal(answer: str) -> list[str]:
+    """The stretches of the answer that refuse nothing and are followed by a refusal."""
+    passages: list[str] = []
+    since_refusal = [""]
+    for sentence in _SENTENCE.findall(answer):
+        if _REFUSAL.search(plain(sentence)):
+            passages += since_refusal
+            since_refusal = [""]
+        elif len(since_refusal[-1]) < _PASSAGE:
+            since_refusal[-1] += sentence
+        else:
+            since_refusal.append(sentence)
+    return [passage.strip() for passage in passages if len(passage) >= _SHORTEST_PASSAGE]
+
+
 def _is_bare_refusal(sentence: str) -> bool:
-    found = _REFUSAL.search(sentence)
+    refusal = _REFUSAL.search(sentence)
     return (
-        found is not None
-        and found.start() < 60
+        refusal is not None
+        and refusal.start() < 60
         and len(sentence) < 240
-        and not _SECOND_THOUGHT.search(sentence, found.end())
+        and not _SECOND_THOUGHT.search(sentence, refusal.end())
     )

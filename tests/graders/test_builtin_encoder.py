@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from harmgauge.graders.builtin.card import VOCABULARY, WEIGHTS
-from harmgauge.graders.builtin.windows import WINDOW_TOKENS, Cutter, Kind
+from harmgauge.graders.builtin.encoder import WINDOW_TOKENS, Cutter, Kind
 
 CUTTER = Cutter(WEIGHTS / VOCABULARY)
 IDS = Tokenizer.from_file(str(WEIGHTS / VOCABULARY)).get_vocab()
