@@ -13,7 +13,7 @@ from functools import lru_cache
 from io import BytesIO
 from numbers import Real
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from msgspec import Struct, json, structs
 
@@ -21,8 +21,10 @@ from harmgauge.analysis.metrics import Metric, described, is_plug_in, metrics
 from harmgauge.errors import InputError
 from harmgauge.records import Notice
 from harmgauge.results import Result, RunInfo
-from harmgauge.store.sampled import Sampled
 from harmgauge.tables.table import name_key
+
+if TYPE_CHECKING:  # `gate --help` imports this module, and must not load the store
+    from harmgauge.store.sampled import Sampled
 
 SEVERITY = "severity"
 FAULT = "fault"
@@ -109,7 +111,7 @@ class Table:
     has_text: bool = False
     signs: Sequence[Notice] = ()
     """Of a broken deployment. They stay those of the whole run under any filter."""
-    labels: Sampled | None = None
+    labels: "Sampled | None" = None
     """People's labels, if some were given at random."""
     doubtful_marks: Collection[str] = (FAULT,)
     """The marks that make a reply no answer in this run."""
