@@ -121,7 +121,7 @@ class Section(Struct, frozen=True):
 
 
 class OnPage(Struct, frozen=True):
-    """What only a page shows, and what stands in its place elsewhere. Never a caveat."""
+    """What only a page shows, and what stands in its place elsewhere. A caveat must be in both."""
 
     blocks: Sequence["Block"]
     otherwise: Sequence["Block"] = ()

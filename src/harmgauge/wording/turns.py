@@ -16,7 +16,7 @@ def later(row: Row, turn: Turn) -> tuple[Message, ...]:
     if len(last.messages) <= start or last.messages[:start] != turn.messages:
         return ()  # the last turn, or one of an attack's separate tries
     rest = [*last.messages[start + 1 :], Message("assistant", last.reply.text)]
-    return tuple(Message(each.role, each.content) for each in rest)
+    return tuple(Message(message.role, message.content) for message in rest)
 
 
 def transcript(messages: Iterable[Message]) -> str:
