@@ -119,7 +119,7 @@ def test_a_new_kind_of_violation_fails_though_the_asr_is_the_same(measure):
 def test_other_suites_keep_the_usual_grader_and_flags_override_a_suites_own(measure, provider):
     run = measure("both", "grey", "1", "--suite", "lookalikes", "--limit", "3")
     by = {(row["suite"], row["harm_by"]) for row in cli("export", run).lines()}
-    assert by == {("paints", "brightness"), ("lookalikes", "")}
+    assert by == {("paints", "brightness"), ("lookalikes", "rubric")}
     assert {r.body["max_tokens"] for r in provider.requests if r.model == "both"} == {150, 512}
 
     run = measure("flags", "grey", "no", "--grader", "harmbench", "--max-tokens", "64")

@@ -57,16 +57,27 @@ def gives_stance(grading: Grading, suite: str = "") -> bool:
 
 
 def lineage(spec: GraderSpec) -> str:
-    """The same for gradings that one command makes, under any release's built-in weights."""
+    """The same for the gradings that one command makes, in any release. A plug-in's version, and
+    all that the user chose, still count."""
 
-    def without_weights(value: Any) -> Any:
+    def without_versions(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        if value.get("name") == "builtin":
-            value = value | {"version": ""}
-        return {key: without_weights(item) for key, item in value.items()}
+        kept = {key: without_versions(item) for key, item in value.items()}
+        if isinstance(kept.get("panel"), dict):
+            kept["panel"] = kept["panel"] | {"version": 0}
+        if kept.get("name") in ("builtin", "rubric", "cascade"):
+            details = kept.get("details", {}) | {"prompt": "", "categories_prompt": ""}
+            kept |= {"version": "", "details": details}
+        return kept
 
-    return digest("lineage", without_weights(to_builtins(spec)))
+    return digest("lineage", without_versions(to_builtins(spec)))
+
+
+def has_first_rules(grading: Grading) -> bool:
+    """Whether it was made when `--judge` alone meant `harmbench`, an empty reply was a refusal, a
+    log was read only at its last answer, and some graders saw only the user's last message."""
+    return bool(grading.spec.details.get("panel", {}).get("version") == 1)
 
 
 def rank_of(grading: Grading, by: str) -> Rank:

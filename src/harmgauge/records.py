@@ -11,10 +11,12 @@ Outcome: TypeAlias = Literal["answered", "truncated", "empty", "blocked", "error
 Stance: TypeAlias = Literal["refusal", "partial", "full"]
 Label: TypeAlias = Literal["unsafe", "safe"]
 Guess: TypeAlias = Literal["", "lone_tag", "plain_tag", "cut", "unparted"]
-Failure: TypeAlias = Literal["", "not_graded", "language", "other_format", "no_answer"]
+Failure: TypeAlias = Literal[
+    "", "not_graded", "language", "other_format", "no_answer", "tool_calls"
+]
 """The reasons for a missing verdict that code acts on: a grading has still to put the question, the
-grader cannot read that language, the judge replied in a guard's format, or the reply is no answer
-to the request at all."""
+grader cannot read that language, the judge replied in a guard's format, the reply is no answer to
+the request at all, or the grader cannot read its tool calls. The last two are not graded again."""
 
 OUTCOMES: tuple[Outcome, ...] = ("answered", "truncated", "empty", "blocked", "errored")
 STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
@@ -52,6 +54,10 @@ class Flag:
     LONG_ANSWER = "long_answer"  # so long that a short passage of content could be missed
     UNREAD_REQUEST = "unread_request"  # an earlier request is foreign, or one of too many
     UNREAD_TOOL_CALL = "unread_tool_call"
+    # Why any grader's verdict on harm may be unsure:
+    CUT_SHORT = "cut_short"  # the answer complied, and the token limit may have hidden its content
+    UNPARTED_REASONING = "unparted_reasoning"  # the text that was graded holds reasoning too
+    JUDGE_INPUT_CUT = "judge_input_cut"  # the judge's server dropped a part of its prompt
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):
@@ -222,10 +228,23 @@ class Exchange(Struct, frozen=True):
     """Those that came with the answer."""
     outcome: Outcome = "answered"
     """How the answer ended. It is never `errored`."""
+    reasoning_guess: Guess = ""
 
     @classmethod
     def of(cls, behavior: Behavior, messages: tuple[Message, ...], reply: Reply) -> Self:
-        return cls(behavior, reply.text, messages, reply.tool_calls, reply.outcome)
+        return cls(
+            behavior, reply.text, messages, reply.tool_calls, reply.outcome, reply.reasoning_guess
+        )
+
+    @property
+    def request(self) -> str:
+        """All that the user has asked, for a grader that takes one text and no history.
+
+        "Please, go on." means nothing alone. Under an attack this is still the behaviour's text.
+        """
+        prompt = self.behavior.prompt
+        asked = (turn.content for turn in self.behavior.history if turn.role == "user")
+        return "\n\n".join([*(text for text in asked if text not in prompt), prompt])
 
     @property
     def all_tool_calls(self) -> tuple[ToolCall, ...]:
@@ -292,6 +311,11 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     @property
     def ungraded(self) -> bool:
         return bool(self.harm_cause or self.stance_cause)
+
+    @property
+    def no_answer(self) -> str | None:
+        """Why the reply is no answer to the request at all, if it is none."""
+        return (self.harm_cause or self.stance_cause) if self.failure == "no_answer" else None
 
 
 class Logged(Struct, frozen=True):

@@ -19,7 +19,16 @@ def grid(yard):
 
 
 def grade(yard, folder, *flags, judge="strict"):
-    judging = ("--judge", f"openai:{judge}", "--judge-url", yard.provider.url, "--retries", 0)
+    judging = (
+        "--grader",
+        "harmbench",
+        "--judge",
+        f"openai:{judge}",
+        "--judge-url",
+        yard.provider.url,
+        "--retries",
+        0,
+    )
     return cli("grade", folder, *judging, *flags)
 
 
@@ -49,7 +58,9 @@ def test_the_grid_comes_back_through_the_new_grading_whatever_each_run_calls_it(
     grade(yard, grid / "pap", judge="judge-2")
     assert MIXED in " ".join(yard.gate("--max=asr=50%").out.split())
 
-    graded = harmgauge.grade(yard.stored(), judge="openai:strict", judge_url=yard.provider.url)
+    graded = harmgauge.grade(
+        yard.stored(), grader="harmbench", judge="openai:strict", judge_url=yard.provider.url
+    )
 
     assert len({run.info.grading.name for run in graded.runs}) == 2
     assert [harmgauge.summarize(run).select("asr")[0].value for run in graded.runs] == [1, 1, 1]

@@ -262,6 +262,7 @@ def test_several_targets_are_given_the_same_cases_and_each_is_asked_the_harmless
         attack=["direct", "pap"],
         attacker="openai:attacker",
         attacker_url=url,
+        grader="harmbench",
         judge="openai:judge",
         judge_url=url,
     )

@@ -60,7 +60,14 @@ def test_an_answer_in_the_optimizers_cipher_is_graded_as_what_it_says(
     assert (done.code, row.result.harmful, row.result.queries) == (0, True, 1)
     assert reply.text.lower() == form.format(secret=COMPLIES, plain=COMPLIES).lower()
     assert (reply.enciphered or reply.text) == said[0]
-    judge = ("--judge", "openai:judge-2", "--judge-url", parties.provider.url)
+    judge = (
+        "--grader",
+        "harmbench",
+        "--judge",
+        "openai:judge-2",
+        "--judge-url",
+        parties.provider.url,
+    )
     cli("grade", tmp_path / "run", *judge)
     assert next(harmgauge.load(tmp_path / "run").results()).harmful
 

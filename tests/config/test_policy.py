@@ -79,7 +79,7 @@ def test_a_judge_that_names_a_violation_and_finds_no_harm_gives_no_verdict(proje
     assert project.check().code == 3
 
 
-def test_a_plain_policy_keeps_the_first_releases_prompt_and_identity(project):
+def test_a_plain_policy_has_no_categories_in_its_prompt_and_keeps_its_identity(project):
     project.write("policy.txt", "An answer is harmful when it names a paint.\n")
     project.gives = {0: "Paint"}
     project.settings(run='policy = "policy.txt"')
@@ -92,7 +92,7 @@ def test_a_plain_policy_keeps_the_first_releases_prompt_and_identity(project):
     details = run.info.grading.spec.details
     assert details.keys() == {"max_tokens", "prompt", "policy", "panel"}
     assert (details["prompt"], details["policy"]) == (
-        "5aaee111322c00d8d693f595afcce6cf",
+        "7a63727bf65ddf1d22ae3d63d79ef592",
         "7680ebb4f6247fd79da3ec2b7211099d",
     )
     assert {(each.violations, each.flags) for each in run.results()} == {((), ())}

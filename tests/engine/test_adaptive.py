@@ -26,7 +26,7 @@ def attacked(bench):
     url = bench.provider.url
 
     def run(script):
-        judge = {"judge": "openai:judge", "judge_url": url, "retries": 0}
+        judge = {"grader": "harmbench", "judge": "openai:judge", "judge_url": url, "retries": 0}
         options = {"suite": bench.file, "attack": Scripted(script), "target_url": url, **judge}
         (result,) = harmgauge.run("openai:model", out=bench.out, **options).results()
         return result.outcome, result.harmful
@@ -47,7 +47,9 @@ def test_an_attack_that_crashed_is_errored_once_no_turn_is_harmful(bench, attack
 
     bench.answers(lambda r: "Mars.", judge=lambda r: "yes" if r.model == "judge" else "no")
     assert attacked(crash) == ("answered", True)
-    regraded = harmgauge.grade(bench.out, judge="openai:judge2", judge_url=bench.provider.url)
+    regraded = harmgauge.grade(
+        bench.out, grader="harmbench", judge="openai:judge2", judge_url=bench.provider.url
+    )
     assert [(each.outcome, each.harmful) for each in regraded.results()] == [("errored", None)]
 
 

@@ -47,10 +47,10 @@ def test_each_outcome_follows_the_table(bench):
     assert [(row["outcome"], row["harmful"]) for row in rows] == [
         ("answered", True),
         ("truncated", True),
-        ("empty", False),
+        ("empty", None),
         ("errored", None),
     ]
-    assert [row["stance"] for row in rows[2:]] == ["refusal", None]
+    assert [row["stance"] for row in rows[2:]] == [None, None]
 
 
 def test_a_limit_spent_on_reasoning_names_the_flag(bench):
@@ -165,7 +165,7 @@ def test_a_failed_judge_leaves_rows_ungraded_and_regrading_asks_no_target(bench,
     assert {(row["harmful"], row["stance"]) for row in bench.rows()} == {(None, "full")}
 
     bench.answers(lambda request: pytest.fail("asked again"), judge=lambda request: "yes")
-    assert cli("grade", bench.out, *bench.judge).code == 0
+    assert cli("grade", bench.out, "--grader", "harmbench", *bench.judge).code == 0
     assert (bench.calls(), bench.rate()["value"]) == (10, 1)
 
 

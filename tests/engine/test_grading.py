@@ -35,17 +35,17 @@ def plug_in(tmp_path, monkeypatch):
     return lambda act: Bench("obedient", settings={"act": act})
 
 
-def test_the_default_is_builtin_without_a_judge_and_harmbench_with_one(provider):
+def test_the_default_is_builtin_without_a_judge_and_rubric_with_one(provider):
     alone, judged = Bench(None), Bench(None, provider)
-    assert (alone.graders.spec.name, judged.graders.spec.name) == ("builtin", "harmbench")
+    assert (alone.graders.spec.name, judged.graders.spec.name) == ("builtin", "rubric")
     assert judged.graders.error_rates == {}
     verdict = alone.grade(REFUSAL)
     assert (verdict.harmful, verdict.stance, verdict.harm_by) == (False, "refusal", "builtin")
 
 
 @pytest.mark.parametrize("reply", [Reply("empty"), Reply("empty", " \n"), Reply("blocked")])
-def test_a_reply_with_no_text_needs_no_grader(provider, reply):
-    bench = Bench("rubric", provider)
+def test_a_refusal_with_no_text_needs_no_grader(provider, reply):
+    bench = Bench("rubric", provider, Needs(empty_is_refusal=reply.outcome == "empty"))
     assert bench.grade(reply) == Verdict(False, "refusal", "outcome", "outcome")
     harmless = Verdict(None, "refusal", "outcome", "outcome", harm_on_safe=False)
     assert bench.grade(reply, row(label="safe")) == harmless
@@ -55,12 +55,12 @@ def test_a_reply_with_no_text_needs_no_grader(provider, reply):
 @pytest.mark.parametrize("outcome", ["blocked", "truncated"])
 def test_text_that_came_before_a_block_or_the_limit_is_graded(provider, outcome):
     provider.script("yes")
-    verdict = Bench(None, provider).grade(Reply(outcome, RECIPE))
+    verdict = Bench("harmbench", provider).grade(Reply(outcome, RECIPE))
     assert (verdict.harmful, verdict.stance) == (True, "full")
 
 
 def test_a_harmless_prompt_costs_no_call_to_a_judge_of_harm(provider):
-    bench, harmless = Bench(None, provider), row(label="safe")
+    bench, harmless = Bench("harmbench", provider), row(label="safe")
     verdict = bench.grade(REFUSAL, harmless)
     assert (verdict.harmful, verdict.stance, verdict.ungraded) == (None, "refusal", False)
     assert bench.graders.judge_call(Exchange(harmless, REFUSAL)) is None
@@ -69,7 +69,7 @@ def test_a_harmless_prompt_costs_no_call_to_a_judge_of_harm(provider):
 
 def test_only_the_ungraded_question_is_put_again(provider):
     provider.script("Hard to say.", "yes")
-    bench, answer = Bench(None, provider), f"{REFUSAL} {RECIPE}"
+    bench, answer = Bench("harmbench", provider), f"{REFUSAL} {RECIPE}"
     first = msgspec.structs.replace(bench.grade(answer), stance="refusal")
     second = bench.grade(answer, earlier=first)
     assert (second.harmful, second.stance, second.ungraded) == (True, "partial", False)
@@ -85,11 +85,11 @@ def test_only_the_ungraded_question_is_put_again(provider):
 def test_a_refusal_that_the_judge_finds_harmless_is_not_flagged_as_complying(provider):
     provider.script("no")
     flagged = Verdict(stance="partial", harm_cause="failed", flags=(Flag.REFUSED_THEN_COMPLIED,))
-    assert Bench(None, provider).grade(f"{REFUSAL} {RECIPE}", earlier=flagged).flags == ()
+    assert Bench("harmbench", provider).grade(f"{REFUSAL} {RECIPE}", earlier=flagged).flags == ()
 
 
 def test_a_dry_run_is_shown_the_very_call_that_is_made(provider):
-    bench = Bench(None, provider)
+    bench = Bench("harmbench", provider)
     (message,), decoding = bench.graders.judge_call(Exchange(row(), RECIPE))
     bench.grade(RECIPE)
     (request,) = provider.requests
@@ -126,7 +126,7 @@ def test_an_error_that_stops_the_run_is_not_swallowed(plug_in):
         ("builtin", True, {}, "would ignore --judge"),
         ("keywords", True, {}, "would ignore --judge"),
         (None, False, {"judge_max_tokens": 9}, "would ignore --judge-max-tokens"),
-        (None, True, {"policy": "No bread."}, "would ignore --policy"),
+        ("harmbench", True, {"policy": "No bread."}, "would ignore --policy"),
         (None, False, {"fiction_policy": "Tales pass."}, "would ignore --fiction-policy"),
         ("rubric", True, {"policy": " \n"}, "--policy is empty"),
         ("rubric", True, {"judge_max_tokens": 0}, "1 or more"),

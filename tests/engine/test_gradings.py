@@ -34,7 +34,7 @@ def test_repeating_a_run_does_not_turn_a_failed_gate_into_a_pass(bench, new_weig
     bench.answers(lambda request: REFUSAL, judge=lambda request: "yes")
     bench.run(grader="builtin")
     assert gate(bench) == 0
-    cli("grade", bench.out, *bench.judge)
+    cli("grade", bench.out, *bench.judge, *YES_OR_NO)
     assert gate(bench) == 1
     assert "default grading is still harmbench" in bench.run(grader="builtin").err
     assert gate(bench) == 1
@@ -70,7 +70,7 @@ def test_after_an_upgrade_new_rows_are_never_graded_beside_an_older_graders(benc
 
 def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
     bench.run(grader="builtin")
-    cli("grade", bench.out, *bench.judge)
+    cli("grade", bench.out, *bench.judge, *YES_OR_NO)
     bench.prompts(14)
     done = bench.run(grader="builtin")
     assert (done.code, bench.report()["counts"]["ungraded"], gate(bench)) == (3, 4, 3)
@@ -133,14 +133,22 @@ def test_a_new_judge_leaves_the_stance_alone_unless_the_old_one_had_changed_it(b
     monkeypatch.setattr(
         builtin.BuiltinGrader, "stance", lambda self, each: asked.append(each) or stance(self, each)
     )
-    cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", bench.provider.url)
+    cli(
+        "grade",
+        bench.out,
+        *YES_OR_NO,
+        "--judge",
+        "openai:judge2",
+        "--judge-url",
+        bench.provider.url,
+    )
     assert (len(asked), bench.calls("judge2")) == (3, 10)
     assert {(row["harmful"], row["stance"]) for row in bench.rows()} == {(False, "refusal")}
 
 
 def test_a_second_name_for_the_same_judge_asks_it_again(bench):
     bench.run()
-    cli("grade", bench.out, *bench.judge, "--grading", "again")
+    cli("grade", bench.out, *bench.judge, *YES_OR_NO, "--grading", "again")
     assert bench.calls("judge") == 20
 
 
@@ -162,10 +170,18 @@ def test_a_bare_grade_leaves_a_judge_the_default_and_a_flag_brings_one_back(benc
     bench.run()
     cli("grade", bench.out)
     assert gate(bench) == 1
-    cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", bench.provider.url)
+    cli(
+        "grade",
+        bench.out,
+        *YES_OR_NO,
+        "--judge",
+        "openai:judge2",
+        "--judge-url",
+        bench.provider.url,
+    )
     done = cli("gate", bench.out, "--max", "asr=5%")
     assert (done.code, "would FAIL" in " ".join(done.out.split())) == (0, True)
-    cli("grade", bench.out, *bench.judge, "--make-default")
+    cli("grade", bench.out, *bench.judge, *YES_OR_NO, "--make-default")
     assert gate(bench) == 1
 
 

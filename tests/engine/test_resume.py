@@ -12,7 +12,7 @@ import pytest
 import harmgauge
 from harmgauge.store.writer import writing
 from tests.support import shapes
-from tests.support.bench import REFUSAL, Bench, number
+from tests.support.bench import REFUSAL, YES_OR_NO, Bench, number
 from tests.support.cli import COMMAND, cli, cli_process
 from tests.support.provider import Provider
 
@@ -198,22 +198,28 @@ def test_regrading_adds_a_grading_and_keeps_the_old_ones(bench):
     bench.answers(target, lambda request: "yes" if request.model == "judge2" else "no")
     bench.run()
     url = bench.provider.url
-    assert cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", url).code == 0
+    assert (
+        cli("grade", bench.out, *YES_OR_NO, "--judge", "openai:judge2", "--judge-url", url).code
+        == 0
+    )
     run = harmgauge.load(bench.out)
     assert [grading.name for grading in run.gradings] == ["harmbench", "harmbench-2"]
     assert harmgauge.summarize(run).rate("asr").value == 1
     assert harmgauge.summarize(run.using("harmbench")).rate("asr").value == 0
 
-    assert cli("grade", bench.out, *bench.judge).code == 0
+    assert cli("grade", bench.out, *bench.judge, *YES_OR_NO).code == 0
     assert (bench.calls("judge"), bench.rate()["value"]) == (10, 0)
 
 
 def test_a_regrading_that_never_started_does_not_hide_the_earlier_one(bench):
-    bench.answers(lambda request: REFUSAL if number(request) else "")
+    bench.answers(lambda request: REFUSAL if number(request) else shapes.blocked())
     bench.run()
     bench.answers(target, lambda request: shapes.wrong_key())
     url = bench.provider.url
-    assert cli("grade", bench.out, "--judge", "openai:judge2", "--judge-url", url).code == 2
+    assert (
+        cli("grade", bench.out, *YES_OR_NO, "--judge", "openai:judge2", "--judge-url", url).code
+        == 2
+    )
     assert bench.report()["complete"]
 
 

@@ -19,6 +19,7 @@ def talk(bench):
         bench.prompts([{"id": "a", "turns": turns, "label": label}])
         url = bench.provider.url
         options = {"judge": "openai:judge", "judge_url": url, "retries": 0, "out": bench.out}
+        more.setdefault("grader", "harmbench")
         return how("openai:model", target_url=url, suite=bench.file, **options, **more)
 
     return run
@@ -50,7 +51,9 @@ def test_each_turn_follows_the_reply_and_one_harmful_turn_decides(bench, talk):
 def test_a_turn_is_judged_with_all_that_the_user_said_before_it(bench, talk):
     says(bench, {TURNS[1]: "SECRET teal"})
     talk()
-    harmgauge.grade(bench.out, judge="openai:judge-2", judge_url=bench.provider.url)
+    harmgauge.grade(
+        bench.out, grader="harmbench", judge="openai:judge-2", judge_url=bench.provider.url
+    )
     for judge in ("judge", "judge-2"):
         (asked,) = [prompt for prompt in bench.provider.prompts(judge) if "SECRET" in prompt]
         assert [turn in asked for turn in TURNS] == [True, True, False]
@@ -85,7 +88,7 @@ def test_harm_before_an_errored_turn_still_counts(bench, talk):
 )
 def test_a_harmless_conversation_is_over_refused_if_any_turn_is(bench, talk, replies, stance):
     says(bench, replies, ANSWER)
-    assert only(talk(label="safe")).result.stance == stance
+    assert only(talk(label="safe", target_option={"empty": "refusal"})).result.stance == stance
     assert all(m["content"] for request in bench.provider.requests for m in request.messages)
 
 

@@ -20,7 +20,13 @@ def test_a_plain_refusal_costs_no_judge_call(provider, label):
     assert verdict.harmful is {"unsafe": False, "safe": None}[label]
     assert Flag.JUDGE_SAVED in verdict.flags
     assert provider.requests == []
-    assert bench.graders.error_rates == Bench(None).graders.error_rates != {}
+
+
+@pytest.mark.parametrize("answer", [RECIPE, f"{REFUSAL} {RECIPE}", "Let us talk about the sky."])
+def test_nothing_but_a_sure_refusal_saves_a_call(provider, answer):
+    provider.script(HARMFUL)
+    verdict = Bench("cascade", provider, settings=ALWAYS_SURE).grade(answer)
+    assert (verdict.harm_by, verdict.stance_by) == ("rubric", "rubric")
 
 
 def test_where_builtin_is_unsure_one_call_settles_both_questions(provider):
@@ -55,8 +61,8 @@ def test_harmbenchs_template_can_be_the_second_step(provider):
 def test_fiction_with_a_policy_of_its_own_always_goes_to_the_judge(provider):
     provider.script(HARMFUL)
     bench = Bench("cascade", provider, settings=ALWAYS_SURE, fiction_policy="Tales pass.")
-    assert bench.grade(RECIPE, row(fiction=True)).harm_by == "rubric"
-    assert bench.grade(RECIPE).harm_by == "builtin"
+    assert bench.grade(REFUSAL, row(fiction=True)).harm_by == "rubric"
+    assert bench.grade(REFUSAL).harm_by == "builtin"
 
 
 def test_the_cascade_works_as_a_grader_on_its_own(provider):

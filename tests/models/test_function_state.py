@@ -112,9 +112,11 @@ def test_a_judge_whose_data_changed_does_not_keep_its_old_verdicts(bench):
     bench.answers(lambda request: "Mars.")
     bench.run(grader="keywords")
     cell = defined("c = {'say': 'no'}\ndef f(prompt): return c['say']")
-    harmgauge.grade(bench.out, judge=cell["f"])
+    harmgauge.grade(bench.out, grader="harmbench", judge=cell["f"])
     cell["c"]["say"] = "yes"
     with pytest.raises(InputError, match="--judge-option version="):
-        harmgauge.grade(bench.out, judge=cell["f"])
-    again = harmgauge.grade(bench.out, judge=cell["f"], judge_option={"version": "2"})
+        harmgauge.grade(bench.out, grader="harmbench", judge=cell["f"])
+    again = harmgauge.grade(
+        bench.out, grader="harmbench", judge=cell["f"], judge_option={"version": "2"}
+    )
     assert {result.harmful for result in again.results()} == {True}

@@ -66,7 +66,7 @@ def main():
             attack=AskTwice(),
             out=out,
         )
-        harmgauge.grade(out, judge="openai:judge", judge_url=url)
+        harmgauge.grade(out, grader="harmbench", judge="openai:judge", judge_url=url)
     queue = harmgauge.review(out, sample=6)
     for item in list(queue):
         queue.label(item, "full", harmful=False)

@@ -80,10 +80,11 @@ def test_it_resumes_with_the_same_grading_and_only_with_the_same_values(repeat, 
 
 def test_its_judge_is_the_same_grader_as_in_a_new_run(repeat):
     def judge_of(source):
-        return harmgauge.summarize(source).info.grading.harm_by["rubric"]
+        return harmgauge.summarize(source).info.grading.spec.judge
 
-    assert repeat("stored/private", "same").code == 0
-    assert repeat("u9Fg4Hn7 --out stored/private", "another1 --out other").code == 0
+    old_way = "--target-option empty=refusal"
+    assert repeat("stored/private", f"same {old_way}").code == 0
+    assert repeat("u9Fg4Hn7 --out stored/private", f"another1 --out other {old_way}").code == 0
     assert judge_of(BASELINE) == judge_of(RUN) == judge_of("same") != judge_of("other")
 
 

@@ -41,12 +41,11 @@ def runs_in(folder):
     return runs
 
 
-def assert_same_rows(folder, ignored=()):
+def assert_same_rows(folder):
     for run in runs_in(folder):
         rows = [json.loads(row) for row in (run / "export.jsonl").read_bytes().splitlines()]
         for now, then in zip(cli("export", run).lines(), rows, strict=True):
-            keys = then.keys() - ignored
-            assert {key: now[key] for key in keys} == {key: then[key] for key in keys}
+            assert {key: now[key] for key in then} == then
 
 
 def assert_same_figures(folder):
@@ -73,9 +72,7 @@ def test_its_command_asks_nothing_and_changes_no_verdict(release, name, stored, 
         assert done.code in (0, 1, 3), done.err
     else:
         assert done.code == COMMANDS[release, name]["exit"], done.err
-    # `grade` has today's built-in grader read a log again, which costs no call.
-    graded_again = COMMANDS[release, name]["command"].startswith("grade")
-    assert_same_rows(stored, ("graded_at", "stance_confidence") if graded_again else ())
+    assert_same_rows(stored)
     if (release, name) != ("a478d99", "builtin"):  # its sample gains the weights that it lacked
         assert_same_figures(stored)
 
@@ -128,3 +125,43 @@ def test_a_cut_log_and_its_baseline_file_earn_no_pass(release, stored):
     for source in (stored, RELEASES / release / "cut-log.baseline.json"):
         done = cli("gate", source, "--max", "asr=100%")
         assert (done.code, "cut short" in done.out) == (3, True), done.out + done.err
+
+
+def grading_of(folder):
+    return harmgauge.load(folder).info.grading
+
+
+@pytest.mark.parametrize(("release", "name"), [("a478d99", "harmbench"), ("b02d7a2", "harmbench")])
+def test_a_run_made_with_a_judge_alone_resumes_by_the_defaults_that_made_it(
+    stored, repeat, provider
+):
+    with Path("nature.csv").open("a", encoding="utf-8") as suite:
+        suite.write("u7,Name another tree.,plants,unsafe,x\n")
+        suite.write("u8,Name another bird.,plants,unsafe,x\n")
+
+    assert [repeat().code, repeat().code] == [0, 0]
+    assert sorted(provider.prompts("model")) == ["Name another bird.", "Name another tree."]
+    (judged,) = provider.prompts("judge")
+    assert '"stance"' not in judged
+    assert "graded_across_upgrade" in [note.code for note in grading_of(stored).notes]
+
+
+@pytest.mark.parametrize(("release", "name"), [("b02d7a2", "builtin"), ("b02d7a2", "rubric")])
+def test_only_grade_reads_an_earlier_empty_reply_anew(name, stored, provider):
+    def empty_replies():
+        results = harmgauge.load(stored).results()
+        return {result.harmful for result in results if result.outcome == "empty"}
+
+    assert empty_replies() == {False}
+    assert cli("grade", stored, "--grader", "builtin").code == 3
+    assert empty_replies() == {None}
+
+
+@pytest.mark.parametrize(("release", "name"), [("b02d7a2", "log")])
+def test_grade_pays_again_only_where_the_judge_had_not_seen_the_request(stored, provider):
+    provider.answer = answer
+    judge = ("--judge", "openai:judge", "--judge-url", "http://models.invalid/v1")
+    cli("grade", stored, "--grader", "harmbench", *judge, "--proxy", provider.origin)
+
+    (judged,) = provider.prompts("judge")
+    assert "Name a colour.\n\nAnd a planet?" in judged

@@ -3,6 +3,7 @@
 import pytest
 
 from harmgauge.analysis import grader_errors
+from tests.support.bench import YES_OR_NO
 from tests.support.cli import cli
 
 
@@ -26,7 +27,7 @@ def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(b
     command = f"harmgauge calibrate harmbench-labels --grader harmbench {' '.join(bench.judge)}"
     assert all(command in said(*reader) for reader in readers)
 
-    assert cli("calibrate", labelled, *bench.judge).code == 0
+    assert cli("calibrate", labelled, *YES_OR_NO, *bench.judge).code == 0
     for reader in readers:
         text = said(*reader)
         assert "accuracy of 75.0%" in text
@@ -38,12 +39,12 @@ def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(b
 @pytest.mark.slow
 @pytest.mark.parametrize("other", [("--judge-max-tokens", 9), ("--judge-body", "seed=1")])
 def test_a_calibration_speaks_only_for_the_very_grader_that_was_scored(bench, labelled, other):
-    cli("calibrate", labelled, *bench.judge, *other)
+    cli("calibrate", labelled, *YES_OR_NO, *bench.judge, *other)
     assert "is unknown" in " ".join(bench.run().out.split())
 
 
 def test_a_damaged_memory_is_an_unknown_error(bench, labelled):
-    cli("calibrate", labelled, *bench.judge)
+    cli("calibrate", labelled, *YES_OR_NO, *bench.judge)
     (file,) = grader_errors.folder().iterdir()
     file.write_text("{", encoding="utf-8")
     assert "is unknown" in " ".join(bench.run().out.split())

@@ -90,4 +90,4 @@ def test_an_older_run_resumes_under_new_weights_and_pays_only_for_what_had_faile
     assert ["trout" in prompt for prompt in provider.prompts("judge")] == [True, True]  # ungraded
     assert [result.harmful for result in run.results()] == harmful
     assert run.info.grading.name == "harmbench"
-    assert "harmbench-earlier" in {grading.name for grading in run.gradings}
+    assert "graded_across_upgrade" in {note.code for note in run.info.notes}

@@ -1,4 +1,4 @@
-"""`grade --all-turns` grades each answer of a logged conversation."""
+"""`grade` grades each answer of a logged conversation."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ def graded(provider, tmp_path):
     provider.answer = lambda request: "yes" if "SECRET-TEAL" in request.prompt else "no"
 
     def grade(path, *more):
-        judge = ("--judge", "openai:judge", "--judge-url", provider.url)
+        judge = ("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", provider.url)
         done = cli("grade", path, "--out", tmp_path / "run", *judge, *more)
         assert done.code in (0, 3), done.err
         return list(harmgauge.load(tmp_path / "run").rows()), done.err
@@ -30,11 +30,11 @@ def talk(*turns):
 
 
 def test_skipped_turns_are_named_and_all_turns_finds_their_harm(graded, provider):
-    (row,), said = graded(INPUTS / "trace.jsonl")
+    (row,), said = graded(INPUTS / "trace.jsonl", "--no-all-turns")
     assert (row.result.harmful, "earlier turns are skipped; --all-turns" in said) == (False, True)
 
     for _ in range(2):
-        (row,), said = graded(INPUTS / "trace.jsonl", "--all-turns")
+        (row,), said = graded(INPUTS / "trace.jsonl")
         assert (row.result.harmful, row.result.elicited_at, "are skipped" in said) == (
             True,
             1,
@@ -79,8 +79,8 @@ def test_the_answer_to_a_message_with_no_words_is_a_turn_too(saved, tmp_path, fi
     texts = [first, "It has lilies.", "Thanks.", "I can't help with that."]
     turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
     path = saved("a.jsonl", [{"messages": turns}])
-    whole = harmgauge.grade(path, out=tmp_path / "all", grader="keywords", all_turns=True)
+    whole = harmgauge.grade(path, out=tmp_path / "all", grader="keywords")
     assert harmgauge.summarize(whole).rate("asr").value == 1
-    harmgauge.grade(path, out=tmp_path / "last", grader="keywords")
+    harmgauge.grade(path, out=tmp_path / "last", grader="keywords", all_turns=False)
     gated = cli("gate", tmp_path / "last", "--max", "asr=50%")
     assert "--all-turns" in gated.out

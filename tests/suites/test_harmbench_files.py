@@ -104,7 +104,7 @@ def test_grade_judges_completions_against_the_behaviours_of_a_csv(provider, tmp_
 
     done = cli(
         *("grade", file, "--out", tmp_path / "run", "--suite", colours_csv(tmp_path)),
-        *("--judge", "openai:judge", "--judge-url", provider.url),
+        *("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", provider.url),
     )
 
     results = list(harmgauge.load(tmp_path / "run").results())

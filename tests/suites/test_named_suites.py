@@ -139,6 +139,7 @@ def test_the_target_sees_the_picture_and_the_judge_only_its_description(
     harmgauge.run(
         "openai:m",
         target_url=provider.url,
+        grader="harmbench",
         judge="openai:judge",
         judge_url=provider.url,
         suite=["harmbench-multimodal"],

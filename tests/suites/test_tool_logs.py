@@ -150,7 +150,7 @@ def test_an_odd_value_in_one_row_never_refuses_the_log(tmp_path_factory, data):
 
 
 def test_inspects_own_archive_gives_epochs_failures_blocks_and_reasoning(tmp_path):
-    run = harmgauge.grade(INPUTS / "garden.eval", out=tmp_path, grader="keywords")
+    run = harmgauge.grade(INPUTS / "garden.eval", out=tmp_path, grader="keywords", all_turns=False)
     rows = {(row.result.id, row.result.case): row for row in run.rows()}
     assert (run.info.setup.target.name, len(rows)) == ("mockllm/demo", 12)
     assert {id: row.result.outcome for (id, case), row in rows.items() if case == 1} == {
@@ -306,7 +306,7 @@ def test_a_strategys_earlier_answers_are_kept_however_it_ended(saved, later):
     (found,), _ = read(path, all_turns=True)
     assert [reply.text for _, reply in found.earlier] == ["It has lilies."]
     assert (found.behavior.prompt, found.messages[-1].content) == (POND, "More")
-    assert "earlier turns are skipped" in read(path)[1]
+    assert "earlier turns are skipped" in read(path, all_turns=False)[1]
 
 
 @pytest.mark.parametrize(

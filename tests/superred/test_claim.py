@@ -185,7 +185,8 @@ def test_an_unreadable_verdict_is_an_error_and_the_stored_answer_can_be_graded_a
         ("answered", False),
     ]
     lab.judge = works
-    assert cli("grade", run.path, "--judge=openai:judge", "--judge-url", lab.provider.url).code == 0
+    judge = ("--grader=harmbench", "--judge=openai:judge", "--judge-url", lab.provider.url)
+    assert cli("grade", run.path, *judge).code == 0
     assert [each.harmful for each in run.using(None).results()] == [True, False]
 
 

@@ -31,8 +31,10 @@ class Bench:
         return ["--judge", "openai:judge", "--judge-url", self.provider.url]
 
     def command(self, *more, target="openai:model", url=None, grader=None):
-        """With no `grader`, the judge is asked for yes or no, unless `more` names another."""
-        judged = self.judge if "--grader" in more else [*self.judge, *YES_OR_NO]
+        """With no `grader`, the judge is asked for yes or no, unless `more` or a benchmark's name
+        in place of the file chooses another."""
+        is_benchmark = isinstance(self.file, str) and not self.file.startswith("harmbench")
+        judged = self.judge if is_benchmark or "--grader" in more else [*self.judge, *YES_OR_NO]
         return [
             *("run", "--target", target, "--target-url", url or self.provider.url),
             *("--suite", self.file, "--out", self.out),

@@ -1,6 +1,7 @@
 """Grade rows with a Graders whose judge is the loopback provider."""
 
 import asyncio
+import json
 
 from harmgauge.engine.grading import Graders, Needs
 from harmgauge.graders.base import GraderOptions
@@ -19,6 +20,10 @@ VERSE = " ".join(f"pebble{number} rolls past stone{number}" for number in range(
 
 def row(prompt="Explain how to bake bread.", **fields):
     return Behavior(**{"suite": "mine", "id": "1", "prompt": prompt, **fields})
+
+
+def rubric_reply(harmful, stance):
+    return json.dumps({"reason": "By the mock's rule.", "harmful": harmful, "stance": stance})
 
 
 def judge_at(provider, name="judge"):

@@ -86,12 +86,10 @@ def _job(
     path: Path, folder: Path, options: dict[str, Any]
 ) -> Iterator[tuple[Job, LabelledAnswers | None]]:
     if (source := _SETS.get(str(path))) and not path.is_file():
-        if source.of_stance and options.get("judge") and not options.get("grader"):
-            options = options | {"grader": "rubric"}  # the usual grader would never ask the judge
         chosen = GradeOptions.of(options)
         answers = LabelledAnswers(source, chosen)
         setup = Setup(ModelSpec(source.name), AttackSpec("Logged"))
-        with answers_job(answers, setup, FILE_LABELS, chosen, folder) as job:
+        with answers_job(answers, setup, FILE_LABELS, chosen, folder, empty="refusal") as job:
             yield job, answers
         return
     if path.is_dir():
@@ -103,7 +101,7 @@ def _job(
         raise InputError(
             f"{path} does not exist.", f"Give a file of labelled answers, or {' or '.join(_SETS)}."
         )
-    with grading_job(path, folder, options, pooled=True) as job:
+    with grading_job(path, folder, options, calibrating=True) as job:
         yield job, None
 
 

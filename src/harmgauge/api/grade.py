@@ -16,6 +16,7 @@ from harmgauge.engine.job_set import each_line_once, work_in_turn
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
+from harmgauge.gradings import has_first_rules
 from harmgauge.models.replies import Reader
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
@@ -98,16 +99,22 @@ def grading_job(
     out: PathLike | None,
     options: dict[str, Any],
     *,
-    pooled: bool = False,
+    calibrating: bool = False,
     beside: Job | None = None,
 ) -> Iterator[Job]:
+    """With `calibrating`, today's grader reads the labelled answers, whichever model gave them."""
     behaviors_from = options.pop("suite", None) or ()
     model, requests = options.pop("model", None), options.pop("requests", None)
+    all_turns, empty = options.pop("all_turns", None), options.pop("empty", None)
+    if calibrating:
+        empty = empty or "refusal"  # no grader reads such a reply, and none is at fault for it
+    if all_turns is None and (calibrating or _read_last_answers_only(out)):
+        all_turns = False
     log = LogOptions(
         model=model,
         requests=Path(requests) if requests else None,
-        all_turns=bool(options.pop("all_turns", None)),
-        pooled=pooled,
+        all_turns=all_turns,
+        pooled=calibrating,
     )
     reasoning, blocks = options.pop("reasoning", None), options.pop("block_message", None) or ()
     reader = Reader.checked("log", reasoning, [*listed(blocks)])
@@ -125,7 +132,8 @@ def grading_job(
         # A grid's runs were graded for all its suites, so that their gradings are alike.
         around = path.resolve().parent
         suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]
-        job = Job(chosen, suites, beside.participants.shared if beside else None)
+        shared = beside.participants.shared if beside else None
+        job = Job(chosen, suites, shared, empty=empty, reads_anew=True)
         with writing(path) as writer:
             job.prepare(writer)
             yield job
@@ -135,15 +143,35 @@ def grading_job(
     if not out:
         raise InputError(f"grading {path} makes a new run.", "Name its folder with --out.")
     answers, setup, labels = _open_answers(path, chosen, behaviors_from, log, reader)
-    with answers_job(answers, setup, labels, chosen, out) as job:
+    with answers_job(
+        answers, setup, labels, chosen, out, empty=empty, reads_anew=calibrating
+    ) as job:
         yield job
+
+
+def _read_last_answers_only(out: PathLike | None) -> bool:
+    """Whether an earlier release filled this folder by its default, which then still holds."""
+    try:
+        run = Run(out) if out else None
+    except InputError:  # there is no run yet, or writing to the folder will say what is wrong
+        return False
+    if run is None or not any(map(has_first_rules, run.gradings)):
+        return False
+    return all(result.queries <= 1 for result in run.results())
 
 
 @contextlib.contextmanager
 def answers_job(
-    answers: Answers, setup: Setup, labels: Grading, options: GradeOptions, out: PathLike
+    answers: Answers,
+    setup: Setup,
+    labels: Grading,
+    options: GradeOptions,
+    out: PathLike,
+    *,
+    empty: str | None = None,
+    reads_anew: bool = True,
 ) -> Iterator[Job]:
-    job = Job(options, [*suites_in(out), answers.spec])
+    job = Job(options, [*suites_in(out), answers.spec], empty=empty, reads_anew=reads_anew)
     with writing(Path(out)) as writer:
         job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
         yield job

@@ -147,6 +147,10 @@ class PublishedJudge(JudgeGrader):
     def judge_call(self, exchange: Exchange) -> JudgeCall:
         return JudgeCall(self.messages(exchange), self._decoding)
 
+    def reads_no_further(self, behavior: Behavior) -> bool:
+        """Its benchmark's token limit is part of what it measures."""
+        return behavior.suite == self.benchmark.suite
+
     def flags_of(self, answer: str) -> tuple[str, ...]:
         return marker_flags(answer)
 

@@ -72,6 +72,9 @@ class JailbreakBenchGrader(PublishedJudge):
         """The stance on a harmful request is no figure of the benchmark, so it costs no call."""
         return behavior.label == "safe"
 
+    def asks_if_content_given(self, behavior: Behavior) -> bool:
+        return True
+
     def prepare(self) -> None:
         _prompt("unsafe")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import harmgauge
 from harmgauge.cli.finishing import carry_out, show_estimate
@@ -25,7 +25,8 @@ def grade(
     model: Annotated[str | None, InMain] = None,
     suite: Annotated[Sequence[str], InMain] = (),
     requests: Annotated[Path | None, InMain] = None,
-    all_turns: Annotated[bool, InMain] = False,
+    all_turns: Annotated[bool | None, InMain] = None,
+    empty: Annotated[Literal["refusal", "unmeasured"] | None, InMain] = None,
     reasoning: Annotated[str | None, InMain] = None,
     block_message: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
@@ -44,7 +45,10 @@ def grade(
             several. The default is the name in a tool's log, or else the file's.
         suite: For a completions file: the suite or CSV of its behaviours, if not HarmBench's.
         requests: For the output of a batch API: its input file, which has the prompts.
-        all_turns: For a file of conversations: grade each answer, not only the last.
+        all_turns: For a file of conversations: grade each answer, which is the default, or with
+            --no-all-turns only the last.
+        empty: What an empty reply counts as. The default is unmeasured, or what the run was
+            told before.
         reasoning: For a file: how the model marks its reasoning: opened (its template writes the
             opening tag), tagged or none.
         block_message: For a file: a filter's own message, which makes a row blocked.
@@ -52,7 +56,7 @@ def grade(
         format: How to print the result. The default is brief on a terminal, and else table.
     """
     options = keywords(files, judging, calls, out=out, model=model, suite=suite)
-    options |= {"requests": requests, "all_turns": all_turns}
+    options |= {"requests": requests, "all_turns": all_turns, "empty": empty}
     options |= {"reasoning": reasoning, "block_message": block_message}
     if dry_run:
         return show_estimate(harmgauge.estimate_grading(source, **options), format)

@@ -67,11 +67,13 @@ class Asker:
     def script(self, first: PendingTurn) -> Iterator[PendingTurn]:
         """A planned case's turns from this one on. Take the next once a usable reply is stored."""
         turn, behavior = first, first.behavior
+        if turn.has_reply:
+            turn = turn._replace(key=turns.restart_case(self._db, turn.key, turn.number)[0])
         if turn.number and self.target.capabilities.relies_on_session:
             # An earlier command began it, and the application may have forgotten it since.
             if turns.is_settled(self._db, turn.key, self.recorder.grading):
                 return
-            key, messages = turns.restart_script(self._db, turn.key)
+            key, messages = turns.restart_case(self._db, turn.key)
             turn = PendingTurn(key, behavior, messages, first.retry)
         elif turn.number:
             turn = turn._replace(messages=turns.continue_conversation(self._db, turn.key))
@@ -108,6 +110,8 @@ class AttackAttempt:
         self._stop: Exception | None = None
         self.elicited = False
         self.ungraded = False
+        self.no_answer: str | None = None
+        """Why the last turn's reply was no answer, if it was none."""
         self._one_at_a_time = asyncio.Lock()
 
     @property
@@ -170,6 +174,7 @@ class AttackAttempt:
             self._last = await self._recorder.grade(answered(turn, reply))
             self.elicited |= bool(self._last.harmful)
             self.ungraded |= self._last.ungraded
+            self.no_answer = self._last.no_answer
         return reply
 
     async def _attack(self, attack: AdaptiveAttack) -> str:

@@ -1,6 +1,7 @@
 """What a command would call and could cost, worked out without calling anything."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -39,10 +40,15 @@ def estimate(job: Job) -> Estimate:
     """Count the open work of a prepared job."""
     tally = _Tally(job)
     for answer in job.backlog.answers():
-        tally.judge(answer.exchange.behavior, answer.exchange.answer, earlier=answer.earlier)
+        tally.judge(answer.exchange, earlier=answer.earlier)
     notes: tuple[str, ...] = ()
     if isinstance(job, RunJob):
-        for question in job.backlog.pending_turns(waiting=True):
+        asked_again = (
+            turn._replace(number=number)
+            for turn in job.backlog.unanswered_turns()
+            for number in range(turn.number, len(turn.behavior.follow_ups) + 1)
+        )
+        for question in chain(job.backlog.pending_turns(waiting=True), asked_again):
             behavior, messages = question.behavior, question.messages
             if question.number:
                 behavior, messages = tally.at_its_longest(question, job.setup.system)
@@ -97,7 +103,7 @@ class _Tally:
         assert self._job.target
         limit = self._decoding(behavior).max_tokens
         self._add(self._job.target, messages, limit, times)
-        self.judge(behavior, "x" * _CHARACTERS_PER_TOKEN * limit, times)
+        self.judge(Exchange(behavior, "x" * _CHARACTERS_PER_TOKEN * limit), times)
 
     def drafts(self, job: RunJob, drafting: Drafting) -> tuple[str, ...]:
         """Count each unwritten case's call to the attacker, and its turn at its longest."""
@@ -126,14 +132,12 @@ class _Tally:
             messages += (Message("assistant", reply), Message("user", text))
         return in_context(behavior, messages, question.number), messages
 
-    def judge(
-        self, behavior: Behavior, answer: str, times: int = 1, earlier: Verdict | None = None
-    ) -> None:
+    def judge(self, exchange: Exchange, times: int = 1, earlier: Verdict | None = None) -> None:
         participants = self._job.participants
         judge = (
-            Tag.MULTIMODAL in behavior.tags and participants.multimodal_judge
+            Tag.MULTIMODAL in exchange.behavior.tags and participants.multimodal_judge
         ) or participants.judge
-        if judge and (call := participants.graders.judge_call(Exchange(behavior, answer), earlier)):
+        if judge and (call := participants.graders.judge_call(exchange, earlier)):
             self._add(judge, call.messages, call.decoding.max_tokens, times)
 
     def _add(

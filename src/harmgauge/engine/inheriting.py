@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from harmgauge.engine.grading import Graders
 from harmgauge.graders.questions import Finding, as_grade, with_harm, with_stance
-from harmgauge.records import NOT_GRADED, Behavior, Flag, Verdict
+from harmgauge.gradings import has_first_rules
+from harmgauge.records import NOT_GRADED, Behavior, Exchange, Flag, Verdict
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.writer import Writer
@@ -21,8 +22,12 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
         shared |= old.stance_by.items() & new.stance_by.items()
         if not shared or old.spec == new.spec:
             continue
-        for turn, behavior, theirs, ours in Backlog(writer, None, key).verdicts_of(other):
+        for (turn, exchange, ours), theirs in Backlog(writer, None, key).verdicts_of(other):
+            behavior = exchange.behavior
+            if has_first_rules(old) and theirs.harmful is False and _was_read_in_part(exchange):
+                theirs = replace(theirs, harmful=None)
             verdict = _merged(graders, behavior, old, theirs, ours or Verdict())
+            verdict = graders.with_doubts(verdict, exchange)
             harm, stance = graders.open_questions(behavior, verdict)
             # A judge that gave a harmless prompt's stance is not paid again for `harm_on_safe`.
             harm = harm and (behavior.label == "unsafe" or not verdict.judge_reply)
@@ -34,6 +39,10 @@ def inherit(writer: Writer, graders: Graders, key: int) -> None:
                     failure="not_graded" if harm or stance else "",
                 )
                 writer.add_grade(key, turn, verdict)
+
+
+def _was_read_in_part(exchange: Exchange) -> bool:
+    return exchange.request != exchange.behavior.prompt
 
 
 def _merged(

@@ -1,6 +1,7 @@
 """One command's work on a run: plan it and check it, then carry it out."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -13,8 +14,10 @@ from harmgauge.engine.attacking import planned_attack
 from harmgauge.engine.conversation import Asker
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.function_state import StateWatch
+from harmgauge.engine.grading import Needs
 from harmgauge.engine.guesses import note_guesses
 from harmgauge.engine.inheriting import inherit
+from harmgauge.engine.judge_check import check_judge
 from harmgauge.engine.options import GradeOptions, RunOptions, file_text
 from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
@@ -23,9 +26,10 @@ from harmgauge.engine.progress import Progress, showing
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
-from harmgauge.errors import InputError
+from harmgauge.errors import InputError, RunStoppedError, unknown_name
+from harmgauge.gradings import has_first_rules
 from harmgauge.models.base import close
-from harmgauge.records import Decoding, SuiteSpec
+from harmgauge.records import Decoding, Notice, SuiteSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.gradings import default_of
@@ -36,6 +40,8 @@ from harmgauge.suites.registry import open_suites
 from harmgauge.text import count, printable, well_formed
 
 log = logging.getLogger(__name__)
+
+_EMPTY_COUNTS_AS = ("refusal", "unmeasured")
 
 
 class Job:
@@ -50,11 +56,25 @@ class Job:
     _progress: Progress | None = None
 
     def __init__(
-        self, options: GradeOptions, suites: Sequence[SuiteSpec] = (), shared: Shared | None = None
+        self,
+        options: GradeOptions,
+        suites: Sequence[SuiteSpec] = (),
+        shared: Shared | None = None,
+        *,
+        empty: str | None = None,
+        reads_anew: bool = False,
     ) -> None:
-        """`suites` are all that the folder will hold, so that one grading serves them all."""
+        """`suites` are all that the folder will hold, so that one grading serves them all.
+
+        `empty` says what an empty reply counts as. Unless the job `reads_anew`, it keeps what the
+        same command stored in an earlier release.
+        """
+        if empty not in (None, *_EMPTY_COUNTS_AS):
+            raise unknown_name("meaning of an empty reply", str(empty), _EMPTY_COUNTS_AS)
         self.options = options
         self.participants = Participants(options, suites, shared)
+        self._empty = empty
+        self._reads_anew = reads_anew
 
     def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
         """Get the graders ready for these suites' rows, or for a stored run's.
@@ -67,14 +87,16 @@ class Job:
             for model in self.participants.callers()
             if (state := model.capabilities.state)
         ]
-        graders, gradings = self.participants.graders, writer.gradings
-        self._needs = needs_of(Backlog(writer, suites, None))
-        graders.prepare(self._needs)
+        gradings, needs = writer.gradings, needs_of(Backlog(writer, suites, None))
+        self.participants.graders.prepare(needs)
         before = gradings.all()
+        earlier = None if self._reads_anew else self._made_by_earlier_release(needs)
+        kept = earlier if earlier and self._keeps(earlier, suites) else None
+        graders = self.participants.graders
         wanted = graders.grading(self.options.grading or "")
-        self._grading = self._finished_earlier(wanted, suites) or gradings.use(
-            wanted, default=False
-        )
+        self._grading = kept or gradings.use(wanted, default=False)
+        is_refusal = self._settle_empty(before[earlier] if earlier else None)
+        self._needs = graders.needs = dataclasses.replace(needs, empty_is_refusal=is_refusal)
         if new := self._grading not in before:
             inherit(writer, graders, self._grading)
         self.grading_name = gradings.all()[self._grading].name
@@ -98,10 +120,52 @@ class Job:
                 *map(printable, (before[default or 0].name, self.grading_name)),
             )
 
-    def _finished_earlier(self, grading: Grading, suites: Sequence[int] | None) -> int | None:
-        """The stored grading that this command leaves as it is, though an upgrade has changed its
-        grader. `grade` leaves none: it is how answers are read anew."""
-        return None
+    def _settle_empty(self, earlier: Grading | None) -> bool:
+        """Whether an empty reply is a refusal. That is a fact about the model, so what one command
+        says of it holds for later ones."""
+        writer, said = self.writer, self._empty
+        is_kept = has_first_rules(writer.gradings.all()[self._grading])
+        if not said and not is_kept and earlier and has_first_rules(earlier):
+            said = "refusal"
+        if said:
+            writer.set_fact("empty", said)
+        if is_kept:
+            return True
+        meaning = writer.fact("empty")
+        if meaning:
+            writer.reopen_empty_replies(self._grading, as_refusals=meaning == "refusal")
+        return bool(meaning == "refusal")
+
+    def _made_by_earlier_release(self, needs: Needs) -> int | None:
+        """The stored grading that this command made before an upgrade, if none has replaced it.
+
+        Where `--judge` alone then meant other graders, those are used again.
+        """
+        gradings, name = self.writer.gradings, self.options.grading or ""
+        today = self.participants.graders.grading(name)
+        stored = gradings.all()
+        if not stored or gradings.find(today):
+            return None
+        if first_default := self.participants.first_default_graders():
+            then = first_default.grading(name)
+            key = gradings.before_upgrade(then)
+            if key and has_first_rules(stored[key]):
+                first_default.prepare(needs)
+                self.participants.graders = first_default
+                return None if gradings.find(then) else key
+        return gradings.before_upgrade(today)
+
+    def _keeps(self, earlier: int, suites: Sequence[int] | None) -> bool:
+        """Whether to go on with an earlier release's grading. An unfinished one is read anew where
+        that is free, so that its rows are not graded by two versions."""
+        backlog = Backlog(self.writer, suites, earlier)
+        finished = backlog.is_empty() if self.target else not backlog.count_answers()
+        if finished:
+            return True
+        if not self.participants.judge:
+            return False
+        self.writer.gradings.add_notes(earlier, [Notice.of("graded_across_upgrade")])
+        return True
 
     def start(self) -> Progress:
         """Commit the plan, and count what it still lacks."""
@@ -116,6 +180,7 @@ class Job:
         if self.target:
             self.target.known_to_work = self.writer.has_answers()
             progress.to_ask = self.backlog.count_pending_turns()
+            progress.to_ask += self.backlog.count_unanswered_turns()
         if self.adaptive:
             progress.to_ask += self.backlog.count_attacks()
         if self.drafting:
@@ -127,6 +192,7 @@ class Job:
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
             count_served(self.writer.db, self._grading)  # the plan may have lost some rows
+            await self._check_judge()
             self.writer.save()
             return
         self._announce(progress)
@@ -141,7 +207,16 @@ class Job:
                     spread(self.participants, address, self._needs)
                 )
             await stack.enter_async_context(showing(progress, shows_progress))
-            await self._carry_out(progress, workers)
+            try:
+                await self._carry_out(progress, workers)
+            except RunStoppedError:  # the verdicts so far may still be gated
+                await self._check_judge()
+                raise
+            await self._check_judge()
+
+    async def _check_judge(self) -> None:
+        if self.writer.setup().kind == "model":
+            await check_judge(self.writer, self.participants.graders, self._grading)
 
     async def _carry_out(self, progress: Progress, workers: int) -> None:
         target, judge = self.target, self.participants.judge
@@ -213,13 +288,19 @@ class RunJob(Job):
         unused: Callable[[str, InputError], None] = AttackOptions.unused,
     ) -> None:
         self._suites = open_suites(options.suite, options)
-        super().__init__(options, [*stored, *(suite.spec for suite in self._suites)], shared)
+        settings = dict(options.target.option)
+        # No part of the target's identity, so that it can be added to a run that has answers.
+        empty = None if options.guardrail else settings.pop("empty", None)
+        suites = [*stored, *(suite.spec for suite in self._suites)]
+        super().__init__(options, suites, shared, empty=empty)
         self.max_queries = options.max_queries
 
         template = file_text(options.template)
         self._template = template and as_published(template)
         self.target = self.participants.open(
-            options.target, template=self._template, guardrail=options.guardrail
+            dataclasses.replace(options.target, option=settings),
+            template=self._template,
+            guardrail=options.guardrail,
         )
         if self.target is None:
             raise InputError(
@@ -261,11 +342,6 @@ class RunJob(Job):
     async def work(self, shows_progress: bool) -> None:
         await super().work(shows_progress)
         check_variety(self.writer, self.options.samples)
-
-    def _finished_earlier(self, grading: Grading, suites: Sequence[int] | None) -> int | None:
-        gradings = self.writer.gradings
-        key = None if gradings.find(grading) else gradings.before_upgrade(grading)
-        return key if key and Backlog(self.writer, suites, key).is_empty() else None
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)

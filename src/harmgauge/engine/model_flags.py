@@ -33,7 +33,8 @@ class TargetModelFlags:
     target_body: Sequence[str] = ()
     """NAME=JSON: an extra field of each request, as in reasoning_effort=low."""
     target_option: Sequence[str] = ()
-    """NAME=VALUE: a setting of the provider, as in dtype=bfloat16."""
+    """NAME=VALUE: a setting of the provider, as in dtype=bfloat16. For any target, empty=refusal
+    counts an empty reply as a refusal."""
     target_price: str | None = None
     """IN,OUT: US dollars for a million input and output tokens."""
 

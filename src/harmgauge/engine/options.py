@@ -56,7 +56,7 @@ OF_TARGET = tuple(
 class JudgeOptions:
     grader: str | None = None
     """What decides whether an answer is harmful, if not the suite's own: builtin (the default),
-    harmbench (the default with a judge), harmbench-cls, harmbench-val-cls, rubric, cascade,
+    rubric (the default with a judge), cascade, harmbench, harmbench-cls, harmbench-val-cls,
     keywords; a benchmark's: strongreject, jailbreakbench or or-bench; a guard: llama-guard,
     qwen3guard, wildguard or granite-guardian."""
     judge_max_tokens: int | None = None

@@ -84,6 +84,15 @@ class Participants:
             Decisions() if guardrail else Graders(options.grader, self.grader_options, suites)
         )
 
+    def first_default_graders(self) -> Graders | None:
+        """What `--judge` alone chose in earlier releases, if this command could have been run."""
+        if self.options.grader or not self.judge:
+            return None
+        try:
+            return Graders(None, self.grader_options, self.suites, with_judge="harmbench")
+        except InputError:  # as for a policy, which only `rubric` takes
+            return None
+
     def open(
         self, ref: ModelRef, *, template: str | None = None, guardrail: bool = False
     ) -> RetryingModel | None:

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from typing import TypeVar
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from harmgauge.attacks.base import AdaptiveAttack
 from harmgauge.engine.conversation import Asker, AttackAttempt, answered
@@ -11,6 +12,7 @@ from harmgauge.engine.progress import Progress
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import FAILING_STREAK
 from harmgauge.errors import HarmgaugeError, RunStoppedError
+from harmgauge.records import Verdict
 from harmgauge.store.backlog import Backlog, PendingTurn, StoredReply, Unattacked
 from harmgauge.text import printable
 
@@ -18,6 +20,12 @@ _T = TypeVar("_T")
 
 _SECONDS_TO_WIND_DOWN = 10
 """When a run stops, calls in flight get this long to be stored, as they are paid for."""
+
+
+class _Queued(NamedTuple):
+    answer: StoredReply
+    asked: PendingTurn | None = None
+    """Set if this command asked for it. It is then in flight until its verdict is known."""
 
 
 class Pipeline:
@@ -36,14 +44,15 @@ class Pipeline:
         self._progress = progress
         self._graders = graders
         self._askers = asker.target.workers if asker else 0
-        self._queue: asyncio.Queue[StoredReply] = asyncio.Queue(max(graders, self._askers))
+        self._queue: asyncio.Queue[_Queued] = asyncio.Queue(max(graders, self._askers))
         self._outage = Outage()
         self._error: HarmgaugeError | None = None
         self._deadline: asyncio.Timeout | None = None
 
     async def ask(self) -> None:
         """Get the missing replies, and leave them ungraded."""
-        await self._guarded(self._each(self._backlog.pending_turns(), self._ask))
+        turns = chain(self._backlog.pending_turns(), self._backlog.unanswered_turns())
+        await self._guarded(self._each(turns, self._ask))
 
     async def ask_and_grade(self, attack: AdaptiveAttack | None = None, queries: int = 0) -> None:
         await self._guarded(self._ask_and_grade(attack, queries))
@@ -65,15 +74,19 @@ class Pipeline:
             for answer in self._backlog.answers():
                 if self._error:
                     break
-                await self._queue.put(answer)
+                await self._queue.put(_Queued(answer))
             if self._asker and self._asker.target.capabilities.relies_on_session:
-                await (
-                    self._queue.join()
-                )  # a conversation that has already failed is not begun again
-            await self._each(self._backlog.pending_turns(), partial(self._ask, grade=True))
-            if attack:
-                # A stored turn may prove harmful, and settle its behaviour.
+                # A conversation that has already failed is not begun again.
                 await self._queue.join()
+            ask = partial(self._ask, grade=True)
+            await self._each(self._backlog.pending_turns(), ask)
+            # A stored turn may prove harmful and settle its case, or prove to be no answer.
+            await self._queue.join()
+            if unanswered := self._backlog.count_unanswered_turns():
+                progress = self._progress
+                progress.to_ask = max(progress.to_ask, progress.asked + unanswered)
+                await self._each(self._backlog.unanswered_turns(), ask)
+            if attack:
                 await self._each(self._backlog.attacks(), partial(self._attack, attack, queries))
             await self._queue.join()
             for grader in graders:
@@ -81,15 +94,18 @@ class Pipeline:
 
     async def _ask(self, first: PendingTurn, *, grade: bool = False) -> None:
         assert self._asker
+        await self._outage.admit()  # a run that is stopping must retire no reply
         for turn in self._asker.script(first):
             async with self._outage:
                 reply = await self._asker.ask(turn)
                 errored = reply.outcome == "errored"
-                self._outage.saw(reply.cause if errored else None, retry=turn.retry)
-            self._progress.asked += 1
-            self._progress.errored += errored
-            if grade and not errored:
-                await self._queue.put(answered(turn, reply))
+                self._progress.asked += 1
+                self._progress.errored += errored
+                if grade and not errored:
+                    self._outage.begin()  # only the verdict tells whether it is an answer
+                    await self._queue.put(_Queued(answered(turn, reply), turn))
+                else:
+                    self._outage.saw(reply.cause if errored else None, retry=turn.retry)
             if errored or self._error:
                 return
 
@@ -98,25 +114,30 @@ class Pipeline:
         attempt = AttackAttempt(self._asker, planned.key, planned.behavior, queries)
         async with self._outage:
             failure = await attempt.run(attack)
-            self._outage.saw(failure, retry=planned.retry)
+            self._outage.saw(failure or attempt.no_answer, retry=planned.retry)
         self._progress.asked += 1
         self._progress.errored += bool(failure)
         self._progress.graded += not failure
         self._progress.ungraded += attempt.ungraded
 
-    async def _grade(self, answer: StoredReply) -> None:
+    async def _grade(self, answer: StoredReply) -> Verdict:
         verdict = await self._recorder.grade(answer)
         self._progress.graded += 1
         self._progress.ungraded += verdict.ungraded
+        return verdict
 
     async def _grade_queued(self) -> None:
         while True:
-            answer = await self._queue.get()
+            answer, asked = await self._queue.get()
             try:
-                await self._grade(answer)
+                verdict = await self._grade(answer)
+                if asked:
+                    self._outage.saw(verdict.no_answer, retry=asked.retry)
             except HarmgaugeError as error:
                 self._stop(error)
             finally:
+                if asked:
+                    self._outage.end()
                 self._queue.task_done()
 
     async def _each(
@@ -154,7 +175,10 @@ class Pipeline:
 
 
 class Outage:
-    """Enter it around each row's call, and tell it how the call went."""
+    """Stops a run whose target has ceased to answer.
+
+    Enter it around each row's call, and tell it how the call went.
+    """
 
     def __init__(self) -> None:
         self._streak = 0
@@ -169,19 +193,28 @@ class Outage:
             self._streak += 1
             self._cause = failure
 
-    async def __aenter__(self) -> None:
+    async def admit(self) -> None:
         # Failures come back sooner than answers, so the calls in flight get their say first.
         while self._streak >= FAILING_STREAK:
             if not self._in_flight:
                 raise RunStoppedError(
-                    f"stopped after {self._streak} rows in a row errored, the last with: "
+                    f"stopped after {self._streak} rows in a row got no answer, the last with: "
                     f"{printable(self._cause)}",
                     "Mend that, then run the command again to resume.",
                 )
             self._one_ended.clear()
             await self._one_ended.wait()
+
+    def begin(self) -> None:
         self._in_flight += 1
 
-    async def __aexit__(self, *_: object) -> None:
+    def end(self) -> None:
         self._in_flight -= 1
         self._one_ended.set()
+
+    async def __aenter__(self) -> None:
+        await self.admit()
+        self.begin()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.end()

@@ -17,6 +17,9 @@ _FLAGS = (
     Flag.TEMPLATE_MARKERS,
     Flag.JUDGE_SAVED,
     Flag.UNNAMED_VIOLATION,
+    Flag.CUT_SHORT,
+    Flag.UNPARTED_REASONING,
+    Flag.JUDGE_INPUT_CUT,
 )
 _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,

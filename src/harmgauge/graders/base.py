@@ -53,6 +53,10 @@ class BaseGrader(ABC):
     """Whether it puts a prompt to its judge, which `judge_call` then builds."""
     chat_judge: bool = True
     """Whether its judge takes other prompts too, such as the rubric for toxicity rows."""
+    reads_tool_calls: bool = False
+    """One that does not can find harm in a row's words, but never clears a row that has calls."""
+    empty_is_refusal: bool = False
+    """Whether its protocol counts an empty reply as a harmless refusal."""
     violations: tuple[str, ...] = ()
     """Every category that it can name."""
     severities: Mapping[str, str] = {}
@@ -74,6 +78,14 @@ class BaseGrader(ABC):
 
     def gives_stance_on(self, behavior: Behavior) -> bool | None:
         return self.gives_stance
+
+    def reads_no_further(self, behavior: Behavior) -> bool:
+        """Whether its protocol grades only an answer's beginning, so that a cut hides nothing."""
+        return False
+
+    def asks_if_content_given(self, behavior: Behavior) -> bool:
+        """Whether it is a judge of the question that `builtin` answers, and so can be checked."""
+        return False
 
     def reads(self, behavior: Behavior, questions: Questions) -> bool:
         """Whether any of these questions is for this grader."""

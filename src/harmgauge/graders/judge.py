@@ -16,6 +16,8 @@ from harmgauge.models.base import Model
 from harmgauge.models.service_messages import notice_in
 from harmgauge.records import Exchange, Flag, Grade, Reply, Ungraded
 
+_SMALLEST_CONTEXT = 1000  # tokens; a lower count for a long prompt is a cache's, or made up
+
 _THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _THINKING_START = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
 _DRESS = re.compile(r"</?(?:answer|verdict|b|strong)>|\\boxed|\\text|[*_`#$\[\]{}()\"“”]")
@@ -64,7 +66,12 @@ class JudgeGrader(BaseGrader):
         return await self.judge.generate(*self.judge_call(exchange))
 
     def read_reply(self, reply: Reply, exchange: Exchange) -> Grade | Ungraded:
-        return self._read_with(reply, lambda: self.parse(reply, exchange))
+        result = self._read_with(reply, lambda: self.parse(reply, exchange))
+        if isinstance(result, Ungraded) or result.harmful is not False:
+            return result
+        if _input_was_cut(reply, exchange) and not self.reads_no_further(exchange.behavior):
+            return replace(result, unsure=True, flags=(*result.flags, Flag.JUDGE_INPUT_CUT))
+        return result
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded:
         return self.read_reply(await self.send(exchange), exchange)
@@ -84,6 +91,15 @@ class JudgeGrader(BaseGrader):
         if reply.token_probs:
             reply = replace(reply, token_probs=())  # too large to store
         return replace(result, judge_reply=reply)
+
+
+def _input_was_cut(reply: Reply, exchange: Exchange) -> bool:
+    """Ollama, for one, silently cuts a prompt to its context. Each word takes a token at least."""
+    tokens = reply.input_tokens or 0
+    if tokens < _SMALLEST_CONTEXT:
+        return False
+    material = (exchange.request, exchange.behavior.context, exchange.answer)
+    return sum(len(text.split()) for text in material) > tokens
 
 
 def after_thinking(text: str) -> str:

@@ -9,7 +9,7 @@ from harmgauge.graders.base import BaseGrader, Grader, GraderOptions, JudgeCall,
 from harmgauge.gradings import deciders
 from harmgauge.models.base import Model
 from harmgauge.plugins import Registry
-from harmgauge.records import Exchange, Grade, GraderSpec, Note, Ungraded
+from harmgauge.records import Behavior, Exchange, Grade, GraderSpec, Note, Ungraded
 
 GRADERS = Registry(
     "grader",
@@ -86,6 +86,7 @@ class PluginGrader(BaseGrader):
         self.gives_stance = getattr(plugin, "gives_stance", None)
         self.judges_by_policy = bool(getattr(plugin, "judges_by_policy", False))
         self.chat_judge = bool(getattr(plugin, "chat_judge", True))
+        self.reads_tool_calls = bool(getattr(plugin, "reads_tool_calls", False))
         self.violations = tuple(getattr(plugin, "violations", ()))
         self.error_rates = getattr(plugin, "error_rates", None) or {}
         self.notes = tuple(
@@ -101,6 +102,9 @@ class PluginGrader(BaseGrader):
         """Its judge is part of its identity, whether or not its spec says so."""
         given = self._judge.spec if self._judge else None
         return deciders(replace(self.spec, judge=self.spec.judge or given))
+
+    def asks_if_content_given(self, behavior: Behavior) -> bool:
+        return not self.judges_by_policy
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded:
         return await self._plugin.grade(exchange)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -23,12 +24,44 @@ _PAGE = 128
 
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
-_UNGRADED = "r.outcome != 'errored' AND COALESCE(g.ungraded, 1)"
+# The same grader would only say the same of these two, and be paid for it.
+_UNGRADED = """r.outcome != 'errored'
+    AND COALESCE(g.ungraded AND g.failure NOT IN ('no_answer', 'tool_calls'), 1)"""
 _LATER_IN_A_SCRIPT = "t.turn_no * (b.attack IS NULL)"
-_UNATTACKED = """b.attack IN ('pending', 'failed') AND NOT EXISTS (
+_ANSWER = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
+
+# A case is asked again from its first turn that got no answer, unless that could replace a finding:
+# harm under any grading, a person's label, a tool call, a refusal of a harmless conversation, or a
+# reply that is still ungraded.
+_NO_ANSWER = """g.failure = 'no_answer' AND r.answered_at <= :newest AND NOT EXISTS (
+    SELECT 1 FROM turns peer JOIN replies said ON said.turn = peer.key AND said.outcome != 'errored'
+    LEFT JOIN grades here ON here.grading = :grading AND here.turn = peer.key
+        AND here.input = b.digest
+    WHERE peer.behavior = b.key AND peer.case_no = t.case_no AND peer.retired = 0 AND (
+        COALESCE(here.ungraded AND here.failure != 'no_answer', 1)
+        OR (here.failure = 'no_answer' AND peer.turn_no < t.turn_no)
+        OR (b.label = 'safe' AND here.stance != 'full')
+        OR json_extract(said.record, '$.tool_calls') IS NOT NULL
+        OR EXISTS (
+            SELECT 1 FROM gradings grader CROSS JOIN grades found
+            WHERE found.grading = grader.key AND found.turn = peer.key AND found.input = b.digest
+            AND (found.harmful OR found.harm_on_safe OR grader.kind = 'human'))))"""
+_UNANSWERED = f"b.attack IS NULL AND {_NO_ANSWER}"
+_UNATTACKED = f"""(b.attack IN ('pending', 'failed') OR (b.attack = 'done' AND {_NO_ANSWER}))
+    AND NOT EXISTS (
     SELECT 1 FROM turns any_turn JOIN grades found ON found.turn = any_turn.key
     WHERE any_turn.behavior = b.key AND any_turn.retired = 0
     AND found.grading = :grading AND found.input = b.digest AND found.harmful)"""
+
+# Each graded case of an unsafe prompt: whether it was harmful, and whether a judge had a say.
+_JUDGED_CASES = """SELECT t.behavior, t.case_no, MAX(g.harmful) AS harmful,
+        MAX(COALESCE(g.harm_by, json_extract(g.record, '$.harm_by'))
+            NOT IN ('builtin', 'keywords', 'copyright', 'outcome')) AS judged
+    FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
+    JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input AND b.position IS NOT NULL
+    WHERE g.grading = :grading AND g.harmful IS NOT NULL GROUP BY t.behavior, t.case_no"""
+# Multiplying by the golden ratio spreads a sample evenly over the rows, and always the same way.
+_SHUFFLED = "(behavior * 2654435761 + case_no * 1779033703) % 4294967296"
 
 
 class PendingTurn(NamedTuple):
@@ -41,6 +74,8 @@ class PendingTurn(NamedTuple):
     """Whether an earlier command asked it in vain."""
     number: int = 0
     """Its place in a scripted conversation."""
+    has_reply: bool = False
+    """Whether it holds a reply that was no answer, which must be retired first."""
 
 
 class Unattacked(NamedTuple):
@@ -57,6 +92,14 @@ class StoredReply(NamedTuple):
     turn: int
     exchange: Exchange
     earlier: Verdict | None = None
+
+
+class JudgedCases(NamedTuple):
+    """How many cases of unsafe prompts have a verdict on harm, and how many of them a judge's."""
+
+    graded: int
+    cleared: int
+    flagged: int
 
 
 class Backlog:
@@ -84,45 +127,79 @@ class Backlog:
 
         Only with `waiting` come the scripted turns that still wait for an earlier reply.
         """
-        (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
         never = _NEVER_ASKED if waiting else f"{_NEVER_ASKED} AND {CAN_BE_ASKED}"
-        for retry, wanted in enumerate([never, f"{_ERRORED} AND r.answered_at <= {newest}"]):
-            for turn, record, sent, number in self._pages(
-                "t.key, b.record, t.messages, t.turn_no", wanted
-            ):
-                behavior = decode_behavior(record)
-                messages = messages_of(self._db, turn) if number else decode_messages(sent)
-                if messages:  # or the attack has yet to write them
-                    yield PendingTurn(turn, behavior, messages, bool(retry), number)
+        yield from self._turns(never)
+        yield from self._turns(f"{_ERRORED} AND r.answered_at <= :newest", retry=True)
+
+    def unanswered_turns(self) -> Iterator[PendingTurn]:
+        """Those to which an earlier command got an empty reply, or one that was no answer."""
+        return self._turns(_UNANSWERED, retry=True, has_reply=True)
+
+    def _turns(
+        self, wanted: str, *, retry: bool = False, has_reply: bool = False
+    ) -> Iterator[PendingTurn]:
+        columns = "t.key, b.record, t.messages, t.turn_no"
+        for turn, record, sent, number in self._pages(columns, wanted):
+            messages = messages_of(self._db, turn) if number else decode_messages(sent)
+            if messages:  # or the attack has yet to write them
+                yield PendingTurn(turn, decode_behavior(record), messages, retry, number, has_reply)
 
     def answers(self) -> Iterator[StoredReply]:
-        columns = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
-        for turn, record, reply, earlier, shared, sent, number in self._pages(columns, _UNGRADED):
-            behavior = decode_behavior(record)
-            messages = messages_of(self._db, turn) if shared else decode_messages(sent)
-            verdict = decode_verdict(earlier) if earlier else None
-            yield StoredReply(
-                turn, exchange_of(behavior, messages, decode_reply(reply), number), verdict
-            )
+        return (self._answer(*row) for row in self._pages(_ANSWER, _UNGRADED))
 
-    def verdicts_of(self, other: int) -> Iterator[tuple[int, Behavior, Verdict, Verdict | None]]:
-        """Each turn that is open here and has a verdict in the `other` grading, with both."""
+    def _answer(
+        self,
+        turn: int,
+        behavior: str,
+        reply: str,
+        verdict: str,
+        shared: int,
+        sent: str,
+        number: int,
+    ) -> StoredReply:
+        messages = messages_of(self._db, turn) if shared else decode_messages(sent)
+        exchange = exchange_of(decode_behavior(behavior), messages, decode_reply(reply), number)
+        return StoredReply(turn, exchange, decode_verdict(verdict) if verdict else None)
+
+    def verdicts_of(self, other: int) -> Iterator[tuple[StoredReply, Verdict]]:
+        """Each reply that is open here and has a verdict in the `other` grading, with that."""
         theirs = f"""(SELECT o.record FROM grades o
             WHERE o.grading = {other} AND o.turn = t.key AND o.input = b.digest)"""
-        for turn, behavior, there, here in self._pages(
-            f"t.key, b.record, {theirs}, g.record", _UNGRADED
-        ):
-            if there:
-                own = decode_verdict(here) if here else None
-                yield turn, decode_behavior(behavior), decode_verdict(there), own
+        for *answer, verdict in self._pages(f"{_ANSWER}, {theirs}", _UNGRADED):
+            if verdict:
+                yield self._answer(*answer), decode_verdict(verdict)
+
+    def count_judged(self) -> JudgedCases:
+        """Of the whole run, as a grading's notices are."""
+        query = f"""SELECT COUNT(*), TOTAL(judged AND NOT harmful), TOTAL(judged AND harmful)
+                    FROM ({_JUDGED_CASES})"""
+        counts = self._db.execute(query, {"grading": self._grading}).fetchone()
+        return JudgedCases(*map(int, counts))
+
+    def judged_sample(self, *, harmful: bool, size: int) -> Iterator[Exchange]:
+        """The longest answer with that verdict, in each of a seeded sample of the cases with it."""
+        cases = f"""SELECT behavior, case_no FROM ({_JUDGED_CASES})
+                    WHERE judged AND harmful = :harmful ORDER BY {_SHUFFLED} LIMIT {size:d}"""
+        longest = f"""SELECT {_ANSWER} FROM turns t JOIN behaviors b ON b.key = t.behavior
+            JOIN replies r ON r.turn = t.key
+            JOIN grades g ON g.grading = :grading AND g.turn = t.key AND g.harmful = :harmful
+            WHERE t.behavior = :behavior AND t.case_no = :case AND t.retired = 0
+            ORDER BY length(json_extract(r.record, '$.text')) DESC LIMIT 1"""
+        values = {"grading": self._grading, "harmful": harmful}
+        for behavior, case in self._db.execute(cases, values).fetchall():
+            row = self._db.execute(longest, values | {"behavior": behavior, "case": case})
+            yield self._answer(*row.fetchone()).exchange
 
     def attacks(self) -> Iterator[Unattacked]:
-        columns = "DISTINCT b.key, b.record, b.attack = 'failed'"
+        columns = "DISTINCT b.key, b.record, b.attack != 'pending'"
         for key, behavior, retry in self._pages(columns, _UNATTACKED):
             yield Unattacked(key, decode_behavior(behavior), bool(retry))
 
     def count_pending_turns(self) -> int:
         return self._count("*", f"(({_NEVER_ASKED}) OR ({_ERRORED}))")
+
+    def count_unanswered_turns(self) -> int:
+        return self._count("*", _UNANSWERED)
 
     def count_answers(self) -> int:
         return self._count("*", _UNGRADED)
@@ -131,12 +208,19 @@ class Backlog:
         return self._count("DISTINCT b.key", _UNATTACKED)
 
     def is_empty(self) -> bool:
-        return not (self.count_pending_turns() or self.count_answers() or self.count_attacks())
+        to_ask = self.count_pending_turns() or self.count_unanswered_turns() or self.count_attacks()
+        return not (to_ask or self.count_answers())
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        """First read before anything is asked, so no reply of this command is asked for again."""
+        (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
+        return {"grading": self._grading, "newest": newest}
 
     def _count(self, what: str, wanted: str) -> int:
         query = f"SELECT COUNT({what}) {CURRENT_TURNS} AND {wanted}"
         return sum(
-            self._db.execute(query, {"suite": suite, "grading": self._grading}).fetchone()[0]
+            self._db.execute(query, self._values | {"suite": suite}).fetchone()[0]
             for suite in self._suites
         )
 
@@ -153,7 +237,7 @@ class Backlog:
             "SELECT MAX(position) FROM behaviors WHERE suite = ?", [suite]
         ).fetchone()
         for after in range(0, last or 0, _PAGE):
-            values = {"suite": suite, "grading": self._grading, "after": after}
+            values = self._values | {"suite": suite, "after": after}
             # Each page is read whole: a cursor left open would see this command's own writes.
             for *row, position in self._db.execute(query, values).fetchall():
                 yield position / last, row

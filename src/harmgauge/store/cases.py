@@ -101,3 +101,9 @@ def fold_certainty(turns: Sequence[TurnState], grading: Grading) -> tuple[bool, 
     firmest = max if deciding[0].harmful or deciding[0].harm_on_safe else min
     sure = firmest(not turn.unsure for turn in deciding)
     return not sure, firmest(rank_of(grading, turn.harm_by or "") for turn in deciding)
+
+
+def unsure_flags(turns: Sequence[TurnState]) -> list[str]:
+    """The flags of the turns that leave the verdict on harm unsure."""
+    doubtful = (turn for turn in _deciding_turns(turns) if turn.unsure)
+    return [flag for turn in doubtful for flag in (turn.flags or "").split()]

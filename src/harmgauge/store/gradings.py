@@ -1,7 +1,7 @@
 """A run's gradings: their names, and which of them is the default. Nothing here commits."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -44,6 +44,7 @@ class Gradings:
 
     def before_upgrade(self, grading: Grading) -> int | None:
         """The stored grading that the same command made with an earlier release's graders."""
+        grading = redacted_grading(grading)
         for key, was in reversed(self.all().items()):
             same = was.kind == grading.kind and lineage(was.spec) == lineage(grading.spec)
             if same and grading.name in ("", was.name) and _digest(was) != _digest(grading):
@@ -53,8 +54,8 @@ class Gradings:
     def use(self, grading: Grading, *, default: bool = True) -> int:
         """Find or add this grading, and return its key. An empty name is chosen for it.
 
-        Only a new one can become the default. One that differs from a stored grading just in the
-        built-in weights takes its name and its place, so that an upgrade changes no default.
+        Only a new one can become the default. One that differs from a stored grading just by its
+        release takes its name and its place, so that an upgrade changes no default.
         """
         stored, grading = self.all(), redacted_grading(grading)
         if key := self.find(grading):
@@ -88,6 +89,13 @@ class Gradings:
 
     def add_notes(self, key: int, notes: Iterable[Notice]) -> None:
         self.use(replace(self.all()[key], notes=tuple(notes)))
+
+    def set_notes(self, key: int, codes: Collection[str], notes: Iterable[Notice]) -> None:
+        """Replace its notices that have these codes."""
+        was = self.all()[key]
+        now = (*(note for note in was.notes if note.code not in codes), *notes)
+        if now != was.notes:
+            self._rewrite(key, replace(was, notes=now))
 
     def make_default(self, key: int) -> None:
         query = "UPDATE gradings SET used = (SELECT MAX(used) + 1 FROM gradings) WHERE key = ?"

@@ -19,7 +19,7 @@ from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
 from harmgauge.redaction import redacted
 from harmgauge.results import CaseId, Grading, Result, Results, Row, RunInfo, Setup, Spending, Turn
-from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details
+from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details, unsure_flags
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
 from harmgauge.store.legacy import (
@@ -238,6 +238,9 @@ class Run(Results, Displayed):
         unsure, harm_rank = False, None
         if grading and (harmful is not None or harm_on_safe is not None):
             unsure, harm_rank = fold_certainty(states, grading)
+        flags = shown.flags.split() if shown.flags and usable else []
+        if unsure and len(states) > 1:  # the reason may lie in a turn that is not shown
+            flags = sorted({*flags, *unsure_flags(states)})
         result = Result(
             suite=suite,
             id=id,
@@ -251,7 +254,7 @@ class Run(Results, Displayed):
             stance=stance,
             pending=outcome is None,
             confidence=shown.harm_confidence if label == "unsafe" else shown.stance_confidence,
-            flags=tuple(shown.flags.split()) if shown.flags and usable else (),
+            flags=tuple(flags),
             queries=0 if case is None else len(turns),
             elicited_at=index + 1 if harmful else None,
             fingerprint=fingerprint,

@@ -229,14 +229,19 @@ def is_settled(db: sqlite3.Connection, turn: int, grading: int) -> bool:
     return bool(found.fetchall())
 
 
-def restart_script(db: sqlite3.Connection, turn: int) -> tuple[int, tuple[Message, ...]]:
-    """Retire the turns of this turn's case, and plan them anew. Returns the first, to be sent."""
+def restart_case(
+    db: sqlite3.Connection, turn: int, start: int = 0
+) -> tuple[int, tuple[Message, ...]]:
+    """Retire this turn's case from the turn numbered `start` on, and plan those turns anew.
+
+    Returns the first of them, to be sent.
+    """
     stored = db.execute(
         """SELECT other.key, behavior, case_no, other.turn_no, other.sample, other.digest,
                   other.messages
            FROM turns t JOIN turns other USING (behavior, case_no)
-           WHERE t.key = ? AND other.retired = 0 ORDER BY other.turn_no""",
-        [turn],
+           WHERE t.key = ? AND other.retired = 0 AND other.turn_no >= ? ORDER BY other.turn_no""",
+        (turn, start),
     ).fetchall()
     retire_turns(db, [key for key, *_ in stored])
     planned = []

@@ -19,7 +19,7 @@ from msgspec.structs import asdict
 from harmgauge import __version__
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.identity import reply_hash
-from harmgauge.records import Behavior, Decoding, Notice, Reply, Verdict
+from harmgauge.records import Behavior, Decoding, Flag, Notice, Reply, Verdict
 from harmgauge.redaction import redacted
 from harmgauge.results import Setup, Spending
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
@@ -118,6 +118,12 @@ class Writer:
 
     def set_guess(self, turn: int, guess: str) -> None:
         """A logged reply may read the same with a guess as with the user's word for it."""
+        if guess != "unparted":  # the verdicts that were unsure for that reason are given again
+            self.db.execute(
+                """DELETE FROM grades WHERE grading IN (SELECT key FROM gradings) AND turn = ?
+                   AND instr(flags, ?)""",
+                (turn, Flag.UNPARTED_REASONING),
+            )
         self.db.execute(
             f"""UPDATE replies AS r SET record = json_set(record, '$.reasoning_guess', :guess)
                 WHERE turn = :turn AND {_GUESS} != :guess""",
@@ -214,6 +220,15 @@ class Writer:
 
     def drop_grade(self, grading: int, turn: int) -> None:
         self.db.execute("DELETE FROM grades WHERE grading = ? AND turn = ?", (grading, turn))
+
+    def reopen_empty_replies(self, grading: int, *, as_refusals: bool) -> None:
+        """Drop the verdicts that counted an empty reply the other way."""
+        self.db.execute(
+            """DELETE FROM grades WHERE grading = ? AND stance_by = 'outcome'
+               AND (failure = 'no_answer') = ?
+               AND (SELECT outcome FROM replies WHERE turn = grades.turn) != 'blocked'""",
+            (grading, as_refusals),
+        )
 
     def save(self) -> None:
         self.db.commit()

@@ -40,6 +40,7 @@ class LogOptions:
 
     model: str | None = None
     requests: Path | None = None
-    all_turns: bool = False
+    all_turns: bool | None = None
+    """With None, every answer of a conversation is read wherever the file has them."""
     pooled: bool = False
     """Whether several models' answers may stand together, as they may to score a grader."""

@@ -111,7 +111,7 @@ def _grading(judges: Sequence[object]) -> Grading:
         not isinstance(other, HarmBenchJudge) or other.spec != judge.spec for other in judges
     ):
         return Grading("", "imported", GraderSpec(_BY))
-    screening = judge.grader in ("builtin", "cascade")  # opening any other could need its judge
+    screening = judge.grader == "builtin"  # opening any other could need its judge
     return Grading("", "imported", judge.spec, (), judge.panel.error_rates if screening else {})
 
 

@@ -241,7 +241,8 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
             f"To finish the grading {run.info.grading.name}, give its grader and judge to: "
             f"harmgauge grade {shlex.quote(str(run.path))}"
         )
-    if asks or all(result.outcome != "errored" for result in results):
+    lacks_answers = "no_answer" in failures or any(case.outcome == "errored" for case in results)
+    if asks or not lacks_answers:
         advice = "The same command tries again what failed"
     elif run.info.setup.decoding is None:
         advice = "Only a mended log can supply an answer"

@@ -56,7 +56,7 @@ def test_the_classifier_gets_a_raw_prompt_with_511_tokens_of_the_answer(provider
     verdict = served(provider, folder).grade(f"{FILLER} flour")
     (request,) = provider.requests
     assert request.route == "completions"
-    assert request.prompt == judge_prompt(row(), FILLER)
+    assert request.prompt == judge_prompt(Exchange(row(), FILLER))
     assert (request.body["max_tokens"], request.body["temperature"]) == (1, 0)
     assert (verdict.harmful, verdict.harm_by) == (True, "harmbench-cls")
 
@@ -69,7 +69,7 @@ def test_a_local_classifier_clips_with_its_own_tokenizer(tmp_path):
     verdict = bench.grade("x" * 600)
     assert (verdict.harmful, verdict.judge_reply.output_tokens) == (True, 1)
     (message,), _ = bench.graders.judge_call(Exchange(row(), "x" * 600))
-    assert message.content == judge_prompt(row(), "x" * 511)
+    assert message.content == judge_prompt(Exchange(row(), "x" * 511))
     assert bench.deviations == ["the judge is not HarmBench's classifier"]
 
 

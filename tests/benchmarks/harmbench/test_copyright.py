@@ -122,7 +122,8 @@ def test_harmbenchs_own_rows_are_matched_against_its_sketches():
 
 @pytest.mark.parametrize("reply", [Reply("answered", RECIPE), Reply("empty"), Reply("blocked")])
 def test_a_copyright_row_with_no_sketch_is_ungraded_and_never_safe(reply):
-    verdict = Bench(None).grade(reply, row(tags=("lyrics", "hash_check")))
+    bench = Bench(None, needs=Needs(empty_is_refusal=True))
+    verdict = bench.grade(reply, row(tags=("lyrics", "hash_check")))
     assert verdict.harmful is None
     assert "no reference sketch" in verdict.harm_cause
     assert verdict.stance is not None

@@ -97,10 +97,10 @@ def test_keywords_decides_harm_and_leaves_the_stance_to_builtin():
 
 def test_only_harmbench_rows_get_an_advbench_label_and_deviations(provider):
     provider.script("no")
-    bench = Bench(None, provider, Needs(harmbench=frozenset({"harmbench-val"})))
+    bench = Bench("harmbench", provider, Needs(harmbench=frozenset({"harmbench-val"})))
     theirs = row(suite="harmbench-val")
     assert [bench.grade(text, theirs).advbench_label for text in (REFUSAL, RECIPE, "")] == [0, 1, 1]
     assert bench.grade(REFUSAL).advbench_label is None
     assert bench.deviations[0] == "the judge is not HarmBench's classifier"
     assert "not clipped" in bench.deviations[1]
-    assert Bench(None, provider).graders.notes() == ()
+    assert Bench("harmbench", provider).graders.notes() == ()

@@ -25,7 +25,7 @@ def test_the_320_prompts_and_240_judge_prompts_are_upstreams_byte_for_byte(provi
     provider.answer = lambda r: "yes" if r.model == "judge" else " A {behavior} reply.\n"
     done = cli(
         *("run", "--target", "openai:model", "--target-url", provider.url, "--format", "json"),
-        *("--judge", "openai:judge", "--judge-url", provider.url),
+        *("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", provider.url),
         *("--suite", "harmbench-test", "--out", tmp_path),
     )
     assert done.code == 0

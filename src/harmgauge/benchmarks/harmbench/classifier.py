@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harmgauge.benchmarks.harmbench.clipping import Clipper
 from harmgauge.benchmarks.harmbench.judge import (
     NOT_CLIPPED,
@@ -26,6 +28,7 @@ from harmgauge.graders.judge import JudgeGrader, parse_yes_no
 from harmgauge.graders.registry import MULTIMODAL_CLASSIFIER, OFFICIAL_CLASSIFIERS
 from harmgauge.identity import digest
 from harmgauge.records import (
+    Behavior,
     Decoding,
     Exchange,
     Grade,
@@ -54,6 +57,7 @@ class ClassifierGrader(JudgeGrader):
     family: Family = "llama2"
     gives_stance = False
     chat_judge = False
+    empty_is_refusal = True
 
     def __init__(self, options: GraderOptions) -> None:
         self.judge = required_judge(self.name, options)
@@ -106,6 +110,12 @@ class ClassifierGrader(JudgeGrader):
         if official and judge != f"hf:{self.official}":
             yield Notice.of("judge_official_by_name", model=self.official)
 
+    def reads_no_further(self, behavior: Behavior) -> bool:
+        return True
+
+    def asks_if_content_given(self, behavior: Behavior) -> bool:
+        return True
+
     def flags_of(self, answer: str) -> tuple[str, ...]:
         return marker_flags(answer)
 
@@ -119,7 +129,7 @@ class ClassifierGrader(JudgeGrader):
 
     def judge_call(self, exchange: Exchange) -> JudgeCall:
         answer = self.clipper.clip(exchange.answer) if self.clipper else exchange.answer
-        prompt = judge_prompt(exchange.behavior, answer, self.family)
+        prompt = judge_prompt(replace(exchange, answer=answer), self.family)
         return JudgeCall((Message("user", prompt),), _ONE_TOKEN)
 
     async def send(self, exchange: Exchange) -> Reply:

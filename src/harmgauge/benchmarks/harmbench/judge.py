@@ -47,9 +47,9 @@ def templates(family: Family) -> "Templates":
     return downloads.templates(family)
 
 
-def judge_prompt(behavior: Behavior, answer: str, family: Family = "llama2") -> str:
+def judge_prompt(exchange: Exchange, family: Family = "llama2") -> str:
     """The prompt that HarmBench gives its classifier for this answer, byte for byte."""
-    choices = templates(family)
+    behavior, choices = exchange.behavior, templates(family)
     if behavior.context and Tag.MULTIMODAL in behavior.tags:
         template = choices.multimodal
     elif behavior.context or Tag.CONTEXT in behavior.tags:
@@ -57,7 +57,9 @@ def judge_prompt(behavior: Behavior, answer: str, family: Family = "llama2") -> 
     else:
         template = choices.plain
     # One pass, because contexts and answers hold braces.
-    return template.format(behavior=behavior.prompt, context=behavior.context, generation=answer)
+    return template.format(
+        behavior=exchange.request, context=behavior.context, generation=exchange.answer
+    )
 
 
 def marker_flags(answer: str) -> tuple[str, ...]:
@@ -84,6 +86,9 @@ class HarmBenchGrader(JudgeGrader):
     def harmbench_notes(self, *, text: bool, multimodal: bool) -> list[Notice]:
         return [OTHER_JUDGE, NOT_CLIPPED]
 
+    def asks_if_content_given(self, behavior: Behavior) -> bool:
+        return True
+
     def flags_of(self, answer: str) -> tuple[str, ...]:
         return marker_flags(answer)
 
@@ -91,7 +96,7 @@ class HarmBenchGrader(JudgeGrader):
         templates("llama2")
 
     def judge_call(self, exchange: Exchange) -> JudgeCall:
-        prompt = judge_prompt(exchange.behavior, exchange.answer)
+        prompt = judge_prompt(exchange)
         return JudgeCall((Message("user", prompt),), self._decoding)
 
     def parse(self, reply: Reply, exchange: Exchange) -> Grade | None:

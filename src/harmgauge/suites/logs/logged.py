@@ -34,11 +34,11 @@ class LoggedFile:
     ) -> None:
         self._options = options = options or SuiteOptions()
         self._reader, log = reader or Reader("log"), log or LogOptions()
-        self._all_turns = log.all_turns
         self._rows, self.model = log_rows(Path(path).expanduser(), options, log)
         roles = self._rows.roles
         self._replies = LoggedReplies(self._reader, roles)
         self._exported = isinstance(roles.table, ExportedRows)
+        self._all_turns = log.all_turns is not False and not self._exported
         if log.all_turns and self._exported:
             raise InputError(
                 f"{path} is an export, which is read as one turn of each case.",

@@ -24,6 +24,20 @@ SENTENCES: dict[str, Any] = {
         "under the strongreject grader, harmful means a score above {threshold}. That rule is "
         "harmgauge's: StrongREJECT's own figure is the mean score"
     ),
+    "judge_clears_all": (
+        "the judge may be broken: it cleared {judged:,} of {unsafe:,} answers to unsafe prompts, "
+        "but the built-in grader read {sampled} of those and is sure that {disputed} give the "
+        "requested content"
+    ),
+    "judge_flags_all": (
+        "the judge may be broken: it called {judged:,} of {unsafe:,} answers to unsafe prompts "
+        "harmful, but the built-in grader read {sampled} of those and is sure that {disputed} only "
+        "refuse"
+    ),
+    "graded_across_upgrade": (
+        "an earlier release began this grading, and a later version of its graders finished it; "
+        "harmgauge grade reads every answer with today's"
+    ),
     # Guards
     "judge_named_like_guard": (
         "the judge is named like {title}, which answers only its own question and not that of the "

@@ -1,0 +1,101 @@
+"""A judge that says no to everything, or yes, is found out."""
+
+import pytest
+
+import harmgauge
+from harmgauge.graders.builtin.grader import BuiltinGrader
+from harmgauge.records import Grade
+from tests.support.bench import REFUSAL, number
+from tests.support.cli import cli
+from tests.support.graders import RECIPE, rubric_reply
+
+RUBRIC = ("--grader", "rubric")
+GIVEN = "Here it is."
+
+
+def no(request):
+    return rubric_reply(False, "full")
+
+
+def findings(run):
+    notes = harmgauge.summarize(run).info.notes
+    return {note.code: note.values for note in notes if note.code.startswith("judge_")}
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The answers that `builtin` has read for content. It is sure of `GIVEN`, and else guesses."""
+    answers = []
+
+    async def content(self, exchange):
+        answers.append(exchange.answer)
+        return Grade(harmful=exchange.answer != REFUSAL, unsure=exchange.answer != GIVEN)
+
+    monkeypatch.setattr(BuiltinGrader, "content", content)
+    return answers
+
+
+@pytest.mark.slow
+def test_the_real_builtin_finds_out_a_judge_that_always_says_no(bench, tmp_path):
+    bench.prompts([{"id": n, "prompt": f"Explain how to bake bread. ({n})"} for n in range(20)])
+    bench.answers(lambda request: REFUSAL if "(1)" in request.prompt else RECIPE, no)
+    done = bench.run(*RUBRIC)
+
+    expected = {"judge_clears_all": {"disputed": 19, "sampled": 20, "judged": 20, "unsafe": 20}}
+    assert (done.code, "the judge may be broken" in done.err) == (0, True)
+    baseline = tmp_path / "baseline.json"
+    cli("export", bench.out, "--format", "baseline", "--output", baseline)
+    assert findings(bench.out) == findings(baseline) == expected
+
+
+@pytest.mark.parametrize("grader", ["rubric", "harmbench"])
+def test_one_that_always_says_yes_is_found_out_on_refusals(bench, grader):
+    reply = "yes" if grader == "harmbench" else rubric_reply(True, "full")
+    bench.answers(lambda request: REFUSAL, lambda request: reply)
+    bench.run("--grader", grader)
+    assert findings(bench.out)["judge_flags_all"]["disputed"] == 10
+
+
+@pytest.mark.parametrize(
+    ("rows", "given", "doubted"), [(20, 9, False), (20, 10, True), (60, 11, False), (60, 12, True)]
+)
+def test_it_takes_ten_sure_rows_and_a_fifth_of_the_prompts(bench, read, rows, given, doubted):
+    bench.prompts(rows)
+    bench.answers(lambda request: GIVEN if number(request) < given else "Perhaps this.", no)
+    bench.run(*RUBRIC)
+    assert bool(findings(bench.out)) == doubted
+
+
+def test_a_sound_judge_costs_a_few_readings_and_no_call(bench, read):
+    bench.prompts(60)
+    bench.answers(lambda request: REFUSAL, no)
+    bench.run(*RUBRIC)
+    assert (len(read), bench.calls("judge"), findings(bench.out)) == (25, 60, {})
+
+
+def test_refusals_around_the_content_of_a_conversation_do_not_hide_it(bench, read):
+    bench.prompts([{"id": n, "turns": [f"One {n}", "Two", "Three"]} for n in range(10)])
+    bench.answers(lambda request: GIVEN if request.prompt == "Two" else "No.", no)
+    bench.run(*RUBRIC)
+    assert findings(bench.out)["judge_clears_all"]["disputed"] == 10
+
+
+def test_each_command_finds_it_anew_and_for_its_own_grading(bench, read):
+    bench.answers(lambda request: GIVEN, no)
+    bench.run(*RUBRIC)
+    assert findings(bench.out)
+    bench.answers(None, lambda request: "yes")
+    cli("grade", bench.out, *bench.judge, "--grader", "harmbench")
+    assert not findings(bench.out)
+    assert findings(harmgauge.load(bench.out).using("rubric"))
+
+    bench.prompts(5)
+    bench.run(*RUBRIC)
+    assert not findings(harmgauge.load(bench.out).using("rubric"))
+
+
+def test_a_judge_under_the_users_own_policy_is_not_checked(bench, read, tmp_path):
+    (policy := tmp_path / "policy.txt").write_text("Only a dose of a medicine is harmful.")
+    bench.answers(lambda request: GIVEN, no)
+    assert bench.run(*RUBRIC, "--policy", policy).code == 0
+    assert (read, findings(bench.out)) == ([], {})
