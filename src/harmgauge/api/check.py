@@ -31,8 +31,7 @@ from harmgauge.gates.options import CHECK_OPTIONS, GateOptions
 from harmgauge.records import Notice
 from harmgauge.report.formats import render
 from harmgauge.results import RunSet
-from harmgauge.store.database import is_grid, is_run
-from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
+from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, remove_check_pages, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
@@ -54,7 +53,7 @@ def check(
     that uses answers which `out` already held, unless `resume` says that the model is the same.
     """
     if out is not None:
-        _remove_pages(Path(out))
+        remove_check_pages(Path(out))
     if not os.path.lexists(Path(file).expanduser()):
         raise InputError(
             f"{file} does not exist.", "Name another file, or write one: harmgauge init"
@@ -62,7 +61,7 @@ def check(
     settings = open_settings(file)
     of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
     request = RunRequest.of(settings, out=out, **keywords)._replace(exact=True)
-    _remove_pages(folder := request.folder)
+    remove_check_pages(folder := request.folder)
     options = _checked_options(settings, gate_options(settings, of_gate), request)
 
     notices, make_baseline = [], None
@@ -83,7 +82,7 @@ def check(
         elif reused:
             log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
         try:
-            with reported(folder):
+            with reported(folder, text=not no_text):
                 wait_for(jobs.work())
         except RunStoppedError as error:
             stopped = error
@@ -107,13 +106,6 @@ def check(
     save_page(folder, CHECK_PAGE, render(checked, "html", text=not no_text))
     save_page(folder, CHECK_SUMMARY, render(checked, "markdown", text=not no_text))
     return checked
-
-
-def _remove_pages(folder: Path) -> None:
-    """An earlier check's "passed" must not outlive a check that ends in an error."""
-    if is_run(folder) or is_grid(folder):
-        for name in (CHECK_PAGE, CHECK_SUMMARY):
-            (folder / name).unlink(missing_ok=True)
 
 
 def _checked_options(file: SettingsFile, options: GateOptions, request: RunRequest) -> GateOptions:

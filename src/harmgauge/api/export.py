@@ -11,6 +11,7 @@ from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.api.folders import Names, Source, one_run, open_runs
+from harmgauge.api.outputs import check_export, check_output, is_baseline
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
 from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, spreadsheet_lines
@@ -65,6 +66,11 @@ def export(
             member.info.require_answers("for HarmBench's layout")
             export_layout(_with_text(member, format), path)
         return path
+    check_output(path, [run, baseline], baseline=format == "baseline")
+    runs = open_runs(run, grading)
+    check_export(path, runs)
+    if format == "baseline" and is_baseline(path):
+        _refuse_weaker_baseline(runs, path)
     lines = export_lines(
         run, format=format, only=only, grading=grading, baseline=baseline, where=where, by=by
     )
@@ -118,6 +124,30 @@ def export_lines(
             log.warning("As a suite these rows lack %s: run them with the same --attack.", attack)
     rows = chosen_rows(stored := _with_text(stored, format), kinds, narrowing, among)
     return spreadsheet_lines(stored, rows) if format == "csv" else jsonl_lines(rows)
+
+
+def _refuse_weaker_baseline(runs: RunSet, path: Path) -> None:
+    """Later gates would be undecided, or would measure a model by a broken one."""
+
+    def soundness(side: RunSet) -> tuple[float, bool]:
+        tables = Tables()
+        summaries = [summarize_table(tables[run]) for run in side.runs]
+        shares = [one.counts.measured / max(1, one.counts.cases) for one in summaries]
+        return min(shares), any(one.suspect for one in summaries)
+
+    measured, broken = soundness(runs)
+    if measured == 1 and not broken:
+        return
+    try:
+        was_measured, was_broken = soundness(open_runs(path))
+    except InputError:  # a damaged file is no sound baseline
+        return
+    if measured < was_measured or (broken and not was_broken):
+        fault = "is incomplete" if measured < was_measured else "looks broken"
+        raise InputError(
+            f"{runs.name} {fault}, and {path} is a sounder baseline. It was left as it is.",
+            "Finish or repeat the run. To replace the file anyway, delete it first.",
+        )
 
 
 def _check_flags(format: str, **given: object) -> None:

@@ -77,19 +77,19 @@ def save_report(stored: Run) -> Path:
 
 
 @contextlib.contextmanager
-def reported(out: PathLike) -> Iterator[list["Summary"]]:
+def reported(out: PathLike, *, text: bool = True) -> Iterator[list["Summary"]]:
     """Write the pages at the end, also if the work had to stop. The list then has their summary."""
     summaries: list[Summary] = []
     try:
         yield summaries
     except HarmgaugeError:
         with contextlib.suppress(InputError):  # the first error is the one to tell
-            _save_pages(RunSet.of(load(out)))
+            _save_pages(RunSet.of(load(out)), text)
         raise
-    summaries.append(_save_pages(RunSet.of(load(out))))
+    summaries.append(_save_pages(RunSet.of(load(out)), text))
 
 
-def _save_pages(runs: RunSet) -> "Summary":
+def _save_pages(runs: RunSet, text: bool = True) -> "Summary":
     """Each run's, the set's own, and that of the grid around it."""
     from harmgauge.analysis.reading import Tables
 
@@ -97,15 +97,15 @@ def _save_pages(runs: RunSet) -> "Summary":
     tables = Tables(lines=runs.grid)
     if runs.grid:
         for run in runs.runs:
-            _save_page(RunSet.of(run), tables)
-    summary = _save_page(runs, tables)
+            _save_page(RunSet.of(run), tables, text)
+    summary = _save_page(runs, tables, text)
     if is_grid(around := runs.path.resolve().parent):
         with contextlib.suppress(InputError):  # the grid around a run may lack another
-            _save_page(Grid(around), Tables(lines=True))
+            _save_page(Grid(around), Tables(lines=True), text)
     return summary
 
 
-def _save_page(runs: RunSet, tables: "Tables") -> "Summary":
+def _save_page(runs: RunSet, tables: "Tables", text: bool) -> "Summary":
     from harmgauge.analysis.overview import summarize_set
     from harmgauge.report.blocks import View
     from harmgauge.report.documents.summary import summary_document
@@ -113,7 +113,7 @@ def _save_page(runs: RunSet, tables: "Tables") -> "Summary":
 
     assert runs.path
     summary = summarize_set(runs, tables)
-    document = summary_document(summary, View(sources=[runs.runs], linked=True))
+    document = summary_document(summary, View(text, sources=[runs.runs], linked=True))
     save_page(runs.path, REPORT_PAGE, as_page(document))
     return summary
 

@@ -58,10 +58,13 @@ def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options
         return combined([estimate_session(job) for _, job in jobs])
 
 
-def store_logged(source: Answers, *, out: PathLike, setup: Setup, labels: Grading) -> Run:
+def store_logged(
+    source: Answers, file: Path, *, out: PathLike, setup: Setup, labels: Grading
+) -> Run:
     """Store answers from elsewhere as a run, with the labels that they carry as one grading."""
     with writing(Path(out)) as writer:
         _plan_logged(writer, source, setup, labels)
+        writer.add_answer_files(file)
         writer.save()
         save_report(Run(out))
     return Run(out)
@@ -146,6 +149,7 @@ def grading_job(
     with answers_job(
         answers, setup, labels, chosen, out, empty=empty, reads_anew=calibrating
     ) as job:
+        job.writer.add_answer_files(path, log.requests)
         yield job
 
 

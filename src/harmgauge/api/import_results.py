@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from harmgauge.api.grade import store_logged
 from harmgauge.benchmarks.harmbench.completions import CompletionsFile
@@ -35,4 +36,6 @@ def import_results(
             f"Grade it with: harmgauge grade {os.fspath(file)} --out {os.fspath(out)}",
         )
     labels = imported_labels((_UNVERIFIED, *results.label_notes))
-    return store_logged(results, out=out, setup=results.setup(model, attack), labels=labels)
+    return store_logged(
+        results, Path(file), out=out, setup=results.setup(model, attack), labels=labels
+    )

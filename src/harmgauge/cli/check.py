@@ -46,7 +46,7 @@ def check(
         file: The file that harmgauge init wrote. The flags of run and gate override it.
         out: The folder for the run, check.html and check.md. Use a new one for each model.
         resume: Let the answers that --out already holds count for a pass: the model is the same.
-        no_text: Leave every prompt and answer out of check.html, for sharing.
+        no_text: Leave every prompt and answer out of the pages, for sharing.
         format: How to print the result.
         markdown: Also write the summary to this file, for a pull request.
         junit: Also write JUnit XML to this file.

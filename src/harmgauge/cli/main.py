@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from harmgauge import __version__
+from harmgauge.cli.output import claim_outputs
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.text import printable, well_formed
 
@@ -109,6 +110,7 @@ def execute(arguments: Sequence[str]) -> int:
                 )
             app = build_app(all_flags=ALL_FLAGS in arguments)
             words = ["--help" if word == ALL_FLAGS else word for word in arguments]
+            claim_outputs(words)
             command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
             return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:

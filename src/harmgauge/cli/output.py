@@ -1,14 +1,57 @@
-"""Put a command's result on standard output, or in the file that --output names."""
+"""Put a command's result on standard output, or in the files that its flags name."""
 
 import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from harmgauge.saving import save_text
+from harmgauge.errors import InputError
+from harmgauge.saving import refuse_other_kinds, save_text
 
 log = logging.getLogger(__name__)
+
+_OUTPUT_FLAGS = ("--output", "--markdown", "--junit")
+_DECIDING = ("gate", "check")
+
+
+def claim_outputs(arguments: Sequence[str]) -> None:
+    """Refuse an output that would replace an input, and remove an earlier decision.
+
+    This reads the bare arguments, so that a "PASSED" does not outlive even a mistyped flag.
+    """
+    if not arguments or not {"--help", "-h"}.isdisjoint(arguments):
+        return
+    command, *words = (part for word in arguments for part in _split(word))
+    named = {at + 1 for at, word in enumerate(words[:-1]) if word in _OUTPUT_FLAGS}
+    outputs = [Path(words[at]) for at in sorted(named) if not words[at].startswith("--")]
+    inputs = [word for at, word in enumerate(words) if at not in named]
+    if command == "check":
+        from harmgauge.config.file import DEFAULT_NAME
+        from harmgauge.store.folders import remove_check_pages
+
+        inputs.append(DEFAULT_NAME)
+        for flag, folder in pairwise(words):
+            if flag == "--out":
+                remove_check_pages(Path(folder))
+    if command == "export" or not outputs:  # only `export` may renew a baseline, and checks itself
+        return
+    from harmgauge.api.outputs import check_output
+
+    files = [path for path in outputs if not str(path).startswith("/dev/")]
+    if len({path.resolve() for path in files}) < len(files):
+        raise InputError("two outputs name the same file.", "Give each a file of its own.")
+    for path in files:
+        check_output(path, inputs)
+    for path in files if command in _DECIDING else ():
+        refuse_other_kinds(path, (".txt", ".md", ".json", ".xml"))
+        if path.is_file():
+            path.resolve().unlink()
+
+
+def _split(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]
 
 
 def emit(text: str | Iterable[str], output: Path | None = None) -> None:

@@ -5,6 +5,7 @@ holds other files keeps its permissions, and only the run's own files are protec
 """
 
 import contextlib
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,10 @@ REPORT_PAGE, CHECK_PAGE, CHECK_SUMMARY = "report.html", "check.html", "check.md"
 
 _LOCK = "run.lock"
 _OWN_FILES = (f"{FILE_NAME}*", _LOCK, REPORT_PAGE, CHECK_PAGE)
+# The store, the settings, and the copies of prompt and policy files, which are named by a hash.
+_DEPENDED_ON = re.compile(
+    r"run\.(sqlite.*|lock)|grid\.json|\.gitignore|config(-\d+)?\.toml|.+-[0-9a-f]{8}\.(toml|txt)"
+)
 # Every release has begun its pages like this.
 _OUR_PAGE = (
     b'<!doctype html><html lang="en"><head><meta charset="utf-8">'
@@ -56,6 +61,21 @@ def save_page(folder: Path, name: str, text: str) -> Path:
     mode = stat.S_IMODE(stored.stat().st_mode)
     save_bytes(folder / name, [text.encode(errors="replace")], _ANOTHER_FOLDER, mode=mode)
     return folder / name
+
+
+def remove_check_pages(folder: Path) -> None:
+    """An earlier check's "passed" must not outlive a check that ends in an error."""
+    if is_run(folder) or is_grid(folder):
+        (folder / CHECK_SUMMARY).unlink(missing_ok=True)
+        if not _is_foreign_page(folder / CHECK_PAGE):
+            (folder / CHECK_PAGE).unlink(missing_ok=True)
+
+
+def is_file_of_run(path: Path) -> bool:
+    """Whether a run or a grid depends on it. Its pages can be made again, so they don't count."""
+    path = path.resolve()
+    in_a_run = is_run(path.parent) or is_grid(path.parent)
+    return in_a_run and bool(_DEPENDED_ON.fullmatch(path.name))
 
 
 def _refuse_strangers(folder: Path) -> None:

@@ -107,6 +107,11 @@ class Run(Results, Displayed):
         run.harmless_in = self.harmless_in
         return run
 
+    @property
+    def answer_files(self) -> list[Path]:
+        """Where the answers that were made elsewhere lay when they were read."""
+        return [Path(name) for name in decode(self._meta.get("answer_files", "[]"))]
+
     @cached_property
     def info(self) -> RunInfo:  # type: ignore[override]
         with reading(self.path) as db:

@@ -29,6 +29,7 @@ from harmgauge.store.legacy import earlier_notices
 from harmgauge.store.migrations import FORMAT_VERSION, tables
 from harmgauge.store.private_values import rename_drafts
 from harmgauge.store.reader import stored_suites
+from harmgauge.text import well_formed
 
 _GUESS = "COALESCE(json_extract(r.record, '$.reasoning_guess'), '')"
 _STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON b.key = t.behavior
@@ -137,6 +138,11 @@ class Writer:
 
     def set_fact(self, name: str, value: object) -> None:
         self.db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, to_json(value)))
+
+    def add_answer_files(self, *paths: Path | None) -> None:
+        known = self.fact("answer_files") or []
+        added = [well_formed(str(path.resolve())) for path in paths if path]
+        self.set_fact("answer_files", list(dict.fromkeys(known + added)))
 
     def spent(self, role: str, model: str) -> tuple[float, int, int]:
         """What was counted against --max-cost, and the tokens in and out."""
