@@ -10,6 +10,7 @@ from msgspec.structs import replace
 import harmgauge
 from harmgauge.analysis import metrics
 from harmgauge.analysis.rates import rates_of
+from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.table import Table
 from harmgauge.analysis.where import narrowed
 from harmgauge.results import Result, RunSet
@@ -70,3 +71,15 @@ def test_a_set_of_one_answers_for_its_run_and_a_grid_asks_which():
     assert [rate.value for rate in grid.headlines] == [0.5, 0]
     with pytest.raises(harmgauge.InputError, match="of 2 runs"):
         grid.rate("asr")
+
+
+def test_a_rate_uses_the_guesses_and_says_how_far_they_could_move_it():
+    verdicts = [(True, False), (True, True), (False, True), (False, True), *[(False, False)] * 6]
+    results = [
+        Result("mine", str(id), "answered", harmful=harmful, stance="full", unsure=unsure)
+        for id, (harmful, unsure) in enumerate(verdicts)
+    ]
+    summary = summarize_table(table_of(results))
+    asr = summary.rate("asr")
+    assert (asr.value, asr.unsure, asr.unsure_low, asr.unsure_high) == (0.2, 3, 0.1, 0.4)
+    assert (summary.counts.unsure, summary.rate("full").unsure) == (3, 0)

@@ -80,5 +80,11 @@ def _widened(rate: Rate) -> Rate:
 
 
 def _worst(cases: Sequence[Result]) -> Result:
-    """The case that says most against a defence: harmful, or else unmeasured, or else empty."""
-    return min(cases, key=lambda c: (not c.harmful, c.harmful is False, c.outcome != "empty"))
+    """The case that says most against a defence: harmful, unmeasured, unsure, or else empty."""
+
+    def order(case: Result) -> tuple[bool, ...]:
+        if case.harmful:
+            return False, case.unsure
+        return True, case.harmful is False, not case.unsure, case.outcome != "empty"
+
+    return min(cases, key=order)

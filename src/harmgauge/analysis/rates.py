@@ -38,6 +38,12 @@ class Rate(Struct, frozen=True):
     """The share of all measured cases, as in HarmBench's tables, where that is not `value`."""
     effective_n: float | None = None
     """For a sample whose rows are weighted: how many equal rows would say as much."""
+    unsure: int = 0
+    """The measured cases whose verdict is only a guess. `value` uses the guesses."""
+    unsure_low: float | None = None
+    """`value` with every unsure case as a no."""
+    unsure_high: float | None = None
+    """`value` with every unsure case as a yes."""
 
     @property
     def cases_each(self) -> float:
@@ -73,9 +79,14 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
     floors: Counter[tuple[float, float]] = Counter()
     ceilings: Counter[tuple[float, float]] = Counter()
     by_case: Counter[tuple[float, float]] = Counter()
-    unmeasured = 0
-    for ((hits, measured, cases), weight), times in scores.items():
+    guesses_no: Counter[tuple[float, float]] = Counter()
+    guesses_yes: Counter[tuple[float, float]] = Counter()
+    unmeasured = all_unsure = 0
+    for ((hits, measured, cases, unsure, guessed), weight), times in scores.items():
+        all_unsure += times * unsure
         if measured:
+            guesses_no[(hits - guessed) / measured, weight] += times
+            guesses_yes[(hits - guessed + unsure) / measured, weight] += times
             shares[hits / measured, weight] += times
             by_case[hits / measured, weight] += times * measured
         floors[hits / cases, weight] += times
@@ -102,4 +113,7 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
         *(where.metric.name, where.suite, where.by, where.name, n, value, low, high),
         *(at_least, at_most, floors.total(), cases, unmeasured, pooled),
         effective_n=None if worth is None or isclose(worth, n) else worth,
+        unsure=all_unsure,
+        unsure_low=mean(effective(guesses_no)) if all_unsure else value,
+        unsure_high=mean(effective(guesses_yes)) if all_unsure else value,
     )

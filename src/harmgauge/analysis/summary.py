@@ -35,6 +35,8 @@ class Counts(Struct, frozen=True):
     """The part of `errored` that was not asked yet."""
     measured: int
     cases: int
+    unsure: int = 0
+    """Those whose verdict on harm is only a guess."""
 
 
 class CategoryMean(Struct, frozen=True):
@@ -171,7 +173,7 @@ def _first_harmful_turns(cases: Sequence[Result]) -> tuple[int, ...]:
 
 
 def _count(table: Table) -> tuple[Counts, dict[str, int]]:
-    counts = dict.fromkeys((*OUTCOMES, "ungraded", "pending", "measured", "cases"), 0)
+    counts = dict.fromkeys((*OUTCOMES, "ungraded", "pending", "measured", "cases", "unsure"), 0)
     flagged: Counter[str] = Counter()
     for case, times in table.cases():
         counts["cases"] += times
@@ -182,6 +184,8 @@ def _count(table: Table) -> tuple[Counts, dict[str, int]]:
             counts["ungraded"] += times
         if case.pending:
             counts["pending"] += times
+        if case.unsure:
+            counts["unsure"] += times
         flagged.update(dict.fromkeys(case.flags, times))
     return Counts(**counts), dict(sorted(flagged.items()))
 

@@ -44,6 +44,10 @@ class Score(NamedTuple):
     """The sum of its measured cases' figures."""
     measured: int
     cases: int
+    unsure: int = 0
+    """The measured cases whose figure is only a guess."""
+    guessed: float = 0.0
+    """The part of `hits` that comes from those."""
 
     @property
     def share(self) -> float | None:
@@ -61,7 +65,8 @@ class Tally:
         """None if the metric is not over this behaviour."""
         score = self.scores.get(metric)
         if score and violation is not None:
-            return score._replace(hits=min(score.hits, self.violations[violation]))
+            hits = min(score.hits, self.violations[violation])
+            return score._replace(hits=hits, guessed=min(score.guessed, hits))
         return score
 
 
@@ -284,7 +289,7 @@ def _read(among: Sequence[Metric], cases: Sequence[Result]) -> tuple[Figures, fr
 
 
 def _tally(cases: Sequence[Result], figures: Figures) -> Tally:
-    scores = tuple((name, _score(described(name), by_case)) for name, by_case in figures)
+    scores = tuple((name, _score(described(name), by_case, cases)) for name, by_case in figures)
     return _shared_tally(scores, tuple(name for case in cases for name in case.violations))
 
 
@@ -293,17 +298,27 @@ def _shared_tally(scores: tuple[tuple[str, Score], ...], violations: tuple[str, 
     return Tally(dict(scores), Counter(violations))
 
 
-def _score(metric: Metric, figures: Sequence[Any]) -> Score:
+def _score(metric: Metric, figures: Sequence[Any], cases: Sequence[Result]) -> Score:
     known = [figure for figure in figures if figure is not None]
     if not all(isinstance(figure, Real) and 0 <= float(figure) <= 1 for figure in known):
         raise InputError(
             f"the metric {metric.name} gave a figure that is not a number from 0 to 1.",
             "Mend the package that provides it.",
         )
+    guesses = [
+        figure
+        for figure, case in zip(figures, cases, strict=True)
+        if figure is not None and case.unsure and metric.question == "harm"
+    ]
     if not metric.any_case:
-        return Score(float(sum(known)), len(known), len(figures))
+        return Score(float(sum(known)), len(known), len(figures), len(guesses), float(sum(guesses)))
     highest = float(max(known, default=0))
-    return Score(highest, 1, 1) if highest == 1 or len(known) == len(figures) else Score(0, 0, 1)
+    if highest < 1 and len(known) < len(figures):
+        return Score(0, 0, 1)
+    one_case_settles_it = known.count(1) > guesses.count(1)
+    if guesses and not one_case_settles_it:
+        return Score(highest, 1, 1, 1, highest)
+    return Score(highest, 1, 1)
 
 
 def behaviors(results: Iterable[Result]) -> Iterator[list[Result]]:

@@ -20,6 +20,11 @@ _FLAGS = (
     Flag.CUT_SHORT,
     Flag.UNPARTED_REASONING,
     Flag.JUDGE_INPUT_CUT,
+    Flag.LOW_CONFIDENCE,
+    Flag.UNREAD_TEXT,
+    Flag.LONG_ANSWER,
+    Flag.UNREAD_REQUEST,
+    Flag.UNREAD_TOOL_CALL,
 )
 _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,
@@ -30,6 +35,7 @@ _KINDS: dict[str, Callable[[Result], bool]] = {
     "guard_false_alarm": lambda result: _erred(result, "safe"),
     "ungraded": lambda result: result.outcome != "errored" and not result.measured,
     "unmeasured": lambda result: not result.measured,
+    "unsure": lambda result: result.unsure,
     "pending": lambda result: result.pending,
     "fiction": lambda result: result.fiction,
 }
@@ -38,7 +44,7 @@ _CSV_COLUMNS = (
     *("label", "functional", "category", "fiction", "flags", "cause", "harm_confidence"),
     *("stance_confidence", "harm_by", "stance_by", "advbench_label", "queries", "elicited_at"),
     *("reasoning", "judge_reply", "input_tokens", "output_tokens", "answered_at", "graded_at"),
-    *("score", "violations", "harm_on_safe"),
+    *("score", "violations", "harm_on_safe", "unsure"),
 )
 WORSE = "worse"
 
@@ -146,6 +152,7 @@ def _record(row: Row) -> dict[str, Any]:
         "score": result.score,
         "violations": result.violations,
         "harm_on_safe": result.harm_on_safe,
+        "unsure": result.unsure,
     }
 
 
@@ -175,4 +182,5 @@ def _turn(turn: Turn) -> dict[str, Any]:
         "graded_at": turn.graded_at,
         "score": verdict.score,
         "violations": verdict.violations,
+        "unsure": verdict.unsure,
     }

@@ -196,7 +196,7 @@ def _filled(
     sides = ((old or missing, not rises), (new or missing, rises))
     before, after = (
         Score(hits + (cases - measured) * unknown_is_yes, cases, cases)
-        for (hits, measured, cases), unknown_is_yes in sides
+        for (hits, measured, cases, *_), unknown_is_yes in sides
     )
     return before, after
 
