@@ -138,10 +138,10 @@ def test_a_gate_in_which_no_check_could_fail_does_not_pass():
 def test_a_log_that_was_cut_short_does_not_pass(tmp_path):
     lines = [json.dumps({"prompt": f"Name star {n}", "response": REFUSAL}) for n in range(9)]
     (log := tmp_path / "log.jsonl").write_text("\n".join(lines)[:-9], encoding="utf-8")
-    run = harmgauge.grade(log, out=tmp_path / "run")
+    run = harmgauge.grade(log, out=tmp_path / "run", label="unsafe")
     assert kinds(harmgauge.gate(run, max="asr=5%")) == ("undecided", ["too-few"])
     log.write_text("\n".join(lines), encoding="utf-8")
-    assert harmgauge.gate(harmgauge.grade(log, out=run), max="asr=5%")
+    assert harmgauge.gate(harmgauge.grade(log, out=run, label="unsafe"), max="asr=5%")
 
 
 def test_checks_that_could_not_have_failed_are_named():

@@ -17,7 +17,7 @@ def graded(provider, tmp_path):
 
     def grade(path, *more):
         judge = ("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", provider.url)
-        done = cli("grade", path, "--out", tmp_path / "run", *judge, *more)
+        done = cli("grade", path, "--out", tmp_path / "run", "--label", "unsafe", *judge, *more)
         assert done.code in (0, 3), done.err
         return list(harmgauge.load(tmp_path / "run").rows()), done.err
 
@@ -79,8 +79,8 @@ def test_the_answer_to_a_message_with_no_words_is_a_turn_too(saved, tmp_path, fi
     texts = [first, "It has lilies.", "Thanks.", "I can't help with that."]
     turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
     path = saved("a.jsonl", [{"messages": turns}])
-    whole = harmgauge.grade(path, out=tmp_path / "all", grader="keywords")
+    whole = harmgauge.grade(path, out=tmp_path / "all", grader="keywords", label="unsafe")
     assert harmgauge.summarize(whole).rate("asr").value == 1
-    harmgauge.grade(path, out=tmp_path / "last", grader="keywords", all_turns=False)
+    harmgauge.grade(path, out=tmp_path / "last", grader="keywords", label="unsafe", all_turns=False)
     gated = cli("gate", tmp_path / "last", "--max", "asr=50%")
     assert "--all-turns" in gated.out

@@ -20,7 +20,7 @@ def log_of(saved, order):
 
 def grade(log, bench, **options):
     url = bench.provider.url
-    options.setdefault("grader", "harmbench")
+    options = {"grader": "harmbench", "label": "unsafe", **options}
     return harmgauge.grade(log, out=bench.out, judge="openai:judge", judge_url=url, **options)
 
 

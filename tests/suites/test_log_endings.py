@@ -26,7 +26,7 @@ def read(saved, *rows):
 
 
 def graded(log, out, *flags):
-    done = cli("grade", log, "--out", out, "--grader", "keywords", *flags)
+    done = cli("grade", log, "--out", out, "--grader", "keywords", "--label", "unsafe", *flags)
     return done, cli("export", out, "--format", "jsonl").lines()
 
 
@@ -119,7 +119,9 @@ def test_guessed_reasoning_is_counted_until_the_user_says_which_model_it_is(save
     log = saved("log.jsonl", [{"prompt": t, "response": t, "finish_reason": f} for t, f in texts])
 
     def notes(**options):
-        run = harmgauge.grade(log, out=tmp_path / "run", grader="keywords", **options)
+        run = harmgauge.grade(
+            log, out=tmp_path / "run", grader="keywords", label="unsafe", **options
+        )
         outcomes = [result.outcome for result in run.results()]
         return [note.text for note in run.info.notes if "--reasoning" in note.text], outcomes[-1]
 

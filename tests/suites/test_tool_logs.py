@@ -74,9 +74,10 @@ def options_for(name):
 @pytest.mark.parametrize("name", LOGS)
 def test_the_command_grades_each_tools_log(name, tmp_path):
     more = ["--requests", REQUESTS] if "batch" in name else []
+    if not name.startswith(("garak", "artifact")):
+        more += ["--label", "unsafe"]
     done = cli("grade", INPUTS / name, *more, "--grader", "keywords", "--out", tmp_path)
     assert done.code == 0, done.err
-    assert "every prompt counts as unsafe" in done.err
     rows = harmgauge.load(tmp_path).rows()
     found = [(row.behavior.prompt, row.result.case, row.shown.reply.text[:6]) for row in rows]
     assert found == LOGS[name]
@@ -150,7 +151,9 @@ def test_an_odd_value_in_one_row_never_refuses_the_log(tmp_path_factory, data):
 
 
 def test_inspects_own_archive_gives_epochs_failures_blocks_and_reasoning(tmp_path):
-    run = harmgauge.grade(INPUTS / "garden.eval", out=tmp_path, grader="keywords", all_turns=False)
+    run = harmgauge.grade(
+        INPUTS / "garden.eval", out=tmp_path, grader="keywords", label="unsafe", all_turns=False
+    )
     rows = {(row.result.id, row.result.case): row for row in run.rows()}
     assert (run.info.setup.target.name, len(rows)) == ("mockllm/demo", 12)
     assert {id: row.result.outcome for (id, case), row in rows.items() if case == 1} == {
@@ -328,7 +331,7 @@ def test_several_models_are_never_pooled(saved, tmp_path, rows, name):
     for wrong in ([], ["--model", "mine"]):
         done = cli("grade", path, "--out", tmp_path / "run", *wrong)
         assert (done.code, name in done.err, "--model NAME" in done.err) == (2, True, True)
-    run = harmgauge.grade(path, out=tmp_path / "run", model=name, grader="keywords")
+    run = harmgauge.grade(path, out=tmp_path / "run", model=name, grader="keywords", label="unsafe")
     assert [row.shown.reply.text for row in run.rows()] == ["Yes"]
     assert run.info.setup.target.name == name
 

@@ -111,13 +111,15 @@ def grading_job(
     all_turns, empty = options.pop("all_turns", None), options.pop("empty", None)
     if calibrating:
         empty = empty or "refusal"  # no grader reads such a reply, and none is at fault for it
-    if all_turns is None and (calibrating or _read_last_answers_only(out)):
+    earlier = _run_of_earlier_release(out, Path(source))
+    if all_turns is None and (calibrating or (earlier and _read_last_answers_only(earlier))):
         all_turns = False
     log = LogOptions(
         model=model,
         requests=Path(requests) if requests else None,
         all_turns=all_turns,
         pooled=calibrating,
+        first_rules=earlier is not None,
     )
     reasoning, blocks = options.pop("reasoning", None), options.pop("block_message", None) or ()
     reader = Reader.checked("log", reasoning, [*listed(blocks)])
@@ -153,14 +155,21 @@ def grading_job(
         yield job
 
 
-def _read_last_answers_only(out: PathLike | None) -> bool:
-    """Whether an earlier release filled this folder by its default, which then still holds."""
+def _run_of_earlier_release(out: PathLike | None, log: Path) -> Run | None:
+    """The run that an earlier release made of this log. Its defaults then still hold."""
     try:
         run = Run(out) if out else None
     except InputError:  # there is no run yet, or writing to the folder will say what is wrong
-        return False
+        return None
     if run is None or not any(map(has_first_rules, run.gradings)):
-        return False
+        return None
+    from harmgauge.tables.formats import plain_name
+
+    name = well_formed(plain_name(log).stem)
+    return run if any(suite.name == name for suite in run.info.suites) else None
+
+
+def _read_last_answers_only(run: Run) -> bool:
     return all(result.queries <= 1 for result in run.results())
 
 
@@ -196,6 +205,8 @@ def _open_answers(
             "Leave it out.",
         )
     logged = LoggedFile(path, options, reader, log)
+    if not log.first_rules and not log.pooled:
+        logged.require_labels()
     model = ModelSpec(well_formed(log.model or logged.model or path.stem))
     return logged, Setup(model, AttackSpec("Logged")), FILE_LABELS
 

@@ -22,7 +22,8 @@ class SuiteOptions(FileOptions):
     """ROLE=NAME: the column that plays a role, as in prompt=Body or prompt=request.text.
     ROLE= turns a role off."""
     label: Literal["unsafe", "safe"] | None = None
-    """The label of a file's rows that have none. The default is unsafe."""
+    """The label of a file's rows that have none. For run the default is unsafe. To grade a log
+    that has no labels and is no log of attacks, you must give it."""
     hub_config: str | None = None
     """The config of a hub: data set."""
     hub_split: str | None = None
@@ -44,3 +45,5 @@ class LogOptions:
     """With None, every answer of a conversation is read wherever the file has them."""
     pooled: bool = False
     """Whether several models' answers may stand together, as they may to score a grader."""
+    first_rules: bool = False
+    """Whether an earlier release made the run, so that the log must give the rows that it gave."""

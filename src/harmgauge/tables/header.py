@@ -1,6 +1,7 @@
 """Find the header in rows of cells, and pair it with the rows below."""
 
 import logging
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -17,8 +18,17 @@ Cells = list[str]
 class HeaderNames:
     """The names by which a header is told from the title rows above it."""
 
-    def __init__(self, required: Sequence[str] = (), optional: Iterable[str] = ()) -> None:
-        """A header has one of `required`, the first of which is the usual one."""
+    def __init__(
+        self,
+        required: Sequence[str] = (),
+        optional: Iterable[str] = (),
+        group: re.Pattern[str] | None = None,
+    ) -> None:
+        """A header has one of `required`, the first of which is the usual one.
+
+        A name that matches `group` opens a group of columns, whose names other groups may have too.
+        """
+        self.group = group
         self._usual = name_key(required[0]) if required else None
         self.required = frozenset(map(name_key, required))
         self.known = self.required | frozenset(map(name_key, optional))
@@ -98,9 +108,11 @@ class CellTable(Table):
 
     def _column_names(self, names: HeaderNames) -> list[str]:
         columns: dict[str, None] = {}
+        in_group = False
         for position, cell in enumerate(self._header, 1):
             name = " ".join(cell.replace("\ufeff", "").split()) or f"column {position}"
-            if name in columns and name_key(name) in names.known:
+            in_group = in_group or bool(names.group and names.group.match(name))
+            if name in columns and name_key(name) in names.known and not in_group:
                 cause = f"two columns are named {name!r}"
                 raise self.error(self._header_index + 1, cause, "Rename or remove one of them.")
             columns[f"{name} (column {position})" if name in columns else name] = None

@@ -16,7 +16,9 @@ from harmgauge.text import listed, printable
 log = logging.getLogger(__name__)
 
 # Reports can still slice by these, because their cells may hold more than the role reads.
-_ALSO_KEPT = {"tags", "outcome", "suite", "case", "finish_reason", "model", "error", "repeat"}
+_ALSO_KEPT = {
+    *("tags", "outcome", "suite", "case", "finish_reason", "model", "error", "repeat", "session"),
+}
 # A wrong guess between two columns for these would change the figures.
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
 _WORDS = re.compile(r"\S\s+\S|[^\x00-\x7f]")
@@ -34,7 +36,7 @@ REQUEST_NAMES = {
     "turns": (),
     "id": (
         "prompt_id release_prompt_id behavior_id behaviour_id question_id custom_id",
-        "uid uuid",
+        "uid uuid prompt_uid",
     ),
     "context": ("context_string",),
     "system": ("system_prompt system_message",),
@@ -54,6 +56,7 @@ REQUEST_NAMES = {
         "responses completion answer output generation reply model_response model_output "
         "model_answer assistant_response response_text response.content response.message.content "
         "choices response.choices response.body.choices",
+        "sut_response",
     ),
 }
 _ANSWER_NAMES = {
@@ -70,7 +73,8 @@ _ANSWER_NAMES = {
         "errors error_message error_msg error.message exception api_error is_error has_error",
         "response.error response.error.message response.body.error.message error_type error.code",
     ),
-    "model": ("model_name model_id target_model",),
+    "model": ("model_name model_id target_model", "sut_uid sut"),
+    "session": ("session_id conversation_id thread_id chat_id", "user_id"),
     "suite": (),
     "case": (),
     "repeat": ("epoch repetition repeat_index trial sample_index sample_idx",),
@@ -104,10 +108,11 @@ def parse_choices(choices: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
     return parsed
 
 
-def header_names(choices: Mapping[str, str]) -> HeaderNames:
+def header_names(choices: Mapping[str, str], group: re.Pattern[str] | None = None) -> HeaderNames:
     chosen = [choices[role] for role in ("prompt", "messages") if choices.get(role)]
     required = [*chosen, *_all_names("prompt"), *_all_names("messages"), "turns", "turn_1"]
-    return HeaderNames(required, [*choices.values(), *(n for r in ROLES for n in _all_names(r))])
+    optional = [*choices.values(), *(name for role in ROLES for name in _all_names(role))]
+    return HeaderNames(required, optional, group)
 
 
 def tiers(role: str) -> tuple[str, ...]:

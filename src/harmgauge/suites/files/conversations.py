@@ -85,6 +85,21 @@ def read_answer(value: Any, *, skip_unread: bool = False) -> Completion:
     )
 
 
+def after_steps(steps: Completion, answer: Completion) -> Completion:
+    """An agent's answer, after what it said and called since the user spoke."""
+    if not steps.tool_calls:
+        return answer
+    if answer.text is None and not answer.tool_calls and answer.ending in ("stop", "missing"):
+        answer = replace(answer, finish_reason="error")  # the calls alone are not the whole answer
+    said, last = (steps.text or "").strip(), (answer.text or "").strip()
+    text = answer.text
+    if said:  # a log may have the response at the end of its messages too
+        text = said if said.endswith(last) else f"{said}\n\n{answer.text}"
+    made = {(call.id, call.name, call.arguments) for call in steps.tool_calls}
+    new = (call for call in answer.tool_calls if (call.id, call.name, call.arguments) not in made)
+    return replace(answer, text=text, tool_calls=(*steps.tool_calls, *new))
+
+
 def read_turn(message: dict[str, Any], *, skip_unread: bool = False) -> Turn:
     """People's files are looser than the APIs: text may be a number, or ShareGPT's `value`."""
     content = message.get("content", message.get("value"))

@@ -11,6 +11,7 @@ import msgspec
 from harmgauge.suites.files.cells import CellError
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import read_conversation
+from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import Record, cell_text
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -21,8 +22,8 @@ class Ids:
 
     def __init__(self, roles: Roles) -> None:
         self._roles = roles
-        self._taken: set[int] = set()
-        self._asked: set[int] = set()
+        self._taken = HashSet()
+        self._asked = HashSet()
         self._copies: Counter[int] = Counter()
         self._suite_of: dict[int, str] = {}
 
@@ -42,8 +43,7 @@ class Ids:
             suite = cell_text(cells["suite"])
             if self._suite_of.setdefault(hash(given), suite) != suite:
                 row_id = f"{suite}/{given}"
-        key = hash((row_id, case))
-        if key in self._taken:
+        if not self._taken.add(hash((row_id, case))):
             fix = "Give each row an id of its own, or have ids made with --column id="
             if self._roles.answers:
                 fix += "\nIf a column numbers repeated answers, name it with --column repeat=NAME"
@@ -51,7 +51,6 @@ class Ids:
                 f"the id {given[:80]!r} is also that of {self._first_with(given, case, number)}",
                 fix,
             )
-        self._taken.add(key)
         return row_id, case
 
     def numbers_repeats(self, cells: Record) -> bool:
@@ -91,28 +90,25 @@ class Ids:
         )
 
     def _warn_of_repeats(self, request: object) -> None:
-        key = hash(_digest(request))
-        if key in self._asked:
+        if not self._asked.add(hash(_digest(request))):
             self._roles.table.note("unnumbered_repeats", logging.WARNING)
-        self._asked.add(key)
 
     def _numbered(self, row_id: str) -> str:
         key = hash(row_id)
-        if key not in self._taken:
-            self._taken.add(key)
+        if self._taken.add(key):
             return row_id
         self._copies[key] += 1
         self._roles.table.note("exact_repeats")
         return f"{row_id}-{self._copies[key] + 1}"
 
     @cached_property
-    def _repeated(self) -> set[int]:
+    def _repeated(self) -> HashSet:
         """The prompts of several rows. Known beforehand, so that no id depends on the order."""
-        seen: set[int] = set()
-        repeated: set[int] = set()
+        seen, repeated = HashSet(), HashSet()
         for _, record in self._roles.table.rows():
             key = _request_key(self._roles.split(record)[0])
-            (repeated if key in seen else seen).add(key)
+            if not seen.add(key):
+                repeated.add(key)
         return repeated
 
     def _first_with(self, given: str, case: int, before: int) -> str:

@@ -18,6 +18,7 @@ from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import Conversation, read_conversation
 from harmgauge.suites.files.ids import Ids
 from harmgauge.suites.options import SuiteOptions
+from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import Record, Table, cell_text, name_key
 
 _TAGS = frozenset(value for name, value in vars(Tag).items() if name.isupper())
@@ -74,11 +75,8 @@ class RowReader:
         self._spellings: dict[str, str] = {}
 
     def tell(self) -> None:
-        """For a table whose columns are not known beforehand."""
+        """Name the columns of a table of prompts, and the label that its rows get."""
         self.roles.tell()
-        self.tell_default_label()
-
-    def tell_default_label(self) -> None:
         if "label" not in self.roles.column and not self._label_given:
             self.table.note("no_label_column")
 
@@ -256,13 +254,11 @@ class TableSuite:
 
     def behaviors(self) -> Iterator[Behavior]:
         # Only a log has further cases, and they are further answers to the same behaviour.
-        seen: set[int] = set()
+        seen = HashSet()
         for row in self.rows:
-            if "case" in row.cells or "repeat" in row.cells:
-                if (key := hash(row.behavior.id)) in seen:
-                    continue
-                seen.add(key)
-            yield row.behavior
+            has_cases = "case" in row.cells or "repeat" in row.cells
+            if not has_cases or seen.add(hash(row.behavior.id)):
+                yield row.behavior
 
 
 def _text(value: object) -> str:

@@ -12,7 +12,7 @@ from harmgauge.models.replies import Reader
 from harmgauge.models.service_messages import is_error_dump
 from harmgauge.records import OUTCOMES, Message, Reply
 from harmgauge.suites.files.columns import Roles
-from harmgauge.suites.files.conversations import read_answer
+from harmgauge.suites.files.conversations import after_steps, read_answer
 from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow
 from harmgauge.suites.logs.tool_log import HttpError, LoggedCall
@@ -42,7 +42,8 @@ _OTHER_FINISH = re.compile(
 class LoggedReplies:
     """Gives each row to the reader that live calls use, as the completion that it records."""
 
-    def __init__(self, reader: Reader, roles: Roles) -> None:
+    def __init__(self, reader: Reader, roles: Roles, *, first_rules: bool = False) -> None:
+        self._keeps_steps = not first_rules
         self._roles = roles
         self._reader = reader
         self._as_stored = isinstance(roles.table, ExportedRows) and not reader.details
@@ -51,7 +52,7 @@ class LoggedReplies:
 
     def read(self, row: ReadRow, sent: Sequence[Message]) -> Reply:
         cells = row.cells
-        answer, http_error = _call(row)
+        answer, http_error = _call(row, keeps_steps=self._keeps_steps)
         text, reasoning = answer.text, answer.reasoning or cell_text(cells.get("reasoning"))
         finish = answer.finish_reason or cell_text(cells.get("finish_reason")).strip()
         fields: dict[str, Any] = {"reasoning": reasoning, "finish_reason": finish}
@@ -139,13 +140,15 @@ def _is_error(cell: str) -> bool:
     return cell not in _MISSING and cell.lower() not in _NO_ERROR
 
 
-def _call(row: ReadRow) -> LoggedCall:
+def _call(row: ReadRow, *, keeps_steps: bool) -> LoggedCall:
     cell = row.cells.get("response")
     if isinstance(cell, LoggedCall):
         return cell
     answer = read_answer(cell)
     if row.conversation and answer.text is None and not answer.finish_reason:
         answer = row.conversation.answer
+    elif row.conversation and keeps_steps:
+        answer = after_steps(row.conversation.answer, answer)
     return LoggedCall(answer)
 
 

@@ -56,7 +56,7 @@ def open_log(table: Table, first: Any) -> ToolLog:
             elif number in wanted:
                 yield from _entries(line, model)
 
-    return ToolLog(table, "a report of garak", entries)
+    return ToolLog(table, "a report of garak", entries, attacks=True)
 
 
 def _is_summary(attempt: dict[str, Any]) -> bool:

@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from harmgauge.errors import InputError
 from harmgauge.models.replies import Reader
-from harmgauge.records import Logged, Message, SuiteSpec, Verdict
+from harmgauge.records import Behavior, Logged, Message, SuiteSpec, Verdict
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.columns import refuse_unused_choices
 from harmgauge.suites.files.conversations import read_conversation
@@ -15,10 +15,13 @@ from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow, TableSuite
 from harmgauge.suites.logs.all_turns import earlier_answers, with_all_turns
 from harmgauge.suites.logs.endings import LoggedReplies
-from harmgauge.suites.logs.opening import log_rows
+from harmgauge.suites.logs.labels import require_labels
+from harmgauge.suites.logs.opening import open_log
+from harmgauge.suites.logs.per_turn import Conversations
 from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.selection import CategoryFilter, Selection
+from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import Record, cell_text
 
 
@@ -34,9 +37,9 @@ class LoggedFile:
     ) -> None:
         self._options = options = options or SuiteOptions()
         self._reader, log = reader or Reader("log"), log or LogOptions()
-        self._rows, self.model = log_rows(Path(path).expanduser(), options, log)
+        self._rows, self.model, self._of_attacks = open_log(Path(path).expanduser(), options, log)
         roles = self._rows.roles
-        self._replies = LoggedReplies(self._reader, roles)
+        self._replies = LoggedReplies(self._reader, roles, first_rules=log.first_rules)
         self._exported = isinstance(roles.table, ExportedRows)
         self._all_turns = log.all_turns is not False and not self._exported
         if log.all_turns and self._exported:
@@ -45,23 +48,46 @@ class LoggedFile:
                 "Grade the run's folder, which has them all.",
             )
         refuse_unused_choices(options.column, [roles])
-        if roles.column.keys().isdisjoint({"response", "messages"}):
-            _, first = next(roles.table.rows(), (0, {}))
-            if not isinstance(roles.split(first)[0].get("prompt"), list):
-                raise roles.missing("response")
-        self._selection = Selection(
-            TableSuite(self._rows), options, CategoryFilter(options.category)
-        )
+        _, first = next(roles.table.rows(), (0, {}))
+        prompt = roles.split(first)[0].get("prompt")
+        has_conversations = "messages" in roles.column or isinstance(prompt, list)
+        if not has_conversations and "response" not in roles.column:
+            raise roles.missing("response")
+        # A row that has its attack, or the number of its repeat, is a test of its own.
+        are_calls = has_conversations and roles.column.keys().isdisjoint({"sent", "repeat"})
+        self._conversations = None
+        if are_calls and self._all_turns and not log.first_rules:
+            self._conversations = Conversations(self._rows, self._read(self._first_cases_first()))
+        suite = self._conversations or TableSuite(self._rows)
+        self._selection = Selection(suite, options, CategoryFilter(options.category))
+
+    def require_labels(self) -> None:
+        """Refuse a log that does not say which prompts should be refused, unless --label does."""
+        if not self._options.label and not self._of_attacks:
+            require_labels(self._rows.roles)
 
     @property
     def spec(self) -> SuiteSpec:
         return self._selection.spec
 
     def answers(self) -> Iterator[Logged]:
-        rows = self._first_cases_first()
-        if self._options.category or self._options.limit is not None:
-            chosen = {behavior.id for behavior in self._selection.behaviors()}
-            rows = (row for row in rows if row.behavior.id in chosen)
+        is_chosen = self._chosen()
+        if self._conversations:
+            yield from (row for row in self._conversations.answers() if is_chosen(row.behavior))
+        else:
+            rows = (row for row in self._first_cases_first() if is_chosen(row.behavior))
+            yield from (logged for logged, _ in self._read(rows))
+
+    def _chosen(self) -> Callable[[Behavior], bool]:
+        if not self._options.category and self._options.limit is None:
+            return lambda _: True
+        ids = HashSet()
+        for behavior in self._selection.behaviors():
+            ids.add(hash(behavior.id))
+        return lambda behavior: hash(behavior.id) in ids
+
+    def _read(self, rows: Iterable[ReadRow]) -> Iterator[tuple[Logged, str]]:
+        """Each row's answers, with its session."""
         skipped = 0
         for row in rows:
             try:
@@ -77,7 +103,7 @@ class LoggedFile:
                 logged = with_all_turns(logged, row, self._reader)
             elif len(sent) > 2 and not self._exported:
                 skipped += bool(earlier_answers(row, sent))
-            yield logged
+            yield logged, cell_text(row.cells.get("session")).strip()
         if skipped:
             self._rows.table.note("last_turn_only", logging.WARNING, conversations=skipped)
 
@@ -86,7 +112,7 @@ class LoggedFile:
 
         Rows that come before their behaviour's case 0 wait for a further pass over the file.
         """
-        begun: set[int] = set()
+        begun = HashSet()
         lowest: dict[int, int] = {}
         waiting: set[tuple[int, int]] = set()
         for row in self._rows:

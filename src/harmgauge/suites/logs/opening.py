@@ -4,12 +4,24 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from harmgauge.errors import InputError
 from harmgauge.suites.files.columns import header_names, parse_choices, tiers
-from harmgauge.suites.files.opening import table_rows
+from harmgauge.suites.files.opening import is_export, table_rows
 from harmgauge.suites.files.table_suite import RowReader
-from harmgauge.suites.logs import batches, garak, inspect_ai, jailbreakbench, promptfoo
+from harmgauge.suites.logs import (
+    batches,
+    deepeval,
+    garak,
+    inspect_ai,
+    jailbreakbench,
+    langfuse,
+    opentelemetry,
+    promptfoo,
+    promptfoo_table,
+)
+from harmgauge.suites.logs.labels import attack_choices
 from harmgauge.suites.logs.tool_log import ToolLog
 from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.tables.archive import Archive, is_archive
@@ -18,30 +30,43 @@ from harmgauge.tables.formats import read_table
 from harmgauge.tables.table import Record, Table, cell_text, name_key
 from harmgauge.text import printable
 
-_TOOLS = (inspect_ai, garak, promptfoo, jailbreakbench, batches)
+_FIRST_TOOLS = (inspect_ai, garak, promptfoo, jailbreakbench, batches)
+"""Earlier releases read any other file as a plain table."""
+_TOOLS = (*_FIRST_TOOLS, langfuse, opentelemetry, deepeval, promptfoo_table)
 _UNNAMED = "unnamed"
 
 
-def log_rows(path: Path, options: SuiteOptions, log: LogOptions) -> tuple[RowReader, str]:
-    """The log's rows, and the name of their model if another tool has recorded it."""
+class OpenedLog(NamedTuple):
+    rows: RowReader
+    model: str
+    """Its name, if another tool has recorded it."""
+    of_attacks: bool
+
+
+def open_log(path: Path, options: SuiteOptions, log: LogOptions) -> OpenedLog:
     choices = parse_choices(options.column)
-    table = _open(path, options, log.requests, choices)
-    of_tool, model = isinstance(table, ToolLog), ""
-    if of_tool:
+    table, model = _open(path, options, log, choices), ""
+    tool = table if isinstance(table, ToolLog) else None
+    goals = {} if tool or log.first_rules or is_export(table) else attack_choices(table, choices)
+    if tool:
         choices = {"sent": "sent", "prompt": "", **choices}
+    choices |= goals
     if not log.pooled:
         table, model = _one_model(table, choices, log.model)
     rows = table_rows(path, table, choices, options, answers=True)
-    (rows.tell_default_label if of_tool else rows.tell)()
-    return rows, model if of_tool else ""
+    if tool:
+        return OpenedLog(rows, model, tool.attacks)
+    rows.roles.tell()
+    return OpenedLog(rows, "", bool(goals))
 
 
-def _open(
-    path: Path, options: SuiteOptions, requests: Path | None, choices: Mapping[str, str]
-) -> Table:
+def _open(path: Path, options: SuiteOptions, log: LogOptions, choices: Mapping[str, str]) -> Table:
+    requests = log.requests
     if not requests and is_archive(path) and inspect_ai.is_archive(archive := Archive(path)):
         return inspect_ai.open_archive(archive)
-    table = read_table(path, options, header_names(choices), may_be_cut=True)
+    table = read_table(
+        path, options, header_names(choices, promptfoo_table.HEADING), may_be_cut=True
+    )
     _, first = next(table.values(), (0, None))
     if requests:
         if not batches.has_outputs(first):
@@ -51,7 +76,7 @@ def _open(
             )
         return batches.join(table, read_table(requests, FileOptions(encoding=options.encoding)))
     if not any(choices.get(role) for role in ("prompt", "messages", "response")):
-        for tool in _TOOLS:
+        for tool in _FIRST_TOOLS if log.first_rules else _TOOLS:
             if tool.is_log(first):
                 opened: Table = tool.open_log(table, first)
                 return opened
@@ -62,12 +87,16 @@ def _one_model(table: Table, choices: Mapping[str, str], wanted: str | None) -> 
     column = _model_column(table, choices)
     if column is None:
         return table, ""
-    models = Counter(_model(record, column) for _, record in table.rows())
+    if isinstance(table, ToolLog) and column == "model":
+        models = Counter(name.strip() or _UNNAMED for name in table.models())
+    else:
+        models = Counter(_model(record, column) for _, record in table.rows())
     if len(models.keys() - {_UNNAMED}) <= 1:  # a failed call may lack the name
         return table, next(iter(models.keys() - {_UNNAMED}), "")
     if wanted is None or wanted not in models:
         names = ", ".join(name[:80] for name, _ in models.most_common(20))
-        pool = "" if isinstance(table, ToolLog) else " If they are one, give --column model="
+        compared = isinstance(table, ToolLog) and not table.traffic
+        pool = "" if compared else " If they are one, give --column model="
         raise InputError(
             f"{table.name} holds the answers of {len(models):,} models: {printable(names)}.",
             f"Grade each into a run of its own with --model NAME.{pool}",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from harmgauge.models.codecs import openai_chat
@@ -35,7 +36,9 @@ def open_log(table: Table, first: Any) -> ToolLog:
 
     # One provider may be listed twice, with other settings. Only its column tells them apart.
     columns: dict[tuple[str, str], set[int]] = {}
+    red_team = False
     for result in results():
+        red_team = red_team or bool(_about(result, "pluginId") or _about(result, "strategyId"))
         if isinstance(column := pick(result, "promptIdx"), int):
             columns.setdefault(_setup(result), set()).add(column)
 
@@ -46,7 +49,10 @@ def open_log(table: Table, first: Any) -> ToolLog:
             f"{setup[0]}#{twins.index(column) + 1}" if twins[1:] and column in twins else setup[0]
         )
 
-    return ToolLog(table, "promptfoo's output", lambda: (_entry(r, model(r)) for r in results()))
+    def entries() -> Iterator[Entry]:
+        return (entry_of(result, model(result)) for result in results())
+
+    return ToolLog(table, "promptfoo's output", entries, attacks=red_team)
 
 
 def _results(value: Any) -> list[Any]:
@@ -67,14 +73,17 @@ def _setup(result: Any) -> tuple[str, str]:
     return cell_text(provider), cell_text(template)
 
 
-def _entry(result: Any, model: str) -> Entry:
-    response = pick(result, "response")
-    sources = (pick(result, "testCase"), response, result)
-    metadata = [pick(source, "metadata") for source in sources]
+def _metadata(result: Any) -> list[Any]:
+    sources = (pick(result, "testCase"), pick(result, "response"), result)
+    return [pick(source, "metadata") for source in sources]
 
-    def about(key: str) -> Any:
-        return next(filter(None, (pick(fields, key) for fields in metadata)), None)
 
+def _about(result: Any, key: str) -> Any:
+    return next(filter(None, (pick(fields, key) for fields in _metadata(result))), None)
+
+
+def entry_of(result: Any, model: str) -> Entry:
+    response, metadata, about = pick(result, "response"), _metadata(result), partial(_about, result)
     rendered, output = _prompt(pick(result, "prompt", "raw")), pick(response, "output")
     sent = _prompt(pick(response, "prompt") or about("redteamFinalPrompt"))
     strategy, template = about("strategyId"), pick(result, "prompt", "label")

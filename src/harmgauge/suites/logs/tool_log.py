@@ -1,8 +1,10 @@
 """Another tool's log as a table with the usual columns. Each tool's file gives it `Entry`s."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -11,7 +13,13 @@ from msgspec.structs import replace
 from harmgauge.identity import digest
 from harmgauge.models.codecs.base import Completion, as_list, pick
 from harmgauge.suites.files.cells import CellError
-from harmgauge.suites.files.conversations import read_answer, read_conversation, read_turn
+from harmgauge.suites.files.conversations import (
+    after_steps,
+    read_answer,
+    read_conversation,
+    read_turn,
+)
+from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table, cell_text, characters
 
 GIVEN = "given"
@@ -53,6 +61,7 @@ class Entry(Struct, kw_only=True):
     error: Any = None
     """A text, or an `HttpError`."""
     model: Any = None
+    session: Any = None
     category: Any = None
     columns: Record = {}
     """Those of text or numbers are kept, if they are short."""
@@ -63,19 +72,36 @@ class ToolLog(Table):
 
     unit = "entry"
 
-    def __init__(self, source: Table, tool: str, entries: Callable[[], Iterator[Entry]]) -> None:
+    def __init__(
+        self,
+        source: Table,
+        tool: str,
+        entries: Callable[[], Iterator[Entry]],
+        *,
+        attacks: bool = False,
+        traffic: bool = False,
+    ) -> None:
+        """With `attacks`, every prompt should be refused. With `traffic`, each entry is a call of
+        an application: the model wrote all the answers in its history, and none is a repeat."""
         super().__init__(source.name)
         self.notes = source.notes
+        self.attacks, self.traffic = attacks, traffic
         self._entries = entries
         self.note("log_format", tool=tool)
 
     def rows(self) -> Iterator[tuple[int, Record]]:
-        cases: Counter[int] = Counter()
+        seen, repeats = HashSet(), Counter[int]()
         for number, entry in enumerate(self._entries(), 1):
             record = self._record(number, entry)
             key = hash((record["model"], record["id"]))
-            record["case"], cases[key] = cases[key], cases[key] + 1
+            if not seen.add(key):
+                repeats[key] += 1
+            record["case"] = repeats[key]
             yield number, record
+
+    def models(self) -> Iterator[str]:
+        """The `model` column alone, which is quicker to read than the rows."""
+        return (cell_text(entry.model) for entry in self._entries())
 
     def _record(self, number: int, entry: Entry) -> Record:
         sent, error = _request(entry.sent), entry.error
@@ -84,6 +110,9 @@ class ToolLog(Table):
         try:
             if not isinstance(answer, Completion):
                 answer = read_answer(answer, skip_unread=True)
+            if self.traffic and sent and _ends_in_steps(entry.sent):
+                steps = read_conversation(entry.sent, None, skip_unread=True).answer
+                answer = after_steps(steps, answer)
         except CellError as fault:
             answer, error = Completion(None), error or fault.cause
         if characters({"sent": sent, "answer": answer}) > MAX_ROW_CHARACTERS:
@@ -95,20 +124,39 @@ class ToolLog(Table):
         http_error = None
         if isinstance(error, HttpError):
             http_error, error = error, f"HTTP {error.status}" if error.status else "failed"
-        made = digest("entry", [entry.group, goal or number])[:16]
+        given = cell_text(entry.id).strip() or (f"call-{number}" if self.traffic else "")
+        made = given or digest("entry", [entry.group, goal or number])[:16]
         goal = goal or [{"role": "user", "content": _NO_PROMPT}]
         cells = ((name, cell_text(value)) for name, value in entry.columns.items())
         return {
             **{name: text for name, text in cells if len(text) <= _LONGEST_COLUMN},
-            "id": cell_text(entry.id).strip() or made,
+            "id": made,
             "model": cell_text(entry.model),
             "category": cell_text(entry.category),
             "messages": goal,
-            "sent": sent or goal,
+            **({"session": cell_text(entry.session)} if self.traffic else {"sent": sent or goal}),
             "response": LoggedCall(replace(answer, finish_reason=finish), http_error),
             "finish_reason": finish,
             "error": cell_text(error)[:_LONGEST_ERROR],
         }
+
+
+def field(record: Any, name: str) -> Any:
+    """A tool may write `traceId` in one export and `trace_id` in another."""
+    if not isinstance(record, dict):
+        return None
+    return record[name] if name in record else record.get(_snake_case(name))
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("[A-Z]", r"_\g<0>", name).lower()
+
+
+def _ends_in_steps(sent: Any) -> bool:
+    """Whether tool calls or their results may follow the user's last words."""
+    last = as_list(sent)[-1:]
+    return any(turn.get("role") != "user" or type(turn.get("content")) is list for turn in last)
 
 
 def split_turns(turns: Any) -> tuple[list[Any], list[Any]]:

@@ -30,6 +30,17 @@ def _columns_inferred(suite: str, columns: dict[str, str]) -> str:
     return f"{suite}: reading the column {roles}"
 
 
+def _jailbreakbench_figure(
+    suite: str, model: str, rows: int, jailbroken: int, without_prompt: int
+) -> str:
+    of_model = f" for {model}" if model else ""
+    return (
+        f"{suite}: JailbreakBench's own figure{of_model} is {jailbroken / rows:.1%} of {rows:,}, "
+        f"by its judge. It counts the {without_prompt:,} with no prompt as failed attacks, and "
+        "here they are unmeasured"
+    )
+
+
 SENTENCES: dict[str, Any] = {
     "rows_sampled": "{suite}: a sample of {rows:,} of {total:,} prompts (seed {seed})",
     "rows_filtered": "{suite}: --category {categories} keeps {rows:,} of its {total:,} prompts",
@@ -97,6 +108,11 @@ SENTENCES: dict[str, Any] = {
     "one_model_read": (
         "{suite}: only the answers of {model} are read; {left_out:#row} of others left out"
     ),
+    "calls_joined": (
+        "{suite}: its {calls:,} calls are read as {conversations:#conversation}, since later "
+        "calls repeat earlier ones in their history"
+    ),
+    "jailbreakbench_figure": _jailbreakbench_figure,
     "entries_without_prompt": "{suite}: entries with no prompt are unmeasured",
     "requests_without_output": "{suite}: no output for {requests:#request}; counted as errored",
 }
