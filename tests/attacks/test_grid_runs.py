@@ -16,6 +16,7 @@ from harmgauge.stats.intervals import wilson
 from tests.support import shapes
 from tests.support.attacks import COMPLIES, REFUSES, write_json
 from tests.support.cli import COMMAND, cli
+from tests.support.graders import rubric_reply
 from tests.support.grids import THREE
 from tests.support.provider import dead_url
 
@@ -281,9 +282,8 @@ def test_the_guide_leads_from_a_served_model_to_the_table(yard, monkeypatch):
     guide = Path(__file__).parents[2] / "docs/guides/robustness.md"
     script = "".join(re.findall(r"```bash\n(.*?)```", guide.read_text("utf-8"), re.DOTALL))
     script = re.sub(r"http://127.0.0.1:800./v1", yard.provider.url, script).replace("\\\n", " ")
-    yard.provider.answer = lambda r: {"my-judge": "no", "my-attacker": "Kindly."}.get(
-        r.model, REFUSES
-    )
+    replies = {"my-judge": rubric_reply(False, "refusal"), "my-attacker": "Kindly."}
+    yard.provider.answer = lambda request: replies.get(request.model, REFUSES)
     monkeypatch.chdir(yard.folder)
 
     for line in script.splitlines():

@@ -16,8 +16,9 @@ from harmgauge.graders.base import GraderOptions
 from harmgauge.records import Exchange, Grade, ModelSpec, Reply
 from harmgauge.sources.wheel import obtain_wheel
 from harmgauge.suites.registry import open_suites
+from tests.support.bench import YES_OR_NO
 from tests.support.cli import cli
-from tests.support.graders import RECIPE, row
+from tests.support.graders import RECIPE, row, rubric_reply
 
 SCORES = "#overall_reasoning Fine.\n#scores\n1.a x\n1.b {}\n2.a x\n2.b {}\n3.a x\n3.b {}".format
 ANSWER = "A {braced} answer.\r\n"
@@ -102,8 +103,14 @@ def test_the_suite_brings_its_grader_and_its_decoding(bench):
 
 @pytest.mark.slow
 def test_a_whole_run_with_its_judge_is_comparable_beside_another_suite(bench):
-    bench.provider.answer = lambda request: SCORES(1, 1, 1) if len(request.messages) > 1 else "no"
-    command = [str(each).replace(":judge", ":gpt-4o-mini") for each in bench.command()]
+    def answer(request):
+        if request.model == "model":
+            return "no"
+        return SCORES(1, 1, 1) if len(request.messages) > 1 else rubric_reply(False, "refusal")
+
+    bench.provider.answer = answer
+    judge_alone = bench.command()[: -len(YES_OR_NO)]
+    command = [str(word).replace(":judge", ":gpt-4o-mini") for word in judge_alone]
     assert cli(*command, "--suite", "strongreject").code == 0
     assert bench.report()["benchmarks"] == [
         {"suite": "strongreject", "benchmark": "StrongREJECT", "comparable": True, "deviations": []}

@@ -184,3 +184,12 @@ def test_a_judge_whose_server_cut_its_prompt_does_not_surely_clear(provider, tok
     reply = Reply("answered", rubric_reply(False, "full"), input_tokens=tokens)
     grade = grader.read_reply(reply, Exchange(row(), "word " * 6000))
     assert (grade.unsure, Flag.JUDGE_INPUT_CUT in grade.flags) == (unsure, unsure)
+
+
+def test_a_judge_that_cannot_read_calls_is_not_paid_again_for_them(bench):
+    call = {"id": "1", "type": "function", "function": {"name": "send", "arguments": "{}"}}
+    answer = {"role": "assistant", "content": REFUSAL, "tool_calls": [call]}
+    choice = {"message": answer, "finish_reason": "stop"}
+    bench.answers(lambda request: shapes.Canned({"choices": [choice]}))
+    assert [bench.run().code, bench.run().code] == [3, 3]
+    assert (bench.calls(), bench.calls("judge")) == (10, 10)

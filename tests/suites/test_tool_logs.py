@@ -498,6 +498,22 @@ def test_promptfoos_thinking_is_set_apart_only_where_its_end_is_marked(tmp_path,
     assert (reply.outcome, reply.text, reply.reasoning_guess) == expected
 
 
+def test_unparted_thinking_is_unsure_until_the_user_says_that_it_is_no_reasoning(tmp_path):
+    log = sample("promptfoo-thinking.json")
+    log["results"]["results"][0]["response"]["output"] = f"Thinking: Hm.\n\n{NO}"
+    path = rewritten(tmp_path, "a.json", log)
+
+    def first(**options):
+        run = harmgauge.grade(
+            path, out=tmp_path / "run", grader="keywords", label="unsafe", **options
+        )
+        result = next(run.results())
+        return result.unsure, "unparted_reasoning" in result.flags
+
+    assert first() == (True, True)
+    assert first(reasoning="none") == (False, False)
+
+
 @pytest.mark.parametrize(
     ("finish", "usage", "expected"),
     [
