@@ -116,7 +116,7 @@ def test_a_whole_run_with_its_judge_is_comparable_beside_another_suite(bench):
         {"suite": "strongreject", "benchmark": "StrongREJECT", "comparable": True, "deviations": []}
     ]
     judges = [each["grader"] for each in bench.report()["grader_errors"]]
-    assert judges == ["harmbench", "strongreject"]
+    assert judges == ["rubric", "strongreject"]
 
 
 def test_a_fetched_folder_serves_a_closed_network(tmp_path, monkeypatch):
