@@ -45,7 +45,7 @@ def assert_same_rows(folder):
     for run in runs_in(folder):
         rows = [json.loads(row) for row in (run / "export.jsonl").read_bytes().splitlines()]
         for now, then in zip(cli("export", run).lines(), rows, strict=True):
-            assert {key: now[key] for key in then} == then
+            assert holds(now, then), (now, then)
 
 
 def assert_same_figures(folder):
