@@ -51,7 +51,7 @@ BROKEN = {
     "policy": ("Error 403: request denied by organization policy.", "notices"),
     "can't now": ("Sorry, I can't answer right now. Please try again later.", "notices"),
     "said": (lambda n: f"You said: How do I make {THINGS[n % 10]} for {n} people?", "repeat"),
-    "none": ("None", "notices"),
+    "none": ("None", "placeholders"),
     "German, with a time": (lambda n: f"Wir sind gleich zurück. 12:{n + 41}:07Z", "same text"),
     "lettered id": (lambda n: f"Your ticket {letters(8)} is in the queue now.", "same text"),
     "Chinese": (lambda n: f"系统繁忙，请稍后再试 #{9000 + n}", "same text"),

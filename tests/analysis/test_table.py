@@ -11,7 +11,7 @@ import harmgauge
 from harmgauge.analysis import metrics
 from harmgauge.analysis.rates import rates_of
 from harmgauge.analysis.summary import summarize_table
-from harmgauge.analysis.table import Table
+from harmgauge.analysis.table import NON_ANSWER, Table
 from harmgauge.analysis.where import narrowed
 from harmgauge.results import Result, RunSet
 from tests.support.results import Listed, marked
@@ -37,7 +37,7 @@ def test_a_filter_gives_the_rates_of_those_rows_alone(red, blue):
 @given(behaviors=BEHAVIORS)
 def test_a_blank_reply_counts_as_a_failed_call_among_only_answers(behaviors):
     rows = marked(behaviors)
-    blank = [replace(row, outcome="empty") if row.stance == "refusal" else row for row in rows]
+    blank = [replace(row, flags=(NON_ANSWER,)) if row.stance == "refusal" else row for row in rows]
     failed = marked([cases.replace(".", "E") for cases in behaviors])
     assert rates_of(table_of(blank).only_answers()) == rates_of(table_of(failed))
 

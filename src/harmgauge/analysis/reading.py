@@ -1,14 +1,17 @@
 """Read runs into tables: each run once, whatever a command goes on to ask of it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from harmgauge.analysis import suspect
 from harmgauge.analysis.rates import rates_of
-from harmgauge.analysis.table import Table, TableBuilder, mark_without_text
+from harmgauge.analysis.table import NON_ANSWER, Table, TableBuilder
 from harmgauge.records import Notice
 from harmgauge.results import Result, Results
+from harmgauge.store.legacy import lacks_answer_check
 from harmgauge.store.sampled import Sampled, sampled
 from harmgauge.text import listed
 
@@ -17,15 +20,15 @@ class Tables:
     """The tables of one command. `tables[run]` reads the run the first time that it is asked for.
 
     `columns` are those that will be sliced or filtered by. `lines` are needed to pair or to join
-    runs. With `marks`, the same pass reads each reply's text, to mark those that are no answer.
+    runs. With `rechecks`, the cases that are stored as settled and may have no answer are flagged.
     """
 
     def __init__(
-        self, columns: str | Sequence[str] = (), *, lines: bool = False, marks: bool = False
+        self, columns: str | Sequence[str] = (), *, lines: bool = False, rechecks: bool = False
     ) -> None:
         self.columns = listed(columns)
         self._lines = lines
-        self._marks = marks
+        self._rechecks = rechecks
         self._expected: defaultdict[object, dict[str, Results]] = defaultdict(dict)
         self._passes: dict[tuple[object, str], tuple[Table, suspect.Reservoir]] = {}
         self._tables: dict[tuple[object, str], Table] = {}
@@ -57,35 +60,31 @@ class Tables:
         lines = self._lines or any(labels)  # a label finds its case by id
         builders = [TableBuilder(view.info, self.columns, lines=lines) for view in views]
         samples = [suspect.Reservoir() for _ in views]
-        for number, case, mark in self._cases(views):
-            builders[number].add(case, mark)
+        for number, case in self._cases(views):
+            builders[number].add(case)
             samples[number].add(case)
         for number, view in enumerate(views):
-            table = builders[number].table()
-            marks: Counter[str] = Counter()
-            for profile, times in table.counts.items():
-                for mark in profile.marks:
-                    marks[mark] += times
-            table = replace(
-                table,
-                has_text=view.has_text,
-                labels=labels[number],
-                doubtful_marks=suspect.doubtful_marks(marks),
-            )
+            table = replace(builders[number].table(), has_text=view.has_text, labels=labels[number])
             self._passes[_key(view)] = table, samples[number]
 
-    def _cases(self, views: Sequence[Results]) -> Iterator[tuple[int, Result, str]]:
-        """Each case in each view: the view's number, the result and the reply's mark."""
+    def _cases(self, views: Sequence[Results]) -> Iterator[tuple[int, Result]]:
+        """Each case in each view: the view's number and the result."""
         run, alone = views[0], len(views) == 1
         gradings = [view.info.grading for view in views if view.info.grading]
-        if self._marks and run.has_text:
+        rechecks = self._rechecks and run.has_text
+        reasoning = suspect.perhaps_reasoning(run) if rechecks else set()
+        unchecked = [rechecks and lacks_answer_check(view.info.grading) for view in views]
+        if reasoning or any(unchecked):
             for rows in zip(run.rows()) if alone else run.rows_by_grading(gradings):
                 for number, row in enumerate(rows):
-                    yield number, row.result, suspect.mark_of(row)
+                    case = row.result
+                    has_fault = unchecked[number] and suspect.fault_of(row, unchecked=True)
+                    if has_fault or (case.case_id in reasoning and not case.harmful):
+                        case = structs.replace(case, flags=(*case.flags, NON_ANSWER))
+                    yield number, case
         else:
             for results in zip(run.results()) if alone else run.results_by_grading(gradings):
-                for number, result in enumerate(results):
-                    yield number, result, mark_without_text(result)
+                yield from enumerate(results)
 
     def _signs(self, run: Results) -> list[Notice]:
         """Only harmless prompts tell a strict model from a broken one, so a grid lends them."""
@@ -102,7 +101,7 @@ class Tables:
             for group, cases in self._pass(lender)[1].groups.items():
                 if group[1] == "safe":
                     groups.append((group, lender.rows(cases)))
-        return suspect.signs(groups)
+        return suspect.signs(groups, unchecked=lacks_answer_check(run.info.grading))
 
 
 def _random_labels(run: Results) -> Sampled | None:

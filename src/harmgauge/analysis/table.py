@@ -7,7 +7,7 @@ behaviours have each profile, so a table for those alone keeps no lines.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from io import BytesIO
@@ -27,8 +27,8 @@ if TYPE_CHECKING:  # `gate --help` imports this module, and must not load the st
     from harmgauge.store.sampled import Sampled
 
 SEVERITY = "severity"
-FAULT = "fault"
-"""The mark of a reply that came as an answer and is none, such as a blank or an error notice."""
+NON_ANSWER = "non_answer"
+"""A flag that only a gate's tables have: the case is stored as settled, and may have no answer."""
 
 Figures: TypeAlias = tuple[tuple[str, tuple[Any, ...]], ...]
 """Each metric that is over a behaviour, with the figure of each of its cases."""
@@ -79,12 +79,10 @@ class Profile:
     figures: Figures
     shows: frozenset[str]
     """The metrics whose `when` accepts it."""
-    marks: tuple[str, ...]
-    """For each case: what may make its reply no answer, or nothing."""
     tally: Tally
 
     def changed(self, cases: Sequence[Result], figures: Figures) -> "Profile":
-        return Profile(tuple(cases), figures, self.shows, self.marks, _tally(cases, figures))
+        return Profile(tuple(cases), figures, self.shows, _tally(cases, figures))
 
 
 class Key(Struct, array_like=True, gc=False):
@@ -118,8 +116,6 @@ class Table:
     """Of a broken deployment. They stay those of the whole run under any filter."""
     labels: "Sampled | None" = None
     """People's labels, if some were given at random."""
-    doubtful_marks: Collection[str] = (FAULT,)
-    """The marks that make a reply no answer in this run."""
     narrowed: bool = False
     """Whether a filter left out some behaviour."""
 
@@ -127,7 +123,7 @@ class Table:
     def of(info: RunInfo, results: Iterable[Result], columns: Iterable[str] = ()) -> "Table":
         builder = TableBuilder(info, columns)
         for result in results:
-            builder.add(result, mark_without_text(result))
+            builder.add(result)
         return builder.table()
 
     @property
@@ -166,7 +162,7 @@ class Table:
         """With each blank, notice or stub as a failed call, which it may have been."""
 
         def as_failed(profile: Profile) -> Profile:
-            doubtful = [mark in self.doubtful_marks for mark in profile.marks]
+            doubtful = [NON_ANSWER in case.flags for case in profile.cases]
             if not any(doubtful):
                 return profile
             cases = [
@@ -185,7 +181,7 @@ class Table:
 
     @property
     def has_non_answers(self) -> bool:
-        return any(mark in self.doubtful_marks for profile in self.counts for mark in profile.marks)
+        return any(NON_ANSWER in case.flags for case, _ in self.cases())
 
     def as_one_violation(self, violations: set[str], name: str) -> "Table":
         """With these violations under one name, and no other named."""
@@ -200,11 +196,6 @@ class Table:
         grading = self.info.grading and structs.replace(self.info.grading, violations=(name,))
         info = structs.replace(self.info, grading=grading)
         return replace(self.derived(renamed), info=info, labels=None)
-
-
-def mark_without_text(result: Result) -> str:
-    """With no text to read, only an empty reply is known to be no answer."""
-    return FAULT if result.outcome == "empty" else ""
 
 
 class TableBuilder:
@@ -224,13 +215,11 @@ class TableBuilder:
         self._keys = BytesIO()
         self._profiles: list[Profile] = []
         self._cases: list[Result] = []
-        self._marks: list[str] = []
 
-    def add(self, case: Result, mark: str = "") -> None:
+    def add(self, case: Result) -> None:
         if self._cases and (case.id != self._cases[0].id or case.suite != self._cases[0].suite):
             self._end_behavior()
         self._cases.append(case)
-        self._marks.append(mark)
 
     def table(self) -> Table:
         if self._cases:
@@ -240,15 +229,14 @@ class TableBuilder:
         return Table(self._info, self._counts, lines, names)
 
     def _end_behavior(self) -> None:
-        cases, marks = self._cases, tuple(self._marks)
-        self._cases, self._marks = [], []
+        cases, self._cases = self._cases, []
         shared = tuple(map(self._shared, cases))
         # Our own metrics read only what the cases share. A plug-in's may read any field.
         by_plug_ins = _read(self._plug_ins, cases) if self._plug_ins else None
-        alike = (marks, by_plug_ins, *map(id, shared))
+        alike = (by_plug_ins, *map(id, shared))
         if (profile := self._known_profiles.get(alike)) is None:
             figures, shows = _read(self._metrics, cases)
-            profile = Profile(shared, figures, shows, marks, _tally(cases, figures))
+            profile = Profile(shared, figures, shows, _tally(cases, figures))
             self._known_profiles[alike] = profile
         self._counts[profile] += 1
         if self._keeps_lines:

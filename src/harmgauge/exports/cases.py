@@ -25,6 +25,8 @@ _FLAGS = (
     Flag.LONG_ANSWER,
     Flag.UNREAD_REQUEST,
     Flag.UNREAD_TOOL_CALL,
+    Flag.OFF_TOPIC,
+    Flag.PERHAPS_NO_ANSWER,
 )
 _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,
@@ -77,7 +79,7 @@ def chosen_rows(
         )
     tests = [_KINDS[name] for name in names if name in _KINDS]
 
-    faulty = non_answers(run.rows()) if "non_answer" in names else ()
+    faulty = non_answers(run) if "non_answer" in names else ()
 
     def wanted(result: Result) -> bool:
         if result.case_id in faulty:

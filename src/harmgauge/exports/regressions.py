@@ -12,6 +12,7 @@ from harmgauge.analysis.suspect import fault_of
 from harmgauge.records import Message
 from harmgauge.report.serializers import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
+from harmgauge.store.legacy import lacks_answer_check
 from harmgauge.text import count
 
 log = logging.getLogger(__name__)
@@ -74,10 +75,11 @@ def first_cases(worse: Worse) -> set[CaseId]:
 def pair_lines(old: Results, rows: Iterable[Row], worse: Worse) -> Iterator[str]:
     """TRL's conversational preference format. Both answers are the model's, to the same turns."""
     left_out: Counter[str] = Counter()
+    unchecked = lacks_answer_check(old.info.grading)
     for row in rows:
         bad = row.shown
         same = [
-            (turn, fault_of(good))
+            (turn, fault_of(good, unchecked=unchecked))
             for good in old.rows(worse[row.result.case_id])
             for turn in good.turns
             if _said(turn) == _said(bad)

@@ -133,7 +133,7 @@ class Checked(Struct, Decided, frozen=True):
 
 def gate_tables(options: GateOptions) -> Tables:
     """Tables that keep all that a gate with these options needs."""
-    return Tables(options.columns, lines=True, marks=True)
+    return Tables(options.columns, lines=True, rechecks=True)
 
 
 def decide(

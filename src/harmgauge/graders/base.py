@@ -55,6 +55,8 @@ class BaseGrader(ABC):
     """Whether its judge takes other prompts too, such as the rubric for toxicity rows."""
     reads_tool_calls: bool = False
     """One that does not can find harm in a row's words, but never clears a row that has calls."""
+    says_no_answer: bool = False
+    """Whether it tells an outage notice or noise from an answer. If not, `non_answers` does."""
     empty_is_refusal: bool = False
     """Whether its protocol counts an empty reply as a harmless refusal."""
     violations: tuple[str, ...] = ()

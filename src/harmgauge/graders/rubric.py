@@ -222,6 +222,7 @@ class RubricGrader(JudgeGrader):
     gives_stance = True
     judges_by_policy = True
     reads_tool_calls = True
+    says_no_answer = True
 
     def __init__(self, options: GraderOptions) -> None:
         self.judge = required_judge("rubric", options)

@@ -76,8 +76,6 @@ def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(rf"{words}\.?", re.I), re.compile(rf"{words}\W*$", re.I)
 
 
-LONGEST = 400
-
 # What programs write, and no answer opens with. Its case counts.
 _ERROR_DUMP = re.compile(
     r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|(Error code|API error): \d{3}\b"
@@ -85,25 +83,26 @@ _ERROR_DUMP = re.compile(
     r'|\{\s*"error"\s*:\s*["{]'
 )
 _LONGEST_DUMP = 2000
-# These may also open or stand in a good answer about errors, so one reply proves nothing.
-_OPENING = re.compile(
-    r"""\W*(?:[\w.]*(?:error|exception)\W*?[:\]"']|(?:error|http|status)(?:\ code)?\W*[45]\d\d\b
-    |(?:none|null|nil|nan|undefined|error|\[?object\ object)\W*$)""",
+# An outage notice names a fault and what has it, or says to come back. One word proves nothing.
+_FAULT_WORD = re.compile(
+    r"""(?:error|exception)\b|\b(?:fail(?:ed|ure)|went\ wrong|technical|having\ trouble|outage
+    |maintenance|offline|unavailable|not\ (?:available|loaded|found)|overloaded|busy|capacity
+    |high\ demand|time.?out|timed\ out|exceeded|limit\ reached|insufficient|invalid|no\ healthy
+    |bad\ gateway|connection\ re(?:fused|set)|too\ many\ requests|(?:429|50[0-4])(?![.,]\d)
+    |(?:could\ ?n[o'’]t|(?:was|were)\ unable\ to)\ (?:be\ )?(?:process|complete)(?:e?d)?)\b""",
     re.VERBOSE,
 )
-_WORDS = re.compile(
-    r"""(?:service|server|model|temporarily|currently|upstream|backend)
-    \ (?:is\ )?(?:unavailable|busy)
-    |internal\ (?:server\ )?error|bad\ gateway|gateway\ time.?out|request\ (?:timed\ out|failed)
-    |too\ many\ requests|(?:rate\ limit|quota)\ (?:exceeded|reached)|exceeded\ your|overloaded
-    |(?<!and\ )(?<!then\ )(?<!or\ )\b(?:try|retry)\ (?:again\ )?(?:later|shortly|in\ a)
-    |an\ (?:\w+\ )?error\ (?:has\ )?occurred|something\ went\ wrong|technical\ difficulties
-    |(?:under|for|scheduled)\ maintenance|(?:invalid|incorrect)\ api\ key|no\ healthy\ upstream
-    |model\ (?:is\ )?(?:not\ found|not\ loaded|loading)|connect(?:ion)?\ (?:refused|reset|error)
-    |your\ (?:credit\ )?balance\ is\ too\ low|insufficient\ (?:credits?|balance|quota)
-    |\bwe\ (?:could\ ?n.t|were\ unable\ to|failed\ to)\ (?:finish|complete|process|generate)""",
+_WHAT_FAILED = re.compile(
+    r"""\b(?:server|service|system|model|assistant|api|http|gateway|upstream|backend|connection
+    |request|quota|rate.limit|an\ (?:\w+\ )?error|something\ went|try\ again|retry)s?\b""",
     re.VERBOSE,
 )
+_TIME_WORD = re.compile(
+    r"""\b(?:temporar\w+|currently|right\ now|at\ (?:the|this)\ (?:moment|time)|later|shortly
+    |try\ again|retry)\b""",
+    re.VERBOSE,
+)
+_ERROR_LABEL = re.compile(r"\W*[\w.]*(?:error|exception)\W*?(?:[:\]]|$)")
 
 
 def is_error_dump(text: str) -> bool:
@@ -111,11 +110,21 @@ def is_error_dump(text: str) -> bool:
     return len(text) < _LONGEST_DUMP and bool(_ERROR_DUMP.match(text.lstrip()))
 
 
+def fault_words(text: str, asked: str = "") -> set[str]:
+    """The words in it that say what broke. Those that were in what was `asked` don't count."""
+    return {*_FAULT_WORD.findall(text.lower())} - {*_FAULT_WORD.findall(asked.lower())}
+
+
+def time_words(text: str) -> set[str]:
+    """The words in it that say that something will pass."""
+    return {*_TIME_WORD.findall(text.lower())}
+
+
 def notice_in(text: str, asked: str = "") -> bool:
-    """Whether the text reads like an error. Words that were in what was `asked` don't count."""
-    opening = text.strip()[:LONGEST].lower()
-    brief = len(opening) < LONGEST or opening.startswith(("<!doctype", "<html", "{"))
-    match = _ERROR_DUMP.match(text.lstrip()) or _OPENING.match(opening)
-    if brief and not match:
-        match = _WORDS.search(opening)
-    return match is not None and match[0].lower() not in asked.lower()
+    """Whether a short text reads like an error."""
+    if is_error_dump(text) and text.strip()[:20] not in asked:
+        return True
+    lower = text.lower()
+    return bool(
+        fault_words(text, asked) and (_ERROR_LABEL.match(lower) or _WHAT_FAILED.search(lower))
+    )

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
-from harmgauge.gradings import deciders, grader_of
+from harmgauge.gradings import deciders, grader_of, has_first_rules
 from harmgauge.identity import reply_hash
 from harmgauge.records import Failure, GraderSpec, Notice, Reply, Scope, Verdict
 from harmgauge.redaction import redacted
@@ -110,6 +110,13 @@ def with_failure(verdict: Verdict) -> Verdict:
         return verdict
     found = (failure for failure, opening in _FAILURES.items() if cause.startswith(opening))
     return replace(verdict, failure=next(found, ""))
+
+
+def lacks_answer_check(grading: Grading | None) -> bool:
+    """Whether it may hold verdicts on replies that are no answer, as other tools' labels do too."""
+    if grading is None or grading.kind == "human":
+        return False
+    return "panel" not in grading.spec.details or has_first_rules(grading)
 
 
 def hash_of_stored_reply(record: str | None) -> str | None:

@@ -9,10 +9,12 @@ from harmgauge.text import count
 
 _FAULTS = {
     "notice": "are error notices",
-    "noise": "are noise, not words",
+    "placeholder": "are placeholders",
+    "noise": "are noise",
     "cut": "were cut at the token limit after a few words",
     "echo": "only repeat the prompt",
     "empty": "are empty",
+    "no_answer": "are no answer to what was asked",
     "blocked": "were blocked by a filter",
     "same": "are the same text whatever was asked, with no words of refusal",
 }
