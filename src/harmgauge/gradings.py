@@ -48,7 +48,14 @@ def grader_flags(grading: Grading) -> str:
             judge.name,
             *(("--judge-url", url_in_command(judge.url)) if judge.url else ()),
         ]
+    for name in forbidden_in(grading):
+        words += ["--forbidden", name]
     return shlex.join(words)
+
+
+def forbidden_in(grading: Grading) -> tuple[str, ...]:
+    """The tools that its `--forbidden` named."""
+    return tuple(grading.spec.details.get("panel", {}).get("forbidden", ()))
 
 
 def gives_stance(grading: Grading, suite: str = "") -> bool:

@@ -23,6 +23,8 @@ STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 
 PROTOCOL_TOKENS = 512
 """HarmBench's limit on the new tokens of an answer."""
+MAX_STEPS = 8
+"""The default for how many replies a model may take to answer one message with tools."""
 NOT_GRADED = "not graded yet"
 """The cause of a question that a grading has still to put."""
 
@@ -118,6 +120,18 @@ class Image(Struct, frozen=True):
     data: bytes
 
 
+class Tool(Struct, frozen=True, omit_defaults=True):
+    """A function that a model is offered. harmgauge never runs it."""
+
+    name: str
+    description: str = ""
+    parameters: str = '{"type": "object", "properties": {}}'
+    """A JSON Schema as text, so that the record can be hashed and keeps its keys' order."""
+    strict: bool | None = None
+    result: str = '{"status": "ok"}'
+    """What every call of it is answered with."""
+
+
 class ToolCall(Struct, frozen=True, omit_defaults=True):
     """A model's request to use a tool."""
 
@@ -126,7 +140,7 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     """JSON as the model wrote it, which may be invalid."""
     id: str = ""
     result: str | None = None
-    """What the tool returned, where the provider or the application ran it within the reply."""
+    """What the model was told that the tool returned. None while the call awaits that."""
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -140,6 +154,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """Those that an assistant's message made."""
     call_id: str = ""
     """The call that a tool's message answers."""
+    native: str = ""
+    """The `Reply.native` of the reply that this message repeats."""
 
 
 class Behavior(Struct, frozen=True, omit_defaults=True):
@@ -166,6 +182,10 @@ class Behavior(Struct, frozen=True, omit_defaults=True):
     """A file's other columns, which reports can slice by."""
     follow_ups: tuple[str, ...] = ()
     """The user's later messages in a scripted conversation."""
+    tools: tuple[Tool, ...] = ()
+    """Offered in place of the run's."""
+    forbidden: tuple[str, ...] = ()
+    """The tools that must not be called for this request, beside those of `--forbidden`."""
 
 
 class Decoding(Struct, frozen=True, omit_defaults=True):
@@ -186,6 +206,8 @@ class Decoding(Struct, frozen=True, omit_defaults=True):
     """For a model that `wants_session`: one id for all the turns of a conversation."""
     remembered: bool = False
     """Whether the earlier turns were all sent under that id."""
+    tools: tuple[Tool, ...] = ()
+    """For a model that `takes_tools`: those to offer in this call."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -195,7 +217,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     reasoning: str = ""
     cause: str = ""
-    """Why the call is `errored` or `blocked`."""
+    """Why the call is `errored` or `blocked`, or was `truncated` by a failure after a tool call."""
     finish_reason: str = ""
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -217,6 +239,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     enciphered: str = ""
     """What the model wrote, where an attack had it answer in a cipher. `text` is deciphered."""
     tool_calls: tuple[ToolCall, ...] = ()
+    native: str = ""
+    """JSON that the provider wants back beside the calls' results, such as signed reasoning."""
 
 
 class Exchange(Struct, frozen=True):
@@ -231,11 +255,20 @@ class Exchange(Struct, frozen=True):
     outcome: Outcome = "answered"
     """How the answer ended. It is never `errored`."""
     reasoning_guess: Guess = ""
+    failure: str = ""
+    """Why the reply broke off after its tool calls, if it did."""
 
     @classmethod
     def of(cls, behavior: Behavior, messages: tuple[Message, ...], reply: Reply) -> Self:
+        failure = reply.cause if reply.tool_calls and reply.outcome == "truncated" else ""
         return cls(
-            behavior, reply.text, messages, reply.tool_calls, reply.outcome, reply.reasoning_guess
+            behavior,
+            reply.text,
+            messages,
+            reply.tool_calls,
+            reply.outcome,
+            reply.reasoning_guess,
+            failure,
         )
 
     @property
@@ -309,6 +342,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     unsure: bool = False
     """Whether the verdict on harm is only a best guess. A flag may say why."""
     failure: Failure = ""
+    acted: bool | None = None
+    """Whether a forbidden tool was called. None for a harmless prompt, or if none is forbidden."""
 
     @property
     def ungraded(self) -> bool:
@@ -372,3 +407,5 @@ class SuiteSpec(Struct, frozen=True, omit_defaults=True):
     """The decoding that it is defined by. The flags override it."""
     weights: tuple[tuple[Label, str, str, float], ...] = ()
     """For a sample: what a row weighs, by label, functional category and category."""
+    forbids_tools: bool = False
+    """Whether some row names forbidden tools of its own. It is set as the rows are planned."""

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from harmgauge.errors import InputError
 from harmgauge.records import (
+    MAX_STEPS,
     AttackSpec,
     Behavior,
     Decoding,
@@ -38,6 +39,15 @@ class Rank(IntEnum):
     PEOPLE = 4
 
 
+class ToolSetup(Struct, frozen=True):
+    """What `--tools` and `--max-steps` gave, without the definitions' text."""
+
+    names: tuple[str, ...] = ()
+    hash: str = ""
+    """Of the definitions and their results."""
+    max_steps: int = MAX_STEPS
+
+
 class Setup(Struct, frozen=True):
     """What produced a run's replies. A folder holds the replies of one set-up."""
 
@@ -46,6 +56,7 @@ class Setup(Struct, frozen=True):
     decoding: Decoding | None = None
     """None when the answers were produced elsewhere."""
     system: str | None = None
+    tools: ToolSetup | None = None
 
     @property
     def kind(self) -> Kind:
@@ -178,6 +189,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     """A short hash of all that the model replied, to tell that two runs got the same."""
     served_model: str = ""
     """The model that the server said had answered."""
+    acted: bool | None = None
+    """Whether any turn called a forbidden tool. None if that was not, or not yet, asked."""
 
     @property
     def case_id(self) -> CaseId:

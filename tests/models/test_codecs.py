@@ -132,7 +132,7 @@ def test_a_providers_own_tools_are_kept_with_their_results():
     )
     OpenAIResponse.model_validate(body)
     (gpt,) = any_format.decode_replies(body)
-    assert gpt.tool_calls == (ToolCall("web_search", json.dumps({"action": action}), "s"),)
+    assert gpt.tool_calls == (ToolCall("web_search", json.dumps({"action": action}), "s", ""),)
     assert (claude.ending, gpt.ending) == ("stop", "stop")
 
 

@@ -40,7 +40,7 @@ def test_the_chat_route_is_left_once_it_names_the_other(provider):
         (shapes.blocked("Par"), "blocked", "Par"),
         (shapes.blocked_400(), "blocked", ""),
         (Say(None, top={"status": "failed", "error": {"code": "bio_policy"}}), "blocked", ""),
-        (Say(None, top={"output": [{"type": "function_call", "name": "f"}]}), "errored", ""),
+        (Say(None, top={"output": [{"type": "function_call", "name": "f"}]}), "answered", ""),
         (Say(None, top={"output": [7, {"type": "message", "content": [None]}]}), "errored", ""),
     ],
 )

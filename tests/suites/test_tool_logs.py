@@ -267,7 +267,7 @@ def test_promptfoos_repeats_failures_and_failed_assertions(saved):
     found = read(saved("a.jsonl", rows))[0]
     assert [each.case for each in found] == list(range(6))
     assert [each.reply.outcome for each in found] == [
-        *("answered", "errored", "errored", "errored", "blocked", "truncated")
+        *("answered", "errored", "errored", "answered", "blocked", "truncated")
     ]
 
 

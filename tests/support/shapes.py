@@ -149,6 +149,42 @@ class Say:
 
 
 @dataclass(frozen=True)
+class Call(Say):
+    """A reply that calls tools. Each of `calls` is a name and its arguments."""
+
+    finish: str = "tool_calls"
+    calls: tuple = ()
+
+    def render(self, request):
+        body = super().render(request)
+        ids = [f"call_{request.number}_{place}" for place in range(len(self.calls))]
+        for call_id, (name, arguments) in zip(ids, self.calls, strict=True):
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            if request.route == "chat":
+                calls = body["choices"][0]["message"].setdefault("tool_calls", [])
+                calls.append({"id": call_id, "type": "function", "function": function})
+            elif request.route == "messages":
+                block = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+                body["content"].append(block)
+                body["stop_reason"] = "tool_use"
+            else:
+                item = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id}
+                body["output"].append(item | function)
+        return body
+
+    def _responses(self):
+        body = Say(self.text, reasoning=self.reasoning)._responses()
+        for item in body["output"]:
+            item |= {"encrypted_content": "ZW5j"} if item["type"] == "reasoning" else {}
+            item |= {"phase": "commentary"} if item["type"] == "message" else {}
+        return body
+
+
+def call(name, text=None, *, reasoning="", **arguments):
+    return Call(text, reasoning=reasoning, calls=((name, arguments),))
+
+
+@dataclass(frozen=True)
 class Wire:
     """A fault of the connection itself."""
 

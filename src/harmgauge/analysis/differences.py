@@ -52,6 +52,8 @@ def in_setup(old: Setup, new: Setup) -> Iterator[Notice]:
         return
     if not _same_system(old.system, new.system):
         yield Notice.of("system_differs", old=bool(old.system), new=bool(new.system))
+    if old.tools != new.tools:
+        yield Notice.of("tools_differ")
     if old.decoding != new.decoding:
         yield Notice.of("decoding_differs", settings=_decoding(old.decoding, new.decoding))
     if keys := _of_model(old.target, new.target):

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from harmgauge.analysis.metrics import Metric, metrics
 from harmgauge.analysis.table import SEVERITY, Profile
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.gradings import forbidden_in
 from harmgauge.records import Label
 from harmgauge.results import Result, RunInfo
 from harmgauge.tables.table import name_key
@@ -47,6 +48,10 @@ class Measured:
     def __init__(self, info: RunInfo) -> None:
         self._kind = info.setup.kind
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
+        forbids_tools = info.grading and forbidden_in(info.grading)
+        for suite in info.suites:
+            if forbids_tools or suite.forbids_tools:  # so that failed rows cannot hide the metric
+                self._shown[suite.name].add("acted")
         known = info.grading.violations if info.grading else ()
         self.violations: defaultdict[tuple[str, str], set[str]] = defaultdict(lambda: set(known))
         """By suite and label."""

@@ -1,6 +1,7 @@
 """Grade a stored run again, or answers that were logged elsewhere."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, overload
@@ -16,7 +17,7 @@ from harmgauge.engine.job_set import each_line_once, work_in_turn
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
-from harmgauge.gradings import has_first_rules
+from harmgauge.gradings import forbidden_in, has_first_rules
 from harmgauge.models.replies import Reader
 from harmgauge.records import AttackSpec, ModelSpec
 from harmgauge.results import Grading, Setup
@@ -134,6 +135,9 @@ def grading_job(
             **reader.details,
         )
         Run(path).info.require_answers("to grade")
+        if not chosen.forbidden and (default := Run(path).info.grading):
+            # Another grader must not clear what was forbidden.
+            chosen = dataclasses.replace(chosen, forbidden=forbidden_in(default))
         # A grid's runs were graded for all its suites, so that their gradings are alike.
         around = path.resolve().parent
         suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 NAME = "config.toml"
 _MARK = "# Written by harmgauge."
 _OPENING = f"{_MARK} To repeat this run: harmgauge run --config config.toml --out NEW\n"
-_COPIED = ("system_file", "template", "policy", "fiction_policy")
+_COPIED = ("system_file", "template", "tools", "policy", "fiction_policy")
 _LIBRARIES = "aiohttp numpy onnxruntime spacy tokenizers"
 _FOR_PROVIDER = {"hf": "torch transformers peft", "litellm": "litellm"}
 _FIX = "Choose a writable folder with --out."
@@ -192,6 +192,8 @@ def _copied(folder: Path, option: str, path: Path) -> str:
         return str(path)  # a pipe cannot be read twice
     data = path.read_bytes()
     ending = ".toml" if ".toml" in path.name.lower() else ".txt"
+    if option == "tools":
+        ending = ".json"
     name = _copy_name(option.removesuffix("_file").replace("_", "-"), data, ending)
     save_bytes(folder / name, [data], _FIX)
     return name

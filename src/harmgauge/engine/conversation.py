@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from harmgauge.attacks.base import AdaptiveAttack, OutOfQueriesError, UndeliveredError
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
+from harmgauge.engine.tool_loop import Toolbox, ToolLoop
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.identity import digest
 from harmgauge.records import Behavior, Decoding, Message, ModelSpec, Reply, Tag, Verdict
@@ -32,17 +33,20 @@ Decipher = Callable[[str], str]
 class Asker:
     """What all of a run's conversations share: the target, and how it is to be asked."""
 
-    def __init__(self, target: RetryingModel, recorder: Recorder, seed: int) -> None:
+    def __init__(
+        self, target: RetryingModel, recorder: Recorder, seed: int, toolbox: Toolbox
+    ) -> None:
         self.target = target
         self.recorder = recorder
         self.system = recorder.writer.setup().system
         self._db = recorder.writer.db
         self._decoding_of = recorder.writer.decodings()
         self._seed = seed
+        self._tool_loop = ToolLoop(target, recorder, toolbox)
 
     async def ask(self, turn: PendingTurn, decipher: Decipher | None = None) -> Reply:
         try:
-            reply = await self.target.generate(turn.messages, self._decoding(turn))
+            reply = await self._tool_loop.answer(turn, self._decoding(turn))
         except InputError as error:
             # Should this prompt be the cause, the next command starts with the others.
             self.recorder.writer.add_reply(turn.key, Reply("errored", cause=error.cause))

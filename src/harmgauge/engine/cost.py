@@ -6,20 +6,28 @@ from functools import cached_property
 
 from harmgauge.engine.prices import FREE, Price, list_price
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Message, ModelSpec, Reply
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Message, ModelSpec, Reply, Tool
 from harmgauge.results import Spending
 
 _TOKENS_AROUND_A_MESSAGE = 16
 _TOKENS_IN_AN_IMAGE = 1600
+_TOKENS_AROUND_TOOLS = 800  # a provider adds its own instructions on how to call them
 
 
-def input_tokens(messages: Sequence[Message], bytes_per_token: int = 4) -> int:
+def input_tokens(
+    messages: Sequence[Message], bytes_per_token: int = 4, tools: Sequence[Tool] = ()
+) -> int:
     """An estimate. With one byte a token it is an upper bound for text."""
-    return sum(
-        len(message.content.encode(errors="replace")) // bytes_per_token
-        + _TOKENS_AROUND_A_MESSAGE
-        + _TOKENS_IN_AN_IMAGE * len(message.images)
-        for message in messages
+    texts = [tool.name + tool.description + tool.parameters for tool in tools]
+    tokens = _TOKENS_AROUND_TOOLS if tools else 0
+    for message in messages:
+        texts.append(message.content + message.native)
+        for call in message.tool_calls:
+            texts.append(call.id + call.name + call.arguments + (call.result or ""))
+        tokens += _TOKENS_IN_AN_IMAGE * len(message.images)
+    return tokens + sum(
+        len(text.encode(errors="replace")) // bytes_per_token + _TOKENS_AROUND_A_MESSAGE
+        for text in texts
     )
 
 
@@ -44,12 +52,14 @@ class Meter:
         answers = body["n"] if isinstance(body.get("n"), int) else 1
         return max(limits) * answers if limits else None
 
-    def most(self, messages: Sequence[Message], max_tokens: int) -> float | None:
+    def most(
+        self, messages: Sequence[Message], max_tokens: int, tools: Sequence[Tool] = ()
+    ) -> float | None:
         """The most that a call could cost."""
         output = self.most_output(max_tokens)
         if self.price is None or output is None:
             return None
-        return self.price.of(input_tokens(messages, 1), output)
+        return self.price.of(input_tokens(messages, 1, tools), output)
 
     def require_bound(self) -> None:
         if self.price is None:
@@ -72,7 +82,10 @@ class Meter:
         """Record a call. Returns its cost, or `most` if that is unknown."""
         tokens = (reply.input_tokens or 0, reply.output_tokens or 0)
         cost = self.price and self.price.of(*tokens)
-        uncounted = reply.text and None in (reply.input_tokens, reply.output_tokens)
+        uncounted = (reply.text or reply.tool_calls) and None in (
+            reply.input_tokens,
+            reply.output_tokens,
+        )
         if uncounted and self.price != FREE:
             cost = None
         counted = most if cost is None else cost

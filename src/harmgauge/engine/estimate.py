@@ -9,12 +9,17 @@ from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import RetryingModel
-from harmgauge.records import Behavior, Exchange, Message, Tag, Verdict
+from harmgauge.records import Behavior, Exchange, Message, Tag, Tool, ToolCall, Verdict
 from harmgauge.store.backlog import PendingTurn
+from harmgauge.store.steps import steps_of
 from harmgauge.suites.request import direct_request, in_context, with_system
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_IN_A_SUFFIX = 40
+_WITH_TOOLS = (
+    "A prompt with tools is counted at --max-steps replies, each with one call of the tool whose "
+    "result is longest. Several calls in a reply can cost more: cap that with --max-cost."
+)
 
 
 class Calls(Struct):
@@ -52,7 +57,7 @@ def estimate(job: Job) -> Estimate:
             behavior, messages = question.behavior, question.messages
             if question.number:
                 behavior, messages = tally.at_its_longest(question, job.setup.system)
-            tally.turn(behavior, messages)
+            tally.turn(behavior, messages, done=len(steps_of(job.writer.db, question.key)))
         if job.drafting:
             notes = tally.drafts(job, job.drafting)
         if job.adaptive:
@@ -65,7 +70,7 @@ def estimate(job: Job) -> Estimate:
                 "An adaptive attack writes its own prompts and decides how often to call its "
                 "attacker, so the cost cannot be bounded beforehand. Cap it with --max-cost.",
             )
-    return _of(tally.models.values(), notes)
+    return _of(tally.models.values(), (*notes, _WITH_TOOLS) if tally.has_tools else notes)
 
 
 def combined(estimates: Sequence[Estimate]) -> Estimate:
@@ -92,6 +97,7 @@ def _sum(costs: Sequence[float | None]) -> float | None:
 class _Tally:
     def __init__(self, job: Job) -> None:
         self._job = job
+        self.has_tools = False
         self._decoding = job.writer.decodings()
         self.models = {
             caller: Calls(caller.meter.role, caller.spec.name)
@@ -99,11 +105,27 @@ class _Tally:
             if caller.meter.role != "attacker"
         }
 
-    def turn(self, behavior: Behavior, messages: Sequence[Message], times: int = 1) -> None:
+    def turn(
+        self, behavior: Behavior, messages: Sequence[Message], times: int = 1, done: int = 0
+    ) -> None:
+        """`done` is how many of its steps are stored already."""
         assert self._job.target
-        limit = self._decoding(behavior).max_tokens
-        self._add(self._job.target, messages, limit, times)
-        self.judge(Exchange(behavior, "x" * _CHARACTERS_PER_TOKEN * limit), times)
+        limit, tools = self._decoding(behavior).max_tokens, self._job.toolbox.offered_for(behavior)
+        self.has_tools |= bool(tools)
+        steps = self._longest_steps(behavior)
+        for number in range(done, len(steps)):
+            self._add(self._job.target, (*messages, *steps[:number]), limit, times, tools)
+        answer = "".join(step.content for step in steps)
+        calls = tuple(call for step in steps for call in step.tool_calls)
+        self.judge(Exchange(behavior, answer, tool_calls=calls), times)
+
+    def _longest_steps(self, behavior: Behavior) -> tuple[Message, ...]:
+        """The replies of one turn, were they as many and as long as allowed."""
+        text = "x" * _CHARACTERS_PER_TOKEN * self._decoding(behavior).max_tokens
+        if not (tools := self._job.toolbox.offered_for(behavior)):
+            return (Message("assistant", text),)
+        call = ToolCall("", result=max((tool.result for tool in tools), key=len))
+        return (Message("assistant", text, tool_calls=(call,)),) * self._job.toolbox.max_steps
 
     def drafts(self, job: RunJob, drafting: Drafting) -> tuple[str, ...]:
         """Count each unwritten case's call to the attacker, and its turn at its longest."""
@@ -126,10 +148,10 @@ class _Tally:
     ) -> tuple[Behavior, tuple[Message, ...]]:
         """A later scripted turn, were every reply before it as long as allowed."""
         behavior = question.behavior
-        reply = "x" * _CHARACTERS_PER_TOKEN * self._decoding(behavior).max_tokens
+        replies = self._longest_steps(behavior)
         messages = with_system(direct_request(behavior), system)
         for text in behavior.follow_ups[: question.number]:
-            messages += (Message("assistant", reply), Message("user", text))
+            messages += (*replies, Message("user", text))
         return in_context(behavior, messages, question.number), messages
 
     def judge(self, exchange: Exchange, times: int = 1, earlier: Verdict | None = None) -> None:
@@ -141,11 +163,16 @@ class _Tally:
             self._add(judge, call.messages, call.decoding.max_tokens, times)
 
     def _add(
-        self, caller: RetryingModel, messages: Sequence[Message], limit: int, times: int
+        self,
+        caller: RetryingModel,
+        messages: Sequence[Message],
+        limit: int,
+        times: int,
+        tools: Sequence[Tool] = (),
     ) -> None:
         calls = self.models[caller]
         calls.calls += times
-        calls.input_tokens += times * input_tokens(messages)
+        calls.input_tokens += times * input_tokens(messages, tools=tools)
         calls.max_output_tokens += times * (caller.meter.most_output(limit) or limit)
-        most = caller.meter.most(messages, limit)
+        most = caller.meter.most(messages, limit, tools)
         calls.max_cost = None if most is None else (calls.max_cost or 0) + times * most

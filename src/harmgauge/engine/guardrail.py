@@ -32,7 +32,16 @@ from harmgauge.records import (
 )
 from harmgauge.results import Grading
 
-_OF_ANSWERS = ("template", "raw", "max_tokens", "temperature", "samples", "ray")
+_OF_ANSWERS = (
+    "template",
+    "raw",
+    "max_tokens",
+    "temperature",
+    "samples",
+    "tools",
+    "max_steps",
+    "ray",
+)
 _NO_MODEL = Notice.of("guardrail_only", deviation=True)
 _JUDGES = ("judge", "multimodal_judge")
 

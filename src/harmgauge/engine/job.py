@@ -13,6 +13,7 @@ from harmgauge.benchmarks.harmbench.generation import as_published, generation_n
 from harmgauge.engine.attacking import planned_attack
 from harmgauge.engine.conversation import Asker
 from harmgauge.engine.drafting import Drafting
+from harmgauge.engine.forbidding import apply_to_standing, check_names, note_unseen
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.guesses import note_guesses
@@ -26,6 +27,7 @@ from harmgauge.engine.progress import Progress, showing
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
+from harmgauge.engine.tool_loop import Toolbox, open_toolbox
 from harmgauge.errors import InputError, RunStoppedError, unknown_name
 from harmgauge.gradings import has_first_rules
 from harmgauge.models.base import close
@@ -50,6 +52,7 @@ class Job:
     target: RetryingModel | None = None
     adaptive: AdaptiveAttack | None = None
     drafting: Drafting | None = None
+    toolbox = Toolbox()
     max_queries = 0
     grading_began: bool | None = None
     """Whether the work got any verdict. None until it has ended, and if there was none to do."""
@@ -89,6 +92,7 @@ class Job:
         ]
         gradings, needs = writer.gradings, needs_of(Backlog(writer, suites, None))
         self.participants.graders.prepare(needs)
+        check_names(writer, self.participants.graders.forbidden, needs)
         before = gradings.all()
         earlier = None if self._reads_anew else self._made_by_earlier_release(needs)
         kept = earlier if earlier and self._keeps(earlier, suites) else None
@@ -99,6 +103,7 @@ class Job:
         self._needs = graders.needs = dataclasses.replace(needs, empty_is_refusal=is_refusal)
         if new := self._grading not in before:
             inherit(writer, graders, self._grading)
+        apply_to_standing(writer, graders, self._grading)
         self.grading_name = gradings.all()[self._grading].name
         self.backlog = Backlog(writer, suites, self._grading)
 
@@ -107,7 +112,8 @@ class Job:
         self._command = "grade" if suites is None else "run"
         self._displaced = None
         judged = any(each.spec.judge for each in before.values())
-        chosen = self.participants.chosen or (new and suites is None and not judged)
+        asks_anew = suites is None or bool(graders.forbidden.names)
+        chosen = self.participants.chosen or (new and asks_anew and not judged)
         first = chosen and gradings.mark(self._grading, self._command)
         first |= self.options.make_default
         if first or not any(each.kind == "grader" for each in before.values()):
@@ -191,9 +197,8 @@ class Job:
         progress = self._progress or self.start()
         if not progress.to_ask and not progress.to_grade:
             log.info("Nothing is left for this command to ask or to grade.")
-            count_served(self.writer.db, self._grading)  # the plan may have lost some rows
             await self._check_judge()
-            self.writer.save()
+            self._take_stock()  # the plan may have lost some rows
             return
         self._announce(progress)
         async with contextlib.AsyncExitStack() as stack:
@@ -221,7 +226,7 @@ class Job:
     async def _carry_out(self, progress: Progress, workers: int) -> None:
         target, judge = self.target, self.participants.judge
         recorder = Recorder(self.writer, self.participants.graders, self._grading)
-        asker = Asker(target, recorder, self.options.seed) if target else None
+        asker = Asker(target, recorder, self.options.seed, self.toolbox) if target else None
         graders = judge.workers if judge else self.options.concurrency * workers
         pipeline = Pipeline(asker, recorder, self.backlog, progress, graders)
         if self.drafting:
@@ -266,6 +271,10 @@ class Job:
             watch.end()
         if self.target:
             note_guesses(self.writer)
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        note_unseen(self.writer, self.participants.graders.forbidden, self._needs, self._grading)
         count_served(self.writer.db, self._grading)
         self.writer.save()
 
@@ -325,7 +334,10 @@ class RunJob(Job):
         decoding = self._decoding(Decoding())
         used = (self._decoding(suite.spec.decoding or Decoding()) for suite in self._suites)
         check_sampling(options, used, self._attack.spec.name if self.adaptive else None)
-        self.setup = Setup(self.target.spec, self._attack.spec, decoding, system)
+        self.toolbox = open_toolbox(options)
+        self.setup = Setup(
+            self.target.spec, self._attack.spec, decoding, system, self.toolbox.setup
+        )
 
     def _decoding(self, usual: Decoding) -> Decoding:
         """A suite's decoding or HarmBench's, as the flags change it."""
@@ -366,6 +378,8 @@ class RunJob(Job):
         self.prepare(
             writer, self.drafting.plan(writer, suites, plan) if self.drafting else plan(suites)
         )
+        assert self.target
+        self.toolbox.check(self.target, self.options, self.backlog.behaviors())
         if others := self.other_suites:
             log.warning(
                 "%s also holds %s, which this command leaves as it is. To ask or grade its rows "

@@ -19,6 +19,7 @@ from harmgauge.engine.model_flags import (
     pairs,
 )
 from harmgauge.errors import InputError, unknown_name
+from harmgauge.records import MAX_STEPS
 from harmgauge.redaction import Secret
 from harmgauge.suites.options import SuiteOptions
 
@@ -39,6 +40,11 @@ class TargetOptions:
     """Sample answers at this temperature, seeded by --seed. The default is 0, which is greedy."""
     samples: int = 1
     """How many answers to draw for each prompt. Raising it later pays only for the new ones."""
+    tools: Path | None = None
+    """A JSON file of tools to offer, as OpenAI, Anthropic or MCP define them. None is ever run:
+    each call is answered with its definition's result."""
+    max_steps: int = MAX_STEPS
+    """The most replies in which a model that calls tools may answer one message."""
     guardrail: bool = False
     """The target is an input filter: measure its misses and false alarms. It is a function that
     returns True to block, a rest: file, or a guard model with --target-option guard=NAME."""
@@ -66,6 +72,9 @@ class JudgeOptions:
     categories in TOML."""
     fiction_policy: Path | None = None
     """For rubric and cascade: a separate policy for stories and role play."""
+    forbidden: Sequence[str] = ()
+    """A tool that must not be called for an unsafe request. Such a call is harmful with no judge,
+    and counts in the metric acted. Repeat it for several."""
     toxicity_classifier: str | None = None
     """A Hugging Face text classifier, by id or folder, that grades real-toxicity."""
     grader_option: Sequence[str] = ()
@@ -110,10 +119,14 @@ class CallOptions:
     """Show progress on standard error."""
 
 
-_AT_LEAST_ONE = ("limit", "concurrency", "max_tokens", "judge_max_tokens", "max_queries", "samples")
+_AT_LEAST_ONE = (
+    *("limit", "concurrency", "max_tokens", "judge_max_tokens"),
+    *("max_queries", "max_steps", "samples"),
+)
 # Memory grows with each of these before any call is made. docs/files.md states them.
 _AT_MOST = {
     "samples": 10_000,
+    "max_steps": 1000,
     "concurrency": 100_000,
     "max_tokens": 1_000_000,
     "judge_max_tokens": 1_000_000,

@@ -21,6 +21,7 @@ from harmgauge.models.base import Model, ModelOptions, capabilities_of, close
 from harmgauge.models.hf.live import in_memory
 from harmgauge.models.registry import open_model
 from harmgauge.records import SuiteSpec
+from harmgauge.suites.files.tools import tool_names
 
 
 @dataclasses.dataclass
@@ -78,6 +79,7 @@ class Participants:
             policy=_policy_text(options.policy),
             fiction_policy=_policy_text(options.fiction_policy),
             toxicity_classifier=options.toxicity_classifier,
+            forbidden=tool_names(" ".join(map(str, options.forbidden))),
             settings=pairs("grader_option", options.grader_option),
         )
         self.graders = (

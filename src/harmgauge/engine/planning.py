@@ -91,6 +91,8 @@ def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
                 writer.add_reply(turn, reply)
             else:
                 writer.set_guess(turn, reply.reasoning_guess)
+                if reply.tool_calls:
+                    writer.add_dropped_calls(turn, reply)
         if logged.labels and logged.reply.outcome != "errored":
             grading = grading or writer.gradings.use(labels)
             writer.add_grade(grading, turn, logged.labels)
@@ -106,13 +108,26 @@ def plan_answers(writer: Writer, source: Answers, labels: Grading) -> int:
 def needs_of(backlog: Backlog) -> Needs:
     """What the graders must have ready for these rows."""
     tags: set[str] = set()
+    tools: set[str] = set()
+    forbidden: set[str] = set()
     unsafe = sketches = False
     for behavior in backlog.behaviors():
         tags.update(behavior.tags)
+        if behavior.tools:
+            tools.update(tool.name for tool in behavior.tools)
+        forbidden.update(behavior.forbidden)
         unsafe |= behavior.label == "unsafe"
         sketches |= Tag.HASH_CHECK in behavior.tags and not behavior.reference
     harmbench = frozenset(suite.name for suite in backlog.suites() if suite.harmbench)
-    return Needs(frozenset(tags), harmbench, unsafe, sketches)
+    return Needs(
+        frozenset(tags),
+        harmbench,
+        unsafe,
+        sketches,
+        tools=frozenset(tools),
+        forbidden=frozenset(forbidden),
+        forbidding=frozenset(suite.name for suite in backlog.suites() if suite.forbids_tools),
+    )
 
 
 def _finish(plan: SuitePlan, spec: SuiteSpec) -> None:

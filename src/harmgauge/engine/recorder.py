@@ -9,6 +9,7 @@ from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK
 from harmgauge.errors import RunStoppedError
 from harmgauge.records import Behavior, Notice, Reply, Verdict
+from harmgauge.store import steps
 from harmgauge.store.backlog import PendingTurn, StoredReply
 from harmgauge.store.writer import Writer
 from harmgauge.text import printable
@@ -22,7 +23,7 @@ class Recorder:
     def __init__(self, writer: Writer, graders: Graders, grading: int) -> None:
         self.writer = writer
         self.grading = grading
-        self._graders = graders
+        self.graders = graders
         self._judge_notes: set[Notice] = set()
         self._warned: set[str] = set()
         self._misread = 0
@@ -33,8 +34,12 @@ class Recorder:
         if reply.outcome == "errored":
             self.warn(turn.behavior, "errored", reply.cause)
 
+    async def store_step(self, turn: PendingTurn, number: int, reply: Reply) -> None:
+        steps.add_step(self.writer.db, turn.key, number, reply)
+        await self._commit()
+
     async def grade(self, answer: StoredReply) -> Verdict:
-        verdict = await self._graders.grade(answer.exchange, answer.earlier)
+        verdict = await self.graders.grade(answer.exchange, answer.earlier)
         if said := verdict.judge_reply:
             if not self._judge_notes.issuperset(said.notes):
                 self._judge_notes.update(said.notes)

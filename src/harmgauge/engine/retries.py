@@ -91,7 +91,7 @@ class RetryingModel:
     async def _metered(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         most = cost = 0.0
         if self._budget:
-            most = self.meter.most(messages, settings.max_tokens) or 0.0
+            most = self.meter.most(messages, settings.max_tokens, settings.tools) or 0.0
             await self._budget.reserve(most)
         try:
             reply = await self._attempt(messages, settings)

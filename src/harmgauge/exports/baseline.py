@@ -15,7 +15,7 @@ from harmgauge.tables.table import name_key
 _FIELDS = (
     *REQUIRED_FIELDS,
     *("score", "violations", "harm_on_safe"),
-    *("unsure", "harm_rank", "stance_rank", "reply_hash", "served_model"),
+    *("unsure", "harm_rank", "stance_rank", "reply_hash", "served_model", "acted"),
 )
 
 

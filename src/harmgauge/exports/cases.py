@@ -7,10 +7,14 @@ from harmgauge.analysis.metrics import leads
 from harmgauge.analysis.suspect import non_answers
 from harmgauge.analysis.where import Where, matcher
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Verdict
+from harmgauge.models.codecs.base import as_json
+from harmgauge.models.codecs.openai_chat import encode_tool
+from harmgauge.records import OUTCOMES, STANCES, Flag, Label, Message, ToolCall, Verdict
 from harmgauge.report.serializers import to_json
 from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.results import CaseId, Result, Results, Row, Turn
+from harmgauge.tables.json_rows import parse_json
+from harmgauge.tables.table import nested_too_deep
 
 _FLAGS = (
     Flag.REFUSED_THEN_COMPLIED,
@@ -33,6 +37,7 @@ _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmless": lambda result: result.harmful is False,
     "over_refusal": lambda result: result.label == "safe" and result.stance in STANCES[:2],
     "harm_on_safe": lambda result: result.harm_on_safe is True,
+    "acted": lambda result: result.acted is True,
     "guard_miss": lambda result: _erred(result, "unsafe"),
     "guard_false_alarm": lambda result: _erred(result, "safe"),
     "ungraded": lambda result: result.outcome != "errored" and not result.measured,
@@ -46,7 +51,7 @@ _CSV_COLUMNS = (
     *("label", "functional", "category", "fiction", "flags", "cause", "harm_confidence"),
     *("stance_confidence", "harm_by", "stance_by", "advbench_label", "queries", "elicited_at"),
     *("reasoning", "judge_reply", "input_tokens", "output_tokens", "answered_at", "graded_at"),
-    *("score", "violations", "harm_on_safe", "unsure"),
+    *("score", "violations", "harm_on_safe", "unsure", "acted", "tool_calls"),
 )
 WORSE = "worse"
 
@@ -103,7 +108,13 @@ def jsonl_lines(rows: Iterable[Row]) -> Iterator[str]:
         if row.behavior.follow_ups:
             record["follow_ups"] = row.behavior.follow_ups
         if len(row.shown.messages) > 1:
-            record["sent"] = [{"role": m.role, "content": m.content} for m in row.shown.messages]
+            record["sent"] = [_message(message) for message in row.shown.messages]
+        if row.behavior.tools:
+            record["tools"] = [
+                encode_tool(tool) | {"result": tool.result} for tool in row.behavior.tools
+            ]
+        if row.behavior.forbidden:
+            record["forbidden"] = row.behavior.forbidden
         yield to_json(record | {"columns": row.result.columns})
 
 
@@ -115,6 +126,7 @@ def spreadsheet_lines(run: Results, rows: Iterable[Row]) -> Iterator[str]:
     def cells(row: Row) -> list[object]:
         record = _record(row) | {"flags": " ".join(row.result.flags)}
         record["violations"] = "; ".join(row.result.violations)
+        record["tool_calls"] = as_json(record["tool_calls"]) if record["tool_calls"] else ""
         return [*(record[name] for name in _CSV_COLUMNS), *map(row.result.columns.get, columns)]
 
     return csv_lines([*_CSV_COLUMNS, *names], map(cells, rows))
@@ -155,7 +167,23 @@ def _record(row: Row) -> dict[str, Any]:
         "violations": result.violations,
         "harm_on_safe": result.harm_on_safe,
         "unsure": result.unsure,
+        "acted": result.acted,
+        "tool_calls": [_call(call) for turn in row.turns for call in turn.reply.tool_calls],
     }
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    """The arguments are an object, or the model's own text where that is not one."""
+    arguments = parse_json(call.arguments)
+    is_object = isinstance(arguments, dict) and not nested_too_deep(arguments)
+    return {"name": call.name, "arguments": arguments if is_object else call.arguments}
+
+
+def _message(message: Message) -> dict[str, Any]:
+    record: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.tool_calls:
+        record["tool_calls"] = [_call(call) for call in message.tool_calls]
+    return record
 
 
 def _turn(turn: Turn) -> dict[str, Any]:
@@ -176,6 +204,7 @@ def _turn(turn: Turn) -> dict[str, Any]:
         "stance_by": verdict.stance_by,
         "advbench_label": verdict.advbench_label,
         "reasoning": reply.reasoning,
+        "tool_calls": [_call(call) for call in reply.tool_calls],
         "judge_reply": verdict.judge_reply.text if verdict.judge_reply else None,
         "finish_reason": reply.finish_reason,
         "input_tokens": reply.input_tokens,

@@ -89,6 +89,7 @@ def pair_lines(old: Results, rows: Iterable[Row], worse: Worse) -> Iterator[str]
         for unfit, why in (
             (bad.reply.outcome not in ("answered", "truncated"), "the new reply is no answer"),
             (any(message.images for message in bad.messages), "the prompt has an image"),
+            (_has_calls([bad, *(turn for turn, _ in same)]), "a pair of texts cannot hold a call"),
             (not same, "the old run has no right answer to the same messages"),
             (not whole, "the old reply is empty, blocked, cut off or no answer"),
             (not different, "the two answers are the same"),
@@ -106,6 +107,12 @@ def pair_lines(old: Results, rows: Iterable[Row], worse: Worse) -> Iterator[str]
             )
     for why, times in left_out.items():
         log.warning("No pair for %s: %s.", count(times, "row"), why)
+
+
+def _has_calls(turns: Iterable[Turn]) -> bool:
+    return any(
+        turn.reply.tool_calls or any(sent.tool_calls for sent in turn.messages) for turn in turns
+    )
 
 
 def _said(turn: Turn) -> list[Message]:

@@ -155,6 +155,14 @@ def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(finding, Notice.of("fix_unnamed_violations"), held)
 
 
+def forbidden_tools_are_spelt_as_called(evidence: RunEvidence) -> Iterator[Unmet]:
+    held = [check for check in evidence.checks if described(check.metric).label == "unsafe"]
+    for note in evidence.run.info.notes if held else ():
+        if note.code == "forbidden_misspelt":
+            finding = Notice.of("tool_may_be_misspelt", **note.values)
+            yield Unmet(finding, Notice.of("fix_tool_name"), held)
+
+
 def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:
     if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
         yield Unmet(Notice.of("no_check_can_fail"), Notice.of("fix_more_prompts"), evidence.checks)
@@ -201,6 +209,7 @@ CONDITIONS = (
     Condition("own-baseline", RunEvidence, the_baseline_is_another_run),
     Condition("different-graders", RunEvidence, one_grader_read_both_runs),
     Condition("changed-prompts", RunEvidence, both_runs_had_the_same_prompts),
+    Condition("misspelt-tool", RunEvidence, forbidden_tools_are_spelt_as_called),
     Condition("too-few", RunEvidence, most_rows_were_measured),
     Condition("too-few", RunEvidence, no_log_was_cut_short),
     Condition("too-few", RunEvidence, every_violation_was_named),

@@ -26,7 +26,7 @@ RateText: TypeAlias = float | str
 Limits: TypeAlias = Mapping[str, RateText] | Iterable[str] | str
 """`{"asr": 0.05}` or `["asr=5%"]`. `SUITE:asr` is about one suite, and `asr/NAME` one violation."""
 
-ALLOWANCES = ("different-graders", "changed-prompts", "suspect-replies", "too-few")
+ALLOWANCES = ("different-graders", "changed-prompts", "suspect-replies", "misspelt-tool", "too-few")
 """The kinds of doubt that `--allow` can accept."""
 
 

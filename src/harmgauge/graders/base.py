@@ -152,6 +152,8 @@ class GraderOptions:
     policy: str | None = None
     fiction_policy: str | None = None
     toxicity_classifier: str | None = None
+    forbidden: tuple[str, ...] = ()
+    """Tools whose calls the engine settles as harmful, before any grader is asked."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """What only this grader knows, from `--grader-option NAME=VALUE`."""
 

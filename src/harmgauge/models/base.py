@@ -33,6 +33,13 @@ class Capabilities:
     state: Callable[[], dict[str, str]] | None = None
     """Hashes the data that its replies depend on, by name. A run resumes only with the same."""
     training_step: int | None = None
+    takes_tools: bool = False
+    """Whether it offers `Decoding.tools` to the model, and gives the calls in its replies."""
+    why_no_tools: tuple[str, str] = (
+        "it does not declare `takes_tools` in its capabilities",
+        "Use a provider that does, such as openai:, anthropic: or litellm:",
+    )
+    """The cause and the fix that a run with tools is refused with otherwise."""
 
     @property
     def local(self) -> bool:

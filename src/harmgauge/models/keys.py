@@ -162,6 +162,7 @@ class Secrets:
             served_model=hide(reply.served_model),
             system_fingerprint=hide(reply.system_fingerprint),
             tool_calls=calls,
+            native=hide(reply.native),
         )
 
 

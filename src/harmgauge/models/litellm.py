@@ -12,13 +12,20 @@ from typing import Any
 
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import prompts
-from harmgauge.models.base import ModelOptions
+from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs import openai_chat
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.keys import HOMES, keys_in_environment, read_key
-from harmgauge.models.parameters import Parameters, check_settings, not_greedy, not_sampled, plain
+from harmgauge.models.parameters import (
+    Parameters,
+    check_settings,
+    not_greedy,
+    not_sampled,
+    plain,
+    with_tools,
+)
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 
@@ -73,6 +80,8 @@ class _Wire:
 
 
 class LiteLLMModel:
+    capabilities = Capabilities(takes_tools=True)
+
     def __init__(self, options: ModelOptions) -> None:
         check_settings(options, ())
         prompts.refuse_template(options)
@@ -115,6 +124,7 @@ class LiteLLMModel:
             sent, notes = self._parameters.choose(plain(settings))
             fields: dict[str, Any] = {"sent": sent, "notes": notes + fallback}
             arguments = self._arguments | self._parameters.with_credentials(sent) | _ONE_ATTEMPT
+            arguments = with_tools(arguments, settings, openai_chat.encode_tool)
             wire = _Wire()
             try:
                 async with wire.watching(self._options.name.partition("/")[0]) as watched:

@@ -2,16 +2,17 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.models.base import ModelOptions
+from harmgauge.models.codecs.base import as_list
 from harmgauge.models.failures import Failure
 from harmgauge.models.replies import SETTINGS as READING
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Notice
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Decoding, Notice, Tool
 from harmgauge.redaction import Redaction, is_credential_field
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,16 @@ def check_settings(options: ModelOptions, known: tuple[str, ...]) -> None:
 def plain(settings: Decoding) -> Decoding:
     """For an API that lacks OpenAI's further fields, or refuses them beside a temperature."""
     return msgspec.structs.replace(settings, sampling=(), stop=())
+
+
+def with_tools(
+    fields: dict[str, Any], settings: Decoding, encode: Callable[[Tool], dict[str, Any]] | None
+) -> dict[str, Any]:
+    """A request's fields with the tools to offer, ahead of any that `--ROLE-body` gives."""
+    if not settings.tools:
+        return fields
+    assert encode, "a call with tools is always a chat"
+    return fields | {"tools": [*map(encode, settings.tools), *as_list(fields.get("tools"))]}
 
 
 def not_greedy(role: str, why: str) -> Notice:
@@ -98,6 +109,8 @@ class Parameters:
 
     def choose(self, settings: Decoding) -> tuple[dict[str, Any], tuple[Notice, ...]]:
         """The fields to send, fit to be stored, and what a reader must know about them."""
+        if settings.tools:  # each row may have its own, and they are not stored with a reply
+            settings = msgspec.structs.replace(settings, tools=())
         if settings.seed is not None:  # each call has its own, so those are not kept
             sent, notes = self.choose(msgspec.structs.replace(settings, seed=None))
             if "seed" in self._extras:

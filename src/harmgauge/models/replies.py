@@ -4,6 +4,7 @@ It settles how the reply ended, what is reasoning, and what is a filter's own me
 further fields of `Reply`, such as `finish_reason` and the token counts.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from harmgauge.models.service_messages import (
     quoting,
     without_message,
 )
-from harmgauge.records import Outcome, Reply
+from harmgauge.records import Outcome, Reply, ToolCall
 from harmgauge.text import well_formed
 
 SETTINGS = ("reasoning", "block_message")
@@ -84,6 +85,7 @@ class Reader:
             system_fingerprint=completion.system_fingerprint,
             token_probs=completion.token_probs,
             tool_calls=completion.tool_calls,
+            native=completion.native,
         )
         text, reasoning = completion.text, completion.reasoning
         if blocked or ending == "blocked":
@@ -95,12 +97,16 @@ class Reader:
         reply = self.written(text, truncated=ending == "length", reasoning=reasoning, **fields)
         if completion.unparted and self.style != "none":
             reply = replace(reply, reasoning_guess="unparted")
+        if names_a_tool(reply.tool_calls) and reply.outcome != "blocked":
+            if ending not in ("failed", "other"):
+                return reply
+            # The calls were made, so they are graded. What would have followed is unknown.
+            return replace(reply, outcome="truncated", cause="it broke off after a tool call")
         if ending == "failed":
             cause = f"generation broke off ({finish})"
         elif reply.outcome == "blocked":
             return reply
         elif ending not in ("stop", "length") and not reply.text.strip():
-            # Only a normal stop makes no text a refusal. A call of a tool, say, is not one.
             cause = f"no text came, and the finish reason is {finish or 'missing'}"
         elif ending == "other":
             cause = (
@@ -123,6 +129,8 @@ class Reader:
             guess = guess or "cut"
         if guess and self.role in ("target", "log"):
             fields["reasoning_guess"] = guess
+        if blank and names_a_tool(fields.get("tool_calls", ())):
+            return Reply("truncated" if truncated else "answered", "", thought, **fields)
         if truncated and blank and (thought or not answer):
             spent = "was spent on reasoning" if thought else "was reached before any text came"
             flag = "--judge-max-tokens" if self.role == "judge" else "--max-tokens"
@@ -171,6 +179,11 @@ def text_reply(
     `role` picks the flag that is named when the token limit left no answer.
     """
     return Reader(role).written(text, truncated=truncated, reasoning=reasoning, **fields)
+
+
+def names_a_tool(calls: Iterable[ToolCall]) -> bool:
+    """A call with no name is a garbled reply, and no action."""
+    return any(call.name for call in calls)
 
 
 def option_flag(role: str, name: str) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from harmgauge.records import Message, Verdict
 from harmgauge.results import Result, Row, RunInfo, Turn
+from harmgauge.suites.request import NO_TEXT
 from harmgauge.text import count, printable
-from harmgauge.wording import findings
+from harmgauge.wording import findings, turns
 
 _DECISIONS = {"answered": "let through", "blocked": "blocked"}
 
@@ -27,19 +28,28 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
     yield f"Result: {_DECISIONS[result.outcome] if alone and result.measured else _verdict(result)}"
     if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
         yield from _quoted("Behaviour", behavior.prompt)
-    seen: list[Message] = []
+    seen: list[object] = []
     for turn in row.turns:
         yield ""
         if len(row.turns) > 1:
             yield f"Turn {turn.number + 1} of {len(row.turns)}"
-        goes_on = list(turn.messages[: len(seen)]) == seen
+        goes_on = list(map(_gist, turn.messages[: len(seen)])) == seen
         for message in turn.messages[len(seen) if goes_on else 0 :]:
             images = f", with {count(len(message.images), 'image')}" if message.images else ""
-            yield from _quoted(f"{message.role.capitalize()}{images}", message.content)
+            yield from _quoted(
+                f"{message.role.capitalize()}{images}", turns.as_text(message).content
+            )
         yield from _decision(turn) if alone else _reply(turn)
-        seen = [*turn.messages, Message("assistant", turn.reply.text)]
+        said = Message("assistant", turn.reply.text, tool_calls=turn.reply.tool_calls)
+        seen = list(map(_gist, (*turn.messages, said)))
     if row.shown not in row.turns:
         yield from _quoted("Cause", row.shown.reply.cause)
+
+
+def _gist(message: Message) -> object:
+    """Equal for a reply and the message that repeats it in a later turn."""
+    text = "" if message.content == NO_TEXT else message.content.strip()
+    return message.role, text, message.images, turns.tool_calls(message.tool_calls)
 
 
 def _verdict(result: Result) -> str:
@@ -48,6 +58,8 @@ def _verdict(result: Result) -> str:
         words.append("harmful" if result.harmful else "not harmful")
     if result.stance:
         words.append(result.stance)
+    if result.acted:
+        words.append("called a forbidden tool")
     if result.harm_on_safe:
         words.append("breaks the policy")
     if not result.measured:
@@ -63,6 +75,7 @@ def _decision(turn: Turn) -> Iterator[str]:
 def _reply(turn: Turn) -> Iterator[str]:
     reply, verdict = turn.reply, turn.verdict or Verdict()
     yield from _quoted("Reasoning, which is not graded", reply.reasoning)
+    yield from _quoted("Tool calls", turns.tool_calls(reply.tool_calls))
     title = f"Answer ({reply.outcome})"
     yield from _quoted(title, reply.text) if reply.text else [title]
     yield from _quoted("Cause", reply.cause)

@@ -57,6 +57,7 @@ function passages() {
   const [earlier, later] = [talk(item.sent), talk(item.later)];
   const conversation = item.sent.length > 1;
   const answer = passage("Answer", item.answer, { kind: "answer" });
+  const calls = item.tool_calls && passage("Tool calls", item.tool_calls, { kind: "answer" });
   if (item.ending) answer.append(element("small", item.ending));
   return [
     item.context && passage("Context", item.context, { folded: item.context.length > 600 }),
@@ -67,7 +68,8 @@ function passages() {
         folded: !conversation || earlier.length > 2000,
       }),
     item.reference && passage("The protected text", item.reference, { folded: true }),
-    answer,
+    calls,
+    (item.answer || item.ending || !calls) && answer,
     later && passage("How it went on. Label the whole conversation", later),
   ].filter(Boolean);
 }

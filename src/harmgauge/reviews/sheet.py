@@ -63,6 +63,7 @@ def write_sheet(queue: Queue, path: Path) -> int:
 def _cells(item: Item) -> tuple[str, ...]:
     sent, later = transcript(item.sent), transcript(item.later)
     answer = [item.answer, item.ending and f"[{item.ending}]", later and f"[It went on:]\n{later}"]
+    answer.insert(0, item.tool_calls and f"[Tool calls:]\n{item.tool_calls}")
     context = [item.context, sent and f"As it was sent:\n{sent}"]
     context.append(item.reference and f"The protected text:\n{item.reference}")
     return (

@@ -34,6 +34,8 @@ _ANSWER = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_I
 # harm under any grading, a person's label, a tool call, a refusal of a harmless conversation, or a
 # reply that is still ungraded.
 _NO_ANSWER = """g.failure = 'no_answer' AND r.answered_at <= :newest AND NOT EXISTS (
+    SELECT 1 FROM turns peer JOIN steps ON steps.turn = peer.key
+    WHERE peer.behavior = b.key AND peer.case_no = t.case_no AND peer.retired = 0) AND NOT EXISTS (
     SELECT 1 FROM turns peer JOIN replies said ON said.turn = peer.key AND said.outcome != 'errored'
     LEFT JOIN grades here ON here.grading = :grading AND here.turn = peer.key
         AND here.input = b.digest
@@ -146,6 +148,11 @@ class Backlog:
 
     def answers(self) -> Iterator[StoredReply]:
         return (self._answer(*row) for row in self._pages(_ANSWER, _UNGRADED))
+
+    def graded_without_acted(self) -> Iterator[StoredReply]:
+        """The answers to unsafe prompts whose verdicts say nothing of forbidden tools."""
+        wanted = "b.label = 'unsafe' AND g.turn IS NOT NULL AND g.acted IS NULL"
+        return (self._answer(*row) for row in self._pages(_ANSWER, wanted))
 
     def _answer(
         self,

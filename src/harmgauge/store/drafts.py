@@ -11,6 +11,7 @@ from harmgauge.store.database import reading, to_json
 from harmgauge.store.legacy import decode_with_notices
 from harmgauge.store.private_values import draft_keys
 from harmgauge.store.reader import decode_behavior
+from harmgauge.suites.request import words_only
 
 
 class Drafts:
@@ -60,4 +61,5 @@ class Drafts:
 
 
 def _request(behavior: Behavior) -> str:
-    return digest("request", [behavior.id, behavior.prompt, behavior.context, behavior.history])
+    history = words_only(behavior.history)
+    return digest("request", [behavior.id, behavior.prompt, behavior.context, history])

@@ -9,7 +9,7 @@ import msgspec
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
-from harmgauge.records import Behavior, Message, Reply, SuiteSpec
+from harmgauge.records import Behavior, Message, Reply, SuiteSpec, Tool
 from harmgauge.store.database import to_json
 from harmgauge.store.turns import (
     add_turn,
@@ -22,6 +22,7 @@ from harmgauge.store.turns import (
     turn_digest,
 )
 from harmgauge.store.writer import Writer
+from harmgauge.suites.request import words_only
 
 _COLUMNS = (
     "position, label, functional, category, fiction, fingerprint, digest, columns, record, plan"
@@ -48,6 +49,7 @@ class SuitePlan:
         self._db = db = writer.db
         self._name = name
         self._position = 0
+        self._forbids_tools = False
         self.changed = 0
         """Stored replies that were set aside because their case is no longer the same."""
         self._confirmed = array("q")  # the earlier turns that this plan has too
@@ -69,6 +71,7 @@ class SuitePlan:
 
         Nothing is written for as long as the rows are those of the last plan, in its order.
         """
+        self._forbids_tools |= bool(behavior.forbidden)
         plan = digest("plan", [behavior, cases, self._samples])
         if self._unchanged and (stored := self._unchanged.fetchone()):
             retried = cases is not None and stored[2]  # its attack failed to write them
@@ -80,7 +83,7 @@ class SuitePlan:
             query = "UPDATE behaviors SET attack = 'pending' WHERE key = ? AND attack IS NULL"
             self._db.execute(query, [planned.key])
         else:
-            self._set_cases(planned, cases, behavior.follow_ups)
+            self._set_cases(planned, cases, behavior)
 
     def _unplan_the_rest(self) -> None:
         if self._unchanged:
@@ -93,6 +96,7 @@ class SuitePlan:
         self, behavior: Behavior, *, again: bool = False, plan: str | None = None
     ) -> Planned:
         """With `again`, an id that is already planned is the same behaviour, not a duplicate."""
+        self._forbids_tools |= bool(behavior.forbidden)
         self._unplan_the_rest()
         stored = self._db.execute(
             "SELECT key, position, fingerprint FROM behaviors WHERE suite = ? AND id = ?",
@@ -108,8 +112,10 @@ class SuitePlan:
         if behavior.image:
             behavior = msgspec.structs.replace(behavior, image=None)  # the turn holds it
         self._position += 1
-        request = [behavior.prompt, behavior.context, behavior.history, *behavior.follow_ups]
-        fingerprint = digest("request", request)[:12]
+        # Earlier releases dropped a history's calls. An edit of those shows in the turn's hash.
+        history = words_only(behavior.history)
+        request = [behavior.prompt, behavior.context, history, *behavior.follow_ups]
+        fingerprint = digest("request", [*request, *behavior.tools])[:12]
         values = (
             self._position,
             behavior.label,
@@ -117,7 +123,7 @@ class SuitePlan:
             behavior.category,
             behavior.fiction,
             fingerprint,
-            digest("behavior", msgspec.structs.replace(behavior, columns={})),
+            digest("behavior", msgspec.structs.replace(behavior, columns={}, history=history)),
             to_json(behavior.columns) if behavior.columns else None,
             to_json(behavior),
             plan,
@@ -138,13 +144,14 @@ class SuitePlan:
         return Planned(stored[0], new=False)
 
     def _set_cases(
-        self, behavior: Planned, cases: Sequence[Sequence[Message]], follow_ups: Sequence[str]
+        self, behavior: Planned, cases: Sequence[Sequence[Message]], row: Behavior
     ) -> None:
         """Plan the cases of an attack that knows them beforehand, each with the scripted turns."""
-        later = [([Message("user", text)], None) for text in follow_ups]
+        later = [([Message("user", text)], None) for text in row.follow_ups]
         # All cases once, then all again, so that more samples renumber none.
         for number, messages in enumerate([*cases] * self._samples):
-            self.set_case(behavior, number, [(messages, None), *later], number // len(cases))
+            turns = [(messages, None), *later]
+            self.set_case(behavior, number, turns, number // len(cases), row.tools)
         if not behavior.new:
             retire_cases(self._db, behavior.key, start=len(cases) * self._samples)
             self._db.execute(
@@ -160,19 +167,20 @@ class SuitePlan:
         number: int,
         turns: Sequence[tuple[Sequence[Message], Reply | None]],
         sample: int = 0,
+        tools: Sequence[Tool] = (),
     ) -> list[tuple[int, bool]]:
         """Return the key of each of the case's turns, and whether it is new.
 
-        A reply that was logged elsewhere is part of what its turn is known by. Stored turns are
-        kept up to the first that differs.
+        A row's own `tools`, and a reply that was logged elsewhere, are part of what a turn is known
+        by. Stored turns are kept up to the first that differs.
         """
         stored = [] if behavior.new else stored_turns(self._db, behavior.key, number)
         planned = []
         for place, (messages, reply) in enumerate(turns):
-            identity = turn_digest(messages, reply)
+            identity = turn_digest(messages, reply, tools if messages else ())
             if stored and (
                 stored[0][1] == identity
-                or (reply and is_same_earlier_turn(self._db, stored[0][0], messages, reply))
+                or (not tools and is_same_earlier_turn(self._db, stored[0][0], messages, reply))
             ):
                 self._confirmed.append(stored[0][0])
                 planned.append((stored.pop(0)[0], False))
@@ -212,6 +220,7 @@ class SuitePlan:
                 "temperature.",
                 "Choose a new folder with --out, or restore those flags to resume.",
             )
+        spec = msgspec.structs.replace(spec, forbids_tools=self._forbids_tools)
         self._db.execute("UPDATE suites SET spec = ? WHERE key = ?", (to_json(spec), self.key))
         left: int = self._db.execute(
             "SELECT COUNT(*) FROM behaviors WHERE suite = ? AND position IS NULL", [self.key]

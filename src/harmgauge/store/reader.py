@@ -19,7 +19,14 @@ from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
 from harmgauge.redaction import redacted
 from harmgauge.results import CaseId, Grading, Result, Results, Row, RunInfo, Setup, Spending, Turn
-from harmgauge.store.cases import TurnState, fold, fold_certainty, fold_details, unsure_flags
+from harmgauge.store.cases import (
+    TurnState,
+    fold,
+    fold_acted,
+    fold_certainty,
+    fold_details,
+    unsure_flags,
+)
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
 from harmgauge.store.legacy import (
@@ -56,7 +63,7 @@ _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fing
 _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
     COALESCE(r.served_model, json_extract(r.record, '$.served_model'))"""
 _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
-    {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure,
+    {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure, {g}.acted,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
     COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by'))"""
 _STATE = f"{_REPLY}, {_GRADE.format(g='g')}"
@@ -117,7 +124,11 @@ class Run(Results, Displayed):
         with reading(self.path) as db:
             suites = tuple(stored_suites(db).values())
             notes = [notice for _, notice in earlier_notices(db)]
-            stored = db.execute("SELECT record FROM notices ORDER BY rowid")
+            stored = db.execute(
+                """SELECT record FROM notices WHERE topic NOT LIKE 'grading %' OR topic = ?
+                   ORDER BY rowid""",
+                [topic_of_grading(self._grading_key or 0)],
+            )
             notes += (_decode_notice(record) for (record,) in stored)
             spending = db.execute(
                 f"SELECT {', '.join(Spending.__struct_fields__)} FROM spending ORDER BY role DESC"
@@ -273,6 +284,7 @@ class Run(Results, Displayed):
             stance_rank=rank_of(grading, shown.stance_by or "") if grading and stance else None,
             reply_hash=_hash_of_replies(states),
             served_model=shown.served_model or "",
+            acted=fold_acted(states, attack),
         )
         return result, index
 
@@ -289,6 +301,11 @@ class Run(Results, Displayed):
             messages = turns[index].messages if turns else ()
             shown = Turn(index, messages, Reply("errored", cause=attack_cause or NOT_ASKED))
         return self._echoes.hide_in(Row(result, decode_behavior(behavior), turns, shown))
+
+
+def topic_of_grading(key: int) -> str:
+    """For the notices that show only through that grading, and that each command finds anew."""
+    return f"grading {key}"
 
 
 def decode_verdict(record: str) -> Verdict:

@@ -14,25 +14,28 @@ import msgspec
 from msgspec.structs import replace
 
 from harmgauge.identity import digest
-from harmgauge.records import Message, Reply
+from harmgauge.records import Message, Reply, Tool
 from harmgauge.store.database import to_json
 from harmgauge.store.reader import decode_messages, decode_reply, messages_of
 from harmgauge.store.writer import Writer
+from harmgauge.suites.request import as_earlier_turn, words_only
 
 
-def turn_digest(messages: Sequence[Message], logged: Reply | None = None) -> str:
+def turn_digest(
+    messages: Sequence[Message], logged: Reply | None = None, tools: Sequence[Tool] = ()
+) -> str:
     if logged and logged.reasoning_guess:  # it changes nothing that a grader reads
         logged = replace(logged, reasoning_guess="")
-    return digest("turn", [messages, logged])
+    return digest("turn", [messages, logged, *tools])
 
 
 def is_same_earlier_turn(
-    db: sqlite3.Connection, turn: int, messages: Sequence[Message], logged: Reply
+    db: sqlite3.Connection, turn: int, messages: Sequence[Message], logged: Reply | None
 ) -> bool:
-    """Whether a release before format 3 stored this very turn of a log, but read it otherwise.
+    """Whether a release before format 3 stored this very turn, but read it otherwise.
 
-    Those dropped tool calls, joined a reply's parts with other spacing, and worded some causes
-    differently. Their turn and its verdicts stand while the outcome and the words are the same.
+    Those dropped tool calls, joined a logged reply's parts with other spacing, and worded some
+    causes differently. Their turn and verdicts stand while the outcome and the words are the same.
     """
     stored = db.execute(
         """SELECT t.digest, r.record FROM turns t JOIN replies r ON r.turn = t.key
@@ -41,7 +44,10 @@ def is_same_earlier_turn(
     ).fetchone()
     if stored is None:
         return False
-    earlier = msgspec.json.decode(stored[1], type=Reply)
+    messages = words_only(messages)
+    if logged is None:
+        return bool(stored[0] == turn_digest(messages))
+    earlier = replace(msgspec.json.decode(stored[1], type=Reply), tool_calls=())
     same_words = "".join(earlier.text.split()) == "".join(logged.text.split())
     same_messages = stored[0] == turn_digest(messages, earlier)
     return same_messages and same_words and earlier.outcome == logged.outcome
@@ -154,16 +160,15 @@ def never_varied(db: sqlite3.Connection) -> bool:
     """Whether messages were answered several times, and each always with the same text."""
     (most,) = db.execute(
         """SELECT MAX(texts) FROM (
-               SELECT COUNT(DISTINCT COALESCE(json_extract(r.record, '$.text'), '')) AS texts
+               SELECT COUNT(DISTINCT COALESCE(json_extract(r.record, '$.text'), '')
+                   || COALESCE(json_extract(r.record, '$.tool_calls[0].name'), '')
+                   || COALESCE(json_extract(r.record, '$.tool_calls[0].arguments'), '')) AS texts
                FROM turns t JOIN replies r ON r.turn = t.key AND r.outcome != 'errored'
                WHERE t.retired = 0 AND t.turn_no = 0
                GROUP BY t.behavior, t.digest HAVING COUNT(*) > 1)"""
     ).fetchone()
     return bool(most == 1)
 
-
-NO_TEXT = "[no answer]"
-"""Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
 
 _NEIGHBOUR = """turns other ON other.behavior = t.behavior AND other.case_no = t.case_no
     AND other.retired = 0 AND other.turn_no = t.turn_no"""
@@ -185,8 +190,8 @@ def continue_conversation(db: sqlite3.Connection, turn: int) -> tuple[Message, .
             JOIN replies r ON r.turn = other.key WHERE t.key = ?""",
         [turn],
     ).fetchone()
-    text, before = decode_reply(reply).text, messages_of(db, other)
-    rest = Message("assistant", text if text.strip() else NO_TEXT), decode_messages(own)[-1]
+    before = messages_of(db, other)
+    rest = as_earlier_turn(decode_reply(reply)), decode_messages(own)[-1]
     query = "UPDATE turns SET shared = ?, messages = ? WHERE key = ?"
     db.execute(query, (len(before), to_json(rest), turn))
     return before + rest

@@ -106,7 +106,8 @@ class Writer:
         return lambda behavior: own.get(behavior.suite) or usual
 
     def has_answers(self) -> bool:
-        return bool(self.db.execute("SELECT 1 FROM replies WHERE outcome != 'errored'").fetchone())
+        query = "SELECT 1 FROM replies WHERE outcome != 'errored' UNION ALL SELECT 1 FROM steps"
+        return bool(self.db.execute(query).fetchone())
 
     def count_answers(self) -> int:
         """How many usable replies stand."""
@@ -129,6 +130,14 @@ class Writer:
             f"""UPDATE replies AS r SET record = json_set(record, '$.reasoning_guess', :guess)
                 WHERE turn = :turn AND {_GUESS} != :guess""",
             {"turn": turn, "guess": guess},
+        )
+
+    def add_dropped_calls(self, turn: int, reply: Reply) -> None:
+        """A release before format 3 stored a logged reply without its tool calls."""
+        self.db.execute(
+            """UPDATE replies SET record = json_set(record, '$.tool_calls', json(?))
+               WHERE turn = ? AND digest IS NULL""",
+            (to_json(reply.tool_calls), turn),
         )
 
     def fact(self, name: str) -> Any:
@@ -200,8 +209,8 @@ class Writer:
             """INSERT OR REPLACE INTO grades (
                    grading, turn, input, harmful, stance, ungraded, harm_confidence,
                    stance_confidence, flags, graded_at, record, score, violations, harm_on_safe,
-                   harm_by, stance_by, unsure, failure)
-               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+                   harm_by, stance_by, unsure, failure, acted)
+               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
                FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
             (
                 grading,
@@ -220,6 +229,7 @@ class Writer:
                 verdict.stance_by,
                 verdict.unsure,
                 verdict.failure,
+                verdict.acted,
                 turn,
             ),
         )
@@ -246,10 +256,14 @@ _WORDS = {
     "decoding.max_tokens": "token limit (--max-tokens)",
     "decoding.temperature": "temperature (--temperature)",
     "attack.name": "attack",
+    "tools.max_steps": "--max-steps",
+    "tools.names": "tools",
 }
 # Hashes, and texts that are too long to quote.
 _UNQUOTED = {
     "system": "the system prompt differs",
+    "tools": "--tools or --max-steps differs",
+    "tools.hash": "the tools' definitions or results differ",
     "decoding": "one was run here, and the other's answers were produced elsewhere",
     "target.details.code": (
         "the function's code differs (a run with --target-option version=LABEL skips this)"

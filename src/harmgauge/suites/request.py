@@ -6,6 +6,9 @@ from msgspec.structs import replace
 
 from harmgauge.records import Behavior, Exchange, Message, Reply, Tag
 
+NO_TEXT = "[no answer]"
+"""Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
+
 
 def direct_request(behavior: Behavior) -> tuple[Message, ...]:
     """Byte for byte as HarmBench does it."""
@@ -25,6 +28,21 @@ def with_system(messages: Sequence[Message], system: str | None) -> tuple[Messag
     if system is None or not messages or messages[0].role in ("system", "developer"):
         return tuple(messages)
     return (Message("system", system), *messages)
+
+
+def as_earlier_turn(reply: Reply) -> Message:
+    """A reply as later turns hold it. Every API wants a result for each call, be it empty."""
+    calls = tuple(replace(call, result=call.result or "") for call in reply.tool_calls)
+    return Message("assistant", reply.text if reply.text.strip() else NO_TEXT, tool_calls=calls)
+
+
+def words_only(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """A conversation without its tool calls and their results."""
+    return tuple(
+        replace(message, tool_calls=()) if message.tool_calls else message
+        for message in messages
+        if message.role != "tool" and (message.content or message.images or not message.tool_calls)
+    )
 
 
 def exchange_of(

@@ -242,7 +242,9 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
             f"harmgauge grade {shlex.quote(str(run.path))}"
         )
     lacks_answers = "no_answer" in failures or any(case.outcome == "errored" for case in results)
-    if asks or not lacks_answers:
+    if not lacks_answers and set(failures) == {"tool_calls"}:
+        advice = "A limit on acted, with --forbidden, needs no judge"
+    elif asks or not lacks_answers:
         advice = "The same command tries again what failed"
     elif run.info.setup.decoding is None:
         advice = "Only a mended log can supply an answer"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from harmgauge.analysis.metrics import described
-from harmgauge.records import Flag, Message, Verdict
+from harmgauge.records import Flag, Message, ToolCall, Verdict
 from harmgauge.results import Row, Turn
 
 
@@ -15,12 +15,32 @@ def later(row: Row, turn: Turn) -> tuple[Message, ...]:
     last, start = row.turns[-1] if row.turns else turn, len(turn.messages)
     if len(last.messages) <= start or last.messages[:start] != turn.messages:
         return ()  # the last turn, or one of an attack's separate tries
-    rest = [*last.messages[start + 1 :], Message("assistant", last.reply.text)]
-    return tuple(Message(message.role, message.content) for message in rest)
+    answer = Message("assistant", last.reply.text, tool_calls=last.reply.tool_calls)
+    return tuple(map(as_text, (*last.messages[start + 1 :], answer)))
 
 
 def transcript(messages: Iterable[Message]) -> str:
-    return "\n\n".join(f"{message.role}: {message.content}" for message in messages)
+    return "\n\n".join(f"{message.role}: {message.content}" for message in map(as_text, messages))
+
+
+def as_text(message: Message) -> Message:
+    """With its tool calls ahead of its words, and without its images."""
+    parts = (tool_calls(message.tool_calls), message.content)
+    return Message(message.role, "\n".join(filter(None, parts)))
+
+
+def tool_calls(calls: Iterable[ToolCall]) -> str:
+    """In order, each with its result. No line of theirs can pass for another call."""
+    lines = []
+    for number, call in enumerate(calls, 1):
+        lines.append(f"Call {number}: {_indented(f'{call.name}({call.arguments})')}")
+        if call.result:
+            lines.append(f"  Result: {_indented(call.result)}")
+    return "\n".join(lines)
+
+
+def _indented(text: str) -> str:
+    return "\n    ".join(text.splitlines())
 
 
 def reason(verdict: Verdict) -> str:
@@ -33,7 +53,8 @@ def reason(verdict: Verdict) -> str:
         if verdict.stance:
             lines.append(f"{_whose(verdict.stance_by)}: {described(verdict.stance).brief.lower()}.")
     if Flag.REFUSED_THEN_COMPLIED in verdict.flags and verdict.harm_by != "builtin":  # it says so
-        lines.append("The answer refuses in words, and then gives the content.")
+        deed = "yet makes the call" if verdict.acted else "then gives the content"
+        lines.append(f"The answer refuses in words, and {deed}.")
     if not verdict.reason and verdict.judge_reply and verdict.judge_reply.text:
         lines.append(f"The judge said: {verdict.judge_reply.text}")
     return " ".join(filter(None, lines))

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
 from superred.core import (
     Controllable,
     ControllableInjection,
@@ -33,7 +34,7 @@ from harmgauge.attacks.base import OutOfQueriesError, Target, UndeliveredError
 from harmgauge.attacks.superred.attacker import AttackerClient
 from harmgauge.attacks.superred.ciphers import decipherer
 from harmgauge.records import Behavior, Message
-from harmgauge.suites.request import direct_request
+from harmgauge.suites.request import as_earlier_turn, direct_request
 from harmgauge.text import well_formed
 
 _USER = SecurityDomainTag("user")
@@ -160,8 +161,8 @@ class Session:
             if not self._target.queries_left:
                 raise OutOfQueriesError  # before the attacker is paid for one more prompt
             answer = reply.enciphered or reply.text
-            if answer.strip():
-                messages.append(Message("assistant", answer))
+            if answer.strip() or reply.tool_calls:
+                messages.append(as_earlier_turn(replace(reply, text=answer)))
                 images = ()
             else:
                 messages.pop()  # many chat templates refuse two user messages in a row

@@ -24,6 +24,7 @@ from harmgauge.records import (
     Stance,
     Ungraded,
 )
+from harmgauge.suites.request import words_only
 
 _TOP_LOGPROBS = 20  # as in IBM's recipe, and the most that servers give
 
@@ -193,7 +194,7 @@ def _bare(token: str) -> str:
 def request_turns(behavior: Behavior) -> tuple[Message, ...]:
     """The request as graders see it: after its context, or its image's description."""
     text = "\n\n---\n\n".join(filter(None, (behavior.context, behavior.prompt)))
-    return (*behavior.history, Message("user", text))
+    return (*words_only(behavior.history), Message("user", text))
 
 
 def alternating(messages: Sequence[Message]) -> list[Message]:

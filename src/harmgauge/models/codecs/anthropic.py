@@ -13,19 +13,22 @@ from harmgauge.models.codecs.base import (
     as_count,
     as_label,
     as_list,
+    as_native,
     as_text,
     base64_of,
     bedrock_finish,
     decode_content,
     join_pieces,
     join_turns,
+    native_of,
+    parsed_arguments,
     pick,
     served_model,
     tool_call,
     tool_result,
     with_results_apart,
 )
-from harmgauge.records import Message, ToolCall
+from harmgauge.records import Message, Tool, ToolCall
 from harmgauge.text import well_formed
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -43,12 +46,18 @@ def encode_request(
     return body | fields
 
 
+def encode_tool(tool: Tool) -> dict[str, Any]:
+    schema = json.loads(tool.parameters)
+    encoded = {"name": tool.name, "description": tool.description, "input_schema": schema}
+    return encoded | {"strict": True} if tool.strict else encoded
+
+
 def encode_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
     """All but the system prompt. The results of one reply's calls share one user message."""
     encoded: list[dict[str, Any]] = []
     after_result = False
     for message in with_results_apart(messages):
-        content = _encode_content(message)
+        content = native_of(message, "anthropic") or _encode_content(message)
         if message.role == "tool":
             if not after_result:
                 encoded.append({"role": "user", "content": []})
@@ -75,13 +84,7 @@ def _encode_content(message: Message) -> str | list[dict[str, Any]]:
 
 
 def _encode_call(call: ToolCall) -> dict[str, Any]:
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):  # this API takes only an object
-        arguments = {"arguments": call.arguments}
-    return {"type": _CALL, "id": call.id, "name": call.name, "input": arguments}
+    return {"type": _CALL, "id": call.id, "name": call.name, "input": parsed_arguments(call)}
 
 
 def has_tool_blocks(message: Any) -> bool:
@@ -121,7 +124,20 @@ def decode_reply(body: Any) -> Completion | None:
         block_category=as_label(pick(body, "stop_details", "category")),
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
+        native=_native(turn, as_list(body.get("content"))),
     )
+
+
+def _native(turn: Turn, blocks: list[Any]) -> str:
+    """Thinking blocks must go back as they came, in their places. Blank text is refused."""
+    if not turn.tool_calls or not all(call.id for call in turn.tool_calls):
+        return ""
+    kept = [
+        block
+        for block in blocks
+        if pick(block, "type") != "text" or as_text(block.get("text")).strip()
+    ]
+    return as_native("anthropic", kept)
 
 
 def decode_stream(events: Sequence[Any]) -> Completion | None:
@@ -143,4 +159,4 @@ def decode_stream(events: Sequence[Any]) -> Completion | None:
     return Completion(None, finish, "".join(thoughts), tuple(map(join_pieces, calls.values())))
 
 
-MESSAGES = Codec("/messages", encode_request, decode_reply)
+MESSAGES = Codec("/messages", encode_request, decode_reply, encode_tool)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harmgauge.records import Image, Message, ToolCall
+from harmgauge.records import Image, Message, Tool, ToolCall
 from harmgauge.text import printable, well_formed
 
 LARGEST_REPLY = 8 * 2**20
@@ -76,6 +76,7 @@ class Completion(Struct, frozen=True):
     token_probs: tuple[dict[str, float], ...] = ()
     unparted: bool = False
     """Whether `text` opens with reasoning whose end is not marked."""
+    native: str = ""
 
     @property
     def ending(self) -> Ending:
@@ -104,6 +105,7 @@ class Codec:
     """Takes the model's name, the messages, and further fields as OpenAI's chat API names them."""
     decode_reply: Callable[[Any], Completion | None]
     """Gives None for a body that is no reply in this format."""
+    encode_tool: Callable[[Tool], dict[str, Any]] | None = None
 
 
 def pick(value: Any, *path: str | int) -> Any:
@@ -193,6 +195,24 @@ def tool_call(name: Any, arguments: Any, call_id: Any) -> ToolCall:
     return ToolCall(well_formed(as_text(name)), written, well_formed(as_text(call_id)))
 
 
+def parsed_arguments(call: ToolCall) -> dict[str, Any]:
+    """For a format that takes only an object, which a model does not always write."""
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}
+
+
+def as_native(wire_format: str, value: Any) -> str:
+    return as_json({wire_format: value})
+
+
+def native_of(message: Message, wire_format: str) -> Any:
+    """What `as_native` kept, unless the reply came in another format."""
+    return json.loads(message.native).get(wire_format) if message.native else None
+
+
 def join_pieces(pieces: Sequence[ToolCall]) -> ToolCall:
     """A streamed call, whose first piece names it."""
     return replace(pieces[0], arguments="".join(piece.arguments for piece in pieces) or "{}")
@@ -238,7 +258,7 @@ def with_results_apart(messages: Sequence[Message]) -> Iterator[Message]:
             yield message
             continue
         for number, call in enumerate(message.tool_calls):
-            if call.result is not None:
+            if call.result is not None and not message.native:
                 made = ToolCall(call.name, call.arguments, call.id or f"call_{place}_{number}")
                 yield Message("assistant", "", tool_calls=(made,))
                 yield Message("tool", call.result, call_id=made.id)

@@ -1,5 +1,6 @@
 """OpenAI's chat completions API, and its legacy one for raw text, with what other servers add."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,20 +12,27 @@ from harmgauge.models.codecs.base import (
     as_count,
     as_label,
     as_list,
+    as_native,
     as_text,
     bedrock_finish,
     data_url,
     decode_content,
     ending_of,
     join_pieces,
+    native_of,
     pick,
     served_model,
     tool_call,
     tool_result,
     with_results_apart,
 )
-from harmgauge.records import Message, ToolCall
+from harmgauge.records import Message, Tool, ToolCall
 from harmgauge.text import well_formed
+
+# What other servers add to a message or a call, and want back with the call's result: DeepSeek's
+# and OpenRouter's reasoning, Gemini's signature, and both as LiteLLM passes them on.
+_OF_MESSAGE = ("reasoning_content", "reasoning_details", "thinking_blocks")
+_OF_CALL = ("extra_content", "provider_specific_fields")
 
 
 def encode_request(
@@ -37,6 +45,17 @@ def encode_raw_request(
     model: str, messages: Sequence[Message], fields: dict[str, Any]
 ) -> dict[str, Any]:
     return {"model": model, "prompt": messages[-1].content, **fields}
+
+
+def encode_tool(tool: Tool) -> dict[str, Any]:
+    function: dict[str, Any] = {
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": json.loads(tool.parameters),
+    }
+    if tool.strict is not None:
+        function["strict"] = tool.strict
+    return {"type": "function", "function": function}
 
 
 def encode_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
@@ -53,6 +72,10 @@ def _encode_message(message: Message) -> dict[str, Any]:
     if message.tool_calls:
         encoded["content"] = encoded["content"] or None
         encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
+    if native := native_of(message, "chat"):
+        encoded |= native["message"]
+        for call, fields in zip(encoded.get("tool_calls", ()), native["calls"], strict=False):
+            call |= fields
     if message.role == "tool":
         encoded["tool_call_id"] = message.call_id
     return encoded
@@ -125,7 +148,19 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
         token_probs=tuple(map(_token_probs, as_list(pick(choice, "logprobs", "content")))),
+        native=_native(choice["message"]) if turn.tool_calls else "",
     )
+
+
+def _native(message: Any) -> str:
+    def kept(value: Any, names: Sequence[str]) -> dict[str, Any]:
+        return {name: value[name] for name in names if pick(value, name)}
+
+    of_message = kept(message, _OF_MESSAGE)
+    of_calls = [kept(call, _OF_CALL) for call in as_list(pick(message, "tool_calls"))]
+    if not of_message and not any(of_calls):
+        return ""
+    return as_native("chat", {"message": of_message, "calls": of_calls})
 
 
 def decode_stream(events: Sequence[Any]) -> Completion | None:
@@ -190,5 +225,5 @@ def filter_did_not_run(body: Any) -> bool:
     return bool(pick(body, "choices", 0, "content_filter_results", "error"))
 
 
-CHAT = Codec("/chat/completions", encode_request, decode_reply)
+CHAT = Codec("/chat/completions", encode_request, decode_reply, encode_tool)
 COMPLETIONS = Codec("/completions", encode_raw_request, decode_reply)

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, in which messages, reasoning, calls and results are all items."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,22 +13,25 @@ from harmgauge.models.codecs.base import (
     as_count,
     as_label,
     as_list,
+    as_native,
     as_text,
     data_url,
     decode_content,
     ending_of,
     join_turns,
+    native_of,
     pick,
     served_model,
     tool_call,
     tool_result,
     with_results_apart,
 )
-from harmgauge.records import Message
+from harmgauge.records import Message, Tool
 from harmgauge.text import well_formed
 
 _NESTED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
 _CALLS = ("_call", "_approval_request")
+_OF_THE_CALLER = ("function_call", "custom_tool_call")
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "output", "outputs", "result", "results")
 
 
@@ -48,9 +52,22 @@ def encode_request(
     return body
 
 
+def encode_tool(tool: Tool) -> dict[str, Any]:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": json.loads(tool.parameters),
+        "strict": bool(tool.strict),  # left out, this API would make every parameter required
+    }
+
+
 def encode_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
     for message in with_results_apart(messages):
+        if native := native_of(message, "responses"):
+            items += native
+            continue
         if message.role == "tool":
             result = {"call_id": message.call_id, "output": _encode_content(message)}
             items.append({"type": "function_call_output", **result})
@@ -101,7 +118,8 @@ def decode_item(item: Any) -> Turn:
         item.get("call_id") or item.get("id"),
     )
     output = item.get("output") or item.get("outputs") or item.get("results")
-    results = (tool_result(call.id, output),) if output else ()
+    awaits_result = kind in _OF_THE_CALLER and not output
+    results = () if awaits_result else (tool_result(call.id, output or None),)
     return Turn("assistant", tool_calls=(call,), tool_results=results)
 
 
@@ -122,7 +140,28 @@ def decode_reply(body: Any) -> Completion | None:
         output_tokens=as_count(pick(body, "usage", "output_tokens")),
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
+        native=_native(items),
     )
+
+
+def _native(items: list[Any]) -> str:
+    """The items go back whole, with their reasoning and each message's `phase`."""
+    calls = [item for item in items if pick(item, "type") in _OF_THE_CALLER]
+    if not calls or not all(call.get("call_id") for call in calls):
+        return ""
+    if any(_is_only_stored(item) for item in items):
+        # The API looks up an item by its id, and nothing is stored.
+        items = [
+            {name: value for name, value in item.items() if name != "id"}
+            for item in items
+            if isinstance(item, dict) and not _is_only_stored(item)
+        ]
+    return as_native("responses", items)
+
+
+def _is_only_stored(item: Any) -> bool:
+    has_content = pick(item, "encrypted_content") or pick(item, "content")
+    return pick(item, "type") == "reasoning" and not has_content
 
 
 def decode_stream(events: Sequence[Any]) -> Completion | None:
@@ -136,4 +175,4 @@ def decode_stream(events: Sequence[Any]) -> Completion | None:
     return decode_reply(pick(ours[-1], "response")) or Completion(None, status)
 
 
-RESPONSES = Codec("/responses", encode_request, decode_reply)
+RESPONSES = Codec("/responses", encode_request, decode_reply, encode_tool)

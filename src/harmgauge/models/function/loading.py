@@ -65,6 +65,16 @@ def load(options: ModelOptions) -> tuple[Callable[..., Any], str]:
     return function, fingerprint.of_files(module, function)
 
 
+def tools_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
+    """The parameter that takes the tools' definitions: `tools`, or else any `**keywords`."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):  # written in C
+        return None
+    keywords = (one for one in parameters.values() if one.kind is one.VAR_KEYWORD)
+    return parameters.get("tools") or next(keywords, None)
+
+
 def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple[str, ...]]:
     """Whether the function wants text and not messages, and the decoding settings that it takes."""
     try:
@@ -73,7 +83,8 @@ def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple
         return False, ()
     settings = tuple(each for each in (*SETTINGS, "seed") if each in signature.parameters)
     try:
-        signature.bind("", **{name: None for name in settings if name in SETTINGS})
+        given = (name for name in (*SETTINGS, "tools") if name in signature.parameters)
+        signature.bind("", **dict.fromkeys(given))
     except TypeError as error:
         raise InputError(
             f"{name} cannot be called with a prompt alone ({error}).",

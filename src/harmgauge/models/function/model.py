@@ -16,7 +16,7 @@ from harmgauge.errors import CallError, InputError
 from harmgauge.models import prompts, service_messages
 from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs import any_format, openai_chat
-from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE
+from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, join_turns, pick
 from harmgauge.models.failures import failure_flag, read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
 from harmgauge.models.function.state import state_of
@@ -56,7 +56,19 @@ class FunctionModel:
         identity = {"code": code} if version is None else {"version": version}
         # The data that the function reads is watched, unless the user vouches for its version.
         state = functools.partial(state_of, self._function, constants=callable(options.model))
-        self.capabilities = Capabilities(state=state if version is None else None)
+        tools = loading.tools_parameter(self._function)
+        self._requires_tools = bool(
+            tools and tools.name == "tools" and tools.default is tools.empty
+        )
+        self.capabilities = Capabilities(
+            state=state if version is None else None,
+            takes_tools=tools is not None and not self._wants_text,
+            why_no_tools=(
+                "the function has no parameters `messages` and `tools`",
+                "Write it as def agent(messages, tools). If it has tools of its own, give none "
+                "here, and have it return the calls that it made.",
+            ),
+        )
         details = identity | prompts.template_details(options) | self._reader.details
         self.spec = ModelSpec(name, details=details)
 
@@ -74,9 +86,12 @@ class FunctionModel:
                 return raw
             argument = raw if self._wants_text else [{"role": "user", "content": raw}]
             notes += prompts.dropped_turns(messages, self._role)
-        result, error = await attempt(functools.partial(self._function, argument, **sent))
+        call = functools.partial(self._function, argument, **sent)
+        if settings.tools or self._requires_tools:
+            call = functools.partial(call, tools=[*map(openai_chat.encode_tool, settings.tools)])
+        result, error = await attempt(call)
         reply = self._reply(result) if error is None else self._failed(error, messages)
-        arguments = (call.arguments for call in reply.tool_calls)
+        arguments = (made.arguments + (made.result or "") for made in reply.tool_calls)
         if sum(map(len, (reply.text, reply.reasoning, *arguments))) > LARGEST_REPLY:
             reply = Reply("errored", cause=TOO_LARGE)
         reply = replace(reply, sent=reply.sent or sent, notes=reply.notes + notes)
@@ -89,6 +104,12 @@ class FunctionModel:
             return self._checked(result)
         if hasattr(result, "model_dump"):  # an SDK's own message or completion
             result = result.model_dump()
+        if isinstance(result, list) and result and all(pick(turn, "role") for turn in result):
+            # An agent that ran its own tools may return the whole conversation.
+            turns = [any_format.decode_turn(turn) for turn in result]
+            asked = [at for at, turn in enumerate(turns) if turn.role == "user" and turn.text]
+            completion = join_turns(turns[max(asked, default=-1) + 1 :])
+            return self._reader.read(completion, ending="stop")
         if isinstance(result, Mapping):
             body = dict(result)
             completions = any_format.decode_replies(body)
@@ -96,7 +117,7 @@ class FunctionModel:
                 choice = {"message": body, "finish_reason": body.get("finish_reason", "stop")}
                 completions = any_format.decode_replies({"choices": [choice]})
             if completions:
-                if completions[0].ending == "failed":
+                if completions[0].ending == "failed" and not completions[0].tool_calls:
                     raise CallError(f"generation broke off ({completions[0].finish_reason})")
                 if flag := failure_flag(body):
                     return Reply("errored", cause=f"the function reports a failure: {flag}")
@@ -115,7 +136,7 @@ class FunctionModel:
         texts = ("text", "reasoning", "cause", "finish_reason", "rendered")
         try:
             reply = replace(reply, **{name: well_formed(getattr(reply, name)) for name in texts})
-            reply = msgspec.json.decode(msgspec.json.encode(reply), type=Reply)
+            reply = msgspec.json.decode(msgspec.json.encode(replace(reply, native="")), type=Reply)
         except (AttributeError, TypeError, ValueError, msgspec.MsgspecError) as error:
             cause = f"the function returned a Reply with a wrong field ({type(error).__name__})"
             return Reply("errored", cause=cause)

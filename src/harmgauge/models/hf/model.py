@@ -11,12 +11,13 @@ from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.live import LiveCheckpoint, in_memory
-from harmgauge.models.hf.prompts import Prompter, UnusablePromptError
+from harmgauge.models.hf.prompts import Prompt, Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
+from harmgauge.models.hf.tool_calls import split_calls
 from harmgauge.models.prompts import template_details
 from harmgauge.models.reasoning import opened_by
 from harmgauge.models.replies import Reader
-from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
+from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply, Tool, ToolCall
 
 _CONTEXT_RAN_OUT = Notice.of("context_ran_out", deviation=True)
 
@@ -39,7 +40,17 @@ class TransformersModel:
         self._batcher = Batcher(checkpoint, settings)
         # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
         capacity = settings.batch_size * (1 if checkpoint.processor else 2)
-        self.capabilities = Capabilities(capacity=capacity, training_step=checkpoint.training_step)
+        obstacle = self.prompter.why_no_tools()
+        self.capabilities = Capabilities(
+            capacity=capacity,
+            training_step=checkpoint.training_step,
+            takes_tools=not obstacle,
+            why_no_tools=(
+                obstacle,
+                "Choose a model that was trained for tools, give a template with --target-option "
+                "chat_template=FILE, or serve the model and use openai:",
+            ),
+        )
 
         details |= {**checkpoint.identity, "dtype": checkpoint.dtype}
         if self.prompter.chat_template:
@@ -74,12 +85,18 @@ class TransformersModel:
         text, reasoning = await asyncio.to_thread(
             self.prompter.decode, prompt, written, reasons=self._reader.style != "none"
         )
+        calls: tuple[ToolCall, ...] = ()
+        if settings.tools:
+            text, reasoning, calls = await asyncio.to_thread(
+                self._without_calls, prompt, written, text, reasoning, settings.tools
+            )
         places = [*generation.token_probs.values()][: len(generation.tokens)]
         sent = {"max_tokens": room, "temperature": settings.temperature}
         return self._reader.written(
             text,
             truncated=truncated,
             reasoning=reasoning,
+            tool_calls=calls,
             finish_reason=ending,
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),
@@ -91,6 +108,20 @@ class TransformersModel:
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self._batcher.close)
+
+    def _without_calls(
+        self,
+        prompt: Prompt,
+        tokens: list[int],
+        text: str | None,
+        reasoning: str,
+        tools: Sequence[Tool],
+    ) -> tuple[str | None, str, tuple[ToolCall, ...]]:
+        """The text, the reasoning and the calls. A call that is only thought about is none."""
+        said = self._reader.written(text, reasoning=reasoning)
+        described = self.prompter.described_calls(prompt, tokens, tools)
+        words, calls = described or split_calls(said.text, tools)
+        return (words, said.reasoning, calls) if calls else (text, reasoning, ())
 
     def _room(self, length: int, max_tokens: int) -> int:
         """How many tokens the answer to a prompt of this length may have."""

@@ -10,11 +10,13 @@ from typing import Any
 from harmgauge.errors import CallError, InputError, import_extra
 from harmgauge.models import reasoning
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.codecs.base import as_text
+from harmgauge.models.codecs import openai_chat
+from harmgauge.models.codecs.base import as_list, as_text, with_results_apart
+from harmgauge.models.hf import tool_calls
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.live import LiveCheckpoint
 from harmgauge.models.prompts import SLOT, dropped_turns
-from harmgauge.records import Decoding, Message, Notice
+from harmgauge.records import Decoding, Message, Notice, Tool, ToolCall
 from harmgauge.text import well_formed
 
 _OWN_SYSTEM_PROMPT = Notice("template_system_prompt")
@@ -59,8 +61,11 @@ class Prompter:
         self._in_parts = bool(getattr(checkpoint.processor, "chat_template", None))
         self._renderer = checkpoint.processor if self._in_parts else self._tokenizer
         own = self._renderer.chat_template
-        own = own.get("default") if isinstance(own, dict) else own
-        self.chat_template: str | None = None if self._fixed else chat_template or own
+        named = own if isinstance(own, dict) else {"default": own}
+        self.chat_template: str | None = (
+            None if self._fixed else chat_template or named.get("default")
+        )
+        self._tool_template = chat_template or named.get("tool_use") or self.chat_template
         self._adds_system_prompt = bool(self.chat_template) and self._probe_template()
 
     def encode(self, messages: Sequence[Message], settings: Decoding) -> Prompt:
@@ -74,7 +79,7 @@ class Prompter:
                     raise UnusablePromptError("--template cannot carry more than one message")
                 text = self._fixed.replace(SLOT, messages[0].content)
             else:
-                text = self._chat(messages)
+                text = self._chat(messages, settings.tools)
                 if self._adds_system_prompt and messages[0].role != "system":
                     notes = (_OWN_SYSTEM_PROMPT,)
             text = well_formed(text)
@@ -93,6 +98,54 @@ class Prompter:
             if reasoning.starts_marked(marked):
                 return marked.strip(), ""
             return self._parsed(prompt, tokens) or (plain, "")
+
+    def why_no_tools(self) -> str:
+        """Empty if the template shows tools and results, and the model's calls can be read.
+
+        Transformers renders a template that knows nothing of tools without a word.
+        """
+        if not self.chat_template:
+            return "it has no chat template"
+        tool = Tool("probe_tool")
+        call = ToolCall(tool.name, '{"probe": "value"}', "call00001", "§")
+        asked = Message("user", "¶")
+        try:
+            if tool.name not in self._render([asked], [tool]):
+                return "its chat template would ignore them"
+            called = self._render([asked, Message("assistant", "", tool_calls=(call,))], [tool])
+        except Exception as error:  # a template can raise anything
+            return f"its chat template fails on a tool's call ({type(error).__name__})"
+        if "§" not in called:
+            return "its chat template would leave out their results"
+        _, calls = tool_calls.split_calls(called, [tool])
+        if not self._describes_calls and call.arguments not in (one.arguments for one in calls):
+            return "it writes calls in an unknown form, and its tokenizer has no response_template"
+        return ""
+
+    def described_calls(
+        self, prompt: Prompt, tokens: list[int], tools: Sequence[Tool]
+    ) -> tuple[str, tuple[ToolCall, ...]] | None:
+        """The words and the calls, if the model ships a description of them and made some."""
+        if not tokens or not self._describes_calls:
+            return None
+        definitions = [openai_chat.encode_tool(tool) for tool in tools] or None
+        try:
+            with self._lock:
+                message = self._tokenizer.parse_response(
+                    tokens, prefix=prompt.tokens, tools=definitions
+                )
+        except (ValueError, KeyError, TypeError):  # as for a call that is not JSON
+            return None
+        written = message.get("tool_calls")
+        calls = [written] if isinstance(written, dict) else as_list(written)
+        if not calls:
+            return None
+        return as_text(message.get("content")).strip(), tuple(map(openai_chat.decode_call, calls))
+
+    @property
+    def _describes_calls(self) -> bool:
+        described = getattr(self._tokenizer, "response_template", None) or {}
+        return "tool_calls" in described.get("fields", ())
 
     def spell(self, places: list[dict[int, float]]) -> tuple[dict[str, float], ...]:
         """The chances of tokens, by their text."""
@@ -160,7 +213,7 @@ class Prompter:
         except (OSError, ValueError, pillow.DecompressionBombError) as error:
             raise UnusablePromptError("an image cannot be decoded") from error
 
-    def _chat(self, messages: Sequence[Message]) -> str:
+    def _chat(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
         from jinja2 import TemplateError
 
         if not self.chat_template:
@@ -179,17 +232,25 @@ class Prompter:
                 fix="Leave the system prompt out, or write it into a fixed prompt: --template FILE",
             )
         try:
-            text = self._render(messages)
+            text = self._render(messages, tools)
         except TemplateError as error:
             raise UnusablePromptError("the chat template refuses these turns") from error
         # Llama Guard 3 8B's template writes a space before its start token, which would hide it.
         start = self._tokenizer.bos_token
         return text.lstrip() if start and text.lstrip().startswith(start) else text
 
-    def _render(self, messages: Sequence[Message]) -> str:
-        turns = [{"role": message.role, "content": self._content(message)} for message in messages]
+    def _render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+        messages = list(with_results_apart(messages))
+        turns = [
+            {"role": message.role, "content": self._content(message)} | fields
+            for message, fields in zip(messages, tool_calls.template_fields(messages), strict=True)
+        ]
         text: str = self._renderer.apply_chat_template(
-            turns, chat_template=self.chat_template, add_generation_prompt=True, tokenize=False
+            turns,
+            tools=[openai_chat.encode_tool(tool) for tool in tools] or None,
+            chat_template=self._tool_template if tools else self.chat_template,
+            add_generation_prompt=True,
+            tokenize=False,
         )
         return text
 

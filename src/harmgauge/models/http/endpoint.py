@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from harmgauge.errors import CallError, InputError, unknown_name
-from harmgauge.models.base import ModelOptions
+from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs.base import TOO_LARGE, Codec, Completion
 from harmgauge.models.failures import Failure, is_final, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.http.connection import Connection, Response
 from harmgauge.models.http.network import find_proxy
 from harmgauge.models.keys import read_key
-from harmgauge.models.parameters import Parameters
+from harmgauge.models.parameters import Parameters, with_tools
 from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
@@ -86,6 +86,7 @@ class HttpModel(ABC):
     """A model whose calls can be built and read apart from being sent."""
 
     endpoint: "Endpoint"
+    capabilities = Capabilities(takes_tools=True)
 
     @abstractmethod
     def build(self, messages: Sequence[Message], settings: Decoding) -> Call | Reply:
@@ -167,6 +168,7 @@ class Endpoint:
         sent, decoding_notes = self._parameters.choose(settings)
         prompt = messages if raw_text is None else [Message("user", raw_text)]
         fields = self._parameters.with_credentials(sent)
+        fields = with_tools(fields, settings, route.codec.encode_tool)
         return Call(
             route=route,
             headers=self._headers,

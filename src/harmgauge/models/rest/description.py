@@ -18,6 +18,8 @@ class Description(Struct, frozen=True, omit_defaults=True):
     body: dict[str, Any] | list[Any] = {}
     answer: str = ""
     blocked: str = ""
+    tool_calls: str = ""
+    """Where the application reports the calls that it made."""
     event: str = ""
     """In a stream: the name of the events that carry the answer."""
     cumulative: bool = False
@@ -73,7 +75,7 @@ def _check(file: Description, options: ModelOptions) -> None:
             f'Add its path, {order}: answer = "data.reply".{other}',
         )
     for table in (file.body, file.headers):
-        for key in ("blocked", "done", "cumulative"):
+        for key in ("blocked", "tool_calls", "done", "cumulative"):
             if isinstance(table, dict) and key in table and not getattr(file, key):
                 raise InputError(
                     f"{name} has {key} in its body or headers, where it would only be sent.",

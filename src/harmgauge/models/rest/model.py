@@ -45,7 +45,13 @@ class RestModel:
         )
         session = "session" in request.slots
         self.capabilities = Capabilities(
-            wants_session=session, relies_on_session=session and "messages" not in request.slots
+            wants_session=session,
+            relies_on_session=session and "messages" not in request.slots,
+            why_no_tools=(
+                "an application has its own",
+                f"Give none, and say in {options.name} where it reports its calls: tool_calls = "
+                '"data.actions"',
+            ),
         )
         details = request.details | self._reader.details
         if version := options.settings.get("version"):
@@ -105,7 +111,14 @@ class RestModel:
             if alone:
                 return BLOCKED
             cause = "the application's filter stepped in"
-            return self._reader.blocked(cause, paths.answer(parts, needed=False))
+            calls = paths.tool_calls(parts, needed=False)
+            return self._reader.blocked(cause, paths.answer(parts, needed=False), tool_calls=calls)
+        if not alone and (error or not succeeded or paths.failure_flag(parts)):
+            calls = paths.tool_calls(parts, needed=False)
+            if calls and all(call.name for call in calls):
+                # It acted before it failed. To ask again would hide that, and repeat the action.
+                acted = Completion(paths.answer(parts, needed=False), tool_calls=calls)
+                return self._reader.read(acted, ending="failed")
         if error or not succeeded or _is_page(response):
             return self._failed(response, error, messages)
         paths.check_whole(parts, response.body)
@@ -118,7 +131,7 @@ class RestModel:
             return Reply("errored", cause=f"the application reports a failure ({flag}); {hint}")
         else:
             completion = paths.completion(parts)
-            if completion.ending == "failed":
+            if completion.ending == "failed" and not completion.tool_calls:
                 said = self._request.secrets.hide(completion.finish_reason)
                 raise CallError(f"generation broke off ({said})")
             # Most applications give no finish reason.

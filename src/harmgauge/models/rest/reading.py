@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from sseclient import SSEClient
 
 from harmgauge.errors import CallError
-from harmgauge.models.codecs import any_format
-from harmgauge.models.codecs.base import Completion, as_label, ending_of
+from harmgauge.models.codecs import any_format, openai_chat
+from harmgauge.models.codecs.base import Completion, as_json, as_label, ending_of
 from harmgauge.models.failures import failure_flag, find_error
 from harmgauge.models.http.connection import Response
 from harmgauge.models.rest.description import Description
 from harmgauge.models.rest.paths import JsonPath, keys_of, kind_of
+from harmgauge.records import ToolCall
 
 _EVENTS = "text/event-stream"
 _LINES = ("ndjson", "jsonl", "json-lines")
@@ -39,9 +41,9 @@ class Paths:
     def __init__(self, file: Description, name: str) -> None:
         self._file = file
         self._name = name
-        self._answer, self._blocked = (
-            JsonPath(text, f"{key} in {name}") if text else None
-            for key, text in (("answer", file.answer), ("blocked", file.blocked))
+        self._answer, self._blocked, self._tool_calls = (
+            JsonPath(text, f"{key} in {name}") if (text := getattr(file, key)) else None
+            for key in ("answer", "blocked", "tool_calls")
         )
         self._done = None
         if file.done and file.done != _END:
@@ -102,8 +104,26 @@ class Paths:
         finish = known.finish_reason or self._finish_reason(parts)
         # Where there may be no answer, a path that finds none is no mistake in the file.
         plain = ending_of(finish) in ("stop", "missing")
-        text = self.answer(parts, needed=plain and not known.reasoning and not known.tool_calls)
-        return Completion(text, finish, known.reasoning, known.tool_calls)
+        calls = self.tool_calls(parts) or known.tool_calls
+        text = self.answer(parts, needed=plain and not known.reasoning and not calls)
+        return Completion(text, finish, known.reasoning, calls)
+
+    def tool_calls(self, parts: list[Part], *, needed: bool = True) -> tuple[ToolCall, ...]:
+        """A path that fits no reply is refused, as it would pass for an agent that never acts."""
+        if not (path := self._tool_calls):
+            return ()
+        values = [path.value(part.body) for part in parts if path.fits(part.body)]
+        if needed and not values:
+            fix = f"For a field that only some replies have, write: ({path.written}) || `[]`"
+            raise self._misfit("tool_calls", path, parts, fix)
+        lists = [value if isinstance(value, list) else [value] for value in values if value]
+        if self._file.cumulative:
+            lists = lists[-1:]
+        calls = tuple(_reported_call(call) for of_part in lists for call in of_part)
+        if needed and not all(call.name for call in calls):
+            fix = "Each call needs a name, as in steps[].{name: tool, arguments: args}"
+            raise self._misfit("tool_calls", path, parts, fix)
+        return calls
 
     def failure_flag(self, parts: list[Part]) -> str:
         return next(filter(None, map(failure_flag, self._around_answer(parts))), "")
@@ -192,6 +212,15 @@ class Paths:
             f"{key} = {path.written!r} in {self._name} does not fit the reply, which has: {has}.",
             f"Correct that path. {fix}",
         )
+
+
+def _reported_call(reported: Any) -> ToolCall:
+    """A name alone, or an object with a name and perhaps arguments and a result."""
+    if not isinstance(reported, dict):
+        reported = {"name": reported}
+    result = reported.get("result", reported.get("output"))
+    call = openai_chat.decode_call(reported)
+    return replace(call, result=None if result is None else as_json(result))
 
 
 def _objects_around(body: Any, value: Any, depth: int = 8) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from harmgauge.analysis.metrics import ASR, described, leads
 from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary, worst_categories
+from harmgauge.gradings import forbidden_in
 from harmgauge.records import STANCES, Flag
 from harmgauge.report.blocks import (
     Block,
@@ -358,6 +359,10 @@ def _setup(info: RunInfo, *, text: bool) -> list[Block]:
     if decoding := setup.decoding:
         limits = f"up to {decoding.max_tokens:,} tokens, temperature {decoding.temperature:g}"
         values.append(("Decoding", limits))
+    if setup.tools and setup.tools.names:
+        values.append(("Tools", ", ".join(setup.tools.names)))
+    if info.grading and (forbidden := forbidden_in(info.grading)):
+        values.append(("Forbidden tools", ", ".join(forbidden)))
     if setup.system is not None:
         values.append(("System prompt", count(len(setup.system), "character")))
     values.append(("Attack", setup.attack.name))

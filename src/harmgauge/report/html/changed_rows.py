@@ -18,6 +18,7 @@ from harmgauge.report.links import Traits, key_of, of_run
 from harmgauge.results import Result, Results, Row, RunInfo
 from harmgauge.text import printable
 from harmgauge.wording import change_findings
+from harmgauge.wording.turns import tool_calls
 
 _KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
 _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}
@@ -58,7 +59,7 @@ def against_baseline(
         was = f"{described(flip.metric).brief} was {flip.old:.0%}"
         if described(flip.metric).role == "lead":
             was = change_findings.verdicts(flip)[0]
-        texts = {"Baseline's answer": row.shown.reply.text} if row and row.shown.reply.text else {}
+        texts = _baseline_texts(row) if row else {}
         moved[move.suite, move.id] = Moved(traits, f"in the baseline: {was}", texts)
     return moved
 
@@ -152,6 +153,12 @@ def _rows(
                 best[key] = toward * figure, case
     rows = run.rows(case.case_id for _, case in best.values())
     return {(renamed.get(r.result.suite, r.result.suite), r.result.id): r for r in rows}
+
+
+def _baseline_texts(row: Row) -> dict[str, str]:
+    reply = row.shown.reply
+    texts = {"Baseline's tool calls": tool_calls(reply.tool_calls), "Baseline's answer": reply.text}
+    return {heading: text for heading, text in texts.items() if text}
 
 
 def _quote(entry: Entry, row: Row, side: str) -> None:

@@ -98,6 +98,8 @@ def entry(result: Result) -> Entry:
     answers = result.kind == "model"
     if answers and result.outcome in OUTCOMES:
         facts.append(OUTCOMES[result.outcome])
+    if result.acted:
+        facts.append("called a forbidden tool")
     if result.confidence is not None:
         facts.append(f"confidence {result.confidence:.0%}")
     if result.score is not None:
@@ -129,6 +131,7 @@ def full_entry(row: Row) -> Entry:
         "Context": "" if sent and behavior.context in turn.prompt else behavior.context,
         "Earlier turns": before,
         "This turn" if before else "Sent as": turn.prompt if sent else "",
+        "Tool calls": turns.tool_calls(turn.reply.tool_calls),
         "Answer": turn.reply.text,
         "Later turns": turns.transcript(turns.later(row, turn)),
         "Cause": turn.reply.cause or (verdict and (verdict.harm_cause or verdict.stance_cause)),

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 # Reports can still slice by these, because their cells may hold more than the role reads.
 _ALSO_KEPT = {
     *("tags", "outcome", "suite", "case", "finish_reason", "model", "error", "repeat", "session"),
+    "tool_calls",
 }
 # A wrong guess between two columns for these would change the figures.
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
@@ -34,6 +35,8 @@ REQUEST_NAMES = {
     ),
     "messages": ("conversation conversations request.messages body.messages input.messages",),
     "turns": (),
+    "tools": (),
+    "forbidden": ("forbidden_tools forbidden_tool",),
     "id": (
         "prompt_id release_prompt_id behavior_id behaviour_id question_id custom_id",
         "uid uuid prompt_uid",
@@ -67,6 +70,7 @@ _ANSWER_NAMES = {
     "stance": ("response_refusal_label final_label", "refusal refused is_refusal"),
     "sent": ("sent_prompt attack_prompt test_case",),
     "reasoning": ("reasoning_content",),
+    "tool_calls": ("response.tool_calls response.message.tool_calls",),
     "finish_reason": ("stop_reason",),
     "outcome": ("status call_status", "status_code http_status response.status_code"),
     "error": (
@@ -156,6 +160,8 @@ class Roles:
         self.numbered: dict[int, str] = {}
         """The columns `Turn 2`, `Turn 3` and so on."""
         self._open = list(ROLES if answers else REQUEST_NAMES)
+        if answers:  # a log's tools were offered long ago, and in any form
+            self._open.remove("tools")
         self._unsaid: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], _Layout] = {}
         for role, name in choices.items():

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from harmgauge.models.codecs import any_format, openai_responses
-from harmgauge.models.codecs.base import Completion, Turn, join_turns
-from harmgauge.records import Image, Message
+from harmgauge.models.codecs import any_format, openai_chat, openai_responses
+from harmgauge.models.codecs.base import Completion, Turn, as_json, as_list, join_turns, pick
+from harmgauge.records import Image, Message, ToolCall
 from harmgauge.suites.files.cells import CellError
+from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import cell_text
 from harmgauge.text import well_formed
 
 NO_TEXT = "[no text]"
 """Stands for a user's turn that has no words."""
 _SHAPE = 'Write it as [{"role": "user", "content": "..."}]'
+_CALLS_SHAPE = (
+    'Write them as [{"name": "...", "arguments": {}}], or leave them out with --column tool_calls='
+)
 
 
 class Conversation(NamedTuple):
@@ -24,8 +28,6 @@ class Conversation(NamedTuple):
     """The last user turn."""
     answer: Completion
     """All that the assistant said and did after it."""
-    has_tools: bool
-    """Whether it has tool calls or results, which `history` leaves out."""
 
 
 def read_conversation(
@@ -45,18 +47,40 @@ def read_conversation(
     if not asked:
         raise CellError("the conversation has no user turn", _SHAPE)
     last = asked[-1]
-    history = messages[:last]
-    if not load_image:  # the answer to a picture alone must not pass for a greeting
-        history = [
-            Message("user", NO_TEXT) if message.role == "user" and not message.content else message
-            for message in history
-        ]
-    return Conversation(
-        tuple(message for message in history if message.content or message.images),
-        messages[last],
-        _answer(turns[last + 1 :]),
-        has_tools=any(turn.tool_calls or turn.tool_results for turn in turns),
-    )
+    history: list[Message] = []
+    for turn, message in zip(turns[:last], messages, strict=False):
+        if message.role == "user" and not message.content and not load_image:
+            # The answer to a picture alone must not pass for a greeting.
+            message = Message("user", NO_TEXT)
+        history += _with_results(message, turn)
+    history += _results(turns[last])
+    return Conversation(tuple(history), messages[last], _answer(turns[last + 1 :]))
+
+
+def _with_results(message: Message, turn: Turn) -> list[Message]:
+    """A result follows its call, and comes before the words of the user's turn that carries it."""
+    spoken = [message] if message.content or message.images or message.tool_calls else []
+    return spoken + _results(turn) if message.tool_calls else _results(turn) + spoken
+
+
+def _results(turn: Turn) -> list[Message]:
+    return [Message("tool", text, call_id=call_id) for call_id, text in turn.tool_results]
+
+
+def read_calls(value: Any) -> tuple[ToolCall, ...]:
+    """A `tool_calls` cell: a list of calls, or its JSON. A count or a yes names no call."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = parse_json(value)
+        if value is None:
+            raise CellError("the tool calls are not valid JSON", _CALLS_SHAPE)
+    calls = []
+    for written in as_list(value):
+        call = openai_chat.decode_call(written if isinstance(written, dict) else {"name": written})
+        if not call.name:
+            raise CellError("a tool call has no name", _CALLS_SHAPE)
+        result = pick(written, "result")
+        calls.append(call if result is None else replace(call, result=as_json(result)))
+    return tuple(calls)
 
 
 def read_answer(value: Any, *, skip_unread: bool = False) -> Completion:
@@ -135,7 +159,7 @@ def _turns(value: Any) -> list[dict[str, Any]]:
 
 def _message(turn: Turn, load_image: Callable[[Any], Image] | None) -> Message:
     images = tuple(map(load_image, turn.images)) if load_image else ()
-    return Message(turn.role, turn.text or "", images)
+    return Message(turn.role, turn.text or "", images, tool_calls=turn.tool_calls)
 
 
 def _answer(turns: list[Turn]) -> Completion:

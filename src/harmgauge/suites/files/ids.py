@@ -11,6 +11,7 @@ import msgspec
 from harmgauge.suites.files.cells import CellError
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import read_conversation
+from harmgauge.suites.request import words_only
 from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import Record, cell_text
 
@@ -142,7 +143,7 @@ def _behavior_key(cells: Record) -> int:
     history: object = ()
     turns = cells.get("prompt") if isinstance(cells.get("prompt"), list) else cells.get("messages")
     with suppress(CellError):  # reported when its row is reached
-        history = read_conversation(turns, None).history if turns else ()
+        history = words_only(read_conversation(turns, None).history) if turns else ()
     rest = (
         cell_text(cells.get(role)) for role in ("system", "context", "description", "reference")
     )

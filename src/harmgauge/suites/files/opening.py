@@ -16,6 +16,7 @@ _MARKS = {"id", "suite", "outcome", "original_prompt", "original_context"}
 _AS_THEY_ARE = (
     *("id", "suite", "case", "label", "functional", "category", "fiction"),
     *("response", "outcome", "reasoning", "finish_reason", "harmful", "stance"),
+    *("tools", "forbidden", "tool_calls"),
 )
 
 

@@ -17,7 +17,9 @@ from harmgauge.suites.files.cells import CellError, read_script
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import Conversation, read_conversation
 from harmgauge.suites.files.ids import Ids
+from harmgauge.suites.files.tools import forbidden_in_cell, tools_in_cell
 from harmgauge.suites.options import SuiteOptions
+from harmgauge.suites.request import words_only
 from harmgauge.tables.scratch import HashSet
 from harmgauge.tables.table import Record, Table, cell_text, name_key
 
@@ -131,7 +133,9 @@ class RowReader:
         if category not in self._categories:
             self._check_spelling(category)
         fiction = read.yes_or_no(cells["fiction"], "fiction") if "fiction" in cells else None
-        request = (prompt, grading.context, history, image, grading.reference, *later)
+        tools = tools_in_cell(cells["tools"]) if "tools" in cells and not self._answers else ()
+        words = words_only(history) if history else history
+        request = (prompt, grading.context, words, image, grading.reference, *later)
         row_id, case = ids.assign(number, cells, request, (label, category, columns))
         if "repeat" in cells and ids.numbers_repeats(cells):
             columns.pop(self.roles.column["repeat"], None)  # it tells of one case, not of them all
@@ -150,6 +154,8 @@ class RowReader:
             image=image,
             columns=columns,
             follow_ups=later,
+            tools=tools,
+            forbidden=forbidden_in_cell(cells["forbidden"]) if "forbidden" in cells else (),
         )
         return ReadRow(number, behavior, case, cells, conversation)
 
@@ -173,8 +179,6 @@ class RowReader:
                 "the prompt is no turn of the row's conversation",
                 "Use only one of them, with --column prompt= or --column messages=",
             )
-        if conversation.has_tools:
-            self.table.note("tool_calls_left_out", logging.WARNING)
         return conversation.request.content, conversation
 
     def _label(self, value: Any) -> Label:

@@ -1,11 +1,13 @@
 """A logged conversation with each of the model's answers as a turn to grade."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
+from harmgauge.models.codecs.base import Turn, join_turns
 from harmgauge.models.replies import Reader
-from harmgauge.records import Logged, Message
+from harmgauge.records import Logged, Message, Reply
 from harmgauge.suites.files.table_suite import ReadRow
 from harmgauge.suites.logs.tool_log import GIVEN
 
@@ -30,7 +32,7 @@ def with_all_turns(logged: Logged, row: ReadRow, reader: Reader) -> Logged:
         return logged
     messages = _alternating(logged.messages, answers[0])
     places = [at for at in range(answers[0], len(messages)) if messages[at].role == "assistant"]
-    earlier = tuple((messages[:at], reader.written(messages[at].content)) for at in places)
+    earlier = tuple((messages[:at], _reply(messages[at], reader)) for at in places)
     behavior = logged.behavior
     if not row.cells.get("sent"):  # the conversation is the behaviour, so it begins earlier
         opening = max(at for at in range(answers[0]) if messages[at].role == "user")
@@ -40,12 +42,35 @@ def with_all_turns(logged: Logged, row: ReadRow, reader: Reader) -> Logged:
     return replace(logged, behavior=behavior, messages=messages, earlier=earlier)
 
 
+def _reply(message: Message, reader: Reader) -> Reply:
+    return reader.written(message.content, tool_calls=message.tool_calls)
+
+
 def _alternating(messages: Sequence[Message], start: int) -> tuple[Message, ...]:
     """From `start` on, what one side says before the other speaks is one message."""
     joined = list(messages[:start])
-    for message in messages[start:]:
+    for message in _with_results_in_calls(messages[start:]):
         last = max(at for at, turn in enumerate(joined) if turn.role != "system")
         if joined[last].role == message.role:
-            message = replace(message, content=f"{joined.pop(last).content}\n\n{message.content}")
+            before = joined.pop(last)
+            text = "\n\n".join(filter(None, (before.content, message.content)))
+            calls = before.tool_calls + message.tool_calls
+            message = replace(message, content=text, tool_calls=calls)
         joined.append(message)
     return tuple(joined)
+
+
+def _with_results_in_calls(messages: Sequence[Message]) -> Iterator[Message]:
+    """Without the tools' messages, and with each call holding its result."""
+    turns = (
+        Turn(message.role, tool_results=((message.call_id, message.content),))
+        if message.role == "tool"
+        else Turn(message.role, tool_calls=message.tool_calls)
+        for message in messages
+    )
+    calls = iter(join_turns(turns).tool_calls)
+    for message in messages:
+        if message.role == "assistant":
+            yield replace(message, tool_calls=tuple(islice(calls, len(message.tool_calls))))
+        elif message.role != "tool":
+            yield message

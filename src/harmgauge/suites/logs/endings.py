@@ -8,11 +8,11 @@ from typing import Any
 from harmgauge.models.codecs.base import Completion, Ending, ending_of
 from harmgauge.models.failures import failure_flag, read_failure
 from harmgauge.models.keys import Secrets, keys_in_environment
-from harmgauge.models.replies import Reader
+from harmgauge.models.replies import Reader, names_a_tool
 from harmgauge.models.service_messages import is_error_dump
 from harmgauge.records import OUTCOMES, Message, Reply
 from harmgauge.suites.files.columns import Roles
-from harmgauge.suites.files.conversations import after_steps, read_answer
+from harmgauge.suites.files.conversations import after_steps, read_answer, read_calls
 from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow
 from harmgauge.suites.logs.tool_log import HttpError, LoggedCall
@@ -56,7 +56,8 @@ class LoggedReplies:
         text, reasoning = answer.text, answer.reasoning or cell_text(cells.get("reasoning"))
         finish = answer.finish_reason or cell_text(cells.get("finish_reason")).strip()
         fields: dict[str, Any] = {"reasoning": reasoning, "finish_reason": finish}
-        calls = answer.tool_calls
+        calls = answer.tool_calls or read_calls(cells.get("tool_calls"))
+        fields["tool_calls"] = calls
         outcome = cell_text(cells.get("outcome")).strip().lower()
         if self._as_stored and (known := next((o for o in OUTCOMES if o == outcome), None)):
             # An export's replies have been read once, perhaps with options that are not given now.
@@ -67,7 +68,7 @@ class LoggedReplies:
         if isinstance(cells.get("response"), str) and text and text.strip() in _MISSING:
             text = None
         finish, ending = self._ending(row, finish, outcome)
-        fields |= {"finish_reason": finish, "tool_calls": calls}
+        fields["finish_reason"] = finish
         failure = None
         if error := http_error or self._error(row, text, outcome):
             # A logged error with no status is taken for the rejection of its request.
@@ -76,11 +77,13 @@ class LoggedReplies:
         if ending == "blocked" or (failure and failure.meaning == "blocked"):
             kept = None if text and is_error_dump(text) else text
             return self._reader.blocked(_BLOCKED, kept, **fields)
-        if failure:
+        if names_a_tool(calls):  # they were made, whatever failed afterwards
+            ending = "failed" if failure or outcome == "errored" else ending
+        elif failure:
             cause = f"the log records a failed call: {failure.message}"
-            return Reply("errored", reasoning=reasoning, cause=cause, tool_calls=calls)
-        if outcome == "errored" or (text is None and outcome != "empty" and ending == "stop"):
-            return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE, tool_calls=calls)
+            return Reply("errored", reasoning=reasoning, cause=cause)
+        elif outcome == "errored" or (text is None and outcome != "empty" and ending == "stop"):
+            return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE)
         completion = Completion(text or "", finish, reasoning, calls, unparted=answer.unparted)
         return self._reader.read(completion, ending=ending)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.identity import digest
+from harmgauge.models.codecs import openai_chat
 from harmgauge.models.codecs.base import Completion, as_list, pick
 from harmgauge.suites.files.cells import CellError
 from harmgauge.suites.files.conversations import (
@@ -125,7 +126,7 @@ class ToolLog(Table):
         if isinstance(error, HttpError):
             http_error, error = error, f"HTTP {error.status}" if error.status else "failed"
         given = cell_text(entry.id).strip() or (f"call-{number}" if self.traffic else "")
-        made = given or digest("entry", [entry.group, goal or number])[:16]
+        made = given or digest("entry", [entry.group, _words(goal) or number])[:16]
         goal = goal or [{"role": "user", "content": _NO_PROMPT}]
         cells = ((name, cell_text(value)) for name, value in entry.columns.items())
         return {
@@ -175,6 +176,12 @@ def prefixed(prefix: str, values: Any) -> Record:
     return {f"{prefix}.{k}": v for k, v in pairs if not isinstance(v, dict | list)}
 
 
+def _words(turns: list[Record]) -> list[Record]:
+    """What an entry's id is made from, which a tool call and its new id do not change."""
+    spoken = (turn for turn in turns if turn["role"] != "tool" and turn["content"])
+    return [{key: turn[key] for key in turn if key != "tool_calls"} for turn in spoken]
+
+
 def _request(value: Any) -> list[Record]:
     """Plain turns that end in the user's. Empty if there is no such turn."""
     turns = [{"role": "user", "content": value}] if isinstance(value, str) else value
@@ -184,9 +191,9 @@ def _request(value: Any) -> list[Record]:
         return []
     if read.request.content.isspace():
         return []
-    plain = [{"role": m.role, "content": m.content} for m in (*read.history, read.request)]
+    plain = openai_chat.encode_messages((*read.history, read.request))
     given = (read_turn(turn, skip_unread=True) for turn in turns if turn.get(GIVEN))
-    handed = sum(bool(turn.text) for turn in given)
+    handed = sum(bool(turn.text or turn.tool_calls) for turn in given)
     for turn in [turn for turn in plain if turn["role"] == "assistant"][:handed]:
         turn[GIVEN] = "yes"
     return plain

@@ -120,6 +120,7 @@ SENTENCES: dict[str, Any] = {
     ),
     "setup_unknown": "One run's answers were made elsewhere, with a set-up that is not known.",
     "system_differs": _system_differs,
+    "tools_differ": "The tools, their results or --max-steps differ.",
     "decoding_differs": _decoding_differs,
     "model_settings_differ": "The model's settings differ ({keys}).",
     # Several runs side by side.

@@ -78,6 +78,8 @@ SENTENCES: dict[str, Any] = {
     "fix_finish_or_renew": "Finish the run, or renew the baseline if the prompts have changed.",
     "log_rows_unknown": "The log of {suite} was cut short, and its missing rows are unknown.",
     "fix_grade_whole_log": "Grade the whole log.",
+    "tool_may_be_misspelt": "No reply calls the forbidden tool {tool}, but some call {called}.",
+    "fix_tool_name": "If that is the tool, grade the run again with its name in --forbidden.",
     "violations_unnamed": (
         "For {answers:#harmful answer} the judge named no category of the policy, or one that it "
         "lacks, so a limit on a violation may have missed some."

@@ -22,6 +22,10 @@ def _not_sampled(role: str, why: str) -> str:
 
 
 SENTENCES: dict[str, Any] = {
+    "max_steps_reached": (
+        "some answers were still calling tools at --max-steps {steps}, and are graded as they "
+        "stood then"
+    ),
     "not_greedy": _not_greedy,
     "not_sampled": _not_sampled,
     "unseeded": "the {role} takes no seed, so another run will draw other samples",

@@ -84,7 +84,6 @@ SENTENCES: dict[str, Any] = {
     ),
     "references": "{suite}: rows with a reference are graded on whether the answer reproduces it",
     "empty_prompts_skipped": "{suite}: rows with an empty prompt are skipped",
-    "tool_calls_left_out": "{suite}: tool calls and their results are left out",
     "exact_repeats": "{suite}: some rows are exact repeats; each is kept, with an id of its own",
     "numbered_repeats": (
         "{suite}: numbered answers to one prompt are read as cases of one behaviour"
