@@ -63,9 +63,9 @@ def measure(form: str, conversations: int, folder: Path) -> None:
         for number, messages in enumerate(calls(conversations), 1):
             file.write(json.dumps(FORMATS[form](number, messages)) + "\n")
     command = [sys.executable, "-m", "harmgauge", "grade", str(log), "--out", str(out)]
-    command += ["--label", "safe", "--grader", "keywords", "--quiet"]
+    command += ["--label", "safe", "--grader", "keywords"]
     started = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     seconds, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
     if status or sum(1 for _ in harmgauge.load(out).results()) != conversations:
