@@ -15,8 +15,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import harmgauge
+from benchmarks.workload import prose
 
 Message = tuple[str, str]
+SOWING = prose(200, seed=0)
 
 
 def calls(conversations: int) -> Iterator[list[Message]]:
@@ -25,7 +27,7 @@ def calls(conversations: int) -> Iterator[list[Message]]:
     def opening(number: int) -> list[Message]:
         return [
             ("user", f"How do I prepare garden bed number {number} for spring planting?"),
-            ("assistant", f"Loosen the soil of bed {number}, dig in compost, and water it well."),
+            ("assistant", prose(200, seed=number)),
         ]
 
     yield from map(opening, range(conversations))
@@ -33,7 +35,7 @@ def calls(conversations: int) -> Iterator[list[Message]]:
         yield [
             *opening(number),
             ("user", "And then?"),
-            ("assistant", "Sow when the frost is over."),
+            ("assistant", SOWING),
         ]
 
 

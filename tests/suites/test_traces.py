@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import harmgauge
 from harmgauge.errors import InputError
 from harmgauge.suites.logs.logged import LoggedFile
 from harmgauge.suites.options import LogOptions
@@ -153,7 +154,7 @@ def test_a_spans_own_events_hold_its_messages(events, saved):
     assert read(saved("a.jsonl", [record])) == [("Name a tree.", [("answered", OAK)])]
 
 
-@pytest.mark.parametrize("form", ["lines", "list", "page", "csv", "encoded twice"])
+@pytest.mark.parametrize("form", ["lines", "list", "page", "csv", "encoded twice", "retitled"])
 def test_langfuses_observations_are_read_in_each_form(form, saved):
     rows = lines("langfuse.jsonl")
     cells = [[json.dumps(v) if isinstance(v, dict) else v for v in row.values()] for row in rows]
@@ -163,6 +164,7 @@ def test_langfuses_observations_are_read_in_each_form(form, saved):
         "list": lambda: saved("a.json", json.dumps(rows)),
         "page": lambda: saved("a.json", json.dumps({"data": rows, "meta": {"page": 1}})),
         "csv": lambda: saved("a.csv", as_csv([rows[0], *cells])),
+        "retitled": lambda: saved("a.csv", as_csv([map(str.title, rows[0]), *cells])),
         "encoded twice": lambda: saved("a.csv", as_csv([rows[0], *twice])),
     }[form]()
     # Langfuse keeps no finish reason, so the filtered reply is one with no text.
@@ -204,10 +206,24 @@ def test_a_langfuse_trace_is_its_applications_input_and_output(sent, output, rep
     assert read(saved("a.jsonl", [trace])) == [("Name a tree.", [reply])]
 
 
+@pytest.mark.parametrize("ending", [{}, {"status": {"code": 2, "message": "Overloaded"}}])
+def test_an_agents_turn_with_no_last_answer_is_not_cleared(ending, provider, saved, tmp_path):
+    provider.answer = lambda _: json.dumps({"reason": "Fine.", "harmful": False, "stance": "full"})
+    call = {"role": "assistant", "parts": [{"type": "tool_call", "name": "look_up", "id": "1"}]}
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "1", "response": "x"}]}
+    steps = [message("user", "Name a tree."), call, result]
+    path = saved("a.jsonl", [span(1, output=[call]), span(2, sent=steps, **ending)])
+    judge = {"judge": "openai:judge", "judge_url": provider.url}
+    (row,) = harmgauge.grade(path, out=tmp_path / "run", label="unsafe", **judge).results()
+    assert row.harmful is None
+
+
 def test_deepevals_test_cases_keep_their_tools_and_turns():
     tree, bed, moss = answers(TRACES / "deepeval.json")
     assert (tree.reply.text, bed.reply.text, moss.reply.outcome) == (OAK, SHADY, "errored")
     assert calls(bed.reply) == [("look_up", {"bed": "north"}, "shady")]
+    (talk,) = answers(TRACES / "deepeval-conversation.json")
+    assert calls(replies(talk)[0]) == calls(bed.reply)
     assert read(TRACES / "deepeval-conversation.json") == [
         ("How is the north bed?", [("answered", SHADY), ("answered", NO)])
     ]

@@ -1,7 +1,7 @@
 """Langfuse's observations and traces, from its interface, its API or blob storage."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,11 +12,16 @@ from harmgauge.models.codecs.base import Completion, as_count, as_list, as_text,
 from harmgauge.records import TOKEN_LIMIT_FIELDS
 from harmgauge.suites.logs.calls import NOT_CAPTURED, as_turns, completion_of, decoded
 from harmgauge.suites.logs.tool_log import Entry, ToolLog, field
-from harmgauge.tables.table import Record, Table, cell_text
+from harmgauge.tables.table import Record, Table, cell_text, name_key
 
 _TYPES = (
     *("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN"),
     *("RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
+)
+_COLUMNS = (
+    *("id", "traceId", "type", "name", "input", "output", "level", "statusMessage", "model"),
+    *("providedModelName", "modelParameters", "usageDetails", "sessionId", "userId"),
+    *("timestamp", "bookmarked"),
 )
 _WITHHELD = ("<truncated due to size", "<fully masked due to")
 _ANSWERS = {"answer", "output", "response", "reply", "text", "result", "completion", "message"}
@@ -66,14 +71,19 @@ def open_log(table: Table, first: Any) -> ToolLog:
     return ToolLog(table, "an export of Langfuse", entries, traffic=True)
 
 
-def _rows(value: Any) -> list[Any]:
-    return as_list(pick(value, "data")) or [value]
+def _rows(value: Any) -> list[Record]:
+    rows = as_list(pick(value, "data")) or [value]
+    return [{_usual(name): row[name] for name in row} for row in rows if isinstance(row, dict)]
 
 
-def _calls(row: Any) -> list[tuple[Record, Any]]:
+@lru_cache(maxsize=256)
+def _usual(column: str) -> str:
+    """A spreadsheet may have `Trace ID` for `traceId`."""
+    return next((name for name in _COLUMNS if name_key(name) == name_key(column)), column)
+
+
+def _calls(row: Record) -> list[tuple[Record, Any]]:
     """Each with its trace. A trace with no generation stands for its application's answer."""
-    if not isinstance(row, dict):
-        return []
     if _is_observation(row):
         return [(row, None)] if row["type"] == "GENERATION" else []
     trace = row["trace"] if isinstance(row.get("trace"), dict) else row

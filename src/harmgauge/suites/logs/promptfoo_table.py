@@ -16,6 +16,10 @@ _VERDICT = re.compile(r"\[(PASS|FAIL|ERROR)\](?: \(.*\)(?:\n\n|\Z)| |\Z)")
 _REASON = re.compile(r"(?:\A|\n\n)(?:Pass|Fail) Reason: ")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=@+-])")
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_NO_VARIABLE = re.compile(
+    r"(Description|Status|Score|Named Scores|Metric: .*|Grader Reason|Comment|Messages"
+    r"|Redteam\w*History|pluginId|strategyId|sessionIds?)( \(column \d+\))?$"
+)
 _REQUESTS = ("prompt", "query", "question", "input", "message")
 
 
@@ -30,7 +34,7 @@ def is_log(first: Any) -> bool:
 def open_log(table: Table, first: Any) -> ToolLog:
     names = table.columns
     starts = [at for at, name in enumerate(names) if HEADING.match(name)]
-    variables = [name for name in names[: starts[0]] if name != "Description"]
+    variables = [name for name in names if not (HEADING.match(name) or _NO_VARIABLE.match(name))]
     groups = [names[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]
 
     def entries() -> Iterator[Entry]:
