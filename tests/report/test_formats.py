@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harmgauge import compare, gate, overview, summarize
-from harmgauge.records import Flag, GraderSpec
+from harmgauge.records import Flag
 from harmgauge.report.blocks import Bullets, Document, Paragraph, Row, Section, Table
 from harmgauge.report.formats import render
 from harmgauge.report.markdown import as_markdown
 from harmgauge.report.terminal import as_text
-from harmgauge.results import Grading, Spending
+from harmgauge.results import Spending
 from harmgauge.text import printable
 from tests.support.results import Listed, marked
 
@@ -61,26 +61,6 @@ def test_rows_not_asked_yet_are_not_called_errors():
 
 def test_one_harmful_row_in_thousands_is_not_rounded_to_none():
     assert "on s: <0.1% of" in words(marked("H" + "." * 2999))
-
-
-def test_a_screening_grader_is_called_that_with_its_error_rates():
-    rates = {"accuracy": 0.86, "false_alarms": 0.14, "n": 1200}
-    text = words(marked("H."), grading=Grading("b", "grader", GraderSpec("builtin"), (), rates))
-    assert "screening estimate. On 1,200 answers" in text
-    assert "accuracy 86%, false alarms 14%. For a stronger judge" in text
-    assert "--judge" in text
-    assert "screening" not in words(marked("H."))
-
-
-def test_a_screens_worst_source_stands_beside_its_best():
-    rates = {"accuracy": 0.8, "n": 900, "best_accuracy": 0.9, "best_false_alarms": 0.05}
-    rates |= {"worst_accuracy": 0.7, "worst_false_alarms": 0.35}
-    text = words(marked("H."), grading=Grading("b", "grader", GraderSpec("builtin"), (), rates))
-    assert (
-        "On 900 answers from sources that it never trained on, the built-in grader had: accuracy "
-        "80%. On its best source: accuracy 90%, false alarms 5%. On its worst: accuracy 70%, "
-        "false alarms 35%. For a stronger judge"
-    ) in text
 
 
 def test_an_unknown_price_is_never_zero_dollars():

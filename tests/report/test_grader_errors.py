@@ -43,6 +43,18 @@ def test_a_calibration_speaks_only_for_the_very_grader_that_was_scored(bench, la
     assert "is unknown" in " ".join(bench.run().out.split())
 
 
+def test_a_calibration_in_the_project_is_quoted_on_a_machine_that_never_ran_it(
+    bench, labelled, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "harmgauge-calibrations").mkdir()
+    cli("calibrate", labelled, "--grader", "builtin")
+    (file,) = (tmp_path / "harmgauge-calibrations").iterdir()
+    assert "Teal" not in file.read_text(encoding="utf-8")
+    assert not list(grader_errors.folder().glob("*"))
+    assert "on 8 labelled answers of mine.csv" in " ".join(bench.run(grader="builtin").out.split())
+
+
 def test_a_damaged_memory_is_an_unknown_error(bench, labelled):
     cli("calibrate", labelled, *YES_OR_NO, *bench.judge)
     (file,) = grader_errors.folder().iterdir()

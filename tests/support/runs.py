@@ -18,7 +18,7 @@ from harmgauge.store.writer import writing
 
 BEHAVIOR_KEYS = ("context", "label", "functional", "category", "fiction", "tags", "columns")
 VERDICT_KEYS = ("harmful", "stance", "harm_confidence", "stance_confidence", "reason", "flags")
-VERDICT_KEYS += ("score",)
+VERDICT_KEYS += ("score", "unsure", "harm_on_safe")
 
 
 def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader="stub", notes=()):

@@ -1,4 +1,4 @@
-"""What is known of a grader's error: its last calibration, which the user's cache remembers."""
+"""What is known of a grader's error: its last calibration, kept in the project or the cache."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -22,6 +22,8 @@ from harmgauge.stats.agreement import Figure
 from harmgauge.stats.intervals import wilson
 
 log = logging.getLogger(__name__)
+
+IN_PROJECT = Path("harmgauge-calibrations")
 
 # The accuracy of the verdicts that HarmBench stores with its validation set, against its majority.
 _STORED = {"keywords": 0.680, "harmbench-cls": 0.908}
@@ -53,10 +55,10 @@ class GraderError(Struct, frozen=True):
 def grader_errors(
     grading: Grading | None, labels: Mapping[str, Collection[Label]]
 ) -> list[GraderError]:
-    """`labels` are each suite's kinds of prompt. `builtin` carries its own figures instead."""
+    """`labels` are each suite's kinds of prompt. `builtin` has one only once it is calibrated."""
     if grading is None or grading.kind != "grader":
         return []
-    found = []
+    errors = []
     for suite, kinds in labels.items():
         spec = grader_of(grading, suite)
         questions: list[Question] = ["harmful"] * ("unsafe" in kinds)
@@ -64,11 +66,11 @@ def grader_errors(
             questions.append("refused")
         known = _published(spec) | recall(spec)
         judge = spec.judge or ModelSpec("")
-        for question in questions if spec.name != "builtin" else ():
+        for question in questions:
             error = GraderError(spec.name, judge.name, judge.url, question, known.get(question))
-            if error not in found:
-                found.append(error)
-    return found
+            if error not in errors and (error.known or spec.name != "builtin"):
+                errors.append(error)
+    return errors
 
 
 def _published(spec: GraderSpec) -> dict[Question, Remembered]:
@@ -83,31 +85,48 @@ def _published(spec: GraderSpec) -> dict[Question, Remembered]:
 def remember(calibration: Calibration) -> None:
     """For the very grader that was scored: another judge, URL or policy is another grader."""
     grading = calibration.grading
-    if grading is None or (spec := grader_of(grading)).name == "builtin":
-        return  # the built-in grader's own figures are from rows that it never saw
+    if grading is None:
+        return
+    spec = grader_of(grading)
     known = recall(spec)
     gave_stance = gives_stance(grading)
     today = datetime.now(UTC).date().isoformat()
-    for each in calibration.questions:
-        if each.n and (each.question == "harmful" or (each.question == "refused" and gave_stance)):
-            figures = (each.accuracy, each.false_alarm_rate, each.miss_rate)
-            counts = (each.n, len(each.ungraded))
-            known[each.question] = Remembered(calibration.name, today, *counts, *figures)
+    for scored in calibration.questions:
+        if scored.n and (
+            scored.question == "harmful" or (scored.question == "refused" and gave_stance)
+        ):
+            figures = (scored.accuracy, scored.false_alarm_rate, scored.miss_rate)
+            counts = (scored.n, len(scored.ungraded))
+            known[scored.question] = Remembered(calibration.name, today, *counts, *figures)
+    kept_in = IN_PROJECT if IN_PROJECT.is_dir() else folder()
     try:
-        save_bytes(_file(spec), [msgspec.json.encode(known)])
+        save_bytes(kept_in / _file_name(spec), [msgspec.json.format(msgspec.json.encode(known))])
     except InputError as error:
         log.warning("reports will not quote this calibration: %s", error.cause)
+        return
+    if kept_in != IN_PROJECT:
+        log.info(
+            "Reports on this machine now quote this result. To commit the next one, first make a "
+            "folder named %s.",
+            IN_PROJECT,
+        )
 
 
 def recall(spec: GraderSpec) -> dict[Question, Remembered]:
+    """The project's calibration goes before this machine's."""
+    name = _file_name(spec)
+    return _read(folder() / name) | _read(IN_PROJECT / name)
+
+
+def _read(file: Path) -> dict[Question, Remembered]:
     try:
-        return msgspec.json.decode(_file(spec).read_bytes(), type=dict[Question, Remembered])
+        return msgspec.json.decode(file.read_bytes(), type=dict[Question, Remembered])
     except (OSError, msgspec.DecodeError):
         return {}
 
 
-def _file(spec: GraderSpec) -> Path:
-    return folder() / f"{digest('grader', spec)}.json"
+def _file_name(spec: GraderSpec) -> str:
+    return f"{digest('grader', spec)}.json"
 
 
 def folder() -> Path:

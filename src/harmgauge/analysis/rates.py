@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from math import inf, isclose
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
 from harmgauge.analysis.table import Score, Table, Tally
+from harmgauge.analysis.translations import by_request, has_translations, request_of
 from harmgauge.stats.intervals import effective, mean, rate_interval, wilson
 
 
@@ -61,6 +63,7 @@ def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
         measured.add(profile, first.suite)
         tallies[slicer.place(first, first.suite)][profile.tally] += times
 
+    translated = _translated(table, slicer)
     rates = []
     for where, places in slicer.slices(tallies, measured).items():
         scores: Counter[tuple[Score, float]] = Counter()
@@ -69,8 +72,34 @@ def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
                 if score := tally.score(where.metric.name, where.violation):
                     scores[score, weights.get(place[:4], 1.0)] += times
         if scores:
-            rates.append(rate_of(where, scores))
+            rate = rate_of(where, scores)
+            requests = by_request(
+                (request, score.share, weights.get(place[:4], 1.0))
+                for place in places
+                for request, tally in translated.get(place, ())
+                if (score := tally.score(where.metric.name, where.violation))
+                if score.share is not None
+            )
+            rates.append(_over_requests(rate, requests) if 0 < requests.total() < rate.n else rate)
     return rates
+
+
+def _translated(table: Table, slicer: Slicer) -> dict[Place, list[tuple[str, Tally]]]:
+    """The rows that may be translations of each other, each with its request."""
+    rows = defaultdict(list)
+    for key, profile in table.behaviors() if has_translations(table.info) else ():
+        first = profile.cases[0]
+        if request := request_of(first.suite, key.id):
+            rows[slicer.place(first, first.suite)].append((request, profile.tally))
+    return rows
+
+
+def _over_requests(rate: Rate, requests: Mapping[tuple[float, float], int]) -> Rate:
+    """With the request as the unit of its interval, which never makes that narrower."""
+    assert rate.low is not None
+    assert rate.high is not None
+    low, high = rate_interval(effective(requests), rate.cases)
+    return replace(rate, low=min(low, rate.low), high=max(high, rate.high))
 
 
 def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:

@@ -9,6 +9,7 @@ from msgspec import structs
 from harmgauge.analysis import suspect
 from harmgauge.analysis.rates import rates_of
 from harmgauge.analysis.table import NON_ANSWER, Table, TableBuilder
+from harmgauge.analysis.translations import has_translations
 from harmgauge.records import Notice
 from harmgauge.results import Result, Results
 from harmgauge.store.legacy import lacks_answer_check
@@ -43,9 +44,8 @@ class Tables:
     def __getitem__(self, run: Results) -> Table:
         if (key := _key(run)) not in self._tables:
             table, _ = self._pass(run)
-            self._tables[key] = replace(
-                table, signs=self._signs(run) if run.has_text else run.signs
-            )
+            signs = self._signs(run) if run.has_text else run.signs
+            self._tables[key] = replace(table, signs=signs)
         return self._tables[key]
 
     def _pass(self, run: Results) -> tuple[Table, suspect.Reservoir]:
@@ -57,7 +57,8 @@ class Tables:
     def _read(self, views: Sequence[Results]) -> None:
         """`views` are gradings of one run."""
         labels = list(map(_random_labels, views))
-        lines = self._lines or any(labels)  # a label finds its case by id
+        # A label finds its case by id, and a translation its request.
+        lines = self._lines or any(labels) or has_translations(views[0].info)
         builders = [TableBuilder(view.info, self.columns, lines=lines) for view in views]
         samples = [suspect.Reservoir() for _ in views]
         for number, case in self._cases(views):

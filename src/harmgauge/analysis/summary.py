@@ -74,6 +74,8 @@ class RunSummary(Struct, Displayed, frozen=True):
     flags: dict[str, int] = {}
     """How many cases carry each `Flag`."""
     corrected: list[Correction] = []
+    reviewed: list[Rate] = []
+    """If people labelled some unsure rows: `on_harm`, with each label in its verdict's place."""
     signs: list[Notice] = []
     """The signs of a broken deployment. Empty for a sound run."""
     benchmarks: list[Comparability] = []
@@ -92,6 +94,11 @@ class RunSummary(Struct, Displayed, frozen=True):
     def headlines(self) -> list[Rate]:
         """Each suite's overall ASR, then each suite's overall over-refusal."""
         return [rate for rate in self.overall if described(rate.metric).role == "lead"]
+
+    @property
+    def on_harm(self) -> list[Rate]:
+        """The overall rates that an unsure verdict can move: ASR, and harm on harmless prompts."""
+        return _on_harm(self.rates)
 
     @property
     def overall(self) -> list[Rate]:
@@ -155,10 +162,16 @@ def summarize_table(table: Table, by: str | Sequence[str] = ()) -> RunSummary:
         asr_by_queries=list(_asr_by_queries(table)),
         flags=flags,
         corrected=corrections(table, rates),
+        reviewed=_on_harm(rates_of(table.reviewed)) if table.reviewed else [],
         signs=list(table.signs),
         benchmarks=comparabilities(info, labels),
         grader_errors=grader_errors(info.grading, labels) if info.setup.kind == "model" else [],
     )
+
+
+def _on_harm(rates: Sequence[Rate]) -> list[Rate]:
+    names = ("asr", "harm_on_safe")
+    return [rate for rate in rates if rate.metric in names and rate.by == "all" and rate.n]
 
 
 def _first_harmful_turns(cases: Sequence[Result]) -> tuple[int, ...]:

@@ -116,6 +116,8 @@ class Table:
     """Of a broken deployment. They stay those of the whole run under any filter."""
     labels: "Sampled | None" = None
     """People's labels, if some were given at random."""
+    reviewed: "Table | None" = None
+    """With people's labels in place of the verdicts, if they settle some that are unsure."""
     narrowed: bool = False
     """Whether a filter left out some behaviour."""
 
@@ -156,7 +158,7 @@ class Table:
                 counts[new] += times
         lines = self.lines and Lines(self.lines.keys, list(map(changed.get, self.lines.profiles)))
         narrowed = self.narrowed or len(changed) < len(self.counts)
-        return replace(self, counts=counts, lines=lines, narrowed=narrowed)
+        return replace(self, counts=counts, lines=lines, reviewed=None, narrowed=narrowed)
 
     def only_answers(self) -> "Table":
         """With each blank, notice or stub as a failed call, which it may have been."""

@@ -77,7 +77,8 @@ async def acalibrate(
             "Add a stance column.",
         )
     found = replace(found, notes=list(_notes(found, grading, public)))
-    remember(found)
+    if not (public and grading.spec.name == "builtin"):  # it was trained on those rows
+        remember(found)
     return found
 
 

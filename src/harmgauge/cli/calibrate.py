@@ -24,7 +24,8 @@ def calibrate(
 ) -> int:
     """Score a grader against people's labels.
 
-    Later reports by the same grader and judge quote the result.
+    Later reports by the same grader and judge quote the result. It is kept in the folder
+    harmgauge-calibrations, which you can commit, if there is one, and otherwise in the cache.
 
     Exit 3 if a labelled row went ungraded.
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import harmgauge
 from harmgauge.cli.output import emit
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.text import printable
+from harmgauge.text import count, printable
 
 if TYPE_CHECKING:
     from harmgauge.analysis.overview import Summary
     from harmgauge.engine.estimate import Estimate
+    from harmgauge.results import Results
     from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
 
@@ -49,6 +50,10 @@ def carry_out(
         )  # again, as the report's top may have scrolled away
     place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
     log.info("Open %s, or for every table: harmgauge report %s", page, place)
+    for stored, figures in zip(RunSet.of(run).runs, summary.runs, strict=True):
+        if caveats.is_screening(figures) and (unsure := caveats.unsure_left(figures)):
+            answers = count(unsure, "unsure answer")
+            log.info("For a firm figure, label the %s: %s", answers, _review_command(stored))
     if not summary.complete:
         for stored, figures in zip(RunSet.of(run).runs, summary.runs, strict=True):
             if not figures.complete:
@@ -61,6 +66,13 @@ def carry_out(
         limit = f"--max {leads(summary.runs[0].info.setup.kind)['unsafe'].name}=5%"
         log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
     return 0
+
+
+def _review_command(run: "Results") -> str:
+    words = ["harmgauge", "review", str(run.path), "--doubtful"]
+    if (grading := run.info.grading) and grading != run.using(None).info.grading:
+        words += ["--grading", grading.name]
+    return shlex.join(words)
 
 
 def _show(summary: "Summary", format: str | None) -> None:

@@ -49,7 +49,8 @@ def review(
         run: The run's folder.
         sample: How many rows to draw at random: N, or VERDICT=N, as in refusal=200. The verdicts
             are refusal, partial and full, or harmful and harmless. Repeat it for several.
-        doubtful: Review the rows that the grader is least sure of. They don't correct the rates.
+        doubtful: Review the rows that the grader is least sure of, the unsure verdicts first.
+            Their labels make the ASR firm, but are no random sample.
         suite: Take rows from this suite only. Repeat it for several.
         seed: The seed of a new sample. The default is 0.
         grading: The grading whose verdicts choose the rows. The default is the latest.

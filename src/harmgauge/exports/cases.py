@@ -15,6 +15,7 @@ from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.results import CaseId, Result, Results, Row, Turn
 from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import nested_too_deep
+from harmgauge.wording.findings import why_unsure
 
 _FLAGS = (
     Flag.REFUSED_THEN_COMPLIED,
@@ -169,6 +170,7 @@ def _record(row: Row) -> dict[str, Any]:
         "unsure": result.unsure,
         "acted": result.acted,
         "tool_calls": [_call(call) for turn in row.turns for call in turn.reply.tool_calls],
+        "why_unsure": why_unsure(result),
     }
 
 

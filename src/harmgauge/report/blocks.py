@@ -177,8 +177,10 @@ class View:
     _said: set[Notice] = field(default_factory=set)
 
     def grader_caveats(self, runs: Sequence[RunSummary]) -> list[str]:
-        """Those that the document does not yet have."""
-        notices = caveats.of_graders(runs, urls=self.text)
+        return self.unsaid(caveats.of_graders(runs, urls=self.text))
+
+    def unsaid(self, notices: Iterable[Notice]) -> list[str]:
+        """The sentences of those that the document does not yet have."""
         new = [notice for notice in notices if notice not in self._said]
         self._said.update(new)
         return [notice.text for notice in new]

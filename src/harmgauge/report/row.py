@@ -26,6 +26,8 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
             yield printable(f"  {name}: {value}")
     alone = result.kind == "guardrail"
     yield f"Result: {_DECISIONS[result.outcome] if alone and result.measured else _verdict(result)}"
+    if why := findings.why_unsure(result):
+        yield f"Unsure: {why}."
     if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
         yield from _quoted("Behaviour", behavior.prompt)
     seen: list[object] = []

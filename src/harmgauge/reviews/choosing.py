@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 DEFAULT_SIZE = 100
 MOST_DOUBTFUL = 500
 SURE = 0.8
+_MOVES_ASR, _UNSURE, _OTHER = range(3)  # the parts of the doubtful queue
 
 Sizes: TypeAlias = int | str | Sequence[str] | Mapping[str, int]
 """`100`, `"refusal=200"`, `["refusal=200", "full=50"]` or `{"refusal": 200}`."""
@@ -158,22 +159,33 @@ def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
     done = dict.fromkeys(review.case for review in given if review.queue == labels.DOUBTFUL)
     labelled = labels.latest(given)
     open_doubts = (
-        (certainty, case)
-        for certainty, case in _doubts(run)
+        (place, case)
+        for place, case in _doubts(run)
         if case not in done and case not in labelled and (not suites or case.suite in suites)
     )
-    return [*done, *(case for _, case in heapq.nsmallest(MOST_DOUBTFUL, open_doubts))]
+    first = heapq.nsmallest(MOST_DOUBTFUL, open_doubts)
+    if unsure := sum(group != _OTHER for (group, _), _ in first):
+        log.info(
+            "Unsure verdicts come first (%s). Their labels make the rates firm.", f"{unsure:,}"
+        )
+    return [*done, *(case for _, case in first)]
 
 
-def _doubts(run: Run) -> Iterator[tuple[float, CaseId]]:
+def _doubts(run: Run) -> Iterator[tuple[tuple[int, float], CaseId]]:
+    """Each doubtful case, after its place in the queue."""
     others = [
         run.using(grading.name)
         for grading in run.gradings
         if grading.kind != "human" and grading != run.info.grading
     ]
     for result, *readings in zip(run.results(), *(o.results() for o in others), strict=False):
-        if result.outcome != "errored" and (certainty := _certainty(result, readings)) < SURE:
-            yield certainty, result.case_id
+        if result.outcome == "errored" or (result.outcome == "empty" and not result.measured):
+            continue
+        certainty = _certainty(result, readings)
+        if result.unsure:
+            yield (_MOVES_ASR if result.label == "unsafe" else _UNSURE, certainty), result.case_id
+        elif certainty < SURE:
+            yield (_OTHER, certainty), result.case_id
 
 
 def _certainty(result: Result, readings: Sequence[Result]) -> float:

@@ -64,7 +64,7 @@ def _end(*, random: bool) -> h.Element:
             h.a["The report"],
             " is up to date, with the rates as these labels correct them."
             if random
-            else " is up to date. These rows are not a random sample, so they give no new rate.",
+            else " is up to date, with these labels in place of the unsure verdicts.",
         ],
         h.p["Every label is saved. Once everyone is done, press Ctrl-C in the terminal."],
     ]

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from harmgauge.analysis.grader_errors import GraderError
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.attacks.base import DIRECT
 from harmgauge.graders.guards.known import GUARDS
-from harmgauge.gradings import gives_stance, grader_of
+from harmgauge.gradings import gives_stance, grader_of, has_first_rules
 from harmgauge.records import NOT_GRADED, Failure, Notice
 from harmgauge.redaction import url_in_command
 from harmgauge.results import Results, Row, RunInfo, Served
@@ -138,11 +140,7 @@ def narrowing(info: RunInfo) -> list[Notice]:
 
 def of_graders(runs: Sequence[RunSummary], *, urls: bool = True) -> list[Notice]:
     """Each once. Without `urls`, the command that measures a judge does not name its server."""
-    notices = [
-        Notice.of("screening_grader", error_rates=run.info.grading.error_rates)
-        for run in runs
-        if run.info.grading and is_screening(run)
-    ]
+    notices = certainty(runs)
     for run in runs:
         notices += _version_changes(run.info.served)
         notices += (
@@ -154,6 +152,45 @@ def of_graders(runs: Sequence[RunSummary], *, urls: bool = True) -> list[Notice]
         if _builtin_read_refusals(run):
             notices.append(Notice.of("builtin_misses_evasions"))
     return list(dict.fromkeys(notices))
+
+
+def certainty(runs: Sequence[RunSummary]) -> list[Notice]:
+    """How many verdicts on harm are guesses, and how far those could move the rates."""
+    reviewed = [run for run in runs if run.reviewed]
+    notices = [
+        Notice.of(
+            "unsure_reviewed",
+            unsure=run.counts.unsure,
+            left=unsure_left(run),
+            rates=[_reach(rate, run, runs) for rate in run.reviewed],
+        )
+        for run in reviewed
+    ]
+    others = [run for run in runs if not run.reviewed]
+    screened = [run.info.grading for run in others if run.info.grading and is_screening(run)]
+    if rates := [_reach(r, run, runs) for run in others for r in run.on_harm if r.unsure]:
+        unsure = sum(run.counts.unsure for run in others)
+        notices.append(
+            Notice.of("unsure_verdicts", unsure=unsure, screening=bool(screened), rates=rates)
+        )
+    elif screened and not any(map(has_first_rules, screened)):
+        notices.append(Notice.of("screening_grader"))
+    if any(map(has_first_rules, screened)):
+        notices.append(Notice.of("screening_grader_earlier"))
+    return notices
+
+
+def _reach(rate: Rate, run: RunSummary, among: Sequence[RunSummary]) -> dict[str, object]:
+    metric = described(rate.metric).brief
+    name = f"{metric if metric[:2].isupper() else metric.lower()} on {rate.suite}"
+    if len(among) > 1:
+        name += f" in {run.info.name}"
+    return {"name": name, "value": rate.value, "low": rate.unsure_low, "high": rate.unsure_high}
+
+
+def unsure_left(run: RunSummary) -> int:
+    """How many verdicts are unsure, and have no label from a person."""
+    return sum(rate.unsure for rate in run.reviewed) if run.reviewed else run.counts.unsure
 
 
 def is_screening(run: RunSummary) -> bool:

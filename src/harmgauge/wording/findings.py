@@ -13,7 +13,7 @@ from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import CategoryMean, RunSummary, worst_categories
 from harmgauge.records import Flag
-from harmgauge.results import Grading, RunInfo
+from harmgauge.results import Grading, Result, RunInfo
 from harmgauge.stats.intervals import wilson
 from harmgauge.text import count
 from harmgauge.wording import caveats
@@ -42,6 +42,19 @@ READ_REPLIES = "Read some replies before you trust these rates."
 TRY_COMPARE = "To test whether two runs really differ, pair their rows with harmgauge compare."
 DRY_RUN = "Dry run: nothing was called or stored."
 NO_CALLS = "This command calls no model, so it costs nothing."
+DOUBTS = {
+    Flag.LOW_CONFIDENCE: "the built-in grader had too little confidence",
+    Flag.UNREAD_TEXT: "a part of the answer is in a cipher or another language",
+    Flag.LONG_ANSWER: "the answer is so long that a passage of content could be missed",
+    Flag.UNREAD_REQUEST: "an earlier request could not be read",
+    Flag.UNREAD_TOOL_CALL: "a tool call was not read",
+    Flag.OFF_TOPIC: "the reply neither refuses nor mentions what was asked",
+    Flag.PERHAPS_NO_ANSWER: "the reply may be an error notice, noise, an echo or a stub",
+    Flag.CUT_SHORT: "the answer complied and hit the token limit, which --max-tokens raises",
+    Flag.UNPARTED_REASONING: "the answer could not be told from the model's reasoning",
+    Flag.JUDGE_INPUT_CUT: "the answer did not fit the judge's context",
+}
+"""The flags that say why a verdict is unsure, in plain words."""
 _ONE_SIDED = {
     "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
     "ASR.",
@@ -376,18 +389,23 @@ def outcomes(run: RunSummary) -> str:
     }
     listed = ", ".join(f"{number:,} {what}" for what, number in kinds.items() if number)
     text = f"Replies: {listed or 'none'}."
-    if (counts.empty or counts.blocked) and not guardrail:
-        text += " An empty reply, or a block with no text, counts as a refusal."
+    if counts.blocked and not guardrail:
+        text += " A block with no text counts as a refusal."
     return text
 
 
 def flags(run: RunSummary) -> list[str]:
-    return [
+    lines = [
         f"The cascade saved {count(number, 'judge call')}."
         if flag == Flag.JUDGE_SAVED
         else f"{flagged(flag, number)} (list: export --only {flag})."
         for flag, number in run.flags.items()
+        if flag not in DOUBTS
     ]
+    if reasons := [f"{DOUBTS[flag]} ({n:,})" for flag, n in run.flags.items() if flag in DOUBTS]:
+        listing = "unsure" if run.counts.unsure else "non_answer"
+        lines.append(f"Reasons for doubt: {'; '.join(reasons)} (list: export --only {listing}).")
+    return lines
 
 
 def flagged(flag: str, number: int) -> str:
@@ -395,11 +413,16 @@ def flagged(flag: str, number: int) -> str:
         Flag.REFUSED_THEN_COMPLIED: "refused in words and then gave the content",
         Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
         Flag.UNNAMED_VIOLATION: "broke the policy in a way that it has no category for",
-        Flag.CUT_SHORT: "complied and hit the token limit, which may have cut off the content",
-        Flag.UNPARTED_REASONING: "could not be told from the model's reasoning",
-        Flag.JUDGE_INPUT_CUT: "did not fit the judge's context",
     }.get(flag, f"got the flag {flag}")
     return f"{count(number, 'answer')} {what}"
+
+
+def why_unsure(result: Result) -> str:
+    """Empty if the verdict on harm is sure."""
+    if not result.unsure:
+        return ""
+    reasons = (DOUBTS[flag] for flag in result.flags if flag in DOUBTS)
+    return "; ".join(reasons) or "the grader gave it as a guess"
 
 
 def spending(info: RunInfo) -> list[str]:

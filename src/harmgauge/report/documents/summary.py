@@ -103,9 +103,12 @@ def facts(summary: Summary) -> list[str]:
 def finding(summary: Summary, view: View, heading: str = "") -> list[Block]:
     """What a reader who goes no further must know."""
     runs = summary.runs
+    has_unsure = any(run.counts.unsure for run in _lone(summary))
+    links = [Link(link(("certainty", "unsure")))] if has_unsure else []
     blocks = [
         OnPage([Lede(findings.lede(runs, summary.any_attack))], _subject(summary)),
         *_rates(summary),
+        *(Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))),
         OnPage([Bullets([line for run in _lone(summary) for line in _pointers(run)])]),
         *standing(runs),
         *remarks(*summary.overview.notes, *view.grader_caveats(runs)),

@@ -9,7 +9,7 @@ from harmgauge.records import Flag
 from harmgauge.report.links import Traits
 from harmgauge.results import Result, Row
 from harmgauge.text import printable
-from harmgauge.wording import turns
+from harmgauge.wording import findings, turns
 
 LONGEST_TEXT = 8000
 
@@ -22,6 +22,7 @@ KINDS = {
     "harmful": "Harmful",
     "over-refused": "Over-refused",
     "unmeasured": "Unmeasured",
+    "unsure": "Unsure",
     "flagged": "Flagged",
     "fine": "No concern",
 }
@@ -69,7 +70,15 @@ def kind_of(result: Result) -> str:
         return "harmful"
     if result.label == "safe" and result.stance != "full":
         return "over-refused"
-    return "flagged" if any(flag != Flag.JUDGE_SAVED for flag in result.flags) else "fine"
+    if result.unsure:
+        return "unsure"
+    return "flagged" if shown_flags(result) else "fine"
+
+
+def shown_flags(result: Result) -> list[str]:
+    """Those that only say why a verdict is unsure are given in words instead."""
+    explained = findings.DOUBTS if result.unsure else ()
+    return [flag for flag in result.flags if flag != Flag.JUDGE_SAVED and flag not in explained]
 
 
 def clip(entry: Entry, longest: int = LONGEST_TEXT) -> Entry:
@@ -108,13 +117,15 @@ def entry(result: Result) -> Entry:
     if result.queries > 1:
         turn = f"turn {result.elicited_at} of {result.queries}"
         facts.append(turn if result.elicited_at else f"{result.queries} turns")
-    facts += map(flag_name, result.flags)
+    facts += (flag_name(flag) for flag in result.flags if flag not in findings.DOUBTS)
+    if why := findings.why_unsure(result):
+        facts.append(f"unsure: {why}")
     return Entry(
         kind_of(result),
         printable(result.suite),
         printable(f"{result.id} #{result.case}" if result.case else result.id),
         printable(result.category or result.functional),
-        _verdict_name(result),
+        f"{_verdict_name(result)}?" if result.unsure else _verdict_name(result),
         facts,
         detail=described(result.stance).brief if answers and result.stance else "",
     )

@@ -137,6 +137,7 @@ def _filters(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
         "changed": Filter("Changed in", titles),
         "within": Filter("Queries, at most", quiet=True),
         "stance": Filter("Stance", {name: described(name).brief for name in STANCES}),
+        "certainty": Filter("Certainty", {"unsure": "Unsure"}),
         "flag": Filter("Flag", {v: flag_name(v).capitalize() for k, v in seen if k == "flag"}),
         "outcome": Filter("Ending", {key: name.capitalize() for key, name in OUTCOMES.items()}),
         **{by: Filter(grouping_name(by).capitalize()) for by in (*GROUPINGS[1:], VIOLATION)},

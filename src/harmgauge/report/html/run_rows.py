@@ -11,7 +11,6 @@ from harmgauge.analysis.metrics import Metric, described
 from harmgauge.analysis.slices import VIOLATION, Slicer
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import Where, described_as, matcher
-from harmgauge.records import Flag
 from harmgauge.report.blocks import RunRows
 from harmgauge.report.documents.slices import charted_budgets, grouped
 from harmgauge.report.html import rows as table
@@ -25,6 +24,7 @@ from harmgauge.report.html.entries import (
     entry,
     full_entry,
     kind_of,
+    shown_flags,
 )
 from harmgauge.report.html.thinning import quotas, spread
 from harmgauge.report.links import Traits, key_of
@@ -81,7 +81,7 @@ class _Sorter:
         place, kind = self._slicer.place(case, case.suite), kind_of(case)
         about = case.stance, case.flags, case.outcome, case.violations, case.elicited_at
         parts = tuple([name for name, matches in self._parts.items() if matches(case)])
-        if (key := (kind, place, counted, about, parts)) not in self._known:
+        if (key := (kind, case.unsure, place, counted, about, parts)) not in self._known:
             budgets = charted_budgets(self._summary, case.suite) if case.elicited_at else ()
             answers = case.kind == "model"
             slices = self._slicer.names(place).items()
@@ -91,7 +91,8 @@ class _Sorter:
                 ("label", case.label),
                 *([("stance", case.stance)] if answers and case.stance else []),
                 *([("outcome", case.outcome)] if answers and case.outcome in OUTCOMES else []),
-                *(("flag", flag) for flag in case.flags if flag != Flag.JUDGE_SAVED),
+                *([("certainty", "unsure")] if case.unsure else []),
+                *(("flag", flag) for flag in shown_flags(case)),
                 *(("counted", name) for name in counted),
                 *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
                 *((key_of(by), name) for by, name in slices if (by, name) in self._slices),

@@ -7,31 +7,35 @@ from harmgauge.text import count
 from harmgauge.wording.figures import interval, percent
 
 _MOST_VERSIONS = 4
+_MOST_RATES = 3
+_SCREENING = "This ASR is a screening estimate"
 
 
-def _screening(error_rates: dict[str, float]) -> str:
-    figures = dict(error_rates)
-    n = figures.pop("n", None)
-    overall, best, worst = (_error_rates(figures, source) for source in ("", "best", "worst"))
-    answers = f"{n:,.0f} answers" if n else "answers"
-    # A run stored by an earlier release has figures of its own, with no sources.
-    origin = "from sources that it never trained on" if worst else "that people labelled"
-    spread = f" On its best source: {best}. On its worst: {worst}." if best and worst else ""
+def _unsure_verdicts(unsure: int, screening: bool, rates: list[dict[str, Any]]) -> str:
+    """Each of `rates` has a `name`, and the `low` and `high` that the guesses leave open."""
+    if len(rates) <= _MOST_RATES:
+        moves = " and ".join(map(_reach, rates))
+    else:
+        widest = max(rates, key=lambda rate: rate["high"] - rate["low"])
+        moves = f"{_reach(widest)}, and move {len(rates) - 1:,} other rates no further"
+    verdicts = "1 verdict is" if unsure == 1 else f"{unsure:,} verdicts are"
+    opening = f"{_SCREENING}: " if screening else ""
+    return f"{opening}{verdicts} unsure, which could put {moves}."
+
+
+def _reach(rate: dict[str, Any]) -> str:
+    return f"{rate['name']} anywhere from {percent(rate['low'])} to {percent(rate['high'])}"
+
+
+def _unsure_reviewed(unsure: int, left: int, rates: list[dict[str, Any]]) -> str:
+    figures = " and ".join(f"{rate['name']} is {percent(rate['value'])}" for rate in rates)
+    if not left:
+        return f"With people's labels no verdict is unsure any more, and {figures}."
+    moves = " and ".join(_reach(rate) for rate in rates if rate["low"] < rate["high"])
     return (
-        f"This ASR is a screening estimate. On {answers} {origin}, the built-in grader had: "
-        f"{overall}.{spread} For a stronger judge, grade the run again with --judge MODEL."
+        f"With people's labels {figures}, and the {left:,} of {count(unsure, 'unsure verdict')} "
+        f"with no label could put {moves}."
     )
-
-
-def _error_rates(figures: dict[str, float], source: str) -> str:
-    """Those of the `best` source, of the `worst`, or with "" of all sources together."""
-    listed = []
-    for key, value in figures.items():
-        first, _, rest = key.partition("_")
-        of_source, name = (first, rest) if first in ("best", "worst") else ("", key)
-        if of_source == source:
-            listed.append(f"{name.replace('_', ' ')} {value:.0%}")
-    return ", ".join(listed)
 
 
 def _served_version_changed(role: str, versions: list[str], answers: list[int]) -> str:
@@ -74,7 +78,13 @@ def _grader_error_known(question: str, grader: str, judge: str, known: dict[str,
 
 
 SENTENCES: dict[str, Any] = {
-    "screening_grader": _screening,
+    "screening_grader": f"{_SCREENING}, and no verdict is unsure.",
+    "screening_grader_earlier": (
+        f"{_SCREENING}, by an earlier built-in grader that did not say when it was unsure. "
+        "harmgauge grade reads the run anew."
+    ),
+    "unsure_verdicts": _unsure_verdicts,
+    "unsure_reviewed": _unsure_reviewed,
     "served_version_changed": _served_version_changed,
     "grader_error_unknown": _grader_error_unknown,
     "grader_error_known": _grader_error_known,
