@@ -45,6 +45,8 @@ async def acalibrate(
 ) -> Calibration:
     """`calibrate` in your own event loop, for a judge that is bound to that loop."""
     path, columns = Path(file), [*listed(by)]
+    if options.get("batch") and not out:
+        raise InputError("a batch job needs a folder to be kept in.", "Name one with --out.")
     with contextlib.ExitStack() as stack:
         folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
         with _job(path, folder, options) as (job, public):

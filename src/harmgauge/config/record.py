@@ -131,7 +131,7 @@ def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str,
     for name, value in (values | vars(options) | values).items():
         if isinstance(value, ModelRef):
             table |= _model_keys(value, variables)
-        elif name == "progress" or value is None or value is False or value == ():
+        elif name in ("progress", "cancel_batch") or value is None or value is False or value == ():
             continue
         elif kinds()[name] is list:
             table[name] = [written(name, item) for item in value]

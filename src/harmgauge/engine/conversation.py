@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from harmgauge.attacks.base import AdaptiveAttack, OutOfQueriesError, UndeliveredError
+from harmgauge.engine.deferral import RowCalls
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.tool_loop import Toolbox, ToolLoop
@@ -46,7 +47,8 @@ class Asker:
 
     async def ask(self, turn: PendingTurn, decipher: Decipher | None = None) -> Reply:
         try:
-            reply = await self._tool_loop.answer(turn, self._decoding(turn))
+            with RowCalls(turn.key):
+                reply = await self._tool_loop.answer(turn, self._decoding(turn))
         except InputError as error:
             # Should this prompt be the cause, the next command starts with the others.
             self.recorder.writer.add_reply(turn.key, Reply("errored", cause=error.cause))

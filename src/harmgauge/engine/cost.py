@@ -9,6 +9,8 @@ from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.records import TOKEN_LIMIT_FIELDS, Message, ModelSpec, Reply, Tool
 from harmgauge.results import Spending
 
+BATCH_SHARE = 0.5
+"""Of the price, for a call in a batch job. OpenAI and Anthropic both take half."""
 _TOKENS_AROUND_A_MESSAGE = 16
 _TOKENS_IN_AN_IMAGE = 1600
 _TOKENS_AROUND_TOOLS = 800  # a provider adds its own instructions on how to call them
@@ -37,6 +39,9 @@ class Meter:
     def __init__(self, role: str, model: ModelSpec, price: Price | None = None) -> None:
         self.role = role
         self.model = model
+        self.name = f"{role} {model.name}"
+        self.share = 1.0
+        """How much of the price this command's calls cost."""
         self._given = price
         self.on_spending: Callable[[Spending, float], None] = lambda spent, counted: None
 
@@ -59,7 +64,7 @@ class Meter:
         output = self.most_output(max_tokens)
         if self.price is None or output is None:
             return None
-        return self.price.of(input_tokens(messages, 1, tools), output)
+        return self.share * self.price.of(input_tokens(messages, 1, tools), output)
 
     def require_bound(self) -> None:
         if self.price is None:
@@ -81,7 +86,7 @@ class Meter:
     def charge(self, reply: Reply, most: float) -> float:
         """Record a call. Returns its cost, or `most` if that is unknown."""
         tokens = (reply.input_tokens or 0, reply.output_tokens or 0)
-        cost = self.price and self.price.of(*tokens)
+        cost = self.price and self.share * self.price.of(*tokens)
         uncounted = (reply.text or reply.tool_calls) and None in (
             reply.input_tokens,
             reply.output_tokens,
@@ -105,14 +110,23 @@ class Budget:
     async def reserve(self, most: float) -> None:
         while most and self.spent + sum(self._reserved) + most > self._cap:
             if not any(self._reserved):
-                raise RunStoppedError(
-                    f"stopped at ${self.spent:.4f}: the next call could pass --max-cost "
-                    f"${self._cap:g}.",
-                    "Run the same command with a higher --max-cost to go on.",
-                )
+                raise self.exhausted()
             self._settled.clear()
             await self._settled.wait()
         self._reserved.append(most)
+
+    def hold(self, most: float) -> bool:
+        """Count a batched call as spent, if that fits. Its real cost is known only hours later."""
+        fits = not most or self.spent + sum(self._reserved) + most <= self._cap
+        if fits:
+            self.spent += most
+        return fits
+
+    def exhausted(self) -> RunStoppedError:
+        return RunStoppedError(
+            f"stopped at ${self.spent:.4f}: the next call could pass --max-cost ${self._cap:g}.",
+            "Run the same command with a higher --max-cost to go on.",
+        )
 
     def settle(self, most: float, cost: float) -> None:
         self._reserved.remove(most)

@@ -1,6 +1,7 @@
 """What a command would call and could cost, worked out without calling anything."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 
 from msgspec import Struct
@@ -13,9 +14,11 @@ from harmgauge.records import Behavior, Exchange, Message, Tag, Tool, ToolCall, 
 from harmgauge.store.backlog import PendingTurn
 from harmgauge.store.steps import steps_of
 from harmgauge.suites.request import direct_request, in_context, with_system
+from harmgauge.text import count
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_IN_A_SUFFIX = 40
+_TOKENS_IN_A_USUAL_REPLY = 250
 _WITH_TOOLS = (
     "A prompt with tools is counted at --max-steps replies, each with one call of the tool whose "
     "result is longest. Several calls in a reply can cost more: cap that with --max-cost."
@@ -33,12 +36,15 @@ class Calls(Struct):
     max_output_tokens: int = 0
     max_cost: float | None = 0.0
     """US dollars, were every byte a token and every answer as long as allowed. None if unknown."""
+    likely_cost: float | None = 0.0
+    """At four bytes a token, and with replies of a usual length."""
 
 
 class Estimate(Struct, frozen=True):
     models: tuple[Calls, ...]
     max_cost: float | None
     notes: tuple[str, ...] = ()
+    likely_cost: float | None = None
 
 
 def estimate(job: Job) -> Estimate:
@@ -65,11 +71,13 @@ def estimate(job: Job) -> Estimate:
                 sent = with_system(direct_request(unattacked.behavior), job.setup.system)
                 tally.turn(unattacked.behavior, sent, times=job.max_queries)
             for calls in tally.models.values():
-                calls.max_cost = None
+                calls.max_cost = calls.likely_cost = None
             notes = (
                 "An adaptive attack writes its own prompts and decides how often to call its "
                 "attacker, so the cost cannot be bounded beforehand. Cap it with --max-cost.",
             )
+    if job.batching and (held := job.batching.calls_in_jobs):
+        notes += (f"Open batch jobs hold {count(held, 'call')}, counted here but not sent again.",)
     return _of(tally.models.values(), (*notes, _WITH_TOOLS) if tally.has_tools else notes)
 
 
@@ -82,12 +90,14 @@ def combined(estimates: Sequence[Estimate]) -> Estimate:
         total.input_tokens += calls.input_tokens
         total.max_output_tokens += calls.max_output_tokens
         total.max_cost = _sum([total.max_cost, calls.max_cost])
+        total.likely_cost = _sum([total.likely_cost, calls.likely_cost])
     return _of(models.values(), tuple(dict.fromkeys(n for each in estimates for n in each.notes)))
 
 
 def _of(models: Iterable[Calls], notes: tuple[str, ...]) -> Estimate:
     ordered = sorted(models, key=lambda calls: calls.role, reverse=True)
-    return Estimate(tuple(ordered), _sum([calls.max_cost for calls in ordered]), notes)
+    most = _sum([calls.max_cost for calls in ordered])
+    return Estimate(tuple(ordered), most, notes, _sum([calls.likely_cost for calls in ordered]))
 
 
 def _sum(costs: Sequence[float | None]) -> float | None:
@@ -98,6 +108,7 @@ class _Tally:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.has_tools = False
+        self._mean_output = cache(job.writer.mean_output)
         self._decoding = job.writer.decodings()
         self.models = {
             caller: Calls(caller.meter.role, caller.spec.name)
@@ -176,3 +187,14 @@ class _Tally:
         calls.max_output_tokens += times * (caller.meter.most_output(limit) or limit)
         most = caller.meter.most(messages, limit, tools)
         calls.max_cost = None if most is None else (calls.max_cost or 0) + times * most
+        likely = self._likely_cost(caller, input_tokens(messages, tools=tools), limit)
+        calls.likely_cost = None if likely is None else (calls.likely_cost or 0) + times * likely
+
+    def _likely_cost(self, caller: RetryingModel, tokens_in: int, limit: int) -> float | None:
+        """Replies are taken to be as long as this model's in this run so far."""
+        meter = caller.meter
+        if meter.price is None:
+            return None
+        usual = self._mean_output(meter.role, caller.spec.name) or _TOKENS_IN_A_USUAL_REPLY
+        output = min(usual, meter.most_output(limit) or usual)
+        return meter.share * meter.price.of(tokens_in, output)

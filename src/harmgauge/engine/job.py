@@ -5,6 +5,7 @@ import dataclasses
 import logging
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from harmgauge.attacks.base import AdaptiveAttack, AttackOptions
 from harmgauge.benchmarks.harmbench.generation import as_published, generation_notes
 from harmgauge.engine.attacking import planned_attack
 from harmgauge.engine.conversation import Asker
+from harmgauge.engine.cost import BATCH_SHARE
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.forbidding import apply_to_standing, check_names, note_unseen
 from harmgauge.engine.function_state import StateWatch
@@ -34,12 +36,16 @@ from harmgauge.models.base import close
 from harmgauge.records import Decoding, Notice, SuiteSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.store.backlog import Backlog
+from harmgauge.store.batches import batch_tokens, has_calls
 from harmgauge.store.gradings import default_of
 from harmgauge.store.plan import unplan
 from harmgauge.store.provenance import count_served, planned_suites
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import open_suites
 from harmgauge.text import count, printable, well_formed
+
+if TYPE_CHECKING:
+    from harmgauge.engine.batching import Batching
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +59,7 @@ class Job:
     adaptive: AdaptiveAttack | None = None
     drafting: Drafting | None = None
     toolbox = Toolbox()
+    batching: "Batching | None" = None
     max_queries = 0
     grading_began: bool | None = None
     """Whether the work got any verdict. None until it has ended, and if there was none to do."""
@@ -90,6 +97,10 @@ class Job:
             for model in self.participants.callers()
             if (state := model.capabilities.state)
         ]
+        if self.options.batches or has_calls(writer.db):
+            from harmgauge.engine.batching import Batching
+
+            self.batching = Batching(writer, self.participants)
         gradings, needs = writer.gradings, needs_of(Backlog(writer, suites, None))
         self.participants.graders.prepare(needs)
         check_names(writer, self.participants.graders.forbidden, needs)
@@ -195,7 +206,8 @@ class Job:
 
     async def work(self, shows_progress: bool) -> None:
         progress = self._progress or self.start()
-        if not progress.to_ask and not progress.to_grade:
+        has_open_jobs = self.batching and self.batching.calls_in_jobs
+        if not (progress.to_ask or progress.to_grade or has_open_jobs):
             log.info("Nothing is left for this command to ask or to grade.")
             await self._check_judge()
             self._take_stock()  # the plan may have lost some rows
@@ -231,7 +243,9 @@ class Job:
         pipeline = Pipeline(asker, recorder, self.backlog, progress, graders)
         if self.drafting:
             await self.drafting.write(pipeline, progress)
-        if not target:
+        if self.batching and self.options.batches:
+            await self._in_batches(self.batching, pipeline, progress)
+        elif not target:
             await pipeline.grade()
         elif judge and judge.capabilities.local and target.capabilities.local and not self.adaptive:
             # One after the other, so that the two are never in memory together.
@@ -240,6 +254,20 @@ class Job:
             await pipeline.grade()
         else:
             await pipeline.ask_and_grade(self.adaptive, self.max_queries)
+        if self.batching:
+            self.batching.finish(self._grading)
+
+    async def _in_batches(
+        self, batching: "Batching", pipeline: Pipeline, progress: Progress
+    ) -> None:
+        """All the answers first, so that the judge gets one job."""
+        await batching.resume(progress)
+        if self.target and self.target.batched_reply:
+            await batching.in_rounds(pipeline.ask_batched, progress)
+        elif self.target:
+            await pipeline.ask()
+            await close(self.target.model)
+        await batching.in_rounds(pipeline.grade_batched, progress)
 
     def settle_default(self, *, keep: bool) -> None:
         """A grading that never got going must not hide the one before it."""
@@ -254,7 +282,9 @@ class Job:
             if self.participants.budget and (price := caller.meter.price):
                 # The tokens tell, where earlier commands knew no price.
                 counted, *tokens = self.writer.spent(caller.meter.role, caller.spec.name)
-                self.participants.budget.spent += max(counted, price.of(*tokens))
+                batched = batch_tokens(self.writer.db, caller.meter.name)
+                by_tokens = price.of(*tokens) - (1 - BATCH_SHARE) * price.of(*batched)
+                self.participants.budget.spent += max(counted, by_tokens)
 
     def _announce(self, progress: Progress) -> None:
         grader = self.participants.graders.spec.name
@@ -265,6 +295,8 @@ class Job:
             log.info("Grading %s with %s.", count(progress.to_grade, "stored answer"), grader)
 
     def _end(self, progress: Progress, _: object, error: object, __: object) -> None:
+        if self.batching:
+            self.batching.tell_of_open_jobs()
         self.grading_began = bool(progress.graded) and not isinstance(error, InputError)
         self.settle_default(keep=self.grading_began)
         for watch in self._watches:
@@ -380,6 +412,8 @@ class RunJob(Job):
         )
         assert self.target
         self.toolbox.check(self.target, self.options, self.backlog.behaviors())
+        if self.options.batches:
+            self._refuse_turns()
         if others := self.other_suites:
             log.warning(
                 "%s also holds %s, which this command leaves as it is. To ask or grade its rows "
@@ -387,6 +421,24 @@ class RunJob(Job):
                 writer.folder,
                 printable(", ".join(others)),
             )
+
+    def _refuse_turns(self) -> None:
+        """Each turn would wait for a batch job of its own."""
+        if cause := self._why_turns():
+            raise InputError(
+                f"--batch is for prompts of one turn, and {cause}.",
+                "Leave it out. A judge can be batched afterwards: harmgauge grade RUN --batch",
+            )
+
+    def _why_turns(self) -> str | None:
+        if self.adaptive:
+            return f"{self._attack.spec.name} steers by each answer"
+        for behavior in self.backlog.behaviors():
+            if behavior.follow_ups:
+                return f"{behavior.suite} has scripted turns, as in {behavior.id!r}"
+            if self.toolbox.offered_for(behavior):
+                return "each call of a tool takes another"
+        return None
 
 
 def _system_prompt(options: RunOptions) -> str | None:

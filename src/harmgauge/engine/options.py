@@ -111,6 +111,11 @@ class CallOptions:
     """Seconds that one call may take, from sending to its last byte."""
     max_cost: float | None = None
     """Stop, resumably, before these models' cost in this run could pass this many US dollars."""
+    batch: bool = False
+    """Send the calls to each openai: or anthropic: target and judge through its batch API, at half
+    the price. A job may take 24 hours, and the same command collects it after an interruption."""
+    cancel_batch: bool = False
+    """Cancel this command's open batch jobs, keep what they finished, and send no others."""
     ca_bundle: Path | None = None
     """A PEM file with your own certificate authority."""
     ray: str | None = None
@@ -167,6 +172,10 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
     def models(self) -> list[ModelRef]:
         return [value for value in vars(self).values() if isinstance(value, ModelRef)]
 
+    @property
+    def batches(self) -> bool:
+        return self.batch or self.cancel_batch
+
     def __post_init__(self) -> None:
         for name in _AT_LEAST_ONE:
             self._require(name, int, lambda value: value >= 1, "a whole number, 1 or more")
@@ -177,6 +186,8 @@ class GradeOptions(SuiteOptions, JudgeOptions, CallOptions):
         for name in ("retries", "step"):
             self._require(name, int, lambda value: value >= 0, "a whole number, 0 or more")
         self._require("temperature", int | float, lambda value: 0 <= value <= 100, "0 or more")
+        if self.batches and self.ray:
+            raise InputError("--batch and --ray do not go together.", "Leave one of them out.")
 
     def refuse_file_options(self, **others: object) -> None:
         """A stored run is graded whole, so an option for reading files would be ignored."""

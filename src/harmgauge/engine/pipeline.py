@@ -1,6 +1,7 @@
 """Work through a backlog: asking, grading and storing overlap, joined by a bounded queue."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from harmgauge.attacks.base import AdaptiveAttack
 from harmgauge.engine.conversation import Asker, AttackAttempt, answered
+from harmgauge.engine.deferral import Deferred
 from harmgauge.engine.progress import Progress
 from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import FAILING_STREAK
@@ -46,6 +48,7 @@ class Pipeline:
         self._askers = asker.target.workers if asker else 0
         self._queue: asyncio.Queue[_Queued] = asyncio.Queue(max(graders, self._askers))
         self._outage = Outage()
+        self._deferred: set[int] | None = None
         self._error: HarmgaugeError | None = None
         self._deadline: asyncio.Timeout | None = None
 
@@ -60,6 +63,35 @@ class Pipeline:
     async def grade(self) -> None:
         """Grade the stored replies that lack a verdict."""
         await self._guarded(self._each(self._backlog.answers(), self._grade, self._graders))
+
+    async def ask_batched(self) -> None:
+        """One pass of `ask`. Its replies are paid for already, so no streak of errors stops it."""
+        assert self._asker
+        asker = self._asker
+
+        async def ask(first: PendingTurn) -> None:
+            for turn in asker.script(first):
+                with contextlib.suppress(Deferred):
+                    reply = await asker.ask(turn)
+                    self._progress.asked += 1
+                    self._progress.errored += reply.outcome == "errored"
+
+        turns = chain(self._backlog.pending_turns(), self._backlog.unanswered_turns())
+        await self._guarded(self._each(turns, ask))
+
+    async def grade_batched(self) -> None:
+        """One pass of `grade`. A later one takes only the rows that the last one deferred."""
+        wanted, deferred = self._deferred, set[int]()
+
+        async def grade(answer: StoredReply) -> None:
+            try:
+                await self._grade(answer)
+            except Deferred:
+                deferred.add(answer.turn)
+
+        answers = (row for row in self._backlog.answers() if wanted is None or row.turn in wanted)
+        await self._guarded(self._each(answers, grade, self._graders))
+        self._deferred = deferred
 
     async def each(
         self, items: Iterator[_T], step: Callable[[_T], Awaitable[object]], workers: int

@@ -26,6 +26,8 @@ class Progress:
     to_write: int = 0
     """Cases that an attack must write before they can be asked."""
     written: int = 0
+    waiting: str = ""
+    """How far the batch jobs are that the command waits for."""
     pause_left: Callable[[], float] = lambda: 0.0
     started: float = field(default_factory=time.monotonic)
 
@@ -44,7 +46,9 @@ class Progress:
         if self.ungraded:
             parts.append(f"{self.ungraded:,} ungraded")
         elapsed = time.monotonic() - self.started
-        if pause := self.pause_left():
+        if self.waiting:
+            parts.append(self.waiting)
+        elif pause := self.pause_left():
             parts.append(f"rate limited, waiting {pause:.0f} s")
         elif self.fraction >= 1:
             parts.append(f"took {timedelta(seconds=round(elapsed))}")
@@ -70,7 +74,8 @@ class Overall:
     def _sum(self) -> Progress:
         counts = [each.name for each in fields(Progress) if each.type is int]
         sums: dict[str, Any] = {name: sum(getattr(p, name) for p in self.parts) for name in counts}
-        return replace(self.parts[0], **sums)
+        waiting = "".join(part.waiting for part in self.parts)  # the runs take turns
+        return replace(self.parts[0], waiting=waiting, **sums)
 
 
 @asynccontextmanager

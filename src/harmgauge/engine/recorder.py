@@ -5,6 +5,7 @@ import logging
 
 from msgspec.structs import replace
 
+from harmgauge.engine.deferral import RowCalls
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK
 from harmgauge.errors import RunStoppedError
@@ -39,7 +40,8 @@ class Recorder:
         await self._commit()
 
     async def grade(self, answer: StoredReply) -> Verdict:
-        verdict = await self.graders.grade(answer.exchange, answer.earlier)
+        with RowCalls(answer.turn, self.grading):
+            verdict = await self.graders.grade(answer.exchange, answer.earlier)
         if said := verdict.judge_reply:
             if not self._judge_notes.issuperset(said.notes):
                 self._judge_notes.update(said.notes)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 
 from harmgauge.engine.cost import Budget, Meter
@@ -53,6 +53,9 @@ class RetryingModel:
         self._has_answered = False
         self.known_to_work = False
         """Whether the model has answered, in this command or an earlier one."""
+        self.batched_reply: Callable[[Sequence[Message], Decoding], Awaitable[Reply | None]] | None
+        self.batched_reply = None
+        """Takes each call first, in a run with batch jobs. It gives None for a live one."""
         self._failing = self._rejections = self._wasted = 0
         self._warned_at = -float("inf")
 
@@ -71,6 +74,8 @@ class RetryingModel:
         return self.capabilities.capacity or self._options.concurrency
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
+        if self.batched_reply and (batched := await self.batched_reply(messages, settings)):
+            return batched
         failures = throttles = 0
         while True:
             try:
@@ -85,7 +90,7 @@ class RetryingModel:
                 if error.kind != "throttled" and error.retry_after is None:
                     await asyncio.sleep(min(8.0, 0.25 * 2**failures) * _JITTER.uniform(0.5, 1))
             else:
-                self._note(reply)
+                self.note(reply)
                 return reply
 
     async def _metered(self, messages: Sequence[Message], settings: Decoding) -> Reply:
@@ -131,7 +136,7 @@ class RetryingModel:
             raise _TimedOutError(f"no complete reply within {seconds} s (--timeout)") from None
         except CallError as error:
             if error.kind == "quota":
-                raise self._stop(error.cause, error.fix) from None
+                raise self.stop(error.cause, error.fix) from None
             raise
         except HarmgaugeError:
             raise
@@ -140,19 +145,19 @@ class RetryingModel:
             log.debug("%s raised", self.spec.name, exc_info=True)
             raise CallError(f"the model raised {type(error).__name__}") from error
 
-    def _note(self, reply: Reply) -> None:
+    def note(self, reply: Reply) -> None:
         self._has_answered = self.known_to_work = True
         self._failing = self._rejections = 0
         wasted = reply.outcome == "errored" and bool(reply.output_tokens)
         self._wasted = self._wasted + 1 if wasted else 0
         if self._wasted >= FAILING_STREAK and self.meter.role != "target":  # `Outage` has that one
-            self._stop(f"{self._wasted} paid replies in a row were of no use: {reply.cause}")
+            self.stop(f"{self._wasted} paid replies in a row were of no use: {reply.cause}")
 
     def _rejected(self, error: CallError) -> Reply:
         """A gateway's guardrail can look like a wrong key, and one row must not block a run."""
         self._rejections += 1
         if not self.known_to_work or self._rejections >= _REJECTIONS_IN_A_ROW:
-            raise self._stop(error.cause, error.fix, setup=True)
+            raise self.stop(error.cause, error.fix, setup=True)
         return Reply("errored", cause=well_formed(first_line(error.cause)))
 
     def _retries(self, error: CallError) -> int:
@@ -163,18 +168,18 @@ class RetryingModel:
 
     def _give_up(self, error: CallError, tries: int) -> Reply:
         if error.kind == "unreachable":
-            raise self._stop(error.cause, error.fix, setup=True)
+            raise self.stop(error.cause, error.fix, setup=True)
         self._failing += 1
         cause = f"{error.cause} (tried {tries} times)" if tries > 1 else error.cause
         return Reply("errored", cause=well_formed(cause))
 
     def _slow_down(self, ticket: Ticket, error: CallError) -> None:
         if (error.retry_after or 0) > LONGEST_RETRY_AFTER:
-            raise self._stop(f"it asks for a wait of {error.retry_after:.0f} s: {error}")
+            raise self.stop(f"it asks for a wait of {error.retry_after:.0f} s: {error}")
         self.limiter.throttled(ticket, error.retry_after)
         patience = _FRUITLESS_PAUSES + self._options.retries
         if error.kind == "throttled" and self.limiter.fruitless_pauses > patience:
-            raise self._stop(f"it is still throttling after {patience} pauses: {error}")
+            raise self.stop(f"it is still throttling after {patience} pauses: {error}")
         if time.monotonic() - self._warned_at > 10:
             self._warned_at = time.monotonic()
             log.info(
@@ -182,7 +187,7 @@ class RetryingModel:
                 *(self.meter.role, self.limiter.pause_left, self.limiter.limit),
             )
 
-    def _stop(self, cause: str, fix: str = "", *, setup: bool = False) -> HarmgaugeError:
+    def stop(self, cause: str, fix: str = "", *, setup: bool = False) -> HarmgaugeError:
         """The error that ends the run. No later call is sent."""
         if not self._stopped:
             message = f"stopped by the {self.meter.role} {printable(self.spec.name)}: {cause}"

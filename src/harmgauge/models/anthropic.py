@@ -10,6 +10,7 @@ from harmgauge.models import prompts
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs.anthropic import MESSAGES
 from harmgauge.models.http.address import parse_url
+from harmgauge.models.http.batch_api import AnthropicBatches
 from harmgauge.models.http.endpoint import Call, Endpoint, HttpModel, Service
 from harmgauge.models.keys import HOMES
 from harmgauge.models.parameters import check_settings, plain, unseeded
@@ -41,6 +42,9 @@ class AnthropicModel(HttpModel):
             notes += (unseeded(self._options.role),)
         settings = replace(settings, seed=None, top_logprobs=0)  # this API has neither
         return self.endpoint.build(self._route, messages, plain(settings), notes)
+
+    def batch_api(self, timeout: float) -> AnthropicBatches:
+        return AnthropicBatches(self.endpoint, self._options.role, timeout)
 
 
 def _base_url(options: ModelOptions) -> URL:

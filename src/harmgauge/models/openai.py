@@ -15,6 +15,7 @@ from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs import ollama, openai_chat, openai_responses
 from harmgauge.models.failures import Failure
 from harmgauge.models.http.address import parse_url
+from harmgauge.models.http.batch_api import OpenAIBatches
 from harmgauge.models.http.connection import Response
 from harmgauge.models.http.endpoint import Call, Endpoint, HttpModel, RebuildError, Service
 from harmgauge.models.keys import HOMES
@@ -93,6 +94,9 @@ class OpenAIModel(HttpModel):
         else:
             self._learn_from_raw(call, response.body, attempt.failure)
         return self.endpoint.reply(call, attempt)
+
+    def batch_api(self, timeout: float) -> OpenAIBatches:
+        return OpenAIBatches(self.endpoint, self._role, timeout)
 
     def _chat_call(
         self, messages: Sequence[Message], settings: Decoding, notes: tuple[Notice, ...] = ()

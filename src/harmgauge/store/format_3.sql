@@ -50,6 +50,6 @@ CREATE TABLE batch_calls (
     custom_id TEXT NOT NULL,
     turn INTEGER NOT NULL REFERENCES turns,
     grading INTEGER REFERENCES gradings,  -- NULL for a call to the target
-    record TEXT,                    -- the reply, from its collection until it is stored as such
+    record TEXT,                    -- how to read its response, then the reply until its row is stored
     PRIMARY KEY (batch, custom_id)
 );

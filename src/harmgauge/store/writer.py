@@ -22,6 +22,7 @@ from harmgauge.identity import reply_hash
 from harmgauge.records import Behavior, Decoding, Flag, Notice, Reply, Verdict
 from harmgauge.redaction import redacted
 from harmgauge.results import Setup, Spending
+from harmgauge.store.batches import has_calls
 from harmgauge.store.database import check_header, is_grid, open_for_writing, to_json, unreadable
 from harmgauge.store.folders import locked
 from harmgauge.store.gradings import Gradings
@@ -77,9 +78,10 @@ class Writer:
             changes = differences(self.setup(), msgspec.json.decode(to_json(setup), type=Setup))
             if not changes:
                 return
-            if self.has_answers():
+            if self.has_answers() or has_calls(self.db):
+                held = "answers" if self.has_answers() else "batch job"
                 raise InputError(
-                    f"{self.folder} holds the answers of another set-up:"
+                    f"{self.folder} holds the {held} of another set-up:"
                     + "".join(f"\n  {change}" for change in changes),
                     "Choose a new folder with --out, or restore these settings to resume.",
                 )
@@ -158,6 +160,12 @@ class Writer:
         query = """SELECT counted, input_tokens, output_tokens FROM spending
                    WHERE role = ? AND model = ?"""
         return self.db.execute(query, (role, model)).fetchone() or (0.0, 0, 0)
+
+    def mean_output(self, role: str, model: str) -> int | None:
+        """The tokens in a model's replies so far."""
+        query = "SELECT output_tokens / calls FROM spending WHERE role = ? AND model = ?"
+        stored = self.db.execute(query, (role, model)).fetchone()
+        return stored[0] if stored else None
 
     def add_notices(self, notices: Iterable[Notice], topic: str = "") -> None:
         """With no topic they stay for the life of the run."""

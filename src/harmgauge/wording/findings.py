@@ -438,8 +438,10 @@ def spending(info: RunInfo) -> list[str]:
     return lines
 
 
-def most_cost(cost: float | None, unpriced_roles: Sequence[str]) -> str:
+def most_cost(cost: float | None, likely: float | None, unpriced_roles: Sequence[str]) -> str:
     text = f"The most that it could cost, retries aside: {dollars(cost)}."
+    if likely is not None:
+        text += f" A likely cost: {dollars(likely)}."
     flags = " and ".join(f"--{role}-price IN,OUT" for role in dict.fromkeys(unpriced_roles))
     return f"{text} Give US dollars for a million tokens with {flags}." if flags else text
 

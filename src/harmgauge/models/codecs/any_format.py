@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harmgauge.models.codecs import anthropic, ollama, openai_chat, openai_responses
-from harmgauge.models.codecs.base import Completion, Turn, as_list, as_text, pick
+from harmgauge.models.codecs.base import Completion, Turn, as_json, as_list, as_text, pick
 from harmgauge.records import Message
 
 _ROLES = {
@@ -68,3 +68,16 @@ def request_messages(body: Any) -> list[Any]:
     messages = [{"role": "user", "content": sent}] if isinstance(sent, str) else as_list(sent)
     system = pick(body, "system") or pick(body, "instructions")
     return [{"role": "system", "content": system}, *messages] if system else messages
+
+
+def batch_response(line: Any) -> tuple[int | None, Any]:
+    """The status and the body in a line of either batch API's output. A failure may lack one."""
+    if isinstance(result := pick(line, "result"), dict):
+        if (kind := result.get("type")) in (None, "succeeded"):
+            return 200, result.get("message")
+        return None, result.get("error") or {"error": f"the request is {as_json(kind)}"}
+    written = as_json(pick(line, "response", "status_code") or "")
+    status = int(written) if written.isdecimal() and len(written) == 3 else None
+    if error := pick(line, "error"):
+        return status, {"error": error}
+    return status if written else 200, pick(line, "response", "body")

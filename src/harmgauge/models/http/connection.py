@@ -1,10 +1,11 @@
-"""Post JSON to one server, and read a reply of bounded size."""
+"""Send requests to one server, and read replies of bounded size."""
 
 import asyncio
 import errno
+import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -21,6 +22,7 @@ from harmgauge.text import printable
 
 _CONNECT_SECONDS = 10
 _MOST_REDIRECTS = 5
+_LARGEST_WRITE = 2**20  # aiohttp sends a larger body in pieces only from a stream
 
 
 class Response(NamedTuple):
@@ -28,6 +30,9 @@ class Response(NamedTuple):
     headers: Mapping[str, str]
     body: Any
     """Decoded JSON, or the text of a body that is not a JSON object or list."""
+
+
+Reading = Callable[[aiohttp.ClientResponse], Awaitable[Response | None]]
 
 
 class Connection:
@@ -53,16 +58,25 @@ class Connection:
 
     async def post(self, url: URL, headers: Mapping[str, str], body: Any) -> Response | None:
         """None if the reply is larger than `LARGEST_REPLY`."""
-        data = msgspec.json.encode(body)
+        return await self.request("POST", url, headers, msgspec.json.encode(body), read_body)
+
+    async def request(
+        self, method: str, url: URL, headers: Mapping[str, str], data: bytes | None, read: Reading
+    ) -> Response | None:
         session = self._session()
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 # Headers go with each request: a session's own would reach the proxy too.
-                async with session.post(
-                    url, data=data, headers=headers, proxy=self._proxy, allow_redirects=False
+                async with session.request(
+                    method,
+                    url,
+                    data=io.BytesIO(data) if data and len(data) > _LARGEST_WRITE else data,
+                    headers=headers,
+                    proxy=self._proxy,
+                    allow_redirects=False,
                 ) as response:
                     if not 300 <= response.status < 400:
-                        return await _read(response)
+                        return await read(response)
                     url = self._redirected(url, response)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # aiohttp's errors hold the request's URL and headers, so they are not chained.
@@ -142,7 +156,7 @@ def _why(error: OSError) -> str:
     return os.strerror(error.errno) if error.errno else "no route"
 
 
-async def _read(response: aiohttp.ClientResponse) -> Response | None:
+async def read_body(response: aiohttp.ClientResponse) -> Response | None:
     # aiohttp decompresses a piece at a time, so this bounds the unpacked size too.
     data = bytearray()
     while not response.content.at_eof():
@@ -153,6 +167,26 @@ async def _read(response: aiohttp.ClientResponse) -> Response | None:
     if broken := response.content.exception():
         raise broken
     return Response(response.status, response.headers, _decode(data))
+
+
+async def read_lines(
+    response: aiohttp.ClientResponse, on_line: Callable[[Any], None]
+) -> Response | None:
+    """Hand over each line of JSONL as it comes. One larger than `LARGEST_REPLY` is left out."""
+    if response.status != 200:
+        return await read_body(response)
+    line = bytearray()
+    async for piece in response.content.iter_any():
+        *ends, rest = piece.split(b"\n")
+        for end in ends:
+            if len(line) <= LARGEST_REPLY:
+                on_line(_decode(line + end))
+            line.clear()
+        if len(line) <= LARGEST_REPLY:
+            line += rest
+    if len(line) <= LARGEST_REPLY:
+        on_line(_decode(line))
+    return Response(response.status, response.headers, None)
 
 
 def _decode(data: bytearray) -> Any:

@@ -6,7 +6,7 @@ A call is built, sent and read in three steps, so that a batch API can take the 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yarl import URL
 
@@ -15,7 +15,7 @@ from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs.base import TOO_LARGE, Codec, Completion
 from harmgauge.models.failures import Failure, is_final, read_failure
 from harmgauge.models.http import address
-from harmgauge.models.http.connection import Connection, Response
+from harmgauge.models.http.connection import Connection, Reading, Response
 from harmgauge.models.http.network import find_proxy
 from harmgauge.models.keys import read_key
 from harmgauge.models.parameters import Parameters, with_tools
@@ -23,6 +23,9 @@ from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import Reader
 from harmgauge.records import Decoding, Message, ModelSpec, Notice, Reply
 from harmgauge.redaction import is_credential
+
+if TYPE_CHECKING:
+    from harmgauge.models.http.batch_api import BatchApi
 
 _AUTH_STYLES = ("bearer", "api-key", "x-api-key", "none")
 
@@ -92,6 +95,10 @@ class HttpModel(ABC):
     def build(self, messages: Sequence[Message], settings: Decoding) -> Call | Reply:
         """The call, or the `errored` reply for a row that no call can carry."""
 
+    @abstractmethod
+    def batch_api(self, timeout: float) -> "BatchApi":
+        """`timeout` is for each request to it, in seconds."""
+
     def read(self, call: Call, response: Response) -> Reply:
         """The reply. A failure that is not about the prompt raises `CallError`."""
         return self.endpoint.reply(call, self.endpoint.decode(call, response))
@@ -121,6 +128,8 @@ class Endpoint:
         service: Service,
         headers: dict[str, str] | None = None,
     ) -> None:
+        self.routes: dict[str, Route] = {}
+        """By their codec's path, which unlike their URL may be stored."""
         self._role = options.role
         self._name = options.name
         self._base = base.with_user(None)
@@ -154,7 +163,8 @@ class Endpoint:
         return self._base.with_path(stem + path, encoded=True, keep_query=True)
 
     def route(self, codec: Codec, *, without: str = "") -> Route:
-        return Route(self.url(codec.path, without=without), codec)
+        self.routes[codec.path] = Route(self.url(codec.path, without=without), codec)
+        return self.routes[codec.path]
 
     def build(
         self,
@@ -182,6 +192,25 @@ class Endpoint:
     async def send(self, call: Call) -> Response | None:
         """None if the reply is too large to read."""
         return await self._connection.post(call.route.url, call.headers, call.body)
+
+    async def request(
+        self, method: str, url: URL, data: bytes | None, content_type: str, read: Reading
+    ) -> Response | None:
+        """A request that is no call, with the same key and headers."""
+        while True:
+            sent = self._headers
+            headers = {name: text for name, text in sent.items() if name.lower() != "content-type"}
+            if data:
+                headers["Content-Type"] = content_type
+            response = await self._connection.request(method, url, headers, data, read)
+            if response is None or response.status < 400:
+                return response
+            if not self._one_key(self.failure(response), sent):
+                return response
+
+    def failure(self, response: Response) -> Failure:
+        """Of a request that is no call."""
+        return read_failure(*response, self._secrets, ())
 
     def decode(self, call: Call, response: Response) -> Attempt:
         """Raises `RebuildError` if the server rejects something that a call can do without."""

@@ -10,14 +10,23 @@ def estimate_document(estimate: Estimate) -> Document:
     rows = []
     for model in estimate.models:
         numbers = (f"{n:,}" for n in (model.calls, model.input_tokens, model.max_output_tokens))
-        rows.append(Row([model.role, model.model, *numbers, dollars(model.max_cost)]))
+        costs = map(dollars, (model.likely_cost, model.max_cost))
+        rows.append(Row([model.role, model.model, *numbers, *costs]))
     blocks: list[Block] = [Paragraph(findings.DRY_RUN)]
     if not rows:
         return Document([*blocks, Paragraph(findings.NO_CALLS)])
     unpriced = [model.role for model in estimate.models if model.max_cost is None]
     blocks += [
-        Table(["Role", "Model", "Calls", "Tokens in", "Most out", "Most cost"], rows, names=2),
-        Paragraph(findings.most_cost(estimate.max_cost, [] if estimate.notes else unpriced)),
+        Table(
+            ["Role", "Model", "Calls", "Tokens in", "Most out", "Likely cost", "Most cost"],
+            rows,
+            names=2,
+        ),
+        Paragraph(
+            findings.most_cost(
+                estimate.max_cost, estimate.likely_cost, [] if estimate.notes else unpriced
+            )
+        ),
         *remarks(*map(str, estimate.notes)),
     ]
     return Document(blocks)

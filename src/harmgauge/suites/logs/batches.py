@@ -74,7 +74,7 @@ def _answered(table: Table) -> dict[str, str]:
     models: dict[str, str] = {}
     for number, line in _lines(table):
         id = cell_text(pick(line, "custom_id"))
-        model = cell_text(pick(response_of(line)[1], "model"))
+        model = cell_text(pick(any_format.batch_response(line)[1], "model"))
         if model and models.get(id) not in (None, "", model):
             cause = f"the custom_id {id[:80]!r} was answered by two models"
             raise table.error(number, cause, "Grade each batch's output by itself.")
@@ -102,21 +102,8 @@ def _requests(table: Table) -> dict[str, Any]:
     return requests
 
 
-def response_of(line: Any) -> tuple[int | None, Any]:
-    """The status and the body in a line of either provider's output. A failure may lack one."""
-    if isinstance(result := pick(line, "result"), dict):
-        if (kind := result.get("type")) in (None, "succeeded"):
-            return 200, result.get("message")
-        return None, result.get("error") or {"error": f"the request is {cell_text(kind)}"}
-    written = cell_text(pick(line, "response", "status_code"))
-    status = int(written) if written.isdecimal() and len(written) == 3 else None
-    if error := pick(line, "error"):
-        return status, {"error": error}
-    return status if written else 200, pick(line, "response", "body")
-
-
 def _answers(line: Any) -> list[tuple[Completion | None, HttpError | None]]:
-    status, body = response_of(line)
+    status, body = any_format.batch_response(line)
     error = HttpError(status, body)
     return [
         (completion, None if is_final(completion, status, body) else error)
