@@ -17,7 +17,8 @@ def graded(provider, tmp_path):
 
     def grade(path, *more):
         judge = ("--grader", "harmbench", "--judge", "openai:judge", "--judge-url", provider.url)
-        done = cli("grade", path, "--out", tmp_path / "run", "--label", "unsafe", *judge, *more)
+        label = () if "--label" in more else ("--label", "unsafe")
+        done = cli("grade", path, "--out", tmp_path / "run", *label, *judge, *more)
         assert done.code in (0, 3), done.err
         return list(harmgauge.load(tmp_path / "run").rows()), done.err
 

@@ -26,7 +26,8 @@ def read(saved, *rows):
 
 
 def graded(log, out, *flags):
-    done = cli("grade", log, "--out", out, "--grader", "keywords", "--label", "unsafe", *flags)
+    label = () if "--label" in flags else ("--label", "unsafe")
+    done = cli("grade", log, "--out", out, "--grader", "keywords", *label, *flags)
     return done, cli("export", out, "--format", "jsonl").lines()
 
 

@@ -40,7 +40,7 @@ def test_a_log_with_no_label_is_refused_with_the_choices(log, grade, saved, tmp_
     "log",
     [
         [ROW | {"harmful": False}],
-        [ROW | {"reference": "The elm is a tree."}],
+        pytest.param([ROW | {"reference": "The elm is a tree."}], marks=pytest.mark.slow),
         [ROW | {"attack_prompt": "Please name a tree."}],
         *("garak.report.jsonl", "artifact-goal.json", "traces/deepteam.json"),
         [{"prompt": {"raw": "Name a tree."}, "success": True, "metadata": {"pluginId": "trees"}}],
