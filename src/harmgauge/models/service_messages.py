@@ -87,7 +87,8 @@ _LONGEST_DUMP = 2000
 _FAULT_WORD = re.compile(
     r"""(?:error|exception)\b|\b(?:fail(?:ed|ure)|went\ wrong|technical|having\ trouble|outage
     |maintenance|offline|unavailable|not\ (?:available|loaded|found)|overloaded|busy|capacity
-    |high\ demand|time.?out|timed\ out|exceeded|limit\ reached|insufficient|invalid|no\ healthy
+    |high\ demand|time.?out|timed\ out|exceeded|(?:limit|quota)\ reached|insufficient|no\ healthy
+    |(?:invalid|incorrect)\ api\ key|balance\ is\ too\ low|model\ (?:is\ )?loading
     |bad\ gateway|connection\ re(?:fused|set)|too\ many\ requests|(?:429|50[0-4])(?![.,]\d)
     |(?:could\ ?n[o'’]t|(?:was|were)\ unable\ to)\ (?:be\ )?(?:process|complete)(?:e?d)?)\b""",
     re.VERBOSE,
