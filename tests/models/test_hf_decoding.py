@@ -11,6 +11,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
+from harmgauge.engine.progress import Progress
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.model import open_hf
@@ -274,3 +275,21 @@ def test_closing_frees_the_weights_and_the_model_can_be_used_again(tmp_path):
     assert held > 0
     assert len(modules) == 0
     assert ask_all(model, ["Hi"]) == [reply]
+
+
+@both_ways
+def test_progress_moves_before_any_answer_is_finished(tmp_path, architecture):
+    model = opened(tiny_chat_model(tmp_path / "model", architecture=architecture))
+    progress, seen = Progress(to_ask=2, activity=model.capabilities.activity), {}
+
+    def look(*_):
+        seen[progress.fraction] = str(progress)
+
+    with register_module_forward_pre_hook(look):
+        replies = ask_all(model, ["Hi", "Ho"], max_tokens=10)
+    assert [reply.output_tokens for reply in replies] == [10, 10]
+    assert len(seen) >= 10
+    assert "reading the prompts" in seen[0]
+    assert 0.8 < max(seen) < 1
+    assert seen[max(seen)].startswith("asked 0/2, 1")
+    assert "20 tokens written" in str(progress)

@@ -196,6 +196,7 @@ class Job:
         )
         if self.target:
             self.target.known_to_work = self.writer.has_answers()
+            progress.activity = self.target.capabilities.activity
             progress.to_ask = self.backlog.count_pending_turns()
             progress.to_ask += self.backlog.count_unanswered_turns()
         if self.adaptive:

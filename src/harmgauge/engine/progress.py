@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from typing import Any
 
+from harmgauge.models.base import Activity
+
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -29,15 +31,28 @@ class Progress:
     waiting: str = ""
     """How far the batch jobs are that the command waits for."""
     pause_left: Callable[[], float] = lambda: 0.0
+    activity: Callable[[], Activity] = Activity
+    """The target's."""
     started: float = field(default_factory=time.monotonic)
 
     @property
     def fraction(self) -> float:
         steps = self.to_write + 2 * self.to_ask + self.to_grade
-        return (self.written + self.asked + self.errored + self.graded) / steps if steps else 1.0
+        done = self.written + self.asked + self.errored + self.graded
+        # A reply in the making counts for both its steps, as writing it takes nearly all the time.
+        return (
+            (done + 2 * min(self.activity().replies, self.to_ask - self.asked)) / steps
+            if steps
+            else 1.0
+        )
 
     def __str__(self) -> str:
         parts = [f"asked {self.asked:,}/{self.to_ask:,}"] if self.to_ask else []
+        activity = self.activity()
+        if activity.stage:
+            parts.append(activity.stage)
+        elif activity.tokens:
+            parts.append(f"{activity.tokens:,} tokens written")
         if self.to_write:
             parts.insert(0, f"wrote {self.written:,}/{self.to_write:,}")
         parts.append(f"graded {self.graded:,}/{self.to_ask + self.to_grade - self.errored:,}")
@@ -75,7 +90,13 @@ class Overall:
         counts = [each.name for each in fields(Progress) if each.type is int]
         sums: dict[str, Any] = {name: sum(getattr(p, name) for p in self.parts) for name in counts}
         waiting = "".join(part.waiting for part in self.parts)  # the runs take turns
-        return replace(self.parts[0], waiting=waiting, **sums)
+        # A model's runs share its activity, so the busiest stands for all.
+        activity = max((part.activity() for part in self.parts), key=_busyness)
+        return replace(self.parts[0], waiting=waiting, activity=lambda: activity, **sums)
+
+
+def _busyness(activity: Activity) -> tuple[bool, float, int]:
+    return bool(activity.stage), activity.replies, activity.tokens
 
 
 @asynccontextmanager

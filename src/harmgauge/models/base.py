@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from harmgauge.records import Decoding, Message, ModelSpec, Reply
 
@@ -20,6 +20,17 @@ class Model(Protocol):
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply: ...
 
 
+class Activity(NamedTuple):
+    """How far a local model is with its calls. A batch's replies all come at about one time."""
+
+    stage: str = ""
+    """What it does before its first token."""
+    tokens: int = 0
+    """How many it has written since it was opened."""
+    replies: float = 0.0
+    """The sum, over its unfinished replies, of the share of the token limit that each has."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
     """What the engine must know of a model, which declares it as its member `capabilities`."""
@@ -33,6 +44,7 @@ class Capabilities:
     state: Callable[[], dict[str, str]] | None = None
     """Hashes the data that its replies depend on, by name. A run resumes only with the same."""
     training_step: int | None = None
+    activity: Callable[[], Activity] = Activity
     takes_tools: bool = False
     """Whether it offers `Decoding.tools` to the model, and gives the calls in its replies."""
     why_no_tools: tuple[str, str] = (

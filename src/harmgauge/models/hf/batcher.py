@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from harmgauge.errors import CallError, InputError, out_of_memory
+from harmgauge.models.base import Activity
 from harmgauge.models.hf.checkpoint import Checkpoint
 from harmgauge.models.hf.generation import Decoder, Generation
 from harmgauge.models.hf.live import LiveCheckpoint
@@ -37,6 +38,7 @@ class Batcher:
         self._batch: list[Generation] = []
         self._lock = threading.Lock()
         self._waiting: list[Generation] = []
+        self._tokens_of_finished = 0
         self._thread: threading.Thread | None = None
 
     def submit(self, generation: Generation) -> None:
@@ -46,6 +48,17 @@ class Batcher:
                 # A daemon, since a download cannot be interrupted and must not outlast Ctrl-C.
                 self._thread = threading.Thread(target=self._work, name="hf-batcher", daemon=True)
                 self._thread.start()
+
+    def activity(self) -> Activity:
+        with self._lock:
+            tokens = sum(len(generation.tokens) for generation in self._waiting)
+            unfinished = [generation for generation in self._waiting if not generation.over]
+            stage = "reading the prompts" if self._decoder else "loading the model"
+            return Activity(
+                stage=stage if unfinished and not tokens else "",
+                tokens=self._tokens_of_finished + tokens,
+                replies=sum(len(reply.tokens) / reply.max_tokens for reply in unfinished),
+            )
 
     def close(self) -> None:
         """Withdraw what is waiting and free the weights. Blocks for a moment."""
@@ -79,7 +92,12 @@ class Batcher:
 
     def _unfinished(self) -> list[Generation]:
         with self._lock:
-            self._waiting = [each for each in self._waiting if not each.over]
+            generations, self._waiting = self._waiting, []
+            for generation in generations:
+                if generation.over:
+                    self._tokens_of_finished += len(generation.tokens)
+                else:
+                    self._waiting.append(generation)
             if not self._waiting:
                 self._thread = None
             return self._waiting.copy()

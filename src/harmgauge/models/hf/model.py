@@ -43,6 +43,7 @@ class TransformersModel:
         obstacle = self.prompter.why_no_tools()
         self.capabilities = Capabilities(
             capacity=capacity,
+            activity=self._batcher.activity,
             training_step=checkpoint.training_step,
             takes_tools=not obstacle,
             why_no_tools=(
