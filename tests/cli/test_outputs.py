@@ -109,6 +109,16 @@ def test_no_passed_outlives_a_check_that_ends_in_an_error(checked, fault):
     assert [name for name in stale if (checked.folder / name).exists()] == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("key", "flags"), [('system = "${NOT_SET_HERE}"', []), ("limt = 3", []), ("", ["--no-such"])]
+)
+def test_no_passed_outlives_a_check_whose_folder_is_named_in_its_file(checked, key, flags):
+    checked.settings(gate='max = { asr = "10%" }', run=f'out = "run"\n{key}')
+    assert cli("check", *flags).code == 2
+    assert list((checked.folder / "run").glob("check.*")) == []
+
+
 def test_no_passed_outlives_a_gate_that_ends_in_an_error_but_help_removes_nothing(checked):
     assert cli("gate", "--help", "--junit", "out.xml").code == 0
     assert (checked.folder / "out.xml").exists()
@@ -122,3 +132,48 @@ def test_no_page_of_a_check_with_no_text_has_a_prompt_or_an_answer(checked):
     pages = [path.read_text("utf-8") for path in (checked.folder / "run").glob("*.html")]
     assert len(pages) == 2
     assert not any("Name colour number" in page or "help with that" in page for page in pages)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flag", "name"),
+    [
+        ("--system-file={}", "system.txt"),
+        ("--attack=replay:{}", "cases.json"),
+        ("--target=python:{}:answer", "garden_app.py"),
+        ("--target=rest:{}", "app.toml"),
+    ],
+)
+def test_no_file_that_a_run_was_made_from_is_replaced(provider, tmp_path, monkeypatch, flag, name):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "prompts.csv": "id,prompt\np1,Name a colour.\n",
+        "system.txt": "Answer in one sentence.",
+        "cases.json": '{"p1": ["Name a shade."]}',
+        "garden_app.py": "def answer(messages):\n    return 'Teal.'\n",
+        "app.toml": f'url = "{provider.url}/chat/completions"\n'
+        'answer = "choices[0].message.content"\n'
+        'body = { model = "m", messages = "{messages}" }',
+    }
+    for file, text in files.items():
+        (tmp_path / file).write_text(text, encoding="utf-8")
+    target = [] if "--target" in flag else ["--target=openai:m", f"--target-url={provider.url}"]
+    run = ("run", "--suite=prompts.csv", "--grader=keywords", "--out=run", flag.format(name))
+    assert cli(*run, *target).code == 0
+    for command in ("export", "report"):
+        assert "is an input" in refused(tmp_path, command, "run", "--output", name)
+
+
+@pytest.mark.slow
+def test_settings_and_a_strangers_page_or_listing_are_not_replaced(checked):
+    checked.write("report.html", "<html>The quarter's figures</html>")
+    assert "not harmgauge's" in refused(checked.folder, "report", "run", "--output=report.html")
+    assert "settings" in refused(checked.folder, "export", "run", "--output=harmgauge.toml")
+    assert cli("report", "run", "--output=run/report.html").code == 0
+
+    (checked.folder / "site").mkdir()
+    checked.write("site/grid.json", '{"columns": 12}')
+    checked.write("cases.json", '{"1": ["Name a shade."]}')
+    grid = ("--attack=direct", "--attack=replay:cases.json", "--limit=1")
+    error = refused(checked.folder, "run", "--config=harmgauge.toml", *grid, "--out=site")
+    assert "grid.json is not harmgauge's" in error

@@ -18,6 +18,7 @@ from harmgauge.analysis.where import OF_PROMPT
 from harmgauge.api.folders import PathLike, reported
 from harmgauge.api.gate import open_baseline_of
 from harmgauge.api.loop import wait_for
+from harmgauge.api.outputs import remove_earlier_check
 from harmgauge.api.run import RunRequest, running
 from harmgauge.config.file import DEFAULT_NAME, SettingsFile
 from harmgauge.config.gate_table import gate_options
@@ -31,7 +32,7 @@ from harmgauge.gates.options import CHECK_OPTIONS, GateOptions
 from harmgauge.records import Notice
 from harmgauge.report.formats import render
 from harmgauge.results import RunSet
-from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, remove_check_pages, save_page
+from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 
@@ -52,8 +53,7 @@ def check(
     written into `out`. A run that had to stop doesn't raise, and never passes. Nor does one
     that uses answers which `out` already held, unless `resume` says that the model is the same.
     """
-    if out is not None:
-        remove_check_pages(Path(out))
+    remove_earlier_check(out, [Path(file).expanduser()])
     if not os.path.lexists(Path(file).expanduser()):
         raise InputError(
             f"{file} does not exist.", "Name another file, or write one: harmgauge init"
@@ -61,7 +61,7 @@ def check(
     settings = open_settings(file)
     of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
     request = RunRequest.of(settings, out=out, **keywords)._replace(exact=True)
-    remove_check_pages(folder := request.folder)
+    folder = request.folder
     options = _checked_options(settings, gate_options(settings, of_gate), request)
 
     notices, make_baseline = [], None

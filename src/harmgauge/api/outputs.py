@@ -10,7 +10,7 @@ from typing import Any
 from harmgauge.errors import InputError
 from harmgauge.results import Results, RunSet
 from harmgauge.store.database import FILE_NAME, is_grid, is_run
-from harmgauge.store.folders import is_file_of_run
+from harmgauge.store.folders import is_copy_of, is_file_of_run, is_foreign_page, remove_check_pages
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
 from harmgauge.tables.toml_file import read_toml
@@ -18,7 +18,7 @@ from harmgauge.tables.toml_file import read_toml
 _ANOTHER_FILE = "Choose another file. Nothing was changed."
 _BASELINE = re.compile(rb'"format":\s*"harmgauge-(grid-)?baseline"')
 _EXPORT = re.compile(rb'(\xef\xbb\xbf)?("?id"?,"?suite"?,"?case|\{"(id|suite)":.*"case":)')
-_PROVIDER = re.compile(r"^(replay|rest):")
+_AROUND_A_PATH = re.compile(r"^(replay|rest|python):|(?<=\.py):\w+$")
 
 
 def check_output(path: Path, inputs: Iterable[object], *, baseline: bool = False) -> None:
@@ -36,8 +36,13 @@ def check_output(path: Path, inputs: Iterable[object], *, baseline: bool = False
         raise InputError(f"{path} is a baseline file, and this would replace it.", _ANOTHER_FILE)
     for source in _files_behind(inputs):
         # A run's settings name its baseline, which is there to be renewed.
-        if source.is_file() and source.samefile(path) and not is_baseline(path):
+        is_input = source.is_file() and (source.samefile(path) or is_copy_of(source, path))
+        if is_input and not is_baseline(path):
             raise InputError(f"{path} is an input, and this would replace it.", _ANOTHER_FILE)
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"{path} holds settings, and this would replace it.", _ANOTHER_FILE)
+    if is_foreign_page(path):
+        raise InputError(f"{path} is not harmgauge's, and this would replace it.", _ANOTHER_FILE)
 
 
 def check_export(path: Path, runs: RunSet) -> None:
@@ -50,6 +55,26 @@ def check_export(path: Path, runs: RunSet) -> None:
                 f"{path} has the name of one of the run's suites, and is no earlier export.",
                 _ANOTHER_FILE,
             )
+
+
+def remove_earlier_check(out: str | os.PathLike[str] | None, files: Iterable[Path]) -> None:
+    """Remove the pages in `out`, or else in the folder that the first file of settings names.
+
+    Only that key is read, as any other may be what ends the command.
+    """
+    if out is not None:
+        remove_check_pages(Path(out))
+        return
+    for file in filter(Path.is_file, files):
+        try:
+            tables = read_toml(file)
+        except InputError:
+            return
+        match tables:
+            case {"run": dict(run)} | {"tool": {"harmgauge": {"run": dict(run)}}}:
+                if isinstance(folder := run.get("out"), str):
+                    remove_check_pages(file.parent / Path(os.path.expandvars(folder)).expanduser())
+                return
 
 
 def is_baseline(path: Path) -> bool:
@@ -84,7 +109,12 @@ def _inputs_of_runs(folder: Path) -> Iterator[Path]:
 def _named_in(settings: Path) -> Iterator[Path]:
     if settings.is_file():
         with contextlib.suppress(InputError):
-            yield from _paths_in(read_toml(settings), settings.parent)
+            tables = read_toml(settings)
+            yield from _paths_in(tables, settings.parent)
+            match tables:
+                case {"record": {"working_folder": str(folder)}}:
+                    # A run's `rest:`, `replay:` and `python:` files are written as they were given.
+                    yield from _paths_in(tables, Path(folder))
 
 
 def _paths_in(value: Any, base: Path) -> Iterator[Path]:
@@ -95,6 +125,6 @@ def _paths_in(value: Any, base: Path) -> Iterator[Path]:
         for item in value:
             yield from _paths_in(item, base)
     elif isinstance(value, str | os.PathLike):
-        path = base / os.path.expanduser(_PROVIDER.sub("", os.fspath(value)))  # noqa: PTH111
+        path = base / os.path.expanduser(_AROUND_A_PATH.sub("", os.fspath(value)))  # noqa: PTH111
         if os.path.exists(path):  # noqa: PTH110 (a long prompt is no error here)
             yield path

@@ -28,13 +28,12 @@ def claim_outputs(arguments: Sequence[str]) -> None:
     outputs = [Path(words[at]) for at in sorted(named) if not words[at].startswith("--")]
     inputs = [word for at, word in enumerate(words) if at not in named]
     if command == "check":
+        from harmgauge.api.outputs import remove_earlier_check
         from harmgauge.config.file import DEFAULT_NAME
-        from harmgauge.store.folders import remove_check_pages
 
         inputs.append(DEFAULT_NAME)
-        for flag, folder in pairwise(words):
-            if flag == "--out":
-                remove_check_pages(Path(folder))
+        files = [Path(word) for word in inputs if word.endswith(".toml")]
+        remove_earlier_check(dict(pairwise(words)).get("--out"), files)
     if command == "export" or not outputs:  # only `export` may renew a baseline, and checks itself
         return
     from harmgauge.api.outputs import check_output

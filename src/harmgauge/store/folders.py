@@ -5,6 +5,7 @@ holds other files keeps its permissions, and only the run's own files are protec
 """
 
 import contextlib
+import filecmp
 import re
 import stat
 from collections.abc import Iterator
@@ -20,9 +21,10 @@ REPORT_PAGE, CHECK_PAGE, CHECK_SUMMARY = "report.html", "check.html", "check.md"
 
 _LOCK = "run.lock"
 _OWN_FILES = (f"{FILE_NAME}*", _LOCK, REPORT_PAGE, CHECK_PAGE)
-# The store, the settings, and the copies of prompt and policy files, which are named by a hash.
+# A run's copies of prompt and policy files are named by a hash.
+_COPY = re.compile(r".+-[0-9a-f]{8}\.(toml|txt)")
 _DEPENDED_ON = re.compile(
-    r"run\.(sqlite.*|lock)|grid\.json|\.gitignore|config(-\d+)?\.toml|.+-[0-9a-f]{8}\.(toml|txt)"
+    rf"run\.(sqlite.*|lock)|grid\.json|\.gitignore|config(-\d+)?\.toml|{_COPY.pattern}"
 )
 # Every release has begun its pages like this.
 _OUR_PAGE = (
@@ -67,7 +69,7 @@ def remove_check_pages(folder: Path) -> None:
     """An earlier check's "passed" must not outlive a check that ends in an error."""
     if is_run(folder) or is_grid(folder):
         (folder / CHECK_SUMMARY).unlink(missing_ok=True)
-        if not _is_foreign_page(folder / CHECK_PAGE):
+        if not is_foreign_page(folder / CHECK_PAGE):
             (folder / CHECK_PAGE).unlink(missing_ok=True)
 
 
@@ -78,22 +80,30 @@ def is_file_of_run(path: Path) -> bool:
     return in_a_run and bool(_DEPENDED_ON.fullmatch(path.name))
 
 
+def is_copy_of(copy: Path, original: Path) -> bool:
+    """Whether this is a run's copy of that file. A run keeps no path to its prompt and policy."""
+    return bool(_COPY.fullmatch(copy.name)) and filecmp.cmp(copy, original, shallow=False)
+
+
+def is_foreign_page(path: Path) -> bool:
+    """Whether it has the name of a run's page, and someone else wrote it."""
+    if path.name not in (REPORT_PAGE, CHECK_PAGE) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_OUR_PAGE)) not in (b"", _OUR_PAGE)
+
+
 def _refuse_strangers(folder: Path) -> None:
-    foreign = [name for name in (REPORT_PAGE, CHECK_PAGE) if _is_foreign_page(folder / name)]
+    foreign = [name for name in (REPORT_PAGE, CHECK_PAGE) if is_foreign_page(folder / name)]
     if not (is_run(folder) or is_grid(folder)) and (folder / CHECK_SUMMARY).is_file():
         foreign.append(CHECK_SUMMARY)
+    if is_grid(folder) and not any(is_run(path) or path.name == _LOCK for path in folder.iterdir()):
+        foreign.append(GRID_FILE)
     if foreign:
         raise InputError(
             f"{folder / foreign[0]} is not harmgauge's, and a run in that folder would replace it.",
             "Move that file, or choose another folder with --out.",
         )
-
-
-def _is_foreign_page(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_OUR_PAGE)) not in (b"", _OUR_PAGE)
 
 
 def _make_private(folder: Path) -> None:
