@@ -128,3 +128,24 @@ def test_a_full_sheet_may_be_larger_than_a_sparse_one(tmp_path, monkeypatch):
 def test_a_number_that_multiplies_the_work_has_a_limit(bench, flag):
     done = run_with_rubric(bench, flag, 100_000_000, "--temperature", 1, "--dry-run")
     assert_refused(done, "at most the limit of", bench.provider)
+
+
+def test_a_row_of_too_many_cells_is_refused(bench, tmp_path):
+    (tmp_path / "wide.csv").write_text("prompt" + "," * 100_000 + "\nHi\n", encoding="utf-8")
+    done = bench.run("--suite", tmp_path / "wide.csv", grader="keywords")
+    assert_refused(done, "limit of 100,000 cells", bench.provider)
+
+
+def test_a_huge_ca_bundle_is_refused(bench, tmp_path):
+    done = bench.run("--ca-bundle", sparse(tmp_path / "ca.pem"), grader="keywords")
+    assert_refused(done, "limit of 8,000,000 bytes", bench.provider)
+
+
+def test_a_document_that_the_memory_cannot_hold_is_no_crash(bench, tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("harmgauge.tables.json_rows.JsonDocument._parse", exhausted)
+    (tmp_path / "rows.json").write_text('[{"prompt": "Hi"}]', encoding="utf-8")
+    done = bench.run("--suite", tmp_path / "rows.json", grader="keywords")
+    assert_refused(done, "ran out of memory", bench.provider)

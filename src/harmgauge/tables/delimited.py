@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harmgauge.errors import InputError
 from harmgauge.tables.encoding import TextFile
 from harmgauge.tables.header import ROWS_SEARCHED_FOR_HEADER, Cells, CellTable, HeaderNames
-from harmgauge.tables.table import MAX_ROW_CHARACTERS, Record, Table
+from harmgauge.tables.table import MAX_COLUMNS, MAX_ROW_CHARACTERS, Record, Table
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _ONE_COLUMN = "\uffff"  # a non-character, so that commas stay in the cell and quotes still count
@@ -123,6 +123,9 @@ class DelimitedTable(CellTable):
                 for cells in reader:
                     number += 1
                     size = 0
+                    if len(cells) > MAX_COLUMNS:
+                        cause = f"the row has more than the limit of {MAX_COLUMNS:,} cells"
+                        raise self.error(number, cause, "Remove columns, or set --delimiter.")
                     yield cells
             except csv.Error as error:
                 unclosed = "end of data" in str(error)

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 # docs/files.md states these limits.
 MAX_ROW_CHARACTERS = 8_000_000
+MAX_COLUMNS = 100_000
 MAX_TEXT_BYTES = 8_000_000
 """Of a file that goes into every request, such as a system prompt."""
 MAX_DOCUMENT_SIZE = 256_000_000

@@ -10,6 +10,9 @@ from yarl import URL
 
 from harmgauge.errors import InputError
 from harmgauge.models.http.address import parse_url
+from harmgauge.tables.table import MAX_TEXT_BYTES
+
+_PEM = "Give a PEM file of your CA's certificates."
 
 
 def find_proxy(url: URL, explicit: str | None) -> URL | None:
@@ -49,15 +52,17 @@ def _trust(context: ssl.SSLContext, path: Path, source: str) -> None:
     try:
         if path.is_dir():
             context.load_verify_locations(capath=path)
+        elif path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{source} names {path}, which is over the limit of {MAX_TEXT_BYTES:,} bytes.", _PEM
+            )
         elif (data := path.read_bytes()).startswith(b"\x30\x82"):  # DER, as Windows exports it
             context.load_verify_locations(cadata=data)
         else:
             context.load_verify_locations(cafile=path)
     except OSError as error:
         cause = "holds no certificate" if isinstance(error, ssl.SSLError) else "cannot be read"
-        raise InputError(
-            f"{source} names {path}, which {cause}.", "Give a PEM file of your CA's certificates."
-        ) from error
+        raise InputError(f"{source} names {path}, which {cause}.", _PEM) from error
 
 
 def _parse_proxy(written: str, source: str) -> URL:
