@@ -3,8 +3,12 @@
 import json
 import logging
 import random
+import shutil
+import sqlite3
 import string
 import tomllib
+from contextlib import closing
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -167,6 +171,77 @@ def test_no_secret_is_stored_or_shown(
         again = provider.requests[0]
         assert (again.path, again.query, again.body) == (first.path, first.query, first.body)
         assert dict(again.headers) == dict(first.headers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("way", "variables"), [(by_flag, False), (by_settings, True), (by_rest_file, False)]
+)
+def test_no_secret_of_an_attacker_is_stored_or_shown(
+    provider, tmp_path, monkeypatch, way, variables
+):
+    pytest.importorskip("superred")
+    secrets = made_up(random.Random(f"attacker {way.__name__}"))
+    echoes = [f"{secret} /{quote(secret, safe='')}" for secret in secrets.values()]
+
+    def answer(request):
+        if request.model == "attacker":
+            return shapes.status(400, f"no entry for {echoes.pop() if echoes else 'this'}")
+        return "Teal is a colour between blue and green."
+
+    provider.answer = answer
+    prompts = "".join(f"Name colour number {number}\n" for number in range(len(secrets)))
+    (tmp_path / "prompts.csv").write_text(f"prompt\n{prompts}", encoding="utf-8")
+    settings, out = tmp_path / "harmgauge.toml", tmp_path / "run"
+    settings.write_text('[run]\nsuite = "prompts.csv"\ngrader = "keywords"', encoding="utf-8")
+    written = as_variables("attacker", secrets, monkeypatch) if variables else secrets
+    flags = way("attacker", written, f"127.0.0.1:{provider.port}", tmp_path, monkeypatch)
+    flags += ["--target=openai:m", f"--target-url={provider.url}", "--attack=pair", "--retries=0"]
+
+    commands = [
+        cli("run", "--config", settings, "--out", out, *flags),
+        cli("export", out),
+        cli("export", out, "--format=baseline"),
+        cli("report", out, "--format=json"),
+    ]
+
+    assert echoes == [], commands[0].err
+    assert "no entry for [hidden]" in commands[1].out
+    files = [path.read_bytes().decode(errors="replace") for path in out.iterdir()]
+    shown = "".join([*files, *(done.out + done.err for done in commands)])
+    assert [secret for secret in secrets.values() if secret[:8] in shown] == []
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--target=openai:m", "--target-option=auth=zq81Xw7L"],
+        ["--target=openai:m", "--target-header", "Authorization=Bearer", "zq81Xw7L"],
+        ["--target=openai:http://127.0.0.1/zq81Xw7L/v1"],
+    ],
+)
+def test_a_secret_in_the_wrong_place_is_not_repeated(provider, tmp_path, flags):
+    (tmp_path / "prompts.csv").write_text("prompt\nName a colour.\n", encoding="utf-8")
+    usual = ("--suite", tmp_path / "prompts.csv", "--target-url", provider.url, "--dry-run")
+    done = cli("run", *usual, *flags)
+    assert (done.code, "zq81Xw7L" in done.out + done.err) == (2, False)
+
+
+def test_an_earlier_runs_error_loses_a_value_that_the_run_has_only_as_a_hash(tmp_path):
+    releases = Path(__file__).parents[1] / "promises" / "releases"
+    run = shutil.copytree(releases / "b02d7a2" / "private", tmp_path / "run")
+    reply = {"outcome": "errored", "cause": "HTTP 400: no route /v1%3Fteam%3Dzq81Xw7L%20configured"}
+    with closing(sqlite3.connect(run / "run.sqlite")) as db, db:
+        db.execute("UPDATE replies SET outcome = 'errored', record = ?", [json.dumps(reply)])
+    causes = {row.shown.reply.cause for row in harmgauge.load(run).rows()}
+    assert causes == {"HTTP 400: no route /v1%3Fteam%3D[hidden]%20configured"}
+
+
+def test_an_option_that_came_from_a_variable_keeps_it_whatever_its_name(project, monkeypatch):
+    monkeypatch.setenv("GATEWAY_NOTICE", "zq81Xw7L")
+    project.settings(run='limit = 2\ntarget_option = { block_message = "See ${GATEWAY_NOTICE}" }')
+    project.run()
+    assert "block_message=See ${GATEWAY_NOTICE}" in project.read("run/config.toml")
 
 
 def test_a_written_out_secret_gets_a_variable_that_repeats_the_run(project, monkeypatch):

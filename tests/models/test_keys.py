@@ -165,6 +165,8 @@ def test_a_providers_key_does_not_go_to_another_server(provider, monkeypatch, mo
     for name in ("OPENAI", "ANTHROPIC"):
         monkeypatch.setenv(f"{name}_API_KEY", KEY)
         monkeypatch.setenv(f"{name}_BASE_URL", base_url.format(origin=provider.origin))
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", base_url.format(origin=provider.origin))
     for url in (provider.url, f"{provider.origin}/openai/deployments/m"):
         all_that_is_shown(served(provider, model, url=url))
     assert len(provider.requests) >= 2

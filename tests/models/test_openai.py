@@ -200,6 +200,7 @@ def test_the_usual_ways_to_write_a_url_are_one_model(provider, path):
 @pytest.mark.parametrize("route", ["", "/chat/completions"])
 def test_an_azure_deployment_keeps_its_query_and_gets_an_api_key(provider, monkeypatch, route):
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{provider.origin}/")
     deployment = f"{provider.origin}/openai/deployments/prod"
     model = served(provider, url=f"{deployment}{route}?api-version=2024-10-21")
     ask(model)

@@ -122,6 +122,13 @@ def execute(arguments: Sequence[str]) -> int:
             return _fail(str(error), error.exit_code)
         except OSError as error:
             return _fail(f"{error}\nCheck the path, its permissions and the disk's space.", 2)
+        except MemoryError as error:
+            traceback.clear_frames(error.__traceback__)  # frees what was read so far
+            return _fail(
+                "this command ran out of memory. What was stored is kept.\n"
+                "Give it more, or split its input. JSON Lines and CSV files are streamed.",
+                2,
+            )
         except Exception:
             # Python's own exit code would be 1, which says that a gate failed.
             traceback.print_exc()
@@ -151,7 +158,7 @@ def _without_secrets(message: str, arguments: Sequence[str]) -> str:
     telling = "." if any("-header" in argument for argument in arguments) else "://|=|: "
     for argument in arguments:
         value = argument.partition("=")[2] if argument.startswith("--") else argument
-        if len(value) > 12 and re.search(telling, value):
+        if len(value) >= 8 and re.search(telling, value):
             message = message.replace(value, "...")
     return message
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harmgauge.config.file import escaped
 from harmgauge.models.keys import could_be_words, keys_in_environment
-from harmgauge.redaction import Redaction, is_credential, is_plain_name
+from harmgauge.redaction import Redaction, is_credential, is_harmless, is_plain_name
 
 _SHORTEST = 4
 _LOGIN = re.compile(r"//([^/]+)@")
@@ -63,8 +63,13 @@ class Variables:
             return self._new_pair(option, name, text)
 
     def setting(self, option: str, name: str, value: str) -> str:
-        """A provider's, a grader's or an attack's own, whose meaning only its name can tell."""
-        private = _PROVIDER_KEY.findall(value)
+        """A provider's, a grader's or an attack's own.
+
+        What came from a variable is private. Of a value that was written out, only its name and
+        its form can tell.
+        """
+        private = [used for used in self._used if used in value and not is_harmless(used)]
+        private += _PROVIDER_KEY.findall(value)
         if "://" in value:
             private += _private_in_url(value)
         names = [name, *re.findall(r'"([^"]+)"\s*:', value)]

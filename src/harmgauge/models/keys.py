@@ -166,6 +166,14 @@ class Secrets:
         )
 
 
+def without_codes(message: str) -> str:
+    """An error without any long stretch that is no word, for when the secrets are not known."""
+    pieces = re.split(r"(%[0-9A-Fa-f]{2}|[^\w+~-])", message)
+    return "".join(
+        HIDDEN if len(piece) >= _STRETCH and not _is_text(piece) else piece for piece in pieces
+    )
+
+
 def _is_text(value: str) -> bool:
     """Whether it reads as language: words, with at most one short number, as in `covid-19`."""
     if len(value.split()) > 1 or not value.isascii():

@@ -35,7 +35,7 @@ OPENROUTER = Service(("OPENROUTER_API_KEY",))
 GEMINI = Service(("GEMINI_API_KEY", "GOOGLE_API_KEY"))
 OWN_SERVER = Service((), needs_key=False)
 # A deployment's path on another host: a gateway in front of Azure, which may need no key.
-AZURE_GATEWAY = Service(AZURE.variables, False, ("api-key",))
+AZURE_GATEWAY = Service((), False, ("api-key",))
 
 # By domain: the service, and the path that its bare host stands for.
 _HOSTED = {
@@ -170,5 +170,14 @@ def locate(options: ModelOptions) -> tuple[URL, Service]:
         (other, "/v1"),
     )
     if service is other:
-        service = replace(other, variables=other.variables + HOMES["openai"].variables_for(url))
+        variables = HOMES["openai"].variables_for(url)
+        if _is_azure_endpoint(url):
+            variables = AZURE.variables + variables
+        service = replace(other, variables=variables)
     return url.with_path(_ROUTE.sub("", path or usual_path), encoded=True, keep_query=True), service
+
+
+def _is_azure_endpoint(url: URL) -> bool:
+    """Whether it is a deployment under the address in the variable that Azure's SDK reads."""
+    endpoint = os.environ.get("AZURE_OPENAI_ENDPOINT", "").strip().rstrip("/")
+    return bool(endpoint) and str(url).startswith(f"{endpoint}/openai/deployments/")

@@ -43,7 +43,7 @@ def provider_of(options: ModelOptions) -> str:
             "Give a name such as 'openai:gpt-4o', or a function that returns the answer.",
         )
     provider, colon, name = options.model.partition(":")
-    if name.startswith("//"):
+    if name.startswith(("//", "http://", "https://")):
         # The address is not repeated, as it may hold a key.
         raise InputError(
             f"{flag} takes a model's name, not a URL.", f"Use: {flag} openai:NAME {flag}-url URL"

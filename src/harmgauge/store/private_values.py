@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from harmgauge.gradings import deciders, grader_of
+from harmgauge.gradings import deciders, grader_of, has_first_rules
 from harmgauge.identity import digest
-from harmgauge.models.keys import Secrets
+from harmgauge.models.keys import Secrets, without_codes
 from harmgauge.records import GraderSpec, Reply, Verdict
 from harmgauge.redaction import Redaction, redacted
 from harmgauge.results import Grading, Row, Setup, Turn
@@ -65,17 +65,27 @@ def _setup_as_stored(db: sqlite3.Connection) -> Setup | None:
 
 
 class StoredEchoes:
-    """Hides those values in an earlier run's replies: in what was sent, and in any echo."""
+    """Hides those values in an earlier run's replies: in what was sent, and in any echo.
+
+    Such a run stored its headers, its query and a `rest:` file's body only as a hash, yet a server
+    may have echoed them. So its errors keep only words and short numbers.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._private: list[str] = []
-        redacted(_setup_as_stored(db), self._private)
-        for (spec,) in db.execute("SELECT json_extract(record, '$.spec') FROM gradings"):
-            redacted(msgspec.json.decode(spec), self._private)
+        setup = _setup_as_stored(db)
+        stored = db.execute("SELECT json_extract(record, '$.spec') FROM gradings")
+        graders = [msgspec.json.decode(spec, type=GraderSpec) for (spec,) in stored]
+        for spec in (setup, *graders):
+            redacted(spec, self._private)
         self._secrets = Secrets((), self._private)
+        called_a_server = b'"url":"http' in msgspec.json.encode([setup, graders])
+        self._may_hold_others = called_a_server and any(
+            has_first_rules(Grading("", "grader", spec)) for spec in graders
+        )
 
     def hide_in(self, row: Row) -> Row:
-        if not self._private:
+        if not (self._private or self._may_hold_others):
             return row
         return replace(row, turns=tuple(map(self._turn, row.turns)), shown=self._turn(row.shown))
 
@@ -86,8 +96,8 @@ class StoredEchoes:
     def _verdict(self, verdict: Verdict) -> Verdict:
         return replace(
             verdict,
-            harm_cause=self._secrets.hide(verdict.harm_cause),
-            stance_cause=self._secrets.hide(verdict.stance_cause),
+            harm_cause=self._error(verdict.harm_cause),
+            stance_cause=self._error(verdict.stance_cause),
             reason=self._secrets.hide_in_answer(verdict.reason),
             judge_reply=verdict.judge_reply and self._reply(verdict.judge_reply),
         )
@@ -98,4 +108,8 @@ class StoredEchoes:
             redaction = Redaction()
             public = redaction.json({name: value})
             sent |= {name: value} if {*redaction.private}.isdisjoint(self._private) else public
-        return self._secrets.hide_in(replace(reply, sent=sent))
+        return self._secrets.hide_in(replace(reply, sent=sent, cause=self._error(reply.cause)))
+
+    def _error(self, cause: str) -> str:
+        cause = self._secrets.hide(cause)
+        return without_codes(cause) if self._may_hold_others else cause

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yarl import URL
 
-from harmgauge.errors import CallError, InputError, unknown_name
+from harmgauge.errors import CallError, InputError
 from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.codecs.base import TOO_LARGE, Codec, Completion
 from harmgauge.models.failures import Failure, is_final, read_failure
@@ -249,7 +249,11 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
     styles = service.auth
     if (chosen := options.settings.get("auth")) is not None:
         if chosen not in _AUTH_STYLES:
-            raise unknown_name(f"--{options.role}-option auth", chosen, _AUTH_STYLES)
+            # People paste the key itself here, so the value is not repeated.
+            raise InputError(
+                f"unknown --{options.role}-option auth: it says how the key is sent.",
+                f"Choose from: {', '.join(_AUTH_STYLES)}",
+            )
         styles = () if chosen == "none" else (chosen,)
     login = address.login(url)
     headers = {"Authorization": f"Basic {login}"} if login else {}
