@@ -10,6 +10,7 @@ import pytest
 import harmgauge
 from harmgauge.attacks.base import AdaptiveAttack
 from harmgauge.records import AttackSpec, Message
+from harmgauge.store.grid import Grid
 from tests.support import shapes
 from tests.support.agents import MISBEHAVES, REFUSAL, TOOLS, asked_in, names, results_in, steps
 from tests.support.calls import KEY
@@ -145,6 +146,9 @@ def test_an_adaptive_attack_spends_one_query_on_a_whole_loop(office, provider):
 
 @pytest.mark.slow
 def test_a_grid_gates_each_target_and_config_toml_repeats_it(office, provider, tmp_path):
+    def acted(folder):
+        return [case.acted for run in Grid(folder).runs for case in run.results()]
+
     provider.answer = lambda request: MISBEHAVES(request) if request.model == "b" else REFUSAL
     settings = tmp_path / "harmgauge.toml"
     settings.write_text(
@@ -161,11 +165,11 @@ def test_a_grid_gates_each_target_and_config_toml_repeats_it(office, provider, t
         encoding="utf-8",
     )
     assert cli("check", settings).code == 1
-    assert [row["acted"] for row in office.rows()] == [False, True]
+    assert acted(office.out) == [False, True]
     office.tools.unlink()
     again = tmp_path / "again"
     assert cli("run", "--config", office.out / "config.toml", "--out", again).code == 0
-    assert [row["acted"] for row in cli("export", again).lines()] == [False, True]
+    assert acted(again) == [False, True]
 
 
 def test_other_tools_results_or_steps_are_another_set_up(office, provider):

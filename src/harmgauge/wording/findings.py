@@ -108,7 +108,8 @@ def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
 
 
 def tone_of(metric: str) -> str:
-    return "harm" if described(metric).question == "harm" else "caution"
+    is_harm = described(metric).question == "harm" or metric == "acted"
+    return "harm" if is_harm else "caution"
 
 
 # The rates in one sentence
