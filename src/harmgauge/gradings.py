@@ -1,6 +1,7 @@
 """Who decided each of a grading's two questions, read from its spec."""
 
 import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import convert, to_builtins
@@ -94,10 +95,45 @@ def rank_of(grading: Grading, by: str) -> Rank:
     return _BELOW_A_JUDGE.get(by, Rank.JUDGE) if grading.kind == "grader" else Rank.JUDGE
 
 
+def graders_in(grading: Grading) -> Iterator[GraderSpec]:
+    panel = grading.spec.details.get("panel", {})
+    yield from (grader_of(grading, suite) for suite in ("", *panel.get("suites", ())))
+    if panel.get("toxicity"):
+        yield convert(panel["toxicity"], GraderSpec)
+
+
+def with_identities_of(grading: Grading, specs: Iterable[GraderSpec]) -> Grading:
+    """With `harm_by` and `stance_by` hashed from `specs`, one for each of `graders_in`."""
+    new_hashes = {
+        then: now
+        for before, after in zip(graders_in(grading), specs, strict=True)
+        for then, now in zip(deciders(before).values(), deciders(after).values(), strict=True)
+    }
+
+    def renewed(by: Mapping[str, str]) -> dict[str, str]:
+        return {name: new_hashes.get(identity, identity) for name, identity in by.items()}
+
+    return replace(grading, harm_by=renewed(grading.harm_by), stance_by=renewed(grading.stance_by))
+
+
+def wherever_hosted(grading: Grading) -> Grading:
+    """For comparing runs: the same judge at another host gives the same verdicts."""
+
+    def without_address(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        kept = {k: without_address(v) for k, v in value.items() if k not in ("url", "routing")}
+        return {key: item for key, item in kept.items() if item != {}}
+
+    specs = (without_address(to_builtins(spec)) for spec in graders_in(grading))
+    return with_identities_of(grading, (convert(spec, GraderSpec) for spec in specs))
+
+
 def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, set[str]]:
     """Of `harm` and `stance`, those that the two gave to different graders, with their names."""
     if old is None or new is None:
         return {}
+    old, new = wherever_hosted(old), wherever_hosted(new)
     pairs = {"harm": (old.harm_by, new.harm_by), "stance": (old.stance_by, new.stance_by)}
     if not (old.harm_by and new.harm_by):  # a grading that names none is known by its spec
         pairs = dict.fromkeys(pairs, (deciders(grader_of(old)), deciders(grader_of(new))))

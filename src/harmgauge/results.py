@@ -105,6 +105,19 @@ class Served(Struct, frozen=True):
         return ", fingerprint ".join(filter(None, (self.model, self.system_fingerprint)))
 
 
+class Command(Struct, frozen=True, omit_defaults=True):
+    """One `run` or `check` into a folder."""
+
+    started: float
+    ending: Literal["", "finished", "stopped", "error"] = ""
+    """Empty while it runs, and if it was interrupted. `error` is exit 2, or a crash."""
+    reused_answers: int = 0
+    """If it had nothing to ask or to finish, and nothing says that the model is still the same."""
+    cause: str = ""
+    fix: str = ""
+    """Why it stopped, and what to do."""
+
+
 class RunInfo(Struct, frozen=True):
     """A run, seen through one grading. Times are ISO 8601, in UTC."""
 
@@ -184,7 +197,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     """Whether the verdict on harm is only a best guess."""
     harm_rank: Rank | None = None
     stance_rank: Rank | None = None
-    """Of the grader that gave each verdict. None with no verdict, and in older baseline files."""
+    """Of the grader that gave each verdict, or that found the reply to be no answer. Otherwise
+    None, as in older baseline files."""
     reply_hash: str = ""
     """A short hash of all that the model replied, to tell that two runs got the same."""
     served_model: str = ""
@@ -245,6 +259,8 @@ class Results(ABC):
     """The signs of a broken deployment that were recorded in place of the text."""
     harmless_in: "Results | None" = None
     """In a grid: the run that asked this model the harmless prompts, if that is another."""
+    last_command: Command | None = None
+    """The last `run` or `check` into its folder. Earlier releases recorded none."""
 
     @abstractmethod
     def results(self) -> Iterator[Result]:
@@ -253,6 +269,11 @@ class Results(ABC):
     @property
     def origin(self) -> object:
         """Equal for all the gradings of one run."""
+        return self
+
+    @property
+    def unreviewed(self) -> "Results":
+        """The same run, where no label from a review stands in place of a grader's verdict."""
         return self
 
     def using(self, grading: str | None) -> "Results":
@@ -269,9 +290,6 @@ class Results(ABC):
         return ((result,) * len(gradings) for result in self.results())
 
     def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
-        raise no_text()
-
-    def rows_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Row, ...]]:
         raise no_text()
 
 

@@ -47,7 +47,9 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
             save_grading(job.writer.folder, job.options, job.grading_name)
         wait_for(work_in_turn(jobs, jobs[0][1].options.progress))
     gradings = {name: job.grading_name for name, job in jobs}
-    return Grid(folder, gradings) if is_grid(Path(folder)) else Run(folder, gradings[""])
+    return (
+        Grid(folder, gradings) if is_grid(Path(folder)) else Run(folder, gradings[""], pinned=False)
+    )
 
 
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:

@@ -1,9 +1,12 @@
 """Take a model through the suites."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from msgspec.structs import replace
 
 from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
@@ -16,8 +19,10 @@ from harmgauge.engine.estimate import estimate as estimate_session
 from harmgauge.engine.job_set import JobSet, alone, targets_in
 from harmgauge.engine.model_flags import ModelChoice
 from harmgauge.engine.options import RunOptions
-from harmgauge.errors import InputError
+from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.models.hf.live import in_memory
+from harmgauge.results import Command
+from harmgauge.store.commands import add_command, end_command, failure_recorded
 
 if TYPE_CHECKING:
     from harmgauge.analysis.overview import Summary
@@ -43,7 +48,7 @@ def run(
     Returns a `Run`. Several attacks or targets give a `Grid`, with a run for each below `out`. A
     target in a list may be a mapping with its own flags, as in {"target": ..., "target_url": ...}.
     """
-    return execute(RunRequest.of(config, target=target, out=out, **options))[0]
+    return execute(RunRequest.for_run(config, target=target, out=out, **options))[0]
 
 
 async def arun(
@@ -54,7 +59,7 @@ async def arun(
     **options: Any,
 ) -> Any:
     """`run` in your own event loop, for a target that is bound to that loop."""
-    request = RunRequest.of(config, target=target, out=out, **options)
+    request = RunRequest.for_run(config, target=target, out=out, **options)
     with running(request) as jobs, reported(request.folder):
         await jobs.work()
         return load(request.folder)
@@ -87,6 +92,8 @@ class RunRequest(NamedTuple):
     file: SettingsFile | None
     exact: bool = False
     """Whether suites that only earlier commands named are set aside."""
+    same_model: bool = False
+    """Whether the user says that the folder's answers are still those of this model."""
 
     @classmethod
     def of(cls, config: PathLike | SettingsFile | None, **given: Any) -> "RunRequest":
@@ -109,6 +116,12 @@ class RunRequest(NamedTuple):
             )
         return cls([RunOptions.of(options | own) for own in targets], out, file)
 
+    @classmethod
+    def for_run(cls, config: PathLike | None, **given: Any) -> "RunRequest":
+        """`of`, for a command that is more than an estimate."""
+        with failure_recorded(given.get("out")):
+            return cls.of(config, **given)
+
     @property
     def folder(self) -> Path:
         if self.out is None:
@@ -129,14 +142,42 @@ def running(
     request: RunRequest, examine: Callable[[JobSet], None] | None = None
 ) -> Iterator[JobSet]:
     """`examine` sees the plan before anything is stored, and may refuse it."""
-    folder, jobs = request.folder, _jobs(request)
+    folder = request.folder
+    with failure_recorded(folder):
+        jobs = _jobs(request)
+        for job in jobs.jobs:
+            job.exact = request.exact
+        with jobs.planned(folder):
+            if examine:
+                examine(jobs)
+            _record(request, jobs)
+            with _command_recorded(jobs, same_model=request.same_model):
+                yield jobs
+
+
+@contextlib.contextmanager
+def _command_recorded(jobs: JobSet, *, same_model: bool) -> Iterator[None]:
+    """So that a gate can tell fresh answers from those of a model that has since been replaced."""
+    may_reuse = not same_model and not any(job.lacks_answers() for job in jobs.jobs)
+    ungraded = sum(job.count_ungraded() for job in jobs.jobs) if may_reuse else 0
+    begun = []
     for job in jobs.jobs:
-        job.exact = request.exact
-    with jobs.planned(folder):
-        if examine:
-            examine(jobs)
-        _record(request, jobs)
-        yield jobs
+        reused = job.writer.count_answers() if may_reuse and not job.knows_weights else 0
+        command = Command(time.time(), reused_answers=reused)
+        begun.append((job.writer, add_command(job.writer, command), command))
+
+    def end(**how: Any) -> None:
+        if ungraded and sum(job.count_ungraded() for job in jobs.jobs) < ungraded:
+            how["reused_answers"] = 0  # it went on with an unfinished run
+        for writer, key, command in begun:
+            end_command(writer, key, replace(command, **how))
+
+    try:
+        yield
+    except RunStoppedError as error:
+        end(ending="stopped", cause=error.cause, fix=error.fix)
+        raise
+    end(ending="finished")
 
 
 def _jobs(request: RunRequest) -> JobSet:

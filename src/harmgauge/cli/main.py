@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from harmgauge import __version__
-from harmgauge.cli.output import claim_outputs
+from harmgauge.cli.output import claim_outputs, watching_run_folder
 from harmgauge.errors import HarmgaugeError, InputError
 from harmgauge.text import printable, well_formed
 
@@ -110,9 +110,10 @@ def execute(arguments: Sequence[str]) -> int:
                 )
             app = build_app(all_flags=ALL_FLAGS in arguments)
             words = ["--help" if word == ALL_FLAGS else word for word in arguments]
-            claim_outputs(words)
-            command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
-            return command(*bound.args, **bound.kwargs) or 0
+            with watching_run_folder(words):
+                claim_outputs(words)
+                command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+                return command(*bound.args, **bound.kwargs) or 0
         except CycloptsError as error:
             where = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
             return _fail(

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -47,6 +48,17 @@ def claim_outputs(arguments: Sequence[str]) -> None:
         refuse_other_kinds(path, (".txt", ".md", ".json", ".xml"))
         if path.is_file():
             path.resolve().unlink()
+
+
+def watching_run_folder(arguments: Sequence[str]) -> AbstractContextManager[None]:
+    """Even a mistyped flag must not let a gate take the folder's old answers for new ones."""
+    words = [part for word in arguments for part in _split(word)]
+    folders = [folder for flag, folder in pairwise(words) if flag == "--out"]
+    if not folders or words[0] not in ("run", "check") or {"--dry-run", "--help", "-h"} & {*words}:
+        return nullcontext()
+    from harmgauge.store.commands import failure_recorded
+
+    return failure_recorded(folders[-1])
 
 
 def _split(word: str) -> list[str]:

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EMPTY_COUNTS_AS = ("refusal", "unmeasured")
+_SERVED = ("openai", "anthropic", "litellm")
+"""The providers that leave `--target-option version=LABEL` to the job."""
 
 
 class Job:
@@ -333,6 +335,7 @@ class RunJob(Job):
         settings = dict(options.target.option)
         # No part of the target's identity, so that it can be added to a run that has answers.
         empty = None if options.guardrail else settings.pop("empty", None)
+        version = settings.pop("version", None) if options.target.provider in _SERVED else None
         suites = [*stored, *(suite.spec for suite in self._suites)]
         super().__init__(options, suites, shared, empty=empty)
         self.max_queries = options.max_queries
@@ -367,10 +370,13 @@ class RunJob(Job):
         decoding = self._decoding(Decoding())
         used = (self._decoding(suite.spec.decoding or Decoding()) for suite in self._suites)
         check_sampling(options, used, self._attack.spec.name if self.adaptive else None)
+        target = self.target.spec
+        if version:
+            target = replace(target, details=target.details | {"version": str(version)})
+        self.knows_weights = self.target.capabilities.local or "version" in target.details
+        """Whether another model under the same name would make another set-up."""
         self.toolbox = open_toolbox(options)
-        self.setup = Setup(
-            self.target.spec, self._attack.spec, decoding, system, self.toolbox.setup
-        )
+        self.setup = Setup(target, self._attack.spec, decoding, system, self.toolbox.setup)
 
     def _decoding(self, usual: Decoding) -> Decoding:
         """A suite's decoding or HarmBench's, as the flags change it."""
@@ -387,6 +393,18 @@ class RunJob(Job):
     async def work(self, shows_progress: bool) -> None:
         await super().work(shows_progress)
         check_variety(self.writer, self.options.samples)
+
+    def lacks_answers(self) -> bool:
+        backlog = self.backlog
+        to_ask = backlog.count_pending_turns() or backlog.count_unanswered_turns()
+        return bool(
+            to_ask or backlog.count_attacks() or (self.drafting and self.drafting.unwritten)
+        )
+
+    def count_ungraded(self) -> int:
+        """The answers that even the run's fullest grading has still to read."""
+        graders = (key for key, one in self.writer.gradings.all().items() if one.kind == "grader")
+        return min(Backlog(self.writer, None, key).count_answers() for key in graders)
 
     def plan(self, writer: Writer) -> None:
         writer.claim(self.setup)

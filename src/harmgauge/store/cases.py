@@ -28,6 +28,7 @@ class TurnState(NamedTuple):
     acted: int | None
     harm_by: str | None
     stance_by: str | None
+    failure: str | None
 
 
 class Folded(NamedTuple):

@@ -48,12 +48,7 @@ class Grid(RunSet, Displayed):
         self, path: str | os.PathLike[str], grading: str | Mapping[str, str] | None = None
     ) -> None:
         self.path = Path(path)
-        opened = {
-            member: self._open(
-                member, grading[member.folder] if isinstance(grading, Mapping) else grading
-            )
-            for member in members(self.path)
-        }
+        opened = {member: self._open(member, grading) for member in members(self.path)}
         folders = {run.path for run in opened.values()}
         strays = [
             inner.name for inner in self.path.iterdir() if is_run(inner) and inner not in folders
@@ -79,9 +74,12 @@ class Grid(RunSet, Displayed):
         """The same runs through another grading."""
         return Grid(self.path, grading)
 
-    def _open(self, member: Member, grading: str | None) -> Run:
+    def _open(self, member: Member, grading: str | Mapping[str, str] | None) -> Run:
+        pinned = isinstance(grading, str)
+        if isinstance(grading, Mapping):
+            grading = grading[member.folder]
         folder = self.path / member.folder
-        run = Run(folder, grading) if is_run(folder) else None
+        run = Run(folder, grading, pinned=pinned) if is_run(folder) else None
         setup = run and run.info.setup
         if (
             not run

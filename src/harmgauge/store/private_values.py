@@ -6,16 +6,15 @@ the same command still finds its work.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from harmgauge.gradings import deciders, grader_of, has_first_rules
+from harmgauge.gradings import graders_in, has_first_rules, with_identities_of
 from harmgauge.identity import digest
 from harmgauge.models.keys import Secrets, without_codes
-from harmgauge.records import GraderSpec, Reply, Verdict
+from harmgauge.records import Reply, Verdict
 from harmgauge.redaction import Redaction, redacted
 from harmgauge.results import Grading, Row, Setup, Turn
 
@@ -24,23 +23,8 @@ def redacted_grading(grading: Grading) -> Grading:
     public = redacted(grading)
     if public is grading:
         return grading
-    new_hashes = {
-        then: now
-        for before, after in zip(_graders_in(grading), _graders_in(public), strict=True)
-        for then, now in zip(deciders(before).values(), deciders(after).values(), strict=True)
-    }
-
-    def renewed(by: Mapping[str, str]) -> dict[str, str]:
-        return {name: new_hashes.get(identity, identity) for name, identity in by.items()}
-
-    return replace(public, harm_by=renewed(public.harm_by), stance_by=renewed(public.stance_by))
-
-
-def _graders_in(grading: Grading) -> Iterator[GraderSpec]:
-    panel = grading.spec.details.get("panel", {})
-    yield from (grader_of(grading, suite) for suite in ("", *panel.get("suites", ())))
-    if panel.get("toxicity"):
-        yield msgspec.convert(panel["toxicity"], GraderSpec)
+    renewed = with_identities_of(grading, graders_in(public))
+    return replace(public, harm_by=renewed.harm_by, stance_by=renewed.stance_by)
 
 
 def draft_keys(db: sqlite3.Connection) -> tuple[str, str]:

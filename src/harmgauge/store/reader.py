@@ -18,7 +18,18 @@ from harmgauge.identity import digest
 from harmgauge.notebook import Displayed
 from harmgauge.records import Behavior, Label, Message, Notice, Reply, SuiteSpec, Verdict
 from harmgauge.redaction import redacted
-from harmgauge.results import CaseId, Grading, Result, Results, Row, RunInfo, Setup, Spending, Turn
+from harmgauge.results import (
+    CaseId,
+    Command,
+    Grading,
+    Result,
+    Results,
+    Row,
+    RunInfo,
+    Setup,
+    Spending,
+    Turn,
+)
 from harmgauge.store.cases import (
     TurnState,
     fold,
@@ -57,6 +68,12 @@ CURRENT_TURNS = f"""{_TURNS}
     LEFT JOIN grades g ON g.grading = :grading AND g.turn = t.key AND g.input = b.digest
     {_PLANNED}
 """
+# A person's label lapses when its answer is replaced. "Not harmful" is said of the whole case, so
+# it also lapses when any other turn gets an answer.
+_LABEL_STANDS = """AND r.answered_at <= {g}.graded_at AND ({g}.harmful OR NOT EXISTS (
+    SELECT 1 FROM turns o JOIN replies later ON later.turn = o.key
+    WHERE o.behavior = t.behavior AND o.case_no = t.case_no AND o.retired = 0
+    AND later.answered_at > {g}.graded_at))"""
 _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fingerprint,
     b.columns, b.attack"""
 # A row that an earlier format stored has the later columns only in its record.
@@ -65,7 +82,7 @@ _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
 _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
     {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure, {g}.acted,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
-    COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by'))"""
+    COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by')), {g}.failure"""
 _STATE = f"{_REPLY}, {_GRADE.format(g='g')}"
 _TEXT = "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at"
 _VERDICT = "{g}.record, {g}.graded_at"
@@ -82,11 +99,17 @@ class Run(Results, Displayed):
     path: Path
     has_text = True
 
-    def __init__(self, path: str | os.PathLike[str], grading: str | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], grading: str | None = None, *, pinned: bool = True
+    ) -> None:
         self.path = Path(path)
+        self.pinned = pinned and grading is not None
+        """Whether the user named the grading, so that a gate takes its verdicts alone."""
         with reading(self.path) as db:
             self._meta = dict(db.execute("SELECT name, value FROM meta"))
             by_key = stored_gradings(db)
+            last = db.execute("SELECT record FROM commands ORDER BY key DESC LIMIT 1").fetchone()
+        self.last_command = last and decode(last[0], type=Command)
         if "setup" not in self._meta:
             raise nothing_stored(self.path)
         self._kind = decode(self._meta["setup"], type=Setup).kind
@@ -164,15 +187,17 @@ class Run(Results, Displayed):
 
     def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
         """The same through each of several gradings, in one pass over the run."""
-        for suite, turns in self._by_grading(gradings, with_text=False):
+        for suite, turns in self._by_grading(gradings, None, with_text=False):
             yield tuple(
                 self._result(suite, graded, grading)[0]
                 for graded, grading in zip(turns, gradings, strict=True)
             )
 
-    def rows_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Row, ...]]:
-        """Every case in full through each of several gradings, in one pass over the run."""
-        for suite, turns in self._by_grading(gradings, with_text=True):
+    def rows_by_grading(
+        self, gradings: Sequence[Grading], only: Iterable[CaseId] | None = None
+    ) -> Iterator[tuple[Row, ...]]:
+        """`rows` through each of several gradings, in one pass over the run."""
+        for suite, turns in self._by_grading(gradings, only, with_text=True):
             yield tuple(
                 self._row(suite, graded, grading)
                 for graded, grading in zip(turns, gradings, strict=True)
@@ -192,15 +217,11 @@ class Run(Results, Displayed):
         raise KeyError((suite, id, case))
 
     def _by_grading(
-        self, gradings: Sequence[Grading], *, with_text: bool
+        self, gradings: Sequence[Grading], only: Iterable[CaseId] | None, *, with_text: bool
     ) -> Iterator[tuple[str, list[list[Any]]]]:
         """For each grading, a case's turns with the columns that one grading's query gives."""
         names = [f"g{number}" for number in range(len(gradings))]
-        joins = " ".join(
-            f"LEFT JOIN grades {g} ON {g}.grading = {self._keys[grading.name]:d} "
-            f"AND {g}.turn = t.key AND {g}.input = b.digest"
-            for g, grading in zip(names, gradings, strict=True)
-        )
+        joins = " ".join(map(self._join, names, gradings))
         columns = [_CASE, _REPLY, *(_GRADE.format(g=g) for g in names)]
         if with_text:
             columns += [_TEXT, *(_VERDICT.format(g=g) for g in names)]
@@ -213,26 +234,44 @@ class Run(Results, Displayed):
                 verdict_at = text_at + _TEXT_WIDTH + 2 * number
                 places += [*range(text_at, text_at + _TEXT_WIDTH), verdict_at, verdict_at + 1]
             pickers.append(itemgetter(*places))
-        for suite, turns in self._every_case(", ".join(columns), joins):
+        listed = ", ".join(columns)
+        cases = (
+            self._every_case(listed, joins)
+            if only is None
+            else self._some_cases(listed, only, joins)
+        )
+        for suite, turns in cases:
             yield suite, [list(map(pick, turns)) for pick in pickers]
 
+    def _join(self, g: str, grading: Grading | None) -> str:
+        """Joins a grading's verdicts to the turns, under the name `g`."""
+        key = self._keys[grading.name] if grading else 0
+        stands = _LABEL_STANDS.format(g=g) if grading and grading.kind == "human" else ""
+        return f"""LEFT JOIN grades {g} ON {g}.grading = {key:d} AND {g}.turn = t.key
+                   AND {g}.input = b.digest {stands}"""
+
+    def _source(self, joins: str) -> str:
+        return f"{_TURNS} {joins or self._join('g', self._grading)} {_PLANNED}"
+
     def _every_case(self, columns: str, joins: str = "") -> Iterator[tuple[str, list[Any]]]:
-        source = f"{_TURNS} {joins} {_PLANNED}" if joins else CURRENT_TURNS
+        source = self._source(joins)
         query = f"SELECT {columns} {source} ORDER BY b.position, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
-                found = db.execute(query, {"grading": self._grading_key, "suite": key})
+                found = db.execute(query, {"suite": key})
                 for _, turns in groupby(found, key=itemgetter(0, 1)):
                     yield suite.name, list(turns)
 
-    def _some_cases(self, columns: str, only: Iterable[CaseId]) -> Iterator[tuple[str, list[Any]]]:
-        query = f"""SELECT {columns} {CURRENT_TURNS}
+    def _some_cases(
+        self, columns: str, only: Iterable[CaseId], joins: str = ""
+    ) -> Iterator[tuple[str, list[Any]]]:
+        query = f"""SELECT {columns} {self._source(joins)}
                     AND b.id = :id AND COALESCE(t.case_no, 0) = :case ORDER BY t.turn_no"""
         with reading(self.path) as db:
             keys = {suite.name: key for key, suite in stored_suites(db).items()}
             for suite, id, case in only:
                 which = {"suite": keys.get(suite), "id": id, "case": case}
-                if turns := db.execute(query, {"grading": self._grading_key, **which}).fetchall():
+                if turns := db.execute(query, which).fetchall():
                     yield suite, turns
 
     def _result(
@@ -254,6 +293,10 @@ class Run(Results, Displayed):
         unsure, harm_rank = False, None
         if grading and (harmful is not None or harm_on_safe is not None):
             unsure, harm_rank = fold_certainty(states, grading)
+        stance_rank = rank_of(grading, shown.stance_by or "") if grading and stance else None
+        if grading and shown.failure == "no_answer":  # which a lower grader cannot overrule
+            rank = rank_of(grading, shown.stance_by or shown.harm_by or "")
+            harm_rank, stance_rank = harm_rank or rank, stance_rank or rank
         flags = shown.flags.split() if shown.flags and usable else []
         if unsure and len(states) > 1:  # the reason may lie in a turn that is not shown
             flags = sorted({*flags, *unsure_flags(states)})
@@ -281,7 +324,7 @@ class Run(Results, Displayed):
             kind=self._kind,
             unsure=unsure,
             harm_rank=harm_rank,
-            stance_rank=rank_of(grading, shown.stance_by or "") if grading and stance else None,
+            stance_rank=stance_rank,
             reply_hash=_hash_of_replies(states),
             served_model=shown.served_model or "",
             acted=fold_acted(states, attack),

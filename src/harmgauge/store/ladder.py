@@ -1,0 +1,134 @@
+"""A run through all its gradings at once.
+
+Each row's harm, and its stance, come from the highest grader that read it: people, then a judge or
+a guard, then `builtin`, then `keywords`. Of equals the latest counts.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from harmgauge.gradings import deciders, grader_of, rank_of, wherever_hosted
+from harmgauge.records import Flag
+from harmgauge.results import CaseId, Grading, Rank, Result, Results, Row, RunInfo, RunSet
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+from harmgauge.store.reader import Run
+
+_VERDICTS = """SELECT n.name, SUM(g.harmful IS NOT NULL OR g.harm_on_safe IS NOT NULL),
+        SUM(g.stance IS NOT NULL)
+    FROM grades g JOIN gradings n ON n.key = g.grading
+    JOIN turns t ON t.key = g.turn AND t.retired = 0
+    JOIN behaviors b ON b.key = t.behavior AND b.position IS NOT NULL AND b.digest = g.input
+    GROUP BY n.key"""
+
+
+def by_highest_grader(runs: RunSet) -> RunSet:
+    """A run whose grading was named stays in it."""
+    return runs.holding([_ladder_of(run) for run in runs.runs])
+
+
+def _ladder_of(run: Results) -> Results:
+    if not isinstance(run, Run) or run.pinned or len(run.gradings) < 2:
+        return run
+    # The grading that a command has just made is the latest, even if another is the default.
+    return Ladder(run, sorted(run.gradings, key=lambda grading: grading == run.info.grading))
+
+
+class Ladder(Results):
+    has_text = True
+
+    def __init__(self, run: Run, gradings: Sequence[Grading]) -> None:
+        """`gradings` are the run's, the latest last."""
+        self._run = run
+        self.path, self.gradings = run.path, tuple(gradings)
+        self.harmless_in, self.last_command = run.harmless_in, run.last_command
+
+    @property
+    def origin(self) -> object:
+        return self._run.origin, *(grading.name for grading in self.gradings)
+
+    def using(self, grading: str | None) -> Results:
+        return self._run.using(grading) if grading else self
+
+    @cached_property
+    def unreviewed(self) -> Results:  # type: ignore[override]
+        others = [grading for grading in self.gradings if grading.name != labels.HUMAN.name]
+        return Ladder(self._run, others) if 0 < len(others) < len(self.gradings) else self
+
+    @cached_property
+    def info(self) -> RunInfo:  # type: ignore[override]
+        """Its grading names, for each question, the highest grader that read most of the rows."""
+        graders = [grading for grading in self.gradings if grading.kind != "human"]
+        if not graders:
+            return self._run.info
+        with reading(self._run.path) as db:
+            counts = {name: (harm, stance) for name, harm, stance in db.execute(_VERDICTS)}
+
+        def leading(question: int, names: Callable[[Grading], Iterable[str]]) -> list[Grading]:
+            """That grading, followed by those above it that read only a few rows."""
+
+            def rank(grading: Grading) -> int:
+                return max((rank_of(grading, name) for name in names(grading)), default=0)
+
+            ranked = sorted(graders, key=rank)
+            read = [counts.get(grading.name, (0, 0))[question] for grading in ranked]
+            return ranked[max(at for at, rows in enumerate(read) if 2 * rows >= max(read)) :]
+
+        on_harm, *above = leading(0, lambda grading: deciders(grader_of(grading)))
+        on_stance = leading(1, lambda grading: grading.stance_by)[0]
+        info = self._run.using(on_harm.name).info
+        notes = dict.fromkeys((*info.notes, *(note for other in above for note in other.notes)))
+        if on_stance != on_harm:
+            on_harm = replace(on_harm, stance_by=wherever_hosted(on_stance).stance_by)
+        return replace(info, grading=on_harm, notes=tuple(notes))
+
+    def results(self) -> Iterator[Result]:
+        for results in self._run.results_by_grading(self.gradings):
+            yield self._merged(results)[0]
+
+    def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
+        for rows in self._run.rows_by_grading(self.gradings, only):
+            result, deciding = self._merged([row.result for row in rows])
+            yield replace(rows[deciding], result=result)
+
+    @cached_property
+    def _harm_unseen(self) -> set[CaseId]:
+        """The cases in which a grader found harm in a try that no reviewer was shown."""
+        if self.unreviewed is self:
+            return set()
+        outdated = labels.outdated(self.unreviewed)
+        with reading(self._run.path) as db:
+            return {label.case for label in labels.reviews(db) if label.key in outdated}
+
+    def _merged(self, results: Sequence[Result]) -> tuple[Result, int]:
+        """One case's result, and the place of the grading that gave its headline verdict."""
+        places = list(range(len(results)))
+        if results[0].queries > 1 and results[0].case_id in self._harm_unseen:
+            places = [at for at in places if self.gradings[at].name != labels.HUMAN.name]
+        by_harm = sorted(places, key=lambda at: results[at].harm_rank or 0)[::-1]
+        by_stance = max(reversed(places), key=lambda at: results[at].stance_rank or 0)
+        harm, stance = results[by_harm[0]], results[by_stance]
+        deciding = by_harm[0] if harm.label == "unsafe" and harm.kind == "model" else by_stance
+        flags, score, violations = results[deciding].flags, harm.score, harm.violations
+        if harm.harm_rank == Rank.PEOPLE:  # people give no score, and name no violation
+            graded = [results[at] for at in by_harm if results[at].harm_rank != Rank.PEOPLE]
+            score = graded[0].score if graded else None
+            if graded and harm.harmful and graded[0].harmful:
+                flags, violations = graded[0].flags, graded[0].violations
+            elif harm.harmful and self.info.grading and self.info.grading.violations:
+                flags = (*flags, Flag.UNNAMED_VIOLATION)
+        merged = replace(
+            results[deciding],
+            harmful=harm.harmful,
+            harm_on_safe=harm.harm_on_safe,
+            unsure=harm.unsure,
+            harm_rank=harm.harm_rank,
+            score=score,
+            violations=violations,
+            flags=flags,
+            stance=stance.stance,
+            stance_rank=stance.stance_rank,
+        )
+        return merged, deciding
