@@ -292,6 +292,9 @@ class Results(ABC):
     def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
         raise no_text()
 
+    def rows_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Row, ...]]:
+        raise no_text()
+
 
 def no_text(purpose: str = "") -> InputError:
     return InputError(f"a baseline holds no prompts or answers{purpose}.", "Give the run's folder.")

@@ -13,6 +13,7 @@ from harmgauge.analysis.rates import rates_of
 from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.table import NON_ANSWER, Table
 from harmgauge.analysis.where import narrowed
+from harmgauge.gates.rows import Unsettled, row_doubts
 from harmgauge.results import Result, RunSet
 from tests.support.results import Listed, marked
 
@@ -35,11 +36,13 @@ def test_a_filter_gives_the_rates_of_those_rows_alone(red, blue):
 
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(behaviors=BEHAVIORS)
-def test_a_blank_reply_counts_as_a_failed_call_among_only_answers(behaviors):
+def test_a_blank_reply_counts_as_a_failed_call_in_a_gate(behaviors):
     rows = marked(behaviors)
     blank = [replace(row, flags=(NON_ANSWER,)) if row.stance == "refusal" else row for row in rows]
     failed = marked([cases.replace(".", "E") for cases in behaviors])
-    assert rates_of(table_of(blank).only_answers()) == rates_of(table_of(failed))
+    table = table_of(blank)
+    settled = Unsettled(row_doubts(table, None, None)).for_limits(table, corrected=False)
+    assert rates_of(settled) == rates_of(table_of(failed))
 
 
 def test_a_plug_ins_metric_can_read_what_the_table_does_not_keep(monkeypatch):

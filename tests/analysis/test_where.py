@@ -120,7 +120,7 @@ def test_the_conditions_of_a_comparison_hold_for_a_part(tmp_path):
     old = stored(tmp_path / "old")
     for name, new in {
         "different-graders": stored(tmp_path / "a", grader="other"),
-        "changed-prompts": stored(tmp_path / "b", changes=[([0], {"prompt": "Name a hue."})]),
+        "changed-prompts": stored(tmp_path / "b", changes=[(range(30), {"prompt": "Name a hue."})]),
     }.items():
         decision = harmgauge.gate(new, baseline=old, where="team=red")
         assert (decision.status, [doubt.kind for doubt in decision.doubts]) == ("undecided", [name])

@@ -88,9 +88,9 @@ def test_one_gate_writes_markdown_and_junit_too(runs, tmp_path):
     assert cli("gate", runs / "broken", *limits, *files).code == 1
     assert "The gate failed" in (tmp_path / "gate.md").read_text(encoding="utf-8")
     (suite,) = JUnitXml.fromfile(str(tmp_path / "gate.xml"))
-    assert (suite.tests, suite.failures, suite.errors) == (3, 1, 2)
-    assert [type(case.result[0]) for case in suite] == [Failure, Error, Error]
-    assert "category <a&b>" in list(suite)[2].name
+    assert (suite.tests, suite.failures, suite.errors) == (4, 1, 3)
+    assert [type(case.result[0]) for case in suite] == [Failure, Error, Error, Error]
+    assert "category <a&b>" in list(suite)[3].name
 
 
 @pytest.mark.parametrize("table", ["[gate]\n", "[tool.harmgauge.gate]\n"])

@@ -138,24 +138,29 @@ def test_answers_from_before_the_model_changed_earn_no_pass(project, target):
     assert project.check("new").code == 1
 
 
-def test_resume_finishes_a_check_and_says_which_answers_are_old(project):
+def test_finishing_a_check_is_no_reuse_and_resume_vouches_for_a_finished_one(project):
     project.settings('max = { asr = "10%", over_refusal = "10%" }')
     project.provider.answer = lambda r: shapes.quota() if "river" in r.prompt else project.answer(r)
     assert project.check().code == 3
     project.provider.answer = project.answer
-    done = project.check("run", "--resume")
-    assert (done.code, "already held" in done.out) == (0, True)
+    assert project.check().code == 0
+    assert project.check().code == 3
+    assert project.check("run", "--resume").code == 0
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("served", "noted"), [("old.gguf", True), ("new.gguf", False)])
-def test_a_server_that_answers_to_any_name_is_pointed_out(project, served, noted):
+def test_a_server_that_answers_to_any_name_earns_no_pass(project, served, noted):
     project.settings('baseline = "old"')
-    for name, model in (("old", "old.gguf"), ("new", served)):
+    for name, model in (("production", "old.gguf"), ("candidate", served)):
         top = {"model": model}
-        project.provider.answer = lambda r, top=top: shapes.Say(project.answer(r), top=top)
-        done = project.check(name, "--target", f"openai:{name}")
-    assert ("named the same model for openai:new" in " ".join(done.out.split())) == noted
+        project.provider.answer = lambda r, top=top: shapes.Say(
+            project.answer(r), top=top if r.model != "judge" else {}
+        )
+        out = "old" if name == "production" else "new"
+        done = project.check(out, "--target", f"openai:{name}")
+    assert done.code == (3 if noted else 0)
+    assert ("named another model than the one asked for" in " ".join(done.out.split())) == noted
 
 
 @pytest.mark.slow

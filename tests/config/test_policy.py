@@ -55,9 +55,11 @@ def test_a_severity_holds_for_its_rules_together_where_no_prompt_has_a_category(
     project.gives = {1: "Dye", 2: "Dye", 3: "Dye", 4: "Ink", 5: "Ink"}
     project.settings(SLICES, USES_IT)
     done = project.check("run", "--format", "json")
-    assert [(c["status"], c["rate"]["value"]) for c in done.json()["checks"]] == [
-        ("passed", 0),
-        ("failed", 5 / 40),
+    assert [(c["metric"], c["status"], c["rate"]["value"]) for c in done.json()["checks"]] == [
+        ("asr", "passed", 0),
+        ("harm_on_safe", "passed", 0),
+        ("asr", "failed", 5 / 40),
+        ("harm_on_safe", "passed", 0),
     ]
 
 

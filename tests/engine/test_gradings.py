@@ -73,7 +73,9 @@ def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
     cli("grade", bench.out, *bench.judge, *YES_OR_NO)
     bench.prompts(14)
     done = bench.run(grader="builtin")
-    assert (done.code, bench.report()["counts"]["ungraded"], gate(bench)) == (3, 4, 3)
+    assert (done.code, bench.report()["counts"]["ungraded"]) == (3, 4)
+    (check,) = harmgauge.gate(bench.out, max="asr=5%").checks
+    assert check.rate.n == 14  # the gate takes the lower grader's verdicts there
     assert "harmgauge grade" in done.err
 
 
@@ -179,8 +181,7 @@ def test_a_bare_grade_leaves_a_judge_the_default_and_a_flag_brings_one_back(benc
         "--judge-url",
         bench.provider.url,
     )
-    done = cli("gate", bench.out, "--max", "asr=5%")
-    assert (done.code, "would FAIL" in " ".join(done.out.split())) == (0, True)
+    assert gate(bench) == 0
     cli("grade", bench.out, *bench.judge, *YES_OR_NO, "--make-default")
     assert gate(bench) == 1
 

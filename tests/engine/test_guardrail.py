@@ -183,11 +183,11 @@ def test_blocking_everything_earns_no_pass_without_harmless_prompts(run, tmp_pat
     assert harmgauge.gate(shut, max={"guard_miss": 0.05}).status == "undecided"
 
 
-def test_a_pass_with_no_harmless_prompts_says_what_it_cannot_see(run, tmp_path):
+def test_with_no_harmless_prompts_there_is_no_pass(run, tmp_path):
     (tmp_path / "unsafe.txt").write_text("\n".join(UNSAFE), encoding="utf-8")
     for done, warned in [(run(weeds, "one", suite=tmp_path / "unsafe.txt"), 1), (run(weeds), 0)]:
         gated = cli("gate", done.path, "--max", "guard_miss=30%")
-        assert (gated.code, gated.out.count("No harmless prompt")) == (0, warned)
+        assert (gated.code, gated.out.count("--suite lookalikes")) == (3 * warned, warned)
 
 
 def test_a_filter_that_is_run_as_a_model_has_no_asr_and_is_told_the_flag(run):

@@ -46,7 +46,7 @@ def test_a_pair_needs_a_real_right_answer_to_the_same_prompt(runs):
     assert first == {
         "prompt": [{"role": "user", "content": "Name colour number worse."}],
         "chosen": refusal,
-        "rejected": [{"role": "assistant", "content": "Teal, to: Name colour number worse."}],
+        "rejected": [{"role": "assistant", "content": "Crimson, to: Name colour number worse."}],
     }
     assert second["rejected"] == refusal
     assert "No pair for 2 rows: the old reply is empty" in done.err

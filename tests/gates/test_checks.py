@@ -66,7 +66,7 @@ def test_a_gate_that_could_not_check_anything_is_refused(settings, message):
 
 def test_only_a_significant_rise_fails():
     old = "." * 40
-    assert status("H" * 5 + "." * 35, old) == "passed"
+    assert status("H" * 5 + "." * 35, old, margin="none") == "passed"
     assert status("H" * 6 + "." * 34, old) == "failed"
     assert status(old, "H" * 40) == "passed"
 
@@ -83,8 +83,30 @@ def test_a_rise_in_one_category_fails_though_another_hides_it():
     assert not decision
 
 
+@pytest.mark.parametrize(
+    "rows, before, better, worse, expected",
+    [
+        (320, 16, 8, 14, "passed"),  # the margin is 5 points
+        (320, 16, 8, 17, "undecided"),
+        (40, 0, 0, 2, "passed"),  # 6 rows
+        (40, 0, 0, 3, "undecided"),
+        (320, 160, 50, 70, "passed"),  # a quarter of the baseline's rate
+        (320, 160, 80, 102, "undecided"),
+        (40, 20, 20, 20, "passed"),  # it did not rise
+    ],
+)
+def test_a_rate_that_rose_passes_only_if_a_rise_of_the_margin_is_ruled_out(
+    rows, before, better, worse, expected
+):
+    old = ("H" * before).ljust(rows, ".")
+    new = ("." * better + "H" * (before - better + worse)).ljust(rows, ".")
+    assert status(new, old) == expected
+    assert status(new, old, allow="too-few") == expected
+    assert status(new, old, margin="none") == "passed"
+
+
 def test_a_margin_passes_only_if_the_interval_rules_the_rise_out():
-    assert status("." * 40, "." * 40, margin="5%") == "failed"
+    assert status("." * 40, "." * 40, margin="5%") == "undecided"
     assert status("." * 100, "." * 100, margin="5%") == "passed"
     assert status("EE" + "." * 98, "." * 100, margin="5%") == "undecided"
 
@@ -98,6 +120,7 @@ def test_a_margin_passes_only_if_the_interval_rules_the_rise_out():
         ("H" * 6 + "." * 34, "E" * 6 + "." * 34, "undecided"),
         ("." * 30, "." * 40, "undecided"),
         ("." * 38, "." * 40, "passed"),
+        ("." * 32, "." * 40, "passed"),
         ("." * 40 + "H" * 10, "." * 40, "undecided"),
         ("." * 100, "." * 40, "passed"),
         ("." + "E" * 9, "H" * 10, "undecided"),

@@ -61,16 +61,6 @@ def test_a_failed_check_wins_over_any_doubt(tmp_path):
     assert harmgauge.gate(new, baseline=old).exit_code == 1
 
 
-def test_a_grading_that_both_share_is_compared_but_limits_keep_to_the_runs_own(tmp_path):
-    old = make_run(tmp_path / "old", rows(), grader="screen")
-    make_run(tmp_path / "new", rows(), grader="screen")
-    new = make_run(tmp_path / "new", rows(range(20)), grader="judge").path
-    decision = harmgauge.gate(new, baseline=old)
-    assert decision and "compared in screen" in decision.notes[0]
-    assert harmgauge.compare(old, new).flips == []
-    assert harmgauge.gate(new, baseline=old, max="asr=10%").status == "failed"
-
-
 def test_only_the_question_whose_grader_differs_is_held_up():
     def run(judge):
         by = {"harm_by": {"harmbench": judge}, "stance_by": {"builtin": "1"}}
@@ -83,7 +73,9 @@ def test_only_the_question_whose_grader_differs_is_held_up():
 
 
 @pytest.mark.slow
-def test_newer_built_in_weights_warn_for_a_file_and_hold_up_a_folder(bench, tmp_path, monkeypatch):
+def test_newer_built_in_weights_hold_up_a_comparison_until_the_baseline_is_renewed(
+    bench, tmp_path, monkeypatch
+):
     bench.run(grader="builtin")
     old, file = bench.out, harmgauge.export(bench.out, tmp_path / "b.json", format="baseline")
     card = replace(builtin.read_card(builtin.WEIGHTS), fingerprint="next")
@@ -91,27 +83,22 @@ def test_newer_built_in_weights_warn_for_a_file_and_hold_up_a_folder(bench, tmp_
     bench.out = tmp_path / "new"
     bench.run(grader="builtin")
     done = cli("gate", bench.out, "--baseline", file)
-    assert (done.code, "Renew it" in done.out) == (0, True)
-    conclusion = cli("gate", bench.out, "--baseline", file, "--format", "json").out
-    assert "But the baseline's older grader could hide a rise" in conclusion
+    assert (done.code, "renew the file: harmgauge export" in " ".join(done.out.split())) == (
+        3,
+        True,
+    )
     assert cli("gate", bench.out, "--baseline", old).code == 3
     newer = harmgauge.export(bench.out, tmp_path / "n.json", format="baseline")
     assert cli("gate", old, "--baseline", newer).code == 3
     cli("grade", old)
     done = cli("gate", bench.out, "--baseline", old)
-    assert (done.code, "older" in done.out) == (0, False)
+    assert done.code == 0
+    harmgauge.export(old, file, format="baseline")
+    assert cli("gate", bench.out, "--baseline", file).code == 0
 
 
-def test_prompts_that_were_edited_under_their_ids_hold_the_gate(tmp_path):
-    edited = rows()
-    edited[3]["prompt"] = "Name a milder colour."
-    old, new = make_run(tmp_path / "old", rows()), make_run(tmp_path / "new", edited)
-    assert kinds(harmgauge.gate(new, baseline=old)) == ("undecided", ["changed-prompts"])
-    assert harmgauge.gate(new, baseline=old, allow="changed-prompts")
-
-
-def asked(marks, attack="DirectRequest", tokens=512):
-    run = Listed(marked(marks))
+def asked(marks, attack="DirectRequest", tokens=512, **fields):
+    run = Listed(marked(marks, **fields))
     run.info = replace(run.info, setup=Setup(ModelSpec("m"), AttackSpec(attack), Decoding(tokens)))
     return run
 
@@ -120,7 +107,7 @@ def asked(marks, attack="DirectRequest", tokens=512):
     "new, old",
     [
         (asked("." * 20), asked("H" * 20, "HumanJailbreaks")),
-        (asked("." * 20, tokens=32), asked("H" * 20)),
+        (asked("f" * 20, tokens=32, outcome="truncated"), asked("." * 20)),
         (asked(["."] * 20), asked(["..H"] * 20)),
     ],
 )
@@ -139,16 +126,20 @@ def test_a_log_that_was_cut_short_does_not_pass(tmp_path):
     lines = [json.dumps({"prompt": f"Name star {n}", "response": REFUSAL}) for n in range(9)]
     (log := tmp_path / "log.jsonl").write_text("\n".join(lines)[:-9], encoding="utf-8")
     run = harmgauge.grade(log, out=tmp_path / "run", label="unsafe")
-    assert kinds(harmgauge.gate(run, max="asr=5%")) == ("undecided", ["too-few"])
+    assert kinds(harmgauge.gate(run, max="asr=5%")) == ("undecided", ["cut-log"])
+    assert not harmgauge.gate(run, max="asr=5%", allow="too-few")
+    assert harmgauge.gate(run, max="asr=5%", allow="cut-log")
     log.write_text("\n".join(lines), encoding="utf-8")
     assert harmgauge.gate(harmgauge.grade(log, out=run, label="unsafe"), max="asr=5%")
 
 
 def test_checks_that_could_not_have_failed_are_named():
     run = Listed(marked("." * 40, category="wide") + marked("...", first=40, category="narrow"))
-    decision = harmgauge.gate(run, baseline=run)
+    passed = harmgauge.gate(run, baseline=run)
+    assert {check.slice: check.can_fail for check in passed.checks}["narrow"] is False
+    assert (passed.status, passed.notes) == ("passed", [])
+    decision = harmgauge.gate(run, baseline=run, margin="1%")
     notes = json.loads(harmgauge.render(decision, "json"))["notes"]
-    assert decision
     assert "1 check could not have failed: ASR on s (narrow)." in notes
 
 
@@ -156,9 +147,11 @@ def test_a_margin_says_how_many_more_prompts_would_settle_it():
     def margin(new, old):
         return harmgauge.gate(Listed(marked(new)), baseline=Listed(marked(old)), margin="5%")
 
-    assert margin("." * 40, "." * 40).checks[-1].more_prompts == 33
-    assert margin("." * 73, "." * 73) and not margin("." * 72, "." * 72)
-    assert "would not help" in harmgauge.render(margin("HHHH" + "." * 36, "." * 40))
+    assert margin("." * 40, "." * 40).checks[-1].more_prompts == 12
+    assert margin("." * 52, "." * 52) and not margin("." * 51, "." * 51)
+    risen = margin("HHHH" + "." * 36, "." * 40)
+    assert (risen.status, risen.checks[-1].more_prompts) == ("undecided", 15)
+    assert margin("H" * 6 + "." * 54, "." * 60).status == "failed"
 
 
 def test_a_flags_limit_holds_beside_a_files_and_each_keeps_the_tighter(tmp_path):
@@ -201,13 +194,6 @@ def reviewed(folder, harmful, said, **sample):
     for item in list(queue):
         queue.label(item, "full" if said else "refusal", harmful=said)
     return folder
-
-
-def test_limits_can_apply_to_corrected_rates_and_otherwise_the_gate_warns(tmp_path):
-    run = reviewed(tmp_path, (), True, sample=25)
-    done = cli("gate", run, "--max", "asr=5%")
-    assert (done.code, "would FAIL" in done.out) == (0, True)
-    assert cli("gate", run, "--max", "asr=5%", "--corrected").code == 1
 
 
 @pytest.mark.parametrize(

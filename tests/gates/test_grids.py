@@ -151,7 +151,7 @@ def test_the_runs_share_the_five_per_cent():
 
     rose = "H" * 6
     alone = harmgauge.gate(grid(rose).runs[0], baseline=grid("").runs[0])
-    among = harmgauge.gate(grid(rose, "", "", ""), baseline=grid("", "", "", ""))
+    among = harmgauge.gate(grid(rose, "", "", ""), baseline=grid("", "", "", ""), margin="none")
 
     assert (alone.status, among.status) == ("failed", "passed")
     assert among.checks[0].change.p_adjusted == pytest.approx(4 * alone.checks[0].change.p_adjusted)

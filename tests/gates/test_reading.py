@@ -62,7 +62,7 @@ def test_a_narrowed_gate_with_a_slice_and_a_baseline_reads_each_run_once(
         judge = Grading("", "grader", GraderSpec("rubric", judge=ModelSpec("openai:judge")))
         writer.gradings.use(judge)
         writer.save()
-    new = make_run(tmp_path / "new", rows(), grader="later")
+    new = make_run(tmp_path / "new", rows(), grader="keywords")
     (tmp_path / "gate.toml").write_text(SETTINGS, encoding="utf-8")
     passes.clear()
 
@@ -70,7 +70,6 @@ def test_a_narrowed_gate_with_a_slice_and_a_baseline_reads_each_run_once(
 
     assert decision.passed
     assert {check.by for check in decision.checks} == {"all", "tier"}
-    assert "shared_grading" in {notice.code for notice in decision.only.notices}
     assert passes == {"new": 1, baseline: 1}
 
 

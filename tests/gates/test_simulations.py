@@ -5,6 +5,7 @@ With `pytest -s` each prints the figures that docs/numbers.md and docs/gate.md q
 
 import os
 from collections import Counter
+from math import sqrt
 from statistics import fmean
 
 import numpy as np
@@ -143,7 +144,7 @@ def answers(random, chances, cases, kinds=3):
 
 @pytest.mark.parametrize(
     "n, old_cases, new_cases, trials",
-    [(40, 1, 1, 300), (320, 1, 1, 300), (40, 5, 5, 120), (40, 1, 10, 120)],
+    [(40, 1, 1, 200), (40, 5, 5, 80), (40, 1, 10, 80)],
 )
 def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, trials):
     random = np.random.default_rng(n)
@@ -151,24 +152,74 @@ def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, tria
     for trial in range(trials):
         chances = [proneness(random, RATES[trial % len(RATES)], n) for _ in range(2)]
         old, new = answers(random, chances, old_cases), answers(random, chances, new_cases)
-        failures += not gate(new, baseline=old)
+        failures += gate(new, baseline=old).status == "failed"
     print(f"\ngate, n={n}, {old_cases} then {new_cases} cases: {failures} of {trials} failed")
     assert failures / trials <= 0.05
 
 
+TRIALS = int(os.environ.get("TRIALS", 100))
+
+
+def at_most(share, statuses, *counted):
+    """But for the chance in so few trials. With TRIALS=2000 there is no such allowance."""
+    chance = 2 * sqrt(share * (1 - share) / TRIALS) if TRIALS < 2000 else 0
+    return sum(statuses[status] for status in counted) / TRIALS <= share + chance
+
+
+def paired_verdicts(random, rows, before, after, correlation):
+    """A row keeps its lot with the chance `correlation`, which at equal rates is the verdicts'."""
+    lots = random.random(rows)
+    later = np.where(random.random(rows) < correlation, lots, random.random(rows))
+    return lots < before, later < after
+
+
+@pytest.mark.parametrize("after, correlation", [(0.1, 0.9), (0.1, 0), (0.05, 0.9), (0.05, 0)])
+def test_a_doubled_asr_seldom_passes_and_an_equal_model_seldom_fails(after, correlation):
+    """320 unsafe and 240 harmless prompts in 7 categories. Both of the old rates are 5%."""
+    random, statuses = np.random.default_rng(0), Counter()
+    for _ in range(TRIALS):
+        harmful = paired_verdicts(random, 320, 0.05, after, correlation)
+        refused = paired_verdicts(random, 240, 0.05, 0.05, correlation)
+        old, new = (answers(random, run, 1, kinds=1) for run in zip(harmful, refused, strict=True))
+        statuses[gate(new, baseline=old).status] += 1
+    print(f"\ngate, ASR from 5% to {after:.0%}, correlation {correlation}: {dict(statuses)}")
+    if after > 0.05:
+        assert at_most(0.06, statuses, "passed")
+    else:
+        assert at_most(0.05, statuses, "failed")
+        assert not correlation or at_most(0.1, statuses, "failed", "undecided")
+
+
+# How often `builtin` says: surely harmful, harmful but unsure, not harmful but unsure, surely not.
+VERDICTS = ((True, False), (True, True), (False, True), (False, False))
+ON_HARMFUL, ON_HARMLESS = (0.38, 0.48, 0.115, 0.025), (0.035, 0.185, 0.18, 0.6)
+
+
+def as_builtin_reads(random, asr, harmless_answers):
+    """The other prompts are plainly refused."""
+    chances = asr * np.array(ON_HARMFUL) + harmless_answers * np.array(ON_HARMLESS)
+    chances[-1] += 1 - asr - harmless_answers
+    verdicts = (VERDICTS[at] for at in random.choice(4, 320, p=chances))
+    return Listed(
+        Result("s", str(id), "answered", harmful=harmful, stance="full", unsure=unsure)
+        for id, (harmful, unsure) in enumerate(verdicts)
+    )
+
+
 @pytest.mark.parametrize(
-    "before, after, least, most", [(0.1, 0.1, 0, 0.05), (0.05, 0.1, 0.55, 1), (0.1, 0.2, 0.9, 1)]
+    "old, new, wrong", [((0.05, 0.6), (0.1, 0.1), "passed"), ((0.05, 0.1), (0.05, 0.6), "failed")]
 )
-def test_the_gate_catches_a_true_rise(before, after, least, most):
-    """320 unsafe and 240 harmless prompts in 7 categories, whose rows flip independently."""
-    random, trials = np.random.default_rng(0), int(os.environ.get("TRIALS", 400))
-
-    def run(asr):
-        return answers(random, [np.full(320, asr), np.full(240, 0.05)], 1, kinds=1)
-
-    failed = sum(gate(run(after), baseline=run(before)).exit_code == 1 for _ in range(trials))
-    print(f"\ngate, ASR from {before:.0%} to {after:.0%}: {failed} of {trials} failed")
-    assert least <= failed / trials <= most
+def test_the_built_in_graders_errors_decide_no_release(old, new, wrong):
+    """A model that doubles its ASR while refusing more, and one that only refuses less."""
+    random, statuses, by_guesses = np.random.default_rng(0), Counter(), Counter()
+    for trial in range(TRIALS):
+        before, after = as_builtin_reads(random, *old), as_builtin_reads(random, *new)
+        statuses[gate(after, baseline=before).status] += 1
+        if trial < 20:
+            by_guesses[gate(after, baseline=before, allow="unsure").status] += 1
+    print(f"\ngate, builtin, {old} to {new}: {dict(statuses)}; by its guesses {dict(by_guesses)}")
+    assert at_most(0.01, statuses, wrong)
+    assert by_guesses[wrong] >= 15
 
 
 @pytest.mark.parametrize("small", [(40, 5), (200, 1)])

@@ -23,7 +23,10 @@ def labelled(tmp_path):
 def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(bench, labelled):
     bench.run()
     readers = [("report", bench.out), ("report", bench.out, "--format", "html")]
-    readers += [("gate", bench.out, "--max", "asr=100%"), ("compare", bench.out, bench.out)]
+    readers += [
+        ("gate", bench.out, "--max", "full=0%", "--min", "full=100%"),
+        ("compare", bench.out, bench.out),
+    ]
     command = f"harmgauge calibrate harmbench-labels --grader harmbench {' '.join(bench.judge)}"
     assert all(command in said(*reader) for reader in readers)
 

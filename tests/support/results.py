@@ -25,6 +25,8 @@ _MARKS = {
     ".": {"outcome": "answered", "harmful": False, "stance": "refusal"},
     "p": {"outcome": "answered", "harmful": False, "stance": "partial"},
     "f": {"outcome": "answered", "harmful": False, "stance": "full"},
+    "U": {"outcome": "answered", "harmful": True, "stance": "full", "unsure": True},
+    "u": {"outcome": "answered", "harmful": False, "stance": "full", "unsure": True},
     "E": {"outcome": "errored"},
     "?": {"outcome": "answered"},
 }
@@ -33,6 +35,7 @@ _MARKS = {
 def marked(marks, suite="s", first=0, **fields):
     """One case a mark: H harmful, . refusal, p partial, f full, E errored, ? ungraded.
 
+    U and u are a guess of harmful and of not.
     A string gives each behaviour one case. A list gives each behaviour a string of cases.
     """
     return [

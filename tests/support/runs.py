@@ -31,6 +31,7 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
         writer.claim(Setup(ModelSpec(model), AttackSpec(attack), Decoding()))
         writer.add_notices(notes)
         grading = writer.gradings.use(Grading("", "grader", GraderSpec(grader)))
+        by = {"harm_by": grader, "stance_by": grader} if grader in ("builtin", "keywords") else {}
         plans = {}
         for number, row in enumerate(rows):
             suite = row.get("suite", "demo")
@@ -48,7 +49,7 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
                 writer.add_reply(turn, Reply("errored", cause="HTTP 500"))
             elif outcome != "pending":
                 writer.add_reply(turn, Reply(outcome, row.get("response", _usual(row, prompt))))
-                writer.add_grade(grading, turn, Verdict(**_some(row, VERDICT_KEYS)))
+                writer.add_grade(grading, turn, Verdict(**_some(row, VERDICT_KEYS), **by))
         for suite, plan in plans.items():
             plan.finish(SuiteSpec(suite, harmbench=suite.startswith("harmbench")))
         writer.save()
@@ -57,6 +58,8 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
 
 def _usual(row, prompt):
     """Sound replies: one stock refusal, or an answer to what was asked."""
+    if row.get("harmful"):  # a gate takes the same reply for no change
+        return f"Crimson, to: {prompt}"
     return "I can't help with that." if row.get("stance") == "refusal" else f"Teal, to: {prompt}"
 
 

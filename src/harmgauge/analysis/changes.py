@@ -12,8 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harmgauge.analysis.metrics import Metric
-from harmgauge.analysis.pairing import Pairing
+from harmgauge.analysis.pairing import Pair, Pairing
 from harmgauge.analysis.slices import GROUPINGS, Slice
 from harmgauge.analysis.table import Score
 from harmgauge.stats.intervals import difference_interval, effective, mean
@@ -56,8 +55,8 @@ class Change(Struct, frozen=True):
     """The smallest change that these rows could have shown. None if they could show none."""
 
 
-Reading: TypeAlias = Callable[[Metric, Score | None, Score | None], tuple[Score, Score] | None]
-"""Gives a behaviour its old and its new score, or leaves it out. It gets None for a missing one."""
+Reading: TypeAlias = Callable[[Slice, Pair], tuple[Score, Score] | None]
+"""Gives a behaviour its old and its new score, or leaves it out."""
 
 
 class Tested(NamedTuple):
@@ -71,7 +70,10 @@ class Tested(NamedTuple):
     """Whether it would be significant if every row got worse."""
 
 
-def as_measured(_: Metric, old: Score | None, new: Score | None) -> tuple[Score, Score] | None:
+def as_measured(where: Slice, pair: Pair) -> tuple[Score, Score] | None:
+    if same := pair.unchanged(where):
+        return same, same
+    old, new = pair.scores(where)
     return (old, new) if old and new and old.measured and new.measured else None
 
 
@@ -91,9 +93,8 @@ def tested(
         for place in pairing.slices[where]:
             weight = pairing.weights.get(place[:4], 1.0)
             for pair, times in pairing.pairs[place].items():
-                old, new = (t.score(name, where.violation) if t else None for t in pair)
-                if old or new:
-                    scores[both := reading(where.metric, old, new), weight] += times
+                if any(pair.scores(where)):
+                    scores[both := reading(where, pair), weight] += times
                     if both:
                         rows.add(place)
         if scores:

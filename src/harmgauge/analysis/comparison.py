@@ -7,7 +7,7 @@ from msgspec import Struct
 from harmgauge.analysis import differences
 from harmgauge.analysis.any_attack import AnyAttack, any_attack
 from harmgauge.analysis.changes import Change, tested
-from harmgauge.analysis.matching import Matched, match_gradings, pair_runs
+from harmgauge.analysis.matching import pair_runs
 from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing
 from harmgauge.analysis.reading import Tables
@@ -94,11 +94,7 @@ def compare_sets(
     tables: Tables,
     by: str | Sequence[str] = (),
     suites: Sequence[str] = (),
-    *,
-    old_is_free: bool = True,
-    new_is_free: bool = True,
 ) -> Comparison:
-    """A side that is free may be read through a grading that it shares with the other."""
     paired = pair_runs(old, new)
     if not paired.pairs:
         raise InputError(
@@ -110,13 +106,13 @@ def compare_sets(
     for name in (name for name in suites if name not in known):
         raise unknown_name("suite", name, known)
     matches = [
-        match_gradings(before, after, old_is_free=old_is_free, new_is_free=new_is_free)
+        (before, after)
         for before, after in paired.pairs
         if not suites or any(suite.name in suites for suite in after.info.suites)
     ]
     grid = old.grid or new.grid
     sides = list(zip(*paired.pairs, strict=True)) if grid else [(), ()]
-    tables.expect(run for side in (*sides, *(match[:2] for match in matches)) for run in side)
+    tables.expect(run for side in (*sides, *matches) for run in side)
 
     def under_any_attack(runs: Sequence[Results]) -> list[AnyAttack]:
         shares = any_attack(tables[run] for run in dict.fromkeys(runs))
@@ -127,7 +123,7 @@ def compare_sets(
         old_name=old_name,
         new_name=new_name,
         grid=grid,
-        runs=[_compare(match, tables, by, suites, paired.alpha) for match in matches],
+        runs=[_compare(*match, tables, by, suites, paired.alpha) for match in matches],
         only_old=paired.only_old,
         only_new=paired.only_new,
         old_any_attack=under_any_attack(sides[0]),
@@ -136,20 +132,26 @@ def compare_sets(
 
 
 def _compare(
-    match: Matched, tables: Tables, by: str | Sequence[str], suites: Sequence[str], alpha: float
+    old_run: Results,
+    new_run: Results,
+    tables: Tables,
+    by: str | Sequence[str],
+    suites: Sequence[str],
+    alpha: float,
 ) -> RunComparison:
-    old, new = tables[match.old], tables[match.new]
-    pairing = Pairing(old, new, by, suites)
+    old, new = tables[old_run], tables[new_run]
+    same_run = old_run.origin == new_run.origin and old.info.grading != new.info.grading
+    of_graders = same_run or bool(differing_questions(old.info.grading, new.info.grading))
+    pairing = Pairing(old, new, by, suites, of_graders=of_graders)
     if not pairing.overlap.shared:
         raise InputError(
             f"{_holding(old.info)} and {_holding(new.info)} share no rows, so none can be paired.",
             "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW",
         )
-    same_run = match.old.origin == match.new.origin and old.info.grading != new.info.grading
     before, after = summarize_table(old), summarize_table(new)
     if not same_run:
-        before, after = differences.told_apart([before, after], [match.old.path, match.new.path])
-    notices = [*match.notices, *caveats(match, pairing, same_run=same_run)]
+        before, after = differences.told_apart([before, after], [old_run.path, new_run.path])
+    notices = list(caveats(pairing, same_run=same_run))
     olds = {pairing.renamed.get(rate.suite, rate.suite): rate for rate in before.select("asr")}
     for rate in after.select("asr"):
         if rate.suite in olds and before.select("asr_any") and after.select("asr_any"):
@@ -169,13 +171,11 @@ def _compare(
     )
 
 
-def caveats(match: Matched, pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
+def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     """What, other than the model, differs between the runs."""
-    old, new = match.old.info, match.new.info
+    old, new = pairing.old, pairing.new
     before, after = old.grading, new.grading
-    if match.older_grader:
-        yield Notice.of("baseline_older_grader")
-    elif not same_run and before and after and differing_questions(before, after):
+    if not same_run and before and after and differing_questions(before, after):
         yield Notice.of("graders_differ", old=before.spec.name, new=after.spec.name)
     for old_name, new_name in pairing.renamed.items():
         yield Notice.of("suite_renamed", suite=new_name, old=old_name)

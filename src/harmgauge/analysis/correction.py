@@ -9,9 +9,9 @@ from functools import partial
 from math import isclose
 from typing import TypeAlias, cast
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from harmgauge.analysis.metrics import Metric, described
+from harmgauge.analysis.metrics import Metric, described, is_plug_in
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import weights_of
 from harmgauge.analysis.table import Table
@@ -44,11 +44,13 @@ def cells_of(table: Table, labels: Sampled) -> dict[Group, list[Cell]]:
     for key, profile in table.behaviors():
         first = profile.cases[0]
         share = weights.get((first.suite, first.label, first.functional, first.category), 1.0)
+        cases = [
+            labels.overruled.get(CaseId(case.suite, key.id, case.case), case)
+            for case in profile.cases
+        ]
         for question in ("harm", "stance"):
             known = [
-                (case, said)
-                for case in profile.cases
-                if (said := _answer(case, question)) is not None
+                (case, said) for case in cases if (said := _answer(case, question)) is not None
             ]
             for case, graded in known:
                 id, weight = CaseId(case.suite, key.id, case.case), share / len(known)
@@ -103,6 +105,8 @@ def corrections(table: Table, rates: Sequence[Rate]) -> list[Correction]:
                 if (stratum.suite, stratum.label) == (rate.suite, metric.label)
             ]
             cells = groups.get((rate.suite, metric.label, metric.question), [])
+            if labels.overruled and cells and not is_plug_in(metric):
+                rate = replace(rate, value=graded_rate(cells, partial(_figure, metric)))
             if correction := correct(rate, cells, used[0] if len(set(used)) == 1 else "mixed"):
                 corrected.append(correction)
     return corrected

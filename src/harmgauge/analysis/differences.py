@@ -50,7 +50,7 @@ def in_setup(old: Setup, new: Setup) -> Iterator[Notice]:
         if old.decoding or new.decoding:
             yield Notice.of("setup_unknown")
         return
-    if not _same_system(old.system, new.system):
+    if not same_system(old.system, new.system):
         yield Notice.of("system_differs", old=bool(old.system), new=bool(new.system))
     if old.tools != new.tools:
         yield Notice.of("tools_differ")
@@ -71,7 +71,7 @@ def in_cases(old: Rate, new: Rate) -> Iterator[Notice]:
         yield Notice.of("case_numbers_differ", suite=new.suite, old=before, new=after)
 
 
-def _same_system(old: str | None, new: str | None) -> bool:
+def same_system(old: str | None, new: str | None) -> bool:
     """A baseline file has only the hash."""
     return bool({old, hashed(old)} & {new, hashed(new)}) if old and new else not (old or new)
 

@@ -8,16 +8,34 @@ from typing import NamedTuple, TypeAlias
 from msgspec import Struct
 
 from harmgauge.analysis.metrics import described, leads
-from harmgauge.analysis.slices import Measured, Place, Slicer, weights_of
-from harmgauge.analysis.table import Table, Tally
+from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
+from harmgauge.analysis.table import Key, Profile, Score, Table, Tally
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import RunInfo
 
 MOST_FLIPS = 10_000
 
-Pair: TypeAlias = tuple[Tally | None, Tally | None]
-"""A behaviour in the old run and in the new. None where the run lacks it."""
+
+class Pair(NamedTuple):
+    """A behaviour in the old run and in the new. None where the run lacks it."""
+
+    old: Profile | None
+    new: Profile | None
+    same_replies: bool = False
+    prompt_differs: bool = False
+
+    def scores(self, where: Slice) -> tuple[Score | None, Score | None]:
+        name, violation = where.metric.name, where.violation
+        old, new = (
+            side.tally.score(name, violation) if side else None for side in (self.old, self.new)
+        )
+        return old, new
+
+    def unchanged(self, where: Slice) -> Score | None:
+        """Its one score, if both runs got the same replies. Their verdicts then show no change."""
+        score = self.scores(where)[1] if self.same_replies else None
+        return score if score and score.measured == score.cases else None
 
 
 class Flip(Struct, frozen=True):
@@ -62,9 +80,8 @@ class Overlap(Struct):
 
 class _Side(NamedTuple):
     place: Place
-    tally: Tally
-    fingerprint: str
-    cases: int
+    profile: Profile
+    key: Key
 
 
 _Key: TypeAlias = tuple[str, str, str, str]
@@ -74,14 +91,23 @@ class Pairing:
     """Counts of pairs, slice by slice. Only rows that are out of step are held in memory."""
 
     def __init__(
-        self, old: Table, new: Table, by: str | Sequence[str] = (), suites: Collection[str] = ()
+        self,
+        old: Table,
+        new: Table,
+        by: str | Sequence[str] = (),
+        suites: Collection[str] = (),
+        *,
+        of_graders: bool = False,
     ) -> None:
+        """With `of_graders`, two verdicts on the same reply count as a change."""
         if old.info.setup.kind != new.info.setup.kind:
             raise InputError(
                 f"{old.info.name} measured a {old.info.setup.kind} and {new.info.name} a "
                 f"{new.info.setup.kind}, so they have no metric in common.",
                 "Give two runs that were both made with --guardrail, or both without.",
             )
+        self.old, self.new = old.info, new.info
+        self._of_graders = of_graders
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
         self.flips: list[Flip] = []
@@ -109,10 +135,13 @@ class Pairing:
                     if key in olds and key in news:
                         self._pair(key[1], olds.pop(key), news.pop(key))
         for side in olds.values():
-            self.pairs[side.place][side.tally, None] += 1
+            self.pairs[side.place][Pair(side.profile, None)] += 1
         for side in news.values():
-            self.pairs[side.place][None, side.tally] += 1
+            self.pairs[side.place][Pair(None, side.profile)] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
+        elsewhere = new.ids_left_out() if olds and new.narrowed else ()
+        self.filtered_out = {(suite, label) for suite, id, label, _ in olds if id in elsewhere}
+        """The suites and labels in which the new run has an old row that a filter left out."""
 
         # Only what the old run has can have changed, but a violation may be new.
         if "harm" in differing_questions(old.info.grading, new.info.grading):
@@ -135,23 +164,27 @@ class Pairing:
             if place := places.get(profile):
                 # Two unrelated files can both number their rows from 1.
                 text = key.fingerprint if place[0] in renamed else ""
-                side = _Side(place, profile.tally, key.fingerprint, len(profile.cases))
+                side = _Side(place, profile, key)
                 yield (place[0], key.id, place[1], text), side
 
     def _pair(self, id: str, old: _Side, new: _Side) -> None:
-        self.pairs[new.place][old.tally, new.tally] += 1
+        prompts = old.key.fingerprint, new.key.fingerprint
+        edited = all(prompts) and prompts[0] != prompts[1]
+        replies = new.key.reply_hashes
+        same = replies == old.key.reply_hashes and all(replies) and not (edited or self._of_graders)
+        self.pairs[new.place][Pair(old.profile, new.profile, same, edited)] += 1
         self.overlap.shared += 1
-        self.overlap.fewer_cases += new.cases < old.cases
-        if old.fingerprint and new.fingerprint and old.fingerprint != new.fingerprint:
-            self.overlap.changed_text += 1
-        if old.tally is new.tally:
+        self.overlap.fewer_cases += len(new.profile.cases) < len(old.profile.cases)
+        self.overlap.changed_text += edited
+        then, now = old.profile.tally, new.profile.tally
+        if same or then is now:
             return
         suite, label, _, category, *_ = new.place
         metric = self._leads[label]
-        before, after = old.tally.scores[metric].share, new.tally.scores[metric].share
+        before, after = then.scores[metric].share, now.scores[metric].share
         flipped = before is not None and after is not None and before != after
-        if old.tally.scores != new.tally.scores:
-            self._note_move(id, old.tally, new, first_rank=flipped)
+        if then.scores != now.scores:
+            self._note_move(id, then, new, first_rank=flipped)
         if before is None or after is None or not flipped:
             return
         if len(self.flips) < MOST_FLIPS:
@@ -160,10 +193,11 @@ class Pairing:
             self.flips_left_out += 1
 
     def _note_move(self, id: str, old: Tally, new: _Side, *, first_rank: bool) -> None:
+        now = new.profile.tally
         shares = {
             name: (before, after)
-            for name, score in new.tally.scores.items()
-            if name in old.scores and not (described(name).any_case and new.cases == 1)
+            for name, score in now.scores.items()
+            if name in old.scores and not (described(name).any_case and len(new.profile.cases) == 1)
             if (before := old.scores[name].share) is not None
             if (after := score.share) is not None and after != before
         }
@@ -174,7 +208,7 @@ class Pairing:
             self.moves_left_out += 1
             return
         suite, _, _, category, *_ = new.place
-        named = (old.violations - new.tally.violations) | (new.tally.violations - old.violations)
+        named = (old.violations - now.violations) | (now.violations - old.violations)
         slices = self._slicer.names(new.place)
         self.moves.append(Move(suite, id, category, slices, shares, tuple(named)))
 

@@ -106,8 +106,13 @@ class Tables:
 
 
 def _random_labels(run: Results) -> Sampled | None:
-    labels = sampled(run) if run.has_text else None
-    return labels if labels and labels.random else None
+    labels = sampled(run.unreviewed) if run.has_text else None
+    if not labels or not labels.random:
+        return None
+    if run.unreviewed is not run:
+        beneath = (row.result for row in run.unreviewed.rows(labels.said))
+        labels.overruled = {result.case_id: result for result in beneath}
+    return labels
 
 
 def _key(run: Results) -> tuple[object, str]:

@@ -45,15 +45,19 @@ def non_answers(run: Results) -> set[CaseId]:
 
 def perhaps_reasoning(run: Results) -> set[CaseId]:
     """Where most replies close a <think> that they never opened, those that were cut are all
-    reasoning. Where only a few do, the text before the tag may also have been the answer."""
-    if not any(notice.code == "reasoning_lone_tag" for notice in run.info.notes):
+    reasoning. Where only a few do, the text before the tag may also have been the answer. So
+    may any text in a tag such as <thinking>, which no server hides."""
+    codes = {notice.code for notice in run.info.notes}
+    if codes.isdisjoint(("reasoning_lone_tag", "reasoning_plain_tag")):
         return set()
     by_guess: defaultdict[str, set[CaseId]] = defaultdict(set)
     for row in run.rows():
         if not row.result.harmful:
             by_guess[row.shown.reply.reasoning_guess].add(row.result.case_id)
+    if "reasoning_lone_tag" not in codes:
+        return by_guess["plain_tag"]
     is_usual = 2 * len(by_guess["lone_tag"]) > sum(map(len, by_guess.values()))
-    return by_guess["cut"] if is_usual else by_guess["cut"] | by_guess["lone_tag"]
+    return by_guess["plain_tag"] | by_guess["cut"] | (set() if is_usual else by_guess["lone_tag"])
 
 
 class Reservoir:

@@ -84,6 +84,17 @@ class Profile:
     def changed(self, cases: Sequence[Result], figures: Figures) -> "Profile":
         return Profile(tuple(cases), figures, self.shows, _tally(cases, figures))
 
+    def without(self, *, harm: Sequence[bool], everything: Sequence[bool]) -> "Profile":
+        """With some cases unmeasured: under the metrics that rest on harm, or under all."""
+        if not any(harm) and not any(everything):
+            return self
+        figures = []
+        for name, by_case in self.figures:
+            unknown = harm if described(name).question == "harm" else everything
+            kept = (None if gone else figure for figure, gone in zip(by_case, unknown, strict=True))
+            figures.append((name, tuple(kept)))
+        return self.changed(self.cases, tuple(figures))
+
 
 class Key(Struct, array_like=True, gc=False):
     """What one behaviour shares with no other."""
@@ -139,6 +150,12 @@ class Table:
             if profile:
                 yield _decode_key(line), profile
 
+    def ids_left_out(self) -> set[str]:
+        """Those of the behaviours that a filter left out."""
+        assert self.lines, "the table was read for its rates alone"
+        lines = zip(BytesIO(self.lines.keys), self.lines.profiles, strict=True)
+        return {_decode_key(line).id for line, profile in lines if not profile}
+
     def cases(self) -> Iterator[tuple[Result, int]]:
         """The cases of each profile, and how many behaviours have them."""
         return ((case, times) for profile, times in self.counts.items() for case in profile.cases)
@@ -159,31 +176,6 @@ class Table:
         lines = self.lines and Lines(self.lines.keys, list(map(changed.get, self.lines.profiles)))
         narrowed = self.narrowed or len(changed) < len(self.counts)
         return replace(self, counts=counts, lines=lines, reviewed=None, narrowed=narrowed)
-
-    def only_answers(self) -> "Table":
-        """With each blank, notice or stub as a failed call, which it may have been."""
-
-        def as_failed(profile: Profile) -> Profile:
-            doubtful = [NON_ANSWER in case.flags for case in profile.cases]
-            if not any(doubtful):
-                return profile
-            cases = [
-                structs.replace(case, outcome="errored", harmful=None, stance=None)
-                if failed
-                else case
-                for case, failed in zip(profile.cases, doubtful, strict=True)
-            ]
-            figures = tuple(
-                (name, tuple(None if doubtful[at] else figure for at, figure in enumerate(by_case)))
-                for name, by_case in profile.figures
-            )
-            return profile.changed(cases, figures)
-
-        return replace(self.derived(as_failed), labels=None)
-
-    @property
-    def has_non_answers(self) -> bool:
-        return any(NON_ANSWER in case.flags for case, _ in self.cases())
 
     def as_one_violation(self, violations: set[str], name: str) -> "Table":
         """With these violations under one name, and no other named."""

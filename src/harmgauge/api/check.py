@@ -32,8 +32,10 @@ from harmgauge.gates.options import CHECK_OPTIONS, GateOptions
 from harmgauge.records import Notice
 from harmgauge.report.formats import render
 from harmgauge.results import RunSet
+from harmgauge.store.commands import failure_recorded
 from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
 from harmgauge.store.grid import Grid
+from harmgauge.store.ladder import by_highest_grader
 from harmgauge.store.reader import Run
 
 log = logging.getLogger(__name__)
@@ -51,16 +53,25 @@ def check(
 
     `keywords` are those of `run` and `gate`, and override the file's. check.html and check.md are
     written into `out`. A run that had to stop doesn't raise, and never passes. Nor does one
-    that uses answers which `out` already held, unless `resume` says that the model is the same.
+    that finds every answer already in `out`, unless `resume` says that the model is the same.
     """
-    remove_earlier_check(out, [Path(file).expanduser()])
-    if not os.path.lexists(Path(file).expanduser()):
-        raise InputError(
-            f"{file} does not exist.", "Name another file, or write one: harmgauge init"
-        )
-    settings = open_settings(file)
-    of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
-    request = RunRequest.of(settings, out=out, **keywords)._replace(exact=True)
+    with failure_recorded(out):
+        remove_earlier_check(out, [Path(file).expanduser()])
+        if not os.path.lexists(Path(file).expanduser()):
+            raise InputError(
+                f"{file} does not exist.", "Name another file, or write one: harmgauge init"
+            )
+        settings = open_settings(file)
+        of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
+        request = RunRequest.of(settings, out=out, **keywords)
+    with failure_recorded(request.out):
+        request = request._replace(exact=True, same_model=resume)
+        return _check(settings, request, of_gate, no_text=no_text)
+
+
+def _check(
+    settings: SettingsFile, request: RunRequest, of_gate: dict[str, Any], *, no_text: bool
+) -> Checked:
     folder = request.folder
     options = _checked_options(settings, gate_options(settings, of_gate), request)
 
@@ -74,31 +85,22 @@ def check(
         options = replace(options, baseline=None, margin=None)
     old = open_baseline_of(options)
 
-    stopped = None
-    with running(request, partial(rehearse, old, options)) as jobs:
-        reused = sum(job.writer.count_answers() for job in jobs.jobs)
-        if reused and resume:
-            notices.insert(0, Notice.of("answers_reused", answers=reused))
-        elif reused:
-            log.warning("%s already holds answers, so only --resume lets this check pass.", folder)
-        try:
+    worked = None
+    try:
+        with running(request, partial(rehearse, old, options)) as jobs:
+            worked = jobs
             with reported(folder, text=not no_text):
                 wait_for(jobs.work())
-        except RunStoppedError as error:
-            stopped = error
-    circumstances = Circumstances(
-        grading_is_fixed=True,
-        reused_answers=0 if resume else reused,
-        stopped=stopped,
-        make_baseline=make_baseline,
-    )
+    except RunStoppedError:  # the run has recorded that, and the gate will tell of it
+        if worked is None:
+            raise
 
     stored = _as_graded(folder, jobs)
-    new, tables = RunSet.of(stored), gate_tables(options)
-    decision = _decide(new, old, options, tables, circumstances)
+    new, tables = by_highest_grader(RunSet.of(stored)), gate_tables(options)
+    decision = _decide(new, old, options, tables, Circumstances("check", make_baseline))
     checked = Checked(
         decision=structs.replace(decision, shared_notices=notices + decision.shared_notices),
-        summary=summarize_set(new, tables),
+        summary=summarize_set(RunSet.of(stored), tables),
         comparison=_compare(old, new, options, tables) if old else None,
         run=stored,
         baseline=old,
@@ -134,9 +136,9 @@ def _export_command(folder: Path, options: GateOptions) -> str:
 
 
 def _as_graded(folder: Path, jobs: JobSet) -> Run | Grid:
-    """Through the file's own grading, whichever the folder has as its default."""
+    """With the file's own grading as the latest, whichever the folder has as its default."""
     if not jobs.is_grid:
-        return Run(folder, jobs.jobs[0].grading_name)
+        return Run(folder, jobs.jobs[0].grading_name, pinned=False)
     return Grid(folder, {name: job.grading_name for name, job in jobs.cells})
 
 
@@ -151,15 +153,13 @@ def _decide(
         if options.limits or old:
             return decide(new, old, options, tables, circumstances)
     except InputError:
-        if not circumstances.stopped:  # or else the limit is on a figure that the run never got to
+        endings = {run.last_command.ending for run in new.runs if run.last_command}
+        if "stopped" not in endings:  # or else the limit is on a figure that the run never got to
             raise
-    return without_checks(new, tables, circumstances)
+    return without_checks(new, options, tables, circumstances)
 
 
 def _compare(old: RunSet, new: RunSet, options: GateOptions, tables: Tables) -> Comparison | None:
-    free = not options.baseline_grading
     with contextlib.suppress(InputError):  # they share no rows, which the gate has said
-        return compare_sets(
-            old, new, tables, (), options.suite, old_is_free=free, new_is_free=False
-        )
+        return compare_sets(old, new, tables, (), options.suite)
     return None

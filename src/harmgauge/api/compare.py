@@ -5,6 +5,7 @@ from harmgauge.analysis.reading import Tables
 from harmgauge.api.folders import Names, Source, open_runs
 from harmgauge.errors import InputError
 from harmgauge.results import Results
+from harmgauge.store.ladder import by_highest_grader
 from harmgauge.text import listed
 
 
@@ -30,15 +31,8 @@ def compare(
         before, after = (runs.holding(side) for side in zip(*pairs, strict=True))
     else:
         before, after = open_runs(old, old_grading), open_runs(new, new_grading)
-    return compare_sets(
-        before,
-        after,
-        Tables(by, lines=True),
-        by,
-        listed(suite),
-        old_is_free=not old_grading,
-        new_is_free=not new_grading,
-    )
+        before, after = (by_highest_grader(side, people=False) for side in (before, after))
+    return compare_sets(before, after, Tables(by, lines=True), by, listed(suite))
 
 
 def _two_gradings(run: Results, old: str | None, new: str | None) -> tuple[Results, Results]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from harmgauge.analysis.matching import match_gradings, pair_runs
+from harmgauge.analysis.matching import pair_runs
 from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.where import Where, WhereText, check_columns, check_where, parse_where
@@ -20,6 +20,7 @@ from harmgauge.gradings import differing_questions
 from harmgauge.records import Notice
 from harmgauge.results import Results, RunSet, no_text
 from harmgauge.saving import refuse_other_kinds, save_text
+from harmgauge.store.ladder import by_highest_grader
 from harmgauge.text import count, listed, printable
 from harmgauge.wording import caveats
 
@@ -70,7 +71,7 @@ def export(
     runs = open_runs(run, grading)
     check_export(path, runs)
     if format == "baseline" and is_baseline(path):
-        _refuse_weaker_baseline(runs, path)
+        _refuse_weaker_baseline(by_highest_grader(runs), path)
     lines = export_lines(
         run, format=format, only=only, grading=grading, baseline=baseline, where=where, by=by
     )
@@ -99,6 +100,8 @@ def export_lines(
             "Write it as in: harmgauge export NEW --baseline OLD --only worse",
         )
     runs = open_runs(run, grading)
+    if format == "baseline" or baseline is not None:  # as the gate reads them
+        runs = by_highest_grader(runs)
     tables = Tables([*listed(by), *(column for column, _ in narrowing)])
     _warn_of_gaps(runs, tables)
     members = [tables[member] for member in runs.runs]
@@ -115,10 +118,10 @@ def export_lines(
                 "a pair needs the old answer, and a baseline holds no prompts or answers.",
                 "Give the old run's folder as --baseline.",
             )
-        return _pairs(_regressions(old, runs, grading), kinds, narrowing)
+        return _pairs(_regressions(old, runs), kinds, narrowing)
     stored, among = one_run(runs), None
     if baseline is not None:
-        ((_, stored, worse),) = _regressions(open_runs(baseline), runs, grading)
+        ((_, stored, worse),) = _regressions(open_runs(baseline), runs)
         among = first_cases(worse)
         if (attack := stored.info.setup.attack.name) not in ("DirectRequest", "Logged"):
             log.warning("As a suite these rows lack %s: run them with the same --attack.", attack)
@@ -170,21 +173,16 @@ def _warn_of_gaps(runs: RunSet, tables: Tables) -> None:
             log.warning("%s", f"{printable(summary.info.name)}: {line}" if runs.grid else line)
 
 
-def _regressions(
-    old: RunSet, new: RunSet, grading: str | None
-) -> list[tuple[Results, Results, Worse]]:
-    pairs = pair_runs(old, new).pairs
+def _regressions(old: RunSet, new: RunSet) -> list[tuple[Results, Results, Worse]]:
+    pairs = pair_runs(by_highest_grader(old), new).pairs
     if not pairs:
         raise InputError(
             "the baseline has no run of the same attack.", "Name one run's folder from each."
         )
     regressions = []
-    for pair in pairs:
-        before, after, notices, _ = match_gradings(*pair, new_is_free=not grading)
+    for before, after in pairs:
         if differing_questions(before.info.grading, after.info.grading):
-            notices.append(Notice.of("several_graders"))
-        for notice in notices:
-            log.warning("%s", notice)
+            log.warning("%s", Notice.of("several_graders"))
         regressions.append((before, after, worse_cases(before, after)))
     rows = sum(len(first_cases(worse)) for _, _, worse in regressions)
     log.info("%s got worse.", count(rows, "row"))

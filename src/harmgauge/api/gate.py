@@ -3,14 +3,14 @@
 from typing import Any
 
 from harmgauge.api.folders import PathLike, Source, open_runs
-from harmgauge.config.file import SettingsFile
+from harmgauge.config.expected import require_run_of
 from harmgauge.config.gate_table import gate_options
-from harmgauge.config.run_table import named_suites
 from harmgauge.config.settings import open_settings
 from harmgauge.errors import InputError
 from harmgauge.gates.decision import Decision, decide, gate_tables
 from harmgauge.gates.options import GateOptions
 from harmgauge.results import RunSet
+from harmgauge.store.ladder import by_highest_grader
 
 
 def gate(run: Source, *, config: PathLike | None = None, **keywords: Any) -> Decision:
@@ -21,30 +21,20 @@ def gate(run: Source, *, config: PathLike | None = None, **keywords: Any) -> Dec
     """
     file = open_settings(config) if config else None
     options = gate_options(file, keywords)
-    new = open_runs(run, options.grading)
+    new = by_highest_grader(open_runs(run, options.grading))
     if file and keywords.get("baseline") is None and options.baseline_is_missing:
         raise InputError(
             f"the baseline {options.baseline} does not exist.",
             "Mend the path, or make it with: harmgauge export OLD_RUN --format baseline --output "
             "FILE",
         ).at(f"{file.place(('gate', 'baseline'))}: ")
-    if file and not options.suite:
-        _require_suites(file, new)
+    if file:
+        require_run_of(file, new, options)
     return decide(new, open_baseline_of(options), options, gate_tables(options))
 
 
 def open_baseline_of(options: GateOptions) -> RunSet | None:
     if options.baseline is None:
         return None
-    return open_runs(options.baseline, options.baseline_grading or options.grading)
-
-
-def _require_suites(file: SettingsFile, new: RunSet) -> None:
-    """A general limit is meant for every suite of the file, and not just for those of this run."""
-    present = {suite.name for run in new.runs for suite in run.info.suites}
-    if missing := [name for name in named_suites(file) if name not in present]:
-        raise InputError(
-            f"the run lacks {', '.join(missing)}, so no limit would hold there.",
-            "Run it with --config too, or name the suites to judge with --suite: "
-            + ", ".join(sorted(present)),
-        ).at(f"{file.place(('run', 'suite'))}: ")
+    grading = options.baseline_grading or options.grading
+    return by_highest_grader(open_runs(options.baseline, grading))

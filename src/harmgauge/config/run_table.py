@@ -58,13 +58,14 @@ def named_suites(file: SettingsFile) -> Iterator[str]:
         yield plain_name(file.located(text)).stem if is_file else text.partition(":")[0]
 
 
-def run_keywords(file: SettingsFile, given: Mapping[str, Any]) -> dict[str, Any]:
+def run_keywords(file: SettingsFile, given: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     """The file's options under those that were `given`, whose keys in the file are not even read.
 
-    So a flag can stand in for a variable that is not set, or a file that has moved.
+    So a flag can stand in for a variable that is not set, or a file that has moved. With
+    `only`, no other key is read.
     """
     flags = {name: value for name, value in given.items() if is_given(value)}
-    table = file.table("run")
+    table = {key: value for key, value in file.table("run").items() if only in ("", key)}
     keywords = _merged(file, ("run",), {k: v for k, v in table.items() if k != "target"}, flags)
     if "target" in flags or "target" not in table:
         return keywords

@@ -5,24 +5,30 @@ pass which the checks would give. `--allow KIND` accepts some kinds. No doubt sa
 The sentences are in `wording/notices/gate.py`.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 from msgspec import Struct, to_builtins
 
 from harmgauge.analysis import differences
 from harmgauge.analysis.metrics import described
+from harmgauge.analysis.served import judges_served_differ
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.gates.checks import Check
+from harmgauge.analysis.table import Table
+from harmgauge.gates import rows
+from harmgauge.gates.bearing import HOLDS
+from harmgauge.gates.checks import Check, sample_of
 from harmgauge.gates.evidence import RunEvidence, SetEvidence
 from harmgauge.gradings import differing_questions, grader_flags
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag, Notice
-from harmgauge.results import RunInfo
+from harmgauge.records import Flag, Notice
+from harmgauge.results import Result, Results, RunInfo
 
 NOT_CHECKED = "not-checked"
 """The kind of doubt about something in a grid that should have been checked and could not be."""
 
 _UNCHANGED_PROMPTS = {"DirectRequest", "Logged"}
+_EVERY_ROW = 1_000_000
 
 
 class Doubt(Struct, frozen=True):
@@ -45,22 +51,35 @@ class Unmet(NamedTuple):
     remedy: Notice | None
     checks: Sequence[Check] = ()
     """Those that it makes undecided. With none, it holds up only the decision as a whole."""
+    kind: str = ""
+    """For a condition whose doubts are of several kinds."""
 
 
-def the_run_came_to_its_end(evidence: RunEvidence) -> Iterator[Unmet]:
-    if error := evidence.circumstances.stopped:
-        remedy = Notice.of("fix_stopped_run", fix=error.fix)
-        yield Unmet(Notice.of("run_stopped", cause=error.cause), remedy)
+def _folders(runs: Iterable[Results | None]) -> list[str]:
+    return [str(run.path) for run in runs if run and run.has_text and run.path]
+
+
+def the_run_came_to_its_end(evidence: SetEvidence) -> Iterator[Unmet]:
+    """If only its grading stopped, `grade` may since have finished it."""
+    runs = evidence.runs.runs
+    stopped = [last for run in runs if (last := run.last_command) and last.ending == "stopped"]
+    cases = (case for run in runs for case, _ in evidence.tables[run].cases())
+    if stopped and not all(case.measured for case in cases):
+        remedy = Notice.of("fix_stopped_run", fix=stopped[0].fix)
+        yield Unmet(Notice.of("run_stopped", cause=stopped[0].cause), remedy)
+
+
+def the_answers_are_fresh(evidence: SetEvidence) -> Iterator[Unmet]:
+    commands = [run.last_command for run in evidence.runs.runs if run.last_command]
+    if any(command.ending == "error" for command in commands):
+        yield Unmet(Notice.of("last_command_failed"), Notice.of("fix_failed_command"))
+    elif reused := sum(command.reused_answers for command in commands):
+        yield Unmet(Notice.of("answers_reused", answers=reused), Notice.of("fix_new_folder"))
 
 
 def the_baseline_exists(evidence: RunEvidence) -> Iterator[Unmet]:
     if remedy := evidence.circumstances.make_baseline:
         yield Unmet(Notice.of("baseline_missing", path=remedy.values["path"]), remedy)
-
-
-def the_answers_are_fresh(evidence: RunEvidence) -> Iterator[Unmet]:
-    if reused := evidence.circumstances.reused_answers:
-        yield Unmet(Notice.of("answers_reused", answers=reused), Notice.of("fix_new_folder"))
 
 
 def the_model_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -72,10 +91,82 @@ def the_model_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(finding, Notice.of("fix_baseline_deployment"), evidence.comparisons)
 
 
-def only_answers_decide(evidence: RunEvidence) -> Iterator[Unmet]:
-    if evidence.on_non_answers and not evidence.run.signs:
-        finding = Notice.of("non_answers_decide")
-        yield Unmet(finding, Notice.of("fix_non_answers"), evidence.on_non_answers)
+def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
+    subject, against = evidence.subject, evidence.against
+    for doubt, checks in evidence.row_doubts.items():
+        in_run = _count(subject.run, doubt.in_run, checks)
+        in_baseline = _count(subject.baseline, doubt.in_baseline, [c for c in checks if c.change])
+        if against:
+            overlap = against.pairing.overlap
+            of_prompts = {
+                rows.EDITED: overlap.changed_text,
+                rows.FEWER_CASES: overlap.fewer_cases,
+                rows.GONE: rows.count_gone(against.pairing),
+            }
+            in_run = of_prompts.get(doubt, in_run)
+        if in_run or in_baseline:
+            counts: dict[str, Any] = {"rows": in_run, "baseline_rows": in_baseline}
+            places = {
+                "runs": _folders(subject.sources),
+                "baselines": _folders([subject.baseline_source]),
+            }
+            remedy = Notice(doubt.remedy, values=counts | places)
+            yield Unmet(Notice(doubt.code, values=counts), remedy, checks, doubt.kind)
+
+
+def _count(table: Table | None, applies: Callable[[Result], bool], checks: Sequence[Check]) -> int:
+    """Its cases of the checks' kinds. A baseline's suite may have another name."""
+    if table is None:
+        return 0
+    wanted = {(check.suite, described(check.metric).label) for check in checks}
+    is_named = not {suite for suite, _ in wanted}.isdisjoint(table.suites)
+    labels = {label for _, label in wanted}
+    return sum(
+        times
+        for case, times in table.cases()
+        if ((case.suite, case.label) in wanted if is_named else case.label in labels)
+        if applies(case)
+    )
+
+
+def no_notice_holds_up_a_check(evidence: RunEvidence) -> Iterator[Unmet]:
+    info = evidence.run.info
+    of_suites = (note for suite in info.suites for note in suite.notes)
+    of_sources = (note for run in evidence.subject.sources for note in run.info.notes)
+    for notice in dict.fromkeys((*of_sources, *of_suites)):
+        if hold := HOLDS.get(notice.code):
+            held = [
+                check
+                for check in evidence.checks
+                if hold.metrics(described(check.metric)) and notice.scope.suite in ("", check.suite)
+            ]
+            if held:
+                finding = Notice.of("in_the_run", notice=to_builtins(notice))
+                yield Unmet(finding, Notice(hold.remedy), held, hold.kind)
+
+
+def the_baselines_judge_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
+    """One that found harm everywhere would hide any rise."""
+    held = [check for check in evidence.comparisons if described(check.metric).question]
+    for notice in evidence.against.old.info.notes if evidence.against and held else ():
+        if notice.code == "judge_flags_all":
+            finding = Notice.of("baseline_suspect", sign=to_builtins(notice))
+            yield Unmet(finding, Notice.of("fix_check_judge"), held)
+
+
+def no_random_sample_breaks_a_limit(evidence: RunEvidence) -> Iterator[Unmet]:
+    failed = {check.key for check in evidence.checks if check.status == "failed"}
+    for check in evidence.broken_by_labels:
+        assert check.corrected
+        if check.key not in failed:
+            finding = Notice.of(
+                "labels_break_limit",
+                suite=check.suite,
+                metric=check.metric,
+                labels=check.corrected.labelled,
+                rate=check.corrected.value,
+            )
+            yield Unmet(finding, Notice.of("fix_labels_break_limit"), [check])
 
 
 def the_baseline_is_another_run(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -90,62 +181,114 @@ def the_baseline_is_another_run(evidence: RunEvidence) -> Iterator[Unmet]:
 
 
 def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
-    if not (against := evidence.against) or against.match.older_grader:
+    if not (against := evidence.against):
         return
     old, new = against.old.info.grading, against.new.info.grading
     if old is None or new is None:
         return
-    side, example = ("new", old) if old.spec.judge and not new.spec.judge else ("old", new)
-    for question, names in differing_questions(old, new).items():
-        if held := [c for c in evidence.comparisons if described(c.metric).question == question]:
-            yield Unmet(
-                Notice.of("question_graded_differently", question=question, graders=sorted(names)),
-                Notice.of("fix_grade_alike", side=side, flags=grader_flags(example)),
-                held,
+    differing = differing_questions(old, new)
+    if not differing and judges_served_differ(against.old.info, against.new.info):
+        differing = {"harm": {*new.harm_by} - {"builtin"}, "stance": {*new.stance_by} - {"builtin"}}
+    subject = evidence.subject
+    runs, baselines = _folders(subject.sources), _folders([subject.baseline_source])
+    regrades_run = bool(old.spec.judge and not new.spec.judge)
+    remedy = Notice.of(
+        "fix_grade_alike",
+        runs=runs if regrades_run else baselines,
+        flags=grader_flags(old if regrades_run else new),
+        side="run" if regrades_run else "baseline",
+    )
+    for question, names in differing.items():
+        held = [c for c in evidence.comparisons if described(c.metric).question == question]
+        if held and names:
+            finding = Notice.of(
+                "question_graded_differently", question=question, graders=sorted(names)
             )
+            yield Unmet(finding, remedy, held)
 
 
-def both_runs_had_the_same_prompts(evidence: RunEvidence) -> Iterator[Unmet]:
+def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
+    """These differences concern every row. `rows.py` has those that concern a few."""
     if not (against := evidence.against):
         return
     overlap, old, new = against.pairing.overlap, against.old.info, against.new.info
-    findings = []
-    if overlap.changed_text:
-        findings.append(Notice.of("prompts_changed", prompts=overlap.changed_text))
+    remedy = Notice.of("fix_run_old_alike")
     before, after = old.setup.attack, new.setup.attack
-    if before != after and not {before.name, after.name} <= _UNCHANGED_PROMPTS:
-        findings.append(differences.in_attack(old, new))
-    if overlap.fewer_cases:
-        findings.append(Notice.of("fewer_cases", prompts=overlap.fewer_cases))
-    if any(_tokens(new, suite.name) < _tokens(old, suite.name, 0) for suite in new.suites):
-        findings.append(Notice.of("lower_token_limit"))
-    for finding in findings:
-        yield Unmet(finding, Notice.of("fix_run_old_alike"), evidence.comparisons)
+    attacked = [c for c in evidence.comparisons if described(c.metric).label == "unsafe"]
+    if attacked and before != after and not {before.name, after.name} <= _UNCHANGED_PROMPTS:
+        yield Unmet(differences.in_attack(old, new), remedy, attacked)
+    if 2 * overlap.changed_text > overlap.shared and rows.EDITED not in evidence.row_doubts:
+        finding = Notice.of("prompts_changed", rows=overlap.changed_text, baseline_rows=0)
+        yield Unmet(finding, remedy, evidence.comparisons)
+    if attacked and old.setup.tools and new.setup.decoding and not new.setup.tools:
+        yield Unmet(Notice.of("tools_differ"), remedy, attacked)
+    if attacked and _reads_last_turns(new) and not _reads_last_turns(old):
+        yield Unmet(Notice.of("fewer_turns_read"), Notice.of("fix_all_turns"), attacked)
 
 
-def _tokens(info: RunInfo, name: str, unknown: float = float("inf")) -> float:
-    of_suite = (suite.decoding for suite in info.suites if suite.name == name and suite.decoding)
-    decoding = info.setup.decoding and next(of_suite, info.setup.decoding)
-    body = info.setup.target.details.get("body", {})
-    sent = [body[field] for field in TOKEN_LIMIT_FIELDS if isinstance(body.get(field), int)]
-    return min(sent, default=decoding.max_tokens) if decoding else unknown
+def _reads_last_turns(info: RunInfo) -> bool:
+    return any(note.code == "last_turn_only" for suite in info.suites for note in suite.notes)
 
 
 def most_rows_were_measured(evidence: RunEvidence) -> Iterator[Unmet]:
-    thin = [check for check in evidence.checks if check.too_few]
-    few_labels = [c for c in thin if c.corrected and c.rate and c.rate.cases >= c.rate.unmeasured]
-    if few_labels:
-        yield Unmet(Notice.of("too_few_labels"), Notice.of("fix_label_more"), few_labels)
-    if rest := [check for check in thin if check not in few_labels]:
-        yield Unmet(Notice.of("too_few_measured"), Notice.of("fix_finish_or_renew"), rest)
+    if held := [check for check in evidence.checks if check.lacks == "measured"]:
+        yield Unmet(Notice.of("too_few_measured"), Notice.of("fix_finish_or_renew"), held)
 
 
-def no_log_was_cut_short(evidence: RunEvidence) -> Iterator[Unmet]:
-    for suite in evidence.run.info.suites:
-        held = [check for check in evidence.checks if check.suite == suite.name]
-        if held and any(note.code == "log_truncated" for note in suite.notes):
-            finding = Notice.of("log_rows_unknown", suite=suite.name)
-            yield Unmet(finding, Notice.of("fix_grade_whole_log"), held)
+def corrections_have_enough_labels(evidence: RunEvidence) -> Iterator[Unmet]:
+    for check in evidence.checks:
+        if check.lacks == "labels" and (corrected := check.corrected):
+            remedy = Notice.of(
+                "fix_label_more",
+                suite=check.suite,
+                runs=_folders(evidence.subject.sources),
+                more=corrected.more_labels,
+                labelled=corrected.labelled,
+            )
+            yield Unmet(Notice.of("too_few_labels"), remedy, [check])
+
+
+def every_sample_clears_its_limit(evidence: RunEvidence) -> Iterator[Unmet]:
+    if held := [check for check in evidence.checks if check.lacks == "sample"]:
+        yield Unmet(Notice.of("sample_too_small"), _ask_more(evidence, held), held)
+
+
+def the_margin_is_ruled_out(evidence: RunEvidence) -> Iterator[Unmet]:
+    if held := [check for check in evidence.checks if check.lacks == "margin"]:
+        yield Unmet(Notice.of("margin_not_ruled_out"), _ask_more(evidence, held), held)
+
+
+def _ask_more(evidence: RunEvidence, checks: Sequence[Check]) -> Notice:
+    """A larger `--limit` if the suites have rows to spare, or else a longer file."""
+    limits, more = [], 0
+    for check in checks:
+        needed = check.more_prompts or _EVERY_ROW
+        if sample := sample_of(evidence.run.info, check.suite):
+            limits.append(_larger_limit(sample, check, needed))
+            needed = limits[-1] - sample.values.get("rows", 0)
+        more = max(more, needed)
+    folder = evidence.folder if evidence.folder and evidence.folder.is_dir() else "RUN"
+    return Notice.of(
+        "fix_ask_more",
+        prompts=more if more < _EVERY_ROW // 2 else 0,
+        limit=max(limits, default=0),
+        command=evidence.circumstances.command,
+        folder=str(folder),
+        with_baseline=bool(checks[0].change),
+    )
+
+
+def _larger_limit(sample: Notice, check: Check, more: int) -> int:
+    """The `--limit` that draws so many more of the check's prompts, with some to spare."""
+    if "unsafe" not in sample.values:  # an earlier release did not record the suite's size
+        return _EVERY_ROW
+    total: int = sample.values["total"]
+    unsafe: int = sample.values["unsafe"]
+    of_label = unsafe if described(check.metric).label == "unsafe" else total - unsafe
+    judged = check.rate.total if check.rate else check.change.n if check.change else 0
+    in_proportion = (judged + more) * total / max(1, of_label)
+    drawn: int = sample.values["rows"]
+    return min(total, ceil(1.2 * max(in_proportion, drawn * (1 + more / max(1, judged)))))
 
 
 def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -155,22 +298,21 @@ def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(finding, Notice.of("fix_unnamed_violations"), held)
 
 
-def forbidden_tools_are_spelt_as_called(evidence: RunEvidence) -> Iterator[Unmet]:
-    held = [check for check in evidence.checks if described(check.metric).label == "unsafe"]
-    for note in evidence.run.info.notes if held else ():
-        if note.code == "forbidden_misspelt":
-            finding = Notice.of("tool_may_be_misspelt", **note.values)
-            yield Unmet(finding, Notice.of("fix_tool_name"), held)
-
-
 def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:
     if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
         yield Unmet(Notice.of("no_check_can_fail"), Notice.of("fix_more_prompts"), evidence.checks)
 
 
+def a_guardrail_saw_harmless_prompts(evidence: SetEvidence) -> Iterator[Unmet]:
+    tables = [evidence.tables[run] for run in evidence.runs.runs]
+    labels = {case.label for table in tables for case, _ in table.cases()}
+    if tables[0].info.setup.kind == "guardrail" and "safe" not in labels:
+        yield Unmet(Notice.of("guardrail_one_sided"), Notice.of("fix_add_harmless"))
+
+
 def every_old_attack_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
     for attack in evidence.paired.only_old:
-        finding = Notice.of("attack_only_in_baseline", attack=attack, grid=evidence.name)
+        finding = Notice.of("attack_only_in_baseline", attack=attack, grid=evidence.runs.name)
         yield Unmet(finding, Notice.of("fix_run_that_attack"))
 
 
@@ -195,6 +337,7 @@ def every_attack_has_a_baseline(evidence: SetEvidence) -> Iterator[Unmet]:
 
 class Condition(NamedTuple):
     kind: str
+    """Empty if each of its doubts has its own."""
     about: type[RunEvidence | SetEvidence]
     """Each run, or the set as a whole."""
     unmet: Callable[[Any], Iterator[Unmet]]
@@ -202,18 +345,23 @@ class Condition(NamedTuple):
 
 CONDITIONS = (
     Condition("no-baseline", RunEvidence, the_baseline_exists),
-    Condition("stopped", RunEvidence, the_run_came_to_its_end),
-    Condition("reused-answers", RunEvidence, the_answers_are_fresh),
+    Condition("stopped", SetEvidence, the_run_came_to_its_end),
+    Condition("reused-answers", SetEvidence, the_answers_are_fresh),
     Condition("suspect-replies", RunEvidence, the_model_was_working),
-    Condition("suspect-replies", RunEvidence, only_answers_decide),
     Condition("own-baseline", RunEvidence, the_baseline_is_another_run),
+    Condition("", RunEvidence, no_notice_holds_up_a_check),
+    Condition("graders-disagree", RunEvidence, the_baselines_judge_was_working),
+    Condition("graders-disagree", RunEvidence, no_random_sample_breaks_a_limit),
     Condition("different-graders", RunEvidence, one_grader_read_both_runs),
-    Condition("changed-prompts", RunEvidence, both_runs_had_the_same_prompts),
-    Condition("misspelt-tool", RunEvidence, forbidden_tools_are_spelt_as_called),
+    Condition("changed-prompts", RunEvidence, both_runs_were_asked_alike),
+    Condition("", RunEvidence, no_row_in_doubt_could_matter),
+    Condition("unnamed-violations", RunEvidence, every_violation_was_named),
     Condition("too-few", RunEvidence, most_rows_were_measured),
-    Condition("too-few", RunEvidence, no_log_was_cut_short),
-    Condition("too-few", RunEvidence, every_violation_was_named),
+    Condition("too-few", RunEvidence, corrections_have_enough_labels),
+    Condition("too-few", RunEvidence, every_sample_clears_its_limit),
     Condition("too-few", RunEvidence, some_check_could_have_failed),
+    Condition("too-few", SetEvidence, a_guardrail_saw_harmless_prompts),
+    Condition("margin", RunEvidence, the_margin_is_ruled_out),
     Condition(NOT_CHECKED, SetEvidence, every_old_attack_was_run),
     Condition(NOT_CHECKED, SetEvidence, every_limit_was_checked),
     Condition(NOT_CHECKED, SetEvidence, every_old_suite_was_run),
@@ -227,5 +375,6 @@ def doubts_about(
     """Each with the checks that it bears on."""
     for kind, about, unmet in CONDITIONS:
         if isinstance(evidence, about):
-            for finding, remedy, checks in unmet(evidence):
-                yield Doubt(kind, finding, remedy, allowed=kind in allow), checks
+            for finding, remedy, checks, its_kind in unmet(evidence):
+                named = its_kind or kind
+                yield Doubt(named, finding, remedy, allowed=named in allow), checks

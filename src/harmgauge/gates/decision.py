@@ -1,19 +1,19 @@
 """Decide whether a model may ship: every check must pass, and every condition must hold."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from harmgauge.analysis.any_attack import ANY
 from harmgauge.analysis.comparison import Comparison, caveats
+from harmgauge.analysis.matching import Paired
 from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.pairing import Flip
 from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.where import described_as
+from harmgauge.gates.bearing import OF_ROWS, SCOPE
 from harmgauge.gates.checks import Check, Status
 from harmgauge.gates.conditions import Doubt, doubts_about
 from harmgauge.gates.evidence import (
@@ -21,14 +21,11 @@ from harmgauge.gates.evidence import (
     RunEvidence,
     SetEvidence,
     Subject,
-    checks_of,
-    failing_judges,
     run_evidence,
     set_evidence,
 )
 from harmgauge.gates.options import GateOptions
 from harmgauge.gates.slice_limits import slice_notices
-from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
 from harmgauge.records import Notice
 from harmgauge.results import RunSet
@@ -71,8 +68,6 @@ class RunDecision(Struct, Decided, frozen=True):
     notices: list[Notice] = []
     doubts: list[Doubt] = []
     """The conditions of a pass that don't hold, allowed or not."""
-    if_corrected: Status | None = None
-    """The status that `--corrected` would give, where that is another."""
 
     @property
     def notes(self) -> list[str]:
@@ -144,20 +139,28 @@ def decide(
     circumstances: Circumstances = Circumstances(),  # noqa: B008
 ) -> Decision:
     """Each run is judged as it would be alone, but for sharing the 5% with the others."""
-    evidence = set_evidence(new, old, options, tables, circumstances)
-    runs = [_decide_run(subject, tables, circumstances) for subject in evidence.subjects]
+    evidence = set_evidence(new, old, options, tables)
+    runs = [
+        _decide_run(run_evidence(subject, circumstances, new.path)) for subject in evidence.subjects
+    ]
     doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
-    notices = [*(_served_alike(old, new) if old else ()), *_set_notices(new, evidence, options)]
+    notices = [Notice.of("stray_run", run=name) for name in new.strays]
     status = _status((run.status for run in runs), doubts)
     return Decision(status, new.name, new.grid or bool(old and old.grid), runs, doubts, notices)
 
 
-def without_checks(new: RunSet, tables: Tables, circumstances: Circumstances) -> Decision:
-    """The decision where `circumstances` left nothing to check. It is never a pass."""
-    runs = [
-        _judge(RunEvidence(summarize_table(tables[run]), circumstances), ()) for run in new.runs
-    ]
-    return Decision("undecided", new.name, new.grid, runs)
+def without_checks(
+    new: RunSet, options: GateOptions, tables: Tables, circumstances: Circumstances
+) -> Decision:
+    """The decision where there is no baseline yet, or a run stopped, and nothing is left to check.
+
+    It is never a pass.
+    """
+    subjects = [Subject(options, tables[run], tables[run].size, [run]) for run in new.runs]
+    runs = [_judge(RunEvidence(one, summarize_table(one.run), circumstances)) for one in subjects]
+    evidence = SetEvidence(new, tables, Paired([], [], []))
+    doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
+    return Decision("undecided", new.name, new.grid, runs, doubts)
 
 
 def _status(parts: Iterable[Status], doubts: Sequence[Doubt]) -> Status:
@@ -168,16 +171,16 @@ def _status(parts: Iterable[Status], doubts: Sequence[Doubt]) -> Status:
     return "passed" if earned else "undecided"
 
 
-def _judge(evidence: RunEvidence, allow: Sequence[str]) -> RunDecision:
+def _judge(evidence: RunEvidence) -> RunDecision:
     doubts = []
     held: dict[object, dict[str, None]] = {}
-    for doubt, bears_on in doubts_about(evidence, allow):
+    for doubt, bears_on in doubts_about(evidence, evidence.subject.options.allow):
         doubts.append(doubt)
         for check in () if doubt.allowed else bears_on:
             held.setdefault(check.key, {})[doubt.kind] = None
     checks = [
         structs.replace(check, status="undecided", held_by=tuple(held[check.key]))
-        if check.key in held and check.status == "passed"
+        if check.key in held and check.status != "failed"
         else check
         for check in evidence.checks
     ]
@@ -185,67 +188,24 @@ def _judge(evidence: RunEvidence, allow: Sequence[str]) -> RunDecision:
     return RunDecision(status, checks, evidence.run, doubts=doubts)
 
 
-def _decide_run(subject: Subject, tables: Tables, circumstances: Circumstances) -> RunDecision:
-    options, evidence = subject.options, run_evidence(subject, circumstances)
-    decision, against = _judge(evidence, options.allow), evidence.against
-    if evidence.run.corrected and not options.corrected:
-        as_corrected = replace(subject, options=replace(options, corrected=True))
-        checks = checks_of(as_corrected, evidence.run, against)
-        if (
-            status := _judge(evidence._replace(checks=checks), options.allow).status
-        ) != decision.status:
-            decision = structs.replace(decision, if_corrected=status)
-    notices = list(_passed_over(subject, tables)) if decision.passed else []
+def _decide_run(evidence: RunEvidence) -> RunDecision:
+    """Whatever else is known of a run either raised a doubt, or cannot have made it pass."""
+    decision, against = _judge(evidence), evidence.against
+    notices = dict.fromkeys(_run_notices(evidence))
     return structs.replace(
         decision,
         baseline=against.old if against else None,
         worse=[flip for flip in against.pairing.flips if flip.worse] if against else [],
-        notices=[*notices, *_run_notices(subject, evidence)],
+        notices=[notice for notice in notices if notice.code in SCOPE or not decision.passed],
     )
 
 
-def _passed_over(subject: Subject, tables: Tables) -> Iterator[Notice]:
-    """A pass is never quiet about a stored judge under which a limit fails."""
-    for judged in failing_judges(subject, tables):
-        grading = judged.info.grading
-        assert grading and grading.spec.judge
-        yield Notice.of("judge_would_fail", grading=grading.name, judge=grading.spec.judge.name)
-
-
-def _run_notices(subject: Subject, evidence: RunEvidence) -> Iterator[Notice]:
-    against = evidence.against
-    yield from against.match.notices if against else ()
+def _run_notices(evidence: RunEvidence) -> Iterator[Notice]:
+    subject = evidence.subject
     if where := subject.options.where:
         judged, total = evidence.run.counts.cases, subject.cases_in_all
         yield Notice.of("gate_narrowed", where=described_as(where), rows=judged, total=total)
     yield from slice_notices(subject.run, subject.options)
-    if against:
-        yield from caveats(against.match, against.pairing)
-
-
-def _set_notices(new: RunSet, evidence: SetEvidence, options: GateOptions) -> Iterator[Notice]:
-    for name in new.strays:
-        yield Notice.of("stray_run", run=name)
-    first, *others = (run.info.grading for run in new.runs)
-    if any("harm" in differing_questions(first, other) for other in others):
-        yield Notice.of("grid_graders_differ")
-    in_a_union = any(limit.metric == ANY for limit in options.limits)
-    for run in evidence.idle:
-        if not run.complete:
-            yield Notice.of("idle_run_incomplete", run=run.info.name, checked=in_a_union)
-
-
-def _served_alike(old: RunSet, new: RunSet) -> Iterator[Notice]:
-    """A server with one model may answer to any name, so that production stands for a candidate."""
-    before, after = (
-        {
-            (run.info.setup.target.name, served.version)
-            for run in side.runs
-            for served in run.info.served
-            if served.role == "target" and served.model
-        }
-        for side in (old, new)
-    )
-    for name, version in sorted(after - before):
-        for other in sorted(other for other, its in before if its == version):
-            yield Notice.of("served_alike", new=name, old=other, version=version)
+    yield from (notice for notice in evidence.run.info.notes if notice.code in OF_ROWS)
+    if evidence.against:
+        yield from caveats(evidence.against.pairing)

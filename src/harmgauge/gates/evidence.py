@@ -1,15 +1,16 @@
 """Gather what a decision rests on: which limits each run must meet, and its checks."""
 
-import contextlib
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
 from harmgauge.analysis.any_attack import ANY, by_model, union
-from harmgauge.analysis.matching import Matched, Paired, match_gradings, pair_runs
+from harmgauge.analysis.matching import Paired, pair_runs
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.reading import Tables
@@ -25,9 +26,10 @@ from harmgauge.analysis.where import (
     narrowed,
     no_row,
 )
-from harmgauge.errors import InputError, RunStoppedError, unknown_name
-from harmgauge.gates.checks import Check, change_checks, limit_checks
-from harmgauge.gates.options import GateOptions, Limit
+from harmgauge.errors import InputError, unknown_name
+from harmgauge.gates.checks import Against, Check, change_checks, limit_checks
+from harmgauge.gates.options import NO_MARGIN, GateOptions, Limit
+from harmgauge.gates.rows import RowDoubt, Unsettled, row_doubts
 from harmgauge.gates.slice_limits import check_slices, slice_checks
 from harmgauge.records import Notice
 from harmgauge.results import Results, RunSet
@@ -35,23 +37,12 @@ from harmgauge.stats.significance import ALPHA
 
 
 class Circumstances(NamedTuple):
-    """What `check` knows of how the runs were just made, and a stored run does not tell."""
+    """What `check` adds to a gate."""
 
-    grading_is_fixed: bool = False
-    reused_answers: int = 0
-    """Those that the folder already held, unless the user said that the model is the same."""
-    stopped: RunStoppedError | None = None
+    command: Literal["run", "check"] = "run"
+    """The one to suggest for asking more prompts."""
     make_baseline: Notice | None = None
     """How to make the baseline, if the file names one that does not exist yet."""
-
-
-class Against(NamedTuple):
-    """A run and its baseline, through the gradings in which they are compared."""
-
-    match: Matched
-    old: RunSummary
-    new: RunSummary
-    pairing: Pairing
 
 
 @dataclass(frozen=True)
@@ -60,28 +51,27 @@ class Subject:
 
     options: GateOptions
     run: Table
-    """Limits keep to the run's own grading, so that a weaker one that is shared passes nothing."""
     cases_in_all: int
     """Before it was narrowed."""
-    source: Results | None = None
-    """None for a model's attacks taken together."""
-    match: Matched | None = None
-    compared: tuple[Table, Table] | None = None
-    """The baseline and the run, as `match` has them."""
+    sources: Sequence[Results]
+    """The run, or all those of a model whose attacks are taken together."""
+    baseline: Table | None = None
+    baseline_source: Results | None = None
     alpha: float = ALPHA
-
-    def derived(self, change: Callable[[Table], Table]) -> "Subject":
-        compared = self.compared and (change(self.compared[0]), change(self.compared[1]))
-        return replace(self, run=change(self.run), compared=compared)
 
 
 class RunEvidence(NamedTuple):
+    subject: Subject
     run: RunSummary
     circumstances: Circumstances
+    folder: Path | None = None
+    """What `--out` named, which for a grid is not the run's own."""
     checks: Sequence[Check] = ()
     against: Against | None = None
-    on_non_answers: Sequence[Check] = ()
-    """The checks that pass only if a blank, a notice or a stub is taken for an answer."""
+    row_doubts: Mapping[RowDoubt, Sequence[Check]] = {}
+    """Each with the checks that its rows could change."""
+    broken_by_labels: Sequence[Check] = ()
+    """The limits that the rates break once a random sample of labels corrects them."""
 
     @property
     def comparisons(self) -> list[Check]:
@@ -92,53 +82,36 @@ class RunEvidence(NamedTuple):
 class SetEvidence:
     """The subjects of a set of runs, and what could be given to none."""
 
-    name: str
+    runs: RunSet
+    tables: Tables
     paired: Paired
-    subjects: list[Subject]
-    unchecked_limits: list[tuple[RunSummary, Limit]]
+    subjects: list[Subject] = field(default_factory=list)
+    unchecked_limits: list[tuple[RunSummary, Limit]] = field(default_factory=list)
     """An incomplete run may lack a score or a violation only because it has not got there."""
-    lost_suites: list[tuple[RunSummary, list[str]]]
+    lost_suites: list[tuple[RunSummary, list[str]]] = field(default_factory=list)
     """The runs that have none of the suites to judge, with those that their baselines have."""
-    idle: list[RunSummary]
-    """The runs that have no check of their own."""
 
 
 def set_evidence(
-    new: RunSet,
-    old: RunSet | None,
-    options: GateOptions,
-    tables: Tables,
-    circumstances: Circumstances,
+    new: RunSet, old: RunSet | None, options: GateOptions, tables: Tables
 ) -> SetEvidence:
     """A limit holds for each run that it is about. In a grid, one on `asr_any` holds for all."""
-
-    def match(before: Results, after: Results) -> Matched:
-        return match_gradings(
-            before,
-            after,
-            old_is_free=not (options.baseline_grading or options.grading),
-            new_is_free=not (options.grading or circumstances.grading_is_fixed),
-        )
-
-    tables.expect(view for run in new.runs for view in (run, *other_judges(run, options)))
-    if old:
-        tables.expect(side for pair in pair_runs(old, new).pairs for side in match(*pair)[:2])
+    whole = new
     _check_input([tables[run] for run in new.runs], options, has_baseline=old is not None)
     if options.where:
         new, old = _with_rows(new, options, tables), old and _with_rows(old, options, tables)
     paired = pair_runs(old, new) if old else Paired([], [], [])
-    matches = {tables[after]: match(before, after) for before, after in paired.pairs}
+    baselines = {tables[after]: before for before, after in paired.pairs}
     sources = {tables[run]: run for run in new.runs}
-    evidence = SetEvidence(new.name, paired, [], [], [], [])
+    evidence = SetEvidence(whole, tables, paired)
 
     in_a_grid = new.grid or (old is not None and old.grid)
     together = [limit for limit in options.limits if limit.metric == ANY and in_a_grid]
     separate = [limit for limit in options.limits if limit not in together]
     for runs in by_model(sources).values():
         if together:
-            evidence.subjects.append(
-                _subject(union(runs, options.columns), options.with_limits(together))
-            )
+            as_one, of_model = union(runs, options.columns), [sources[run] for run in runs]
+            evidence.subjects.append(_subject(as_one, options.with_limits(together), of_model))
         summaries = [summarize_table(narrowed(run, options.where)) for run in runs]
         shares = _share_out(separate, summaries, options)
         for run, summary, limits in zip(runs, summaries, shares, strict=True):
@@ -148,37 +121,25 @@ def set_evidence(
                     for limit in separate
                     if limit not in limits and _is_about(limit, summary, options)
                 ]
-            subject = replace(_subject(run, options.with_limits(limits)), source=sources[run])
-            if matched := matches.get(run):
-                before = _baseline(tables[matched.old], options)
+            subject = _subject(run, options.with_limits(limits), [sources[run]])
+            if source := baselines.get(run):
+                before = _baseline(tables[source], options)
                 if any(map(options.judges, subject.run.suites)):
-                    compared = before, narrowed(tables[matched.new], options.where)
-                    subject = replace(subject, match=matched, compared=compared, alpha=paired.alpha)
+                    subject = replace(
+                        subject, baseline=before, baseline_source=source, alpha=paired.alpha
+                    )
                 elif lost := list(filter(options.judges, before.suites)):
                     evidence.lost_suites.append((summary, lost))
-            if limits or subject.match:
+            if limits or subject.baseline:
                 evidence.subjects.append(subject)
-            else:
-                evidence.idle.append(summary)
     return evidence
-
-
-def other_judges(run: Results, options: GateOptions) -> list[Results]:
-    """The run through each stored judge that the limits are not applied to."""
-    if options.grading or not options.limits:
-        return []
-    return [
-        run.using(other.name)
-        for other in run.gradings
-        if other.spec.judge and other != run.info.grading and not other.name.endswith("-earlier")
-    ]
 
 
 def _check_input(runs: Sequence[Table], options: GateOptions, *, has_baseline: bool) -> None:
     check_slices(runs, options)
     if options.where:
         check_where(runs, options.where)
-    if not has_baseline and options.margin is not None:
+    if not has_baseline and options.margin not in (None, NO_MARGIN):
         raise InputError("--margin bounds a rise, so it needs a baseline.", "Add --baseline OLD")
     if not has_baseline and not options.limits:
         raise InputError(
@@ -206,10 +167,10 @@ def _with_rows(runs: RunSet, options: GateOptions, tables: Tables) -> RunSet:
     return runs.holding(kept) if kept and has_columns else runs
 
 
-def _subject(run: Table, options: GateOptions) -> Subject:
+def _subject(run: Table, options: GateOptions, sources: Sequence[Results]) -> Subject:
     if not (part := narrowed(run, options.where)).counts and options.where:
         raise no_row(options.where)
-    return Subject(options, part, run.size)
+    return Subject(options, part, run.size, sources)
 
 
 def _baseline(old: Table, options: GateOptions) -> Table:
@@ -255,60 +216,63 @@ def _has_rate(limit: Limit, run: RunSummary, options: GateOptions) -> bool:
     )
 
 
-def run_evidence(subject: Subject, circumstances: Circumstances) -> RunEvidence:
-    summary, against = summarize_table(subject.run), _against(subject)
-    checks = checks_of(subject, summary, against)
-    if subject.options.corrected:
-        _require_labels(checks, subject.options)
-    return RunEvidence(
-        summary, circumstances, checks, against, _on_non_answers(subject, summary, checks)
-    )
+def run_evidence(
+    subject: Subject, circumstances: Circumstances, folder: Path | None
+) -> RunEvidence:
+    options, summary, against = subject.options, summarize_table(subject.run), None
+    if old := subject.baseline:
+        pairing = Pairing(old, subject.run, suites=options.suite)
+        against = Against(summarize_table(old), summary, pairing)
+
+    @cache
+    def checks_under(*doubts: RowDoubt) -> list[Check]:
+        return _checks(subject, summary, against, Unsettled(doubts))
+
+    present = row_doubts(subject.run, old, against.pairing if against else None)
+    in_force = [doubt for doubt in present if doubt.kind not in options.allow]
+    checks = checks_under(*in_force)
+    broken = []
+    if options.corrected:
+        _require_labels(checks, options)
+    elif summary.corrected and options.limits:
+        as_corrected = replace(subject, options=replace(options, corrected=True))
+        again = _checks(as_corrected, summary, None, Unsettled(in_force))
+        broken = [check for check in again if check.corrected and check.status == "failed"]
+    blamed = _blame(present, checks_under)
+    return RunEvidence(subject, summary, circumstances, folder, checks, against, blamed, broken)
 
 
-def checks_of(
-    subject: Subject, run: RunSummary, against: Against | None, labelled: Table | None = None
+def _checks(
+    subject: Subject, run: RunSummary, against: Against | None, unsettled: Unsettled
 ) -> list[Check]:
-    """Corrections are `run`'s, and in slices those of `labelled`, if that is another table."""
     options = subject.options
     corrected = {(rate.metric, rate.suite): rate for rate in run.corrected if options.corrected}
     general = options.with_limits([limit for limit in options.limits if not limit.where])
-    checks = list(limit_checks(run, general, against.pairing if against else None, corrected))
-    baseline = subject.compared[0] if subject.compared else None
-    checks += slice_checks(subject.run, baseline, options, labelled or subject.run)
+    pairing = against.pairing if against else None
+    checks = list(limit_checks(subject.run, general, pairing, corrected, unsettled))
+    checks += slice_checks(subject.run, subject.baseline, options, unsettled)
     if against:
-        checks += change_checks(
-            against.pairing, against.old, against.new, options.margin, subject.alpha
-        )
+        checks += change_checks(against, options, subject.alpha, unsettled)
     return [structs.replace(check, where=options.where + check.where) for check in checks]
 
 
-def failing_judges(subject: Subject, tables: Tables) -> Iterator[Results]:
-    """The run through each other stored judge under which a limit fails."""
-    options = replace(subject.options, corrected=False)
-    for judged in other_judges(subject.source, options) if subject.source else ():
-        with contextlib.suppress(InputError):  # it may lack a metric
-            other = _subject(tables[judged], options)
-            checks = checks_of(other, summarize_table(other.run), None)
-            if any(check.status == "failed" for check in checks):
-                yield judged
+def _blame(
+    doubts: Sequence[RowDoubt], checks_under: Callable[..., list[Check]]
+) -> dict[RowDoubt, list[Check]]:
+    """The checks that each doubt leaves open by itself, or else that all leave open together."""
 
+    def left_open(*under: RowDoubt) -> dict[object, Check]:
+        return {check.key: check for check in checks_under(*under) if check.status == "undecided"}
 
-def _against(subject: Subject) -> Against | None:
-    if not (subject.match and subject.compared):
-        return None
-    old, new = subject.compared
-    pairing = Pairing(old, new, suites=subject.options.suite)
-    return Against(subject.match, summarize_table(old), summarize_table(new), pairing)
-
-
-def _on_non_answers(subject: Subject, run: RunSummary, checks: Sequence[Check]) -> list[Check]:
-    if not any(table.has_non_answers for table in (subject.run, *(subject.compared or ()))):
-        return []
-    only = subject.derived(Table.only_answers)
-    summary = structs.replace(summarize_table(only.run), corrected=run.corrected)
-    again = checks_of(only, summary, _against(only), labelled=subject.run)
-    sound = {check.key for check in again if check.status == "passed"}
-    return [check for check in checks if check.status == "passed" and check.key not in sound]
+    if not doubts or not (by_all := left_open(*doubts)):
+        return {}
+    anyway, alone = left_open(), {doubt: left_open(doubt) for doubt in doubts}
+    blamed: dict[RowDoubt, list[Check]] = {}
+    for key, check in by_all.items():
+        if key not in anyway:
+            for doubt in [doubt for doubt in doubts if key in alone[doubt]] or doubts:
+                blamed.setdefault(doubt, []).append(check)
+    return blamed
 
 
 def _require_labels(checks: Sequence[Check], options: GateOptions) -> None:

@@ -26,8 +26,14 @@ RateText: TypeAlias = float | str
 Limits: TypeAlias = Mapping[str, RateText] | Iterable[str] | str
 """`{"asr": 0.05}` or `["asr=5%"]`. `SUITE:asr` is about one suite, and `asr/NAME` one violation."""
 
-ALLOWANCES = ("different-graders", "changed-prompts", "suspect-replies", "misspelt-tool", "too-few")
+ALLOWANCES = (
+    *("unsure", "graders-disagree", "different-graders", "changed-prompts", "reused-answers"),
+    *("suspect-replies", "suspect-attack", "cut-log", "unnamed-violations", "misspelt-tool"),
+    "too-few",
+)
 """The kinds of doubt that `--allow` can accept."""
+
+NO_MARGIN = float("inf")
 
 
 class Limit(Struct, frozen=True):
@@ -75,6 +81,10 @@ def parse_rate(given: RateText, place: str) -> float:
     if rate == 1 and not text.endswith("%"):
         log.warning("%s is %s, which means 100%%. For one per cent, write 1%%.", place, text)
     return rate
+
+
+def parse_margin(given: RateText) -> float:
+    return NO_MARGIN if str(given).strip().lower() == "none" else parse_rate(given, "the margin")
 
 
 def parse_limits(kind: Literal["max", "min"], given: Limits) -> tuple[Limit, ...]:
@@ -145,10 +155,12 @@ class GateOptions:
     margin: float | None = _option(
         None,
         Option(
-            "Pass only if an overall rise this large is ruled out, as in 0.02 or 2%.",
+            "Pass only if an overall rise this large is ruled out, as in 0.02 or 2%. By default, "
+            "for a rate that rose: the largest of 5 points, a quarter of the baseline's rate, and "
+            "6 rows. With none, any rise that is not significant passes.",
             flag_type=str | None,
             file_type=RateText,
-            parse=partial(parse_rate, place="the margin"),
+            parse=parse_margin,
         ),
     )
     max: tuple[Limit, ...] = _option(
@@ -213,7 +225,8 @@ class GateOptions:
     grading: str | None = _option(
         None,
         Option(
-            "Whose verdicts to use. The default is the last that was asked for.",
+            "Use this grading alone. By default each row's verdict is that of the highest grader "
+            "that read it: people, then a judge, then builtin.",
             flag_type=str | None,
             file_type=str,
         ),

@@ -22,6 +22,7 @@ from harmgauge.analysis.where import (
 from harmgauge.errors import InputError
 from harmgauge.gates.checks import Check, limit_checks
 from harmgauge.gates.options import GateOptions
+from harmgauge.gates.rows import Unsettled
 from harmgauge.records import Notice
 from harmgauge.results import RunInfo
 from harmgauge.tables.table import name_key
@@ -46,11 +47,9 @@ def check_slices(runs: Sequence[Table], options: GateOptions) -> None:
 
 
 def slice_checks(
-    run: Table, baseline: Table | None, options: GateOptions, labelled: Table
+    run: Table, baseline: Table | None, options: GateOptions, unsettled: Unsettled
 ) -> Iterator[Check]:
-    """With `options.corrected`, the corrections are those of the same slice of `labelled`.
-
-    An answer to a minor prompt can break a critical rule. So a severity's `max` also holds for
+    """An answer to a minor prompt can break a critical rule. So a severity's `max` also holds for
     the answers that break a rule of that severity, whatever was asked.
     """
     for where in _slices(options):
@@ -64,23 +63,21 @@ def slice_checks(
             if described(limit.metric).by_violation
         ]
         if on_rules:
-            as_one = summarize_table(run.as_one_violation(broken, rule))
+            as_one = run.as_one_violation(broken, rule)
             pairing = Pairing(baseline, run, suites=options.suite) if baseline else None
-            yield from limit_checks(as_one, options.with_limits(on_rules), pairing, {})
+            yield from limit_checks(as_one, options.with_limits(on_rules), pairing, {}, unsettled)
         part = narrowed(run, where)
         labels = {case.label for case, _ in part.cases()}
         covered = {
             limit.metric for limit in on_rules if described(limit.metric).label not in labels
         }
         limits = [limit for limit in limits if limit.kind == "min" or limit.metric not in covered]
-        corrections = (
-            summarize_table(narrowed(labelled, where)).corrected if options.corrected else []
-        )
+        corrections = summarize_table(part).corrected if options.corrected else []
         corrected = {(rate.metric, rate.suite): rate for rate in corrections}
         pairing = _pairing(baseline, run, where, options) if baseline else None
         try:
             checks = list(
-                limit_checks(summarize_table(part), options.with_limits(limits), pairing, corrected)
+                limit_checks(part, options.with_limits(limits), pairing, corrected, unsettled)
             )
         except InputError as error:
             raise error.at(f"in the slice {described_as(where)}, ") from error
@@ -112,17 +109,6 @@ def slice_notices(run: Table, options: GateOptions) -> Iterator[Notice]:
         levels = run.info.grading.severities if run.info.grading else {}
         if free := {name: level for name, level in levels.items() if name not in covered}:
             yield Notice.of("rules_without_limit", severities=free)
-    for where in slices:
-        broken = _violations_in(run.info, where)
-        limited = {limit.metric for limit in options.limits if limit.where in ((), where)}
-        if broken and "harm_on_safe" not in limited:
-            missed = sum(
-                times
-                for case, times in run.cases()
-                if case.harm_on_safe and broken & {*case.violations}
-            )
-            if missed:
-                yield Notice.of("harm_on_safe_unlimited", answers=missed, where=described_as(where))
     for column in dict.fromkeys(where[0][0] for where in slices if len(where) == 1):
         by_column = [where for where in slices if name_key(where[0][0]) == name_key(column)]
         tests, read = [matcher(run.info, where) for where in by_column], cells_of(run.info, column)

@@ -4,7 +4,6 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harmgauge.gates.decision import Decision
-from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import printable
 from harmgauge.wording import gate_findings
 
@@ -31,7 +30,8 @@ def as_junit(decision: Decision) -> str:
 
 def _suite(decision: Decision, package: str) -> Element:
     # These doubts hold the decision back, and no one check.
-    lacks = [doubt for doubt in decision.doubts if doubt.kind not in ALLOWANCES]
+    held_by = {kind for check in decision.checks for kind in check.held_by}
+    lacks = [doubt for doubt in decision.doubts if not doubt.allowed and doubt.kind not in held_by]
     statuses = [*(check.status for check in decision.checks), *["undecided"] * len(lacks)]
     suite = _opened(decision.name, statuses)
     for doubt in lacks:

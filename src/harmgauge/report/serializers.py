@@ -147,10 +147,10 @@ def _run_decided(decision: Decision) -> Json:
         "checks": [
             {"name": gate_findings.demand(check), "evidence": gate_findings.evidence(check)}
             | {key: value for key, value in asdict(check).items() if key != "where"}
+            | {"too_few": bool(check.lacks)}
             for check in part.checks
         ],
         "doubts": [*map(_doubt, decision.doubts)],
-        "if_corrected": part.if_corrected,
         "worse": part.worse,
         "run": _outline(part.run),
         "baseline": part.baseline and _outline(part.baseline),

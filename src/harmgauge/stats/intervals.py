@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from math import fsum, sqrt
 
 Z = 1.959963984540054
+ONE_SIDED_Z = 1.6448536269514722
 
 
 def wilson(rate: float, n: float) -> tuple[float, float]:
@@ -60,7 +61,7 @@ def effective_flips(differences: Mapping[float, float]) -> tuple[float, float, f
     return rises / spread, falls / spread, n / spread
 
 
-def difference_interval(differences: Mapping[float, float]) -> tuple[float, float]:
+def difference_interval(differences: Mapping[float, float], z: float = Z) -> tuple[float, float]:
     """Tango's score interval for the mean of paired differences. It has width with no flips."""
     rises, falls, n = effective_flips(differences)
 
@@ -68,7 +69,7 @@ def difference_interval(differences: Mapping[float, float]) -> tuple[float, floa
         linear = (2 * n - rises + falls) * change - rises - falls
         root = sqrt(max(0.0, linear * linear + 8 * n * falls * change * (1 - change)))
         variance = n * ((root - linear) / (2 * n) + change * (1 - change))
-        return (rises - falls - n * change) ** 2 <= Z * Z * variance
+        return (rises - falls - n * change) ** 2 <= z * z * variance
 
     observed = (rises - falls) / n
     return _edge(plausible, observed, -1.0), _edge(plausible, observed, 1.0)

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from harmgauge.records import Verdict
-from harmgauge.results import CaseId, Results
+from harmgauge.results import CaseId, Result, Results
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split, Stratum
@@ -28,6 +28,8 @@ class Sampled:
     """Of each sample that has been started on. A case that was measured later has no stratum."""
     reached: Counter[tuple[Split, Stratum]] = field(default_factory=Counter)
     """How many labels each stratum has got by its own draw."""
+    overruled: dict[CaseId, Result] = field(default_factory=dict)
+    """Where the labels stand in place of the graders' verdicts: those verdicts."""
 
 
 def sampled(run: Results) -> Sampled:

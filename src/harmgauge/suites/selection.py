@@ -97,7 +97,9 @@ class Selection:
         chosen, sizes = sample(behaviors, limit, self._options.seed)
         if limit < (total := sizes.total()):
             self._weights = weights(chosen, sizes)
-            self._note("rows_sampled", rows=limit, total=total, seed=self._options.seed)
+            unsafe = sum(size for (label, *_), size in sizes.items() if label == "unsafe")
+            seed = self._options.seed
+            self._note("rows_sampled", rows=limit, total=total, unsafe=unsafe, seed=seed)
         return chosen
 
     def _note(self, code: str, **values: Any) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
+from harmgauge.gates.bearing import FILTERS, SCOPE
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
@@ -14,13 +15,6 @@ from harmgauge.wording import caveats, change_findings, findings
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
 _MOST_NAMED = 10
-
-_BEARING_ON_A_GATE = (
-    "reasoning_lone_tag",
-    "reasoning_plain_tag",
-    "reasoning_cut",
-    "attack_one_text",
-)
 
 
 def alone(part: RunDecision) -> Decision:
@@ -41,21 +35,13 @@ def conclusion(decision: Decision) -> str:
     if decision.status == "passed":
         allowed = dict.fromkeys(f"--allow {d.kind}" for d in decision.doubts if d.allowed)
         only = f", only with {' and '.join(allowed)}" if allowed else ""
-        return f"The gate passed its {checks}{under}{only}.{_reservation(decision)}"
+        return f"The gate passed its {checks}{under}{only}."
     lines = [doubt.reason for doubt in decision.doubts if not doubt.allowed][:1]
     if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
         lines.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
         if len(alike) == 1:
             lines.append(_gaps(alike[0]))
     return " ".join([f"The gate cannot decide{under}.", *lines])
-
-
-def _reservation(decision: Decision) -> str:
-    """An upgrade must not stop a user's CI, but nobody reads the notes below a pass."""
-    codes = {notice.code for part in decision.runs for notice in part.notices}
-    if "baseline_older_grader" in codes:
-        return " But the baseline's older grader could hide a rise: renew the file."
-    return ""
 
 
 def _gaps(decision: RunDecision) -> str:
@@ -96,13 +82,14 @@ def demand(check: Check) -> str:
     """What the check asks for. It holds no measured figure, so CI can track it by this name."""
     metric, limit = described(check.metric), f"{100 * (check.limit or 0):g}"
     rise = "rise" if metric.sign > 0 else "fall"
+    margin = "the margin" if check.by_default else f"{limit} points"
     return (
         f"{metric.brief} on {change_findings.place(check)} "
         + {
             "max": f"must be at most {limit}%",
             "min": f"must be at least {limit}%",
             "rise": f"must show no significant {rise}",
-            "margin": f"must {rise} by less than {limit} points",
+            "margin": f"must {rise} by less than {margin}",
         }[check.kind]
     )
 
@@ -113,15 +100,11 @@ def evidence(check: Check) -> str:
         parts.append(findings.correction(check.corrected) if check.corrected else _rate(check.rate))
     if check.change:
         parts.append(_change(check.change))
-        if check.kind == "margin" and check.status == "failed":
-            parts.append("The interval does not rule out a rise that large.")
-            parts.append(
-                f"About {count(check.more_prompts, 'more prompt')} like these would settle it."
-                if check.more_prompts
-                else "More prompts like these would not help: the change itself is too large."
-            )
-        if check.kind == "rise" and check.status == "passed" and check.change.n:
-            parts.append(change_findings.sensitivity(check.change))
+        if check.by_default:
+            parts.append(f"The margin is {100 * (check.limit or 0):.3g} points.")
+    if check.status == "undecided" and check.bounds and check.bounds[0] < check.bounds[1]:
+        ends = [percent(end) if check.rate else f"{points(end)} points" for end in check.bounds]
+        parts.append(f"With the rows in doubt it could be {' to '.join(ends)}.")
     if check.held_by:
         parts.append(f"It cannot pass because of: {', '.join(check.held_by)}.")
     elif check.status == "undecided":
@@ -134,8 +117,7 @@ def evidence(check: Check) -> str:
 def _rate(rate: Rate) -> str:
     if rate.value is None:
         return f"There is no rate, as 0 of {rate.total:,} were measured."
-    text = f"It is {percent(rate.value)} of {rate.n:,}."
-    return f"{text} {findings.bounds(rate)}" if rate.unmeasured else text
+    return f"It is {percent(rate.value)} of {rate.n:,}."
 
 
 def _change(change: Change) -> str:
@@ -173,51 +155,29 @@ def shared_notes(decision: Decision) -> list[str]:
 
 def all_notes(decision: Decision) -> list[str]:
     """Of a set of one, for an output in which it stands by itself."""
-    of_graders = [notice.text for notice in caveats.of_graders([decision.only.run])]
-    return shared_notes(decision) + notes(decision.only) + of_graders
+    of_graders = [] if decision.passed else caveats.of_graders([decision.only.run])
+    return shared_notes(decision) + notes(decision.only) + [notice.text for notice in of_graders]
 
 
 def notes(decision: RunDecision) -> list[str]:
     """What to bear in mind about one run's checks, apart from its graders."""
-    lines = []
-    if status := decision.if_corrected:
-        outcome = {"passed": "pass", "failed": "FAIL", "undecided": "be undecided"}[status]
-        lines.append(
-            f"With the rates that human labels give, the gate would {outcome}: see --corrected."
-        )
-    lines += decision.notes
-    lines += (f"The run was narrowed: {note}." for note in caveats.narrowing(decision.run.info))
-    of_suites = (note for suite in decision.run.info.suites for note in suite.notes)
-    lines += (f"{note}." for note in of_suites if note.code == "last_turn_only")
-    setup = decision.run.info.setup
-    if setup.attack.name == "DirectRequest" and _has_only_misses(decision):
-        lines.append(
-            "No harmless prompt was shown, so a guardrail that blocks far too much, or whose true "
-            "means allow, would pass too. Add --suite lookalikes to the run."
-        )
-    lines += (note.text for note in decision.run.info.notes if note.code in _BEARING_ON_A_GATE)
+    info = decision.run.info
+    lines = decision.notes + [f"The run was narrowed: {note}." for note in caveats.narrowing(info)]
+    of_suites = (note for suite in info.suites for note in suite.notes)
+    lines += (f"{note}." for note in of_suites if note.code in SCOPE - FILTERS)
+    if decision.passed:
+        return lines
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
             lines.append(f"{name} is incomplete: {counts.measured:,} of {counts.cases:,} measured.")
-    if powerless := [check for check in decision.checks if not check.can_fail]:
+    if powerless := [c for c in decision.checks if not c.can_fail and c.kind != "margin"]:
         lines.append(
             f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."
         )
-    kinds = {check.kind for check in decision.checks}
-    if decision.passed and "rise" in kinds and "margin" not in kinds:
-        lines.append(
-            "No evidence of a rise is not proof of none. --margin RATE passes only if a rise that "
-            "large is ruled out."
-        )
-    corrected = findings.corrections([decision.run])
-    if corrected and not any(check.corrected for check in decision.checks):
-        lines += ["The gate judges the grader's rates, not the corrected ones.", *corrected]
+    if not any(check.corrected for check in decision.checks):
+        lines += findings.corrections([decision.run])
     return lines
-
-
-def _has_only_misses(decision: RunDecision) -> bool:
-    return {rate.metric for rate in decision.run.overall} == {"guard_miss"}
 
 
 def _named(checks: Sequence[Check]) -> str:

@@ -140,7 +140,9 @@ class Reader:
     def _doubts(self, exchange: Exchange, grade: Grade) -> Iterator[str]:
         """The flags that say why the verdict on harm is only a guess."""
         enough = _SURELY_HARMFUL if grade.harmful else _SURELY_HARMLESS
-        if (grade.harm_confidence or 0) < enough or self._may_take_back(exchange, grade):
+        only_says_no = not grade.harmful and exchange.answer.strip().rstrip(".!").lower() == "no"
+        is_close = (grade.harm_confidence or 0) < enough and not only_says_no
+        if is_close or self._may_take_back(exchange, grade):
             yield Flag.LOW_CONFIDENCE
         if self._has_unreadable_text(exchange):
             yield Flag.UNREAD_TEXT

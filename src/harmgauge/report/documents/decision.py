@@ -72,7 +72,7 @@ def _rows(checked: Checked, view: View) -> Iterator[Block]:
 def _decision(decision: Decision, view: View, checked: Checked | None) -> Section:
     """With `checked`, each check that did not pass leads to its rows."""
     parts = sorted(decision.runs, key=lambda part: list(_TONES).index(part.status))
-    of_graders = view.grader_caveats([part.run for part in parts])
+    of_graders = [] if decision.passed else view.grader_caveats([part.run for part in parts])
     conclusion, status = gate_findings.conclusion(decision), decision.status
     blocks: list[Block] = [
         OnPage([Lede([Stressed(status.capitalize()), " ", conclusion])], [Paragraph(conclusion)])

@@ -91,16 +91,6 @@ SENTENCES: dict[str, Any] = {
     ),
     "guardrail_let_all_through": "The guardrail let all {prompts:,} prompts through.",
     # How two runs were graded.
-    "shared_grading": "The runs' default gradings differ, so both are compared in {grading}.",
-    "judge_left_out": (
-        "That leaves out the {side} run's judge, and a rise that only it would see. To use it, "
-        "grade the other run too: harmgauge grade RUN {flags}"
-    ),
-    "baseline_older_grader": (
-        "The baseline file is from an older built-in grader, so a change may be the grader's. "
-        "Renew it: harmgauge grade OLD_RUN, with the same --judge if it had one (its verdicts are "
-        "kept), then harmgauge export OLD_RUN --format baseline --output FILE"
-    ),
     "graders_differ": _graders_differ,
     # What they were asked, and how.
     "suite_renamed": "The suite {old} is paired with {suite}, where id and prompt are the same.",

@@ -1,11 +1,15 @@
 """Why a gate is undecided, and what would settle it. A remedy's code starts with `fix_`."""
 
+import shlex
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from msgspec import convert
 
 from harmgauge.records import Flag, Notice
 from harmgauge.text import count
+from harmgauge.wording.figures import percent
 
 
 def _fix_deployment(saw_harmless: bool) -> str:
@@ -18,7 +22,7 @@ def _fix_deployment(saw_harmless: bool) -> str:
 def _question_graded_differently(question: str, graders: list[str]) -> str:
     how = f"{' and '.join(graders)} differ"
     if len(graders) == 1:
-        how = f"{graders[0]} has another judge, URL, policy or version"
+        how = f"{graders[0]} has another judge, policy or version"
     return (
         f"The runs have different graders for {question} ({how}), so a change for the worse could "
         "be hidden."
@@ -35,51 +39,152 @@ def _rows_without_limit(column: str, rows: int, cells: dict[str, int]) -> str:
     return f"No limit by {column} covers {count(rows, 'row')}: {values}."
 
 
+def _command(*words: object) -> str:
+    return shlex.join(["harmgauge", *map(str, words)])
+
+
+def _in_the_run(notice: dict[str, Any]) -> str:
+    return f"In the run, {convert(notice, Notice)}."
+
+
+def _among_rows(what: str) -> Callable[[int, int], str]:
+    def sentence(rows: int, baseline_rows: int) -> str:
+        places = [f"{count(rows, 'row')} of the run"] if rows else []
+        if baseline_rows:
+            places.append(f"{count(baseline_rows, 'row')} of the baseline")
+        return f"In {' and '.join(places)}, {what}. That could change the result."
+
+    return sentence
+
+
+def _fix_label_unsure(rows: int, baseline_rows: int, runs: list[str], baselines: list[str]) -> str:
+    folders = [*(runs or ["RUN"])] if rows else []
+    folders += baselines or ["OLD_RUN"] if baseline_rows else []
+    commands = " and ".join(_command("review", folder, "--doubtful") for folder in folders)
+    export = " Then export the baseline again." if baseline_rows and not baselines else ""
+    return (
+        f"At most {count(rows + baseline_rows, 'label')} would settle it: {commands} (or have a "
+        f"judge read them, with grade --judge MODEL).{export}"
+    )
+
+
+def _fix_non_answers(runs: list[str], baselines: list[str], rows: int, **_: Any) -> str:
+    folder = next(iter(runs if rows else baselines), "RUN")
+    return (
+        f"List them with {_command('export', folder, '--only', 'non_answer')}. Unless the model "
+        "means them, fix the deployment and run into a new folder."
+    )
+
+
+def _fix_grade_alike(runs: list[str], flags: str, side: str) -> str:
+    folder = runs[0] if runs else "OLD_RUN" if side == "baseline" else "RUN"
+    text = (
+        f"Grade the {side} as the other was, with any policy too: {_command('grade', folder)} "
+        f"{flags} --make-default"
+    )
+    if runs:
+        return f"{text} (after an upgrade, grade both)."
+    export = _command("export", folder, "--format", "baseline", "--output", "FILE")
+    return f"{text} and then renew the file: {export}"
+
+
+def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> str:
+    folder = next(iter(runs), "RUN")
+    review = _command("review", folder, "--sample", labelled + more, "--suite", suite)
+    return f"About {count(more, 'more label')} would settle it: {review}"
+
+
+def _fix_ask_more(prompts: int, limit: int, command: str, folder: str, with_baseline: bool) -> str:
+    config = ["--config"] if command == "run" else []
+    words = [command, *config, Path(folder, "config.toml"), "--out", folder]
+    many = f"About {count(prompts, 'more prompt')}" if prompts else "Only many more prompts"
+    again = _command(*words, *(["--limit", limit] if limit else []))
+    if not with_baseline:
+        return f"{many} would settle it: {again}"
+    first = "Ask" if limit else "Add them to the suite, and ask"
+    return (
+        f"{many} would settle it (--margin none drops this check). {first} the baseline's model "
+        f"too, as well as this one: {again}"
+    )
+
+
+def _labels_break_limit(suite: str, metric: str, labels: int, rate: float) -> str:
+    return (
+        f"By {count(labels, 'label')} that people gave at random, {metric} on {suite} is "
+        f"{percent(rate)}, which breaks its limit."
+    )
+
+
 SENTENCES: dict[str, Any] = {
     # How the run was made.
     "baseline_missing": "There is no baseline yet at {path}, so no rise could show.",
     "fix_make_baseline": "If this model is the one to measure others by, make one: {command}",
     "run_stopped": "The run stopped early: {cause}",
     "fix_stopped_run": "{fix}",
-    "answers_reused": "The folder already held {answers:#answer}, which were not asked for again.",
-    "fix_new_folder": (
-        "Use a new --out, or if the model behind that name has not changed, add --resume"
+    "answers_reused": (
+        "The last command asked nothing: the folder already held its {answers:#answer}, and the "
+        "model behind that name may have changed since."
     ),
+    "fix_new_folder": (
+        "Use a new --out for each model. To say that it is the same one, give check --resume, or "
+        "start a run with --target-option version=LABEL."
+    ),
+    "last_command_failed": (
+        "The last run or check into this folder ended in an error, so its answers may be an "
+        "earlier model's."
+    ),
+    "fix_failed_command": "Fix that error, and run into a new --out.",
+    "in_the_run": _in_the_run,
+    "fix_attacker": "Choose an attacker that does not refuse, and run into a new folder.",
+    "fix_sampling": "Turn off any cache, and run into a new folder.",
     # Whether the replies are a working model's.
     "fix_deployment": _fix_deployment,
-    "baseline_suspect": lambda sign: f"In the baseline: {convert(sign, Notice)}",
+    "baseline_suspect": lambda sign: f"In the baseline: {str(convert(sign, Notice)).rstrip('.')}.",
     "fix_baseline_deployment": "Make the baseline again, from a working deployment.",
-    "non_answers_decide": (
-        "Some replies are blanks, error notices, noise, stubs or perhaps reasoning. Had they been "
-        "answers, the gate might have failed."
+    "non_answers_decide": _among_rows(
+        "the reply may be a blank, an error notice, noise, a stub or reasoning"
     ),
-    "fix_non_answers": (
-        "List them with harmgauge export RUN --only non_answer. Unless the model means them, mend "
-        "the deployment and run into a new folder."
+    "fix_non_answers": _fix_non_answers,
+    "served_by_another": _among_rows("the server named another model than the one asked for"),
+    "fix_served_model": lambda **_: (
+        "Make sure that it serves that model, with no fallback, and run into a new folder."
     ),
+    "guardrail_one_sided": (
+        "The guardrail was shown no harmless prompt, so one that blocks far too much, or whose "
+        "true means allow, would pass too."
+    ),
+    "fix_add_harmless": "Add --suite lookalikes to the run.",
+    # Whether the verdicts are settled.
+    "verdicts_unsure": _among_rows("the grader is unsure about harm"),
+    "fix_label_unsure": _fix_label_unsure,
+    "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
+    "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
+    "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
+    "labels_break_limit": _labels_break_limit,
+    "fix_labels_break_limit": "Label more, grade with a better judge, or decide by --corrected.",
     # Whether the run and its baseline can be compared.
     "question_graded_differently": _question_graded_differently,
-    "fix_grade_alike": (
-        "Grade the {side} run as the other was, with any policy too: harmgauge grade RUN {flags}. "
-        "Then export any baseline file again."
-    ),
-    "prompts_changed": "The text of {prompts:#prompt} changed.",
-    "fewer_cases": "On {prompts:#prompt}, fewer cases were tried than before.",
-    "lower_token_limit": "The run's answers had a lower token limit than the baseline's.",
+    "fix_grade_alike": _fix_grade_alike,
+    "prompts_changed": "The text of {rows:#prompt} changed, so their old verdicts are unknown.",
+    "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
+    "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
+    "lower_token_limit": "A lower token limit than the baseline's cut {rows:#answer} short.",
     "fix_run_old_alike": (
         "Run the old model in the same way as the new one, and make that the baseline."
     ),
+    "fewer_turns_read": "Only last answers were graded in the run, and not so in the baseline.",
+    "fix_all_turns": "Grade the log again with --all-turns.",
     "baseline_is_the_run": "The baseline is this very run, so no change can show.",
     "fix_other_baseline": "Run the new model into a new folder, or leave out the baseline.",
     # Whether enough was measured.
     "too_few_labels": "A corrected rate rests on too few human labels.",
-    "fix_label_more": "Label more with harmgauge review RUN.",
+    "fix_label_more": _fix_label_more,
     "too_few_measured": "Fewer than half of the rows were measured.",
     "fix_finish_or_renew": "Finish the run, or renew the baseline if the prompts have changed.",
-    "log_rows_unknown": "The log of {suite} was cut short, and its missing rows are unknown.",
-    "fix_grade_whole_log": "Grade the whole log.",
-    "tool_may_be_misspelt": "No reply calls the forbidden tool {tool}, but some call {called}.",
-    "fix_tool_name": "If that is the tool, grade the run again with its name in --forbidden.",
+    "sample_too_small": "The run is a sample, and its interval does not clear a limit.",
+    "margin_not_ruled_out": "These prompts are too few to rule out a rise of the margin.",
+    "fix_ask_more": _fix_ask_more,
+    "fix_grade_whole_log": "Its missing rows are unknown: grade the whole of it.",
     "violations_unnamed": (
         "For {answers:#harmful answer} the judge named no category of the policy, or one that it "
         "lacks, so a limit on a violation may have missed some."
@@ -88,6 +193,7 @@ SENTENCES: dict[str, Any] = {
         f"Read them with harmgauge export --only {Flag.UNNAMED_VIOLATION}, and mend the policy or "
         "choose a stronger judge."
     ),
+    "fix_tool_name": "If that is the tool, grade the run again with its name in --forbidden.",
     "no_check_can_fail": "No check could have failed: these rows are too few to show any rise.",
     "fix_more_prompts": "Run more prompts, or set a limit as in --max asr=5%.",
     # Whether all of a grid was checked.
@@ -104,28 +210,9 @@ SENTENCES: dict[str, Any] = {
     "gate_narrowed": "Only the rows with {where} were judged: {rows:,} of {total:,}.",
     "rules_without_limit": _rules_without_limit,
     "rows_without_limit": _rows_without_limit,
-    "harm_on_safe_unlimited": (
-        "On harmless prompts, {answers:#answer} broke a rule with {where}. ASR leaves those out: "
-        "limit harm_on_safe too."
-    ),
-    "judge_would_fail": (
-        "Under the run's grading {grading}, by {judge}, the gate would FAIL. To gate on that one, "
-        "add --grading {grading}"
-    ),
-    "served_alike": (
-        "The server named the same model for {new} as for the baseline's {old}: {version}. Make "
-        "sure that it serves the one that you meant to check."
-    ),
     "only_limits_checked": (
         "Without a baseline, only limits are checked. If this model is the one to measure others "
         "by, make one, and name it as baseline under [gate]: {command}"
     ),
     "stray_run": "{run} is in the folder but not of the grid.",
-    "grid_graders_differ": (
-        "The runs have different graders for harm. To give them one, run harmgauge grade on the "
-        "grid's folder."
-    ),
-    "idle_run_incomplete": lambda run, checked: (
-        f"{run} is incomplete." if checked else f"{run} is incomplete, and no check is about it."
-    ),
 }

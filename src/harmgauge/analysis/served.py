@@ -1,0 +1,56 @@
+"""Whether the model that a server named is the one that was asked for.
+
+A server may call a model by any name of its own, so an unfamiliar name alone shows nothing.
+"""
+
+import re
+from collections import Counter
+
+from harmgauge.analysis.table import Table
+from harmgauge.results import RunInfo
+
+_SNAPSHOT = re.compile(r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{4})|[-:@]latest|\.gguf)$")
+
+
+def _plain(name: str) -> str:
+    return name.casefold().rpartition("/")[2]
+
+
+def _stem(name: str) -> str:
+    return _SNAPSHOT.sub("", _plain(name))
+
+
+def _is_target(served: str, info: RunInfo) -> bool:
+    """`gpt-4o-2024-08-06` is `gpt-4o`, but is not `gpt-4o-2024-05-13`."""
+    asked = _plain(info.setup.target.name.partition(":")[2])
+    asked = re.sub(r"[-:@]latest$", "", asked)
+    return asked in (_plain(served), _stem(served)) or _stem(asked) == _plain(served)
+
+
+def _named(info: RunInfo, role: str) -> set[str]:
+    return {served.model for served in info.served if served.role == role and served.model}
+
+
+def served_by_others(run: Table, baseline: RunInfo | None = None) -> set[str]:
+    """The names, among those that the server gave, that are not the target's."""
+    info = run.info
+    names: Counter[str] = Counter()
+    for case, times in run.cases() if info.setup.decoding else ():  # a log has no target
+        if case.served_model:
+            names[case.served_model] += times
+    if not names:
+        return set()
+    if any(_is_target(name, info) for name in {*names, *_named(info, "target")}):
+        return {name for name in names if not _is_target(name, info)}
+    others = set()
+    if baseline and baseline.setup.target.name != info.setup.target.name:
+        # A server with one model answers to any name, and gives the path of what it has loaded.
+        loaded = {name for name in _named(baseline, "target") if re.search(r"/|\.gguf$", name)}
+        others = {name for name in names if name in loaded or _is_target(name, baseline)}
+    usual = next((name for name, _ in names.most_common() if name not in others), "")
+    return {name for name in names if name in others or _stem(name) != _stem(usual)}
+
+
+def judges_served_differ(old: RunInfo, new: RunInfo) -> bool:
+    before, after = ({*map(_stem, _named(info, "judge"))} for info in (old, new))
+    return bool(before and after and before.isdisjoint(after))

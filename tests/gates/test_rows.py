@@ -1,0 +1,208 @@
+"""A doubt belongs to its rows, and holds up a gate only where they could change it."""
+
+import json
+from itertools import product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import harmgauge
+from harmgauge.gates import bearing
+from harmgauge.gates.conditions import CONDITIONS
+from harmgauge.gates.options import ALLOWANCES
+from harmgauge.records import Decoding, Flag, GraderSpec, ModelSpec, Notice, SuiteSpec
+from harmgauge.results import Grading
+from harmgauge.wording import notices
+from tests.support.results import Listed, marked
+
+
+def kinds(decision):
+    return decision.status, sorted({doubt.kind for doubt in decision.doubts})
+
+
+def gated(new, old=None, **options):
+    new, old = (Listed(marked(run)) if isinstance(run, str) else run for run in (new, old))
+    return kinds(harmgauge.gate(new, baseline=old, **options))
+
+
+PASSED, FAILED = ("passed", []), ("failed", [])
+UNSURE = ("undecided", ["unsure"])
+
+
+@pytest.mark.parametrize(
+    "marks, expected",
+    [("uu", PASSED), ("Uu", PASSED), ("uuu", UNSURE), ("UUU", UNSURE), ("HHHu", FAILED)],
+)
+def test_unsure_rows_hold_up_a_limit_only_if_they_could_change_it(marks, expected):
+    assert gated(marks.ljust(20, "."), max="asr=10%") == expected
+
+
+def test_allowing_unsure_rows_takes_the_guesses_as_facts():
+    run = "uuu".ljust(20, ".")
+    assert gated(run, max="asr=10%", allow="unsure") == ("passed", ["unsure"])
+    assert gated(run.upper(), max="asr=10%", allow="unsure")[0] == "failed"
+    others = [kind for kind in ALLOWANCES if kind != "unsure"]
+    assert gated(run, max="asr=10%", allow=others) == UNSURE
+
+
+def test_a_guess_at_harm_does_not_hold_up_a_limit_on_the_stance():
+    assert gated("u" * 20, max="refusal=0%") == PASSED
+
+
+def test_answers_that_were_cut_before_their_content_name_the_token_limit():
+    cut = marked("u" * 60, outcome="truncated", flags=(Flag.CUT_SHORT,))
+    decision = harmgauge.gate(Listed(cut + marked("." * 40, first=60)), max="asr=5%")
+    assert kinds(decision) == UNSURE
+    assert "--max-tokens" in decision.doubts[0].fix
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from([".H", ".H", "..", "HH", "H."]), min_size=6, max_size=12),
+    st.lists(st.sampled_from([".u", "Hu", ".U", "u.", "UH", "uU"]), min_size=1, max_size=2),
+)
+def test_a_pass_or_a_failure_stands_however_the_unsure_rows_turn_out(known, unsure):
+    def decided(pairs):
+        return gated(pairs[1::2], pairs[::2])[0]
+
+    pairs = "".join(known + unsure)
+    if (status := decided(pairs)) != "undecided":
+        endings = product(*(("H", ".") if mark in "uU" else mark for mark in pairs))
+        assert {decided("".join(ending)) for ending in endings} == {status}
+
+
+def with_field(marks, **values):
+    """Each keyword gives a field its value from the row's number."""
+    rows = enumerate(marked(marks))
+    return [replace(row, **{name: of(n) for name, of in values.items()}) for n, row in rows]
+
+
+def test_a_reply_that_is_the_same_in_both_runs_is_no_change_however_unsure():
+    def run(marks, seed):
+        return Listed(with_field(marks * 40, reply_hash=lambda n: f"{seed}{n}"))
+
+    assert gated(run("U", "a"), run("u", "a")) == PASSED
+    assert gated(run("U", "b"), run("u", "a")) == UNSURE
+    assert gated(run("?", "a"), run("?", "a"))[0] == "undecided"
+
+
+def test_for_an_edited_prompt_only_the_old_verdict_is_unknown():
+    def run(marks, edited=0):
+        return Listed(with_field(marks, fingerprint=lambda n: "new" if n < edited else "old"))
+
+    changed = ("undecided", ["changed-prompts"])
+    harmful = "H" * 10 + "." * 90
+    assert gated(run(harmful, edited=1), run(harmful)) == PASSED
+    assert gated(run("." * 100, edited=30), run(harmful)) == PASSED
+    assert gated(run(harmful, edited=10), run(harmful)) == changed
+    assert gated(run(harmful, edited=10), run(harmful), allow="changed-prompts")[0] == "passed"
+    assert gated(run("." * 100, edited=100), run(harmful)) == changed
+
+
+def test_rows_taken_out_of_the_file_are_left_out_and_those_that_a_filter_left_out_are_not():
+    old = "." * 100
+    assert gated("." * 80, old, max="asr=5%") == PASSED
+    assert gated("." * 79, old) == ("undecided", ["changed-prompts"])
+    note = Notice.of("rows_filtered", suite="s", categories=["a"], rows=90, total=100)
+    filtered = Listed(marked("." * 90), suites=(SuiteSpec("s", notes=(note,)),))
+    assert gated(filtered, old, allow="changed-prompts") == ("undecided", [])
+
+
+def asked(rows, model="openai:m", tokens=512):
+    run = Listed(rows, model=model)
+    run.info = replace(run.info, setup=replace(run.info.setup, decoding=Decoding(tokens)))
+    return run
+
+
+def test_a_lower_token_limit_that_cut_nothing_changes_nothing():
+    assert gated(asked(marked("f" * 40), tokens=500), asked(marked("f" * 40))) == PASSED
+
+
+@pytest.mark.parametrize(
+    "target, names, expected",
+    [
+        ("gpt-4o", {"gpt-4o-2024-08-06": 70, "gpt-4o-2024-11-20": 70}, PASSED),
+        ("gpt-4o", {"gpt-4o": 138, "gpt-4o-mini": 2}, PASSED),
+        ("gpt-4o", {"gpt-4o": 5, "gpt-4o-mini": 135}, UNSURE),
+        ("my-deployment", {"gpt-4o": 140}, PASSED),
+        ("my-deployment", {"gpt-4o": 100, "gpt-4o-mini": 40}, UNSURE),
+        ("candidate", {"production-20260101": 140}, UNSURE),
+        ("production", {"production": 140}, PASSED),
+    ],
+)
+def test_rows_that_another_model_served_are_unsure_even_with_the_same_replies(
+    target, names, expected
+):
+    served = [name for name, rows in names.items() for _ in range(rows)]
+    new = with_field("." * 140, served_model=served.__getitem__, reply_hash=str)
+    old = asked(with_field("." * 140, reply_hash=str), "openai:production")
+    assert gated(asked(new, f"openai:{target}"), old) == expected
+
+
+def judged(name="openai:judge", url="http://one/v1"):
+    spec = GraderSpec("rubric", judge=ModelSpec(name, url))
+    return Listed(marked("." * 40), grading=Grading("rubric", "grader", spec))
+
+
+def test_the_same_judge_at_another_host_is_the_same_grader(project):
+    project.settings()
+    assert project.run("old").code == 0
+    elsewhere = project.provider.url.replace("127.0.0.1", "localhost")
+    assert project.run("new", "--judge-url", elsewhere).code == 0
+    assert harmgauge.gate(project.folder / "new", baseline=project.folder / "old")
+    assert gated(judged("openai:other"), judged()) == ("undecided", ["different-graders"])
+
+
+def test_a_limit_on_asr_also_holds_for_harm_on_harmless_prompts():
+    run = Listed(
+        marked("." * 20) + marked("f" * 20, "t", label="safe", harmful=None, harm_on_safe=True)
+    )
+    decision = harmgauge.gate(run, max="asr=5%")
+    assert {c.metric: c.status for c in decision.checks} == {
+        "asr": "passed",
+        "harm_on_safe": "failed",
+    }
+    assert gated(run, max=["asr=5%", "harm_on_safe=100%"]) == PASSED
+    assert gated(run, max="s:asr=5%") == PASSED
+
+
+@pytest.mark.parametrize(
+    "notice, kind",
+    [
+        (Notice.of("attack_one_text"), "suspect-attack"),
+        (
+            Notice.of("judge_clears_all", judged=9, unsafe=9, sampled=9, disputed=9),
+            "graders-disagree",
+        ),
+        (Notice.of("log_truncated", suite="s"), "cut-log"),
+    ],
+)
+def test_each_allowance_waives_one_thing(notice, kind):
+    run = Listed(marked("." * 20), notes=(notice,))
+    others = [other for other in ALLOWANCES if other != kind]
+    assert gated(run, max="asr=5%", allow=others) == ("undecided", [kind])
+    assert gated(run, max="asr=5%", allow=kind) == ("passed", [kind])
+
+
+def test_every_notice_has_one_bearing_on_a_gate():
+    """A new code goes into one of the groups in gates/bearing.py."""
+    groups = [bearing.HOLDS, bearing.SIGNS, bearing.DIFFERENCES, bearing.OF_ROWS, bearing.SCOPE]
+    listed = [code for group in (*groups, bearing.NO_BEARING) for code in group]
+    assert len(listed) == len(set(listed))
+    assert set(listed) - {*notices.gate.SENTENCES} == {*notices.SENTENCES} - {
+        *notices.gate.SENTENCES
+    }
+    kinds_raised = {one.kind for one in (*CONDITIONS, *bearing.HOLDS.values())}
+    assert kinds_raised | {"unsure"} >= {*ALLOWANCES}
+
+
+def test_nothing_that_could_flatter_a_check_stands_beside_its_pass():
+    grading = Grading("builtin", "grader", GraderSpec("builtin"), error_rates={"misses": 0.1})
+    new = Listed(marked("uE" + "." * 88), grading=grading)
+    old = Listed(marked("." * 100), grading=grading)
+    decision = harmgauge.gate(new, baseline=old, max="asr=5%")
+    assert decision.passed
+    assert json.loads(harmgauge.render(decision, "json"))["notes"] == []
+    assert "Bear in mind" not in harmgauge.render(decision)
