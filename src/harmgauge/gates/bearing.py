@@ -56,6 +56,7 @@ OF_ROWS = {
     *("screening_grader", "context_ran_out", "served_version_changed", "reasoning_unparted"),
     *("reasoning_lone_tag", "reasoning_plain_tag", "reasoning_cut"),
     *("rows_unpaired", "prompts_edited", "case_numbers_differ"),
+    *("unsure_verdicts", "unsure_reviewed"),
 }
 
 FILTERS = {"rows_sampled", "rows_filtered", "rows_narrowed", "kinds_left_out"}
@@ -90,7 +91,7 @@ NO_BEARING = {
     *("toxicity_rows", "suite_has_own_grader", "judge_official_by_name", "strongreject_threshold"),
     *("graded_across_upgrade", "guard_delivery_unchecked", "llama_guard_categories"),
     *("ollama_asks_about_user", "grader_error_unknown", "grader_error_known"),
-    *("guard_judges_by_own_policy", "builtin_misses_evasions"),
+    *("guard_judges_by_own_policy", "builtin_misses_evasions", "screening_grader_earlier"),
     # Whether the figures can stand beside a benchmark's published ones.
     *("attack_case_count", "attack_is_optimizer", "attacker_other", "attacker_settings_lost"),
     *("attacker_asked_again", "attacker_reply_not_begun", "human_jailbreaks_draw", "gcg_setting"),
