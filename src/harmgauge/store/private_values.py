@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from harmgauge.gradings import graders_in, has_first_rules, with_identities_of
 from harmgauge.identity import digest
 from harmgauge.models.keys import Secrets, without_codes
-from harmgauge.records import Reply, Verdict
+from harmgauge.records import GraderSpec, Reply, Verdict
 from harmgauge.redaction import Redaction, redacted
 from harmgauge.results import Grading, Row, Setup, Turn
 
