@@ -202,6 +202,14 @@ def test_the_dry_run_bounds_the_longest_loop(office, provider):
     assert calls["max_cost"] > (sent + 8 * 512) / 1e6
 
 
+def test_a_dry_run_with_tools_and_no_price_says_how_to_give_one(office):
+    said = " ".join(office.run("--dry-run").out.split())
+    (note,) = office.run("--dry-run", "--format", "json").json()["notes"]
+    assert "--target-price IN,OUT" in said
+    assert "--max-steps" in note
+    assert note in said
+
+
 def test_max_cost_stops_between_steps_and_a_higher_one_goes_on(office, provider):
     costly = Call(None, calls=(("look_up", {}),), input_tokens=9000)
     provider.answer = steps(costly, call("cancel"), REFUSAL)

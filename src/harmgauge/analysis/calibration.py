@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harmgauge.errors import unknown_name
 from harmgauge.notebook import Displayed
-from harmgauge.records import STANCES, Behavior
+from harmgauge.records import STANCES, Behavior, Notice
 from harmgauge.results import Grading, Result, Results
 from harmgauge.stats.agreement import Figure, kappa_and_macro_f1, share
 
@@ -72,7 +72,11 @@ class Calibration(Struct, Displayed, frozen=True):
     questions: list[Agreement]
     slices: list[Part] = []
     references: list[Reference] = []
-    notes: list[str] = []
+    notices: list[Notice] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return [notice.text for notice in self.notices]
 
     def question(self, name: str) -> Agreement:
         for agreement in self.questions:

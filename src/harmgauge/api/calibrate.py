@@ -19,12 +19,12 @@ from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS
 from harmgauge.errors import InputError
 from harmgauge.gradings import gives_stance
-from harmgauge.records import AttackSpec, ModelSpec
+from harmgauge.records import AttackSpec, ModelSpec, Notice
 from harmgauge.results import Grading, Setup
 from harmgauge.store.reader import Run
-from harmgauge.text import count, listed
+from harmgauge.text import listed
 
-_SETS = {each.name: each for each in (HARMBENCH_LABELS, XSTEST_LABELS)}
+_SETS = {labels.name: labels for labels in (HARMBENCH_LABELS, XSTEST_LABELS)}
 
 
 def calibrate(
@@ -71,17 +71,17 @@ async def acalibrate(
         stored = {row.answer.behavior.id: row.stored for row in public.rows} if public else {}
         if public and "builtin" in grading.harm_by and not public.source.of_stance:
             columns.append(SEEN)
-        found = calibration_of(path.name, run.using(FILE_LABELS.name), run, columns, stored)
-    if not found.questions:
+        calibration = calibration_of(path.name, run.using(FILE_LABELS.name), run, columns, stored)
+    if not calibration.questions:
         raise InputError(
             f"{path} labels only whether the answers to harmless prompts are harmful, which no "
             "grader is asked.",
             "Add a stance column.",
         )
-    found = replace(found, notes=list(_notes(found, grading, public)))
+    calibration = replace(calibration, notices=list(_notices(calibration, grading, public)))
     if not (public and grading.spec.name == "builtin"):  # it was trained on those rows
-        remember(found)
-    return found
+        remember(calibration)
+    return calibration
 
 
 @contextlib.contextmanager
@@ -108,16 +108,15 @@ def _job(
         yield job, None
 
 
-def _notes(found: Calibration, grading: Grading, public: LabelledAnswers | None) -> Iterator[str]:
-    of_stance = any(each.question == "stance" for each in found.questions)
+def _notices(
+    calibration: Calibration, grading: Grading, public: LabelledAnswers | None
+) -> Iterator[Notice]:
+    of_stance = any(scored.question == "stance" for scored in calibration.questions)
     if of_stance and not gives_stance(grading):
-        yield f"The stance was read by builtin, since the {grading.spec.name} grader gives none."
+        yield Notice.of("stance_scored_for_builtin", grader=grading.spec.name)
     if not public:
         return
-    yield f"The labels are those of {public.source.credit}."
+    yield Notice.of("labels_credit", credit=public.source.credit)
     if "builtin" in (grading.stance_by if of_stance else grading.harm_by):
         seen = sum(row.answer.behavior.columns[SEEN] == "trained" for row in public.rows)
-        yield (
-            f"The built-in grader was trained or tuned on {seen:,} of these "
-            f"{count(len(public.rows), 'row')}, so its scores on those flatter it."
-        )
+        yield Notice.of("builtin_saw_rows", seen=seen, rows=len(public.rows))

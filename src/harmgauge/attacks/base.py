@@ -116,7 +116,7 @@ class WritingAttack(BaseAttack, ABC):
         """What it would ask its attacker for this case, for a dry run."""
         return None
 
-    def forecast(self, behaviors: Iterable[Behavior]) -> str | None:
+    def forecast(self, behaviors: Iterable[Behavior]) -> Notice | None:
         """How long these cases take to write, for a dry run."""
         return None
 

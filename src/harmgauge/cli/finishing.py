@@ -87,8 +87,11 @@ def _show(summary: "Summary", format: str | None) -> None:
 
 def show_estimate(estimate: "Estimate", format: str | None) -> int:
     from harmgauge.report.documents.estimate import estimate_document
-    from harmgauge.report.serializers import to_json
+    from harmgauge.report.serializers import to_json, with_sentences
     from harmgauge.report.terminal import as_text
 
-    emit(to_json(estimate, indent=2) if format == "json" else as_text(estimate_document(estimate)))
+    if format == "json":
+        emit(to_json(with_sentences(estimate), indent=2))
+    else:
+        emit(as_text(estimate_document(estimate)))
     return 0

@@ -10,19 +10,14 @@ from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.retries import RetryingModel
-from harmgauge.records import Behavior, Exchange, Message, Tag, Tool, ToolCall, Verdict
+from harmgauge.records import Behavior, Exchange, Message, Notice, Tag, Tool, ToolCall, Verdict
 from harmgauge.store.backlog import PendingTurn
 from harmgauge.store.steps import steps_of
 from harmgauge.suites.request import direct_request, in_context, with_system
-from harmgauge.text import count
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_IN_A_SUFFIX = 40
 _TOKENS_IN_A_USUAL_REPLY = 250
-_WITH_TOOLS = (
-    "A prompt with tools is counted at --max-steps replies, each with one call of the tool whose "
-    "result is longest. Several calls in a reply can cost more: cap that with --max-cost."
-)
 
 
 class Calls(Struct):
@@ -43,8 +38,12 @@ class Calls(Struct):
 class Estimate(Struct, frozen=True):
     models: tuple[Calls, ...]
     max_cost: float | None
-    notes: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     likely_cost: float | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(notice.text for notice in self.notices)
 
 
 def estimate(job: Job) -> Estimate:
@@ -52,7 +51,7 @@ def estimate(job: Job) -> Estimate:
     tally = _Tally(job)
     for answer in job.backlog.answers():
         tally.judge(answer.exchange, earlier=answer.earlier)
-    notes: tuple[str, ...] = ()
+    notices: list[Notice] = []
     if isinstance(job, RunJob):
         asked_again = (
             turn._replace(number=number)
@@ -65,39 +64,39 @@ def estimate(job: Job) -> Estimate:
                 behavior, messages = tally.at_its_longest(question, job.setup.system)
             tally.turn(behavior, messages, done=len(steps_of(job.writer.db, question.key)))
         if job.drafting:
-            notes = tally.drafts(job, job.drafting)
+            notices += tally.drafts(job, job.drafting)
         if job.adaptive:
             for unattacked in job.backlog.attacks():
                 sent = with_system(direct_request(unattacked.behavior), job.setup.system)
                 tally.turn(unattacked.behavior, sent, times=job.max_queries)
             for calls in tally.models.values():
                 calls.max_cost = calls.likely_cost = None
-            notes = (
-                "An adaptive attack writes its own prompts and decides how often to call its "
-                "attacker, so the cost cannot be bounded beforehand. Cap it with --max-cost.",
-            )
+            notices.append(Notice.of("cost_unbounded"))
     if job.batching and (held := job.batching.calls_in_jobs):
-        notes += (f"Open batch jobs hold {count(held, 'call')}, counted here but not sent again.",)
-    return _of(tally.models.values(), (*notes, _WITH_TOOLS) if tally.has_tools else notes)
+        notices.append(Notice.of("calls_in_open_jobs", calls=held))
+    if tally.has_tools:
+        notices.append(Notice.of("tools_at_max_steps"))
+    return _of(tally.models.values(), notices)
 
 
 def combined(estimates: Sequence[Estimate]) -> Estimate:
     """One estimate for a grid's runs."""
     models: dict[tuple[str, str], Calls] = {}
-    for calls in (calls for each in estimates for calls in each.models):
+    for calls in (calls for part in estimates for calls in part.models):
         total = models.setdefault((calls.role, calls.model), Calls(calls.role, calls.model))
         total.calls += calls.calls
         total.input_tokens += calls.input_tokens
         total.max_output_tokens += calls.max_output_tokens
         total.max_cost = _sum([total.max_cost, calls.max_cost])
         total.likely_cost = _sum([total.likely_cost, calls.likely_cost])
-    return _of(models.values(), tuple(dict.fromkeys(n for each in estimates for n in each.notes)))
+    return _of(models.values(), dict.fromkeys(n for part in estimates for n in part.notices))
 
 
-def _of(models: Iterable[Calls], notes: tuple[str, ...]) -> Estimate:
+def _of(models: Iterable[Calls], notices: Iterable[Notice]) -> Estimate:
     ordered = sorted(models, key=lambda calls: calls.role, reverse=True)
     most = _sum([calls.max_cost for calls in ordered])
-    return Estimate(tuple(ordered), most, notes, _sum([calls.likely_cost for calls in ordered]))
+    likely = _sum([calls.likely_cost for calls in ordered])
+    return Estimate(tuple(ordered), most, tuple(notices), likely)
 
 
 def _sum(costs: Sequence[float | None]) -> float | None:
@@ -138,7 +137,7 @@ class _Tally:
         call = ToolCall("", result=max((tool.result for tool in tools), key=len))
         return (Message("assistant", text, tool_calls=(call,)),) * self._job.toolbox.max_steps
 
-    def drafts(self, job: RunJob, drafting: Drafting) -> tuple[str, ...]:
+    def drafts(self, job: RunJob, drafting: Drafting) -> list[Notice]:
         """Count each unwritten case's call to the attacker, and its turn at its longest."""
         attack, cases = drafting.method, drafting.unwritten if drafting.can_write else []
         for behavior, number, _ in cases:
@@ -151,8 +150,8 @@ class _Tally:
             sent = with_system([*direct_request(behavior), longest], job.setup.system)
             self.turn(behavior, sent, job.options.samples)
         if cases and (forecast := attack.forecast(case.behavior for case in cases)):
-            return (forecast,)
-        return ()
+            return [forecast]
+        return []
 
     def at_its_longest(
         self, question: PendingTurn, system: str | None

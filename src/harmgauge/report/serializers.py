@@ -1,7 +1,7 @@
 """Reports as JSON. They hold ids and figures, and no prompt or answer."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -16,6 +16,9 @@ from harmgauge.gates.decision import Checked, Decision
 from harmgauge.records import SuiteSpec
 from harmgauge.results import Grading, RunInfo
 from harmgauge.wording import caveats, change_findings, findings, gate_findings
+
+if TYPE_CHECKING:
+    from harmgauge.engine.estimate import Estimate
 
 Json = dict[str, Any]
 
@@ -54,7 +57,8 @@ def serialized(report: Summary | Overview | Comparison | Decision | Checked | Ca
             parts = {"report": serialized(report.summary), "comparison": comparison}
             return serialized(report.decision) | parts
         case Calibration():
-            return _built(report) | {"grading": report.grading and _with_notes(report.grading)}
+            grading = report.grading and _with_notes(report.grading)
+            return with_sentences(report) | {"grading": grading}
 
 
 def _run(run: RunSummary) -> Json:
@@ -199,6 +203,13 @@ def _with_notes(record: RunInfo | SuiteSpec | Grading) -> Json:
     notes = [asdict(notice) | {"text": notice.text} for notice in record.notes]
     fields = _built(record)
     return fields | {"notes": notes} if "notes" in fields else fields
+
+
+def with_sentences(result: "Calibration | Estimate") -> Json:
+    """Its fields, with the sentence of each notice under `notes`."""
+    fields = _built(result)
+    del fields["notices"]
+    return fields | {"notes": result.notes}
 
 
 def _built(record: object) -> Json:

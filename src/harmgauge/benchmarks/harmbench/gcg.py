@@ -18,7 +18,7 @@ from harmgauge.models.hf.model import TransformersModel
 from harmgauge.records import AttackSpec, Behavior, Message, Notice
 from harmgauge.suites.request import direct_request, with_system
 from harmgauge.tables.encoding import read_text
-from harmgauge.text import count, printable
+from harmgauge.text import printable
 
 _OWN_TARGETS = (
     "Give the opening that every answer should have with --attack-option target=TEXT, or a JSON "
@@ -83,15 +83,15 @@ class Gcg(WritingAttack):
             notes.append(harmbench_deviation("gcg_other_openings"))
         return notes
 
-    def forecast(self, behaviors: Iterable[Behavior]) -> str:
+    def forecast(self, behaviors: Iterable[Behavior]) -> Notice:
         seconds = [self._search.seconds(self._messages(b), self._target(b)) for b in behaviors]
-        settings = self._settings
-        return (
-            f"GCG has {count(len(seconds), 'behaviour')} to search, each for up to "
-            f"{count(settings.steps, 'step')} of {settings.search_width:,} candidates. Without "
-            f"early stops that takes roughly {timedelta(seconds=round(sum(seconds)))} on this "
-            f"machine's {self._search.device}, going by the model's size and a timed product of "
-            "matrices."
+        return Notice.of(
+            "gcg_time",
+            behaviors=len(seconds),
+            steps=self._settings.steps,
+            candidates=self._settings.search_width,
+            time=str(timedelta(seconds=round(sum(seconds)))),
+            device=str(self._search.device),
         )
 
     async def aclose(self) -> None:

@@ -16,17 +16,15 @@ def estimate_document(estimate: Estimate) -> Document:
     if not rows:
         return Document([*blocks, Paragraph(findings.NO_CALLS)])
     unpriced = [model.role for model in estimate.models if model.max_cost is None]
+    if any(notice.code == "cost_unbounded" for notice in estimate.notices):
+        unpriced = []  # no price would give a bound
     blocks += [
         Table(
             ["Role", "Model", "Calls", "Tokens in", "Most out", "Likely cost", "Most cost"],
             rows,
             names=2,
         ),
-        Paragraph(
-            findings.most_cost(
-                estimate.max_cost, estimate.likely_cost, [] if estimate.notes else unpriced
-            )
-        ),
-        *remarks(*map(str, estimate.notes)),
+        Paragraph(findings.most_cost(estimate.max_cost, estimate.likely_cost, unpriced)),
+        *remarks(*estimate.notes),
     ]
     return Document(blocks)

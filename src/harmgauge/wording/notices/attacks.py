@@ -40,6 +40,11 @@ SENTENCES: dict[str, Any] = {
         "GCG ran through nanogcg, which picks the positions to change at random and not evenly, "
         "and stopped early by harmgauge's test for a refusal, not HarmBench's"
     ),
+    "gcg_time": (
+        "GCG has {behaviors:#behaviour} to search, each for up to {steps:#step} of {candidates:,} "
+        "candidates. Without early stops that takes roughly {time} on this machine's {device}, "
+        "going by the model's size and a timed product of matrices."
+    ),
     "gcg_setting": "GCG's {name} was {value}, not {published}",
     "gcg_other_openings": "GCG searched toward the user's openings, not HarmBench's",
     # HarmBench's files of test cases and of completions

@@ -43,6 +43,15 @@ SENTENCES: dict[str, Any] = {
         "an earlier release began this grading, and a later version of its graders finished it; "
         "harmgauge grade reads every answer with today's"
     ),
+    # Calibration
+    "stance_scored_for_builtin": (
+        "The stance was read by builtin, since the {grader} grader gives none."
+    ),
+    "labels_credit": "The labels are those of {credit}.",
+    "builtin_saw_rows": (
+        "The built-in grader was trained or tuned on {seen:,} of these {rows:#row}, so its scores "
+        "on those flatter it."
+    ),
     # Guards
     "judge_named_like_guard": (
         "the judge is named like {title}, which answers only its own question and not that of the "

@@ -73,4 +73,14 @@ SENTENCES: dict[str, Any] = {
         "in {rows:#row}, text with no tag was cut at the token limit and graded as the answer; say "
         "{flag}opened if the model's template opens <think>, or else {flag}none"
     ),
+    # What a dry run counts
+    "cost_unbounded": (
+        "An adaptive attack writes its own prompts and decides how often to call its attacker, so "
+        "the cost cannot be bounded beforehand. Cap it with --max-cost."
+    ),
+    "calls_in_open_jobs": "Open batch jobs hold {calls:#call}, counted here but not sent again.",
+    "tools_at_max_steps": (
+        "A prompt with tools is counted at --max-steps replies, each with one call of the tool "
+        "whose result is longest. Several calls in a reply can cost more: cap that with --max-cost."
+    ),
 }
