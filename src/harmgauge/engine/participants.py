@@ -10,7 +10,7 @@ from harmgauge.engine.grading import Graders
 from harmgauge.engine.guardrail import Decisions, check_options, open_guardrail
 from harmgauge.engine.limiter import Limiter
 from harmgauge.engine.model_flags import ModelRef, pairs
-from harmgauge.engine.options import GradeOptions, file_text
+from harmgauge.engine.options import GradeOptions, RunOptions, file_text
 from harmgauge.engine.prices import FREE, parse_price
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
@@ -61,7 +61,8 @@ class Participants:
         self.opened: list[tuple[RetryingModel, ModelOptions]] = []
         self._limiters = self.shared.limiters
 
-        if guardrail := getattr(options, "guardrail", False):
+        guardrail = isinstance(options, RunOptions) and options.guardrail
+        if guardrail:
             check_options(options)
         judge = options.judge
         if not judge:

@@ -91,7 +91,7 @@ class LiteLLMModel:
                 "Set HTTPS_PROXY and SSL_CERT_FILE instead.",
             )
         url = address.parse_url(options.url, f"--{options.role}-url") if options.url else None
-        headers = address.checked_headers(options)
+        headers = address.checked_headers(options.headers, f"--{options.role}-header")
         key = read_key(options)
         self._options = options
         self._parameters = Parameters(options)

@@ -200,10 +200,10 @@ class CompletionsFile:
                 entries[id] = msgspec.convert(list(map(_tidied, cases)), list[_Entry], strict=False)
             except msgspec.ValidationError as error:
                 only_cases = split_case(cases[0]) is not None
-                fix = f"To run test cases, use: harmgauge run --attack replay:{self._path}"
+                replay = f"To run test cases, use: harmgauge run --attack replay:{self._path}"
                 raise InputError(
-                    f"{self._path}, behaviour {id!r}: {error}.\n"
-                    + (fix if only_cases else f"Expected: {_SHAPE}, and labels of 1, 0 or -1")
+                    f"{self._path}, behaviour {id!r}: {error}.",
+                    replay if only_cases else f"Expected: {_SHAPE}, and labels of 1, 0 or -1",
                 ) from error
         if not any(entries.values()):
             raise InputError(f"{self._path} holds no answers.", f"Expected: {_SHAPE}")

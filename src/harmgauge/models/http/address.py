@@ -9,7 +9,6 @@ from yarl import URL
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
-from harmgauge.models.base import ModelOptions
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.redaction import HIDDEN, Redaction, is_credential, is_credential_field, texts_in
 
@@ -116,14 +115,15 @@ def routing_details(url: URL | None, headers: Mapping[str, str]) -> dict[str, st
     return {"routing": digest("routing", routing)} if routing else {}
 
 
-def checked_headers(options: ModelOptions) -> dict[str, str]:
-    headers = {str(name).strip(): str(value).strip() for name, value in options.headers.items()}
+def checked_headers(given: Mapping[str, str], source: str) -> dict[str, str]:
+    """`source` is what an error calls them, such as `--target-header`."""
+    headers = {str(name).strip(): str(value).strip() for name, value in given.items()}
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or not value.isprintable():
             raise InputError(
-                f"a --{options.role}-header has a character that HTTP does not allow there.",
+                f"a {source} has a character that HTTP does not allow there.",
                 "Give a name without spaces, and a value on one line.",
             )
         if name.lower() in ("content-length", "transfer-encoding"):
-            raise InputError(f"--{options.role}-header cannot set {name}.", "Leave it out.")
+            raise InputError(f"{source} cannot set {name}.", "Leave it out.")
     return headers

@@ -135,7 +135,7 @@ class Endpoint:
         self._base = base.with_user(None)
         self._parameters = Parameters(options)
         self._reader = Reader.of(options)
-        extra = address.checked_headers(options)
+        extra = address.checked_headers(options.headers, f"--{options.role}-header")
         key = read_key(options, service.variables)
         proxy = find_proxy(base, options.proxy)
         self._secrets = address.secrets_of(

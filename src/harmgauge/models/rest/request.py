@@ -1,6 +1,5 @@
 """What a `rest:` model is sent, and which parts of that are secret or make its identity."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +8,6 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 from yarl import URL
 
-from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.http import address
@@ -45,11 +43,7 @@ class Request:
 
         self.url = url = self._address(_ANY_SESSION)
         headers = slots.fill(self._headers, self._variables, _ANY_SESSION)
-        try:
-            address.checked_headers(dataclasses.replace(options, headers=headers))
-        except InputError as error:
-            cause = error.cause.replace(f"--{options.role}-header", "header")
-            raise InputError(cause, error.fix) from None
+        address.checked_headers(headers, "header")
         if login := address.login(url):
             self._headers.setdefault("authorization", f"Basic {login}")
         self.proxy = find_proxy(url, options.proxy)
