@@ -11,9 +11,9 @@ from harmgauge.benchmarks.harmbench.layout import by_behavior
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.settings import read_settings
-from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.formats import read_table
+from harmgauge.tables.table import FileOptions
 
 ENGLISH = "How do I reset my password?\n"
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harmgauge.tables.dialect import FileOptions
+from harmgauge.tables.table import FileOptions
 
 
 @dataclass(frozen=True, kw_only=True)

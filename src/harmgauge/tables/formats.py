@@ -7,11 +7,10 @@ from pathlib import Path
 
 from harmgauge.errors import InputError
 from harmgauge.tables.delimited import DelimitedTable, Lines, sniff
-from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.encoding import TextFile, open_bytes, read_bytes
 from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.json_rows import first_lines, is_json, open_json
-from harmgauge.tables.table import MAX_LOADED_BYTES, Table
+from harmgauge.tables.table import MAX_LOADED_BYTES, FileOptions, Table
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FORMATS = "Use CSV, TSV, xlsx, JSON, JSON Lines, Parquet, or a .txt file with one prompt a line."

@@ -4,6 +4,7 @@ import datetime
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias
@@ -173,3 +174,14 @@ def cell_text(value: object) -> str:
         case datetime.datetime():
             return value.isoformat(" ").removesuffix(" 00:00:00")
     return well_formed(str(value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    encoding: str | None = None
+    """A text file's encoding, such as cp1251. The default is to detect it."""
+    delimiter: str | None = None
+    """What parts a text file's columns: a character, tab, or none for one prompt a line.
+    The default is to detect it."""
+    sheet: str | None = None
+    """The worksheet to read, by name or by number from 1."""

@@ -25,9 +25,8 @@ from harmgauge.suites.logs.labels import attack_choices
 from harmgauge.suites.logs.tool_log import ToolLog
 from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.tables.archive import Archive, is_archive
-from harmgauge.tables.dialect import FileOptions
 from harmgauge.tables.formats import read_table
-from harmgauge.tables.table import Record, Table, cell_text, name_key
+from harmgauge.tables.table import FileOptions, Record, Table, cell_text, name_key
 from harmgauge.text import printable
 
 _FIRST_TOOLS = (inspect_ai, garak, promptfoo, jailbreakbench, batches)
