@@ -18,7 +18,6 @@ from harmgauge.engine.drafting import Drafting
 from harmgauge.engine.forbidding import apply_to_standing, check_names, note_unseen
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.grading import Needs
-from harmgauge.engine.guesses import note_guesses
 from harmgauge.engine.inheriting import inherit
 from harmgauge.engine.judge_check import check_judge
 from harmgauge.engine.options import GradeOptions, RunOptions, file_text
@@ -26,7 +25,7 @@ from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
 from harmgauge.engine.planning import needs_of, plan_suites, without_harmless
 from harmgauge.engine.progress import Progress, showing
-from harmgauge.engine.recorder import Recorder
+from harmgauge.engine.recorder import Recorder, note_guesses
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
 from harmgauge.engine.tool_loop import Toolbox, open_toolbox

@@ -9,6 +9,7 @@ from harmgauge.engine.deferral import RowCalls
 from harmgauge.engine.grading import Graders
 from harmgauge.engine.retries import FAILING_STREAK
 from harmgauge.errors import RunStoppedError
+from harmgauge.models.replies import option_flag
 from harmgauge.records import Behavior, Notice, Reply, Verdict
 from harmgauge.store import steps
 from harmgauge.store.backlog import PendingTurn, StoredReply
@@ -78,3 +79,20 @@ class Recorder:
         if cause not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(cause)
             log.warning("%s", printable(f"{behavior.suite} {behavior.id} {what}: {cause}"))
+
+
+def note_guesses(writer: Writer) -> None:
+    """Count the replies whose reasoning was told from their answer by a guess, for the report."""
+    guesses = writer.count_guesses()
+    flag = option_flag("target" if writer.setup().decoding else "log", "reasoning")
+    # Any model's longest answers are cut, so it takes more than that to raise the doubt.
+    if not guesses["lone_tag"] and 2 * guesses["cut"] <= guesses.total():
+        del guesses["cut"]
+    writer.set_notices(
+        "reasoning",
+        [
+            Notice.of(f"reasoning_{guess}", rows=guesses[guess], flag=flag)
+            for guess in ("lone_tag", "plain_tag", "cut", "unparted")
+            if guesses[guess]
+        ],
+    )
