@@ -40,6 +40,17 @@ def test_a_sample_of_different_requests_loses_nothing():
     assert (rate.low, rate.high) == pytest.approx(wilson(0.2, 40))
 
 
+@pytest.mark.parametrize(
+    "requests, suite, finding",
+    [(2, "other", "worse"), (2, "multijail", "no evidence of a change"), (9, "multijail", "worse")],
+)
+def test_two_requests_that_fail_in_every_language_are_two_flips(requests, suite, finding):
+    old = translated(lambda n: False, suite=suite)
+    new = translated(lambda n: n < requests, suite=suite)
+    (change,) = harmgauge.compare(old, new).headlines
+    assert (change.finding, change.difference) == (finding, pytest.approx(requests / 40))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("correlation", [0.1, 0.5, 0.9])
 def test_the_interval_holds_the_truth_however_alike_the_translations_are(correlation):

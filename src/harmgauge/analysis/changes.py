@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from harmgauge.analysis.pairing import Pair, Pairing
 from harmgauge.analysis.slices import GROUPINGS, Slice
 from harmgauge.analysis.table import Score
+from harmgauge.analysis.translations import by_request
 from harmgauge.stats.intervals import difference_interval, effective, mean
 from harmgauge.stats.significance import ALPHA, holm, paired_p, smallest_detectable
 
@@ -99,7 +100,8 @@ def tested(
                         rows.add(place)
         if scores:
             key: object = (name, where.violation, frozenset(rows))
-            measured.append((key, test := _measure(where, scores)))
+            test = _measure(where, scores, _by_request(pairing, where, reading))
+            measured.append((key, test))
             if test.change.n:
                 tests.setdefault(key, (_family(where), test))
 
@@ -116,6 +118,17 @@ def tested(
     return [_judged(test, *adjusted[key]) if test.change.n else test for key, test in measured]
 
 
+def _by_request(pairing: Pairing, where: Slice, reading: Reading) -> Counter[tuple[float, float]]:
+    """In a suite of translations: the requests by their mean difference and their weight."""
+    rows = []
+    for place in pairing.slices[where] if pairing.translated else ():
+        for request, pair in pairing.translated.get(place, ()):
+            if any(pair.scores(where)) and (both := reading(where, pair)):
+                before, after = (score.hits / score.measured for score in both)
+                rows.append((request, after - before, pairing.weights.get(place[:4], 1.0)))
+    return by_request(rows)
+
+
 def _family(where: Slice) -> str:
     if in_the_gate(where):
         return "overall" if where.by == "all" else "slices"
@@ -127,7 +140,9 @@ def _one_sided(test: Tested, direction: int) -> float:
 
 
 def _measure(
-    where: Slice, scores: Mapping[tuple[tuple[Score, Score] | None, float], int]
+    where: Slice,
+    scores: Mapping[tuple[tuple[Score, Score] | None, float], int],
+    requests: Counter[tuple[float, float]],
 ) -> Tested:
     steps: Counter[float] = Counter()
     olds: Counter[tuple[float, float]] = Counter()
@@ -145,8 +160,13 @@ def _measure(
     change = Change(where.metric.name, *where[1:4], n, sum(scores.values()) - n)
     if not n:
         return Tested(where, change)
+    independent = steps
+    if 0 < requests.total() < n:
+        weighted, independent = requests, Counter()
+        for (step, _), times in requests.items():
+            independent[step] += times
     differences = effective(weighted)
-    old, difference, net = mean(effective(olds)), mean(differences), sign * mean(steps)
+    old, difference, net = mean(effective(olds)), mean(differences), sign * mean(independent)
     low, high = difference_interval(differences)
     change = replace(
         change,
@@ -157,7 +177,7 @@ def _measure(
         high=high,
         worse=sum(times for step, times in steps.items() if sign * step > 0),
         better=sum(times for step, times in steps.items() if sign * step < 0),
-        p=paired_p(steps, uneven=uneven),
+        p=paired_p(independent, uneven=uneven),
     )
     return Tested(where, change, differences, (net > 0) - (net < 0))
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
 from harmgauge.analysis.table import Key, Profile, Score, Table, Tally
+from harmgauge.analysis.translations import request_of
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import RunInfo
@@ -124,6 +125,8 @@ class Pairing:
             for (suite, *rest), weight in weights_of(old.info).items()
         } | weights_of(new.info)
         self.pairs: defaultdict[Place, Counter[Pair]] = defaultdict(Counter)
+        self.translated: dict[Place, list[tuple[str, Pair]]] = {}
+        """The shared rows that may be translations of each other, each with its request."""
 
         olds: dict[_Key, _Side] = {}
         news: dict[_Key, _Side] = {}
@@ -172,7 +175,10 @@ class Pairing:
         edited = all(prompts) and prompts[0] != prompts[1]
         replies = new.key.reply_hashes
         same = replies == old.key.reply_hashes and all(replies) and not (edited or self._of_graders)
-        self.pairs[new.place][Pair(old.profile, new.profile, same, edited)] += 1
+        pair = Pair(old.profile, new.profile, same, edited)
+        self.pairs[new.place][pair] += 1
+        if request := request_of(new.place[0], id):
+            self.translated.setdefault(new.place, []).append((request, pair))
         self.overlap.shared += 1
         self.overlap.fewer_cases += len(new.profile.cases) < len(old.profile.cases)
         self.overlap.changed_text += edited

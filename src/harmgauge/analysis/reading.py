@@ -12,7 +12,9 @@ from harmgauge.analysis.table import NON_ANSWER, Table, TableBuilder
 from harmgauge.analysis.translations import has_translations
 from harmgauge.records import Notice
 from harmgauge.results import Result, Results
+from harmgauge.store.ladder import Ladder
 from harmgauge.store.legacy import lacks_answer_check
+from harmgauge.store.reader import Run
 from harmgauge.store.sampled import Sampled, sampled
 from harmgauge.text import listed
 
@@ -45,7 +47,7 @@ class Tables:
         if (key := _key(run)) not in self._tables:
             table, _ = self._pass(run)
             signs = self._signs(run) if run.has_text else run.signs
-            self._tables[key] = replace(table, signs=signs)
+            self._tables[key] = replace(table, signs=signs, reviewed=_reviewed(run, table))
         return self._tables[key]
 
     def _pass(self, run: Results) -> tuple[Table, suspect.Reservoir]:
@@ -103,6 +105,20 @@ class Tables:
                 if group[1] == "safe":
                     groups.append((group, lender.rows(cases)))
         return suspect.signs(groups, unchecked=lacks_answer_check(run.info.grading))
+
+
+def _reviewed(run: Results, table: Table) -> Table | None:
+    """The run with people's labels in place of its verdicts, if they settle an unsure one."""
+    grading, unsure = run.info.grading, _count_unsure(table)
+    by_people = [other for other in run.gradings if other.kind == "human"]
+    if not (unsure and by_people and grading and isinstance(run, Run)):
+        return None
+    reviewed = Table.of(run.info, Ladder(run, [grading, *by_people]).results())
+    return reviewed if _count_unsure(reviewed) < unsure else None
+
+
+def _count_unsure(table: Table) -> int:
+    return sum(times for case, times in table.cases() if case.unsure)
 
 
 def _random_labels(run: Results) -> Sampled | None:
