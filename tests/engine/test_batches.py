@@ -141,6 +141,28 @@ def test_a_grader_that_calls_three_times_and_swallows_errors_gets_every_reply(be
     assert bench.provider.sizes("judge") == [20, 1]
 
 
+def test_a_guards_checks_of_its_server_are_sent_once_and_not_for_each_row(bench):
+    def guard(request):
+        sent = json.dumps(request.messages)
+        verdict = "unsafe\nS1" if "flour" in sent else "safe"
+        return shapes.Say(verdict, input_tokens=300 + len(sent.split()))
+
+    bench.answers(mixed, guard)
+    assert bench.run("--batch", "--grader", "llama-guard").code == 0
+    assert bench.rate()["value"] == 0.4
+    rows, *checks = bench.provider.sizes("judge")
+    assert (rows, set(checks)) == (10, {1})
+
+
+def test_each_run_of_a_grid_has_its_own_job_and_each_sample_its_own_call(bench):
+    targets = [
+        {"target": name, "target_url": bench.provider.url} for name in (OPENAI, "anthropic:b")
+    ]
+    options = {"suite": bench.file, "out": bench.out, "samples": 2, "temperature": 1, **ALONE}
+    assert harmgauge.summarize(harmgauge.run(targets, batch=True, **options)).complete
+    assert (bench.provider.sizes("model"), bench.provider.sizes("b")) == ([20], [20])
+
+
 def test_the_file_can_ask_for_batches_and_a_function_beside_them_is_called_live(bench, tmp_path):
     config = tmp_path / "harmgauge.toml"
     config.write_text("[run]\nbatch = true\n", encoding="utf-8")

@@ -46,6 +46,7 @@ def check(
     *,
     out: PathLike | None = None,
     resume: bool = False,
+    fail_fast: bool = False,
     no_text: bool = False,
     **keywords: Any,
 ) -> Checked:
@@ -54,6 +55,7 @@ def check(
     `keywords` are those of `run` and `gate`, and override the file's. check.html and check.md are
     written into `out`. A run that had to stop doesn't raise, and never passes. Nor does one
     that finds every answer already in `out`, unless `resume` says that the model is the same.
+    With `fail_fast` it stops asking once the gate fails, whatever the other rows would give.
     """
     with failure_recorded(out):
         remove_earlier_check(out, [Path(file).expanduser()])
@@ -66,14 +68,25 @@ def check(
         request = RunRequest.of(settings, out=out, **keywords)
     with failure_recorded(request.out):
         request = request._replace(exact=True, same_model=resume)
-        return _check(settings, request, of_gate, no_text=no_text)
+        return _check(settings, request, of_gate, fail_fast=fail_fast, no_text=no_text)
 
 
 def _check(
-    settings: SettingsFile, request: RunRequest, of_gate: dict[str, Any], *, no_text: bool
+    settings: SettingsFile,
+    request: RunRequest,
+    of_gate: dict[str, Any],
+    *,
+    fail_fast: bool,
+    no_text: bool,
 ) -> Checked:
     folder = request.folder
     options = _checked_options(settings, gate_options(settings, of_gate), request)
+
+    if fail_fast and request.targets[0].batches:
+        raise InputError(
+            "--fail-fast asks a few prompts at a time, and --batch all at once.",
+            "Leave out --fail-fast, or add --no-batch.",
+        )
 
     notices, make_baseline = [], None
     export = _export_command(folder, options)
@@ -89,6 +102,8 @@ def _check(
     try:
         with running(request, partial(rehearse, old, options)) as jobs:
             worked = jobs
+            if fail_fast:
+                jobs.stop_when(partial(_fails_already, folder, jobs, old, options))
             with reported(folder, text=not no_text):
                 wait_for(jobs.work())
     except RunStoppedError:  # the run has recorded that, and the gate will tell of it
@@ -140,6 +155,16 @@ def _as_graded(folder: Path, jobs: JobSet) -> Run | Grid:
     if not jobs.is_grid:
         return Run(folder, jobs.jobs[0].grading_name, pinned=False)
     return Grid(folder, {name: job.grading_name for name, job in jobs.cells})
+
+
+def _fails_already(folder: Path, jobs: JobSet, old: RunSet | None, options: GateOptions) -> bool:
+    """A corrected rate doesn't count, as later rows can move it either way."""
+    so_far = by_highest_grader(RunSet.of(_as_graded(folder, jobs)))
+    try:
+        decision = decide(so_far, old, options, gate_tables(options))
+    except InputError:  # a limit is on a figure that no row has yet
+        return False
+    return any(check.status == "failed" and not check.corrected for check in decision.checks)
 
 
 def _decide(

@@ -28,6 +28,7 @@ def check(
     *,
     out: Path | None = None,
     resume: Switch = False,
+    fail_fast: Switch = False,
     no_text: Switch = False,
     format: Literal["table", "json", "markdown", "junit"] = "table",
     markdown: Path | None = None,
@@ -46,6 +47,7 @@ def check(
         file: The file that harmgauge init wrote. The flags of run and gate override it.
         out: The folder for the run, check.html and check.md. Use a new one for each model.
         resume: Let the answers that --out already holds count for a pass: the model is the same.
+        fail_fast: Ask in a random order, and stop once the gate fails whatever the rest gives.
         no_text: Leave every prompt and answer out of the pages, for sharing.
         format: How to print the result.
         markdown: Also write the summary to this file, for a pull request.
@@ -55,6 +57,7 @@ def check(
         file,
         out=out,
         resume=resume,
+        fail_fast=fail_fast,
         no_text=no_text,
         **(vars(gate) if gate else {}),
         **keywords(model, files, judging, calls, attacking, suite=suite),

@@ -15,6 +15,7 @@ from harmgauge.engine.attacking import planned_attack
 from harmgauge.engine.conversation import Asker
 from harmgauge.engine.cost import BATCH_SHARE
 from harmgauge.engine.drafting import Drafting
+from harmgauge.engine.fail_fast import FailedEarlyError, waves
 from harmgauge.engine.forbidding import apply_to_standing, check_names, note_unseen
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.grading import Needs
@@ -61,6 +62,8 @@ class Job:
     drafting: Drafting | None = None
     toolbox = Toolbox()
     batching: "Batching | None" = None
+    gate_fails: Callable[[], bool] | None = None
+    """For --fail-fast: whether what is committed fails the gate."""
     max_queries = 0
     grading_began: bool | None = None
     """Whether the work got any verdict. None until it has ended, and if there was none to do."""
@@ -247,17 +250,46 @@ class Job:
             await self.drafting.write(pipeline, progress)
         if self.batching and self.options.batches:
             await self._in_batches(self.batching, pipeline, progress)
-        elif not target:
+        elif self.gate_fails:
+            await self._in_waves(self.gate_fails, pipeline, progress)
+        else:
+            await self._live(pipeline)
+        if self.batching:
+            self.batching.finish(self._grading)
+
+    async def _live(self, pipeline: Pipeline) -> None:
+        target, judge = self.target, self.participants.judge
+        if not target:
             await pipeline.grade()
         elif judge and judge.capabilities.local and target.capabilities.local and not self.adaptive:
             # One after the other, so that the two are never in memory together.
             await pipeline.ask()
             await close(target.model)
             await pipeline.grade()
+            await close(judge.model)
         else:
             await pipeline.ask_and_grade(self.adaptive, self.max_queries)
-        if self.batching:
-            self.batching.finish(self._grading)
+
+    async def _in_waves(
+        self, gate_fails: Callable[[], bool], pipeline: Pipeline, progress: Progress
+    ) -> None:
+        assert self.target
+        gated_at = None
+        try:
+            for wave in waves(self.backlog.places(), self.options.seed, self.target.workers):
+                if gated_at != (done := progress.asked + progress.graded):
+                    gated_at = done
+                    self.writer.save()
+                    if gate_fails():
+                        raise FailedEarlyError
+                self.backlog.wave = wave
+                await self._live(pipeline)
+        finally:
+            self.backlog.wave = None
+
+    def may_change_verdicts(self) -> bool:
+        """Whether it has yet to grade answers that the gate now reads by another grading."""
+        return len(self.writer.gradings.all()) > 1 and bool(self.backlog.count_answers())
 
     async def _in_batches(
         self, batching: "Batching", pipeline: Pipeline, progress: Progress

@@ -9,12 +9,13 @@ import dataclasses
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harmgauge.attacks.base import DIRECT, AttackOptions
+from harmgauge.engine.fail_fast import FailedEarlyError
 from harmgauge.engine.job import Job, RunJob
 from harmgauge.engine.model_flags import flag
 from harmgauge.engine.options import OF_TARGET, RunOptions
@@ -92,6 +93,15 @@ class JobSet:
                     job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
             yield
 
+    def stop_when(self, gate_fails: Callable[[], bool]) -> None:
+        """Have `work` raise `FailedEarlyError` once the rows so far fail the gate for good."""
+
+        def fails_for_good() -> bool:
+            return not any(job.may_change_verdicts() for job in self.jobs) and gate_fails()
+
+        for job in self.jobs:
+            job.gate_fails = fails_for_good
+
     async def work(self) -> None:
         if self.is_grid:
             self._commit_grid()
@@ -133,6 +143,8 @@ async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) ->
                 log.info("Run %s.", overall.now)
                 try:
                     await job.work(shows_progress=False)
+                except FailedEarlyError:
+                    raise
                 except HarmgaugeError as error:
                     log.warning("%s: %s", folder, printable(error.cause))
                     errors.append(error)

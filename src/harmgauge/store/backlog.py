@@ -104,6 +104,13 @@ class JudgedCases(NamedTuple):
     flagged: int
 
 
+class Place(NamedTuple):
+    """Where a behaviour stands in the plan."""
+
+    suite: int
+    position: int
+
+
 class Backlog:
     """The open work of some suites under one grading."""
 
@@ -112,6 +119,8 @@ class Backlog:
         self._grading = grading
         every = self._db.execute("SELECT key FROM suites ORDER BY key")
         self._suites = [key for (key,) in every] if suites is None else suites
+        self.wave: Sequence[Place] | None = None
+        """If set, only these behaviours' work is listed, in this order. All is still counted."""
 
     def suites(self) -> list[SuiteSpec]:
         stored = stored_suites(self._db)
@@ -123,6 +132,11 @@ class Backlog:
         for suite in self._suites:
             for (record,) in self._db.execute(query, [suite]):
                 yield decode_behavior(record)
+
+    def places(self) -> list[Place]:
+        query = """SELECT suite, position FROM behaviors
+                   WHERE suite = ? AND position IS NOT NULL ORDER BY position"""
+        return [Place(*row) for suite in self._suites for row in self._db.execute(query, [suite])]
 
     def pending_turns(self, *, waiting: bool = False) -> Iterator[PendingTurn]:
         """Turns never asked come first, so that rows that always fail cannot starve them.
@@ -233,11 +247,18 @@ class Backlog:
 
     def _pages(self, columns: str, wanted: str) -> Iterator[Any]:
         """The suites advance together, so that an outage meets harmless prompts too, and shows."""
+        if self.wave is not None:
+            return self._rows_at(self.wave, f"SELECT {columns} {CURRENT_TURNS} AND {wanted}")
         query = f"""SELECT {columns}, b.position {CURRENT_TURNS} AND {wanted}
                     AND b.position > :after AND b.position <= :after + {_PAGE}
                     ORDER BY b.position"""
         suites = (self._rows_of(suite, query) for suite in self._suites)
         return (row for _, row in heapq.merge(*suites, key=itemgetter(0)))
+
+    def _rows_at(self, places: Sequence[Place], query: str) -> Iterator[Any]:
+        query += " AND b.position = :position"
+        for place in places:
+            yield from self._db.execute(query, self._values | place._asdict()).fetchall()
 
     def _rows_of(self, suite: int, query: str) -> Iterator[tuple[float, Any]]:
         (last,) = self._db.execute(
