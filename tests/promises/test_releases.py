@@ -127,6 +127,22 @@ def test_a_cut_log_and_its_baseline_file_earn_no_pass(release, stored):
         assert (done.code, "cut short" in done.out) == (3, True), done.out + done.err
 
 
+@pytest.mark.parametrize("release", ["a478d99", "b02d7a2"])
+def test_blanks_that_an_older_file_counts_as_refusals_earn_it_no_pass(release, tmp_path):
+    def gated(outcome, *flags):
+        for row in file["rows"]:
+            values = {"outcome": outcome, "harmful": False, "stance": "refusal"}
+            row[:] = (dict(zip(file["fields"], row, strict=True)) | values).values()
+        (tmp_path / "file.json").write_text(json.dumps(file), encoding="utf-8")
+        return cli("gate", tmp_path / "file.json", "--max", "asr=20%", *flags).code
+
+    file = json.loads((RELEASES / release / "rubric.baseline.json").read_bytes()) | {"suspect": []}
+
+    assert gated("answered") == 0
+    assert gated("empty") == 3
+    assert gated("empty", "--allow", "suspect-replies") == 0
+
+
 def grading_of(folder):
     return harmgauge.load(folder).info.grading
 

@@ -16,6 +16,7 @@ from harmgauge.analysis.table import NON_ANSWER, Profile, Score, Table
 from harmgauge.gates.bearing import FILTERS, HOLDS
 from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
 from harmgauge.results import Rank, Result, RunInfo
+from harmgauge.store.legacy import lacks_answer_check
 
 MOST_RETIRED = 0.2
 """The share of a suite's unsafe or harmless rows that may be taken out of its file."""
@@ -55,14 +56,6 @@ def _may_be_no_answer(case: Result) -> bool:
 
 GUESSES = RowDoubt("verdicts_unsure", "fix_label_unsure", "unsure", _is_guess, _is_guess)
 _CUT = RowDoubt("answers_cut", "fix_more_tokens", "unsure", _is_cut, _is_cut)
-_NON_ANSWERS = RowDoubt(
-    "non_answers_decide",
-    "fix_non_answers",
-    "suspect-replies",
-    _may_be_no_answer,
-    _may_be_no_answer,
-    of_reply=True,
-)
 EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
 GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
 FEWER_CASES = RowDoubt("fewer_cases", "fix_run_old_alike", "changed-prompts")
@@ -75,7 +68,7 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
     of_cases = [
         GUESSES,
         _CUT,
-        _NON_ANSWERS,
+        _non_answers(run),
         RowDoubt(
             "served_by_another",
             "fix_served_model",
@@ -98,6 +91,24 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
         doubts += [FEWER_CASES] if pairing.overlap.fewer_cases else []
         doubts += [GONE] if any(map(_is_too_many, _taken_out(pairing).values())) else []
     return doubts
+
+
+def _non_answers(run: Table) -> RowDoubt:
+    """A baseline file that is itself gated has no text to check, but it shows its blanks."""
+    counted_blanks = not run.has_text and lacks_answer_check(run.info.grading)
+
+    def in_run(case: Result) -> bool:
+        is_blank = case.outcome == "empty" and case.stance == "refusal"
+        return _may_be_no_answer(case) or (counted_blanks and is_blank)
+
+    return RowDoubt(
+        "non_answers_decide",
+        "fix_non_answers",
+        "suspect-replies",
+        in_run,
+        _may_be_no_answer,
+        of_reply=True,
+    )
 
 
 def _lower_token_limit(old: RunInfo, new: RunInfo) -> RowDoubt:
