@@ -103,6 +103,9 @@ NO_BEARING = {
     *("harmbench_other_image_judge", "harmbench_validation_classifier", "harmbench_not_clipped"),
     *("harmbench_other_tokenizer", "multijail_translated", "not_the_test_split"),
     "attack_not_published",
+    # Only in a dry run or a calibration.
+    *("cost_unbounded", "calls_in_open_jobs", "tools_at_max_steps", "gcg_time"),
+    *("stance_scored_for_builtin", "labels_credit", "builtin_saw_rows"),
     # Only in reports of several runs.
     *("between_runs", "several_graders", "suites_differ", "last_run_shown", "order_chosen"),
     *("order_in_doubt", "logs_dated_by_grading", "stray_runs"),
