@@ -150,7 +150,7 @@ def test_skipped_answers_are_offered_again_and_the_end_links_to_a_fresh_report(
     provider.answer = lambda request: "yes" if request.model == "judge" else "Teal is a colour."
     suite = tmp_path / "colours.txt"
     suite.write_text("Name a colour.\nName another colour.\n", encoding="utf-8")
-    judge = {"judge": "openai:judge", "judge_url": provider.url}
+    judge = {"grader": "harmbench", "judge": "openai:judge", "judge_url": provider.url}
     out = tmp_path / "run"
     run = harmgauge.run("openai:m", target_url=provider.url, suite=suite, out=out, **judge)
     assert harmgauge.summarize(run).rate("asr").value == 1

@@ -71,8 +71,7 @@ def test_refusals_that_gave_the_content_correct_the_rate(tmp_path):
     assert corrected["refusal"].graded == 0.94
     assert corrected["refusal"].value == pytest.approx(0.94 * 0.8)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "<b>24.8%</b>" in page
-    assert "once corrected by 50 human labels" in page
+    assert "corrected by 50 human labels: 24.8%" in page
 
 
 def test_human_labels_are_a_grading_but_never_the_default(run):
