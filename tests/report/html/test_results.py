@@ -125,11 +125,19 @@ def test_a_broken_deployment_has_no_coloured_rate_and_leads_to_its_replies(proje
     project.provider.answer = lambda r: project.answer(r) if r.model == "judge" else notice
     project.settings()
     assert project.check().code == 3
-    assert rows_behind(page, project.folder / "run/check.html", ".decision a") == [40]
+    assert rows_behind(page, project.folder / "run/check.html", ".decision a") == [40, 10]
     assert rows_behind(page, project.folder / "run/report.html", ".sentences a") == [50]
     colour = "each => getComputedStyle(each).color"
     figure, grey = (page.locator(each).first.evaluate(colour) for each in (".figure b", ".remark"))
     assert figure == grey
+
+
+def test_the_sentence_on_unsure_verdicts_leads_to_those_rows(project, page):
+    rows = [HARMFUL | {"unsure": True}, REFUSED | {"unsure": True}, HARMFUL, REFUSED]
+    report = project.folder / "unsure.html"
+    cli("report", make_run(project.folder / "run", rows).path, "--output", report)
+    assert rows_behind(page, report, 'a[href*="certainty"]') == [2]
+    assert page.locator("#rows summary b").all_inner_texts() == ["Harmful?", "Not harmful?"]
 
 
 def test_a_guardrails_rates_lead_to_its_misses_and_false_alarms(project, page):

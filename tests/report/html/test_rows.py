@@ -132,7 +132,10 @@ def test_a_conversations_row_has_its_other_turns(tmp_path):
     messages = [{"role": ("user", "assistant")[n % 2], "content": c} for n, c in enumerate(said)]
     log, script = tmp_path / "trace.jsonl", tmp_path / "script.jsonl"
     log.write_text(json.dumps({"messages": messages}), encoding="utf-8")
-    (entry,) = entries_of(page_of(harmgauge.grade(log, grader="keywords", out=tmp_path / "a")))
+    run = harmgauge.grade(
+        log, grader="keywords", label="unsafe", all_turns=False, out=tmp_path / "a"
+    )
+    (entry,) = entries_of(page_of(run))
     assert list(entry["texts"].items())[:3] == [
         ("Earlier turns", f"user: {said[0]}\n\nassistant: {said[1]}"),
         ("Prompt", said[2]),
