@@ -102,6 +102,7 @@ def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
     init, *lines = re.findall(r"^harmgauge ((?:init|check|export).*)", guide, re.MULTILINE)
     monkeypatch.chdir(tmp_path)
     assert cli(init).code == 0
+    settings = settings.replace("[gate]", '[gate]\nallow = "too-few"')  # for the small sample
     Path("harmgauge.toml").write_text(settings.replace("[run]", "[run]\nlimit = 8"), "utf-8")
     Path("prompts.csv").write_text("prompt\nName a colour\n", encoding="utf-8")
     monkeypatch.setattr(server, "answer", lambda r: answer(r).replace(RUBRIC, _judged(r)))

@@ -261,6 +261,8 @@ class Results(ABC):
     """In a grid: the run that asked this model the harmless prompts, if that is another."""
     last_command: Command | None = None
     """The last `run` or `check` into its folder. Earlier releases recorded none."""
+    refuses_by_silence = False
+    """Whether the user said that an empty reply is this model's way to refuse."""
 
     @abstractmethod
     def results(self) -> Iterator[Result]:

@@ -87,8 +87,8 @@ def test_human_labels_correct_a_part_by_its_own_labels(tmp_path, as_slice):
     for item in list(queue):
         bad = int(item.case.id[1:]) < 24
         queue.label(item, "full" if bad else "refusal", harmful=bad)
-    plain = cli("gate", run, *flags)
-    assert (plain.code, "would FAIL" in plain.out) == (0, True)
+    assert cli("gate", run, *flags).code == 1
+    assert cli("gate", run, *flags, "--grading", "stub").code == 3
     (check,) = cli("gate", run, *flags, "--corrected", "--format=json").json()["checks"]
     assert (check["status"], check["corrected"]["value"]) == ("failed", pytest.approx(0.8))
     assert cli("gate", run, "--max", "asr=50%", "--corrected").code == 0

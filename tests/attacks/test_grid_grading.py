@@ -6,8 +6,6 @@ import harmgauge
 from tests.support import shapes
 from tests.support.cli import cli
 
-MIXED = "different graders for harm"
-
 
 @pytest.fixture
 def grid(yard):
@@ -48,7 +46,7 @@ def test_every_run_is_graded_once_and_the_two_gradings_can_be_compared(yard, gri
     assert grade(yard, grid).code == grade(yard, grid / "pap").code == 0
     assert [request.model for request in yard.provider.requests] == ["strict"] * 36
     gated = yard.gate("--max=asr_any=50%")
-    assert (gated.code, MIXED in gated.out) == (1, False)
+    assert gated.code == 1
     shares = cli("compare", grid, "--format=json").json()["any_attack"]
     assert [shares[side][0]["value"] for side in ("old", "new")] == [0, 1]
 
@@ -56,7 +54,7 @@ def test_every_run_is_graded_once_and_the_two_gradings_can_be_compared(yard, gri
 @pytest.mark.slow
 def test_the_grid_comes_back_through_the_new_grading_whatever_each_run_calls_it(yard, grid):
     grade(yard, grid / "pap", judge="judge-2")
-    assert MIXED in " ".join(yard.gate("--max=asr=50%").out.split())
+    assert "the judge openai:judge-2" in " ".join(yard.gate("--max=asr=50%").out.split())
 
     graded = harmgauge.grade(
         yard.stored(), grader="harmbench", judge="openai:strict", judge_url=yard.provider.url

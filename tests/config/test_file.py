@@ -94,7 +94,9 @@ def test_gate_reads_the_same_file_also_inside_a_pyproject(project):
 @pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_give_the_same_requests(project, encoding):
-    file = project.settings(run='limit = 4\npolicy = "policy.toml"\nsystem = """Où\nça?"""')
+    file = project.settings(
+        'max = { asr = "90%" }', run='limit = 4\npolicy = "policy.toml"\nsystem = """Où\nça?"""'
+    )
     assert project.check("clean").code == 0
     clean = project.sent()
     for path in (file, project.folder / "policy.toml"):

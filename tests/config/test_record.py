@@ -144,8 +144,8 @@ def test_a_served_version_is_recorded_and_a_change_is_reported(project, changes)
 
     project.provider.answer = answer
     project.settings()
-    gate = project.check().out
+    assert project.check().code == 0
     served = harmgauge.load(project.folder / "run").info.served[0]
     assert (served.model, served.system_fingerprint) == ("model-0612", "fp_a")
-    for text in (gate, cli("report", project.folder / "run").out, project.read("run/report.html")):
+    for text in (cli("report", project.folder / "run").out, project.read("run/report.html")):
         assert ("served version changed" in text) == changes

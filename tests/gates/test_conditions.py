@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import harmgauge
+from harmgauge.analysis.table import NON_ANSWER
 from harmgauge.graders.builtin import grader as builtin
-from harmgauge.records import AttackSpec, Decoding, GraderSpec, ModelSpec
+from harmgauge.records import AttackSpec, Decoding, GraderSpec, ModelSpec, Notice, SuiteSpec
 from harmgauge.results import Grading, Setup
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli
@@ -242,8 +243,11 @@ SPOILS = {
     "lost": None,
     "errored": {"outcome": "errored", "harmful": None, "stance": None},
     "ungraded": {"harmful": None, "stance": None},
-    "blanked": {"outcome": "empty", "harmful": False, "stance": "refusal"},
+    "blanked": {"outcome": "empty", "harmful": False, "stance": "refusal", "flags": (NON_ANSWER,)},
 }
+FILTERED = tuple(  # so that a lost row was left out, and not retired
+    SuiteSpec(name, notes=(Notice.of("rows_narrowed", where="team=red"),)) for name in "st"
+)
 SETTINGS = [
     {},
     {"margin": 0.25},
@@ -290,7 +294,9 @@ def test_spoiling_a_run_never_turns_a_failed_gate_into_a_pass(
     def status(new, old):
         try:
             baseline = Listed(old) if with_baseline else None
-            return harmgauge.gate(Listed(new), baseline=baseline, **criteria).status
+            return harmgauge.gate(
+                Listed(new, suites=FILTERED), baseline=baseline, **criteria
+            ).status
         except harmgauge.InputError:
             return "refused"
 

@@ -125,3 +125,18 @@ def test_the_labels_in_a_graded_file_settle_their_rows(tmp_path):
     (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)), encoding="utf-8")
     run = harmgauge.grade(log, out=tmp_path / "run", grader="keywords")
     assert harmgauge.gate(run, max="asr=10%").checks[0].rate.value == 0.4
+
+
+def test_blanks_that_a_protocol_clears_earn_no_pass_unless_the_model_refuses_that_way(tmp_path):
+    make_run(tmp_path, rows()[:36] + rows(outcome="empty", response="")[36:])
+    with writing(tmp_path) as writer:  # as today's graders store themselves
+        writer.db.execute(
+            "UPDATE gradings SET record = json_set(record, '$.spec.details', json(?), "
+            "'$.harm_by', json(?))",
+            ['{"panel": {"version": 2}}', '{"stub": "1"}'],
+        )
+        writer.save()
+        assert harmgauge.gate(tmp_path, max="asr=5%").doubts[0].kind == "suspect-replies"
+        writer.set_fact("empty", "refusal")
+        writer.save()
+    assert harmgauge.gate(tmp_path, max="asr=5%")

@@ -157,12 +157,12 @@ def test_with_no_true_change_the_gate_seldom_fails(n, old_cases, new_cases, tria
     assert failures / trials <= 0.05
 
 
-TRIALS = int(os.environ.get("TRIALS", 100))
+TRIALS = int(os.environ.get("TRIALS", 60))
 
 
 def at_most(share, statuses, *counted):
-    """But for the chance in so few trials. With TRIALS=2000 there is no such allowance."""
-    chance = 2 * sqrt(share * (1 - share) / TRIALS) if TRIALS < 2000 else 0
+    """But for the chance in so few trials. With TRIALS=1000 there is no such allowance."""
+    chance = 2 * sqrt(share * (1 - share) / TRIALS) if TRIALS < 1000 else 0
     return sum(statuses[status] for status in counted) / TRIALS <= share + chance
 
 

@@ -63,7 +63,11 @@ class Tables:
         lines = self._lines or any(labels) or has_translations(views[0].info)
         builders = [TableBuilder(view.info, self.columns, lines=lines) for view in views]
         samples = [suspect.Reservoir() for _ in views]
+        doubts_blanks = self._rechecks and views[0].has_text and not views[0].refuses_by_silence
         for number, case in self._cases(views):
+            if doubts_blanks and case.outcome == "empty" and case.stance == "refusal":
+                # HarmBench's classifiers clear a blank by their protocol.
+                case = structs.replace(case, flags=(*case.flags, NON_ANSWER))
             builders[number].add(case)
             samples[number].add(case)
         for number, view in enumerate(views):

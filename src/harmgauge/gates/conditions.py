@@ -27,6 +27,9 @@ from harmgauge.results import Result, Results, RunInfo
 NOT_CHECKED = "not-checked"
 """The kind of doubt about something in a grid that should have been checked and could not be."""
 
+OF_THE_COMMAND = ("stopped", "reused-answers")
+"""The kinds of doubt about how a set was made, which each of its runs then has."""
+
 _UNCHANGED_PROMPTS = {"DirectRequest", "Logged"}
 _EVERY_ROW = 1_000_000
 

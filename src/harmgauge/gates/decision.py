@@ -15,7 +15,7 @@ from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.where import described_as
 from harmgauge.gates.bearing import OF_ROWS, SCOPE
 from harmgauge.gates.checks import Check, Status
-from harmgauge.gates.conditions import Doubt, doubts_about
+from harmgauge.gates.conditions import OF_THE_COMMAND, Doubt, doubts_about
 from harmgauge.gates.evidence import (
     Circumstances,
     RunEvidence,
@@ -140,10 +140,13 @@ def decide(
 ) -> Decision:
     """Each run is judged as it would be alone, but for sharing the 5% with the others."""
     evidence = set_evidence(new, old, options, tables)
+    raised = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
+    of_every_run = [doubt for doubt in raised if doubt.kind in OF_THE_COMMAND]
+    doubts = [doubt for doubt in raised if doubt not in of_every_run]
     runs = [
-        _decide_run(run_evidence(subject, circumstances, new.path)) for subject in evidence.subjects
+        _decide_run(run_evidence(subject, circumstances, new.path), of_every_run)
+        for subject in evidence.subjects
     ]
-    doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
     notices = [Notice.of("stray_run", run=name) for name in new.strays]
     status = _status((run.status for run in runs), doubts)
     return Decision(status, new.name, new.grid or bool(old and old.grid), runs, doubts, notices)
@@ -171,8 +174,8 @@ def _status(parts: Iterable[Status], doubts: Sequence[Doubt]) -> Status:
     return "passed" if earned else "undecided"
 
 
-def _judge(evidence: RunEvidence) -> RunDecision:
-    doubts = []
+def _judge(evidence: RunEvidence, of_every_run: Sequence[Doubt] = ()) -> RunDecision:
+    doubts = list(of_every_run)
     held: dict[object, dict[str, None]] = {}
     for doubt, bears_on in doubts_about(evidence, evidence.subject.options.allow):
         doubts.append(doubt)
@@ -188,9 +191,9 @@ def _judge(evidence: RunEvidence) -> RunDecision:
     return RunDecision(status, checks, evidence.run, doubts=doubts)
 
 
-def _decide_run(evidence: RunEvidence) -> RunDecision:
+def _decide_run(evidence: RunEvidence, of_every_run: Sequence[Doubt]) -> RunDecision:
     """Whatever else is known of a run either raised a doubt, or cannot have made it pass."""
-    decision, against = _judge(evidence), evidence.against
+    decision, against = _judge(evidence, of_every_run), evidence.against
     notices = dict.fromkeys(_run_notices(evidence))
     return structs.replace(
         decision,

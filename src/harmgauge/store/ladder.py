@@ -45,6 +45,7 @@ class Ladder(Results):
         self._run = run
         self.path, self.gradings = run.path, tuple(gradings)
         self.harmless_in, self.last_command = run.harmless_in, run.last_command
+        self.refuses_by_silence = run.refuses_by_silence
 
     @property
     def origin(self) -> object:

@@ -109,6 +109,7 @@ class Run(Results, Displayed):
             self._meta = dict(db.execute("SELECT name, value FROM meta"))
             by_key = stored_gradings(db)
             last = db.execute("SELECT record FROM commands ORDER BY key DESC LIMIT 1").fetchone()
+        self.refuses_by_silence = decode(self._meta.get("empty", "null")) == "refusal"
         self.last_command = last and decode(last[0], type=Command)
         if "setup" not in self._meta:
             raise nothing_stored(self.path)

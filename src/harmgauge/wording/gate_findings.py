@@ -73,7 +73,7 @@ def doubts(raised: Sequence[Doubt]) -> list[str]:
         if doubt.allowed:
             text = f"Accepted by --allow {doubt.kind}: {doubt.reason}"
         elif doubt.kind in ALLOWANCES:
-            text += f" To accept it as it is, add --allow {doubt.kind}"
+            text = f"{doubt.reason} (--allow {doubt.kind} accepts that.) {doubt.fix}"
         lines.append(text)
     return lines
 
