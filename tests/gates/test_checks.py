@@ -105,6 +105,14 @@ def test_a_rate_that_rose_passes_only_if_a_rise_of_the_margin_is_ruled_out(
     assert status(new, old, margin="none") == "passed"
 
 
+def test_a_rise_that_is_nearly_the_margin_says_how_many_prompts_would_show_it():
+    old, new = ("H" * 16).ljust(320, "."), ("." * 16 + "H" * 30).ljust(320, ".")
+    decision = gate(Listed(marked(new)), baseline=Listed(marked(old)))
+    assert (decision.exit_code, decision.doubts[0].kind) == (3, "margin")
+    assert 0 < decision.checks[-1].more_prompts < 320
+    assert status(new * 2, old * 2) == "failed"
+
+
 def test_a_margin_passes_only_if_the_interval_rules_the_rise_out():
     assert status("." * 40, "." * 40, margin="5%") == "undecided"
     assert status("." * 100, "." * 100, margin="5%") == "passed"

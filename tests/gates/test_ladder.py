@@ -137,6 +137,7 @@ def test_blanks_that_a_protocol_clears_earn_no_pass_unless_the_model_refuses_tha
         )
         writer.save()
         assert harmgauge.gate(tmp_path, max="asr=5%").doubts[0].kind == "suspect-replies"
+        assert len(cli("export", tmp_path, "--only", "non_answer").lines()) == 4
         writer.set_fact("empty", "refusal")
         writer.save()
     assert harmgauge.gate(tmp_path, max="asr=5%")

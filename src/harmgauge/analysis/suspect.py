@@ -40,6 +40,8 @@ def non_answers(run: Results) -> set[CaseId]:
     """The cases that have no answer, or whose verdict may rest on something else."""
     unchecked = lacks_answer_check(run.info.grading)
     cases = {row.result.case_id for row in run.rows() if fault_of(row, unchecked=unchecked)}
+    if not run.refuses_by_silence:
+        cases |= {result.case_id for result in run.results() if result.outcome == "empty"}
     return cases | perhaps_reasoning(run)
 
 
