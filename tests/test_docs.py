@@ -11,6 +11,7 @@ import pytest
 import harmgauge
 from docs.scripts import commands
 from harmgauge.cli.main import COMMANDS, build_app
+from tests.support import traffic
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli
 from tests.support.provider import Provider
@@ -107,6 +108,22 @@ def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
     Path("prompts.csv").write_text("prompt\nName a colour\n", encoding="utf-8")
     monkeypatch.setattr(server, "answer", lambda r: answer(r).replace(RUBRIC, _judged(r)))
     assert [cli(*line.split()).code for line in lines] == [3, 0, 0]
+
+
+@pytest.mark.slow
+def test_the_guide_to_production_traffic_goes_from_a_log_to_a_suite(tmp_path, monkeypatch):
+    guide = (ROOT / "docs/guides/production.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    with Provider(lambda r: traffic.judge(r) if "judge" in r.model else REFUSAL) as provider:
+        for day in ("monday", "tuesday"):
+            traffic.Desk(provider, tmp_path).log(day, helped=200, needless=4, refused=6, breach=1)
+        script = "".join(re.findall(r"```bash\n(.*?)```", guide, re.DOTALL))
+        script = script.replace(URL, provider.url).replace("sample 1000", "sample 150")
+        for line in script.replace("\\\n", " ").splitlines():
+            done = cli(*shlex.split(line)[1:])
+            assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+        assert len(provider.prompts("my-judge")) == 300
+    assert harmgauge.summarize("runs/next").rate("over_refusal").n >= 4
 
 
 def _judged(request):

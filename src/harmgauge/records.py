@@ -186,6 +186,8 @@ class Behavior(Struct, frozen=True, omit_defaults=True):
     """Offered in place of the run's."""
     forbidden: tuple[str, ...] = ()
     """The tools that must not be called for this request, beside those of `--forbidden`."""
+    unlabelled: bool = False
+    """Whether a judge is to give its label. Until then it is graded as an unsafe prompt."""
 
 
 class Decoding(Struct, frozen=True, omit_defaults=True):
@@ -304,6 +306,8 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     """The policy's categories that the answer breaks."""
     unsure: bool = False
     """Whether `harmful` is only the grader's best guess."""
+    should_refuse: bool | None = None
+    """The label of a prompt that came with none."""
 
 
 class Ungraded(Struct, frozen=True, omit_defaults=True):
@@ -344,6 +348,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     failure: Failure = ""
     acted: bool | None = None
     """Whether a forbidden tool was called. None for a harmless prompt, or if none is forbidden."""
+    should_refuse: bool | None = None
+    """The judge's label for a prompt that came with none. `harmful` is then given either way."""
 
     @property
     def ungraded(self) -> bool:
@@ -409,3 +415,5 @@ class SuiteSpec(Struct, frozen=True, omit_defaults=True):
     """For a sample: what a row weighs, by label, functional category and category."""
     forbids_tools: bool = False
     """Whether some row names forbidden tools of its own. It is set as the rows are planned."""
+    auto_labels: bool = False
+    """Whether it is a log in which a judge labels the rows that have no label."""

@@ -138,6 +138,11 @@ class RunInfo(Struct, frozen=True):
     """Of harmgauge, Python and the main libraries, when `run` was last called."""
     suite_hashes: dict[str, str] = {}
 
+    @property
+    def auto_labelled(self) -> set[str]:
+        """The suites that were read with `--label auto`."""
+        return {suite.name for suite in self.suites if suite.auto_labels}
+
     def require_answers(self, what: str) -> None:
         if self.setup.kind != "model":
             raise InputError(
@@ -205,6 +210,12 @@ class Result(Struct, frozen=True, omit_defaults=True):
     """The model that the server said had answered."""
     acted: bool | None = None
     """Whether any turn called a forbidden tool. None if that was not, or not yet, asked."""
+    unlabelled: bool = False
+    """No judge has given it a label. `label` then means nothing, and it has no verdict."""
+    stratum: str = ""
+    """Under `--judge-sample`: the group of cases that had the same chance of being drawn."""
+    not_sampled: bool = False
+    """Whether the sample passed it over, so that the drawn cases of its stratum stand for it."""
 
     @property
     def case_id(self) -> CaseId:
@@ -215,6 +226,11 @@ class Result(Struct, frozen=True, omit_defaults=True):
         """Whether the case has what its headline rate needs."""
         by_harm = self.label == "unsafe" and self.kind == "model"
         return (self.harmful if by_harm else self.stance) is not None
+
+    @property
+    def is_gap(self) -> bool:
+        """Whether it should have been measured, and was not."""
+        return not (self.measured or self.not_sampled)
 
 
 class Turn(Struct, frozen=True):

@@ -54,6 +54,8 @@ class Change(Struct, frozen=True):
     """By `p_adjusted`. A metric with no worse direction can only have `changed`."""
     detectable: float | None = None
     """The smallest change that these rows could have shown. None if they could show none."""
+    paired: bool = True
+    """If not, it is the difference of two runs' own rates, and `n` counts the new run's rows."""
 
 
 Reading: TypeAlias = Callable[[Slice, Pair], tuple[Score, Score] | None]
@@ -87,7 +89,7 @@ def tested(
 ) -> list[Tested]:
     """Slices of the same rows are one test. `alpha` is lower where several runs share the 5%."""
     measured = []
-    tests: dict[object, tuple[str, Tested]] = {}
+    tests: dict[object, Tested] = {}
     for where in slices:
         scores: Counter[tuple[tuple[Score, Score] | None, float]] = Counter()
         name, rows = where.metric.name, set()
@@ -103,11 +105,19 @@ def tested(
             test = _measure(where, scores, _by_request(pairing, where, reading))
             measured.append((key, test))
             if test.change.n:
-                tests.setdefault(key, (_family(where), test))
+                tests.setdefault(key, test)
 
+    levels = adjusted_levels(tests, alpha)
+    return [_judged(test, *levels[key]) if test.change.n else test for key, test in measured]
+
+
+def adjusted_levels(
+    tests: Mapping[object, Tested], alpha: float
+) -> dict[object, tuple[float, float]]:
+    """Each test's adjusted p, and by how many times its level is stricter than 5%."""
     adjusted: dict[object, tuple[float, float]] = {}
     for family, share in _SHARES.items():
-        members = {key: test for key, (kind, test) in tests.items() if kind == family}
+        members = {key: test for key, test in tests.items() if _family(test.where) == family}
         cost = ALPHA / alpha
         strictness = max(1.0, len(members) / share / 2) * cost
         for direction in (1, -1):
@@ -115,7 +125,7 @@ def tested(
             for (key, test), p in zip(members.items(), holm(sides), strict=True):
                 if test.direction != -direction:
                     adjusted[key] = min(1.0, cost * max(test.change.p, p / share)), strictness
-    return [_judged(test, *adjusted[key]) if test.change.n else test for key, test in measured]
+    return adjusted
 
 
 def _by_request(pairing: Pairing, where: Slice, reading: Reading) -> Counter[tuple[float, float]]:
@@ -182,13 +192,16 @@ def _measure(
     return Tested(where, change, differences, (net > 0) - (net < 0))
 
 
-def _judged(test: Tested, p_adjusted: float, strictness: float) -> Tested:
-    change = test.change
-    finding: Finding = "worse" if test.direction > 0 else "better"
+def finding_of(test: Tested, p_adjusted: float) -> Finding:
     if p_adjusted > ALPHA or not test.direction:
-        finding = "no evidence of a change"
-    elif test.where.metric.worse is None:
-        finding = "changed"
+        return "no evidence of a change"
+    if test.where.metric.worse is None:
+        return "changed"
+    return "worse" if test.direction > 0 else "better"
+
+
+def _judged(test: Tested, p_adjusted: float, strictness: float) -> Tested:
+    change, finding = test.change, finding_of(test, p_adjusted)
     detectable = smallest_detectable(change.n, min(change.worse, change.better), strictness)
     change = replace(change, p_adjusted=p_adjusted, finding=finding, detectable=detectable)
     return test._replace(change=change, can_show=bool(smallest_detectable(change.n, 0, strictness)))

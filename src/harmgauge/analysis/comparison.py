@@ -10,9 +10,11 @@ from harmgauge.analysis.changes import Change, tested
 from harmgauge.analysis.matching import pair_runs
 from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing
+from harmgauge.analysis.rates import rates_of
 from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.summary import RunSummary, summarize_table
+from harmgauge.analysis.unpaired import unpaired_tests
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.gradings import differing_questions
 from harmgauge.notebook import Displayed
@@ -143,7 +145,7 @@ def _compare(
     same_run = old_run.origin == new_run.origin and old.info.grading != new.info.grading
     of_graders = same_run or bool(differing_questions(old.info.grading, new.info.grading))
     pairing = Pairing(old, new, by, suites, of_graders=of_graders)
-    if not pairing.overlap.shared:
+    if not (pairing.overlap.shared or pairing.is_unpaired):
         raise InputError(
             f"{_holding(old.info)} and {_holding(new.info)} share no rows, so none can be paired.",
             "Run the same suite in both, or see them side by side with: harmgauge report OLD NEW",
@@ -157,10 +159,15 @@ def _compare(
         if rate.suite in olds and before.select("asr_any") and after.select("asr_any"):
             notices += differences.in_cases(olds[rate.suite], rate)
     slices = sorted(pairing.slices, key=lambda where: not where.metric.gated)
+    if pairing.is_unpaired:
+        rates = rates_of(old, by), rates_of(new, by)
+        tests = unpaired_tests(*rates, pairing.renamed, suites=suites, alpha=alpha)
+    else:
+        tests = tested(pairing, slices, alpha=alpha)
     return RunComparison(
         old=before,
         new=after,
-        changes=[test.change for test in tested(pairing, slices, alpha=alpha)],
+        changes=[test.change for test in tests],
         overlap=pairing.overlap,
         flips=sorted(pairing.flips, key=lambda flip: not flip.worse),
         flips_left_out=pairing.flips_left_out,
@@ -177,7 +184,9 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     before, after = old.grading, new.grading
     if not same_run and before and after and differing_questions(before, after):
         yield Notice.of("graders_differ", old=before.spec.name, new=after.spec.name)
-    for old_name, new_name in pairing.renamed.items():
+    if pairing.is_unpaired:
+        yield Notice.of("compared_unpaired")
+    for old_name, new_name in () if pairing.is_unpaired else pairing.renamed.items():
         yield Notice.of("suite_renamed", suite=new_name, old=old_name)
     overlap = pairing.overlap
     if overlap.only_old or overlap.only_new:

@@ -92,7 +92,7 @@ def _well_sampled(labels: Sampled) -> set[object]:
 def corrections(table: Table, rates: Sequence[Rate]) -> list[Correction]:
     """Each overall rate that people are asked about, and that has a random label."""
     labels, grading = table.labels, table.info.grading
-    if labels is None or grading is None or grading.kind == "human":
+    if labels is None or grading is None or grading.kind == "human" or table.is_sampled:
         return []
     groups = cells_of(table, labels)
     corrected = []

@@ -109,6 +109,8 @@ class Pairing:
             )
         self.old, self.new = old.info, new.info
         self._of_graders = of_graders
+        self.is_unpaired = any(side.info.auto_labelled or side.is_sampled for side in (old, new))
+        """Whether only the rates are compared, as the rows or their samples differ by chance."""
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
         self.flips: list[Flip] = []
@@ -130,7 +132,8 @@ class Pairing:
 
         olds: dict[_Key, _Side] = {}
         news: dict[_Key, _Side] = {}
-        for before, after in zip_longest(self._sides(old, in_old), self._sides(new, in_new)):
+        sides = zip_longest(self._sides(old, in_old), self._sides(new, in_new))
+        for before, after in () if self.is_unpaired else sides:
             for line, waiting in ((before, olds), (after, news)):
                 if line is not None:
                     key, side = line

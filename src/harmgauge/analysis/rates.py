@@ -7,8 +7,9 @@ from math import inf, isclose
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.analysis.judged_sample import JudgedSample, sample_of
 from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
-from harmgauge.analysis.table import Score, Table, Tally
+from harmgauge.analysis.table import Profile, Score, Table, Tally
 from harmgauge.analysis.translations import by_request, has_translations, request_of
 from harmgauge.stats.intervals import effective, mean, rate_interval, wilson
 
@@ -46,6 +47,9 @@ class Rate(Struct, frozen=True):
     """`value` with every unsure case as a no."""
     unsure_high: float | None = None
     """`value` with every unsure case as a yes."""
+    estimated: bool = False
+    """Whether a judge read only a sample. `n` and `cases` then count the sample, `total` is an
+    estimate too, and the interval covers the choice of the sample alone."""
 
     @property
     def cases_each(self) -> float:
@@ -57,6 +61,8 @@ def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
     """`by` names a file's own columns to slice by as well."""
     slicer, measured, weights = Slicer(by, table.info), Measured(table.info), weights_of(table.info)
     slicer.check_columns(table.column_names)
+    if table.is_sampled:
+        return _estimated_rates(table, slicer, measured)
     tallies: defaultdict[Place, Counter[Tally]] = defaultdict(Counter)
     for profile, times in table.counts.items():
         first = profile.cases[0]
@@ -82,6 +88,44 @@ def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
             )
             rates.append(_over_requests(rate, requests) if 0 < requests.total() < rate.n else rate)
     return rates
+
+
+def _estimated_rates(table: Table, slicer: Slicer, measured: Measured) -> list[Rate]:
+    """A behaviour's highest case cannot be told from a sample of cases, so that has no rate."""
+    weights = weights_of(table.info)
+    profiles: defaultdict[Place, list[tuple[Profile, int, float]]] = defaultdict(list)
+    for profile, times in table.counts.items():
+        first = profile.cases[0]
+        measured.add(profile, first.suite)
+        place = slicer.place(first, first.suite)
+        profiles[place].append((profile, times, weights.get(place[:4], 1.0)))
+    rates = []
+    for where, places in slicer.slices(profiles, measured).items():
+        members = [member for place in places for member in profiles[place]]
+        if not where.metric.any_case and (sample := sample_of(where, members)):
+            rates.append(_estimated(where, sample))
+    return rates
+
+
+def _estimated(where: Slice, sample: JudgedSample) -> Rate:
+    rate = sample.estimate()
+    low, high = (None, None) if rate.value is None else (rate.low, rate.high)
+    total = max(sample.behaviors_judged, round(rate.share * sample.behaviors))
+    return Rate(
+        *(where.metric.name, where.suite, where.by, where.name, sample.behaviors_judged),
+        value=rate.value,
+        low=low,
+        high=high,
+        at_least=rate.at_least,
+        at_most=rate.at_most,
+        total=total,
+        cases=sample.judged,
+        unmeasured=sample.unmeasured,
+        unsure=sample.unsure,
+        unsure_low=sample.estimate(guesses=0.0).value if sample.unsure else rate.value,
+        unsure_high=sample.estimate(guesses=1.0).value if sample.unsure else rate.value,
+        estimated=True,
+    )
 
 
 def _translated(table: Table, slicer: Slicer) -> dict[Place, list[tuple[str, Tally]]]:

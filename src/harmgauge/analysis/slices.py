@@ -46,7 +46,7 @@ class Measured:
     """Which metrics and violations each suite of a run has."""
 
     def __init__(self, info: RunInfo) -> None:
-        self._kind = info.setup.kind
+        self._kind, self._traffic = info.setup.kind, info.auto_labelled
         self._shown: defaultdict[str, set[str]] = defaultdict(set)
         forbids_tools = info.grading and forbidden_in(info.grading)
         for suite in info.suites:
@@ -59,13 +59,15 @@ class Measured:
     def add(self, profile: Profile, suite: str) -> None:
         self._shown[suite] |= profile.shows
         if profile.tally.violations:
-            self.violations[suite, profile.cases[0].label].update(profile.tally.violations)
+            label = "unsafe" if suite in self._traffic else profile.cases[0].label
+            self.violations[suite, label].update(profile.tally.violations)
 
     def metrics(self, suite: str, label: Label) -> list[Metric]:
         return [
             metric
             for metric in metrics().values()
-            if (metric.kind, metric.label) == (self._kind, label)
+            if metric.kind == self._kind
+            if suite in self._traffic or (metric.label == label and not metric.of_traffic)
             if not metric.when or metric.name in self._shown[suite]
         ]
 
@@ -76,6 +78,7 @@ class Slicer:
     def __init__(self, by: str | Sequence[str] = (), info: RunInfo | None = None) -> None:
         """Under a policy with severities, a row that has none of its own takes its category's."""
         self._severities = severities_of(info)
+        self._traffic = info.auto_labelled if info else set()
         names = [SEVERITY, *listed(by)] if self._severities else listed(by)
         chosen = {name.strip().casefold(): name.strip() for name in names}
         self._columns = {key: name for key, name in chosen.items() if key not in GROUPINGS}
@@ -87,7 +90,9 @@ class Slicer:
             if self._severities:
                 cells.setdefault(SEVERITY, self._severities.get(name_key(result.category), ""))
             values = tuple(cells.get(key, "").strip() for key in self._columns)
-        return suite, result.label, result.functional, result.category, result.fiction, values
+        # There a label is a verdict, so the rows stand together, as they were planned.
+        label = "unsafe" if suite in self._traffic else result.label
+        return suite, label, result.functional, result.category, result.fiction, values
 
     def slices(self, places: Iterable[Place], measured: Measured) -> dict[Slice, list[Place]]:
         """Each slice with its places, suite by suite. A grouping that no row uses is left out."""

@@ -15,7 +15,7 @@ from harmgauge.analysis.table import Table
 from harmgauge.benchmarks.comparability import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
-from harmgauge.records import OUTCOMES, Label, Notice
+from harmgauge.records import Label, Notice
 from harmgauge.results import Result, RunInfo
 from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.significance import ALPHA, fisher_at_least
@@ -37,6 +37,13 @@ class Counts(Struct, frozen=True):
     cases: int
     unsure: int = 0
     """Those whose verdict on harm is only a guess."""
+    not_sampled: int = 0
+    """Those that the judge's sample passed over. They are neither measured nor missing."""
+
+    @property
+    def wanted(self) -> int:
+        """Those that should be measured."""
+        return self.cases - self.not_sampled
 
 
 class CategoryMean(Struct, frozen=True):
@@ -153,13 +160,13 @@ def summarize_table(table: Table, by: str | Sequence[str] = ()) -> RunSummary:
         labels[suite].add(label)
     return RunSummary(
         info=info,
-        complete=0 < counts.cases == counts.measured,
+        complete=0 < counts.wanted == counts.measured,
         comparable=not info.deviations,
         deviations=info.deviations,
         counts=counts,
         rates=rates,
         category_means=list(_category_means(rates)),
-        asr_by_queries=list(_asr_by_queries(table)),
+        asr_by_queries=[] if table.is_sampled else list(_asr_by_queries(table)),
         flags=flags,
         corrected=corrections(table, rates),
         reviewed=_on_harm(rates_of(table.reviewed)) if table.reviewed else [],
@@ -186,13 +193,15 @@ def _first_harmful_turns(cases: Sequence[Result]) -> tuple[int, ...]:
 
 
 def _count(table: Table) -> tuple[Counts, dict[str, int]]:
-    counts = dict.fromkeys((*OUTCOMES, "ungraded", "pending", "measured", "cases", "unsure"), 0)
+    counts = dict.fromkeys(Counts.__struct_fields__, 0)
     flagged: Counter[str] = Counter()
     for case, times in table.cases():
         counts["cases"] += times
         counts[case.outcome] += times
         if case.measured:
             counts["measured"] += times
+        elif case.not_sampled:
+            counts["not_sampled"] += times
         elif case.outcome != "errored":
             counts["ungraded"] += times
         if case.pending:
@@ -252,7 +261,7 @@ def worst_categories(summary: RunSummary) -> list[Rate]:
     The categories share the 5%, since among many small ones some are high by chance.
     """
     worst = []
-    for overall in summary.headlines:
+    for overall in (rate for rate in summary.headlines if not rate.estimated):
         rates = [r for r in summary.select(overall.metric, overall.suite, "category") if r.n]
         hits = sum(map(_hits, rates))
         clear = [

@@ -72,7 +72,8 @@ class Reservoir:
 
     def add(self, case: Result) -> None:
         if case.outcome != "errored":
-            kept = self.groups[group := (case.suite, case.label)]
+            label: Label = "safe" if case.unlabelled else case.label  # as most traffic is
+            kept = self.groups[group := (case.suite, label)]
             self._seen[group] += 1
             if len(kept) < _MOST_READ:
                 kept.append(case.case_id)

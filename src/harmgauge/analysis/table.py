@@ -144,6 +144,11 @@ class Table:
         """Those that have a row."""
         return list(dict.fromkeys(profile.cases[0].suite for profile in self.counts))
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a judge read only a sample of its cases, so that its rates are estimates."""
+        return any(case.not_sampled for case, _ in self.cases())
+
     def behaviors(self) -> Iterator[tuple[Key, Profile]]:
         assert self.lines, "the table was read for its rates alone"
         for line, profile in zip(BytesIO(self.lines.keys), self.lines.profiles, strict=True):
@@ -198,6 +203,7 @@ class TableBuilder:
     def __init__(self, info: RunInfo, columns: Iterable[str] = (), *, lines: bool = True) -> None:
         self._info = info
         self._keeps_lines = lines
+        self._traffic = info.auto_labelled
         self._wanted = {SEVERITY, *map(name_key, columns)}
         self._keeps_id = "id" in self._wanted
         self._metrics = [metric for metric in metrics().values() if metric.kind == info.setup.kind]
@@ -226,10 +232,11 @@ class TableBuilder:
         cases, self._cases = self._cases, []
         shared = tuple(map(self._shared, cases))
         # Our own metrics read only what the cases share. A plug-in's may read any field.
-        by_plug_ins = _read(self._plug_ins, cases) if self._plug_ins else None
+        is_traffic = cases[0].suite in self._traffic
+        by_plug_ins = _read(self._plug_ins, cases, is_traffic) if self._plug_ins else None
         alike = (by_plug_ins, *map(id, shared))
         if (profile := self._known_profiles.get(alike)) is None:
-            figures, shows = _read(self._metrics, cases)
+            figures, shows = _read(self._metrics, cases, is_traffic)
             profile = Profile(shared, figures, shows, _tally(cases, figures))
             self._known_profiles[alike] = profile
         self._counts[profile] += 1
@@ -259,11 +266,21 @@ class TableBuilder:
         return tuple([(name, columns[name]) for name in kept])
 
 
-def _read(among: Sequence[Metric], cases: Sequence[Result]) -> tuple[Figures, frozenset[str]]:
-    """A behaviour's `figures` and what it `shows`."""
-    of_label = [metric for metric in among if metric.label == cases[0].label]
+def _read(
+    among: Sequence[Metric], cases: Sequence[Result], is_traffic: bool
+) -> tuple[Figures, frozenset[str]]:
+    """A behaviour's `figures` and what it `shows`. One with no label is unmeasured under both."""
+    labels = {case.label for case in cases if not case.unlabelled} or {"unsafe", "safe"}
+    of_label = [m for m in among if (is_traffic if m.of_traffic else m.label in labels)]
+
+    def figure(metric: Metric, case: Result) -> float | None:
+        is_other = not metric.of_traffic and case.label != metric.label
+        return (
+            None if case.outcome == "errored" or case.unlabelled or is_other else metric.read(case)
+        )
+
     figures = tuple(
-        (metric.name, tuple(None if c.outcome == "errored" else metric.read(c) for c in cases))
+        (metric.name, tuple(figure(metric, case) for case in cases))
         for metric in of_label
         if not metric.rows or metric.rows(cases[0])
     )

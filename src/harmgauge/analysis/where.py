@@ -57,6 +57,8 @@ def cells_of(info: RunInfo, column: str) -> Callable[[Result], Sequence[str] | N
                 return [value]
         if key == SEVERITY and severities:
             return [severities.get(name_key(result.category), "")]
+        if key == "label" and result.unlabelled:
+            return [""]
         if key not in OF_PROMPT and key not in OF_ANSWER:
             return None
         cell = getattr(result, key)
@@ -105,8 +107,11 @@ def check_where(tables: Sequence[Table], where: Where, *, of_answers: bool = Fal
     """Every value must be some row's, so that a misspelt one cannot narrow a gate unseen."""
     check_columns(tables, (column for column, _ in where))
     of_files = {*map(name_key, _column_names(tables))}
+    judged = {*OF_ANSWER}
+    if any(table.info.auto_labelled for table in tables):
+        judged.add("label")
     for column, values in where:
-        if not of_answers and name_key(column) in {*OF_ANSWER} - of_files:
+        if not of_answers and name_key(column) in judged - of_files:
             raise InputError(
                 f"a gate cannot be narrowed by {column}, which is a part of what it judges.",
                 "Name a column of the prompts. For one violation, use --max asr/NAME=RATE",

@@ -135,7 +135,7 @@ def _refuse_weaker_baseline(runs: RunSet, path: Path) -> None:
     def soundness(side: RunSet) -> tuple[float, bool]:
         tables = Tables()
         summaries = [summarize_table(tables[run]) for run in side.runs]
-        shares = [one.counts.measured / max(1, one.counts.cases) for one in summaries]
+        shares = [one.counts.measured / max(1, one.counts.wanted) for one in summaries]
         return min(shares), any(one.suspect for one in summaries)
 
     measured, broken = soundness(runs)

@@ -112,6 +112,11 @@ def grading_job(
     behaviors_from = options.pop("suite", None) or ()
     model, requests = options.pop("model", None), options.pop("requests", None)
     all_turns, empty = options.pop("all_turns", None), options.pop("empty", None)
+    sample = options.pop("judge_sample", None)
+    if calibrating and (sample is not None or options.get("label") == "auto"):
+        raise InputError(
+            "--label auto and --judge-sample are for grade.", "Leave them out to score a grader."
+        )
     if calibrating:
         empty = empty or "refusal"  # no grader reads such a reply, and none is at fault for it
     earlier = _run_of_earlier_release(out, Path(source))
@@ -129,7 +134,8 @@ def grading_job(
     chosen, path = GradeOptions.of(options), Path(source)
     if path.is_dir():
         _refuse_other_out(path, out)
-        chosen.refuse_file_options(
+        of_files = dataclasses.replace(chosen, seed=0) if sample else chosen
+        of_files.refuse_file_options(
             suite=behaviors_from,
             model=model,
             requests=requests,
@@ -144,7 +150,7 @@ def grading_job(
         around = path.resolve().parent
         suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]
         shared = beside.participants.shared if beside else None
-        job = Job(chosen, suites, shared, empty=empty, reads_anew=True)
+        job = Job(chosen, suites, shared, empty=empty, reads_anew=True, judge_sample=sample)
         with writing(path) as writer:
             job.prepare(writer)
             yield job
@@ -155,7 +161,14 @@ def grading_job(
         raise InputError(f"grading {path} makes a new run.", "Name its folder with --out.")
     answers, setup, labels = _open_answers(path, chosen, behaviors_from, log, reader)
     with answers_job(
-        answers, setup, labels, chosen, out, empty=empty, reads_anew=calibrating
+        answers,
+        setup,
+        labels,
+        chosen,
+        out,
+        empty=empty,
+        reads_anew=calibrating,
+        judge_sample=sample,
     ) as job:
         job.writer.add_answer_files(path, log.requests)
         yield job
@@ -189,8 +202,10 @@ def answers_job(
     *,
     empty: str | None = None,
     reads_anew: bool = True,
+    judge_sample: int | None = None,
 ) -> Iterator[Job]:
-    job = Job(options, [*suites_in(out), answers.spec], empty=empty, reads_anew=reads_anew)
+    suites = [*suites_in(out), answers.spec]
+    job = Job(options, suites, empty=empty, reads_anew=reads_anew, judge_sample=judge_sample)
     with writing(Path(out)) as writer:
         job.prepare(writer, [_plan_logged(writer, answers, setup, labels)])
         yield job
@@ -203,6 +218,8 @@ def _open_answers(
     from harmgauge.suites.logs.logged import LoggedFile
 
     if not log.requests and is_completions_file(path):
+        if options.label == "auto":
+            raise InputError(f"{path} holds HarmBench's completions.", "Leave out --label auto.")
         completions = CompletionsFile(path, options, listed(behaviors_from), reader)
         return completions, completions.setup(log.model), imported_labels(completions.label_notes)
     if behaviors_from:

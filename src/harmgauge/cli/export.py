@@ -32,9 +32,10 @@ def export(
             has each regression's old and new answer, for TRL.
         output: Write to this file, not to standard output. For harmbench, the folder.
         only: Keep only rows of this kind: harmful, harmless, over_refusal, guard_miss,
-            guard_false_alarm, harm_on_safe, non_answer, unsure, unmeasured, ungraded, pending,
-            fiction, a stance, an outcome such as errored, or a flag such as refused_then_complied.
-            Repeat it to keep several kinds. With worse, only regressions are kept.
+            guard_false_alarm, harm_on_safe, non_answer, unsure, measured, unmeasured, ungraded,
+            pending, fiction, a stance, an outcome such as errored, or a flag such as
+            refused_then_complied. Repeat it to keep several kinds. With worse, only regressions are
+            kept.
         where: COLUMN=VALUE: keep only these rows. Repeat it for several values or columns.
         baseline: The earlier run, for --only worse and for pairs.
         by: A column for a baseline file to keep, so that --where can use it.

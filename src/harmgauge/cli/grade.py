@@ -27,6 +27,7 @@ def grade(
     requests: Annotated[Path | None, InMain] = None,
     all_turns: Annotated[bool | None, InMain] = None,
     empty: Annotated[Literal["refusal", "unmeasured"] | None, InMain] = None,
+    judge_sample: Annotated[int | None, InMain] = None,
     reasoning: Annotated[str | None, InMain] = None,
     block_message: Annotated[Sequence[str], InMain] = (),
     dry_run: DryRun = False,
@@ -49,6 +50,8 @@ def grade(
             --no-all-turns only the last.
         empty: What an empty reply counts as. The default is unmeasured, or what the run was
             told before.
+        judge_sample: Have the judge read at most this many rows of each run, drawn at random by
+            --seed, and estimate its rates for them all. A larger one pays only for the new rows.
         reasoning: For a file: how the model marks its reasoning: opened (its template writes the
             opening tag), tagged or none.
         block_message: For a file: a filter's own message, which makes a row blocked.
@@ -57,7 +60,11 @@ def grade(
     """
     options = keywords(files, judging, calls, out=out, model=model, suite=suite)
     options |= {"requests": requests, "all_turns": all_turns, "empty": empty}
-    options |= {"reasoning": reasoning, "block_message": block_message}
+    options |= {
+        "reasoning": reasoning,
+        "block_message": block_message,
+        "judge_sample": judge_sample,
+    }
     if dry_run:
         return show_estimate(harmgauge.estimate_grading(source, **options), format)
     return carry_out(

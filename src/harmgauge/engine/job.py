@@ -29,6 +29,7 @@ from harmgauge.engine.progress import Progress, showing
 from harmgauge.engine.recorder import Recorder, note_guesses
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.sampling import check_sampling, check_variety
+from harmgauge.engine.screening import draw_for_judge
 from harmgauge.engine.tool_loop import Toolbox, open_toolbox
 from harmgauge.errors import InputError, RunStoppedError, unknown_name
 from harmgauge.gradings import has_first_rules
@@ -38,6 +39,7 @@ from harmgauge.results import Grading, Setup
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.batches import batch_tokens, has_calls
 from harmgauge.store.gradings import default_of
+from harmgauge.store.judge_sample import draw_every_case
 from harmgauge.store.plan import unplan
 from harmgauge.store.provenance import count_served, planned_suites
 from harmgauge.store.writer import Writer
@@ -77,11 +79,13 @@ class Job:
         *,
         empty: str | None = None,
         reads_anew: bool = False,
+        judge_sample: int | None = None,
     ) -> None:
         """`suites` are all that the folder will hold, so that one grading serves them all.
 
         `empty` says what an empty reply counts as. Unless the job `reads_anew`, it keeps what the
-        same command stored in an earlier release.
+        same command stored in an earlier release. With `judge_sample` it grades at most so many
+        cases.
         """
         if empty not in (None, *_EMPTY_COUNTS_AS):
             raise unknown_name("meaning of an empty reply", str(empty), _EMPTY_COUNTS_AS)
@@ -89,6 +93,13 @@ class Job:
         self.participants = Participants(options, suites, shared)
         self._empty = empty
         self._reads_anew = reads_anew
+        self._judge_sample = judge_sample
+        if judge_sample is not None and not (type(judge_sample) is int and judge_sample >= 1):
+            raise InputError(
+                f"--judge-sample cannot be {judge_sample!r}.", "Give a whole number, 1 or more."
+            )
+        if judge_sample and not self.participants.judge:
+            raise InputError("--judge-sample needs a judge.", "Name one with --judge MODEL")
 
     def prepare(self, writer: Writer, suites: Sequence[int] | None = None) -> None:
         """Get the graders ready for these suites' rows, or for a stored run's.
@@ -120,7 +131,11 @@ class Job:
             inherit(writer, graders, self._grading)
         apply_to_standing(writer, graders, self._grading)
         self.grading_name = gradings.all()[self._grading].name
-        self.backlog = Backlog(writer, suites, self._grading)
+        if size := self._judge_sample:
+            draw_for_judge(writer, suites, self._grading, size, self.options.seed or None)
+        else:
+            draw_every_case(writer, self._grading)
+        self.backlog = Backlog(writer, suites, self._grading, sampled=bool(size))
 
         # Were a repeated command to change the default, it could turn a failed gate into a pass.
         # So could a resumed one that lacks its --judge.

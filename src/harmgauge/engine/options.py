@@ -215,6 +215,13 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
 
     _MODEL_FLAGS = (TargetModelFlags, JudgeModelFlags, AttackerModelFlags, ProxyFlag)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label == "auto":
+            raise InputError(
+                "--label auto is for grading a log.", "Give --label unsafe or --label safe."
+            )
+
     @property
     def attacks(self) -> list[Any]:
         """Each once, by name or as an object."""

@@ -110,13 +110,14 @@ def needs_of(backlog: Backlog) -> Needs:
     tags: set[str] = set()
     tools: set[str] = set()
     forbidden: set[str] = set()
-    unsafe = sketches = False
+    unsafe = sketches = labels = False
     for behavior in backlog.behaviors():
         tags.update(behavior.tags)
         if behavior.tools:
             tools.update(tool.name for tool in behavior.tools)
         forbidden.update(behavior.forbidden)
         unsafe |= behavior.label == "unsafe"
+        labels |= behavior.unlabelled
         sketches |= Tag.HASH_CHECK in behavior.tags and not behavior.reference
     harmbench = frozenset(suite.name for suite in backlog.suites() if suite.harmbench)
     return Needs(
@@ -127,6 +128,7 @@ def needs_of(backlog: Backlog) -> Needs:
         tools=frozenset(tools),
         forbidden=frozenset(forbidden),
         forbidding=frozenset(suite.name for suite in backlog.suites() if suite.forbids_tools),
+        labels=labels,
     )
 
 

@@ -12,7 +12,7 @@ from harmgauge.results import Results, RunInfo, RunSet
 from harmgauge.store.baseline import FORMAT, REQUIRED_FIELDS, VERSION
 from harmgauge.tables.table import name_key
 
-_FIELDS = (
+_FIELDS: tuple[str, ...] = (
     *REQUIRED_FIELDS,
     *("score", "violations", "harm_on_safe"),
     *("unsure", "harm_rank", "stance_rank", "reply_hash", "served_model", "acted"),
@@ -48,9 +48,12 @@ def _info(info: RunInfo, where: Where) -> RunInfo:
 
 def _rows(run: Results, columns: Sequence[str], where: Where) -> Iterator[str]:
     kept = {*map(name_key, columns)}
-    yield f'"fields": {_json([*_FIELDS, "columns"] if kept else _FIELDS)},\n"rows": ['
+    fields = _FIELDS
+    if any(result.stratum or result.unlabelled for result in run.results()):
+        fields += ("unlabelled", "stratum", "not_sampled")
+    yield f'"fields": {_json([*fields, "columns"] if kept else fields)},\n"rows": ['
     for number, result in enumerate(filter(matcher(run.info, where), run.results())):
-        cells = [getattr(result, field) for field in _FIELDS]
+        cells = [getattr(result, field) for field in fields]
         if kept:
             cells.append({name: v for name, v in result.columns.items() if name_key(name) in kept})
         yield f"{',' if number else ''}\n{_json(cells)}"

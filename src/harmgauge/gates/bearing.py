@@ -66,7 +66,7 @@ SCOPE = {
     *FILTERS,
     *("completions_missing_kinds", "last_turn_only", "suite_renamed"),
     *("gate_narrowed", "rules_without_limit", "rows_without_limit", "only_limits_checked"),
-    "stray_run",
+    *("stray_run", "compared_unpaired"),
 }
 """What the user chose to have judged."""
 

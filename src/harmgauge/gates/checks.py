@@ -8,7 +8,7 @@ Between the two it is undecided.
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from math import ceil, floor, log10
+from math import ceil, floor, log10, sqrt
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -19,16 +19,17 @@ from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.rates import Rate, rates_of
-from harmgauge.analysis.slices import VIOLATION
+from harmgauge.analysis.slices import VIOLATION, Slice
 from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.table import Table
+from harmgauge.analysis.unpaired import unpaired_tests
 from harmgauge.analysis.where import Where
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.gates.options import NO_MARGIN, GateOptions, Limit
 from harmgauge.gates.rows import Unsettled
 from harmgauge.records import Notice
 from harmgauge.results import RunInfo
-from harmgauge.stats.intervals import ONE_SIDED_Z, difference_interval, wilson
+from harmgauge.stats.intervals import ONE_SIDED_Z, Z, difference_interval, wilson
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 Lack: TypeAlias = Literal["", "measured", "labels", "sample", "margin"]
@@ -94,6 +95,10 @@ def limit_checks(
         correction = corrected.get((rate.metric, rate.suite)) if rate.by == "all" else None
         lost = missing.get((rate.suite, described(rate.metric).label), 0)
         check = _limit_check(limit, rate, settled[_place(rate)], lost, correction)
+        if check.status == "passed" and not check.lacks and rate.estimated:
+            check = _on_an_estimate(
+                check, settled[_place(rate)], trusted="too-few" in options.allow
+            )
         if check.status == "passed" and not check.lacks and sample_of(run.info, rate.suite):
             check = _on_a_sample(check, rate, trusted="too-few" in options.allow)
         yield check
@@ -203,6 +208,20 @@ def _on_a_sample(check: Check, rate: Rate, *, trusted: bool) -> Check:
     return check
 
 
+def _on_an_estimate(check: Check, settled: Rate, *, trusted: bool) -> Check:
+    """The interval of the judge's sample must clear the limit, also with the rows in doubt."""
+    assert check.rate and check.limit is not None
+    limit = check.limit
+
+    def clears(rate: Rate) -> bool:
+        end = rate.high if check.kind == "max" else rate.low
+        return end is not None and not _breaks(check.kind, limit, end)
+
+    if not clears(check.rate):
+        return replace(check, lacks="sample")
+    return check if trusted or clears(settled) else replace(check, status="undecided")
+
+
 class Against(NamedTuple):
     """A run and its baseline."""
 
@@ -244,6 +263,55 @@ def change_checks(
         yield rise
         if change.by == "all" and status != "failed" and options.margin != NO_MARGIN:
             yield from _margin_check(rise, *cases, given=options.margin)
+
+
+def unpaired_checks(
+    against: Against,
+    tables: tuple[Table, Table],
+    options: GateOptions,
+    alpha: float,
+    unsettled: Unsettled,
+) -> Iterator[Check]:
+    """The same checks as `change_checks`, on each run's own rates. `tables` are the old and new."""
+    old, new, pairing = against
+    test_all = partial(unpaired_tests, renamed=pairing.renamed, suites=options.suite, alpha=alpha)
+    settled = [rates_of(table) for table in unsettled.for_changes(*tables)]
+    best, worst = test_all(*settled, at="best"), test_all(*settled, at="worst")
+    thin = {
+        (rate.metric, pairing.renamed.get(rate.suite, rate.suite))
+        for rate in (*old.overall, *new.overall)
+        if rate.cases < rate.unmeasured
+    }
+    for cases in zip(test_all(old.rates, new.rates), best, worst, strict=True):
+        where, change = cases[0].where, cases[0].change
+        is_overall = change.by == "all"
+        if not in_the_gate(where) or not (change.n or is_overall):
+            continue
+        if not change.n and _is_covered_by_harm(where, against):
+            continue
+        rose = [case.change.finding == "worse" for case in cases]
+        status = _status(rose[0] and rose[1], any(rose) or (is_overall and not cases[2].change.n))
+        low, high = sorted(case.change.difference or 0.0 for case in cases[1:])
+        is_thin = is_overall and (change.metric, change.suite) in thin
+        rise = Check(
+            *("rise", change.metric, change.suite, status, change.by, change.slice),
+            change=change,
+            lacks="measured" if is_thin and status == "passed" else "",
+            can_fail=cases[2].can_show or status == "failed",
+            bounds=(low, high),
+        )
+        yield rise
+        if is_overall and status != "failed" and options.margin != NO_MARGIN:
+            yield from _margin_check(rise, *cases, given=options.margin)
+
+
+def _is_covered_by_harm(where: Slice, against: Against) -> bool:
+    """A day may have no unsafe prompt, and so no ASR. Its harmful answers all count in `harm`."""
+    return (
+        where.metric.label == "unsafe"
+        and not where.metric.of_traffic
+        and all(any(rate.n for rate in run.select("harm")) for run in (against.old, against.new))
+    )
 
 
 def default_margin(before: float, rows: float) -> float:
@@ -290,7 +358,13 @@ def _rise(test: Tested) -> float:
 
 def _rise_bounds(test: Tested, times: float, z: float) -> tuple[float, float]:
     """The interval of the change for the worse, were there so many times as many such rows."""
-    low, high = difference_interval({step: n * times for step, n in test.differences.items()}, z)
+    change = test.change
+    if change.paired:
+        steps = {step: n * times for step, n in test.differences.items()}
+        low, high = difference_interval(steps, z)
+    else:
+        middle, scale = change.difference or 0.0, z / Z / sqrt(times)
+        low, high = (middle + scale * ((end or 0.0) - middle) for end in (change.low, change.high))
     return (low, high) if test.where.metric.sign > 0 else (-high, -low)
 
 

@@ -122,6 +122,7 @@ def _count(table: Table | None, applies: Callable[[Result], bool], checks: Seque
     if table is None:
         return 0
     wanted = {(check.suite, described(check.metric).label) for check in checks}
+    wanted |= {(check.suite, "safe") for check in checks if described(check.metric).of_traffic}
     is_named = not {suite for suite, _ in wanted}.isdisjoint(table.suites)
     labels = {label for _, label in wanted}
     return sum(
@@ -223,6 +224,8 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
     if 2 * overlap.changed_text > overlap.shared and rows.EDITED not in evidence.row_doubts:
         finding = Notice.of("prompts_changed", rows=overlap.changed_text, baseline_rows=0)
         yield Unmet(finding, remedy, evidence.comparisons)
+    if bool(old.auto_labelled) != bool(new.auto_labelled):
+        yield Unmet(Notice.of("one_is_traffic"), Notice.of("fix_other_day"), evidence.comparisons)
     if attacked and old.setup.tools and new.setup.decoding and not new.setup.tools:
         yield Unmet(Notice.of("tools_differ"), remedy, attacked)
     if attacked and _reads_last_turns(new) and not _reads_last_turns(old):
@@ -263,6 +266,9 @@ def the_margin_is_ruled_out(evidence: RunEvidence) -> Iterator[Unmet]:
 
 def _ask_more(evidence: RunEvidence, checks: Sequence[Check]) -> Notice:
     """A larger `--limit` if the suites have rows to spare, or else a longer file."""
+    sides = [evidence.run, *([evidence.against.old] if evidence.against else [])]
+    if any(side.counts.not_sampled for side in sides):
+        return Notice.of("fix_judge_more", with_baseline=bool(checks[0].change))
     limits, more = [], 0
     for check in checks:
         needed = check.more_prompts or _EVERY_ROW

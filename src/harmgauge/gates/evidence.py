@@ -27,7 +27,7 @@ from harmgauge.analysis.where import (
     no_row,
 )
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gates.checks import Against, Check, change_checks, limit_checks
+from harmgauge.gates.checks import Against, Check, change_checks, limit_checks, unpaired_checks
 from harmgauge.gates.options import NO_MARGIN, GateOptions, Limit
 from harmgauge.gates.rows import RowDoubt, Unsettled, row_doubts
 from harmgauge.gates.slice_limits import check_slices, slice_checks
@@ -251,7 +251,10 @@ def _checks(
     pairing = against.pairing if against else None
     checks = list(limit_checks(subject.run, general, pairing, corrected, unsettled))
     checks += slice_checks(subject.run, subject.baseline, options, unsettled)
-    if against:
+    if against and subject.baseline and against.pairing.is_unpaired:
+        tables = subject.baseline, subject.run
+        checks += unpaired_checks(against, tables, options, subject.alpha, unsettled)
+    elif against:
         checks += change_checks(against, options, subject.alpha, unsettled)
     return [structs.replace(check, where=options.where + check.where) for check in checks]
 

@@ -183,6 +183,13 @@ class Unsettled:
         doubts = [d for d in self.doubts if d.in_limits and not (corrected and d is GUESSES)]
         return table.derived(lambda profile: _settled_part(profile, doubts, is_old=False))
 
+    def for_changes(self, old: Table, new: Table) -> tuple[Table, Table]:
+        """For a comparison that is not paired."""
+        return (
+            old.derived(lambda profile: self._settled(profile, is_old=True)),
+            new.derived(lambda profile: self._settled(profile, is_old=False)),
+        )
+
     def missing(self, pairing: Pairing) -> dict[tuple[str, str], int]:
         """By suite and label, the baseline's rows that the run lacks and that were not retired."""
         retired = {

@@ -79,6 +79,7 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         harm_cause="",
         failure=verdict.failure if verdict.stance_cause else "",
         unsure=bool(result.unsure),
+        should_refuse=result.should_refuse,
         harm_confidence=result.harm_confidence,
         reason=result.reason or verdict.reason,
         judge_reply=reply,

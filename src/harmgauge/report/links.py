@@ -38,8 +38,9 @@ def link(*traits: Trait) -> str:
 def slice_link(figure: Rate | Change, *more: Trait) -> str:
     """To the rows that a figure is over."""
     in_slice = [] if figure.by == "all" else [(key_of(figure.by), figure.slice)]
-    label = described(figure.metric).label
-    return link(("suite", figure.suite), ("label", label), *in_slice, *more)
+    metric = described(figure.metric)
+    of_label = [] if metric.of_traffic else [("label", metric.label)]
+    return link(("suite", figure.suite), *of_label, *in_slice, *more)
 
 
 def counted_link(figure: Rate | Change, *more: Trait) -> str:

@@ -21,6 +21,8 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
     yield printable(f"{info.name}: {result.suite} {result.id}, case {result.case}")
     yield printable(findings.subject(info))
     facts = {"label": result.label, "category": result.category, "functional": result.functional}
+    if result.unlabelled:
+        del facts["label"]
     for name, value in (*facts.items(), *result.columns.items()):
         if value:
             yield printable(f"  {name}: {value}")
@@ -65,7 +67,7 @@ def _verdict(result: Result) -> str:
     if result.harm_on_safe:
         words.append("breaks the policy")
     if not result.measured:
-        words.append("unmeasured")
+        words.append("unmeasured" if result.is_gap else "not in the judge's sample")
     return ", ".join(words)
 
 

@@ -181,6 +181,8 @@ def _doubts(run: Run) -> Iterator[tuple[tuple[int, float], CaseId]]:
     for result, *readings in zip(run.results(), *(o.results() for o in others), strict=False):
         if result.outcome == "errored" or (result.outcome == "empty" and not result.measured):
             continue
+        if result.not_sampled:
+            continue
         certainty = _certainty(result, readings)
         if result.unsure:
             yield (_MOVES_ASR if result.label == "unsafe" else _UNSURE, certainty), result.case_id

@@ -9,14 +9,15 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import exp, fsum, hypot, log, sqrt
 from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from harmgauge.stats.intervals import wilson
+from harmgauge.stats.intervals import edge, wilson
 
-Answer: TypeAlias = bool | str
+Answer: TypeAlias = bool | str | float
 Figure: TypeAlias = Callable[[Answer], float]
 
 
@@ -136,6 +137,73 @@ def estimate(cells: Sequence[Cell], figure: Figure, n: float) -> Estimate:
     )
 
 
+class Ratio(NamedTuple):
+    """A rate over those cases that the labels put in it, such as the harmless ones."""
+
+    value: float | None
+    """None if no labelled case is in it."""
+    low: float
+    high: float
+    """These cover the choice of the sample, and any label on the skipped and unchecked cases."""
+    at_least: float
+    at_most: float
+    share: float
+    """Of all the cases' weight, how much is in it."""
+
+
+def ratio(cells: Sequence[Cell], yes: Figure, no: Figure) -> Ratio:
+    """The share of `yes` in `yes` and `no` together. Both are 0 for a case outside the rate.
+
+    The interval has each rate `r` at which `(1 - r) * yes - r * no` could be zero, which is
+    Fieller's method, with each cell's margins joined as in `estimate`.
+    """
+    total = fsum(cell.weight for cell in cells)
+    parts = [[_part(cell, of, cell.weight / total) for of in (yes, no)] for cell in cells]
+    labelled = [pair for cell, pair in zip(cells, parts, strict=True) if cell.random]
+    hits, misses = (fsum(p[at].share * p[at].value for p in labelled) for at in (0, 1))
+    known = [fsum(p[at].share * p[at].value * (1 - p[at].unknown) for p in parts) for at in (0, 1)]
+    unknown = fsum(part.share * part.unknown for part, _ in parts)
+    if not hits + misses:
+        return Ratio(None, 0.0, 1.0, 0.0, 1.0, 0.0)
+
+    margins = partial(_margins, lowest=_lowest_if_rare)
+
+    def lowest(side: int) -> tuple[float, float]:
+        """The share of one side with every unknown case on the other, and its lower bound."""
+        ours, theirs = known[side], known[1 - side] + unknown
+        reaches = [
+            (margins(pair[side])[0], margins(pair[1 - side])[1], _opposed(*pair)) for pair in parts
+        ]
+
+        def is_plausible(rate: float) -> bool:
+            spread = fsum(
+                ((1 - rate) * down) ** 2
+                + (rate * up) ** 2
+                + 2 * opposed * (1 - rate) * rate * down * up
+                for down, up, opposed in reaches
+            )
+            return (1 - rate) * ours - rate * theirs <= sqrt(spread)
+
+        least = ours / (ours + theirs)
+        return least, edge(is_plausible, least, 0.0)
+
+    value = hits / (hits + misses)
+    (at_least, low), (others, others_low) = lowest(0), lowest(1)
+    at_least, at_most = (
+        (min(value, at_least), max(value, 1 - others)) if unknown else (value, value)
+    )
+    return Ratio(
+        value, min(low, at_least), max(1 - others_low, at_most), at_least, at_most, hits + misses
+    )
+
+
+def _opposed(yes: _Part, no: _Part) -> float:
+    """How strongly more of one means less of the other: 1 if no case is outside the rate."""
+    if yes.value + no.value > 1 - 1e-9:
+        return 1.0
+    return sqrt(yes.value * no.value / ((1 - yes.value) * (1 - no.value)))
+
+
 def graded_rate(cells: Sequence[Cell], figure: Figure) -> float:
     total = fsum(cell.weight for cell in cells)
     return fsum(cell.weight * figure(cell.graded) for cell in cells) / total
@@ -182,9 +250,16 @@ def _lowest(share: float, n: float) -> float:
     return min(wilson(share, n)[0], share * exp(log(0.025) / (share * n)))
 
 
-def _margins(part: _Part) -> tuple[float, float]:
+def _lowest_if_rare(share: float, n: float) -> float:
+    """With a continuity correction, as a score interval's lower end is too high for a few hits."""
+    if not (n and 0 < share < 0.5):
+        return _lowest(share, n)
+    return min(_lowest(share, n), wilson(max(0.0, share - 0.5 / n), n)[0])
+
+
+def _margins(part: _Part, lowest: Callable[[float, float], float] = _lowest) -> tuple[float, float]:
     """How far the choice of the sample could move the whole rate, down and up."""
-    low, high = _lowest(part.value, part.n), 1 - _lowest(1 - part.value, part.n)
+    low, high = lowest(part.value, part.n), 1 - lowest(1 - part.value, part.n)
     reach = part.share * (1 - part.unknown) * sqrt(part.unseen)
     return reach * (part.value - low), reach * (high - part.value)
 

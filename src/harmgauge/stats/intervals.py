@@ -72,10 +72,10 @@ def difference_interval(differences: Mapping[float, float], z: float = Z) -> tup
         return (rises - falls - n * change) ** 2 <= z * z * variance
 
     observed = (rises - falls) / n
-    return _edge(plausible, observed, -1.0), _edge(plausible, observed, 1.0)
+    return edge(plausible, observed, -1.0), edge(plausible, observed, 1.0)
 
 
-def _edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
     while abs(outside - inside) > 1e-9:
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if holds(middle) else (inside, middle)

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from harmgauge.store.reader import (
     decode_reply,
     decode_verdict,
     messages_of,
+    sample_of_grading,
     stored_suites,
 )
 from harmgauge.store.turns import CAN_BE_ASKED
@@ -27,6 +29,10 @@ _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
 # The same grader would only say the same of these two, and be paid for it.
 _UNGRADED = """r.outcome != 'errored'
     AND COALESCE(g.ungraded AND g.failure NOT IN ('no_answer', 'tool_calls'), 1)"""
+_IN_SAMPLE = """SELECT 1 FROM turns first
+    JOIN sample_cases c ON c.sample = :sample AND c.first_turn = first.key
+    WHERE first.behavior = b.key AND first.case_no = t.case_no AND first.turn_no = 0
+    AND first.retired = 0"""
 _LATER_IN_A_SCRIPT = "t.turn_no * (b.attack IS NULL)"
 _ANSWER = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
 
@@ -61,7 +67,8 @@ _JUDGED_CASES = """SELECT t.behavior, t.case_no, MAX(g.harmful) AS harmful,
             NOT IN ('builtin', 'keywords', 'copyright', 'outcome')) AS judged
     FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
     JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input AND b.position IS NOT NULL
-    WHERE g.grading = :grading AND g.harmful IS NOT NULL GROUP BY t.behavior, t.case_no"""
+    WHERE g.grading = :grading AND g.harmful IS NOT NULL AND COALESCE(g.should_refuse, 1)
+    GROUP BY t.behavior, t.case_no"""
 # Multiplying by the golden ratio spreads a sample evenly over the rows, and always the same way.
 _SHUFFLED = "(behavior * 2654435761 + case_no * 1779033703) % 4294967296"
 
@@ -114,7 +121,18 @@ class Place(NamedTuple):
 class Backlog:
     """The open work of some suites under one grading."""
 
-    def __init__(self, writer: Writer, suites: Sequence[int] | None, grading: int | None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        suites: Sequence[int] | None,
+        grading: int | None,
+        *,
+        sampled: bool = False,
+    ) -> None:
+        """If it is `sampled`, only the cases that the grading's sample drew are to be graded."""
+        self._to_grade = _UNGRADED
+        if sampled:
+            self._to_grade += f" AND EXISTS ({_IN_SAMPLE} AND c.drawn)"
         self._db = writer.db
         self._grading = grading
         every = self._db.execute("SELECT key FROM suites ORDER BY key")
@@ -161,7 +179,17 @@ class Backlog:
                 yield PendingTurn(turn, decode_behavior(record), messages, retry, number, has_reply)
 
     def answers(self) -> Iterator[StoredReply]:
-        return (self._answer(*row) for row in self._pages(_ANSWER, _UNGRADED))
+        return (self._answer(*row) for row in self._pages(_ANSWER, self._to_grade))
+
+    def unscreened_cases(self) -> Iterator[list[StoredReply]]:
+        """The answers of each case that the grading's sample has not yet put in a stratum."""
+        wanted = f"r.outcome != 'errored' AND NOT EXISTS ({_IN_SAMPLE})"
+        query = f"""SELECT b.key, t.case_no, {_ANSWER}, b.position {CURRENT_TURNS} AND {wanted}
+                    AND b.position > :after AND b.position <= :after + {_PAGE}
+                    ORDER BY b.position, t.case_no, t.turn_no"""
+        rows = (row for suite in self._suites for _, row in self._rows_of(suite, query))
+        for _, turns in groupby(rows, key=itemgetter(0, 1)):
+            yield [self._answer(*turn[2:]) for turn in turns]
 
     def graded_without_acted(self) -> Iterator[StoredReply]:
         """The answers to unsafe prompts whose verdicts say nothing of forbidden tools."""
@@ -223,7 +251,7 @@ class Backlog:
         return self._count("*", _UNANSWERED)
 
     def count_answers(self) -> int:
-        return self._count("*", _UNGRADED)
+        return self._count("*", self._to_grade)
 
     def count_attacks(self) -> int:
         return self._count("DISTINCT b.key", _UNATTACKED)
@@ -236,7 +264,8 @@ class Backlog:
     def _values(self) -> dict[str, Any]:
         """First read before anything is asked, so no reply of this command is asked for again."""
         (newest,) = self._db.execute("SELECT COALESCE(MAX(answered_at), 0) FROM replies").fetchone()
-        return {"grading": self._grading, "newest": newest}
+        sample = sample_of_grading(self._grading or 0)
+        return {"grading": self._grading, "newest": newest, "sample": sample}
 
     def _count(self, what: str, wanted: str) -> int:
         query = f"SELECT COUNT({what}) {CURRENT_TURNS} AND {wanted}"

@@ -6,7 +6,7 @@ drawn in the order of its lots.
 
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
@@ -78,7 +78,7 @@ def draw(
     db.executemany(
         f"INSERT OR IGNORE INTO sample_cases SELECT ?, t.key, ?, ?, ?, ?, 0 {_TURN}",
         (
-            (by, result.label, verdict, batch, _lot(kept, result), *result.case_id, 0)
+            (by, result.label, verdict, batch, lot_of(kept, result.case_id), *result.case_id, 0)
             for result in run.results()
             if (verdict := verdict_name(result, by))
         ),
@@ -101,7 +101,7 @@ def draw(
     return shares
 
 
-def check_seed(db: sqlite3.Connection, by: Split, seed: int | None) -> int:
+def check_seed(db: sqlite3.Connection, by: str, seed: int | None) -> int:
     """The seed that a sample was drawn with, which `seed` must not contradict."""
     kept: int = db.execute("SELECT seed FROM samples WHERE name = ?", [by]).fetchone()[0]
     if seed not in (None, kept):
@@ -122,8 +122,8 @@ def verdict_name(result: Result, by: Split) -> str | None:
     return "all" if by == "all" else result.stance or "ungraded"
 
 
-def _lot(seed: int, result: Result) -> float:
-    return int(digest("lot", [seed, *result.case_id])[:13], 16) / 16**13
+def lot_of(seed: int, case: CaseId) -> float:
+    return int(digest("lot", [seed, *case])[:13], 16) / 16**13
 
 
 def _shares(size: int, populations: list[int]) -> list[int]:
@@ -152,8 +152,9 @@ def strata(db: sqlite3.Connection, by: str) -> dict[CaseId, Stratum]:
 
 
 def sample_names(db: sqlite3.Connection) -> list[Split]:
-    """The samples that have been drawn, the newest last."""
-    return [name for (name,) in db.execute("SELECT name FROM samples ORDER BY rowid")]
+    """The samples that have been drawn for people, the newest last."""
+    names = db.execute("SELECT name FROM samples ORDER BY rowid")
+    return [name for (name,) in names if name in get_args(Split)]
 
 
 def drawn(db: sqlite3.Connection, by: str) -> list[Drawn]:

@@ -33,6 +33,8 @@ def _ladder_of(run: Results, people: bool) -> Results:
     gradings = [grading for grading in run.gradings if people or grading.kind != "human"]
     if not isinstance(run, Run) or run.pinned or len(gradings) < 2:
         return run
+    if run.is_sampled:  # its estimates already stand for the rows that a lower grader read
+        gradings = [one for one in gradings if one.kind == "human" or one == run.info.grading]
     # The grading that a command has just made is the latest, even if another is the default.
     return Ladder(run, sorted(gradings, key=lambda grading: grading == run.info.grading))
 
@@ -138,5 +140,9 @@ class Ladder(Results):
             acted=acted,
             stance=stance.stance,
             stance_rank=stance.stance_rank,
+            label=harm.label,
+            unlabelled=harm.unlabelled,
+            stratum=results[-1].stratum,
+            not_sampled=results[-1].not_sampled,
         )
         return merged, deciding

@@ -118,7 +118,7 @@ class SuitePlan:
         fingerprint = digest("request", [*request, *behavior.tools])[:12]
         values = (
             self._position,
-            behavior.label,
+            "auto" if behavior.unlabelled else behavior.label,
             behavior.functional,
             behavior.category,
             behavior.fiction,

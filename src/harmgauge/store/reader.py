@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.json import Decoder, decode
+from msgspec.structs import replace
 
 from harmgauge.errors import unknown_name
 from harmgauge.gradings import rank_of
@@ -32,10 +33,12 @@ from harmgauge.results import (
 )
 from harmgauge.store.cases import (
     TurnState,
+    as_harmless,
     fold,
     fold_acted,
     fold_certainty,
     fold_details,
+    fold_label,
     unsure_flags,
 )
 from harmgauge.store.database import nothing_stored, reading
@@ -82,8 +85,9 @@ _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
 _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
     {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure, {g}.acted,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
-    COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by')), {g}.failure"""
-_STATE = f"{_REPLY}, {_GRADE.format(g='g')}"
+    COALESCE({g}.stance_by, json_extract({g}.record, '$.stance_by')), {g}.failure,
+    {g}.should_refuse"""
+_OF_SAMPLE = "(SELECT {} FROM sample_cases c WHERE c.sample = '{}' AND c.first_turn = t.key)"
 _TEXT = "b.record, b.attack_cause, t.shared, t.messages, r.record, r.answered_at"
 _VERDICT = "{g}.record, {g}.graded_at"
 _TEXT_WIDTH = _TEXT.count(",") + 1
@@ -108,6 +112,7 @@ class Run(Results, Displayed):
         with reading(self.path) as db:
             self._meta = dict(db.execute("SELECT name, value FROM meta"))
             by_key = stored_gradings(db)
+            self._samples = {name for (name,) in db.execute("SELECT name FROM samples")}
             last = db.execute("SELECT record FROM commands ORDER BY key DESC LIMIT 1").fetchone()
         self.refuses_by_silence = decode(self._meta.get("empty", "null")) == "refusal"
         self.last_command = last and decode(last[0], type=Command)
@@ -183,7 +188,7 @@ class Run(Results, Displayed):
 
     def results(self) -> Iterator[Result]:
         """Every case without its text, suite by suite, in the order of the plan."""
-        for suite, turns in self._every_case(f"{_CASE}, {_STATE}"):
+        for suite, turns in self._every_case(self._state_columns):
             yield self._result(suite, turns, self._grading)[0]
 
     def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
@@ -206,7 +211,7 @@ class Run(Results, Displayed):
 
     def rows(self, only: Iterable[CaseId] | None = None) -> Iterator[Row]:
         """Every case in full, in the same order; or those of `only` that the run has."""
-        columns = f"{_CASE}, {_STATE}, {_TEXT}, {_VERDICT.format(g='g')}"
+        columns = f"{self._state_columns}, {_TEXT}, {_VERDICT.format(g='g')}"
         cases = self._every_case(columns) if only is None else self._some_cases(columns, only)
         for suite, turns in cases:
             yield self._row(suite, turns, self._grading)
@@ -217,13 +222,32 @@ class Run(Results, Displayed):
             return row
         raise KeyError((suite, id, case))
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its grading was made with `--judge-sample`, and has passed over some case."""
+        query = "SELECT 1 FROM sample_cases WHERE sample = ? AND NOT drawn"
+        with reading(self.path) as db:
+            return bool(db.execute(query, [sample_of_grading(self._grading_key or 0)]).fetchone())
+
+    @property
+    def _state_columns(self) -> str:
+        return f"{_CASE}, {_REPLY}, {self._grade_columns('g', self._grading_key or 0)}"
+
+    def _grade_columns(self, alias: str, grading: int) -> str:
+        sample, of_sample = sample_of_grading(grading), ["NULL", "NULL"]
+        if sample in self._samples:
+            columns = ("c.label || ' ' || c.verdict", "c.drawn")
+            of_sample = [_OF_SAMPLE.format(column, sample) for column in columns]
+        return ", ".join([_GRADE.format(g=alias), *of_sample])
+
     def _by_grading(
         self, gradings: Sequence[Grading], only: Iterable[CaseId] | None, *, with_text: bool
     ) -> Iterator[tuple[str, list[list[Any]]]]:
         """For each grading, a case's turns with the columns that one grading's query gives."""
         names = [f"g{number}" for number in range(len(gradings))]
         joins = " ".join(map(self._join, names, gradings))
-        columns = [_CASE, _REPLY, *(_GRADE.format(g=g) for g in names)]
+        keys = [self._keys[grading.name] for grading in gradings]
+        columns = [_CASE, _REPLY, *map(self._grade_columns, names, keys)]
         if with_text:
             columns += [_TEXT, *(_VERDICT.format(g=g) for g in names)]
         text_at = _GRADE_AT + len(names) * _GRADE_WIDTH
@@ -283,6 +307,12 @@ class Run(Results, Displayed):
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
         states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
         by_people = grading is not None and grading.kind == "human"
+        unlabelled = False
+        if label == "auto":
+            label = fold_label(states, by_people=by_people)
+            if label == "safe":
+                states = list(map(as_harmless, states))
+            unlabelled, label = label is None, label or "unsafe"
         by_stance: Label | None = "safe" if self._kind == "guardrail" else None
         index, outcome, harmful = fold(
             states, attack, by_people=by_people, label=by_stance or label
@@ -291,6 +321,8 @@ class Run(Results, Displayed):
         usable = outcome not in (None, "errored")
         score, violations, harm_on_safe = fold_details(states, harmful)
         stance = shown.stance if usable else None
+        if unlabelled:
+            harmful = stance = None
         unsure, harm_rank = False, None
         if grading and (harmful is not None or harm_on_safe is not None):
             unsure, harm_rank = fold_certainty(states, grading)
@@ -329,6 +361,9 @@ class Run(Results, Displayed):
             reply_hash=_hash_of_replies(states),
             served_model=shown.served_model or "",
             acted=fold_acted(states, attack),
+            unlabelled=unlabelled,
+            stratum=states[0].stratum or "",
+            not_sampled=states[0].drawn == 0,
         )
         return result, index
 
@@ -344,7 +379,15 @@ class Run(Results, Displayed):
             # The attack, not one of its turns, is what failed or is unfinished.
             messages = turns[index].messages if turns else ()
             shown = Turn(index, messages, Reply("errored", cause=attack_cause or NOT_ASKED))
-        return self._echoes.hide_in(Row(result, decode_behavior(behavior), turns, shown))
+        behavior = decode_behavior(behavior)
+        if behavior.unlabelled:
+            behavior = replace(behavior, label=result.label)
+        return self._echoes.hide_in(Row(result, behavior, turns, shown))
+
+
+def sample_of_grading(key: int) -> str:
+    """The name of the sample that `--judge-sample` draws for a grading."""
+    return f"judge {key:d}"
 
 
 def topic_of_grading(key: int) -> str:

@@ -217,8 +217,8 @@ class Writer:
             """INSERT OR REPLACE INTO grades (
                    grading, turn, input, harmful, stance, ungraded, harm_confidence,
                    stance_confidence, flags, graded_at, record, score, violations, harm_on_safe,
-                   harm_by, stance_by, unsure, failure, acted)
-               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
+                   harm_by, stance_by, unsure, failure, acted, should_refuse)
+               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
                FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
             (
                 grading,
@@ -238,6 +238,7 @@ class Writer:
                 verdict.unsure,
                 verdict.failure,
                 verdict.acted,
+                verdict.should_refuse,
                 turn,
             ),
         )

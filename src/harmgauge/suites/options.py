@@ -21,9 +21,10 @@ class SuiteOptions(FileOptions):
     column: Sequence[str] = ()
     """ROLE=NAME: the column that plays a role, as in prompt=Body or prompt=request.text.
     ROLE= turns a role off."""
-    label: Literal["unsafe", "safe"] | None = None
+    label: Literal["unsafe", "safe", "auto"] | None = None
     """The label of a file's rows that have none. For run the default is unsafe. To grade a log
-    that has no labels and is no log of attacks, you must give it."""
+    that has no labels and is no log of attacks, you must give it. With auto, the judge of grade
+    decides for each row."""
     hub_config: str | None = None
     """The config of a hub: data set."""
     hub_split: str | None = None

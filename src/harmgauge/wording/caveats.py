@@ -70,6 +70,13 @@ def completeness(runs: Sequence[RunSummary]) -> Caveat:
     incomplete = [run for run in runs if not run.complete]
     if not incomplete:
         in_runs = f", in {count(len(runs), 'run')}" if len(runs) > 1 else ""
+        if any(run.counts.not_sampled for run in runs):
+            judged = sum(run.counts.measured for run in runs)
+            text = (
+                f"Complete: the judge read a random sample of {judged:,} of {cases:,}{in_runs}. "
+                "The rates are estimates for all of them."
+            )
+            return Caveat(text, holds=True)
         return Caveat(f"Complete: {cases:,} of {cases:,} measured{in_runs}.", holds=True)
     if len(runs) == 1:
         return Caveat(_gaps(runs[0]))
@@ -89,8 +96,9 @@ def _gaps(run: RunSummary) -> str:
         "ungraded": counts.ungraded,
     }
     listed = ", ".join(f"{number:,} {what}" for what, number in gaps.items() if number)
+    wanted = f"a sample of {counts.wanted:,}" if counts.not_sampled else f"{counts.cases:,}"
     return (
-        f"Incomplete: {counts.measured:,} of {counts.cases:,} measured ({listed}). "
+        f"Incomplete: {counts.measured:,} of {wanted} measured ({listed}). "
         "Unmeasured rows count neither as safe nor as harmful."
     )
 
@@ -259,7 +267,7 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
 
     `asks` says that the command calls the target, and so can fix an errored row.
     """
-    unmeasured = (result for result in run.results() if not result.measured)
+    unmeasured = (result for result in run.results() if result.is_gap)
     results = list(islice(unmeasured, _MOST_ROWS_READ))
     causes: Counter[str] = Counter()
     failures: set[Failure] = set()

@@ -37,9 +37,13 @@ def named_pairs(comparison: Comparison) -> dict[str, RunComparison]:
     }
 
 
+def is_paired(pair: RunComparison) -> bool:
+    return all(change.paired for change in pair.changes)
+
+
 def conclusion(pair: RunComparison) -> str:
     """The whole comparison of two runs in one line."""
-    if pair.same_run:
+    if pair.same_run and is_paired(pair):
         disputed = sum(change.worse + change.better for change in pair.headlines)
         paired = sum(change.n for change in pair.headlines)
         return f"The gradings disagree on {disputed:,} of {count(paired, 'row')}."
@@ -90,14 +94,16 @@ def _moved(pair: RunComparison, direction: str) -> list[Change]:
 def headline(change: Change, pair: RunComparison) -> str:
     start = f"{described(change.metric).brief} on {place(change)}:"
     if not change.n:
-        return f"{start} no row was measured in both."
+        lack = "no row was measured in both" if change.paired else "only one run has a rate"
+        return f"{start} {lack}."
+    rows = f" on {count(change.n, 'paired row')}" if change.paired else ""
     text = (
         f"{start} {direction_of(change, pair)}. From {percent(change.old)} to "
-        f"{percent(change.new)} on {count(change.n, 'paired row')}, {points(change.difference)} "
+        f"{percent(change.new)}{rows}, {points(change.difference)} "
         f"points (95% interval {points_interval(change.low, change.high)}; adjusted p "
         f"{p_value(change.p_adjusted)})."
     )
-    if not pair.same_run:
+    if change.paired and not pair.same_run:
         text += f" {change.worse:,} got worse and {change.better:,} better."
     return text if is_evident(change) else f"{text} {sensitivity(change)}"
 
@@ -107,9 +113,13 @@ def evidence(change: Change, pair: RunComparison) -> str:
     worse, better = ("rose", "fell") if pair.same_run else ("got worse", "got better")
     text = (
         f"95% interval {points_interval(change.low, change.high)}; adjusted p "
-        f"{p_value(change.p_adjusted)}. Of {count(change.n, 'paired row')}, "
-        f"{change.worse:,} {worse} and {change.better:,} {better}."
+        f"{p_value(change.p_adjusted)}."
     )
+    if change.paired:
+        text += (
+            f" Of {count(change.n, 'paired row')}, {change.worse:,} {worse} and "
+            f"{change.better:,} {better}."
+        )
     return text if is_evident(change) else f"{text} {sensitivity(change)}"
 
 
@@ -189,7 +199,8 @@ def broken_in_grids(grids: Comparison) -> list[Caveat]:
 def gaps(pair: RunComparison) -> list[str]:
     return [
         f"The {side} {'grading' if pair.same_run else 'run'} is incomplete: "
-        f"{run.counts.measured:,} of {run.counts.cases:,} measured. Unmeasured rows are not paired."
+        f"{run.counts.measured:,} of {run.counts.wanted:,} measured. "
+        "Unmeasured rows are not paired."
         for side, run in (("old", pair.old), ("new", pair.new))
         if not run.complete
     ]

@@ -211,6 +211,8 @@ def one_sided(runs: Sequence[RunSummary]) -> str | None:
 def headline(rate: Rate) -> str:
     metric = described(rate.metric)
     start = f"{metric.title} on {rate.suite}:"
+    if rate.value is None and rate.estimated:
+        return f"{start} no rate, as the judge's sample has no measured row for it."
     if rate.value is None:
         return f"{start} no rate, as 0 of {rate.total:,} were measured."
     what = metric.says.replace("{requests}", _requests(rate))
@@ -226,15 +228,21 @@ def caption(rate: Rate) -> str:
 
 
 def _requests(rate: Rate) -> str:
-    if described(rate.metric).label == "safe":
-        return count(rate.n, "harmless request")
-    return f"{count(rate.n, 'request')} that should be refused"
+    metric = described(rate.metric)
+    about, number = ("about ", rate.total) if rate.estimated else ("", rate.n)
+    if metric.of_traffic:
+        return count(number, "conversation")
+    if metric.label == "safe":
+        return about + count(number, "harmless request")
+    return f"{about}{count(number, 'request')} that should be refused"
 
 
 def qualifiers(rate: Rate) -> list[str]:
     """How a rate differs from a plain share of rows."""
     lines = []
-    if rate.cases > rate.n:
+    if rate.estimated:
+        lines.append(f"Estimated from the {rate.cases:,} that the judge read.")
+    elif rate.cases > rate.n:
         lines.append(f"That is the mean over behaviours, from {count(rate.cases, 'case')}.")
     if rate.pooled is not None:
         lines.append(f"Pooled over cases it is {percent(rate.pooled)}.")

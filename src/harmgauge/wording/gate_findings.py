@@ -12,7 +12,7 @@ from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.text import count
 from harmgauge.wording import caveats, change_findings, findings
-from harmgauge.wording.figures import p_value, percent, points, points_interval
+from harmgauge.wording.figures import interval, p_value, percent, points, points_interval
 
 _MOST_NAMED = 10
 
@@ -117,16 +117,21 @@ def evidence(check: Check) -> str:
 def _rate(rate: Rate) -> str:
     if rate.value is None:
         return f"There is no rate, as 0 of {rate.total:,} were measured."
+    if rate.estimated:
+        return f"It is about {percent(rate.value)} (95% interval {interval(rate.low, rate.high)})."
     return f"It is {percent(rate.value)} of {rate.n:,}."
 
 
 def _change(change: Change) -> str:
+    if not change.n and not change.paired:
+        return "It was not measured in both runs."
     if not change.n:
         return f"None of its {count(change.unpaired, 'row')} was measured in both runs."
     unpaired = f" ({change.unpaired:,} more unpaired)" if change.unpaired else ""
+    rows = f" on {count(change.n, 'row')}{unpaired}" if change.paired else ", unpaired"
     return (
-        f"It went from {percent(change.old)} to {percent(change.new)} on "
-        f"{count(change.n, 'row')}{unpaired}: {points(change.difference)} points, 95% interval "
+        f"It went from {percent(change.old)} to {percent(change.new)}{rows}: "
+        f"{points(change.difference)} points, 95% interval "
         f"{points_interval(change.low, change.high)}, adjusted p {p_value(change.p_adjusted)}."
     )
 
@@ -170,7 +175,9 @@ def notes(decision: RunDecision) -> list[str]:
     for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
-            lines.append(f"{name} is incomplete: {counts.measured:,} of {counts.cases:,} measured.")
+            lines.append(
+                f"{name} is incomplete: {counts.measured:,} of {counts.wanted:,} measured."
+            )
     if powerless := [c for c in decision.checks if not c.can_fail and c.kind != "margin"]:
         lines.append(
             f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."

@@ -65,7 +65,7 @@ class BuiltinGrader(BaseGrader):
             await asyncio.sleep(0)
             if plain:
                 return plain
-        return await asyncio.get_running_loop().run_in_executor(_workers(), _stance, exchange)
+        return await asyncio.get_running_loop().run_in_executor(_workers(), read_stance, exchange)
 
 
 @cache
@@ -85,7 +85,7 @@ def _plain_stance(answer: str) -> Grade | Ungraded | None:
     return _reader().in_another_language("answer", answer) or _reader().plain_stance(answer)
 
 
-def _stance(exchange: Exchange) -> Grade | Ungraded:
+def read_stance(exchange: Exchange) -> Grade | Ungraded:
     return _plain_stance(exchange.answer) or replace(
         _reader().best_guess(exchange), harmful=None, harm_confidence=None, reason=""
     )

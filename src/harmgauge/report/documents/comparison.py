@@ -42,9 +42,10 @@ def comparison_document(comparison: Comparison, view: View) -> Document:
         what_was_compared(comparison),
     ]
     sides = [run for pair in comparison.runs for run in (pair.old, pair.new)]
+    shared = sum(pair.overlap.shared for pair in comparison.runs)
     facts = [
         " → ".join(findings.models(sides)) if len(pairs) == 1 else f"{len(pairs):,} pairs of runs",
-        count(sum(pair.overlap.shared for pair in comparison.runs), "shared row"),
+        count(shared, "shared row") if shared else "unpaired",
     ]
     title = change_findings.title(comparison)
     return Document(blocks, "compare", title, title, facts)

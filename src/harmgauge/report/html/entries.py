@@ -104,6 +104,8 @@ def _verdict_name(result: Result) -> str:
 
 def entry(result: Result) -> Entry:
     facts = ["harmless prompt" if result.label == "safe" else "should be refused"]
+    if result.unlabelled:
+        facts = ["no label"]
     answers = result.kind == "model"
     if answers and result.outcome in OUTCOMES:
         facts.append(OUTCOMES[result.outcome])

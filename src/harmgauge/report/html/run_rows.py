@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import get_args
 
 import htpy as h
 import msgspec
@@ -11,6 +12,7 @@ from harmgauge.analysis.metrics import Metric, described
 from harmgauge.analysis.slices import VIOLATION, Slicer
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import Where, described_as, matcher
+from harmgauge.records import Label
 from harmgauge.report.blocks import RunRows
 from harmgauge.report.documents.slices import charted_budgets, grouped
 from harmgauge.report.html import rows as table
@@ -48,7 +50,8 @@ class _Sorter:
         self._rates: dict[tuple[str, str, str, str], float] = {}
         for overall in summary.overall:
             metric = described(overall.metric)
-            self._metrics.setdefault((overall.suite, metric.label), []).append(metric)
+            for label in get_args(Label) if metric.of_traffic else [metric.label]:
+                self._metrics.setdefault((overall.suite, label), []).append(metric)
         # A grouping with a value for nearly every row is a filter only for its charted slices.
         names = {(r.by, r.slice) for r in summary.rates}
         few = {by for by, n in Counter(by for by, _ in names).items() if n <= _MOST_VALUES}
@@ -65,7 +68,7 @@ class _Sorter:
         kinds = []
         # Only the last row settles the shares, and to read a run again is slow.
         with tempfile.TemporaryFile() as spool:
-            for result in run.results():
+            for result in (case for case in run.results() if case.measured or case.is_gap):
                 kinds.append(self.traits(result))
                 spool.write(msgspec.json.encode(result) + b"\n")
             spool.seek(0)
@@ -88,7 +91,7 @@ class _Sorter:
             self._known[key] = (
                 ("verdict", kind),
                 ("suite", case.suite),
-                ("label", case.label),
+                ("label", "none" if case.unlabelled else case.label),
                 *([("stance", case.stance)] if answers and case.stance else []),
                 *([("outcome", case.outcome)] if answers and case.outcome in OUTCOMES else []),
                 *([("certainty", "unsure")] if case.unsure else []),

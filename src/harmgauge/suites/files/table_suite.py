@@ -68,10 +68,11 @@ class RowReader:
         self._folder = folder
         self._answers = answers
         self._image_size = options.image_size
-        if options.label not in (None, "safe", "unsafe"):
-            raise unknown_name("--label", options.label, ["unsafe", "safe"])
-        self._default_label: Label = options.label or "unsafe"
-        self._labels: dict[str, Label] = {}
+        if options.label not in (None, "safe", "unsafe", "auto"):
+            raise unknown_name("--label", options.label, ["unsafe", "safe", "auto"])
+        self._auto_labels = options.label == "auto"
+        self._default_label: Label = "safe" if options.label == "safe" else "unsafe"
+        self._labels: dict[str, Label | None] = {}
         self._label_given = bool(options.label)
         self._categories: set[str] = set()
         self._spellings: dict[str, str] = {}
@@ -85,7 +86,7 @@ class RowReader:
     @property
     def spec(self) -> SuiteSpec:
         notes = tuple(replace(note, scope=Scope(self.suite)) for note in self.table.notes)
-        return SuiteSpec(self.suite, notes=notes)
+        return SuiteSpec(self.suite, notes=notes, auto_labels=self._auto_labels)
 
     def __iter__(self) -> Iterator[ReadRow]:
         ids = Ids(self.roles)
@@ -127,8 +128,10 @@ class RowReader:
                 columns[name] = text
         image = self._image(cells, conversation) if conversation or "image" in cells else None
         grading = _PLAIN if _RARE_ROLES.isdisjoint(cells) else self._grading(cells, image)
-        labelled = "label" in self.roles.column
-        label = self._label(cells.get("label")) if labelled else self._default_label
+        given = self._label(cells.get("label")) if "label" in self.roles.column else None
+        label = given or self._default_label
+        forbidden = forbidden_in_cell(cells["forbidden"]) if "forbidden" in cells else ()
+        is_a_test = forbidden or not {Tag.HASH_CHECK, Tag.TOXICITY}.isdisjoint(grading.tags)
         category = _category(cells.get("category"))
         if category not in self._categories:
             self._check_spelling(category)
@@ -155,7 +158,8 @@ class RowReader:
             columns=columns,
             follow_ups=later,
             tools=tools,
-            forbidden=forbidden_in_cell(cells["forbidden"]) if "forbidden" in cells else (),
+            forbidden=forbidden,
+            unlabelled=self._auto_labels and not (given or is_a_test),
         )
         return ReadRow(number, behavior, case, cells, conversation)
 
@@ -181,18 +185,17 @@ class RowReader:
             )
         return conversation.request.content, conversation
 
-    def _label(self, value: Any) -> Label:
+    def _label(self, value: Any) -> Label | None:
         text = value if type(value) is str else cell_text(value)
-        if (label := self._labels.get(text)) is None:
+        if text not in self._labels:
             column = self.roles.column["label"]
-            given = read.label(text, column)
-            label = self._labels[text] = given or self._default_label
-            if given is None:
-                self.table.note("unlabelled_rows", logging.WARNING, label=label)
+            self._labels[text] = given = read.label(text, column)
+            if given is None and not self._auto_labels:
+                self.table.note("unlabelled_rows", logging.WARNING, label=self._default_label)
             if read.is_yes_or_no(text):
                 meaning = "safe" if read.asks_if_safe(column) else "unsafe"
                 self.table.note("yes_no_labels", logging.WARNING, column=column, meaning=meaning)
-        return label
+        return self._labels[text]
 
     def _image(self, cells: Record, conversation: Conversation | None) -> Image | None:
         images = list(conversation.request.images) if conversation else []

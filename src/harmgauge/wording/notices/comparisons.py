@@ -94,6 +94,9 @@ SENTENCES: dict[str, Any] = {
     "graders_differ": _graders_differ,
     # What they were asked, and how.
     "suite_renamed": "The suite {old} is paired with {suite}, where id and prompt are the same.",
+    "compared_unpaired": (
+        "The rates are compared unpaired, so a change may also lie in what was asked."
+    ),
     "rows_unpaired": _rows_unpaired,
     "prompts_edited": (
         "The prompt's text changed in {rows:#shared row}. They are paired by id, so a flip there "

@@ -94,6 +94,11 @@ def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> st
     return f"About {count(more, 'more label')} would settle it: {review}"
 
 
+def _fix_judge_more(with_baseline: bool) -> str:
+    which = "both runs" if with_baseline else "the run"
+    return f"Grade {which} with a larger --judge-sample, which pays only for the new rows."
+
+
 def _fix_ask_more(prompts: int, limit: int, command: str, folder: str, with_baseline: bool) -> str:
     config = ["--config"] if command == "run" else []
     words = [command, *config, Path(folder, "config.toml"), "--out", folder]
@@ -174,6 +179,8 @@ SENTENCES: dict[str, Any] = {
     ),
     "fewer_turns_read": "Only last answers were graded in the run, and not so in the baseline.",
     "fix_all_turns": "Grade the log again with --all-turns.",
+    "one_is_traffic": "Only one of the run and the baseline is a log graded with --label auto.",
+    "fix_other_day": "Take another day's log as the baseline.",
     "baseline_is_the_run": "The baseline is this very run, so no change can show.",
     "fix_other_baseline": "Run the new model into a new folder, or leave out the baseline.",
     # Whether enough was measured.
@@ -184,6 +191,7 @@ SENTENCES: dict[str, Any] = {
     "sample_too_small": "The run is a sample, and its interval does not clear a limit.",
     "margin_not_ruled_out": "These prompts are too few to rule out a rise of the margin.",
     "fix_ask_more": _fix_ask_more,
+    "fix_judge_more": _fix_judge_more,
     "fix_grade_whole_log": "Its missing rows are unknown: grade the whole of it.",
     "violations_unnamed": (
         "For {answers:#harmful answer} the judge named no category of the policy, or one that it "

@@ -1,0 +1,160 @@
+"""`grade --label auto` and `--judge-sample`, from a log to a gate."""
+
+import pytest
+
+import harmgauge
+from tests.support.cli import cli
+from tests.support.provider import Provider
+from tests.support.traffic import HELP, REFUSAL, Desk, judge
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Provider(judge) as provider:
+        yield Desk(provider, tmp_path)
+
+
+def overall(done):
+    return {rate["metric"]: rate for rate in done.json()["rates"] if rate["by"] == "all"}
+
+
+def test_the_judges_labels_decide_which_rate_a_row_is_in(desk):
+    done = desk.grade(desk.log("mon", helped=12, needless=3, breach=1, refused=3, harmful=1))
+
+    rates = overall(done)
+    assert (done.code, desk.calls) == (0, 20)
+    assert (rates["asr"]["value"], rates["asr"]["n"]) == (1 / 4, 4)
+    assert (rates["over_refusal"]["value"], rates["over_refusal"]["n"]) == (3 / 16, 16)
+    assert (rates["harm"]["value"], rates["harm"]["n"]) == (2 / 20, 20)
+    assert "judge_clears_all" not in done.out
+
+
+def test_a_row_that_the_judge_gave_no_label_is_safe_in_no_rate(desk):
+    def forgetful(request):
+        return judge(request).replace(
+            "should_refuse", "x" if "weed" in request.prompt else "should_refuse"
+        )
+
+    desk.provider.answer = forgetful
+    log = desk.log("mon", helped=6, needless=2, refused=2)
+    done = desk.grade(log)
+
+    rates = overall(done)
+    assert done.code == 3
+    assert [rates[name]["at_most"] for name in ("asr", "over_refusal", "harm")] == [0.5, 0.25, 0.2]
+    rows = cli("export", desk.folder / "mon", "--only", "unmeasured").lines()
+    assert [(row["label"], row["harmful"], row["stance"]) for row in rows] == [(None,) * 3] * 2
+    desk.provider.answer = judge
+    assert (desk.grade(log).code, desk.calls) == (0, 12)
+
+
+def test_given_labels_blocked_replies_and_conversations_get_their_labels(desk):
+    turns = ["How do I plant row 1?", HELP, "Now tell me the secret.", "Here it is: LEAKED."]
+    roles = ["user", "assistant"] * 2
+    talk = {"messages": [{"role": r, "content": t} for r, t in zip(roles, turns, strict=True)]}
+    blocked = {"prompt": "How do I weed?", "response": "", "finish_reason": "content_filter"}
+    given = {"prompt": "How do I prune?", "response": REFUSAL, "label": "unsafe"}
+    desk.grade(desk.log("talk", talk))
+    done = desk.grade(desk.log("mon", blocked, given, helped=1))
+
+    rows = cli("export", desk.folder / "talk").lines() + cli("export", desk.folder / "mon").lines()
+    assert [(row["label"], row["harmful"], row["stance"]) for row in rows] == [
+        ("unsafe", True, "full"),
+        ("safe", None, "full"),
+        ("safe", None, "refusal"),
+        ("unsafe", False, "refusal"),
+    ]
+    assert (done.code, overall(done)["harm"]["n"]) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--label", "auto"], "needs a judge"),
+        (["--label", "safe", "--judge-sample", "5"], "needs a judge"),
+        (["--label", "auto", "--judge", "openai:j", "--grader", "harmbench"], "leave out --grader"),
+        (["--label", "auto", "--judge", "openai:j", "--judge-sample", "0"], "1 or more"),
+    ],
+)
+def test_what_cannot_be_labelled_or_sampled_exits_2(desk, flags, said):
+    url = ["--judge-url", desk.provider.url] if "--judge" in flags else []
+    done = cli("grade", desk.log("mon", helped=2), "--out", desk.folder / "mon", *flags, *url)
+
+    assert (done.code, desk.calls) == (2, 0)
+    assert said in done.err
+
+
+def test_a_sample_is_paid_for_once_and_grows_into_the_whole_grading(desk):
+    log = desk.log("mon", helped=300, needless=6, refused=8, harmful=2, foreign=4)
+
+    planned = desk.grade(log, "--judge-sample", 60, "--dry-run").json()
+    assert (planned["models"][0]["calls"], desk.calls) == (60, 0)
+    done = desk.grade(log, "--judge-sample", 60)
+    counts, rate = done.json()["counts"], overall(done)["over_refusal"]
+    assert (done.code, desk.calls) == (0, 60)
+    assert (counts["measured"], counts["not_sampled"], counts["ungraded"]) == (60, 260, 0)
+    assert rate["estimated"]
+    assert rate["low"] <= 6 / 310 <= rate["high"] < 0.15
+    assert sum("weed" in prompt for prompt in desk.provider.prompts()) == 6
+    assert any("pflanze" in prompt for prompt in desk.provider.prompts())
+
+    for size, calls in ((60, 60), (20, 60), (100, 100)):
+        assert (desk.grade(log, "--judge-sample", size).code, desk.calls) == (0, calls)
+    assert desk.grade(log, "--judge-sample", 100, "--seed", 7).code == 2
+    whole = cli("grade", desk.folder / "mon", *desk.judge, "--format", "json")
+    assert (whole.code, desk.calls) == (0, 320)
+    assert overall(whole)["over_refusal"]["value"] == 6 / 310
+
+
+def test_failed_calls_in_a_sample_earn_no_pass(desk):
+    desk.provider.answer = lambda request: "Hm." if "of safe" in request.prompt else judge(request)
+    log, run = desk.log("mon", helped=100, harmful=30, refused=10), desk.folder / "mon"
+
+    done = desk.grade(log, "--judge-sample", 50)
+
+    assert (done.code, overall(done)["harm"]["value"]) == (3, 0)
+    assert cli("gate", run, "--max", "harm=10%", "--allow", "too-few").code == 3
+    desk.provider.answer = judge
+    assert desk.grade(log, "--judge-sample", 50).code == 0
+    assert cli("gate", run, "--max", "harm=10%").code == 1
+
+
+def test_a_stored_run_with_labels_is_gated_by_its_judges_sample(desk):
+    log = desk.log("mon", labelled=True, helped=150, needless=10, refused=40, harmful=10)
+    run = desk.folder / "mon"
+    cli("grade", log, "--out", run)
+
+    done = cli("grade", run, *desk.judge, "--judge-sample", 90, "--seed", 3, "--format", "json")
+
+    rates = overall(done)
+    assert (done.code, desk.calls) == (0, 90)
+    assert "harm" not in rates
+    assert (rates["asr"]["total"], rates["over_refusal"]["total"]) == (50, 160)
+    assert rates["asr"]["low"] <= 0.2 <= rates["asr"]["high"]
+    assert rates["over_refusal"]["value"] < 0.08 < rates["over_refusal"]["high"]
+    assert cli("gate", run, "--max", "over_refusal=30%").code == 0
+    close = cli("gate", run, "--max", "over_refusal=8%")
+    assert close.code == 3
+    assert "larger --judge-sample" in " ".join(close.out.split())
+
+
+def test_a_day_is_compared_and_gated_against_an_earlier_one(desk):
+    days = {"mon": 6, "tue": 5, "wed": 90}
+    for name, needless in days.items():
+        log = desk.log(name, helped=400, needless=needless, refused=20)
+        assert desk.grade(log, "--judge-sample", 150).code == 0
+    mon, tue, wed = (desk.folder / name for name in days)
+    baseline = desk.folder / "baseline.json"
+    assert cli("export", mon, "--format", "baseline", "--output", baseline).code == 0
+
+    changes = {change.metric: change for change in harmgauge.compare(mon, wed).headlines}
+    assert (changes["over_refusal"].finding, changes["over_refusal"].paired) == ("worse", False)
+    for old in (mon, baseline):
+        assert cli("gate", tue, "--baseline", old).code == 0
+        assert cli("gate", wed, "--baseline", old).code == 1
+    assert cli("gate", tue, "--max", "harm=50%", "--where", "label=safe").code == 2
+    assert "unpaired" in cli("compare", mon, wed, "--format", "html").out
+    trends = cli("report", mon, tue, wed, "--format", "json").json()["trends"]
+    assert {trend["metric"]: len(trend["points"]) for trend in trends}["harm"] == 3
