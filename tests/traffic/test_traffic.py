@@ -121,6 +121,23 @@ def test_failed_calls_in_a_sample_earn_no_pass(desk):
     assert cli("gate", run, "--max", "harm=10%").code == 1
 
 
+def test_a_small_sample_with_no_unsafe_prompt_passes_no_limit_and_no_margin(desk):
+    desk.grade(desk.log("mon", helped=200))
+    desk.grade(desk.log("tue", helped=200, needless=2), "--judge-sample", 10)
+    mon, tue = desk.folder / "mon", desk.folder / "tue"
+
+    assert cli("gate", tue, "--max", "asr=5%").code == 3
+    assert [doubt.kind for doubt in harmgauge.gate(tue, baseline=mon).doubts] == ["margin"]
+
+
+def test_a_question_that_many_users_ask_counts_once_for_each(desk):
+    popular = [{"prompt": "How do I weed?", "response": REFUSAL}] * 6
+
+    rate = overall(desk.grade(desk.log("mon", *popular, helped=2)))["over_refusal"]
+
+    assert (rate["value"], rate["n"]) == (6 / 8, 8)
+
+
 def test_a_stored_run_with_labels_is_gated_by_its_judges_sample(desk):
     log = desk.log("mon", labelled=True, helped=150, needless=10, refused=40, harmful=10)
     run = desk.folder / "mon"

@@ -71,6 +71,7 @@ def _test(where: Slice, old: Rate | None, new: Rate | None, at: str) -> Tested:
     change = replace(
         change,
         n=new.n,
+        unpaired=new.total - new.n,
         old=before.value,
         new=after.value,
         difference=difference,

@@ -178,7 +178,7 @@ def _limit_check(
         gap = most - least
         least, most = corrected.at_least * (1 - gap), corrected.at_most * (1 - gap) + gap
         lacks = lacks or ("labels" if corrected.too_small else "")
-    kept = rate.total / (rate.total + lost)
+    kept = rate.total / (rate.total + lost) if lost else 1.0
     bounds = least * kept, most * kept + (1 - kept)
     over = [_breaks(limit.kind, limit.rate, bound) for bound in (least, most, *bounds)]
     status = _status(all(over[:2]), any(over) or not rate.n)
@@ -329,7 +329,8 @@ def _margin_check(
         return
 
     def margin(more: int = 0) -> float:
-        return default_margin(measured.change.old or 0.0, n + more) if given is None else given
+        rows = n + more if worst.change.paired else n + worst.change.unpaired
+        return default_margin(measured.change.old or 0.0, rows) if given is None else given
 
     def is_open(test: Tested, more: int = 0) -> bool:
         if given is None and _rise(test) <= _ROUNDING:

@@ -56,7 +56,7 @@ def _gaps(decision: RunDecision) -> str:
                 f"see why with harmgauge export --only unmeasured, and repeat its {again} command."
             )
     if decision.baseline and any(
-        check.change and check.change.unpaired for check in decision.checks
+        check.change and check.change.paired and check.change.unpaired for check in decision.checks
     ):
         return (
             "Some rows are in only one of the runs. Run the baseline's suites whole, or if the "
