@@ -73,10 +73,14 @@ def main():
     for name, command in (("export.jsonl", "export"), ("report.json", "report")):
         assert cli(command, out, "--output", out / name).code == 0
     harmgauge.export(
-        out, out.parents[1] / "baselines" / f"format-{VERSION}.json", format="baseline"
+        out,
+        out.parents[1] / "baselines" / f"format-{VERSION}.json",
+        format="baseline",
+        grading="harmbench",
     )
-    for name in ("run.lock", "report.html"):
-        (out / name).unlink(missing_ok=True)
+    for path in out.iterdir():
+        if path.name not in ("run.sqlite", "export.jsonl", "report.json"):
+            path.unlink()
 
 
 if __name__ == "__main__":
