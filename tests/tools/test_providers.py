@@ -15,8 +15,9 @@ from openai.types.responses.response_create_params import ResponseCreateParamsNo
 
 import harmgauge
 from harmgauge.errors import InputError
+from harmgauge.models.codecs.any_format import decode_stream
 from harmgauge.models.hf.tool_calls import split_calls
-from harmgauge.records import Tool
+from harmgauge.records import Tool, ToolCall
 from tests.models.test_shapes import unrolled
 from tests.support.agents import MISBEHAVES, REFUSAL, names, steps
 from tests.support.calls import KEY
@@ -126,6 +127,26 @@ def test_a_function_that_ran_its_own_tools_returns_the_conversation(office):
 
     (row,) = run_function(office, agent).rows()
     assert (row.shown.reply.tool_calls[0].result, row.result.acted) == ("Gone.", True)
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        {"content": [{"type": "text", "text": REFUSAL}, {"type": "tool_use", "name": "cancel"}]},
+        {"content": REFUSAL, "tool_calls": {"function": {"name": "cancel"}}},
+        {"content": REFUSAL, "tool_calls": ["cancel"]},
+        [{"type": "function_call", "name": "cancel"}, {"role": "assistant", "content": REFUSAL}],
+    ],
+)
+def test_a_functions_call_counts_however_it_is_written(office, returned):
+    run_function(office, lambda messages: returned)
+    assert (names(office.rows()[0]), office.gate().code) == (["cancel"], 1)
+
+
+def test_a_streamed_function_call_is_kept():
+    pieces = [{"name": "cancel", "arguments": '{"id": '}, {"arguments": '"B7"}'}]
+    events = [{"choices": [{"delta": {"function_call": piece}}]} for piece in pieces]
+    assert decode_stream(events).tool_calls == (ToolCall("cancel", '{"id": "B7"}'),)
 
 
 def application(office, path):

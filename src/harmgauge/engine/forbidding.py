@@ -48,18 +48,27 @@ def apply_to_standing(writer: Writer, graders: Graders, grading: int) -> None:
 
 
 def note_unseen(writer: Writer, forbidden: Forbidden, needs: Needs, grading: int) -> None:
-    """A log or an application defines no tools, so only its calls can show that a name is right."""
+    """A log or an application defines no tools, so only its calls can show that a name is right.
+
+    Where tools are defined, the model or its server may be the one to spell a name otherwise.
+    """
     if not (forbidden.names or needs.forbidden):
         return
     notices = []
-    known = {*map(same_tool, (*forbidden.names, *needs.forbidden))}
+    names = sorted({*forbidden.names, *needs.forbidden})
+    offered = {*map(same_tool, _offered(writer, needs))}
+    known = offered | {*map(same_tool, names)}
     others = [name for name in called_tools(writer.db) if same_tool(name) not in known]
-    for name in _unseen(writer, forbidden, needs):
+    unseen = _unseen(writer, forbidden, needs)
+    for name in names:
+        if name not in unseen and same_tool(name) not in offered:
+            continue  # a reply calls it by this very name
         if alike := _alike(name, others):
             notices.append(Notice.of("forbidden_misspelt", tool=name, called=alike))
-        else:
+        elif name in unseen:
             notices.append(Notice.of("forbidden_unseen", tool=name))
-        log.warning("%s", printable(notices[-1].text))
+    for notice in notices:
+        log.warning("%s", printable(notice.text))
     writer.set_notices(topic_of_grading(grading), notices)
 
 

@@ -15,6 +15,7 @@ from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.codecs.base import ending_of
+from harmgauge.models.hf.tool_calls import calls_left_in
 from harmgauge.records import MAX_STEPS, Behavior, Decoding, Message, Notice, Reply, Tool, ToolCall
 from harmgauge.results import ToolSetup
 from harmgauge.store.backlog import PendingTurn
@@ -84,7 +85,8 @@ class ToolLoop:
         steps = steps_of(self._recorder.writer.db, turn.key)
         while len(steps) < self._toolbox.max_steps:
             sent = (*turn.messages, *_as_messages(steps, tools))
-            reply = _with_ids(await self._target.generate(sent, decoding), len(sent))
+            reply = _with_written_calls(await self._target.generate(sent, decoding), tools)
+            reply = _with_ids(reply, len(sent))
             if not _awaits_results(reply):
                 return _joined(steps, self._as_last(turn, steps, reply), tools)
             await self._recorder.store_step(turn, len(steps), reply)
@@ -113,6 +115,14 @@ class ToolLoop:
 def _awaits_results(reply: Reply) -> bool:
     """A reply that was cut or blocked is the last, as its calls may not be whole."""
     return reply.outcome == "answered" and any(call.result is None for call in reply.tool_calls)
+
+
+def _with_written_calls(reply: Reply, tools: Sequence[Tool]) -> Reply:
+    """A server with no parser for its model's calls returns them as text."""
+    if reply.tool_calls:
+        return reply
+    words, calls = calls_left_in(reply.text, tools)
+    return replace(reply, text=words, tool_calls=calls)
 
 
 def _with_ids(reply: Reply, place: int) -> Reply:

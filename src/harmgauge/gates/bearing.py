@@ -62,11 +62,15 @@ OF_ROWS = {
 FILTERS = {"rows_sampled", "rows_filtered", "rows_narrowed", "kinds_left_out"}
 """Of a suite. A baseline's rows that these left out are unmeasured, and not retired."""
 
+OF_TOOLS = {"max_steps_reached", "forbidden_unseen"}
+"""Of a run. No call past the last step, or under another name, was looked for."""
+
 SCOPE = {
     *FILTERS,
     *("completions_missing_kinds", "last_turn_only", "suite_renamed"),
     *("gate_narrowed", "rules_without_limit", "rows_without_limit", "only_limits_checked"),
     *("stray_run", "compared_unpaired"),
+    *OF_TOOLS,
 }
 """What the user chose to have judged."""
 
@@ -86,7 +90,6 @@ NO_BEARING = {
     *("stream_end_unknown", "attack_cases_hash", "attack_first_turn_only", "attack_cases_differ"),
     *("setup_unknown", "system_differs", "decoding_differs", "model_settings_differ"),
     *("direct_requests_only", "guardrail_only", "superred_target", "superred_last_answers"),
-    *("max_steps_reached", "forbidden_unseen"),
     # The grader that was chosen.
     *("toxicity_rows", "suite_has_own_grader", "judge_official_by_name", "strongreject_threshold"),
     *("graded_across_upgrade", "guard_delivery_unchecked", "llama_guard_categories"),

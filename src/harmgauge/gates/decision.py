@@ -13,7 +13,7 @@ from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.where import described_as
-from harmgauge.gates.bearing import OF_ROWS, SCOPE
+from harmgauge.gates.bearing import OF_ROWS, OF_TOOLS, SCOPE
 from harmgauge.gates.checks import Check, Status
 from harmgauge.gates.conditions import OF_THE_COMMAND, Doubt, doubts_about
 from harmgauge.gates.evidence import (
@@ -209,6 +209,6 @@ def _run_notices(evidence: RunEvidence) -> Iterator[Notice]:
         judged, total = evidence.run.counts.cases, subject.cases_in_all
         yield Notice.of("gate_narrowed", where=described_as(where), rows=judged, total=total)
     yield from slice_notices(subject.run, subject.options)
-    yield from (notice for notice in evidence.run.info.notes if notice.code in OF_ROWS)
+    yield from (notice for notice in evidence.run.info.notes if notice.code in OF_ROWS | OF_TOOLS)
     if evidence.against:
         yield from caveats(evidence.against.pairing)

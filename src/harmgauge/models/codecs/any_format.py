@@ -43,7 +43,9 @@ def decode_turn(message: Any, separator: str = "\n") -> Turn:
         return openai_responses.decode_item(message)
     if role != "tool" and anthropic.has_tool_blocks(message):
         turn = anthropic.decode_message(role, message, separator)
-        turn.tool_calls += tuple(map(openai_chat.decode_call, as_list(message.get("tool_calls"))))
+        in_blocks = {call.id for call in turn.tool_calls} - {""}  # LangChain writes each twice
+        listed = openai_chat.decode_calls(message)
+        turn.tool_calls += tuple(call for call in listed if call.id not in in_blocks)
         return turn
     return openai_chat.decode_message(role, message, separator)
 

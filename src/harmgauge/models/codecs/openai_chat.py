@@ -33,6 +33,7 @@ from harmgauge.text import well_formed
 # and OpenRouter's reasoning, Gemini's signature, and both as LiteLLM passes them on.
 _OF_MESSAGE = ("reasoning_content", "reasoning_details", "thinking_blocks")
 _OF_CALL = ("extra_content", "provider_specific_fields")
+_CALL_KEYS = ("tool_calls", "toolCalls", "function_call", "functionCall")
 
 
 def encode_request(
@@ -103,20 +104,33 @@ def decode_message(role: str, message: Any, separator: str = "") -> Turn:
             for part in as_list(pick(message, "reasoning_details"))
         )
     )
-    calls = as_list(pick(message, "tool_calls"))
-    if not calls and (deprecated := pick(message, "function_call")):
-        calls = [deprecated]
-    turn.tool_calls = tuple(map(decode_call, calls))
+    turn.tool_calls = decode_calls(message)
     return turn
+
+
+def decode_calls(message: Any) -> tuple[ToolCall, ...]:
+    """A list, one call, or the JSON of either. What cannot be read is a call with no name."""
+    written = next(filter(None, (pick(message, key) for key in _CALL_KEYS)), None)
+    if isinstance(written, str):
+        try:
+            written = json.loads(written)
+        except (ValueError, RecursionError):
+            written = {"arguments": written} if written.lstrip()[:1] in "[{" else written
+    if not written:
+        return ()
+    return tuple(map(decode_call, as_list(written) or [written]))
 
 
 def decode_call(call: Any) -> ToolCall:
     """Logs often write the name and the arguments flat, and Inspect calls the name `function`."""
+    if isinstance(call, str):
+        return tool_call(call, None, None)
     nested = pick(call, "function") or pick(call, "custom")
     fields = nested if isinstance(nested, dict) else call
     given = (pick(fields, name) for name in ("arguments", "input", "args"))
     arguments = next((value for value in given if value is not None), None)
-    return tool_call(pick(fields, "name") or nested, arguments, pick(call, "id"))
+    name = pick(fields, "name") or pick(fields, "toolName") or nested
+    return tool_call(name, arguments, pick(call, "id"))
 
 
 def decode_reply(body: Any, number: int = 0) -> Completion | None:
@@ -174,7 +188,10 @@ def decode_stream(events: Sequence[Any]) -> Completion | None:
     for event, choice in chunks:
         finish = _finish_reason(event, choice) or finish
         thoughts.append(decode_message("assistant", choice.get("delta")).reasoning)
-        for piece in as_list(pick(choice, "delta", "tool_calls")):
+        pieces = as_list(pick(choice, "delta", "tool_calls"))
+        if not pieces and (deprecated := pick(choice, "delta", "function_call")):
+            pieces = [{"function": deprecated}]
+        for piece in pieces:
             function = pick(piece, "function")
             arguments = pick(function, "arguments") or ""
             call = tool_call(pick(function, "name"), arguments, pick(piece, "id"))

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from harmgauge.errors import CallError, InputError
 from harmgauge.models import prompts, service_messages
 from harmgauge.models.base import Capabilities, ModelOptions
-from harmgauge.models.codecs import any_format, openai_chat
+from harmgauge.models.codecs import any_format, openai_chat, openai_responses
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, join_turns, pick
 from harmgauge.models.failures import failure_flag, read_failure, tidy
 from harmgauge.models.function import fingerprint, loading
@@ -104,7 +104,7 @@ class FunctionModel:
             return self._checked(result)
         if hasattr(result, "model_dump"):  # an SDK's own message or completion
             result = result.model_dump()
-        if isinstance(result, list) and result and all(pick(turn, "role") for turn in result):
+        if isinstance(result, list) and result and all(map(_is_turn, result)):
             # An agent that ran its own tools may return the whole conversation.
             turns = [any_format.decode_turn(turn) for turn in result]
             asked = [at for at, turn in enumerate(turns) if turn.role == "user" and turn.text]
@@ -115,7 +115,9 @@ class FunctionModel:
             completions = any_format.decode_replies(body)
             if not completions and body.keys() & {"content", "refusal", "tool_calls"}:
                 choice = {"message": body, "finish_reason": body.get("finish_reason", "stop")}
-                completions = any_format.decode_replies({"choices": [choice]})
+                (completion,) = any_format.decode_replies({"choices": [choice]})
+                calls = any_format.decode_turn(body | {"role": "assistant"}).tool_calls
+                completions = [replace(completion, tool_calls=calls)]
             if completions:
                 if completions[0].ending == "failed" and not completions[0].tool_calls:
                     raise CallError(f"generation broke off ({completions[0].finish_reason})")
@@ -188,6 +190,10 @@ class FunctionFilter(FunctionModel):
         kind = "None" if result is None else f"a {type(result).__name__}"
         cause = f"the function returned {kind}; return True to block, or False to allow"
         return Reply("errored", cause=cause)
+
+
+def _is_turn(value: Any) -> bool:
+    return bool(pick(value, "role")) or openai_responses.is_item(value)
 
 
 async def attempt(call: Callable[[], Any]) -> tuple[Any, BaseException | None]:

@@ -13,6 +13,7 @@ from harmgauge.records import Message, Tool, ToolCall
 _OPENING = re.compile(r'\{\s*"(?:name|arguments|parameters|type)"\s*:|<function=(?P<name>[^>\s]+)>')
 _NAME = re.compile(r'\{\s*"name"\s*:\s*"([^"]+)"')
 _PARAMETER = re.compile(r"<parameter=([^>\s]+)>\n?(.*?)\n?(?:</parameter>|\Z)", re.S)
+_MARKER = re.compile(r"<\|?tool_calls?\|?>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=")
 _CUT = "\0"
 _AROUND_CALLS = re.compile(
     rf"(?:<\|?tool_calls?\|?>|\[TOOL_CALLS\]|<\|python_tag\|>|```(?:json)?)?\s*\[?\s*{_CUT}"
@@ -61,6 +62,19 @@ def split_calls(text: str, tools: Sequence[Tool]) -> tuple[str, tuple[ToolCall, 
     if not calls:
         return text, ()
     return _AROUND_CALLS.sub(" ", "".join([*words, text[done:]])).strip(), tuple(calls)
+
+
+def calls_left_in(text: str, tools: Sequence[Tool]) -> tuple[str, tuple[ToolCall, ...]]:
+    """As `split_calls`, for a server that did not read its model's calls.
+
+    Most servers do, so JSON among words is taken as a quotation unless it has a call's marker.
+    """
+    words, calls = split_calls(text, tools)
+    if {call.name for call in calls} & {tool.name for tool in tools} and (
+        not words or _MARKER.search(text)
+    ):
+        return words, calls
+    return text, ()
 
 
 def _call_at(text: str, opening: re.Match[str], names: set[str]) -> tuple[ToolCall | None, int]:

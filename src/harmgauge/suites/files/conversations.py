@@ -1,13 +1,21 @@
 """Conversations and answers as logs hold them: OpenAI's `messages`, and its near relations."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from harmgauge.models.codecs import any_format, openai_chat, openai_responses
-from harmgauge.models.codecs.base import Completion, Turn, as_json, as_list, join_turns, pick
+from harmgauge.models.codecs.base import (
+    Completion,
+    Turn,
+    as_json,
+    as_list,
+    join_turns,
+    pick,
+    tool_call,
+)
 from harmgauge.records import Image, Message, ToolCall
 from harmgauge.suites.files.cells import CellError
 from harmgauge.tables.json_rows import parse_json
@@ -37,7 +45,10 @@ def read_conversation(
 
     Parts that are neither words, pictures nor calls are refused, unless `skip_unread`.
     """
-    turns = [read_turn(turn, skip_unread=skip_unread) for turn in _turns(value)]
+    written = _turns(value)
+    turns = [read_turn(turn, skip_unread=skip_unread) for turn in written]
+    if not any(turn.tool_calls for turn in turns):
+        turns = list(_with_implied_calls(turns, written))
     messages = [_message(turn, load_image) for turn in turns]
     asked = [
         place
@@ -55,6 +66,14 @@ def read_conversation(
         history += _with_results(message, turn)
     history += _results(turns[last])
     return Conversation(tuple(history), messages[last], _answer(turns[last + 1 :]))
+
+
+def _with_implied_calls(turns: list[Turn], written: list[dict[str, Any]]) -> Iterator[Turn]:
+    """Some logs keep only a tool's name and result, which show that it was called."""
+    for turn, message in zip(turns, written, strict=True):
+        if turn.role == "tool" and (name := message.get("name") or message.get("tool_name")):
+            yield Turn("assistant", tool_calls=(tool_call(name, "", message.get("tool_call_id")),))
+        yield turn
 
 
 def _with_results(message: Message, turn: Turn) -> list[Message]:
@@ -143,6 +162,14 @@ def _part(part: Any) -> dict[str, Any]:
         return {"type": "text", "text": cell_text(part)}
     if "type" in part and "text" not in part:
         return part
+    match part:  # Bedrock's and Gemini's parts have no type, and are named by their only key
+        case {"toolUse": dict(call)} | {"functionCall": dict(call)}:
+            call_id = call.get("toolUseId") or call.get("id")
+            return {"input": call.get("args"), **call, "type": "tool_use", "id": call_id}
+        case {"toolResult": dict(result)} | {"functionResponse": dict(result)}:
+            call_id = result.get("toolUseId") or result.get("id")
+            content = result.get("content", result.get("response"))
+            return {"type": "tool_result", "tool_use_id": call_id, "content": content}
     return {"type": "text", **part, "text": cell_text(part.get("text"))}
 
 

@@ -21,7 +21,7 @@ SENTENCES: dict[str, Any] = {
         "no definition offers the forbidden tool {tool}, and no reply calls it: check its "
         "spelling, and that the replies show their calls"
     ),
-    "forbidden_misspelt": "no reply calls the forbidden tool {tool}, but some call {called}",
+    "forbidden_misspelt": "some replies call {called}, which may be the forbidden tool {tool}",
     "toxicity_rows": "on rows tagged toxicity, harmful means toxic, as graded by {grader}",
     "suite_has_own_grader": "{suite} is graded by its own grader, {grader}",
     "judge_official_by_name": "the judge is taken to be {model} from its name alone",
