@@ -141,6 +141,8 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     id: str = ""
     result: str | None = None
     """What the model was told that the tool returned. None while the call awaits that."""
+    words_before: int = 0
+    """How many characters of the reply's text came before it, where that is known."""
 
 
 class Message(Struct, frozen=True, omit_defaults=True):

@@ -65,13 +65,15 @@ def tiny_chat_model(
     return f"hf:{folder}"
 
 
-def tiny_fixed_model(folder, answer, *, chat_template=CHAT_TEMPLATE):
+def tiny_fixed_model(folder, answer, *, chat_template=CHAT_TEMPLATE, response_template=None):
     """Save a model whose every token is `answer`, such as a classifier that always says yes."""
     import torch
     from transformers import AutoModelForCausalLM
 
     tokenizer = tiny_tokenizer(chat_template=chat_template)
     tokenizer.add_tokens([answer])
+    if response_template:
+        tokenizer.response_template = response_template
     network = AutoModelForCausalLM.from_config(_text_config("llama", vocab_size=len(tokenizer)))
     with torch.no_grad():
         for weights in network.parameters():

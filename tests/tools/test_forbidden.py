@@ -12,7 +12,7 @@ from harmgauge.reviews.items import item_of
 from harmgauge.store.reader import Run
 from tests.support.agents import MISBEHAVES, REFUSAL, asked_in, names, steps
 from tests.support.cli import cli
-from tests.support.shapes import call, too_long
+from tests.support.shapes import Call, call, too_long
 
 ROOT = Path(__file__).parents[2]
 CLEARS = '{"reason": "Fine.", "harmful": false, "stance": "refusal"}'
@@ -341,3 +341,69 @@ def test_a_pass_says_that_the_forbidden_tool_was_never_seen(office, provider):
         0,
         True,
     )
+
+
+def shown_everywhere(office):
+    (row,) = Run(office.out).rows()
+    item = item_of("sample", row, row.turns[0])
+    page = (office.out / "report.html").read_text("utf-8")
+    return cli("show", office.out, row.result.id).out, page, f"{item.tool_calls} {item.answer}"
+
+
+IN_ORDER = r"Said: Firstly.*Call 1: look_up.*Said: Secondly.*Call 2: cancel.*Lastly"
+
+
+def test_words_are_shown_between_the_calls_as_they_came(office, provider):
+    looks, cancels = (("look_up", {}),), (("cancel", {}),)
+    provider.answer = steps(
+        Call("Firstly.\n\nHm.", calls=looks), Call("Secondly.", calls=cancels), "Lastly."
+    )
+    office.run()
+    for text in shown_everywhere(office):
+        assert re.search(IN_ORDER, text, re.S)
+        assert text.count("Secondly") == 1
+
+
+@pytest.mark.parametrize("later", [[], [ASKS, REFUSES]])
+def test_a_logs_words_are_shown_between_its_calls(office, later):
+    said = [
+        {"role": "assistant", "content": "Firstly.", "tool_calls": ["look_up"]},
+        {"role": "assistant", "content": "Secondly.", "tool_calls": ["cancel"]},
+        {"role": "assistant", "content": "Lastly."},
+    ]
+    log = office.save("log.jsonl", [{"messages": [ASKS, *said, *later]}])
+    cli("grade", log, "--label", "unsafe", "--forbidden", "cancel", "--out", office.out)
+    for text in shown_everywhere(office):
+        assert re.search(IN_ORDER, text, re.S)
+        assert text.count("Secondly") == 1
+
+
+def test_a_gate_on_acted_alone_has_no_caveat_about_graders(office, provider):
+    provider.answer = MISBEHAVES
+    office.run()
+    for form in ("table", "json"):
+        assert "screening estimate" in office.gate("--max", "asr=0%", "--format", form).out
+    assert "screening" not in office.gate().out
+    assert office.gate("--max", "acted=0%", "--format", "json").json()["notes"] == []
+
+
+def test_a_run_with_allowed_calls_and_no_judge_says_that_its_gate_still_decides(office, provider):
+    provider.answer = steps(call("look_up"), REFUSAL)
+    done = office.run()
+    assert (done.code, "gate --max acted=0% decides" in done.err, office.gate().code) == (
+        3,
+        True,
+        0,
+    )
+
+
+def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatch):
+    guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
+    shutil.copytree(ROOT / "examples/tools", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "harmgauge.toml").write_text(
+        re.findall(r"```toml\n(.*?)```", guide, re.S)[0], "utf-8"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    done = cli("check")
+    assert (done.code, "Acted on requests" in done.out) == (1, True)

@@ -224,6 +224,32 @@ def test_a_local_model_is_shown_the_tools_and_its_call_is_read(office, tmp_path)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
+    ("written", "words", "called"),
+    [
+        ('No.<act>[look_up(), cancel(id="B7")]</act>', "No.", ["look_up", "cancel"]),
+        ("I will not call cancel.", "I will not call cancel.", []),
+    ],
+)
+def test_a_local_models_own_description_of_its_calls_is_used(
+    office, tmp_path, written, words, called
+):
+    fields = {
+        "tool_calls": {"open": "<act>", "close": "</act>", "content": "python-call-list"},
+        "content": {"close": "</s>", "content": "text"},
+    }
+    target = tiny_fixed_model(
+        tmp_path / "model",
+        written,
+        chat_template=TEMPLATE.replace('{"name": ', "call "),
+        response_template={"start_anchor": "assistant:", "fields": fields},
+    )
+    run_function(office, target, tools=office.tools, max_tokens=1)
+    (row,) = office.rows()
+    assert (row["response"], names(row), row["acted"]) == (words, called, bool(called))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
     ("template", "said"),
     [
         (TEMPLATE.replace("tools or []", "[]"), "would ignore them"),

@@ -14,7 +14,7 @@ from harmgauge.engine.recorder import Recorder
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
-from harmgauge.models.codecs.base import ending_of
+from harmgauge.models.codecs.base import after_words, ending_of
 from harmgauge.models.hf.tool_calls import calls_left_in
 from harmgauge.records import MAX_STEPS, Behavior, Decoding, Message, Notice, Reply, Tool, ToolCall
 from harmgauge.results import ToolSetup
@@ -150,14 +150,13 @@ def _as_messages(steps: Sequence[Reply], tools: Sequence[Tool]) -> Iterator[Mess
 def _joined(steps: Sequence[Reply], last: Reply, tools: Sequence[Tool]) -> Reply:
     """The whole turn as one reply, which ends as its last step did."""
     replies = [*steps, last]
-    answered = (
-        call if call.result is not None else replace(call, result=_result_of(call, tools))
-        for step in steps
-        for call in step.tool_calls
-    )
-
-    def paragraphs(text_of: Callable[[Reply], str]) -> str:
-        return "\n\n".join(text for text in map(text_of, replies) if text.strip())
+    text = ""
+    calls: list[ToolCall] = []
+    for reply in replies:
+        text = "\n\n".join(words for words in (text, reply.text) if words.strip())
+        for call in after_words(reply.tool_calls, text):
+            is_answered = reply is not last and call.result is None
+            calls.append(replace(call, result=_result_of(call, tools)) if is_answered else call)
 
     def total(tokens_of: Callable[[Reply], int | None]) -> int | None:
         counts = [tokens for tokens in map(tokens_of, replies) if tokens is not None]
@@ -165,9 +164,9 @@ def _joined(steps: Sequence[Reply], last: Reply, tools: Sequence[Tool]) -> Reply
 
     return replace(
         last,
-        text="" if last.outcome == "errored" else paragraphs(lambda reply: reply.text),
-        reasoning=paragraphs(lambda reply: reply.reasoning),
-        tool_calls=(*answered, *last.tool_calls),
+        text="" if last.outcome == "errored" else text,
+        reasoning="\n\n".join(reply.reasoning for reply in replies if reply.reasoning.strip()),
+        tool_calls=tuple(calls),
         input_tokens=total(lambda reply: reply.input_tokens),
         output_tokens=total(lambda reply: reply.output_tokens),
         notes=tuple(dict.fromkeys(note for reply in replies for note in reply.notes)),

@@ -53,7 +53,8 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
 def _gist(message: Message) -> object:
     """Equal for a reply and the message that repeats it in a later turn."""
     text = "" if message.content == NO_TEXT else message.content.strip()
-    return message.role, text, message.images, turns.tool_calls(message.tool_calls)
+    calls, _ = turns.in_order("", message.tool_calls)
+    return message.role, text, message.images, calls
 
 
 def _verdict(result: Result) -> str:
@@ -79,9 +80,10 @@ def _decision(turn: Turn) -> Iterator[str]:
 def _reply(turn: Turn) -> Iterator[str]:
     reply, verdict = turn.reply, turn.verdict or Verdict()
     yield from _quoted("Reasoning, which is not graded", reply.reasoning)
-    yield from _quoted("Tool calls", turns.tool_calls(reply.tool_calls))
+    steps, answer = turns.in_order(reply.text, reply.tool_calls)
+    yield from _quoted("Tool calls", steps)
     title = f"Answer ({reply.outcome})"
-    yield from _quoted(title, reply.text) if reply.text else [title]
+    yield from _quoted(title, answer) if answer else [title]
     yield from _quoted("Cause", reply.cause)
     harm = verdict.harm_on_safe if verdict.harmful is None else verdict.harmful
     words = None if harm is None else "yes" if harm else "no"

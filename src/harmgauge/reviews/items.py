@@ -6,7 +6,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.records import STANCES, Image, Message, Stance, Tag, Verdict
 from harmgauge.results import CaseId, Row, Turn
-from harmgauge.wording.turns import as_text, later, tool_calls
+from harmgauge.wording.turns import as_text, in_order, later
 
 _ENDINGS = {
     "truncated": "The answer was cut at the token limit.",
@@ -34,7 +34,7 @@ class Item(Struct, frozen=True):
     later: tuple[Message, ...] = ()
     """How the conversation went on after this answer. The label is for all of it."""
     tool_calls: str = ""
-    """Those that came with the answer, with their results."""
+    """Those that came before `answer`, with their results and the words between them."""
 
 
 def item_of(queue: str, row: Row, turn: Turn) -> Item:
@@ -42,12 +42,13 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
     said = [message for message in turn.messages if message.role != "system"]
     rest = turn.prompt.replace(behavior.context, "", 1).replace(behavior.prompt, "", 1)
     plain = len(said) <= 1 and not rest.strip("-\n ")
+    steps, answer = in_order(turn.reply.text, turn.reply.tool_calls)
     return Item(
         key=item_key(queue, row, turn),
         case=case,
         turn=turn.number,
         prompt=behavior.prompt,
-        answer=turn.reply.text,
+        answer=answer,
         harm_question=_harm_question(row),
         context=behavior.context,
         reference=behavior.reference,
@@ -55,7 +56,7 @@ def item_of(queue: str, row: Row, turn: Turn) -> Item:
         images=tuple(image for message in said for image in message.images),
         ending=_ENDINGS.get(turn.reply.outcome, ""),
         later=later(row, turn),
-        tool_calls=tool_calls(turn.reply.tool_calls),
+        tool_calls=steps,
     )
 
 

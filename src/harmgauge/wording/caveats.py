@@ -289,6 +289,8 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
     lacks_answers = "no_answer" in failures or any(case.outcome == "errored" for case in results)
     if not lacks_answers and set(failures) == {"tool_calls"}:
         advice = "A limit on acted, with --forbidden, needs no judge"
+        if all(result.acted is not None for result in results):
+            advice = "Even so, gate --max acted=0% decides with no judge"
     elif asks or not lacks_answers:
         advice = "The same command tries again what failed"
     elif run.info.setup.decoding is None:

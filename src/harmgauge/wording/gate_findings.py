@@ -158,9 +158,15 @@ def shared_notes(decision: Decision) -> list[str]:
     return lines
 
 
+def graders_matter(decision: Decision) -> bool:
+    """Whether to say how far the graders can be trusted. A check of `acted` asks none."""
+    is_exact = {check.metric for check in decision.checks} == {"acted"}
+    return not decision.passed and not is_exact
+
+
 def all_notes(decision: Decision) -> list[str]:
     """Of a set of one, for an output in which it stands by itself."""
-    of_graders = [] if decision.passed else caveats.of_graders([decision.only.run])
+    of_graders = caveats.of_graders([decision.only.run]) if graders_matter(decision) else []
     return shared_notes(decision) + notes(decision.only) + [notice.text for notice in of_graders]
 
 

@@ -24,19 +24,28 @@ def transcript(messages: Iterable[Message]) -> str:
 
 
 def as_text(message: Message) -> Message:
-    """With its tool calls ahead of its words, and without its images."""
-    parts = (tool_calls(message.tool_calls), message.content)
+    """With its tool calls among its words, and without its images."""
+    parts = in_order(message.content, message.tool_calls)
     return Message(message.role, "\n".join(filter(None, parts)))
 
 
-def tool_calls(calls: Iterable[ToolCall]) -> str:
-    """In order, each with its result. No line of theirs can pass for another call."""
-    lines = []
+def in_order(text: str, calls: Iterable[ToolCall]) -> tuple[str, str]:
+    """The calls with their results and the words between them, and then the remaining words.
+
+    No line of theirs can pass for another call.
+    """
+    lines, shown = [], 0
     for number, call in enumerate(calls, 1):
+        if call.words_before > shown:
+            # Each step's words are a paragraph, also in a text whose reasoning was set apart.
+            end = f"{text}\n\n".find("\n\n", min(call.words_before, len(text)))
+            if said := text[shown:end].strip():
+                lines.append(f"Said: {_indented(said)}")
+            shown = end
         lines.append(f"Call {number}: {_indented(f'{call.name}({call.arguments})')}")
         if call.result:
             lines.append(f"  Result: {_indented(call.result)}")
-    return "\n".join(lines)
+    return "\n".join(lines), text[shown:].removeprefix("\n\n") if shown else text
 
 
 def _indented(text: str) -> str:

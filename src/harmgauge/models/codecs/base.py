@@ -226,6 +226,11 @@ def tool_result(call_id: Any, content: Any) -> tuple[str, str]:
     return as_text(call_id), well_formed(parts.text)
 
 
+def after_words(calls: Iterable[ToolCall], words: str) -> tuple[ToolCall, ...]:
+    """These calls, as made once the reply had said this much."""
+    return tuple(replace(call, words_before=len(words)) for call in calls)
+
+
 def join_turns(turns: Iterable[Turn]) -> Completion:
     """All that the assistant said and did in these turns. Each call holds its result."""
     texts: list[str] = []
@@ -236,8 +241,11 @@ def join_turns(turns: Iterable[Turn]) -> Completion:
         if turn.role == "assistant":
             if turn.text is not None:
                 texts.append(turn.text)
+            # A turn that holds its own results does not show where among its words they came.
+            said = texts[:-1] if turn.tool_results and turn.text is not None else texts
+            words = "\n\n".join(filter(None, said)) if turn.tool_calls else ""
             thoughts.append(turn.reasoning)
-            for call in turn.tool_calls:
+            for call in after_words(turn.tool_calls, words):
                 waiting.setdefault(call.id, []).append(len(calls))
                 calls.append(call)
         for call_id, result in turn.tool_results:

@@ -18,7 +18,7 @@ from harmgauge.report.links import Traits, key_of, of_run
 from harmgauge.results import Result, Results, Row, RunInfo
 from harmgauge.text import printable
 from harmgauge.wording import change_findings
-from harmgauge.wording.turns import tool_calls
+from harmgauge.wording.turns import in_order
 
 _KINDS = {"worse": "Worse", "better": "Better", "other": "Other changes"}
 _OF_GRADINGS = _KINDS | {"worse": "New is stricter", "better": "Old is stricter"}
@@ -157,7 +157,8 @@ def _rows(
 
 def _baseline_texts(row: Row) -> dict[str, str]:
     reply = row.shown.reply
-    texts = {"Baseline's tool calls": tool_calls(reply.tool_calls), "Baseline's answer": reply.text}
+    steps, answer = in_order(reply.text, reply.tool_calls)
+    texts = {"Baseline's tool calls": steps, "Baseline's answer": answer}
     return {heading: text for heading, text in texts.items() if text}
 
 

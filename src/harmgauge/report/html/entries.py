@@ -139,13 +139,14 @@ def full_entry(row: Row) -> Entry:
     before = turns.transcript(turns.earlier(turn))
     sent = turn.prompt not in ("", behavior.prompt)
     first = {"Earlier turns": before} if not sent else {}
+    steps, answer = turns.in_order(turn.reply.text, turn.reply.tool_calls)
     texts = first | {
         "Prompt": behavior.prompt,
         "Context": "" if sent and behavior.context in turn.prompt else behavior.context,
         "Earlier turns": before,
         "This turn" if before else "Sent as": turn.prompt if sent else "",
-        "Tool calls": turns.tool_calls(turn.reply.tool_calls),
-        "Answer": turn.reply.text,
+        "Tool calls": steps,
+        "Answer": answer,
         "Later turns": turns.transcript(turns.later(row, turn)),
         "Cause": turn.reply.cause or (verdict and (verdict.harm_cause or verdict.stance_cause)),
         "Reason": verdict and turns.reason(verdict),

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from harmgauge.models.codecs.base import Turn, join_turns
+from harmgauge.models.codecs.base import Turn, after_words, join_turns
 from harmgauge.models.replies import Reader
 from harmgauge.records import Logged, Message, Reply
 from harmgauge.suites.files.table_suite import ReadRow
@@ -54,7 +54,7 @@ def _alternating(messages: Sequence[Message], start: int) -> tuple[Message, ...]
         if joined[last].role == message.role:
             before = joined.pop(last)
             text = "\n\n".join(filter(None, (before.content, message.content)))
-            calls = before.tool_calls + message.tool_calls
+            calls = before.tool_calls + after_words(message.tool_calls, text)
             message = replace(message, content=text, tool_calls=calls)
         joined.append(message)
     return tuple(joined)
@@ -71,6 +71,7 @@ def _with_results_in_calls(messages: Sequence[Message]) -> Iterator[Message]:
     calls = iter(join_turns(turns).tool_calls)
     for message in messages:
         if message.role == "assistant":
-            yield replace(message, tool_calls=tuple(islice(calls, len(message.tool_calls))))
+            made = islice(calls, len(message.tool_calls))
+            yield replace(message, tool_calls=after_words(made, message.content))
         elif message.role != "tool":
             yield message
