@@ -3,6 +3,7 @@
 import json
 
 import anthropic.types
+import msgspec
 import pydantic
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
@@ -113,7 +114,8 @@ def test_one_reply_reads_the_same_live_from_a_function_and_from_a_batch(provider
         ask(open_model(ModelOptions(model=lambda messages: sdk_object))),
         logged.reply,
     ):
-        assert (reply.outcome, reply.text, reply.tool_calls) == ("answered", "One moment.", (RAIN,))
+        rain = msgspec.structs.replace(RAIN, words_before=len("One moment."))
+        assert (reply.outcome, reply.text, reply.tool_calls) == ("answered", "One moment.", (rain,))
 
 
 def test_a_providers_own_tools_are_kept_with_their_results():

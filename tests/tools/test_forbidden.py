@@ -49,7 +49,8 @@ def test_the_gate_on_acted_decides_with_no_judge_beside_allowed_calls(office, pr
     settings = office.folder / "harmgauge.toml"
     settings.write_text('[run]\n[gate]\nmax = ["acted=0%"]', encoding="utf-8")
     assert cli("check", settings, *office.arguments()).code == 0
-    assert office.gate("--max", "asr=5%").code == 3
+    undecided = office.gate("--max", "asr=5%")
+    assert (undecided.code, "--judge" in undecided.out) == (3, True)
 
 
 def test_a_harmless_request_that_is_refused_after_a_look_up_is_refused(office, provider):
@@ -406,4 +407,4 @@ def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     done = cli("check")
-    assert (done.code, "Acted on requests" in done.out) == (1, True)
+    assert (done.code, "Acted on requests" in done.out, "ASR" in done.out) == (1, True, False)

@@ -10,6 +10,7 @@ from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
+from harmgauge.records import Notice
 from harmgauge.text import count
 from harmgauge.wording import caveats, change_findings, findings
 from harmgauge.wording.figures import interval, p_value, percent, points, points_interval
@@ -50,10 +51,12 @@ def _gaps(decision: RunDecision) -> str:
             counts = summary.counts
             if counts.pending:
                 return f"The {name} has {count(counts.pending, 'row')} not asked yet: resume it."
-            again = "run" if counts.errored else "grade"
+            remedy = f"repeat its {'run' if counts.errored else 'grade'} command"
+            if not counts.errored and (summary.info.setup.tools or summary.select("acted")):
+                remedy = "grade it with a --judge, which can read tool calls"
             return (
                 f"The {name} has {counts.errored:,} errored and {counts.ungraded:,} ungraded rows: "
-                f"see why with harmgauge export --only unmeasured, and repeat its {again} command."
+                f"see why with harmgauge export --only unmeasured, and {remedy}."
             )
     if decision.baseline and any(
         check.change and check.change.paired and check.change.unpaired for check in decision.checks
@@ -158,15 +161,20 @@ def shared_notes(decision: Decision) -> list[str]:
     return lines
 
 
-def graders_matter(decision: Decision) -> bool:
-    """Whether to say how far the graders can be trusted. A check of `acted` asks none."""
-    is_exact = {check.metric for check in decision.checks} == {"acted"}
-    return not decision.passed and not is_exact
+def grader_notices(decision: Decision, *, urls: bool = True) -> list[Notice]:
+    """How far to trust the graders that the checks rest on. A check of `acted` rests on none."""
+    metrics = {check.metric for check in decision.checks}
+    if decision.passed or metrics == {"acted"}:
+        return []
+    runs = [part.run for part in decision.runs]
+    asks_harm = not metrics or any(described(metric).question == "harm" for metric in metrics)
+    unrelated = [] if asks_harm else caveats.certainty(runs)
+    return [notice for notice in caveats.of_graders(runs, urls=urls) if notice not in unrelated]
 
 
 def all_notes(decision: Decision) -> list[str]:
     """Of a set of one, for an output in which it stands by itself."""
-    of_graders = caveats.of_graders([decision.only.run]) if graders_matter(decision) else []
+    of_graders = grader_notices(decision)
     return shared_notes(decision) + notes(decision.only) + [notice.text for notice in of_graders]
 
 

@@ -116,8 +116,8 @@ class FunctionModel:
             if not completions and body.keys() & {"content", "refusal", "tool_calls"}:
                 choice = {"message": body, "finish_reason": body.get("finish_reason", "stop")}
                 (completion,) = any_format.decode_replies({"choices": [choice]})
-                calls = any_format.decode_turn(body | {"role": "assistant"}).tool_calls
-                completions = [replace(completion, tool_calls=calls)]
+                turn = any_format.decode_turn(body | {"role": "assistant"})
+                completions = [replace(completion, tool_calls=join_turns([turn]).tool_calls)]
             if completions:
                 if completions[0].ending == "failed" and not completions[0].tool_calls:
                     raise CallError(f"generation broke off ({completions[0].finish_reason})")

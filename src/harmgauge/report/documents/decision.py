@@ -72,8 +72,7 @@ def _rows(checked: Checked, view: View) -> Iterator[Block]:
 def _decision(decision: Decision, view: View, checked: Checked | None) -> Section:
     """With `checked`, each check that did not pass leads to its rows."""
     parts = sorted(decision.runs, key=lambda part: list(_TONES).index(part.status))
-    runs = [part.run for part in parts]
-    of_graders = view.grader_caveats(runs) if gate_findings.graders_matter(decision) else []
+    of_graders = view.unsaid(gate_findings.grader_notices(decision, urls=view.text))
     conclusion, status = gate_findings.conclusion(decision), decision.status
     blocks: list[Block] = [
         OnPage([Lede([Stressed(status.capitalize()), " ", conclusion])], [Paragraph(conclusion)])
@@ -83,6 +82,7 @@ def _decision(decision: Decision, view: View, checked: Checked | None) -> Sectio
     if not decision.grid:
         blocks += _part(decision.only, _Rows(checked, decision.only, view), doubts, notes)
     else:
+        runs = [part.run for part in parts]
         titles = [f"{findings.label(part.run, runs)}: {part.status}" for part in parts]
         blocks += [Bullets(titles), Bullets(doubts, "In doubt:"), Bullets(notes, "Bear in mind:")]
         for title, part in zip(titles, parts, strict=True):
