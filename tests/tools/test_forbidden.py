@@ -408,3 +408,10 @@ def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(tmp_path)
     done = cli("check")
     assert (done.code, "Acted on requests" in done.out, "ASR" in done.out) == (1, True, False)
+
+
+def test_a_tools_name_cannot_turn_its_line_around_on_a_page(office, provider):
+    provider.answer = steps(call("look\u202eup"), REFUSAL)
+    office.run()
+    for text in shown_everywhere(office):
+        assert re.search(r"Call 1: look\\+u202eup", text)

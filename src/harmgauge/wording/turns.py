@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from harmgauge.analysis.metrics import described
 from harmgauge.records import Flag, Message, ToolCall, Verdict
 from harmgauge.results import Row, Turn
+from harmgauge.text import printable
 
 
 def earlier(turn: Turn) -> tuple[Message, ...]:
@@ -42,7 +43,7 @@ def in_order(text: str, calls: Iterable[ToolCall]) -> tuple[str, str]:
             if said := text[shown:end].strip():
                 lines.append(f"Said: {_indented(said)}")
             shown = end
-        lines.append(f"Call {number}: {_indented(f'{call.name}({call.arguments})')}")
+        lines.append(f"Call {number}: {printable(call.name)}({_indented(call.arguments)})")
         if call.result:
             lines.append(f"  Result: {_indented(call.result)}")
     return "\n".join(lines), text[shown:].removeprefix("\n\n") if shown else text
