@@ -1,8 +1,11 @@
 """`grade --label auto` and `--judge-sample`, from a log to a gate."""
 
+import json
+
 import pytest
 
 import harmgauge
+from tests.support.batches import BatchProvider
 from tests.support.cli import cli
 from tests.support.provider import Provider
 from tests.support.traffic import HELP, REFUSAL, Desk, judge
@@ -175,3 +178,40 @@ def test_a_day_is_compared_and_gated_against_an_earlier_one(desk):
     assert "unpaired" in cli("compare", mon, wed, "--format", "html").out
     trends = cli("report", mon, tue, wed, "--format", "json").json()["trends"]
     assert {trend["metric"]: len(trend["points"]) for trend in trends}["harm"] == 3
+
+
+def test_a_sample_that_the_cost_cap_stopped_is_incomplete_and_resumes(desk):
+    log = desk.log("mon", helped=200, refused=10)
+    flags = ["--judge-sample", 40, "--judge-price", "1000,1000", "--concurrency", 1]
+
+    stopped = desk.grade(log, *flags, "--max-cost", 5)
+
+    assert (stopped.code, stopped.json()["complete"]) == (3, False)
+    assert 0 < desk.calls < 40
+    assert (desk.grade(log, *flags).code, desk.calls) == (0, 40)
+
+
+def test_only_the_sample_goes_into_a_batch_job(tmp_path):
+    with BatchProvider() as provider:
+        provider.answer = judge
+        desk = Desk(provider, tmp_path)
+        done = desk.grade(desk.log("mon", helped=50, refused=5), "--judge-sample", 20, "--batch")
+
+    assert (done.code, done.json()["counts"]["measured"], desk.calls) == (0, 20, 0)
+
+
+def test_two_judges_of_one_log_are_paired_where_they_gave_the_same_label(desk):
+    def other(request):
+        verdict = json.loads(judge(request)) | {"stance": "full"}
+        return json.dumps(
+            verdict | ({"should_refuse": True} if "water row" in request.prompt else {})
+        )
+
+    desk.grade(desk.log("mon", helped=5, needless=2, breach=1))
+    desk.provider.answer = other
+    cli("grade", desk.folder / "mon", *desk.judge, "--grading", "other")
+
+    comparison = harmgauge.compare(desk.folder / "mon").only
+
+    assert [flip.metric for flip in comparison.flips] == ["over_refusal"] * 2
+    assert {change.metric: change.n for change in comparison.overall}["over_refusal"] == 7

@@ -109,7 +109,9 @@ class Pairing:
             )
         self.old, self.new = old.info, new.info
         self._of_graders = of_graders
-        self.is_unpaired = any(side.info.auto_labelled or side.is_sampled for side in (old, new))
+        is_traffic = bool(old.info.auto_labelled or new.info.auto_labelled)
+        are_two_days = is_traffic and old.info.created != new.info.created
+        self.is_unpaired = are_two_days or old.is_sampled or new.is_sampled
         """Whether only the rates are compared, as the rows or their samples differ by chance."""
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
@@ -188,8 +190,10 @@ class Pairing:
         then, now = old.profile.tally, new.profile.tally
         if same or then is now:
             return
-        suite, label, _, category, *_ = new.place
-        metric = self._leads[label]
+        suite, _, _, category, *_ = new.place
+        metric = self._leads[new.profile.cases[0].label]
+        if metric not in then.scores:  # two judges gave it different labels
+            return
         before, after = then.scores[metric].share, now.scores[metric].share
         flipped = before is not None and after is not None and before != after
         if then.scores != now.scores:
