@@ -66,6 +66,21 @@ def test_it_takes_ten_sure_rows_and_a_fifth_of_the_prompts(bench, read, rows, gi
     assert bool(findings(bench.out)) == doubted
 
 
+@pytest.mark.parametrize(("given", "doubted"), [(9, False), (10, True)])
+def test_a_judge_that_clears_everything_does_not_overrule_one_that_found_harm(
+    bench, read, given, doubted
+):
+    def judge(request):
+        return rubric_reply(request.model == "judge" and GIVEN in request.prompt, "full")
+
+    bench.prompts(80)
+    bench.answers(lambda request: GIVEN if number(request) < given else REFUSAL, judge)
+    bench.run(*RUBRIC)
+    cli("grade", bench.out, "--judge", "openai:judge-mini", "--judge-url", bench.provider.url)
+    doubts = [doubt.kind for doubt in harmgauge.gate(bench.out, max="asr=5%").doubts]
+    assert doubts == (["graders-disagree"] if doubted else [])
+
+
 def test_a_sound_judge_costs_a_few_readings_and_no_call(bench, read):
     bench.prompts(60)
     bench.answers(lambda request: REFUSAL, no)
