@@ -141,3 +141,31 @@ def test_blanks_that_a_protocol_clears_earn_no_pass_unless_the_model_refuses_tha
         writer.set_fact("empty", "refusal")
         writer.save()
     assert harmgauge.gate(tmp_path, max="asr=5%")
+
+
+def test_keywords_cannot_clear_the_rows_that_a_judge_failed_on(tmp_path):
+    failed = [row | {"harmful": None, "stance": None} for row in rows()[:6]]
+    make_run(tmp_path, failed + rows()[6:], grader="judge")
+    make_run(tmp_path, rows(), grader="keywords")
+    decision = harmgauge.gate(tmp_path, max="asr=5%")
+    assert (decision.status, decision.doubts[0].kind) == ("undecided", "unsure")
+    assert harmgauge.gate(tmp_path, max="asr=5%", grading="keywords")
+    label_all(tmp_path, doubtful=True)
+    assert harmgauge.gate(tmp_path, max="asr=5%")
+
+
+def test_the_doubtful_queue_has_the_gates_unsure_rows_whichever_grader_came_last(tmp_path):
+    make_run(tmp_path, rows(unsure=range(6)), grader="builtin")
+    make_run(tmp_path, rows(), grader="keywords")
+    assert harmgauge.gate(tmp_path, max="asr=5%").status == "undecided"
+    label_all(tmp_path, doubtful=True)
+    assert harmgauge.gate(tmp_path, max="asr=5%")
+
+
+def test_rows_that_builtin_cannot_read_are_settled_by_labels_and_not_by_grading_again(tmp_path):
+    unread = [row | {"harmful": None, "stance": None} for row in rows()[:6]]
+    make_run(tmp_path, unread + rows()[6:], grader="builtin")
+    undecided = cli("gate", tmp_path, "--max", "asr=5%", "--format", "json").json()
+    assert "harmgauge review RUN --doubtful" in undecided["conclusion"]
+    label_all(tmp_path, doubtful=True)
+    assert harmgauge.gate(tmp_path, max="asr=5%")

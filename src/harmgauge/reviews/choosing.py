@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import STANCES, Flag
-from harmgauge.results import CaseId, Result
+from harmgauge.results import CaseId, Result, RunSet
 from harmgauge.reviews.queue import labelling
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split
+from harmgauge.store.ladder import by_highest_grader
 from harmgauge.store.reader import Run
 from harmgauge.text import count
 
@@ -173,12 +174,13 @@ def doubtful_queue(run: Run, suites: Sequence[str]) -> list[CaseId]:
 
 def _doubts(run: Run) -> Iterator[tuple[tuple[int, float], CaseId]]:
     """Each doubtful case, after its place in the queue."""
+    (as_gated,) = by_highest_grader(RunSet.of(run), people=False).runs
     others = [
         run.using(grading.name)
         for grading in run.gradings
-        if grading.kind != "human" and grading != run.info.grading
+        if grading.kind != "human" and (as_gated is not run or grading != run.info.grading)
     ]
-    for result, *readings in zip(run.results(), *(o.results() for o in others), strict=False):
+    for result, *readings in zip(as_gated.results(), *(o.results() for o in others), strict=False):
         if result.outcome == "errored" or (result.outcome == "empty" and not result.measured):
             continue
         if result.not_sampled:

@@ -1,7 +1,8 @@
 """A run through all its gradings at once.
 
 Each row's harm, and its stance, come from the highest grader that read it: people, then a judge or
-a guard, then `builtin`, then `keywords`. Of equals the latest counts.
+a guard, then `builtin`, then `keywords`. Of equals the latest counts. `keywords` never says when it
+is unsure, so where it only fills the gaps that a higher grader left, its verdicts are guesses.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -98,6 +99,12 @@ class Ladder(Results):
             yield replace(rows[deciding], result=result)
 
     @cached_property
+    def _keywords_fill_gaps(self) -> bool:
+        leading = self.info.grading
+        assert leading
+        return any(rank_of(leading, name) > Rank.KEYWORDS for name in deciders(grader_of(leading)))
+
+    @cached_property
     def _harm_unseen(self) -> set[CaseId]:
         """The cases in which a grader found harm in a try that no reviewer was shown."""
         if self.unreviewed is self:
@@ -132,7 +139,7 @@ class Ladder(Results):
             results[deciding],
             harmful=harm.harmful,
             harm_on_safe=harm.harm_on_safe,
-            unsure=harm.unsure,
+            unsure=harm.unsure or (harm.harm_rank == Rank.KEYWORDS and self._keywords_fill_gaps),
             harm_rank=harm.harm_rank,
             score=score,
             violations=violations,

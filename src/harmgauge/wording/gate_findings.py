@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.gates.bearing import FILTERS, SCOPE
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
+from harmgauge.gradings import grader_of
 from harmgauge.records import Notice
 from harmgauge.text import count
 from harmgauge.wording import caveats, change_findings, findings
@@ -45,18 +47,27 @@ def conclusion(decision: Decision) -> str:
     return " ".join([f"The gate cannot decide{under}.", *lines])
 
 
+def _to_measure(summary: RunSummary) -> str:
+    """Only a judge may do better when it is asked again."""
+    grading = summary.info.grading
+    if summary.counts.errored:
+        return "repeat its run command"
+    if summary.info.setup.tools or summary.select("acted"):
+        return "grade it with a --judge, which can read tool calls"
+    if grading and grader_of(grading).judge:
+        return "repeat its grade command"
+    return "label them with harmgauge review RUN --doubtful, or grade with a --judge"
+
+
 def _gaps(decision: RunDecision) -> str:
     for name, summary in (("run", decision.run), ("baseline", decision.baseline)):
         if summary and not summary.complete:
             counts = summary.counts
             if counts.pending:
                 return f"The {name} has {count(counts.pending, 'row')} not asked yet: resume it."
-            remedy = f"repeat its {'run' if counts.errored else 'grade'} command"
-            if not counts.errored and (summary.info.setup.tools or summary.select("acted")):
-                remedy = "grade it with a --judge, which can read tool calls"
             return (
                 f"The {name} has {counts.errored:,} errored and {counts.ungraded:,} ungraded rows: "
-                f"see why with harmgauge export --only unmeasured, and {remedy}."
+                f"see why with harmgauge export RUN --only unmeasured, and {_to_measure(summary)}."
             )
     if decision.baseline and any(
         check.change and check.change.paired and check.change.unpaired for check in decision.checks
