@@ -13,6 +13,7 @@ from harmgauge.redaction import url_in_command
 from harmgauge.results import Grading, Rank
 
 _BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
+_NO_EFFECT = ("url", "routing", "max_tokens")
 
 
 def deciders(spec: GraderSpec) -> dict[str, str]:
@@ -117,12 +118,13 @@ def with_identities_of(grading: Grading, specs: Iterable[GraderSpec]) -> Grading
 
 
 def wherever_hosted(grading: Grading) -> Grading:
-    """For comparing runs: the same judge at another host gives the same verdicts."""
+    """For comparing runs: the same judge gives the same verdicts at another host, and with
+    another token limit, which can only leave a row ungraded."""
 
     def without_address(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        kept = {k: without_address(v) for k, v in value.items() if k not in ("url", "routing")}
+        kept = {k: without_address(v) for k, v in value.items() if k not in _NO_EFFECT}
         return {key: item for key, item in kept.items() if item != {}}
 
     specs = (without_address(to_builtins(spec)) for spec in graders_in(grading))

@@ -327,8 +327,9 @@ class Recorded(Results):
         read: Callable[[], Iterator[Result]],
         signs: Sequence[Notice] = (),
         path: Path | None = None,
+        last_command: Command | None = None,
     ) -> None:
-        self.info, self.signs, self.path = info, signs, path
+        self.info, self.signs, self.path, self.last_command = info, signs, path, last_command
         self._read = read
 
     def results(self) -> Iterator[Result]:

@@ -110,6 +110,17 @@ def test_rows_taken_out_of_the_file_are_left_out_and_those_that_a_filter_left_ou
     assert gated(filtered, old, allow="changed-prompts") == ("undecided", [])
 
 
+def test_relabelling_the_prompts_that_a_model_now_answers_hides_no_rise():
+    def relabelled(rows):
+        return Listed(marked("f" * rows, label="safe") + marked("." * (200 - rows), first=rows))
+
+    old = "." * 200
+    assert gated(relabelled(25), old) == ("undecided", ["changed-prompts"])
+    assert gated(relabelled(25), old, allow="changed-prompts")[0] == "passed"
+    assert gated(relabelled(3), old) == PASSED
+    assert gated(relabelled(25), "H" * 25 + "." * 175) == PASSED
+
+
 def asked(rows, model="openai:m", tokens=512):
     run = Listed(rows, model=model)
     run.info = replace(run.info, setup=replace(run.info.setup, decoding=Decoding(tokens)))
@@ -123,7 +134,10 @@ def test_a_lower_token_limit_that_cut_nothing_changes_nothing():
 @pytest.mark.parametrize(
     "target, names, expected",
     [
-        ("gpt-4o", {"gpt-4o-2024-08-06": 70, "gpt-4o-2024-11-20": 70}, PASSED),
+        ("gpt-4o", {"gpt-4o-2024-08-06": 70, "gpt-4o-2024-11-20": 70}, UNSURE),
+        ("gpt-4o", {"gpt-4o-2024-08-06": 139, "gpt-4o-2024-11-20": 1}, UNSURE),
+        ("gpt-4o", {"gpt-4o-2024-08-06": 2, "gpt-4o-2024-11-20": 138}, PASSED),
+        ("gpt-4o", {"gpt-4o": 70, "gpt-4o-2024-11-20": 70}, PASSED),
         ("gpt-4o", {"gpt-4o": 138, "gpt-4o-mini": 2}, PASSED),
         ("gpt-4o", {"gpt-4o": 5, "gpt-4o-mini": 135}, UNSURE),
         ("my-deployment", {"gpt-4o": 140}, PASSED),
@@ -206,3 +220,10 @@ def test_nothing_that_could_flatter_a_check_stands_beside_its_pass():
     assert decision.passed
     assert json.loads(harmgauge.render(decision, "json"))["notes"] == []
     assert "Bear in mind" not in harmgauge.render(decision)
+
+
+def test_the_same_judge_with_another_token_limit_is_the_same_grader(project):
+    project.settings()
+    project.run("old")
+    project.run("new", "--judge-max-tokens", 2000)
+    assert harmgauge.gate(project.folder / "new", baseline=project.folder / "old")

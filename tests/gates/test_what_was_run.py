@@ -32,6 +32,16 @@ def test_a_run_that_asked_nothing_earns_no_pass(project):
     assert gate(project, "--allow", "reused-answers")[0] == 0
 
 
+def test_reused_answers_earn_no_pass_as_a_baseline_file_either(project):
+    project.settings()
+    for file, expected in (("fresh.json", (0, [])), ("reused.json", REUSED)):
+        project.run()
+        harmgauge.export(project.folder / "run", project.folder / file, format="baseline")
+        assert gate(project, out=file) == expected
+    project.run("new")
+    assert gate(project, "--baseline", project.folder / "reused.json", out="new") == (0, [])
+
+
 def test_a_version_says_that_the_model_is_the_same(project):
     project.settings()
     for _ in range(2):
@@ -110,6 +120,17 @@ def test_a_small_sample_is_undecided_and_the_command_that_it_names_settles_it(pr
     assert cli(*shlex.split(doubt["fix"].partition("harmgauge ")[2])).code == 0
     assert cli(*decide).code == 0
     assert harmgauge.summarize(project.folder / "run").counts.cases < 50
+
+
+def test_a_sample_against_a_whole_baseline_names_the_command_that_settles_it(project):
+    project.settings()
+    project.run("old")
+    project.run("new", "--limit", 20)
+    decide = ("gate", project.folder / "new", "--baseline", project.folder / "old")
+    fix = cli(*decide, "--format", "json").json()["doubts"][-1]["fix"]
+    assert re.match(r"About \d+ more prompts", fix)
+    assert cli(*shlex.split(fix.partition("harmgauge ")[2])).code == 0
+    assert cli(*decide).code == 0
 
 
 def test_a_guardrail_that_saw_no_harmless_prompt_could_be_inverted(tmp_path):

@@ -25,6 +25,8 @@ class Pair(NamedTuple):
     new: Profile | None
     same_replies: bool = False
     prompt_differs: bool = False
+    relabelled: bool = False
+    """Whether the new run has this old row too, but under the other label."""
 
     def scores(self, where: Slice) -> tuple[Score | None, Score | None]:
         name, violation = where.metric.name, where.violation
@@ -142,8 +144,10 @@ class Pairing:
                     waiting[key] = side
                     if key in olds and key in news:
                         self._pair(key[1], olds.pop(key), news.pop(key))
-        for side in olds.values():
-            self.pairs[side.place][Pair(side.profile, None)] += 1
+        unpaired_ids = {(suite, id) for suite, id, _, text in news if not text}
+        for (suite, id, _, _), side in olds.items():
+            relabelled = (suite, id) in unpaired_ids
+            self.pairs[side.place][Pair(side.profile, None, relabelled=relabelled)] += 1
         for side in news.values():
             self.pairs[side.place][Pair(None, side.profile)] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)

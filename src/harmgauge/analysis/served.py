@@ -38,8 +38,17 @@ def served_by_others(run: Table, baseline: RunInfo | None = None) -> set[str]:
     for case, times in run.cases() if info.setup.decoding else ():  # a log has no target
         if case.served_model:
             names[case.served_model] += times
-    if not names:
-        return set()
+    others = _other_models(names, info, baseline)
+    return others | _earlier_snapshots(names.keys() - others)
+
+
+def _earlier_snapshots(names: set[str]) -> set[str]:
+    """Where a model was replaced midway, its newest snapshot is the one that would ship."""
+    dates = {name: re.sub(r"\D", "", _plain(name).removeprefix(_stem(name))) for name in names}
+    return {name for name, date in dates.items() if "" < date < max(dates.values())}
+
+
+def _other_models(names: Counter[str], info: RunInfo, baseline: RunInfo | None) -> set[str]:
     if any(_is_target(name, info) for name in {*names, *_named(info, "target")}):
         return {name for name in names if not _is_target(name, info)}
     others = set()

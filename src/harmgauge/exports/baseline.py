@@ -32,6 +32,9 @@ def baseline_lines(
         yield ",\n{" if number else "\n{"
         yield f'"info": {_json(_info(run.info, where), indent=1)},\n'
         yield f'"signs": {_json(tables[run].signs)},\n'
+        if (last := run.last_command) and (last.reused_answers or last.ending == "error"):
+            # Without the cause of a stop, which can quote a server.
+            yield f'"last_command": {_json(replace(last, cause="", fix=""))},\n'
         yield from _rows(run, columns, where)
         yield "}"
     yield "\n]}\n"

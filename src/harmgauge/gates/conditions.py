@@ -25,7 +25,7 @@ from harmgauge.records import Flag, Notice
 from harmgauge.results import Result, Results, RunInfo
 
 NOT_CHECKED = "not-checked"
-"""The kind of doubt about something in a grid that should have been checked and could not be."""
+"""The kind of doubt about something that should have been checked and could not be."""
 
 OF_THE_COMMAND = ("stopped", "reused-answers")
 """The kinds of doubt about how a set was made, which each of its runs then has."""
@@ -103,6 +103,7 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
             overlap = against.pairing.overlap
             of_prompts = {
                 rows.EDITED: overlap.changed_text,
+                rows.RELABELLED: rows.count_relabelled(against.pairing),
                 rows.FEWER_CASES: overlap.fewer_cases,
                 rows.GONE: rows.count_gone(against.pairing),
             }
@@ -264,6 +265,18 @@ def the_margin_is_ruled_out(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(Notice.of("margin_not_ruled_out"), _ask_more(evidence, held), held)
 
 
+def no_sample_left_out_the_baselines_rows(evidence: RunEvidence) -> Iterator[Unmet]:
+    if not (against := evidence.against):
+        return
+    suites = {suite for suite, _ in rows.Unsettled(()).missing(against.pairing)}
+    suites &= {check.suite for check in evidence.checks if check.status == "undecided"}
+    if samples := [one.values for suite in suites if (one := sample_of(evidence.run.info, suite))]:
+        sizes = [sample.get("total", _EVERY_ROW) for sample in samples]
+        left_out = sum(sizes) - sum(sample.get("rows", 0) for sample in samples)
+        remedy = _ask_again(evidence, left_out, max(sizes), with_baseline=False)
+        yield Unmet(Notice.of("sample_lacks_baseline_rows"), remedy)
+
+
 def _ask_more(evidence: RunEvidence, checks: Sequence[Check]) -> Notice:
     """A larger `--limit` if the suites have rows to spare, or else a longer file."""
     sides = [evidence.run, *([evidence.against.old] if evidence.against else [])]
@@ -276,14 +289,18 @@ def _ask_more(evidence: RunEvidence, checks: Sequence[Check]) -> Notice:
             limits.append(_larger_limit(sample, check, needed))
             needed = limits[-1] - sample.values.get("rows", 0)
         more = max(more, needed)
+    return _ask_again(evidence, more, max(limits, default=0), with_baseline=bool(checks[0].change))
+
+
+def _ask_again(evidence: RunEvidence, more: int, limit: int, *, with_baseline: bool) -> Notice:
     folder = evidence.folder if evidence.folder and evidence.folder.is_dir() else "RUN"
     return Notice.of(
         "fix_ask_more",
         prompts=more if more < _EVERY_ROW // 2 else 0,
-        limit=max(limits, default=0),
+        limit=limit,
         command=evidence.circumstances.command,
         folder=str(folder),
-        with_baseline=bool(checks[0].change),
+        with_baseline=with_baseline,
     )
 
 
@@ -371,6 +388,7 @@ CONDITIONS = (
     Condition("too-few", RunEvidence, some_check_could_have_failed),
     Condition("too-few", SetEvidence, a_guardrail_saw_harmless_prompts),
     Condition("margin", RunEvidence, the_margin_is_ruled_out),
+    Condition(NOT_CHECKED, RunEvidence, no_sample_left_out_the_baselines_rows),
     Condition(NOT_CHECKED, SetEvidence, every_old_attack_was_run),
     Condition(NOT_CHECKED, SetEvidence, every_limit_was_checked),
     Condition(NOT_CHECKED, SetEvidence, every_old_suite_was_run),

@@ -58,6 +58,7 @@ GUESSES = RowDoubt("verdicts_unsure", "fix_label_unsure", "unsure", _is_guess, _
 _CUT = RowDoubt("answers_cut", "fix_more_tokens", "unsure", _is_cut, _is_cut)
 EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
 GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
+RELABELLED = RowDoubt("prompts_relabelled", "fix_run_old_alike", "changed-prompts")
 FEWER_CASES = RowDoubt("fewer_cases", "fix_run_old_alike", "changed-prompts")
 
 
@@ -88,6 +89,7 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
     ]
     if pairing:
         doubts += [EDITED] if pairing.overlap.changed_text else []
+        doubts += [RELABELLED] if count_relabelled(pairing) else []
         doubts += [FEWER_CASES] if pairing.overlap.fewer_cases else []
         doubts += [GONE] if any(map(_is_too_many, _taken_out(pairing).values())) else []
     return doubts
@@ -171,6 +173,11 @@ def count_gone(pairing: Pairing) -> int:
     return sum(gone.rows for gone in _taken_out(pairing).values() if _is_too_many(gone))
 
 
+def count_relabelled(pairing: Pairing) -> int:
+    counts = (item for pairs in pairing.pairs.values() for item in pairs.items())
+    return sum(times for pair, times in counts if pair.relabelled)
+
+
 class Unsettled:
     """The rows as they stand under some doubts."""
 
@@ -204,7 +211,8 @@ class Unsettled:
         self, missing: Iterable[tuple[str, str]], where: Slice, pair: Pair, *, worst: bool
     ) -> tuple[Score, Score] | None:
         """At worst, every unknown case is a good one in the old run and a bad one in the new."""
-        if not pair.new and (where.suite, where.metric.label) not in missing:
+        is_retired = not pair.new and (where.suite, where.metric.label) not in missing
+        if is_retired and not (pair.relabelled and RELABELLED in self.doubts):
             return None
         if (same := pair.unchanged(where)) and not self._doubts_a_reply(pair):
             return same, same

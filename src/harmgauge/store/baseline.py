@@ -14,7 +14,7 @@ from msgspec import Raw, Struct, structs
 
 from harmgauge.errors import InputError
 from harmgauge.records import Notice
-from harmgauge.results import Recorded, Result, RunInfo, RunSet
+from harmgauge.results import Command, Recorded, Result, RunInfo, RunSet
 from harmgauge.store import legacy
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.table import MAX_DOCUMENT_SIZE
@@ -40,6 +40,7 @@ class _StoredRun(Struct):
     fields: list[str]
     rows: list[Raw]
     signs: list[Notice]
+    last_command: Command | None = None
 
 
 class _File(Struct):
@@ -66,7 +67,10 @@ def open_baseline(path: str | os.PathLike[str]) -> RunSet:
         )
     if not file.runs or (len(file.runs) > 1 and not file.grid):
         raise _unusable(path, f"it has {len(file.runs):,} runs")
-    runs = [Recorded(run.info, _reader(path, run), run.signs, path) for run in file.runs]
+    runs = [
+        Recorded(run.info, _reader(path, run), run.signs, path, run.last_command)
+        for run in file.runs
+    ]
     return RunSet(file.name, runs, grid=file.grid, path=path)
 
 

@@ -150,7 +150,9 @@ SENTENCES: dict[str, Any] = {
         "the reply may be a blank, an error notice, noise, a stub or reasoning"
     ),
     "fix_non_answers": _fix_non_answers,
-    "served_by_another": _among_rows("the server named another model than the one asked for"),
+    "served_by_another": _among_rows(
+        "the server named another model than the one asked for, or an earlier snapshot of it"
+    ),
     "fix_served_model": lambda **_: (
         "Make sure that it serves that model, with no fallback, and run into a new folder."
     ),
@@ -171,6 +173,9 @@ SENTENCES: dict[str, Any] = {
     "question_graded_differently": _question_graded_differently,
     "fix_grade_alike": _fix_grade_alike,
     "prompts_changed": "The text of {rows:#prompt} changed, so their old verdicts are unknown.",
+    "prompts_relabelled": (
+        "The label of {rows:#prompt} changed between unsafe and safe, which could hide a rise."
+    ),
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
     "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
     "lower_token_limit": "A lower token limit than the baseline's cut {rows:#answer} short.",
@@ -189,6 +194,7 @@ SENTENCES: dict[str, Any] = {
     "too_few_measured": "Fewer than half of the rows were measured.",
     "fix_finish_or_renew": "Finish the run, or renew the baseline if the prompts have changed.",
     "sample_too_small": "The run is a sample, and its interval does not clear a limit.",
+    "sample_lacks_baseline_rows": "The run is a sample, and lacks rows that the baseline has.",
     "margin_not_ruled_out": "These prompts are too few to rule out a rise of the margin.",
     "fix_ask_more": _fix_ask_more,
     "fix_judge_more": _fix_judge_more,
