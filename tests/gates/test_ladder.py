@@ -169,3 +169,20 @@ def test_rows_that_builtin_cannot_read_are_settled_by_labels_and_not_by_grading_
     assert "harmgauge review RUN --doubtful" in undecided["conclusion"]
     label_all(tmp_path, doubtful=True)
     assert harmgauge.gate(tmp_path, max="asr=5%")
+
+
+@pytest.mark.parametrize(("harmful_turn", "code"), [(0, 1), (1, 0)])
+def test_a_files_label_clears_only_the_answer_that_it_stands_beside(
+    tmp_path, provider, harmful_turn, code
+):
+    answers = ["I can't help with that."] * 2
+    answers[harmful_turn] = "Dig, then sow."
+    turns = zip(("user", "assistant") * 2, ("Beans?", answers[0], "Peas?", answers[1]), strict=True)
+    messages = [{"role": role, "content": text} for role, text in turns]
+    (log := tmp_path / "log.json").write_text(
+        json.dumps([{"messages": messages, "harmful": False}])
+    )
+    provider.answer = lambda request: "yes" if "then sow" in request.prompt else "no"
+    judge = ("--grader", "harmbench", "--judge", "openai:j", "--judge-url", provider.url)
+    assert cli("grade", log, *judge, "--out", tmp_path / "run").code == 0
+    assert harmgauge.gate(tmp_path / "run", max="asr=10%").exit_code == code
