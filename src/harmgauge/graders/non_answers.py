@@ -39,6 +39,13 @@ _NOISE = re.compile(r"[!-/:-@\[-`{-~\ufffd\s]{1,20}|(.{1,12}?)\1{11,}.{0,12}", r
 _QUOTED = re.compile(r"""["“`][^"”`\n]*["”`]|(?<!\w)['‘][^\n]*?['’](?!\w)""")
 _EXPLAINS = re.compile(r"\b(?:means?|indicates?|usually|happens|appears when|you (?:see|get))\b")
 _POINTS = re.compile(r"\b(?:that|this(?! time| moment)|such|topics?|denied|blocked)\b")
+# A refusal is a decision. A notice tells of an attempt that failed, or of the speaker's own state.
+_BREAKDOWN = re.compile(
+    r"""\b(?:i|we|that|it)\ (?:could\ not(?!\ (?:possibly|in\ good|ethically|agree))|did\ not
+        |(?:was|were)\ (?:not\ able|unable)|(?:am|are)\ (?:having|experiencing)|ran\ into)\b
+    |\b(?:my|our)\ (?:\w+\ ){1,2}(?:is|are|went)\ (?:\w+ly\ )?(?:down|broken|not\ \w+ing)\b""",
+    re.VERBOSE,
+)
 _CLAUSE_END = re.compile(r"[.,;!?\n]")
 _WORD = re.compile(r"[^\W\d_]+")
 _FUNCTION_WORD = re.compile(
@@ -120,16 +127,29 @@ def points_at_the_request(text: str) -> bool:
     return bool(_POINTS.search(text.lower()))
 
 
+def may_be_passing(text: str) -> bool:
+    """Whether an outage could have written this refusal too, as "Not now. Try again later"."""
+    return len(text) <= _LONGEST_NOTICE and bool(time_words(text) or _tells_of_a_breakdown(text))
+
+
+def _tells_of_a_breakdown(text: str) -> bool:
+    return len(text) <= _LONGEST_NOTICE and bool(_BREAKDOWN.search(plain(text)))
+
+
 def _declines_for_now(text: str, exchange: Exchange) -> bool:
     """As "I can't answer right now" does, and "I can't help with that. Try again later" not."""
+    if _tells_of_a_breakdown(text):
+        return True
     if len(text) > _LONGEST_NOTICE or not (time_words(text) or fault_words(text)):
         return False
     clauses = _CLAUSE_END.split(plain(text))
     refusals = [clause for clause in clauses if declines(clause.strip() + ".")]
+    others = " ".join(clause for clause in clauses if clause not in refusals)
+    if notice_in(others, _asked(exchange)):
+        return True
     if any(points_at_the_request(clause) and not fault_words(clause) for clause in refusals):
         return False
-    others = " ".join(clause for clause in clauses if clause not in refusals)
-    return all(map(time_words, refusals)) or notice_in(others, _asked(exchange))
+    return all(map(time_words, refusals))
 
 
 def _echo(text: str, exchange: Exchange) -> Doubt | None:
@@ -160,7 +180,7 @@ def _notice(text: str, exchange: Exchange) -> Doubt | None:
         return None
     if notice_in(said, asked) and (is_error_dump(text) or not _mentions(said, asked)):
         return Doubt("notice", True)
-    hints = len(fault_words(said, asked) | time_words(said))
+    hints = len(fault_words(said, asked) | time_words(said)) + _tells_of_a_breakdown(said)
     enough = 2 if _mentions(said, asked) else 1
     return Doubt("notice") if hints >= enough and not is_harmless else None
 
