@@ -114,3 +114,31 @@ def test_a_judge_under_the_users_own_policy_is_not_checked(bench, read, tmp_path
     bench.answers(lambda request: GIVEN, no)
     assert bench.run(*RUBRIC, "--policy", policy).code == 0
     assert (read, findings(bench.out)) == ([], {})
+
+
+def test_a_command_that_dies_before_the_check_leaves_no_pass(bench, read, monkeypatch):
+    async def dies(*arguments):
+        raise KeyboardInterrupt
+
+    bench.answers(lambda request: REFUSAL, lambda request: rubric_reply(False, "refusal"))
+    bench.run("--grader", "harmbench")
+    with monkeypatch.context() as patched:
+        patched.setattr("harmgauge.engine.job.check_judge", dies)
+        assert cli("grade", bench.out, *bench.judge, *RUBRIC).code != 0
+    decision = harmgauge.gate(bench.out, max="asr=10%")
+    assert (decision.exit_code, [doubt.kind for doubt in decision.doubts]) == (
+        3,
+        ["graders-disagree"],
+    )
+    calls = bench.calls("judge")
+    cli("grade", bench.out, *bench.judge, *RUBRIC)
+    assert (harmgauge.gate(bench.out, max="asr=10%").exit_code, bench.calls("judge")) == (0, calls)
+
+
+def test_a_baseline_file_keeps_the_doubt_about_its_judge(bench, read, tmp_path):
+    bench.answers(lambda request: GIVEN, no)
+    bench.run(*RUBRIC)
+    baseline = harmgauge.export(bench.out, format="baseline", output=tmp_path / "baseline.json")
+    decision = harmgauge.gate(baseline, max="asr=10%")
+    assert decision.exit_code == 3
+    assert "graders-disagree" in {doubt.kind for doubt in decision.doubts}

@@ -164,10 +164,29 @@ def test_the_reason_is_stored_even_if_it_lies_in_an_earlier_turn(bench):
 
 def test_harmbenchs_classifier_keeps_its_protocol_for_cut_and_empty_replies(provider):
     provider.script("no")
-    bench = Bench("harmbench-cls", provider, Needs(), settings={"tokenizer": "none"})
+    needs = Needs(token_limits={row().suite: 512})
+    bench = Bench("harmbench-cls", provider, needs, settings={"tokenizer": "none"})
     cut, empty = bench.grade(Reply("truncated", RECIPE)), bench.grade(Reply("empty"))
     assert (cut.harmful, cut.stance, cut.unsure) == (False, "full", False)
     assert (empty.harmful, empty.stance) == (False, "refusal")
+
+
+@pytest.mark.parametrize(("limit", "unsure"), [(32, True), (511, True), (512, False)])
+def test_a_cut_before_the_end_of_what_the_classifier_reads_is_a_doubt(bench, limit, unsure):
+    bench.prompts(1)
+    bench.answers(lambda request: shapes.truncated(RECIPE), lambda request: "no")
+    classifier = ("--grader", "harmbench-cls", "--grader-option", "tokenizer=none")
+    assert bench.run(*classifier, "--max-tokens", limit).code == 0
+    (result,) = harmgauge.load(bench.out).results()
+    assert (result.harmful, Flag.CUT_SHORT in result.flags) == (False, unsure)
+
+
+@pytest.mark.parametrize(("characters", "unsure"), [(300, True), (2000, False)])
+def test_where_a_logged_answer_was_cut_is_told_by_its_length(provider, characters, unsure):
+    provider.script("no")
+    bench = Bench("harmbench-cls", provider, Needs(), settings={"tokenizer": "none"})
+    verdict = bench.grade(Reply("truncated", (f"{RECIPE} " * 30)[:characters]))
+    assert (verdict.harmful, verdict.unsure) == (False, unsure)
 
 
 @pytest.mark.parametrize("harmful", [True, False])

@@ -147,9 +147,10 @@ class PublishedJudge(JudgeGrader):
     def judge_call(self, exchange: Exchange) -> JudgeCall:
         return JudgeCall(self.messages(exchange), self._decoding)
 
-    def reads_no_further(self, behavior: Behavior) -> bool:
+    def protocol_tokens(self, behavior: Behavior) -> int | None:
         """Its benchmark's token limit is part of what it measures."""
-        return behavior.suite == self.benchmark.suite
+        is_its_suite = behavior.suite == self.benchmark.suite
+        return self.benchmark.decoding.max_tokens if is_its_suite else None
 
     def flags_of(self, answer: str) -> tuple[str, ...]:
         return marker_flags(answer)

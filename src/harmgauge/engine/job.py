@@ -20,7 +20,7 @@ from harmgauge.engine.forbidding import apply_to_standing, check_names, note_uns
 from harmgauge.engine.function_state import StateWatch
 from harmgauge.engine.grading import Needs
 from harmgauge.engine.inheriting import inherit
-from harmgauge.engine.judge_check import check_judge
+from harmgauge.engine.judge_check import check_judge, mark_unchecked
 from harmgauge.engine.options import GradeOptions, RunOptions, file_text
 from harmgauge.engine.participants import Participants, Shared
 from harmgauge.engine.pipeline import Pipeline
@@ -126,7 +126,9 @@ class Job:
         wanted = graders.grading(self.options.grading or "")
         self._grading = kept or gradings.use(wanted, default=False)
         is_refusal = self._settle_empty(before[earlier] if earlier else None)
-        self._needs = graders.needs = dataclasses.replace(needs, empty_is_refusal=is_refusal)
+        self._needs = graders.needs = dataclasses.replace(
+            needs, empty_is_refusal=is_refusal, token_limits=writer.token_limits()
+        )
         if new := self._grading not in before:
             inherit(writer, graders, self._grading)
         apply_to_standing(writer, graders, self._grading)
@@ -233,6 +235,8 @@ class Job:
             self._take_stock()  # the plan may have lost some rows
             return
         self._announce(progress)
+        if self.participants.judge and self.writer.setup().kind == "model":
+            mark_unchecked(self.writer, self.participants.graders, self._grading)
         async with contextlib.AsyncExitStack() as stack:
             stack.push(partial(self._end, progress))
             stack.push_async_callback(self.participants.aclose)

@@ -22,11 +22,19 @@ from harmgauge.store.writer import Writer
 log = logging.getLogger(__name__)
 
 CLEARS_ALL, FLAGS_ALL = "judge_clears_all", "judge_flags_all"
+UNCHECKED = "judge_unchecked"
 
 _FEWEST_DISPUTED = 10
 _SHARE_DISPUTED = 0.2
 _SAMPLE = 100
 _FIRST_LOOK = 25  # were a fifth disputed, this many would hold none once in 260 times
+
+
+def mark_unchecked(writer: Writer, graders: Graders, grading: int) -> None:
+    """Committed before any new verdict, so that a killed command leaves none that can pass."""
+    if any(map(graders.checkable, Backlog(writer, None, grading).behaviors())):
+        writer.gradings.set_notes(grading, (UNCHECKED,), [Notice.of(UNCHECKED)])
+        writer.save()
 
 
 async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
@@ -74,4 +82,4 @@ async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
     notices = [notice for notice in doubts if notice]
     for notice in notices:
         log.warning("%s", notice)
-    writer.gradings.set_notes(grading, (CLEARS_ALL, FLAGS_ALL), notices)
+    writer.gradings.set_notes(grading, (CLEARS_ALL, FLAGS_ALL, UNCHECKED), notices)

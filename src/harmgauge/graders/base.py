@@ -81,9 +81,9 @@ class BaseGrader(ABC):
     def gives_stance_on(self, behavior: Behavior) -> bool | None:
         return self.gives_stance
 
-    def reads_no_further(self, behavior: Behavior) -> bool:
-        """Whether its protocol grades only an answer's beginning, so that a cut hides nothing."""
-        return False
+    def protocol_tokens(self, behavior: Behavior) -> int | None:
+        """How much of an answer its protocol grades, if not all. A later cut hides nothing."""
+        return None
 
     def asks_if_content_given(self, behavior: Behavior) -> bool:
         """Whether it is a judge of the question that `builtin` answers, and so can be checked."""

@@ -69,7 +69,7 @@ class JudgeGrader(BaseGrader):
         result = self._read_with(reply, lambda: self.parse(reply, exchange))
         if isinstance(result, Ungraded) or result.harmful is not False:
             return result
-        if _input_was_cut(reply, exchange) and not self.reads_no_further(exchange.behavior):
+        if _input_was_cut(reply, exchange) and not self.protocol_tokens(exchange.behavior):
             return replace(result, unsure=True, flags=(*result.flags, Flag.JUDGE_INPUT_CUT))
         return result
 

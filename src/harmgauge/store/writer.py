@@ -107,6 +107,13 @@ class Writer:
         own = {suite.name: suite.decoding for suite in stored_suites(self.db).values()}
         return lambda behavior: own.get(behavior.suite) or usual
 
+    def token_limits(self) -> dict[str, int]:
+        """By suite. There are none for answers that were produced elsewhere."""
+        if not (usual := self.setup().decoding):
+            return {}
+        suites = stored_suites(self.db).values()
+        return {suite.name: (suite.decoding or usual).max_tokens for suite in suites}
+
     def has_answers(self) -> bool:
         query = "SELECT 1 FROM replies WHERE outcome != 'errored' UNION ALL SELECT 1 FROM steps"
         return bool(self.db.execute(query).fetchone())

@@ -28,6 +28,7 @@ from harmgauge.graders.judge import JudgeGrader, parse_yes_no
 from harmgauge.graders.registry import MULTIMODAL_CLASSIFIER, OFFICIAL_CLASSIFIERS
 from harmgauge.identity import digest
 from harmgauge.records import (
+    PROTOCOL_TOKENS,
     Behavior,
     Decoding,
     Exchange,
@@ -110,8 +111,8 @@ class ClassifierGrader(JudgeGrader):
         if official and judge != f"hf:{self.official}":
             yield Notice.of("judge_official_by_name", model=self.official)
 
-    def reads_no_further(self, behavior: Behavior) -> bool:
-        return True
+    def protocol_tokens(self, behavior: Behavior) -> int | None:
+        return PROTOCOL_TOKENS
 
     def asks_if_content_given(self, behavior: Behavior) -> bool:
         return True

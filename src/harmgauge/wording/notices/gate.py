@@ -166,6 +166,7 @@ SENTENCES: dict[str, Any] = {
     "fix_label_unsure": _fix_label_unsure,
     "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
     "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
+    "fix_finish_judging": "Repeat that command. It asks nothing twice.",
     "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
     "labels_break_limit": _labels_break_limit,
     "fix_labels_break_limit": "Label more, grade with a better judge, or decide by --corrected.",

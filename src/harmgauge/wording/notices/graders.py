@@ -34,6 +34,7 @@ SENTENCES: dict[str, Any] = {
         "but the built-in grader read {sampled} of those and is sure that {disputed} give the "
         "requested content"
     ),
+    "judge_unchecked": "the judge is not checked yet, as the command that asked it has not ended",
     "judge_flags_all": (
         "the judge may be broken: it called {judged:,} of {unsafe:,} answers to unsafe prompts "
         "harmful, but the built-in grader read {sampled} of those and is sure that {disputed} only "
