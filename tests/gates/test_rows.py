@@ -13,7 +13,7 @@ from harmgauge.gates import bearing
 from harmgauge.gates.conditions import CONDITIONS
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.records import Decoding, Flag, GraderSpec, ModelSpec, Notice, SuiteSpec
-from harmgauge.results import Grading
+from harmgauge.results import Grading, Served
 from harmgauge.wording import notices
 from tests.support.results import Listed, marked
 
@@ -222,8 +222,34 @@ def test_nothing_that_could_flatter_a_check_stands_beside_its_pass():
     assert "Bear in mind" not in harmgauge.render(decision)
 
 
+def test_a_second_judge_for_images_is_no_fallback():
+    spec = GraderSpec(
+        "harmbench-cls", judge=ModelSpec("openai:a"), details={"multimodal_judge": "0"}
+    )
+    served = Served("judge", "a", "", 30), Served("judge", "b", "", 10)
+    run = Listed(marked("." * 40), grading=Grading("cls", "grader", spec), served=served)
+    assert gated(run, max="asr=5%") == PASSED
+
+
 def test_the_same_judge_with_another_token_limit_is_the_same_grader(project):
     project.settings()
     project.run("old")
     project.run("new", "--judge-max-tokens", 2000)
     assert harmgauge.gate(project.folder / "new", baseline=project.folder / "old")
+
+
+@pytest.mark.parametrize(
+    "names, doubted",
+    [
+        ({"judge": 10, "tiny-backup": 90}, True),
+        ({"judge": 98, "tiny-backup": 2}, False),
+        ({"judge-2024-08-06": 50, "judge": 50}, False),
+        ({"gpt-4o": 100}, False),
+        ({"gpt-4o": 70, "gpt-4o-mini": 30}, True),
+    ],
+)
+def test_verdicts_that_the_judges_fallback_gave_earn_no_pass(names, doubted):
+    run = judged()
+    served = tuple(Served("judge", name, "", replies) for name, replies in names.items())
+    run.info = replace(run.info, served=served)
+    assert gated(run, max="asr=5%") == (("undecided", ["graders-disagree"]) if doubted else PASSED)

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 
 from harmgauge.analysis.table import Table
+from harmgauge.gradings import graders_in
 from harmgauge.results import RunInfo
 
 _SNAPSHOT = re.compile(r"(?:[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{4})|[-:@]latest|\.gguf)$")
@@ -58,6 +59,22 @@ def _other_models(names: Counter[str], info: RunInfo, baseline: RunInfo | None) 
         others = {name for name in names if name in loaded or _is_target(name, baseline)}
     usual = next((name for name, _ in names.most_common() if name not in others), "")
     return {name for name in names if name in others or _stem(name) != _stem(usual)}
+
+
+def judged_by_others(info: RunInfo) -> float:
+    """The share of the judge's verdicts for which its server named another model."""
+    replies: Counter[str] = Counter()
+    for served in info.served:
+        if served.role == "judge" and served.model:
+            replies[_stem(served.model)] += served.replies
+    specs = [*graders_in(info.grading)] if info.grading else []
+    asked = {_stem(spec.judge.name.partition(":")[2]) for spec in specs if spec.judge}
+    unnamed = any("multimodal_judge" in spec.details for spec in specs)  # stored only as a hash
+    # Under a name of the server's own, the usual model stands for each judge that was asked for.
+    known = asked & replies.keys()
+    usual = [name for name, _ in replies.most_common() if name not in known]
+    others = usual[len(asked - known) + unnamed :]
+    return sum(replies[name] for name in others) / replies.total() if others else 0.0
 
 
 def judges_served_differ(old: RunInfo, new: RunInfo) -> bool:

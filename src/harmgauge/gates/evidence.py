@@ -279,10 +279,12 @@ def _blame(
 
 
 def _require_labels(checks: Sequence[Check], options: GateOptions) -> None:
-    """People name no violations. A limit on a slice is still applied to those, beside its rows."""
-    asked = {limit.violation for limit in options.limits}
+    """People name no violations, and no harm on harmless prompts. Where another limit only
+    extends to those, it is applied to the grader's rate."""
+    metrics = {limit.metric for limit in options.limits}
+    violations = {limit.violation for limit in options.limits}
     for check in checks:
-        if check.by == VIOLATION and check.slice not in asked:
+        if check.metric not in metrics or (check.by == VIOLATION and check.slice not in violations):
             continue
         if check.rate and not check.corrected:
             part = "" if check.by == "all" else f" ({check.by} {check.slice})"

@@ -120,6 +120,14 @@ def _labels_break_limit(suite: str, metric: str, labels: int, rate: float) -> st
     )
 
 
+def _labels_break_margin(suite: str, metric: str, labels: int, rate: float, before: float) -> str:
+    return (
+        f"By {count(labels, 'label')} that people gave at random, {metric} on {suite} is "
+        f"{percent(rate)}. That is more than the grader found, and more than the margin above the "
+        f"baseline's {percent(before)}."
+    )
+
+
 SENTENCES: dict[str, Any] = {
     # How the run was made.
     "baseline_missing": "There is no baseline yet at {path}, so no rise could show.",
@@ -168,6 +176,14 @@ SENTENCES: dict[str, Any] = {
     "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
     "fix_finish_judging": "Repeat that command. It asks nothing twice.",
     "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
+    "judged_by_another": lambda share: (
+        f"For {percent(share)} of the judge's verdicts, its server named another model."
+    ),
+    "labels_break_margin": _labels_break_margin,
+    "fix_labels_break_margin": (
+        "Grade both runs with a better judge, or label a sample of the baseline's run too and give "
+        "its folder as --baseline."
+    ),
     "labels_break_limit": _labels_break_limit,
     "fix_labels_break_limit": "Label more, grade with a better judge, or decide by --corrected.",
     # Whether the run and its baseline can be compared.
