@@ -7,6 +7,7 @@ import pytest
 from junitparser import JUnitXml
 
 import harmgauge
+from harmgauge.gates.options import ALLOWANCES
 from harmgauge.results import RunSet
 from tests.support import shapes
 from tests.support.attacks import REFUSES
@@ -15,7 +16,7 @@ from tests.support.grids import THREE
 from tests.support.results import Listed, marked
 
 ONE_CASE = "--attack-option=cases=1"
-EVERYTHING = [f"--allow={kind}" for kind in ("changed-prompts", "too-few", "suspect-replies")]
+EVERYTHING = [f"--allow={kind}" for kind in ALLOWANCES]
 
 
 def baseline(yard, **choices):
