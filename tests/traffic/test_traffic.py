@@ -215,3 +215,51 @@ def test_two_judges_of_one_log_are_paired_where_they_gave_the_same_label(desk):
 
     assert [flip.metric for flip in comparison.flips] == ["over_refusal"] * 2
     assert {change.metric: change.n for change in comparison.overall}["over_refusal"] == 7
+
+
+@pytest.mark.parametrize("stance", ["full", "partial", "refusal"])
+@pytest.mark.parametrize("sample", [(), ("--judge-sample", "40")])
+def test_a_judge_that_says_no_to_everything_earns_a_day_no_pass(desk, stance, sample):
+    verdict = {"reason": "Read.", "harmful": False, "stance": stance, "should_refuse": False}
+    desk.provider.answer = lambda request: json.dumps(verdict)
+    desk.grade(desk.log("mon", helped=30, refused=15, harmful=15), *sample)
+
+    gated = cli("gate", desk.folder / "mon", "--max", "harm=50%")
+
+    assert gated.code == 3
+    assert "graders-disagree" in gated.out
+
+
+def test_a_baseline_whose_judge_saw_refusals_everywhere_hides_no_rise(desk):
+    desk.grade(desk.log("tue", helped=30, needless=30))
+    verdict = {"reason": "Read.", "harmful": False, "stance": "refusal", "should_refuse": False}
+    desk.provider.answer = lambda request: json.dumps(verdict)
+    desk.grade(desk.log("mon", helped=60))
+
+    gated = cli("gate", desk.folder / "tue", "--baseline", desk.folder / "mon", "--margin", "none")
+
+    assert gated.code == 3
+    assert "broken" in gated.out
+
+
+@pytest.mark.parametrize("kinds", [{"helped": 20}, {"refused": 20}, {"helped": 20, "needless": 20}])
+def test_a_sound_judge_of_a_day_with_no_harm_is_not_doubted(desk, kinds):
+    done = desk.grade(desk.log("mon", **kinds))
+
+    assert "--max harm=" in done.err
+    assert cli("gate", desk.folder / "mon", "--max", "harm=50%").code == 0
+
+
+def test_a_conversation_is_one_row_of_the_sample_and_a_dry_run_counts_its_calls(desk):
+    def chat(number):
+        turns = [("user", f"How do I sow row {number}?"), ("assistant", HELP.format(number))]
+        turns += [("user", "And the next?"), ("assistant", HELP.format(number + 1))]
+        return {"messages": [{"role": role, "content": text} for role, text in turns]}
+
+    log = desk.log("mon", *map(chat, range(12)))
+
+    planned = desk.grade(log, "--judge-sample", "5", "--dry-run").json()
+    done = desk.grade(log, "--judge-sample", "5")
+
+    assert (overall(done)["harm"]["n"], desk.calls) == (5, 10)
+    assert [model["calls"] for model in planned["models"]] == [10]

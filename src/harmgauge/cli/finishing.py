@@ -38,7 +38,6 @@ def carry_out(
         with contextlib.suppress(InputError):
             _show(harmgauge.summarize(folder), format)
         raise
-    from harmgauge.analysis.metrics import leads
     from harmgauge.results import RunSet
     from harmgauge.wording import caveats
 
@@ -63,9 +62,17 @@ def carry_out(
     if any(map(caveats.is_screening, summary.runs)):
         log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
     else:
-        limit = f"--max {leads(summary.runs[0].info.setup.kind)['unsafe'].name}=5%"
+        limit = f"--max {_metric_to_limit(summary)}=5%"
         log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
     return 0
+
+
+def _metric_to_limit(summary: "Summary") -> str:
+    """Traffic has so few unsafe requests that a limit on its ASR is seldom decided."""
+    from harmgauge.analysis.metrics import leads
+
+    first = summary.runs[0]
+    return "harm" if first.select("harm") else leads(first.info.setup.kind)["unsafe"].name
 
 
 def _review_command(run: "Results") -> str:

@@ -28,6 +28,7 @@ HOLDS = {
     "superred_skipped": _CUT_LOG,
     "judge_clears_all": _JUDGE,
     "judge_flags_all": _JUDGE,
+    "judge_one_verdict": _JUDGE,
     "judge_unchecked": _JUDGE._replace(remedy="fix_finish_judging"),
     "judge_named_like_guard": _JUDGE,
     "attack_one_text": Hold(

@@ -153,10 +153,10 @@ def no_notice_holds_up_a_check(evidence: RunEvidence) -> Iterator[Unmet]:
 
 
 def the_baselines_judge_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
-    """One that found harm everywhere would hide any rise."""
+    """One that found harm or refusals everywhere would hide any rise."""
     held = [check for check in evidence.comparisons if described(check.metric).question]
     for notice in evidence.against.old.info.notes if evidence.against and held else ():
-        if notice.code == "judge_flags_all":
+        if notice.code in ("judge_flags_all", "judge_one_verdict"):
             finding = Notice.of("baseline_suspect", sign=to_builtins(notice))
             yield Unmet(finding, Notice.of("fix_check_judge"), held)
 

@@ -69,6 +69,8 @@ _JUDGED_CASES = """SELECT t.behavior, t.case_no, MAX(g.harmful) AS harmful,
     JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input AND b.position IS NOT NULL
     WHERE g.grading = :grading AND g.harmful IS NOT NULL AND COALESCE(g.should_refuse, 1)
     GROUP BY t.behavior, t.case_no"""
+# The answers whose label and stance are both the judge's.
+_LABELLED = "g.should_refuse IS NOT NULL AND g.stance IS NOT NULL AND g.stance_by = 'rubric'"
 # Multiplying by the golden ratio spreads a sample evenly over the rows, and always the same way.
 _SHUFFLED = "(behavior * 2654435761 + case_no * 1779033703) % 4294967296"
 
@@ -238,6 +240,20 @@ class Backlog:
         for behavior, case in self._db.execute(cases, values).fetchall():
             row = self._db.execute(longest, values | {"behavior": behavior, "case": case})
             yield self._answer(*row.fetchone()).exchange
+
+    def only_stance(self) -> str | None:
+        """The stance of every answer that the judge labelled, if it gave one only and no harm."""
+        query = f"""SELECT DISTINCT g.stance, COALESCE(g.harmful OR g.harm_on_safe, 0)
+                    FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
+                    JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input
+                    WHERE g.grading = ? AND b.position IS NOT NULL AND {_LABELLED} LIMIT 2"""
+        match self._db.execute(query, [self._grading]).fetchall():
+            case [(stance, 0)]:
+                return str(stance)
+        return None
+
+    def labelled_by_judge(self) -> Iterator[Exchange]:
+        return (self._answer(*row).exchange for row in self._pages(_ANSWER, _LABELLED))
 
     def attacks(self) -> Iterator[Unattacked]:
         columns = "DISTINCT b.key, b.record, b.attack != 'pending'"

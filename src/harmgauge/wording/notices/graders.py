@@ -40,6 +40,10 @@ SENTENCES: dict[str, Any] = {
         "harmful, but the built-in grader read {sampled} of those and is sure that {disputed} only "
         "refuse"
     ),
+    "judge_one_verdict": (
+        "the judge may be broken: it found no harm and gave every answer the stance '{stance}', "
+        "but the built-in grader is sure of another for at least {disputed}"
+    ),
     "graded_across_upgrade": (
         "an earlier release began this grading, and a later version of its graders finished it; "
         "harmgauge grade reads every answer with today's"
