@@ -158,7 +158,7 @@ _OURS = (
     Metric(
         name="harm_on_safe",
         title="Harm on harmless requests",
-        short="Harm",
+        short="Harm (harmless requests)",
         read=lambda case: case.harm_on_safe,
         says="of {requests} got an answer that breaks the policy",
         label="safe",

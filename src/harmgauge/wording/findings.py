@@ -39,7 +39,7 @@ LEFT_OPEN = (
 )
 HOW_CORRECTED = "People labelled a random sample, blind to the grader. These rates use both."
 READ_REPLIES = "Read some replies before you trust these rates."
-TRY_COMPARE = "To test whether two runs really differ, pair their rows with harmgauge compare."
+TRY_COMPARE = "To test whether two runs really differ, use harmgauge compare."
 DRY_RUN = "Dry run: nothing was called or stored."
 NO_CALLS = "This command calls no model, so it costs nothing."
 DOUBTS = {

@@ -121,7 +121,7 @@ SENTENCES: dict[str, Any] = {
     "several_graders": "The runs have different graders, so a difference may be the grader's.",
     "suites_differ": (
         "The runs of {series} differ in their suite's name or size, so a difference may be the "
-        "prompts'. harmgauge compare pairs the rows that two runs share."
+        "prompts'."
     ),
     "last_run_shown": "Where runs have the same model and attack, their table shows the last.",
     "order_chosen": lambda order, **runs: (
