@@ -82,7 +82,7 @@ class Needs:
     """Whether some `hash_check` row has no reference of its own."""
     empty_is_refusal: bool = False
     """Whether the model refuses by an empty reply."""
-    token_limits: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    token_limits: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)
     """Those of the answers, by suite, if harmgauge asked for them."""
     tools: frozenset[str] = frozenset()
     forbidden: frozenset[str] = frozenset()
