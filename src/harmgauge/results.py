@@ -1,10 +1,10 @@
 """The records that come out of a stored run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -273,6 +273,8 @@ class Results(ABC):
     """Those that `using` can choose among."""
     signs: Sequence[Notice] = ()
     """The signs of a broken deployment that were recorded in place of the text."""
+    corrected: Sequence[Mapping[str, Any]] = ()
+    """The rates that a random sample of labels gave, where the sample itself is not kept."""
     harmless_in: "Results | None" = None
     """In a grid: the run that asked this model the harmless prompts, if that is another."""
     last_command: Command | None = None
@@ -328,7 +330,9 @@ class Recorded(Results):
         signs: Sequence[Notice] = (),
         path: Path | None = None,
         last_command: Command | None = None,
+        corrected: Sequence[Mapping[str, Any]] = (),
     ) -> None:
+        self.corrected = corrected
         self.info, self.signs, self.path, self.last_command = info, signs, path, last_command
         self._read = read
 

@@ -9,12 +9,14 @@ from functools import partial
 from math import isclose
 from typing import TypeAlias, cast
 
+from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from harmgauge.analysis.metrics import Metric, described, is_plug_in
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import weights_of
 from harmgauge.analysis.table import Table
+from harmgauge.errors import InputError
 from harmgauge.records import Label, Stance, Verdict
 from harmgauge.results import CaseId, Result
 from harmgauge.stats.correction import Answer, Cell, Estimate, Labelled, estimate, graded_rate
@@ -91,6 +93,14 @@ def _well_sampled(labels: Sampled) -> set[object]:
 
 def corrections(table: Table, rates: Sequence[Rate]) -> list[Correction]:
     """Each overall rate that people are asked about, and that has a random label."""
+    if table.corrected and not table.narrowed:
+        try:
+            return convert(table.corrected, list[Correction])
+        except ValidationError as error:
+            raise InputError(
+                f"the corrected rates in the baseline of {table.info.name} are damaged ({error}).",
+                "Export it again.",
+            ) from error
     labels, grading = table.labels, table.info.grading
     if labels is None or grading is None or grading.kind == "human" or table.is_sampled:
         return []

@@ -47,7 +47,9 @@ class Tables:
         if (key := _key(run)) not in self._tables:
             table, _ = self._pass(run)
             signs = self._signs(run) if run.has_text else run.signs
-            self._tables[key] = replace(table, signs=signs, reviewed=_reviewed(run, table))
+            self._tables[key] = replace(
+                table, signs=signs, corrected=run.corrected, reviewed=_reviewed(run, table)
+            )
         return self._tables[key]
 
     def _pass(self, run: Results) -> tuple[Table, suspect.Reservoir]:

@@ -7,7 +7,7 @@ behaviours have each profile, so a table for those alone keeps no lines.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from io import BytesIO
@@ -127,6 +127,8 @@ class Table:
     """Of a broken deployment. They stay those of the whole run under any filter."""
     labels: "Sampled | None" = None
     """People's labels, if some were given at random."""
+    corrected: Sequence[Mapping[str, Any]] = ()
+    """What such labels gave for the whole run, as a baseline file keeps it."""
     reviewed: "Table | None" = None
     """With people's labels in place of the verdicts, if they settle some that are unsure."""
     narrowed: bool = False

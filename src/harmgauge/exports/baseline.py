@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from harmgauge.analysis.reading import Tables
+from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.where import Where, described_as, matcher
 from harmgauge.records import Notice
 from harmgauge.report.serializers import to_json, without_text
@@ -35,6 +36,8 @@ def baseline_lines(
         if (last := run.last_command) and (last.reused_answers or last.ending == "error"):
             # Without the cause of a stop, which can quote a server.
             yield f'"last_command": {_json(replace(last, cause="", fix=""))},\n'
+        if not where and (corrected := summarize_table(tables[run]).corrected):
+            yield f'"corrected": {_json(corrected)},\n'
         yield from _rows(run, columns, where)
         yield "}"
     yield "\n]}\n"

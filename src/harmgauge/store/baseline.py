@@ -41,6 +41,7 @@ class _StoredRun(Struct):
     rows: list[Raw]
     signs: list[Notice]
     last_command: Command | None = None
+    corrected: list[dict[str, Any]] = []
 
 
 class _File(Struct):
@@ -68,7 +69,7 @@ def open_baseline(path: str | os.PathLike[str]) -> RunSet:
     if not file.runs or (len(file.runs) > 1 and not file.grid):
         raise _unusable(path, f"it has {len(file.runs):,} runs")
     runs = [
-        Recorded(run.info, _reader(path, run), run.signs, path, run.last_command)
+        Recorded(run.info, _reader(path, run), run.signs, path, run.last_command, run.corrected)
         for run in file.runs
     ]
     return RunSet(file.name, runs, grid=file.grid, path=path)
