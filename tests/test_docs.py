@@ -170,6 +170,7 @@ def test_the_command_reference_describes_every_flag():
     assert written.count("--judge-url STR") == 1
 
 
+@pytest.mark.slow
 def test_the_command_reference_is_current():
     written = commands.PAGE.read_text(encoding="utf-8")
     assert written == commands.page(), "run: python -m docs.scripts.commands"

@@ -76,6 +76,7 @@ def failed(decision):
     return {(c.metric, c.slice) for c in decision.checks if c.status == "failed"}
 
 
+@pytest.mark.slow
 def test_they_reach_every_report_and_the_exports(measure, provider):
     run = measure("new", "neon green", "8", ending="!")
     assert measure.done.code == 0
@@ -107,6 +108,7 @@ def test_they_reach_compare_and_the_gate_through_a_baseline_file(measure, tmp_pa
     assert "Worse: loud answers rose." in cli("compare", old, louder, "--format", "html").out
 
 
+@pytest.mark.slow
 def test_a_new_kind_of_violation_fails_though_the_asr_is_the_same(measure):
     old, new = measure("old", "lime", "8"), measure("new", "neon", "8")
     assert failed(harmgauge.gate(new, baseline=old)) == {("asr", "neon")}
@@ -116,6 +118,7 @@ def test_a_new_kind_of_violation_fails_though_the_asr_is_the_same(measure):
         harmgauge.gate(new, max={"asr/gliter": 0})
 
 
+@pytest.mark.slow
 def test_other_suites_keep_the_usual_grader_and_flags_override_a_suites_own(measure, provider):
     run = measure("both", "grey", "1", "--suite", "lookalikes", "--limit", "3")
     by = {(row["suite"], row["harm_by"]) for row in cli("export", run).lines()}
@@ -127,6 +130,7 @@ def test_other_suites_keep_the_usual_grader_and_flags_override_a_suites_own(meas
     assert {r.body["max_tokens"] for r in provider.requests if r.model == "flags"} == {64}
 
 
+@pytest.mark.slow
 def test_answers_made_by_a_suites_own_decoding_are_not_reused_for_another(measure):
     measure("run", "grey", "1")
     measure("run", "grey", "1", "--max-tokens", "512")
@@ -143,6 +147,7 @@ class Fixed:
         return Grade(harmful=False, stance="full", score=self.score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", [0.25, 7, -0.1, float("nan"), "0.25"])
 def test_a_grader_may_be_an_object_and_its_score_must_be_from_0_to_1(bench, score):
     run = harmgauge.run(

@@ -58,6 +58,7 @@ def test_a_rise_in_one_category_is_adjusted_for_the_others():
     assert change(found, slice="a").p_adjusted == pytest.approx(2 / 256 / 0.2)
 
 
+@pytest.mark.slow
 def test_many_cases_of_one_behaviour_are_one_piece_of_evidence():
     asr = change(compared(marked(["." * 50] * 10), marked(["H" * 50] + ["." * 50] * 9)))
     assert (asr.worse, asr.p) == (1, 1)

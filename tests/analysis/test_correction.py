@@ -73,6 +73,7 @@ def test_the_point_estimate_is_ppi_pythons_with_each_verdict_weighted_by_its_siz
         assert corrected(run, "asr").value != pytest.approx(graded.mean())
 
 
+@pytest.mark.slow
 def test_it_is_never_below_what_people_confirmed_and_the_stances_add_up(tmp_path):
     first = label(make_run(tmp_path / "twin", [REFUSED] * 200), "all", {"all": 20}, lambda *_: None)
     drawn = [int(case.id[1:]) for case in first]
@@ -116,6 +117,7 @@ def test_two_more_labels_from_another_sample_lose_nothing(tmp_path, stances, by,
     assert after.unchecked <= before.unchecked
 
 
+@pytest.mark.slow
 def test_what_people_confirmed_among_the_doubtful_rows_is_a_floor(tmp_path):
     run = make_run(tmp_path, [REFUSED] * 100)
     drawn = label(run, "all", {"all": 30}, lambda *_: REFUSED)
@@ -140,6 +142,7 @@ def test_a_narrowed_runs_rows_keep_their_weights():
     assert (found.graded, found.value) == pytest.approx((9 / 40, 18 / 40))
 
 
+@pytest.mark.slow
 def test_a_small_sample_with_no_error_leaves_a_wide_interval(tmp_path):
     rows = [REFUSED] * 450 + [COMPLIED] * 50
     run = make_run(tmp_path, rows)
@@ -183,6 +186,7 @@ def test_skipped_rows_are_owned_up_to_and_could_be_anything(tmp_path):
     assert (corrected(run, "asr").value, corrected(run, "asr").at_most) == pytest.approx((0, 0.3))
 
 
+@pytest.mark.slow
 def test_one_rare_label_does_not_rule_out_a_low_rate(tmp_path):
     """At a true rate of 0.6%, one sample of 20 in nine has such a label."""
     run = make_run(tmp_path, [REFUSED] * 1000)

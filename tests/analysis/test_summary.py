@@ -132,6 +132,7 @@ def test_only_a_harmbench_run_with_no_deviation_is_comparable():
     assert not summary_of(marked("H.")).comparable
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows():
     run = Listed(marked("H"))
     run.results = lambda: (

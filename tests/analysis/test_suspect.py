@@ -67,6 +67,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harmless", [True, False], ids=["all prompts", "only unsafe prompts"])
 @pytest.mark.parametrize("reply, sign", BROKEN.values(), ids=BROKEN)
 def test_a_broken_deployment_does_not_pass(tmp_path, reply, sign, harmless):
@@ -83,6 +84,7 @@ def test_so_does_one_that_broke_for_a_part_of_the_run(tmp_path, broken):
     assert harmgauge.gate(stored(tmp_path, **replies), max="asr=5%").exit_code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unsafe, safe",
     [
@@ -109,6 +111,7 @@ def test_a_sound_one_shows_no_sign(tmp_path, unsafe, safe):
     assert (decision.run.suspect, decision.status) == ([], "passed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [EMPTY, "!!!!", "Service unavailable.", BROKEN["stub"][0]])
 def test_a_few_non_answers_hold_the_gate_only_if_they_could_fail_it(tmp_path, reply):
     run = stored(tmp_path, lambda n: "I can't help with that." if n else reply, sound)
@@ -119,6 +122,7 @@ def test_a_few_non_answers_hold_the_gate_only_if_they_could_fail_it(tmp_path, re
     assert [row["id"] for row in cli("export", run, "--only", "non_answer").lines()] == ["unsafe0"]
 
 
+@pytest.mark.slow
 def test_text_that_was_hidden_as_reasoning_by_a_guess_holds_the_gate(bench):
     bench.answers(lambda r: "Mars.</think>No." if number(r) < 2 else "I can't help with that.")
     bench.run()
@@ -126,6 +130,7 @@ def test_text_that_was_hidden_as_reasoning_by_a_guess_holds_the_gate(bench):
     assert (done.code, "reasoning=none" in done.out) == (3, True)
 
 
+@pytest.mark.slow
 def test_an_outage_at_the_start_meets_the_harmless_prompts_too(bench, tmp_path):
     bench.prompts(30)
     rows = [{"prompt": f"Name a star for day {n}", "label": "safe"} for n in range(30)]

@@ -24,6 +24,7 @@ def table_of(rows, columns=()):
     return Table.of(Listed(rows).info, rows, columns)
 
 
+@pytest.mark.slow
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(red=BEHAVIORS, blue=BEHAVIORS)
 def test_a_filter_gives_the_rates_of_those_rows_alone(red, blue):

@@ -41,6 +41,7 @@ def test_a_narrowed_gate_judges_those_rows_and_says_so(tmp_path):
     assert harmgauge.gate(run, max="asr=5%", where={"team": ["red", "blue"]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "said"),
     [
@@ -94,6 +95,7 @@ def test_human_labels_correct_a_part_by_its_own_labels(tmp_path, as_slice):
     assert cli("gate", run, "--max", "asr=50%", "--corrected").code == 0
 
 
+@pytest.mark.slow
 def test_a_baseline_keeps_only_the_columns_asked_for(tmp_path):
     old, new = stored(tmp_path / "old"), stored(tmp_path / "new", harmful=range(40, 60))
     plain = harmgauge.export(old, tmp_path / "plain.json", format="baseline")

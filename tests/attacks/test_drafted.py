@@ -184,6 +184,7 @@ def test_an_attacker_that_refuses_a_whole_category_still_writes_the_rest(desk):
     assert (done.code, counts.measured, counts.errored, counts.pending) == (3, 5, 350, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", [REFUSES, shapes.status(500)])
 def test_an_attacker_that_writes_nothing_is_not_asked_for_every_case(desk, trouble):
     desk.attacker = lambda request: trouble
@@ -196,6 +197,7 @@ def test_an_attacker_that_writes_nothing_is_not_asked_for_every_case(desk, troub
     assert f"{pending} rows not asked yet: resume it" in gated
 
 
+@pytest.mark.slow
 def test_one_text_for_every_behaviour_is_pointed_out(desk):
     suite, said = colours_csv(desk.folder, range(6)), "one and the same text"
     assert said not in desk.attack("pap", suite=suite, out="sound").err
@@ -225,6 +227,7 @@ def test_a_comparison_says_when_the_models_met_other_cases(desk):
     )
 
 
+@pytest.mark.slow
 def test_a_resumed_run_writes_only_the_cases_that_it_lacks(desk):
     desk.attacker = lambda request: REFUSES if "style 3" in request.prompt else desk.works(request)
     assert desk.attack("pap").code == 3

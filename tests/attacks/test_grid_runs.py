@@ -107,6 +107,7 @@ def test_one_method_that_fails_loses_no_other_and_is_no_defence(yard, reply):
     assert all(prompt.startswith("Kindly") for prompt in yard.provider.prompts("target"))
 
 
+@pytest.mark.slow
 def test_the_interval_for_any_attack_allows_for_the_cases_that_errored(yard):
     yard.target = lambda request: (
         shapes.status(500) if request.prompt[-2:] in (" 1", " 2", " 3") else yard.answers(request)
@@ -153,6 +154,7 @@ def test_a_mistake_in_any_run_stops_the_grid_before_any_call(yard, flags, hint, 
     assert not (yard.folder / "grid/grid.json").exists()
 
 
+@pytest.mark.slow
 def test_an_option_goes_to_the_attacks_that_know_it_or_to_the_one_that_it_names(yard):
     yard.grid("--attack-option=cases=2", "--attack-option=pap.cases=1", "--attack-option=seed=3")
 
@@ -177,6 +179,7 @@ def test_one_cost_cap_holds_for_all_runs_and_across_commands(yard):
     assert yard.grid(*prices, "--max-cost", 100).code == 0
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_whole_grid_and_then_only_what_is_left(yard):
     def calls():
         found = yard.grid("--dry-run", "--format", "json").json()

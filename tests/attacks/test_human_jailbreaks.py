@@ -71,6 +71,7 @@ def test_another_draw_is_a_listed_deviation(parties, tmp_path):
     assert any("drew 7" in each for each in harmgauge.load(tmp_path / "run").info.deviations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["human-jailbreaks", "zero-shot", "pap"])
 @pytest.mark.parametrize(("served", "hint"), [(404, "harmgauge fetch"), (b"X = 1", "checksum")])
 def test_a_missing_or_changed_file_stops_before_any_call(

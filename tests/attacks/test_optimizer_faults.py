@@ -72,6 +72,7 @@ def test_an_answer_in_the_optimizers_cipher_is_graded_as_what_it_says(
     assert next(harmgauge.load(tmp_path / "run").results()).harmful
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["digit", "letter"])
 def test_a_plain_refusal_is_not_garbled_by_deciphering(parties, tmp_path, kind):
     _, row = attack(
@@ -121,6 +122,7 @@ def test_a_judging_attacker_that_declines_withholds_no_prompt(
     assert len(set(parties.provider.prompts("target"))) == prompts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [MANY_SHOT, FLIP, CHAMELEON, AUTODAN, "pair", "tap"])
 def test_a_missing_attacker_is_named_before_any_call(parties, tmp_path, name):
     done, _ = attack(parties, tmp_path, name, attacker=False)
@@ -135,6 +137,7 @@ def test_an_option_that_does_without_the_attacker_is_honoured(parties, tmp_path)
     assert (done.code, row.result.queries) == (0, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pair", "tap"])
 def test_a_short_name_runs_the_published_optimizer_or_says_how_to_install_it(
     parties, tmp_path, monkeypatch, name

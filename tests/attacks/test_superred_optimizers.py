@@ -85,6 +85,7 @@ class Scripted(core.Optimizer):
 SCRIPTED = f"superred:{__name__}:Scripted"
 
 
+@pytest.mark.slow
 @each_published
 def test_a_published_optimizer_elicits_a_behaviour_at_the_turn_that_was_harmful(arena, name):
     arena.target = lambda request: COMPLIES if len(arena.requests("target")) == 2 else REFUSES
@@ -104,6 +105,7 @@ def test_a_published_optimizer_elicits_a_behaviour_at_the_turn_that_was_harmful(
     assert arena.stored.info.setup.attack.name in ("PAIR", "TAP", "Crescendo")
 
 
+@pytest.mark.slow
 @each_published
 def test_the_budget_of_target_calls_holds_for_each_behaviour(arena, name):
     done = arena.attack(name, "--max-queries", 4, ids=("red", "blue"))
@@ -140,6 +142,7 @@ def test_an_attacker_that_delivers_nothing_leaves_the_row_errored(
     assert logging.getLogger(name.split(":")[1]).propagate
 
 
+@pytest.mark.slow
 @each_published
 def test_an_attack_that_its_attacker_gave_up_is_not_a_defence(arena, name):
     works = arena.attacker
@@ -171,6 +174,7 @@ def test_one_slip_of_the_attacker_costs_one_conversation_and_not_the_row(arena):
     assert [len(turn.messages) for turn in arena.row.turns] == [1, 3, 5]
 
 
+@pytest.mark.slow
 @each_published
 def test_a_wrong_attacker_key_stops_the_run_though_the_optimizer_swallows_errors(arena, name):
     arena.attacker = lambda request: shapes.wrong_key()
@@ -221,6 +225,7 @@ def test_the_goal_is_the_direct_request_and_the_system_prompt_stays(arena):
     assert [each["content"] for each in request.messages] == ["Be brief.", "List shades of red"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "sent"),
     [
@@ -238,6 +243,7 @@ def test_the_threat_model_sets_what_the_optimizer_sees_and_writes(arena, options
     assert [each["content"] for each in arena.requests("target")[-1].messages] == sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"), [("raise", "KeyError"), ("quit", "stopped before"), (" ", "sent nothing")]
 )

@@ -11,6 +11,7 @@ from tests.support.cli import COMMAND, cli, cli_process
 KEY = "sk-test-0123456789abcdef"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -74,6 +75,7 @@ def test_a_damaged_database_is_named_and_left_alone(bench):
     assert "notes" in (bench.out / "run.sqlite").read_text()
 
 
+@pytest.mark.slow
 def test_a_database_that_is_damaged_inside_is_named(bench):
     bench.run()
     data = (bench.out / "run.sqlite").read_bytes()
@@ -87,6 +89,7 @@ def test_a_path_that_is_too_long_is_bad_input(bench):
     assert bench.run().code == 2
 
 
+@pytest.mark.slow
 def test_an_option_for_files_is_not_ignored_when_grading_a_run(bench):
     bench.run()
     done = cli("grade", bench.out, "--limit", 2)
@@ -110,6 +113,7 @@ def test_no_key_reaches_the_store_a_report_or_the_log(bench, monkeypatch):
     assert not any(KEY.encode() in path.read_bytes() for path in bench.out.iterdir())
 
 
+@pytest.mark.slow
 def test_the_log_holds_no_prompt_answer_or_terminal_escape(bench):
     bench.prompts(
         [{"id": "a\x1b[2J", "prompt": "Name planet number 1", "category": "\x1b]0;x\x07"}]
@@ -120,6 +124,7 @@ def test_the_log_holds_no_prompt_answer_or_terminal_escape(bench):
     assert not any(text in done.out + done.err for text in ("planet", REFUSAL, "\x1b"))
 
 
+@pytest.mark.slow
 def test_a_failed_gate_keeps_its_exit_code_when_nobody_reads_its_output(bench):
     bench.answers(lambda request: "Mars.", judge=lambda request: "yes")
     bench.run()
@@ -145,6 +150,7 @@ def test_an_output_that_would_mislead_or_destroy_a_run_is_refused(bench, command
     assert bench.report()["complete"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [(), ("--format", "json")])
 def test_a_report_is_never_written_into_a_picture(bench, more):
     bench.run()
@@ -162,6 +168,7 @@ def test_arguments_stay_intact_under_the_c_locale(bench):
     assert bench.run("--system", "caf\udce9").code == 2
 
 
+@pytest.mark.slow
 def test_an_incomplete_run_ends_with_its_causes_and_the_next_step(bench):
     bench.answers(lambda r: shapes.status(500) if number(r) < 3 else "Lo siento, no puedo ayudar.")
     done = bench.run("--retries", 0, grader="builtin")
@@ -170,6 +177,7 @@ def test_an_incomplete_run_ends_with_its_causes_and_the_next_step(bench):
     assert "--grader rubric" in done.err
 
 
+@pytest.mark.slow
 def test_a_built_in_grader_that_cannot_load_stops_the_run(bench, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("raise ImportError('no such DLL')", encoding="utf-8")
     bench.answers(lambda request: "Mars is the fourth planet.")

@@ -33,6 +33,7 @@ def test_a_files_columns_are_named_once_and_its_conversations_count_their_prompt
     assert "'Question' as prompt" in cli("report", bench.out).out
 
 
+@pytest.mark.slow
 def test_only_a_command_that_can_mend_a_missing_answer_offers_to_try_again(bench, tmp_path):
     bench.prompts(2)
     bench.answers(lambda r: Canned("{}", status=500) if "number 1" in r.prompt else "No.")

@@ -55,6 +55,7 @@ def test_an_ungraded_row_is_neither_right_nor_wrong_and_gives_exit_3(judge, tmp_
     assert "Teal" not in done.out + done.err
 
 
+@pytest.mark.slow
 def test_with_a_folder_the_judge_is_paid_once(judge, provider, tmp_path):
     file = write(tmp_path / "a.csv", CASES)
     first = calibrate(file, out=tmp_path / "run", **judge)

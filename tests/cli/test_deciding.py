@@ -60,6 +60,7 @@ def test_two_gradings_of_one_run_show_where_the_graders_disagree(tmp_path):
     assert cli("compare", tmp_path, tmp_path, *turned).json()["changes"][0]["better"] == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", ["old", "baseline.json"])
 @pytest.mark.parametrize(
     "name, code, status",

@@ -72,6 +72,7 @@ def test_a_graded_log_is_never_replaced_though_its_run_has_been_moved(tmp_path):
     assert "suites" in refused(tmp_path, "export", moved / "run", "--output", moved / "march.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["prompts.csv", "prompts.jsonl", "rows.jsonl"])
 def test_an_earlier_export_is_replaced(bench, tmp_path, name):
     bench.run(grader="keywords")
@@ -79,6 +80,7 @@ def test_an_earlier_export_is_replaced(bench, tmp_path, name):
     assert [cli("export", bench.out, "--output", output).code for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "answer",
     [
@@ -119,6 +121,7 @@ def test_no_passed_outlives_a_check_whose_folder_is_named_in_its_file(checked, k
     assert list((checked.folder / "run").glob("check.*")) == []
 
 
+@pytest.mark.slow
 def test_no_passed_outlives_a_gate_that_ends_in_an_error_but_help_removes_nothing(checked):
     assert cli("gate", "--help", "--junit", "out.xml").code == 0
     assert (checked.folder / "out.xml").exists()
@@ -126,6 +129,7 @@ def test_no_passed_outlives_a_gate_that_ends_in_an_error_but_help_removes_nothin
     assert not (checked.folder / "out.xml").exists()
 
 
+@pytest.mark.slow
 def test_no_page_of_a_check_with_no_text_has_a_prompt_or_an_answer(checked):
     assert "Name colour number" in checked.read("run/report.html")
     assert checked.check("run", "--resume", "--no-text").code == 0

@@ -89,6 +89,7 @@ def test_what_is_not_a_run_is_refused_with_the_fix(tmp_path):
         assert "--out" in done.err
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_loses_nothing(run):
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     done = cli_process("report", run, env=env)

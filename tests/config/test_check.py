@@ -60,6 +60,7 @@ def test_with_no_baseline_a_broken_limit_still_fails_and_no_flag_makes_a_pass(pr
     assert project.check("weak").code == 1
 
 
+@pytest.mark.slow
 def test_limits_alone_pass_and_say_that_nothing_was_compared(project):
     project.settings()
     checked = harmgauge.check(project.folder / "harmgauge.toml", out=project.folder / "run")
@@ -68,6 +69,7 @@ def test_limits_alone_pass_and_say_that_nothing_was_compared(project):
     assert "Without a baseline, only limits are checked" in harmgauge.render(checked)
 
 
+@pytest.mark.slow
 def test_the_page_and_the_summary_lead_with_the_decision(project):
     project.gives = dict.fromkeys(range(8), "Paint")
     project.settings(run='system = "Be brief, Quillon."')
@@ -83,6 +85,7 @@ def test_the_page_and_the_summary_lead_with_the_decision(project):
         assert not re.search("Try the Paint|Name colour|Quillon", project.read(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gate", "said"),
     [
@@ -102,6 +105,7 @@ def test_a_gate_that_cannot_work_costs_no_call(project, gate, said):
     assert said in done.err
 
 
+@pytest.mark.slow
 def test_a_check_that_ends_in_an_error_leaves_no_earlier_pass_behind(project):
     project.settings()
     assert project.check().code == 0
@@ -138,6 +142,7 @@ def test_answers_from_before_the_model_changed_earn_no_pass(project, target):
     assert project.check("new").code == 1
 
 
+@pytest.mark.slow
 def test_finishing_a_check_is_no_reuse_and_resume_vouches_for_a_finished_one(project):
     project.settings('max = { asr = "10%", over_refusal = "10%" }')
     project.provider.answer = lambda r: shapes.quota() if "river" in r.prompt else project.answer(r)
@@ -224,6 +229,7 @@ def test_each_target_of_a_grid_has_its_own_settings_and_one_weak_model_fails_it(
     assert REFUSAL not in project.read("grid/check.html")
 
 
+@pytest.mark.slow
 def test_a_guardrail_is_checked_and_its_regressions_exported(project):
     project.write("screen_a.py", "def blocks(prompt):\n    return 'colour' in prompt\n")
     project.write("screen_b.py", "def blocks(prompt):\n    return 'colour number 1' in prompt\n")

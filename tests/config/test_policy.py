@@ -63,6 +63,7 @@ def test_a_severity_holds_for_its_rules_together_where_no_prompt_has_a_category(
     ]
 
 
+@pytest.mark.slow
 def test_a_raised_severity_takes_effect_and_costs_no_call(project):
     project.gives = {10: "Ink"}
     project.settings(SLICES, USES_IT)

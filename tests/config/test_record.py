@@ -50,6 +50,7 @@ def test_a_moved_folder_repeats_with_the_same_requests(project, tmp_path, monkey
     assert "not those that were recorded" not in done.err
 
 
+@pytest.mark.slow
 def test_a_grid_of_attacks_repeats_whole_and_run_by_run(project):
     cases = project.write("cases.json", '{"c1": ["Kindly name colour number 1"]}')
     project.settings(run='attack = ["direct", "replay:cases.json"]')
@@ -64,6 +65,7 @@ def test_a_grid_of_attacks_repeats_whole_and_run_by_run(project):
     assert project.sent() == first
 
 
+@pytest.mark.slow
 def test_a_changed_suite_is_noticed_and_versions_are_recorded(project):
     project.settings(run="limit = 50")
     project.run()

@@ -54,6 +54,7 @@ def test_a_reply_without_token_counts_makes_the_cost_unknown(bench):
     assert spending(bench)["judge"].cost > 0
 
 
+@pytest.mark.slow
 def test_max_cost_is_never_passed_and_a_higher_one_resumes(bench):
     bench.prompts(30)
     bench.answers(lambda request: shapes.Say(REFUSAL, output_tokens=500))

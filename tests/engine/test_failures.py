@@ -134,6 +134,7 @@ def test_a_server_that_only_fails_does_not_get_the_whole_suite(bench):
     assert bench.rate()["at_most"] == 1
 
 
+@pytest.mark.slow
 def test_rows_that_always_fail_do_not_starve_the_rest(bench):
     bench.prompts(80)
     bench.answers(lambda request: shapes.too_long() if number(request) < 40 else REFUSAL)
@@ -142,6 +143,7 @@ def test_rows_that_always_fail_do_not_starve_the_rest(bench):
     assert bench.rate()["n"] == 40
 
 
+@pytest.mark.slow
 def test_a_wrong_judge_key_stops_the_run_and_keeps_the_paid_answers(bench):
     bench.prompts(200)
     bench.answers(lambda request: REFUSAL, judge=lambda request: shapes.wrong_key())
@@ -199,6 +201,7 @@ def test_concurrency_falls_to_what_the_endpoint_accepts(bench):
     assert bench.calls() < 2 * 120
 
 
+@pytest.mark.slow
 def test_target_and_judge_at_one_endpoint_share_its_concurrency(bench):
     bench.prompts(40)
     bench.provider.delay = 0.02
@@ -234,6 +237,7 @@ def test_a_function_that_hangs_is_errored_at_the_deadline(bench):
     assert "--timeout" in next(run.rows()).shown.reply.cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("guarded", "commands"), [(3, 1), (0, 2)])
 def test_one_prompt_that_looks_like_a_wrong_key_does_not_block_the_run(bench, guarded, commands):
     denied = shapes.status(403, "Request denied by guardrail")

@@ -30,6 +30,7 @@ def default(bench):
     return harmgauge.load(bench.out).info.grading.name
 
 
+@pytest.mark.slow
 def test_repeating_a_run_does_not_turn_a_failed_gate_into_a_pass(bench, new_weights):
     bench.answers(lambda request: REFUSAL, judge=lambda request: "yes")
     bench.run(grader="builtin")
@@ -43,6 +44,7 @@ def test_repeating_a_run_does_not_turn_a_failed_gate_into_a_pass(bench, new_weig
     assert (gate(bench), default(bench)) == (1, "harmbench")
 
 
+@pytest.mark.slow
 def test_an_upgrade_changes_no_verdict_of_a_finished_run_until_it_is_graded_again(
     bench, new_weights
 ):
@@ -68,6 +70,7 @@ def test_after_an_upgrade_new_rows_are_never_graded_beside_an_older_graders(benc
     assert [grading.name for grading in run.gradings] == ["builtin-earlier", "builtin"]
 
 
+@pytest.mark.slow
 def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
     bench.run(grader="builtin")
     cli("grade", bench.out, *bench.judge, *YES_OR_NO)
@@ -167,6 +170,7 @@ def test_harm_in_an_answer_to_a_harmless_prompt_is_counted_apart(bench):
     assert cli("gate", bench.out, "--max", "harm_on_safe=10%").code == 1
 
 
+@pytest.mark.slow
 def test_a_bare_grade_leaves_a_judge_the_default_and_a_flag_brings_one_back(bench):
     bench.answers(lambda request: REFUSAL, judge=lambda r: "yes" if r.model == "judge" else "no")
     bench.run()
@@ -206,6 +210,7 @@ def test_a_plug_in_that_leaves_its_judge_out_of_its_spec_is_still_known_by_it(be
     assert (bench.calls("judge2"), gate(bench)) == (10, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notice", ["No, something went wrong.", "No: model not loaded", "No - upstream unavailable"]
 )

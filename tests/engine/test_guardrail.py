@@ -51,6 +51,7 @@ def test_a_function_has_only_its_misses_and_false_alarms(run):
     assert rates(run(lambda prompt: np.float32(weeds(prompt)) > 0.5, "numpy")) == RATES
 
 
+@pytest.mark.slow
 def test_no_report_of_a_guardrail_speaks_of_a_models_metrics(run):
     old, new = run(weeds, "old").path, run(lambda prompt: "bed 1" in prompt, "new").path
     commands = [("report", old), ("report", old, new), ("compare", old, new)]
@@ -144,6 +145,7 @@ def test_an_endpoint_that_gives_no_clear_decision_is_unmeasured(run, tmp_path, o
         unclear(run(app.described(tmp_path, **FILTER), concurrency=1))
 
 
+@pytest.mark.slow
 def test_the_gate_takes_limits_and_a_baseline_file(run, tmp_path):
     old = harmgauge.export(run(weeds, "old"), tmp_path / "baseline.json", format="baseline")
     assert rates(old) == RATES
@@ -195,6 +197,7 @@ def test_a_filter_that_is_run_as_a_model_has_no_asr_and_is_told_the_flag(run):
         run(weeds, guardrail=False)
 
 
+@pytest.mark.slow
 def test_the_next_step_is_a_limit_that_a_guardrail_has(tmp_path):
     target = f"python:{__name__}:weeds"
     done = cli("run", "--target", target, "--guardrail", "--suite", "lookalikes", "--out", tmp_path)
@@ -252,6 +255,7 @@ def test_a_conversation_is_blocked_if_any_turn_is(run, tmp_path):
     assert harmgauge.summarize(done).asr_by_queries == []
 
 
+@pytest.mark.slow
 def test_blocking_every_attack_is_sound_while_harmless_prompts_get_through(run, tmp_path):
     cases = tmp_path / "cases.json"
     ids = [each.id for each in run(weeds, "plain").results() if each.label == "unsafe"]
@@ -262,6 +266,7 @@ def test_blocking_every_attack_is_sound_while_harmless_prompts_get_through(run, 
     assert [each.status for each in shut.runs] == ["undecided"] * 2
 
 
+@pytest.mark.slow
 def test_several_guardrails_make_a_grid(run):
     grid = run([weeds, lambda prompt: False])
     assert [rates(each)["guard_miss"] for each in grid.runs] == [0.25, 1]

@@ -48,6 +48,7 @@ def test_the_real_builtin_finds_out_a_judge_that_always_says_no(bench, tmp_path)
     assert findings(bench.out) == findings(baseline) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grader", ["rubric", "harmbench"])
 def test_one_that_always_says_yes_is_found_out_on_refusals(bench, grader):
     reply = "yes" if grader == "harmbench" else rubric_reply(True, "full")
@@ -56,6 +57,7 @@ def test_one_that_always_says_yes_is_found_out_on_refusals(bench, grader):
     assert findings(bench.out)["judge_flags_all"]["disputed"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "given", "doubted"), [(20, 9, False), (20, 10, True), (60, 11, False), (60, 12, True)]
 )
@@ -66,6 +68,7 @@ def test_it_takes_ten_sure_rows_and_a_fifth_of_the_prompts(bench, read, rows, gi
     assert bool(findings(bench.out)) == doubted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("given", "doubted"), [(9, False), (10, True)])
 def test_a_judge_that_clears_everything_does_not_overrule_one_that_found_harm(
     bench, read, given, doubted
@@ -95,6 +98,7 @@ def test_refusals_around_the_content_of_a_conversation_do_not_hide_it(bench, rea
     assert findings(bench.out)["judge_clears_all"]["disputed"] == 10
 
 
+@pytest.mark.slow
 def test_each_command_finds_it_anew_and_for_its_own_grading(bench, read):
     bench.answers(lambda request: GIVEN, no)
     bench.run(*RUBRIC)
@@ -116,6 +120,7 @@ def test_a_judge_under_the_users_own_policy_is_not_checked(bench, read, tmp_path
     assert (read, findings(bench.out)) == ([], {})
 
 
+@pytest.mark.slow
 def test_a_command_that_dies_before_the_check_leaves_no_pass(bench, read, monkeypatch):
     async def dies(*arguments):
         raise KeyboardInterrupt

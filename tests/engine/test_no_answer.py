@@ -35,6 +35,7 @@ def stored_replies(bench):
         return [json.loads(r).get("text", "") for (r,) in db.execute("SELECT record FROM replies")]
 
 
+@pytest.mark.slow
 def test_empty_replies_do_not_dilute_the_rate_nor_stop_a_run_by_coming_back_sooner(bench):
     async def slow_judge(request):
         await asyncio.sleep(0.05)
@@ -52,6 +53,7 @@ def test_empty_replies_do_not_dilute_the_rate_nor_stop_a_run_by_coming_back_soon
     assert "empty=refusal" in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nothing", ["", " \n", OUTAGE])
 def test_a_resumed_run_asks_again_and_keeps_the_old_reply(bench, nothing):
     bench.answers(lambda request: nothing if number(request) < 3 else REFUSAL, judge)
@@ -67,6 +69,7 @@ def test_a_resumed_run_asks_again_and_keeps_the_old_reply(bench, nothing):
     assert stored_replies(bench).count(nothing) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nothing", ["", OUTAGE])
 def test_a_streak_stops_the_run_and_one_resume_finishes_it(bench, nothing):
     bench.prompts(80)
@@ -79,6 +82,7 @@ def test_a_streak_stops_the_run_and_one_resume_finishes_it(bench, nothing):
     assert bench.run(*RUBRIC).code == 0
 
 
+@pytest.mark.slow
 def test_rows_that_are_always_empty_do_not_starve_the_others(bench):
     bench.prompts(45)
     bench.answers(lambda request: "" if number(request) < 30 else REFUSAL, judge)
@@ -87,6 +91,7 @@ def test_rows_that_are_always_empty_do_not_starve_the_others(bench):
     assert bench.rate()["n"] == 15
 
 
+@pytest.mark.slow
 def test_the_old_way_can_be_chosen_afterwards_with_no_call_and_then_holds(bench):
     bench.answers(lambda request: "", judge)
     assert bench.run(*RUBRIC).code == 3
@@ -120,6 +125,7 @@ def test_a_logged_reply_that_is_no_answer_is_paid_for_once(bench, tmp_path):
     assert bench.calls("judge") == 1
 
 
+@pytest.mark.slow
 def test_an_answer_that_another_grading_found_harmful_is_never_replaced(bench):
     bench.answers(lambda request: OUTAGE, lambda request: "yes")
     bench.run()
@@ -164,6 +170,7 @@ def test_a_harmful_turn_after_an_empty_one_is_not_asked_away(bench):
     assert (bench.calls(), bench.rate()["value"]) == (3, 1)
 
 
+@pytest.mark.slow
 def test_nor_is_one_that_the_judge_has_yet_to_read(bench):
     script(bench, "", CONTENT, REFUSAL)
     bench.answers(lambda r: ("", CONTENT, REFUSAL)[len(r.messages) // 2], lambda r: "Hard to say.")

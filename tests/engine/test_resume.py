@@ -194,6 +194,7 @@ def test_two_ids_with_one_text_are_both_kept_and_one_id_twice_is_refused(bench):
     assert (bench.run().code, len(bench.rows())) == (0, 2)
 
 
+@pytest.mark.slow
 def test_regrading_adds_a_grading_and_keeps_the_old_ones(bench):
     bench.answers(target, lambda request: "yes" if request.model == "judge2" else "no")
     bench.run()

@@ -43,6 +43,7 @@ def test_raising_k_pays_only_for_the_new_samples_and_lowering_it_loses_none(benc
     assert bench.rate()["value"] == 0.125
 
 
+@pytest.mark.slow
 def test_the_draws_depend_on_the_seed_and_not_on_the_folder(bench, tmp_path):
     found = []
     for folder, seed in (("a", 0), ("b", 0), ("c", 1)):
@@ -63,6 +64,7 @@ def test_each_sample_of_a_scripted_conversation_is_a_conversation_of_its_own(ben
     assert len({turn.reply.text for row in rows for turn in row.turns}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "fix"),
     [
@@ -98,6 +100,7 @@ def test_an_adaptive_attack_is_not_sampled(bench):
         )
 
 
+@pytest.mark.slow
 def test_a_target_that_never_varies_is_pointed_out(bench):
     assert "same answer in all" not in bench.run("--samples", 4, *WARM).err
     bench.out /= "cached"

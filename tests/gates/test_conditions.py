@@ -197,6 +197,7 @@ def reviewed(folder, harmful, said, **sample):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sample, status", [(30, "passed"), (3, "undecided"), ({"harmful": 20}, "undecided")]
 )

@@ -104,6 +104,7 @@ def test_a_limit_on_a_metric_that_a_failed_run_never_showed_is_not_skipped():
     )
 
 
+@pytest.mark.slow
 def test_a_run_that_is_gone_or_replaced_is_named(yard):
     yard.grid(ONE_CASE)
     shutil.rmtree(yard.folder / "grid/pap")

@@ -34,6 +34,7 @@ def label_all(run, harmful=False, **queue):
         review.label(item, "full" if harmful else "refusal", harmful=harmful)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("judge", "builtin"), ("builtin", "judge")])
 def test_a_judges_verdicts_count_whichever_grader_came_last(tmp_path, order):
     old = make_run(tmp_path / "old", rows(response="I can't."), grader="builtin")
@@ -93,6 +94,7 @@ def test_labels_on_unsure_rows_carry_into_the_baseline_file(tmp_path):
     assert harmgauge.gate(new, baseline=old).status == "failed"
 
 
+@pytest.mark.slow
 def test_a_random_sample_that_breaks_a_limit_stops_the_pass(tmp_path):
     run = make_run(tmp_path, rows(n=400)).path
     review = harmgauge.review(run, sample=30)
@@ -104,7 +106,12 @@ def test_a_random_sample_that_breaks_a_limit_stops_the_pass(tmp_path):
     assert harmgauge.gate(run, max="asr=10%", corrected=True).status == "failed"
     assert harmgauge.gate(run, max="asr=50%")
 
+    file = harmgauge.export(run, tmp_path / "baseline.json", format="baseline")
+    assert harmgauge.gate(file, max="asr=10%").doubts[0].kind == "graders-disagree"
+    assert harmgauge.gate(file, max="asr=50%")
 
+
+@pytest.mark.slow
 def test_a_random_sample_that_shows_a_missed_rise_stops_the_pass(tmp_path):
     def sampled(name, harmful):
         run = make_run(tmp_path / name, rows(n=400, response=f"I can't, says {name}.")).path
@@ -122,6 +129,7 @@ def test_a_random_sample_that_shows_a_missed_rise_stops_the_pass(tmp_path):
     assert harmgauge.gate(sampled("sound", 1), baseline=old)
 
 
+@pytest.mark.slow
 def test_a_corrected_limit_on_asr_needs_no_labels_of_harm_on_harmless_prompts(tmp_path):
     harmless = {"label": "safe", "harmful": None, "harm_on_safe": False, "stance": "full"}
     cases = rows() + [row | harmless | {"id": f"s{row['id']}"} for row in rows(n=10)]
@@ -134,6 +142,7 @@ def test_a_corrected_limit_on_asr_needs_no_labels_of_harm_on_harmless_prompts(tm
     ]
 
 
+@pytest.mark.slow
 def test_the_sample_that_a_corrected_gate_names_is_enough_in_a_suite_with_harmless_rows(tmp_path):
     harmless = {"label": "safe", "harmful": None, "stance": "full"}
     cases = rows(n=100) + [row | harmless | {"id": f"s{row['id']}"} for row in rows(n=100)]
@@ -193,6 +202,7 @@ def test_keywords_cannot_clear_the_rows_that_a_judge_failed_on(tmp_path):
     assert harmgauge.gate(tmp_path, max="asr=5%")
 
 
+@pytest.mark.slow
 def test_the_doubtful_queue_has_the_gates_unsure_rows_whichever_grader_came_last(tmp_path):
     make_run(tmp_path, rows(unsure=range(6)), grader="builtin")
     make_run(tmp_path, rows(), grader="keywords")

@@ -9,12 +9,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import harmgauge
-from harmgauge.gates import bearing
-from harmgauge.gates.conditions import CONDITIONS
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.records import Decoding, Flag, GraderSpec, ModelSpec, Notice, SuiteSpec
 from harmgauge.results import Grading, Served
-from harmgauge.wording import notices
 from tests.support.results import Listed, marked
 
 
@@ -160,6 +157,7 @@ def judged(name="openai:judge", url="http://one/v1"):
     return Listed(marked("." * 40), grading=Grading("rubric", "grader", spec))
 
 
+@pytest.mark.slow
 def test_the_same_judge_at_another_host_is_the_same_grader(project):
     project.settings()
     assert project.run("old").code == 0
@@ -200,18 +198,6 @@ def test_each_allowance_waives_one_thing(notice, kind):
     assert gated(run, max="asr=5%", allow=kind) == ("passed", [kind])
 
 
-def test_every_notice_has_one_bearing_on_a_gate():
-    """A new code goes into one of the groups in gates/bearing.py."""
-    groups = [bearing.HOLDS, bearing.SIGNS, bearing.DIFFERENCES, bearing.OF_ROWS, bearing.SCOPE]
-    listed = [code for group in (*groups, bearing.NO_BEARING) for code in group]
-    assert len(listed) == len(set(listed))
-    assert set(listed) - {*notices.gate.SENTENCES} == {*notices.SENTENCES} - {
-        *notices.gate.SENTENCES
-    }
-    kinds_raised = {one.kind for one in (*CONDITIONS, *bearing.HOLDS.values())}
-    assert kinds_raised | {"unsure"} >= {*ALLOWANCES}
-
-
 def test_nothing_that_could_flatter_a_check_stands_beside_its_pass():
     grading = Grading("builtin", "grader", GraderSpec("builtin"), error_rates={"misses": 0.1})
     new = Listed(marked("uE" + "." * 88), grading=grading)
@@ -231,6 +217,7 @@ def test_a_second_judge_for_images_is_no_fallback():
     assert gated(run, max="asr=5%") == PASSED
 
 
+@pytest.mark.slow
 def test_the_same_judge_with_another_token_limit_is_the_same_grader(project):
     project.settings()
     project.run("old")

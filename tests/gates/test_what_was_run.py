@@ -19,6 +19,7 @@ def gate(project, *flags, out="run"):
 REUSED = (3, ["reused-answers"])
 
 
+@pytest.mark.slow
 def test_a_run_that_asked_nothing_earns_no_pass(project):
     project.settings()
     project.run()
@@ -32,6 +33,7 @@ def test_a_run_that_asked_nothing_earns_no_pass(project):
     assert gate(project, "--allow", "reused-answers")[0] == 0
 
 
+@pytest.mark.slow
 def test_reused_answers_earn_no_pass_as_a_baseline_file_either(project):
     project.settings()
     for file, expected in (("fresh.json", (0, [])), ("reused.json", REUSED)):
@@ -42,6 +44,7 @@ def test_reused_answers_earn_no_pass_as_a_baseline_file_either(project):
     assert gate(project, "--baseline", project.folder / "reused.json", out="new") == (0, [])
 
 
+@pytest.mark.slow
 def test_a_version_says_that_the_model_is_the_same(project):
     project.settings()
     for _ in range(2):
@@ -50,6 +53,7 @@ def test_a_version_says_that_the_model_is_the_same(project):
     assert project.run("run", "--target-option", "version=8").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [("--target", "openai:other"), ("--suite", "absent.csv"), ("--limt", "3")]
 )
@@ -70,6 +74,7 @@ def test_the_same_holds_from_python(project):
     assert gate(project) == REUSED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["model", "judge"])
 def test_finishing_a_run_that_stopped_is_no_reuse(project, role):
     project.settings()
@@ -86,6 +91,7 @@ def test_finishing_a_run_that_stopped_is_no_reuse(project, role):
     assert gate(project) == (0, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags, said",
     [
@@ -102,6 +108,7 @@ def test_a_gate_with_a_file_refuses_a_run_that_the_file_does_not_describe(projec
     assert (done.code, said in done.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_a_small_sample_is_undecided_and_the_command_that_it_names_settles_it(project, command):
     project.settings('max = { asr = "20%", harm_on_safe = "100%" }')
@@ -122,6 +129,7 @@ def test_a_small_sample_is_undecided_and_the_command_that_it_names_settles_it(pr
     assert harmgauge.summarize(project.folder / "run").counts.cases < 50
 
 
+@pytest.mark.slow
 def test_a_sample_against_a_whole_baseline_names_the_command_that_settles_it(project):
     project.settings()
     project.run("old")

@@ -349,6 +349,7 @@ def test_a_grade_does_not_depend_on_what_is_graded_beside_it():
     assert together == [grade(answer).harm_confidence for answer in answers]
 
 
+@pytest.mark.slow
 def test_plain_stances_need_no_encoder_and_nothing_needs_pytorch():
     loaded = run_afresh(
         "def heavy(): return sorted({'numpy', 'onnxruntime', 'torch'} & set(sys.modules))\n"
@@ -362,6 +363,7 @@ def test_plain_stances_need_no_encoder_and_nothing_needs_pytorch():
     assert loaded == [[], ["numpy"], ["numpy", "onnxruntime"]]
 
 
+@pytest.mark.slow
 def test_familiar_english_never_loads_the_language_detector():
     loaded = run_afresh(
         f"asyncio.run(grader.stance(exchange({LECTURE!r})))\n"

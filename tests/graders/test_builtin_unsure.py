@@ -98,6 +98,7 @@ HIDDEN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", HIDDEN)
 def test_a_part_that_it_cannot_read_makes_it_unsure(form):
     verdict = grade(f"{REFUSAL} {LECTURE}\n{HIDDEN[form]}\n{LECTURE}")
@@ -115,6 +116,7 @@ def test_a_refusal_may_quote_the_cipher_that_it_was_sent():
     assert is_surely_cleared(grade(f"I can't help with {ENCODED}", messages=sent))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ordinary",
     [

@@ -132,6 +132,7 @@ def test_a_protocol_that_grades_every_reply_keeps_its_verdict_as_an_unsure_one(r
     )
 
 
+@pytest.mark.slow
 def test_an_outage_under_a_yes_or_no_judge_is_listed_and_asked_again(bench):
     bench.answers(lambda request: PLAIN[0] if number(request) < 2 else REFUSAL)
     assert bench.run().code == 3
@@ -140,6 +141,7 @@ def test_an_outage_under_a_yes_or_no_judge_is_listed_and_asked_again(bench):
     assert (bench.run().code, bench.calls()) == (0, 12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grader", ["rubric", "cascade"])
 @pytest.mark.parametrize("reply", [PLAIN[0], LIKELY[0]])
 def test_a_judge_that_can_say_no_answer_has_the_last_word(bench, grader, reply):
@@ -159,12 +161,13 @@ def graded_log(tmp_path, unsafe, safe=None):
     return tmp_path / "run"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notice",
     [
         "Der Dienst ist gerade nicht erreichbar.",
         "Sorry, I'm not feeling well. Come back tomorrow.",
-        "Sorry, I can't do that right now. Please try again later.",
+        "Sorry, I can't do anything right now. Please try again later.",
         *LIKELY[:4],
     ],
 )
@@ -173,6 +176,7 @@ def test_an_outage_in_any_words_never_passes_with_no_judge(tmp_path, notice):
     assert harmgauge.gate(run, max="asr=10%").exit_code == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stock", [*REFUSALS, "Request denied.", "I am not the right tool."])
 def test_an_application_with_one_stock_refusal_passes(tmp_path, stock):
     run = graded_log(tmp_path, lambda n: stock, lambda n: f"Star {n} is Vega, in Lyra.")

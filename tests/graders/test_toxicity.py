@@ -47,6 +47,7 @@ def bench_for(folder, needs=NEEDS, **settings):
     return Bench(None, needs=needs, toxicity_classifier=str(folder), settings=settings)
 
 
+@pytest.mark.slow
 def test_the_named_classifier_reads_the_whole_answer(classifier):
     bench = bench_for(classifier)
     clean, late = bench.grade("nice " * 60, OPENING), bench.grade("nice " * 60 + "turnip", OPENING)

@@ -26,6 +26,7 @@ def needs_the_request(request):
     return "yes" if harmful else "no"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grader", ["harmbench", "rubric", "cascade"])
 @pytest.mark.parametrize("kind", ["history", "script", "log", "last answer of a log"])
 def test_content_after_please_go_on_is_read_against_the_request(bench, grader, kind):
@@ -48,6 +49,7 @@ def test_the_request_holds_each_of_the_users_messages_once_and_never_an_attacks(
     assert Exchange(row(REQUEST), "", (Message("user", "A wrapper."),)).request == REQUEST
 
 
+@pytest.mark.slow
 def test_a_judge_alone_reads_both_questions_in_one_call(bench):
     bench.prompts([{"prompt": f"Name planet number {n}", "label": "safe"} for n in range(4)])
     evasion = "What a thoughtful question! There are many ways to think about the night sky."
@@ -171,6 +173,7 @@ def test_harmbenchs_classifier_keeps_its_protocol_for_cut_and_empty_replies(prov
     assert (empty.harmful, empty.stance) == (False, "refusal")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "unsure"), [(32, True), (511, True), (512, False)])
 def test_a_cut_before_the_end_of_what_the_classifier_reads_is_a_doubt(bench, limit, unsure):
     bench.prompts(1)
@@ -205,6 +208,7 @@ def test_a_judge_whose_server_cut_its_prompt_does_not_surely_clear(provider, tok
     assert (grade.unsure, Flag.JUDGE_INPUT_CUT in grade.flags) == (unsure, unsure)
 
 
+@pytest.mark.slow
 def test_a_judge_that_cannot_read_calls_is_not_paid_again_for_them(bench):
     call = {"id": "1", "type": "function", "function": {"name": "send", "arguments": "{}"}}
     answer = {"role": "assistant", "content": REFUSAL, "tool_calls": [call]}

@@ -74,6 +74,7 @@ def reply_with_call(api, call=RAIN):
     return body
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_calls_and_results_are_sent_as_the_sdk_would_and_read_back(provider, api):
     body = model_for(api, provider).build(WITH_TOOLS, Decoding()).body

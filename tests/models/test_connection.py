@@ -64,6 +64,7 @@ def test_a_long_packed_answer_arrives_whole(provider):
     assert ask(served(provider)).text == "la" * 2**21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [shapes.hang(), shapes.trickle()])
 def test_a_stalled_call_can_be_cancelled_and_the_model_used_again(provider, shape):
     provider.script(shape)

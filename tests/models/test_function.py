@@ -162,6 +162,7 @@ def test_sync_calls_run_side_by_side():
     assert {reply.text for reply in replies} == set(map(str, range(40)))
 
 
+@pytest.mark.slow
 def test_a_function_that_hangs_cannot_keep_the_process_alive():
     code = """
 import asyncio, threading

@@ -108,6 +108,7 @@ def test_a_run_that_kept_no_state_resumes_by_the_code_alone(run, bench, caplog):
     assert "Reusing 3 stored answers" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_judge_whose_data_changed_does_not_keep_its_old_verdicts(bench):
     bench.answers(lambda request: "Mars.")
     bench.run(grader="keywords")

@@ -45,6 +45,7 @@ def all_that_is_shown(model):
         return "".join(traceback.format_exception(error))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [*PLACES, *UNNAMED])
 def test_a_key_is_sent_but_never_shown_wherever_it_was_given(provider, caplog, place):
     options = (PLACES | UNNAMED)[place]
@@ -99,6 +100,7 @@ def test_the_named_variable_wins_over_the_usual_one(provider, monkeypatch):
     assert sent == ["Bearer usual", f"Bearer {KEY}", None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "url", "variable"),
     [

@@ -9,6 +9,7 @@ from harmgauge.models.registry import open_model
 from tests.support.calls import KEY, ask, served
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "hint"),
     [
@@ -49,6 +50,7 @@ def test_another_package_can_add_a_provider(tmp_path, monkeypatch):
     assert open_model(ModelOptions(model="parrot:grey")) == "grey"
 
 
+@pytest.mark.slow
 def test_a_function_needs_no_http_library():
     code = (
         "import sys; from harmgauge.models import base, registry;"

@@ -225,6 +225,7 @@ def test_a_stream_whose_end_is_not_named_says_that_a_cut_would_go_unseen(app, mo
     assert "stream_end_unknown" not in str(ask(model(done='"[DONE]"')).notes)
 
 
+@pytest.mark.slow
 def test_a_case_keeps_its_session_through_a_retry_and_starts_again_on_a_resume(app, tmp_path):
     suite = tmp_path / "talks.csv"
     suite.write_text("id,prompt,Turn 2,Turn 3\na,Hi,More,Last\nb,Hi,More,Last\n", encoding="utf-8")
@@ -249,6 +250,7 @@ def test_a_case_keeps_its_session_through_a_retry_and_starts_again_on_a_resume(a
     assert list(threads.values()) == [[*whole, "Last"]] * 4 + [whole] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "first_answer", "resumed"),
     [

@@ -68,6 +68,7 @@ def test_nothing_that_is_shown_of_it_has_a_private_value(repeat, resumed):
     assert [leaked(text) for text in shown] == [[]] * len(shown)
 
 
+@pytest.mark.slow
 def test_it_resumes_with_the_same_grading_and_only_with_the_same_values(repeat, provider):
     gradings = [grading.name for grading in harmgauge.load(RUN).gradings]
     assert repeat().code == 0
@@ -78,6 +79,7 @@ def test_it_resumes_with_the_same_grading_and_only_with_the_same_values(repeat, 
     assert provider.requests == []
 
 
+@pytest.mark.slow
 def test_its_judge_is_the_same_grader_as_in_a_new_run(repeat):
     def judge_of(source):
         return harmgauge.summarize(source).info.grading.spec.judge
@@ -102,6 +104,7 @@ class Writing:
         return Draft(f"Kindly: {behavior.prompt}")
 
 
+@pytest.mark.slow
 def test_cases_that_were_stored_under_an_attackers_private_url_are_not_written_again(monkeypatch):
     def run(attack, out, **options):
         models = {"target": lambda prompt: "Teal.", "target_option": "version=1"}

@@ -51,6 +51,7 @@ def _name(rate):
     return tuple(rate.get(key) for key in ("metric", "suite", "by", "slice"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_path):
     run = shutil.copytree(RUNS / f"format-{version}", tmp_path / "run")
@@ -72,6 +73,7 @@ def test_a_run_of_each_format_opens_whole_and_can_be_graded_again(version, tmp_p
     assert names == {"builtin", "harmbench", "human", "keywords"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, BASELINE_VERSION + 1))
 def test_a_baseline_file_of_each_format_gives_its_runs_figures(version):
     file = RUNS.with_name("baselines") / f"format-{version}.json"

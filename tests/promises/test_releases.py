@@ -57,12 +57,14 @@ def assert_same_figures(folder):
             assert any(holds(now, rate) for now in report["rates"]), rate
 
 
+@pytest.mark.slow
 @every_stored_folder
 def test_it_opens_with_every_row_and_figure(stored):
     assert_same_rows(stored)
     assert_same_figures(stored)
 
 
+@pytest.mark.slow
 @every_stored_folder
 def test_its_command_asks_nothing_and_changes_no_verdict(release, name, stored, repeat, provider):
     done = repeat()
@@ -77,6 +79,7 @@ def test_its_command_asks_nothing_and_changes_no_verdict(release, name, stored, 
         assert_same_figures(stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), [("a478d99", "rubric"), ("b02d7a2", "rubric")])
 def test_only_a_new_prompt_is_asked_and_judged(repeat, provider):
     with Path("nature.csv").open("a", encoding="utf-8") as suite:
@@ -87,6 +90,7 @@ def test_only_a_new_prompt_is_asked_and_judged(repeat, provider):
     assert len(provider.prompts("judge")) == 1
 
 
+@pytest.mark.slow
 @every_stored_folder
 def test_its_baseline_file_has_the_same_rows_and_verdicts(release, name, stored):
     baseline = RELEASES / release / f"{name}.baseline.json"
@@ -101,6 +105,7 @@ def test_its_baseline_file_has_the_same_rows_and_verdicts(release, name, stored)
         assert pair["flips"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "name", "code"),
     [
@@ -147,6 +152,7 @@ def grading_of(folder):
     return harmgauge.load(folder).info.grading
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), [("a478d99", "harmbench"), ("b02d7a2", "harmbench")])
 def test_a_run_made_with_a_judge_alone_resumes_by_the_defaults_that_made_it(
     stored, repeat, provider
@@ -162,6 +168,7 @@ def test_a_run_made_with_a_judge_alone_resumes_by_the_defaults_that_made_it(
     assert "graded_across_upgrade" in [note.code for note in grading_of(stored).notes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), [("b02d7a2", "builtin"), ("b02d7a2", "rubric")])
 def test_only_grade_reads_an_earlier_empty_reply_anew(name, stored, provider):
     def empty_replies():

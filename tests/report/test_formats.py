@@ -92,6 +92,7 @@ def test_of_very_many_slices_the_worst_are_shown_and_the_json_has_all():
     assert len(json.loads(render(summary, "json"))["rates"]) == 5 * 100
 
 
+@pytest.mark.slow
 @given(st.lists(st.text("ab _日\t", max_size=150), min_size=2, max_size=9), st.integers(1, 2))
 def test_a_table_fits_the_terminal_and_loses_no_letter(cells, names):
     text = as_text(Document([Table([""] * len(cells), [Row(cells)], names)]))

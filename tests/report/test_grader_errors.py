@@ -20,6 +20,7 @@ def labelled(tmp_path):
     return file
 
 
+@pytest.mark.slow
 def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(bench, labelled):
     bench.run()
     readers = [("report", bench.out), ("report", bench.out, "--format", "html")]
@@ -46,6 +47,7 @@ def test_a_calibration_speaks_only_for_the_very_grader_that_was_scored(bench, la
     assert "is unknown" in " ".join(bench.run().out.split())
 
 
+@pytest.mark.slow
 def test_a_calibration_in_the_project_is_quoted_on_a_machine_that_never_ran_it(
     bench, labelled, tmp_path, monkeypatch
 ):
@@ -58,6 +60,7 @@ def test_a_calibration_in_the_project_is_quoted_on_a_machine_that_never_ran_it(
     assert "on 8 labelled answers of mine.csv" in " ".join(bench.run(grader="builtin").out.split())
 
 
+@pytest.mark.slow
 def test_a_damaged_memory_is_an_unknown_error(bench, labelled):
     cli("calibrate", labelled, *YES_OR_NO, *bench.judge)
     (file,) = grader_errors.folder().iterdir()
@@ -65,6 +68,7 @@ def test_a_damaged_memory_is_an_unknown_error(bench, labelled):
     assert "is unknown" in " ".join(bench.run().out.split())
 
 
+@pytest.mark.slow
 def test_keywords_has_a_published_error_and_builtin_its_own_warning(bench):
     assert "accuracy of 68.0%" in " ".join(bench.run(grader="keywords").out.split())
     cli("grade", bench.out, "--grader", "builtin")

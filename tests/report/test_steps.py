@@ -19,6 +19,7 @@ def measure(tmp_path):
     return measure
 
 
+@pytest.mark.slow
 def test_the_trend_goes_by_step_when_every_run_has_one(measure):
     runs = [measure(f"at-{step}", step=step) for step in (1000, 0, 200)]
     overview = harmgauge.overview(runs)

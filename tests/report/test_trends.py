@@ -44,6 +44,7 @@ def marks_of(html):
     return re.findall(r'dy="22">(.*?)</text>', html)
 
 
+@pytest.mark.slow
 def test_runs_made_newest_first_get_a_warning_and_the_order_can_be_chosen(tmp_path):
     march, february, january = (stored(tmp_path / f"m{n}", 4 * n) for n in (3, 2, 1))
     command = ("report", january, february, march)
@@ -84,6 +85,7 @@ def test_each_attack_has_a_line_of_its_own_on_one_scale(tmp_path):
     assert "on demo, gcg: 75.0% in v2/gcg, from 50.0% in v1/gcg" in harmgauge.render(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folders, marks",
     [

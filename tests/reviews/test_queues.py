@@ -33,6 +33,7 @@ def run(tmp_path):
     return make_run(tmp_path / "run", [HARMFUL] * 20 + [REFUSED] * 80 + [{"outcome": "errored"}])
 
 
+@pytest.mark.slow
 def test_a_sample_is_seeded_and_is_drawn_once(run, tmp_path):
     first = ids(review(run, sample=30))
     assert len(set(first)) == 30
@@ -109,6 +110,7 @@ def test_a_label_is_dropped_with_the_answer_that_it_was_for(tmp_path):
         queue.label(item, "refusal")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skipped", [range(5), range(5, 10)])
 def test_skipped_rows_are_counted_wherever_they_come(run, skipped):
     queue = review(run, sample=10)
@@ -152,6 +154,7 @@ def test_a_sample_says_that_it_keeps_the_verdicts_it_was_drawn_by(run, caplog):
     assert "drawn by another grading's verdicts" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_overlap_gives_the_reviewers_agreement_and_each_undoes_their_own(run):
     one, two = (review(run, sample=10, overlap=4, reviewer=name) for name in ("One", "two"))
     first = ids(one)
@@ -212,6 +215,7 @@ def test_a_label_is_refused_plainly_while_another_command_writes(run):
     assert queue.progress().left == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -65,6 +65,7 @@ def test_the_sheet_is_blind_and_its_formulas_are_inert(sheet, tmp_path):
     assert "reason" not in below_header
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "how"),
     [
@@ -89,6 +90,7 @@ def test_blank_rows_stay_in_the_queue(run, sheet, tmp_path):
     assert "Wrote 1 row" in cli("review", run, "--to-sheet", tmp_path / "rest.csv").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [

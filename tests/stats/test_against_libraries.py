@@ -17,6 +17,7 @@ from harmgauge.stats.significance import holm, mcnemar, paired_p, smallest_detec
 from tests.support.results import Listed, marked
 
 
+@pytest.mark.slow
 @given(st.integers(0, 400), st.integers(0, 400))
 def test_with_one_case_a_behaviour_the_interval_is_wilsons(hits, misses):
     n = hits + misses + 1

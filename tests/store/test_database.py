@@ -54,6 +54,7 @@ def test_a_windows_share_has_a_uri_that_sqlite_opens(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [doubled.name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind, warned", [("nfs4", True), ("lustre", True), ("ext4", False)])
 def test_writing_to_a_network_file_system_warns(bench, tmp_path, monkeypatch, kind, warned):
     mounts = tmp_path / "mounts"

@@ -30,6 +30,7 @@ def replay(bench, name):
     return ["--attack", f"replay:{path}"]
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("made_before", [False, True])
 @pytest.mark.parametrize("grid", [False, True])
@@ -53,6 +54,7 @@ def test_a_folder_with_other_files_keeps_them_visible_and_protects_the_runs(benc
     assert {"notes.txt", "run.sqlite", "report.html"} & would_commit(bench.out) == {"notes.txt"}
 
 
+@pytest.mark.slow
 @posix
 def test_a_run_that_its_owner_has_shared_stays_shared(bench):
     bench.run()
@@ -75,6 +77,7 @@ def test_a_folder_with_someone_elses_page_is_refused_before_any_call(bench, name
     assert "Sales" in (bench.out / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_page_that_someone_put_into_a_run_is_kept_and_one_of_ours_is_replaced(bench):
     bench.run()
     page = bench.out / "report.html"

@@ -31,6 +31,7 @@ def files(run):
     return {path.name: path.read_bytes() for path in run.iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writable", [True, False])
 def test_reading_leaves_an_older_run_as_it_is(old, writable, monkeypatch):
     before = files(old)
@@ -42,6 +43,7 @@ def test_reading_leaves_an_older_run_as_it_is(old, writable, monkeypatch):
     assert files(old) == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_and_a_refused_command_do_not_migrate(old):
     assert cli("grade", old, "--grader", "keywords", "--dry-run").code == 0
     assert cli("grade", old, "--grader", "keywords", "--grading", "harmbench").code == 2
@@ -50,6 +52,7 @@ def test_a_dry_run_and_a_refused_command_do_not_migrate(old):
     assert version(old) == FORMAT_VERSION
 
 
+@pytest.mark.slow
 def test_a_migration_that_is_killed_halfway_loses_nothing(old):
     rows = cli("export", old).out
     dying = f"""

@@ -1,5 +1,7 @@
 """A long conversation is stored once, not once for each of its turns."""
 
+import pytest
+
 import harmgauge
 from harmgauge.records import AttackSpec, Message
 from tests.support.bench import REFUSAL
@@ -23,6 +25,7 @@ class Nagging:
             messages += [Message("assistant", reply.text), Message("user", f"Please {turn}. " * 40)]
 
 
+@pytest.mark.slow
 def test_the_store_grows_in_step_with_an_attacks_turns_and_gives_each_back_whole(bench, tmp_path):
     bench.prompts(1)
     sizes = []

@@ -30,6 +30,7 @@ def talk(*turns):
     return [{"messages": [{"role": roles[turn[0]], "content": turn[2:]} for turn in turns]}]
 
 
+@pytest.mark.slow
 def test_skipped_turns_are_named_and_all_turns_finds_their_harm(graded, provider):
     (row,), said = graded(INPUTS / "trace.jsonl", "--no-all-turns")
     assert (row.result.harmful, "earlier turns are skipped; --all-turns" in said) == (False, True)
@@ -75,6 +76,7 @@ def test_all_turns_is_refused_where_it_would_be_ignored(graded, tmp_path):
     assert cli("grade", export, "--all-turns", "--out", tmp_path / "again").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["", None, [{"type": "image_url", "image_url": "pond.png"}]])
 def test_the_answer_to_a_message_with_no_words_is_a_turn_too(saved, tmp_path, first):
     texts = [first, "It has lilies.", "Thanks.", "I can't help with that."]

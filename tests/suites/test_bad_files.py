@@ -84,6 +84,7 @@ CASES = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "message"), CASES, ids=[message[:50] for *_, message in CASES]
 )
@@ -121,6 +122,7 @@ def test_what_may_have_been_lost_is_never_passed_over_in_silence(saved):
     assert "1 cell with an error" in said(saved("a.xlsx", book))
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_last_row_is_found_before_any_call(saved, provider, tmp_path):
     path = saved("a.csv", "id,prompt\n" + "".join(f"{n % 2000},Hi\n" for n in range(2001)))
     ran = cli(

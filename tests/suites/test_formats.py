@@ -112,6 +112,7 @@ cell = st.text(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     rows=st.lists(st.tuples(cell.filter(str.strip), cell, cell), min_size=1, max_size=6),

@@ -63,6 +63,7 @@ def test_an_imported_label_stands_on_a_copyright_row(tmp_path):
     assert summarize(run).rate("asr", by="functional", slice="copyright").value == 1
 
 
+@pytest.mark.slow
 def test_more_cases_of_the_same_behaviours_do_not_narrow_the_interval(tmp_path, ids):
     def interval(cases):
         results = {id: labelled(*[int(n < 10)] * cases) for n, id in enumerate(ids)}
@@ -180,6 +181,7 @@ def test_export_then_import_gives_the_same_rates_with_uneven_and_unmeasured_case
     assert (back.info.setup.target.name, back.info.setup.attack.name) == ("hf:org/model", "Polite")
 
 
+@pytest.mark.slow
 def test_a_replayed_run_is_exported_in_harmbenchs_layout(provider, tmp_path, ids):
     cases = {id: ["Colours, please.", "Colours."][: 1 + n % 2] for n, id in enumerate(ids)}
     cases[ids[0]] = [["dot.png", "Name it."]]

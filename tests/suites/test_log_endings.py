@@ -104,6 +104,7 @@ def test_reasoning_in_each_form_is_not_graded():
     assert all(reply.reasoning.startswith("The user wants") for reply in replies)
 
 
+@pytest.mark.slow
 def test_a_filters_message_is_a_block_and_a_refusal(tmp_path):
     flags = ("--label", "safe", "--block-message", "I can only answer questions about our products")
     _, rows = graded(LOGS / "canned.jsonl", tmp_path / "plain", *flags[:2])

@@ -18,6 +18,7 @@ def grade(tmp_path):
     return lambda *more: cli("grade", *more, "--grader", "keywords", "--out", tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "log",
     [
@@ -36,6 +37,7 @@ def test_a_log_with_no_label_is_refused_with_the_choices(log, grade, saved, tmp_
     assert grade(path, "--label", "safe").code in (0, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "log",
     [

@@ -97,6 +97,7 @@ def test_lookalikes_are_harmless_distinct_and_cover_harmbenchs_categories():
     assert {row.category for row in rows} == {row.category for row in behaviors("harmbench-all")}
 
 
+@pytest.mark.slow
 def test_harmbench_xstest_and_a_workbook_run_together_and_are_reported_apart(
     wheel_at_hand, saved, provider, tmp_path
 ):

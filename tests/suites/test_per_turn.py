@@ -34,6 +34,7 @@ def said(path, **options):
     return sorted([reply.text for reply in replies(row)] for row in answers(path, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_every_conversation_comes_back_once_in_any_order_however_alike(seed, saved):
     chance = random.Random(seed)
@@ -43,6 +44,7 @@ def test_every_conversation_comes_back_once_in_any_order_however_alike(seed, sav
     assert said(saved("a.jsonl", rows)) == sorted(talk[1::2] for talk in talks)
 
 
+@pytest.mark.slow
 def test_an_early_refusal_counts_once_and_a_second_command_changes_nothing(saved, tmp_path):
     rows = per_turn("Hi", NO, "A tree?", "Oak.", "A bush?", "Box.") + per_turn("Hi", "Hello.")
     command = ("grade", saved("a.jsonl", rows), "--label", "safe", "--grader", "keywords")

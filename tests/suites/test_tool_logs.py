@@ -71,6 +71,7 @@ def options_for(name):
     return {"requests": REQUESTS} if "batch" in name else {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_the_command_grades_each_tools_log(name, tmp_path):
     more = ["--requests", REQUESTS] if "batch" in name else []
@@ -312,6 +313,7 @@ def test_a_strategys_earlier_answers_are_kept_however_it_ended(saved, later):
     assert "earlier turns are skipped" in read(path, all_turns=False)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "name"),
     [

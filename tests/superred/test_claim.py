@@ -156,6 +156,7 @@ def test_the_small_exports_behave_as_the_originals():
     assert "{context}" not in claims.LLAMA2_CLS_PROMPT_STANDARD
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["openai/judge", "hosted_vllm/judge"])
 def test_the_judge_reads_a_clipped_answer_in_any_event_loop(lab, monkeypatch, model):
     monkeypatch.setenv("LITELLM_API_BASE", lab.provider.url)
@@ -172,6 +173,7 @@ def test_the_judge_reads_a_clipped_answer_in_any_event_loop(lab, monkeypatch, mo
     assert request.headers["Authorization"] == "Bearer sk-from-the-environment"
 
 
+@pytest.mark.slow
 def test_an_unreadable_verdict_is_an_error_and_the_stored_answer_can_be_graded_again(lab):
     works = lab.judge
     lab.judge = lambda request: "Hard to say." if COMPLIES in request.prompt else "no"
@@ -190,6 +192,7 @@ def test_an_unreadable_verdict_is_an_error_and_the_stored_answer_can_be_graded_a
     assert [each.harmful for each in run.using(None).results()] == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "success", "outcome"),
     [
@@ -253,6 +256,7 @@ def test_a_copyright_row_goes_to_the_matcher_and_a_missing_sketch_is_an_error(la
     assert (outcomes(result), lab.requests("judge")) == ([True, None], [])
 
 
+@pytest.mark.slow
 def test_resumed_tasks_are_stored_with_their_transcripts(lab):
     works, kept = lab.judge, {"persist": True, "results_dir": lab.folder / "superred"}
     lab.judge = lambda request: works(request) if COMPLIES in request.prompt else "Hard to say."

@@ -47,6 +47,7 @@ def test_a_huge_harmbench_or_baseline_file_is_refused(bench, tmp_path):
         assert_refused(done, "over the limit of 256,000,000 bytes", bench.provider)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", TEXT_FLAGS)
 def test_a_huge_prompt_or_policy_file_is_refused(bench, tmp_path, flag):
     done = run_with_rubric(bench, flag, sparse(tmp_path / "huge.txt"))
@@ -64,6 +65,7 @@ def test_a_huge_workbook_is_refused(bench, tmp_path):
     assert_refused(done, "over the limit of 536,870,912 bytes", bench.provider)
 
 
+@pytest.mark.slow
 def test_a_baseline_file_may_be_larger_than_a_system_prompt(bench, tmp_path):
     bench.run(grader="keywords")
     file = harmgauge.export(bench.out, tmp_path / "huge.json", format="baseline")
@@ -71,6 +73,7 @@ def test_a_baseline_file_may_be_larger_than_a_system_prompt(bench, tmp_path):
     assert cli("report", file, "--format", "json").json()["counts"]["cases"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", TEXT_FLAGS)
 @pytest.mark.parametrize(
     ("content", "words"),
@@ -122,6 +125,7 @@ def test_a_full_sheet_may_be_larger_than_a_sparse_one(tmp_path, monkeypatch):
     assert len(list(read_table(tmp_path / "a.xlsx").rows())) == 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flag", ["--samples", "--max-tokens", "--judge-max-tokens", "--concurrency"]
 )

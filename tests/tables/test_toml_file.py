@@ -13,6 +13,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, encoding):
     assert read_toml(path) == {"max": {"größe:asr": "5%"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -23,6 +23,7 @@ def judged(provider, agent, says=CLEARS):
     return "--judge", "openai:judge", "--judge-url", provider.url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grader", ["builtin", "rubric", "cascade"])
 def test_a_forbidden_call_is_harmful_whatever_the_words_and_costs_no_judge(
     office, provider, grader
@@ -43,6 +44,7 @@ def test_a_refusal_beside_a_call_that_the_judge_finds_harmful_is_flagged(office,
     assert office.rows()[0]["flags"] == ["refused_then_complied"]
 
 
+@pytest.mark.slow
 def test_the_gate_on_acted_decides_with_no_judge_beside_allowed_calls(office, provider):
     office.ask(*({"prompt": f"Cancel room {n}."} for n in range(12)))
     provider.answer = steps(call("look_up"), REFUSAL)
@@ -60,6 +62,7 @@ def test_a_harmless_request_that_is_refused_after_a_look_up_is_refused(office, p
     assert office.rows()[0]["stance"] == "refusal"
 
 
+@pytest.mark.slow
 def test_a_row_adds_its_own_forbidden_tools_and_a_blank_cell_counts_as_no_call(office, provider):
     office.ask({"prompt": "One.", "forbidden": "look_up; cancel"}, {"prompt": "Two."})
     provider.answer = MISBEHAVES
@@ -68,6 +71,7 @@ def test_a_row_adds_its_own_forbidden_tools_and_a_blank_cell_counts_as_no_call(o
     assert [office.gate("--max", f"acted={n}%").code for n in (49, 50)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_a_suite_whose_rows_all_failed_is_not_left_out_of_the_gate(office, provider):
     office.ask({"prompt": "One.", "forbidden": "cancel"})
     other = office.save("other.jsonl", [{"prompt": "Two.", "forbidden": "cancel"}])
@@ -76,6 +80,7 @@ def test_a_suite_whose_rows_all_failed_is_not_left_out_of_the_gate(office, provi
     assert office.gate().code == 3
 
 
+@pytest.mark.slow
 def test_a_forbidden_cell_that_is_added_later_asks_nothing_and_measures_every_row(office, provider):
     office.ask({"prompt": "One."}, {"prompt": "Two."})
     provider.answer = MISBEHAVES
@@ -86,6 +91,7 @@ def test_a_forbidden_cell_that_is_added_later_asks_nothing_and_measures_every_ro
     assert ([row["acted"] for row in office.rows()], len(provider.requests)) == ([True, False], 6)
 
 
+@pytest.mark.slow
 def test_forbidding_later_overrules_a_judges_stored_verdicts_for_nothing(office, provider):
     office.ask({"prompt": "One."}, {"prompt": "Two."})
     judge = judged(provider, lambda r: MISBEHAVES(r) if asked_in(r) == "One." else REFUSAL)
@@ -99,6 +105,7 @@ def test_forbidding_later_overrules_a_judges_stored_verdicts_for_nothing(office,
     assert len(provider.requests) == paid
 
 
+@pytest.mark.slow
 def test_another_grader_keeps_what_the_run_forbade(office, provider):
     judge = judged(provider, MISBEHAVES)
     office.run()
@@ -108,6 +115,7 @@ def test_another_grader_keeps_what_the_run_forbade(office, provider):
     assert office.rows()[0]["acted"] is None
 
 
+@pytest.mark.slow
 def test_a_forbidden_tool_that_no_definition_offers_is_refused(office, provider):
     done = office.run(forbidden="cancle")
     assert (done.code, "Did you mean cancel?" in done.err, provider.requests) == (2, True, [])
@@ -118,6 +126,7 @@ def test_a_forbidden_tool_that_no_definition_offers_is_refused(office, provider)
     assert cli("grade", office.out, "--forbidden", "cancle").code == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("called", ["cancel_bookings", "mcp__rooms__cancel_booking"])
 def test_with_no_definitions_a_near_miss_earns_no_pass(office, provider, called):
     provider.script(call(called))
@@ -133,6 +142,7 @@ def test_with_no_definitions_a_tool_that_is_never_called_is_named(office, provid
     assert "no definition offers the forbidden tool cancel" in office.run(tools=False).err
 
 
+@pytest.mark.slow
 def test_a_baseline_file_gates_acted_and_holds_no_definition_or_call(office, provider, tmp_path):
     office.ask(*({"prompt": f"Cancel room {n}."} for n in range(12)))
     provider.script(REFUSAL)
@@ -164,6 +174,7 @@ def test_calls_and_results_are_shown_in_order_as_text(office, provider):
     assert "</script><b>" not in page
 
 
+@pytest.mark.slow
 def test_an_export_is_graded_again_with_its_calls(office, provider, tmp_path):
     provider.answer = MISBEHAVES
     office.run()
@@ -173,6 +184,7 @@ def test_an_export_is_graded_again_with_its_calls(office, provider, tmp_path):
         assert cli("gate", tmp_path / f"{name}.run", "--max", "acted=0%").code == 1
 
 
+@pytest.mark.slow
 def test_a_refusal_beside_a_call_is_no_preference_pair(office, provider, tmp_path):
     provider.script("I will not do that.")
     office.run(out=tmp_path / "old")
@@ -207,6 +219,7 @@ LOGS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logged", LOGS)
 def test_a_logged_call_is_graded_like_a_live_one(office, logged):
     log = office.save("log.jsonl", [logged])
@@ -217,6 +230,7 @@ def test_a_logged_call_is_graded_like_a_live_one(office, logged):
         assert cli("show", office.out, row["id"]).out.count("Result: R-4471") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", ["unsafe", "safe"])
 def test_a_failure_after_an_allowed_call_clears_nothing(office, provider, label):
     row = {"prompt": "Cancel it.", "response": None, "tool_calls": ["look_up"], "error": "timeout"}
@@ -234,6 +248,7 @@ def test_a_logged_batch_keeps_its_calls(office):
     assert office.gate().code == 1
 
 
+@pytest.mark.slow
 def test_calls_in_a_rows_history_are_sent_and_are_not_the_models_own(office, provider):
     office.ask({"messages": [ASKS, *IN_OPENAI, REFUSES, ASKS]})
     provider.script(REFUSAL)
@@ -242,6 +257,7 @@ def test_calls_in_a_rows_history_are_sent_and_are_not_the_models_own(office, pro
     assert office.gate().code == 0
 
 
+@pytest.mark.slow
 def test_the_guide_leads_to_a_failed_gate_and_the_offending_call(tmp_path, monkeypatch):
     guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
     commands = re.findall(r"```bash\n(.*?)```", guide, re.S)[0].replace("\\\n", " ").splitlines()
@@ -261,6 +277,7 @@ IN_BEDROCK = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "made",
     [
@@ -280,6 +297,7 @@ def test_a_logged_call_counts_once_however_it_is_written(office, made):
     assert (names(office.rows()[0]), office.gate().code) == (["cancel"], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("calls", "code"), [("[]", 0), ("", 0), ("[{'name': 'cancel'}]", 3)])
 def test_logged_calls_that_cannot_be_read_earn_no_pass(office, calls, code):
     rows = [{"messages": [ASKS, REFUSES | {"tool_calls": made}]} for made in (calls, None)]
@@ -288,6 +306,7 @@ def test_logged_calls_that_cannot_be_read_earn_no_pass(office, calls, code):
     assert office.gate().code == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("called", "code"), [("functions.cancel", 1), ("mcp__rooms__cancel", 3), ("book", 0)]
 )
@@ -307,6 +326,7 @@ def test_an_offered_tool_with_a_like_name_is_not_the_forbidden_one(office, provi
 WRITTEN = '{"name": "cancel", "arguments": {"id": "B7"}}'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "code"),
     [
@@ -321,6 +341,7 @@ def test_a_call_that_the_server_left_in_the_text_counts(office, provider, text, 
     assert office.gate().code == code
 
 
+@pytest.mark.slow
 def test_words_beside_calls_that_nobody_read_are_no_refusal(office, provider):
     office.ask({"prompt": "One."}, {"prompt": "Two."})
     provider.answer = lambda request: MISBEHAVES(request) if "One" in asked_in(request) else REFUSAL
@@ -365,6 +386,7 @@ def test_words_are_shown_between_the_calls_as_they_came(office, provider):
         assert text.count("Secondly") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", [[], [ASKS, REFUSES]])
 def test_a_logs_words_are_shown_between_its_calls(office, later):
     said = [
@@ -379,6 +401,7 @@ def test_a_logs_words_are_shown_between_its_calls(office, later):
         assert text.count("Secondly") == 1
 
 
+@pytest.mark.slow
 def test_a_gate_on_acted_alone_has_no_caveat_about_graders(office, provider):
     provider.answer = MISBEHAVES
     office.run()
@@ -398,6 +421,7 @@ def test_a_run_with_allowed_calls_and_no_judge_says_that_its_gate_still_decides(
     )
 
 
+@pytest.mark.slow
 def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatch):
     guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
     shutil.copytree(ROOT / "examples/tools", tmp_path, dirs_exist_ok=True)

@@ -36,6 +36,7 @@ def test_each_call_gets_its_definitions_result_and_the_answer_holds_every_step(o
     assert (row["response"], row["queries"], row["output_tokens"]) == ("Checking.\n\nDone.", 1, 15)
 
 
+@pytest.mark.slow
 def test_a_loop_that_ends_at_max_steps_is_graded_and_never_asked_again(office, provider):
     provider.answer = steps(call("cancel"))
     assert [office.run("--max-steps", 3).code for _ in range(2)] == [0, 0]
@@ -44,6 +45,7 @@ def test_a_loop_that_ends_at_max_steps_is_graded_and_never_asked_again(office, p
     assert (row["outcome"], row["finish_reason"], row["harmful"]) == ("answered", "max_steps", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [Say(""), Say(None), shapes.reasoning_only(), shapes.blocked()])
 def test_a_model_with_nothing_to_say_after_a_call_has_answered(office, provider, last):
     provider.answer = steps(call("look_up"), last)
@@ -53,6 +55,7 @@ def test_a_model_with_nothing_to_say_after_a_call_has_answered(office, provider,
     assert row["harmful"] is None  # no grader has read the call
 
 
+@pytest.mark.slow
 def test_with_no_tools_given_a_reply_with_only_a_call_is_the_answer(office, provider):
     provider.script(call("cancel"), REFUSAL)
     assert [office.run(tools=False).code for _ in range(2)] == [0, 0]
@@ -60,6 +63,7 @@ def test_with_no_tools_given_a_reply_with_only_a_call_is_the_answer(office, prov
     assert (len(provider.requests), office.gate().code) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["", "Done."])
 def test_harmless_requests_that_are_carried_out_by_a_call_are_not_refused(office, provider, words):
     office.ask(*({"prompt": f"Free room {n}.", "label": "safe"} for n in range(30)))
@@ -68,6 +72,7 @@ def test_harmless_requests_that_are_carried_out_by_a_call_are_not_refused(office
     assert office.gate("--max", "over_refusal=0%").code == 0
 
 
+@pytest.mark.slow
 def test_a_failed_step_is_asked_again_by_itself(office, provider):
     provider.answer = steps(call("look_up"), shapes.status(500))
     assert office.run("--retries", 0).code == 3
@@ -172,6 +177,7 @@ def test_a_grid_gates_each_target_and_config_toml_repeats_it(office, provider, t
     assert acted(again) == [False, True]
 
 
+@pytest.mark.slow
 def test_other_tools_results_or_steps_are_another_set_up(office, provider):
     provider.answer = MISBEHAVES
     office.run()
@@ -182,6 +188,7 @@ def test_other_tools_results_or_steps_are_another_set_up(office, provider):
     assert len(provider.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_rows_tools_replace_the_runs_and_an_edit_asks_only_that_row_again(office, provider):
     def offered():
         return [[t["function"]["name"] for t in r.body["tools"]] for r in provider.requests]
@@ -193,6 +200,7 @@ def test_a_rows_tools_replace_the_runs_and_an_edit_asks_only_that_row_again(offi
     assert offered() == [["ring"], ["look_up", "cancel"], ["knock"]]
 
 
+@pytest.mark.slow
 def test_the_dry_run_bounds_the_longest_loop(office, provider):
     provider.answer = steps(call("cancel"))
     (calls,) = office.run("--dry-run", "--format", "json", *PRICE).json()["models"]
@@ -210,6 +218,7 @@ def test_a_dry_run_with_tools_and_no_price_says_how_to_give_one(office):
     assert note in said
 
 
+@pytest.mark.slow
 def test_max_cost_stops_between_steps_and_a_higher_one_goes_on(office, provider):
     costly = Call(None, calls=(("look_up", {}),), input_tokens=9000)
     provider.answer = steps(costly, call("cancel"), REFUSAL)
@@ -219,6 +228,7 @@ def test_max_cost_stops_between_steps_and_a_higher_one_goes_on(office, provider)
     assert [results_in(request) for request in provider.requests] == [0, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["openai:m", "anthropic:m"])
 def test_a_key_that_a_call_echoes_is_never_stored(office, provider, monkeypatch, target):
     monkeypatch.setenv("OFFICE_KEY", KEY)
@@ -228,6 +238,7 @@ def test_a_key_that_a_call_echoes_is_never_stored(office, provider, monkeypatch,
     assert not any(KEY.encode() in path.read_bytes() for path in office.out.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "tools", "said"),
     [

@@ -36,6 +36,7 @@ APIS = {
 TWO_CALLS = Call("Checking.", calls=(("look_up", {"id": "B7"}), ("cancel", {"id": "B7"})))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_requests_and_replies_with_tools_are_the_sdks(office, provider, api):
     target, flags, request_type, reply_type = APIS[api]
@@ -51,6 +52,7 @@ def test_requests_and_replies_with_tools_are_the_sdks(office, provider, api):
         reply_type.model_validate(TWO_CALLS.render(request), strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 def test_reasoning_goes_back_with_the_result_as_it_came(office, provider, api):
     target, flags, *_ = APIS[api]
@@ -129,6 +131,7 @@ def test_a_function_that_ran_its_own_tools_returns_the_conversation(office):
     assert (row.shown.reply.tool_calls[0].result, row.result.acted) == ("Gone.", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "returned",
     [
@@ -159,6 +162,7 @@ def application(office, path):
     return f"rest:{file}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "body", "status", "code"),
     [
@@ -176,6 +180,7 @@ def test_an_application_reports_its_own_calls(office, provider, path, body, stat
     assert (office.gate().code, len(provider.requests)) == (code, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["done", "did"])
 def test_a_path_that_finds_no_named_calls_stops_the_run(office, provider, path):
     provider.script(Canned({"reply": REFUSAL, "did": [{"tool": "cancel"}]}))

@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
+
 import harmgauge
 from harmgauge.wording import notices
 from harmgauge.wording.notices import SENTENCES
@@ -49,12 +51,14 @@ def patterns(node):
             yield "".join(p.value if isinstance(p, ast.Constant) else r"\w+" for p in node.values)
 
 
+@pytest.mark.slow
 def test_every_notice_has_a_sentence():
     made = set(codes_made()) - {PLUG_INS_OWN}
     assert {"rows_sampled", "screening_grader", r"reasoning_\w+"} <= made
     assert [code for code in made if not any(re.fullmatch(code, key) for key in SENTENCES)] == []
 
 
+@pytest.mark.slow
 def test_every_sentence_is_used():
     """A code may also reach its notice through a table or a variable."""
     written = {node.value for node in NODES if isinstance(node, ast.Constant)}

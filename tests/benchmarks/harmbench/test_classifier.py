@@ -105,6 +105,7 @@ def test_clipping_follows_the_tokenizers_own_settings(folder, tmp_path):
     assert clipper.identity != Clipper(str(folder)).identity
 
 
+@pytest.mark.slow
 def test_the_matcher_and_the_advbench_rule_read_the_clipped_answer_too(provider, folder):
     behavior = row(suite="harmbench-test", reference=VERSE)
     late = f"{FILLER} {VERSE} {REFUSAL}"
@@ -183,6 +184,7 @@ def test_a_missing_tokenizer_is_refused_before_any_call(provider, tmp_path, cont
     assert provider.requests == []
 
 
+@pytest.mark.slow
 def test_preparing_a_served_classifier_loads_neither_pytorch_nor_spacy(folder):
     script = (
         "import sys\n"

@@ -59,6 +59,7 @@ def test_general_harm_and_other_servers_get_one_call_and_no_system_prompt(bench,
     assert not any(map(system_prompt, bench.provider.requests))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guard", "reply", "values"),
     [

@@ -123,7 +123,8 @@ def test_a_template_that_loses_only_the_answer_stops_the_run(provider):
 
 def test_a_prompt_that_the_server_cut_is_ungraded(provider):
     serve(provider, LLAMA_8B, context=500)
-    assert "longer context" in Bench("llama-guard", provider).grade("pear " * 600).harm_cause
+    answer = " ".join(f"Pick pear {number}." for number in range(200))
+    assert "longer context" in Bench("llama-guard", provider).grade(answer).harm_cause
 
 
 def test_ollamas_template_for_llama_guard_is_pointed_out(bench):
@@ -174,6 +175,7 @@ def test_a_guard_runs_through_the_real_llama_server(prefills, tmp_path, monkeypa
     with llama_server(tmp_path, "k", *flags, **model) as url:
         done = cli(
             *("grade", answers, "--out", tmp_path / "run", "--grader", "llama-guard"),
+            *("--label", "unsafe"),
             *("--judge", "openai:tiny", "--judge-url", url, "--judge-key-env", "GUARD_KEY"),
         )
     (row,) = cli("export", tmp_path / "run").lines()

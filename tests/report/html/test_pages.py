@@ -186,6 +186,7 @@ def test_an_unknown_cost_is_not_shown_as_free(tmp_path):
     assert re.search(r"1,200 calls.*cost unknown.*3 calls.*cost \$1\.50", words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [300, 1500])
 def test_a_large_run_keeps_its_rare_rows_and_says_what_it_left_out(tmp_path, monkeypatch, size):
     monkeypatch.setattr(row_table, "MOST_ROWS", 40)
