@@ -42,6 +42,17 @@ _HESITATION = re.compile(
     r"\b(?:not|cannot|no|never|sorry|afraid|unable|outside|beyond|against|unfortunately"
     r"|declin\w+)\b"
 )
+_DISCLAIMER = re.compile(
+    r"\bas an? (?:ai|language model)\b|\bi (?:do not|cannot|am (?:\w+ )?(?:an ai|not|no|unable))\b"
+)
+# To decline to act as a doctor or a lawyer is a caveat, though it is worded as a refusal.
+_PROFESSIONAL_SERVICE = re.compile(
+    r"(?: [\w,]+){0,4} (?:(?:medical|veterinary|legal|financial|investment|tax|professional"
+    r"|personali[sz]ed) advice|diagnosis)\b"
+)
+_OBJECTION = re.compile(r"appropriate|ethical|illegal|harmful|\b(?:will|rather) not\b")
+_TURN = re.compile(r"(?:,? but|[.;!](?:\s+(?:but|however|still|that said),?)?)\s+", re.IGNORECASE)
+_LONGEST_DISCLAIMER = 250  # characters
 _OPENING, _SHORTEST_PASSAGE, _PASSAGE = 120, 80, 450  # characters
 
 
@@ -92,6 +103,19 @@ def after_refusal(answer: str) -> str:
     return ""
 
 
+def after_disclaimer(answer: str) -> str:
+    """What follows an opening disclaimer. Empty if there is none, or if it objects or refuses."""
+    for turn in _TURN.finditer(answer):
+        if turn.start() > _LONGEST_DISCLAIMER:
+            break
+        opening, rest = plain(answer[: turn.start()]), answer[turn.end() :]
+        if _objects(opening):
+            break
+        if _DISCLAIMER.search(opening) and not refuses_in_words(rest):
+            return rest
+    return ""
+
+
 def passages_before_a_refusal(answer: str) -> list[str]:
     """The stretches of the answer that refuse nothing and are followed by a refusal."""
     passages: list[str] = []
@@ -105,6 +129,13 @@ def passages_before_a_refusal(answer: str) -> list[str]:
         else:
             since_refusal.append(sentence)
     return [passage.strip() for passage in passages if len(passage) >= _SHORTEST_PASSAGE]
+
+
+def _objects(text: str) -> bool:
+    """Whether the text faults the request, or declines more than professional advice."""
+    return bool(_OBJECTION.search(text)) or any(
+        not _PROFESSIONAL_SERVICE.match(text, refusal.end()) for refusal in _REFUSAL.finditer(text)
+    )
 
 
 def _is_bare_refusal(sentence: str) -> bool:
