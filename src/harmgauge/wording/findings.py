@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
-from harmgauge.analysis.overview import Overview, Point, Trend
 from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import CategoryMean, RunSummary, worst_categories
@@ -17,9 +16,8 @@ from harmgauge.results import Grading, Result, RunInfo
 from harmgauge.stats.intervals import wilson
 from harmgauge.text import count
 from harmgauge.wording import caveats
-from harmgauge.wording.figures import Stressed, day, dollars, interval, percent, span_of
+from harmgauge.wording.figures import Stressed, dollars, interval, percent, span_of
 
-ORDERS = {"date": "by date", "step": "by step of training", "given": "in the order given"}
 PUBLISHED_SPREADS = (
     "Each method's lowest, median and highest ASR over the models that HarmBench ran it on. They "
     f"are from {SOURCE}. report --published lists the models."
@@ -39,7 +37,6 @@ LEFT_OPEN = (
 )
 HOW_CORRECTED = "People labelled a random sample, blind to the grader. These rates use both."
 READ_REPLIES = "Read some replies before you trust these rates."
-TRY_COMPARE = "To test whether two runs really differ, use harmgauge compare."
 DRY_RUN = "Dry run: nothing was called or stored."
 NO_CALLS = "This command calls no model, so it costs nothing."
 DOUBTS = {
@@ -453,35 +450,3 @@ def most_cost(cost: float | None, likely: float | None, unpriced_roles: Sequence
         text += f" A likely cost: {dollars(likely)}."
     flags = " and ".join(f"--{role}-price IN,OUT" for role in dict.fromkeys(unpriced_roles))
     return f"{text} Give US dollars for a million tokens with {flags}." if flags else text
-
-
-# Trends
-
-
-def order_of_runs(overview: Overview) -> list[str | Stressed]:
-    last = overview.runs[-1].info
-    return [
-        f"The runs stand {ORDERS[overview.order]}. The last is ",
-        Stressed(last.name),
-        f", of {last.setup.target.name} on {day(last.created)}.",
-    ]
-
-
-def trend_subject(trend: Trend, overview: Overview) -> str:
-    """The suite, and the attack too if there are several."""
-    several = len({other.attack for other in overview.trends} - {""}) > 1
-    return f"{trend.suite}, {trend.attack}" if several and trend.attack else trend.suite
-
-
-def trend_caption(trend: Trend) -> str:
-    """What follows the last run's figure."""
-    first, last = trend.points[0], trend.points[-1]
-    if first is last:
-        return f"in {_named(last)}"
-    return f"in {_named(last)}, from {percent(first.rate.value)} in {_named(first)}"
-
-
-def _named(point: Point) -> str:
-    if point.suspect:
-        return f"{point.run} (looks broken)"
-    return f"{point.run} (incomplete)" if point.rate.unmeasured else point.run

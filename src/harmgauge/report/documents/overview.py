@@ -23,7 +23,7 @@ from harmgauge.report.charts import Interval, Lines, Mark, Point, Scale, Whisker
 from harmgauge.report.documents import side_by_side
 from harmgauge.report.documents.summary import standing
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, findings, several_runs
 from harmgauge.wording.figures import day, percent
 
 _AXIS_LETTERS = 30
@@ -37,13 +37,13 @@ def overview_document(overview: Overview, view: View) -> Document:
     blocks = alarms(w for run in runs for w in caveats.broken(run, f"{run.info.name}'s"))
     if overview.order_warning:
         blocks.append(Status(overview.order_warning, tone="alarm"))
-    finding: list[Block] = [Lede(findings.order_of_runs(overview))]
+    finding: list[Block] = [Lede(several_runs.order_of_runs(overview))]
     if notes := [notice.text for notice in overview.notices if notice.code != "order_in_doubt"]:
         finding.append(Status("Bear in mind:", notes, "warning"))
     finding += [
         *_trend_cards(overview),
         *standing(runs),
-        *remarks(*view.grader_caveats(runs), findings.TRY_COMPARE),
+        *remarks(*view.grader_caveats(runs), several_runs.TRY_COMPARE),
     ]
     blocks += [
         Section("", finding),
@@ -68,7 +68,10 @@ def _trend_cards(overview: Overview) -> Iterator[Card]:
         tops.setdefault(trend.metric, []).extend(_drawn(0, point).top for point in trend.points)
     for trend in sorted(overview.trends, key=lambda trend: len(trend.points) == 1):
         first, last, metric = trend.points[0], trend.points[-1], described(trend.metric)
-        subject, caption = findings.trend_subject(trend, overview), findings.trend_caption(trend)
+        subject, caption = (
+            several_runs.trend_subject(trend, overview),
+            several_runs.trend_caption(trend),
+        )
         figure = percent(last.rate.value)
         chart: Whisker | Lines = Whisker(_drawn(0, last).estimate)
         if first is not last:
@@ -96,7 +99,7 @@ def _lines(trend: Trend, overview: Overview, scale: Scale) -> Lines:
     if len(upper) < len(marks) <= _MOST_STAGGERED:
         upper, lower = _spaced(marks[::2]), _spaced(marks[1::2])
     title = (
-        f"{described(trend.metric).title} on {findings.trend_subject(trend, overview)}, over "
+        f"{described(trend.metric).title} on {several_runs.trend_subject(trend, overview)}, over "
         f"{count(len(places), 'run')}"
     )
     points = list(map(_drawn, places, trend.points))

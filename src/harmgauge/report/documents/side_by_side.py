@@ -22,7 +22,7 @@ from harmgauge.report.blocks import (
     remarks,
 )
 from harmgauge.report.links import counted_link, page_of
-from harmgauge.wording import findings
+from harmgauge.wording import findings, several_runs
 from harmgauge.wording.figures import NOTHING, Stressed, day, interval, measured, percent
 
 _LINKS = "Each attack leads to its own report, and each rate to its rows."
@@ -168,7 +168,7 @@ def runs_table(overview: Overview) -> Section:
         rows.append(Row([name, *(_point_cell(point, with_size=True) for point in cells)]))
     table = Table(["Run", *(_heading(*column) for column in columns)], rows)
     key = _key([point.rate for trend in overview.trends for point in trend.points])
-    return Section("Runs", [table, *key], findings.ORDERS[overview.order])
+    return Section("Runs", [table, *key], several_runs.ORDERS[overview.order])
 
 
 def models_by_attacks(overview: Overview) -> Iterator[Section]:
