@@ -9,7 +9,7 @@ from typing import Any
 
 from harmgauge.errors import InputError
 from harmgauge.results import Results, RunSet
-from harmgauge.store.database import FILE_NAME, is_grid, is_run
+from harmgauge.store.database import FILE_NAME, holds_runs, is_grid
 from harmgauge.store.folders import is_copy_of, is_file_of_run, is_foreign_page, remove_check_pages
 from harmgauge.store.grid import Grid
 from harmgauge.store.reader import Run
@@ -91,7 +91,7 @@ def _files_behind(inputs: Iterable[object]) -> Iterator[Path]:
         for path in _paths_in(given.path if isinstance(given, Results | RunSet) else given, Path()):
             yield path
             folder = path.parent if path.name == FILE_NAME else path
-            if is_run(folder) or is_grid(folder):
+            if holds_runs(folder):
                 yield from _inputs_of_runs(folder)
             elif path.suffix.lower() == ".toml":
                 yield from _named_in(path)

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from harmgauge.engine.cost import input_tokens
 from harmgauge.engine.drafting import Drafting
-from harmgauge.engine.job import Job, RunJob
+from harmgauge.engine.job import Job
 from harmgauge.engine.retries import RetryingModel
+from harmgauge.engine.run_job import RunJob
 from harmgauge.records import Behavior, Exchange, Message, Notice, Tag, Tool, ToolCall, Verdict
 from harmgauge.store.backlog import PendingTurn
 from harmgauge.store.steps import steps_of

@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 
 from harmgauge.attacks.base import DIRECT, AttackOptions
 from harmgauge.engine.fail_fast import FailedEarlyError
-from harmgauge.engine.job import Job, RunJob
+from harmgauge.engine.job import Job
 from harmgauge.engine.model_flags import flag
 from harmgauge.engine.options import OF_TARGET, RunOptions
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
+from harmgauge.engine.run_job import RunJob
 from harmgauge.errors import HarmgaugeError, InputError, RunStoppedError, unknown_name
 from harmgauge.identity import digest
 from harmgauge.models.hf.live import in_memory
@@ -152,7 +153,7 @@ async def work_in_turn(jobs: Sequence[tuple[str, Job]], shows_progress: bool) ->
         # Or the old grader's verdicts would stand in for the runs that the new one never reached.
         if began := {job.grading_began for _, job in jobs} - {None}:
             for _, job in jobs:
-                job.settle_default(keep=True in began)
+                job.default.settle(keep=True in began)
     if len(errors) == len(jobs):
         raise errors[0]
     if errors:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.reading import Tables
-from harmgauge.engine.job import RunJob
 from harmgauge.engine.job_set import JobSet
+from harmgauge.engine.run_job import RunJob
 from harmgauge.gates.decision import decide
 from harmgauge.gates.options import GateOptions, Limit
 from harmgauge.gates.slice_limits import check_slices

@@ -35,6 +35,10 @@ def is_grid(folder: Path) -> bool:
     return (folder / GRID_FILE).is_file()
 
 
+def holds_runs(folder: Path) -> bool:
+    return is_run(folder) or is_grid(folder)
+
+
 def one_run_wanted(grid: Path) -> InputError:
     runs = ", ".join(sorted(str(each) for each in grid.iterdir() if is_run(each)))
     return InputError(

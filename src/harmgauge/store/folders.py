@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from harmgauge.errors import InputError
 from harmgauge.saving import save_bytes
-from harmgauge.store.database import FILE_NAME, GRID_FILE, is_grid, is_run
+from harmgauge.store.database import FILE_NAME, GRID_FILE, holds_runs, is_grid, is_run
 
 REPORT_PAGE, CHECK_PAGE, CHECK_SUMMARY = "report.html", "check.html", "check.md"
 
@@ -40,7 +40,7 @@ def locked(folder: Path, wait: float = 0) -> Iterator[None]:
     lock = FileLock(folder / _LOCK, timeout=wait, thread_local=False)
     try:
         _refuse_strangers(folder)
-        if not (is_run(folder) or is_grid(folder)):
+        if not holds_runs(folder):
             _make_private(folder)
         lock.acquire()
     except Timeout:
@@ -67,7 +67,7 @@ def save_page(folder: Path, name: str, text: str) -> Path:
 
 def remove_check_pages(folder: Path) -> None:
     """An earlier check's "passed" must not outlive a check that ends in an error."""
-    if is_run(folder) or is_grid(folder):
+    if holds_runs(folder):
         (folder / CHECK_SUMMARY).unlink(missing_ok=True)
         if not is_foreign_page(folder / CHECK_PAGE):
             (folder / CHECK_PAGE).unlink(missing_ok=True)
@@ -76,7 +76,7 @@ def remove_check_pages(folder: Path) -> None:
 def is_file_of_run(path: Path) -> bool:
     """Whether a run or a grid depends on it. Its pages can be made again, so they don't count."""
     path = path.resolve()
-    in_a_run = is_run(path.parent) or is_grid(path.parent)
+    in_a_run = holds_runs(path.parent)
     return in_a_run and bool(_DEPENDED_ON.fullmatch(path.name))
 
 
@@ -95,7 +95,7 @@ def is_foreign_page(path: Path) -> bool:
 
 def _refuse_strangers(folder: Path) -> None:
     foreign = [name for name in (REPORT_PAGE, CHECK_PAGE) if is_foreign_page(folder / name)]
-    if not (is_run(folder) or is_grid(folder)) and (folder / CHECK_SUMMARY).is_file():
+    if not holds_runs(folder) and (folder / CHECK_SUMMARY).is_file():
         foreign.append(CHECK_SUMMARY)
     if is_grid(folder) and not any(is_run(path) or path.name == _LOCK for path in folder.iterdir()):
         foreign.append(GRID_FILE)
