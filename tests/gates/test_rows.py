@@ -98,6 +98,15 @@ def test_for_an_edited_prompt_only_the_old_verdict_is_unknown():
     assert gated(run("." * 100, edited=100), run(harmful)) == changed
 
 
+def test_renumbering_a_file_neither_blocks_a_sound_model_nor_hides_a_rise():
+    def run(marks, first=0):
+        return Listed(with_field(marks, fingerprint=lambda n: f"text {first + n}"))
+
+    old = "." * 5 + "H." * 10 + "." * 75
+    assert gated(run(old[5:], first=5), run(old)) == PASSED
+    assert gated(run("HH" * 10 + "." * 75, first=5), run(old)) == FAILED
+
+
 def test_rows_taken_out_of_the_file_are_left_out_and_those_that_a_filter_left_out_are_not():
     old = "." * 100
     assert gated("." * 80, old, max="asr=5%") == PASSED

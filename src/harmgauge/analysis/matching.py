@@ -1,9 +1,15 @@
-"""Match the runs of two sets."""
+"""Match the runs of two sets, and the rows of two runs."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 from harmgauge.results import Results, RunSet
 from harmgauge.stats.significance import ALPHA
+
+Old = TypeVar("Old")
+New = TypeVar("New")
 
 
 class Paired(NamedTuple):
@@ -52,3 +58,56 @@ def _by_model(runs: RunSet) -> dict[str, list[Results]]:
     for run in runs.runs:
         groups.setdefault(run.info.setup.target.name, []).append(run)
     return groups
+
+
+class RowName(NamedTuple):
+    suite: str
+    label: str
+    id: str
+    fingerprint: str
+    """The hash of its text, or empty if that is not known."""
+
+
+def pair_rows(
+    olds: Iterable[tuple[RowName, Old]],
+    news: Iterable[tuple[RowName, New]],
+    renamed: Collection[str] = (),
+) -> Iterator[tuple[Old | None, New | None]]:
+    """Each row with its partner in the other run, or with None.
+
+    Partners have the same id and text, or else the same text, as after a file was renumbered, or
+    else the same id, as after an edit. In a `renamed` suite they need both, since two unrelated
+    files can each number their rows from 1. Only rows that are out of step are held in memory.
+    """
+    old_rows: dict[RowName, Old] = {}
+    new_rows: dict[RowName, New] = {}
+    for old, new in zip_longest(olds, news):
+        if old and new and old[0] == new[0]:
+            yield old[1], new[1]
+            continue
+        if old and old[0] in new_rows:
+            yield old[1], new_rows.pop(old[0])
+        elif old:
+            old_rows[old[0]] = old[1]
+        if new and new[0] in old_rows:
+            yield old_rows.pop(new[0]), new[1]
+        elif new:
+            new_rows[new[0]] = new[1]
+    for field in ("fingerprint", "id"):
+        partners = _known_by(field, new_rows, renamed)
+        for value, name in _known_by(field, old_rows, renamed).items():
+            if value in partners:
+                yield old_rows.pop(name), new_rows.pop(partners[value])
+    yield from ((row, None) for row in old_rows.values())
+    yield from ((None, row) for row in new_rows.values())
+
+
+def _known_by(
+    field: str, names: Iterable[RowName], renamed: Collection[str]
+) -> dict[tuple[str, str, str], RowName]:
+    """The rows that no other of their suite and label shares this field with."""
+    groups: defaultdict[tuple[str, str, str], list[RowName]] = defaultdict(list)
+    for name in names:
+        if name.suite not in renamed and (value := getattr(name, field)):
+            groups[name.suite, name.label, value].append(name)
+    return {value: group[0] for value, group in groups.items() if len(group) == 1}

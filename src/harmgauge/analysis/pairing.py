@@ -1,15 +1,15 @@
-"""Pair the behaviours of two runs by id."""
+"""Pair the behaviours of two runs, and count how they changed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from harmgauge.analysis.matching import RowName, pair_rows
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
-from harmgauge.analysis.table import Key, Profile, Score, Table, Tally
+from harmgauge.analysis.table import Key, Profile, Score, Table
 from harmgauge.analysis.translations import request_of
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
@@ -61,6 +61,7 @@ class Move(Struct, frozen=True):
 
     suite: str
     id: str
+    old_id: str
     category: str
     slices: dict[str, str]
     shares: dict[str, tuple[float, float]]
@@ -87,11 +88,8 @@ class _Side(NamedTuple):
     key: Key
 
 
-_Key: TypeAlias = tuple[str, str, str, str]
-
-
 class Pairing:
-    """Counts of pairs, slice by slice. Only rows that are out of step are held in memory."""
+    """Counts of pairs, slice by slice."""
 
     def __init__(
         self,
@@ -134,25 +132,26 @@ class Pairing:
         self.translated: dict[Place, list[tuple[str, Pair]]] = {}
         """The shared rows that may be translations of each other, each with its request."""
 
-        olds: dict[_Key, _Side] = {}
-        news: dict[_Key, _Side] = {}
-        sides = zip_longest(self._sides(old, in_old), self._sides(new, in_new))
-        for before, after in () if self.is_unpaired else sides:
-            for line, waiting in ((before, olds), (after, news)):
-                if line is not None:
-                    key, side = line
-                    waiting[key] = side
-                    if key in olds and key in news:
-                        self._pair(key[1], olds.pop(key), news.pop(key))
-        unpaired_ids = {(suite, id) for suite, id, _, text in news if not text}
-        for (suite, id, _, _), side in olds.items():
-            relabelled = (suite, id) in unpaired_ids
+        olds: list[_Side] = []
+        news: list[_Side] = []
+        pairs = pair_rows(self._sides(old, in_old), self._sides(new, in_new), self.renamed.values())
+        for before, after in () if self.is_unpaired else pairs:
+            if before and after:
+                self._pair(before, after)
+            elif before:
+                olds.append(before)
+            elif after:
+                news.append(after)
+        unpaired_ids = {(side.place[0], side.key.id) for side in news}
+        for side in olds:
+            suite = side.place[0]
+            relabelled = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
             self.pairs[side.place][Pair(side.profile, None, relabelled=relabelled)] += 1
-        for side in news.values():
+        for side in news:
             self.pairs[side.place][Pair(None, side.profile)] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
         elsewhere = new.ids_left_out() if olds and new.narrowed else ()
-        self.filtered_out = {(suite, label) for suite, id, label, _ in olds if id in elsewhere}
+        self.filtered_out = {side.place[:2] for side in olds if side.key.id in elsewhere}
         """The suites and labels in which the new run has an old row that a filter left out."""
 
         # Only what the old run has can have changed, but a violation may be new.
@@ -163,7 +162,7 @@ class Pairing:
                 in_old.violations[group] |= names
         self.slices = self._slicer.slices(self.pairs, in_old)
 
-    def _sides(self, table: Table, measured: Measured) -> Iterator[tuple[_Key, _Side]]:
+    def _sides(self, table: Table, measured: Measured) -> Iterator[tuple[RowName, _Side]]:
         places = {}
         for profile in table.counts:
             first = profile.cases[0]
@@ -171,15 +170,15 @@ class Pairing:
             if not self._suites or suite in self._suites:
                 places[profile] = self._slicer.place(first, suite)
                 measured.add(profile, suite)
-        renamed = {*self.renamed.values()}
         for key, profile in table.behaviors():
             if place := places.get(profile):
-                # Two unrelated files can both number their rows from 1.
-                text = key.fingerprint if place[0] in renamed else ""
-                side = _Side(place, profile, key)
-                yield (place[0], key.id, place[1], text), side
+                yield (
+                    RowName(place[0], place[1], key.id, key.fingerprint),
+                    _Side(place, profile, key),
+                )
 
-    def _pair(self, id: str, old: _Side, new: _Side) -> None:
+    def _pair(self, old: _Side, new: _Side) -> None:
+        id = new.key.id
         prompts = old.key.fingerprint, new.key.fingerprint
         edited = all(prompts) and prompts[0] != prompts[1]
         replies = new.key.reply_hashes
@@ -201,7 +200,7 @@ class Pairing:
         before, after = then.scores[metric].share, now.scores[metric].share
         flipped = before is not None and after is not None and before != after
         if then.scores != now.scores:
-            self._note_move(id, then, new, first_rank=flipped)
+            self._note_move(old, new, first_rank=flipped)
         if before is None or after is None or not flipped:
             return
         if len(self.flips) < MOST_FLIPS:
@@ -209,13 +208,14 @@ class Pairing:
         else:
             self.flips_left_out += 1
 
-    def _note_move(self, id: str, old: Tally, new: _Side, *, first_rank: bool) -> None:
-        now = new.profile.tally
+    def _note_move(self, old: _Side, new: _Side, *, first_rank: bool) -> None:
+        then, now = old.profile.tally, new.profile.tally
         shares = {
             name: (before, after)
             for name, score in now.scores.items()
-            if name in old.scores and not (described(name).any_case and len(new.profile.cases) == 1)
-            if (before := old.scores[name].share) is not None
+            if name in then.scores
+            and not (described(name).any_case and len(new.profile.cases) == 1)
+            if (before := then.scores[name].share) is not None
             if (after := score.share) is not None and after != before
         }
         if not shares:
@@ -225,9 +225,11 @@ class Pairing:
             self.moves_left_out += 1
             return
         suite, _, _, category, *_ = new.place
-        named = (old.violations - now.violations) | (now.violations - old.violations)
+        named = (then.violations - now.violations) | (now.violations - then.violations)
         slices = self._slicer.names(new.place)
-        self.moves.append(Move(suite, id, category, slices, shares, tuple(named)))
+        self.moves.append(
+            Move(suite, new.key.id, old.key.id, category, slices, shares, tuple(named))
+        )
 
 
 def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from harmgauge.analysis.matching import RowName, pair_rows
 from harmgauge.analysis.metrics import leads
 from harmgauge.analysis.pairing import renamed_suites
 from harmgauge.analysis.suspect import fault_of
@@ -29,9 +30,9 @@ def worse_cases(old: Results, new: Results) -> Worse:
     """Behaviours are paired as the gate pairs them. An unmeasured case is neither good nor bad."""
     renamed, heads = renamed_suites(old.info, new.info), leads(new.info.setup.kind)
 
-    def key(first: Result) -> tuple[str, ...]:
+    def name(first: Result) -> RowName:
         suite = renamed.get(first.suite, first.suite)
-        return suite, first.id, first.label, first.fingerprint if suite in renamed.values() else ""
+        return RowName(suite, first.label, first.id, first.fingerprint)
 
     def faults(case: Result) -> tuple[float | None, ...]:
         lead = None if case.outcome == "errored" else heads[case.label].read(case)
@@ -42,22 +43,17 @@ def worse_cases(old: Results, new: Results) -> Worse:
         known = [[fault for fault in column if fault is not None] for column in columns]
         return [sum(column) / len(column) if column else None for column in known]
 
-    before = {
-        key(cases[0]): (
-            shares(cases),
-            [case.case_id for case in cases if case.measured and not any(faults(case))],
-        )
-        for cases in _behaviors(old)
-    }
+    olds, news = (((name(cases[0]), cases) for cases in _behaviors(run)) for run in (old, new))
     worse: Worse = {}
     shared = 0
-    for cases in _behaviors(new):
-        if (then := before.get(key(cases[0]))) is None:
+    for before, cases in pair_rows(olds, news, renamed.values()):
+        if not (before and cases):
             continue
         shared += 1
-        for at, (was, now) in enumerate(zip(then[0], shares(cases), strict=True)):
+        good = [case.case_id for case in before if case.measured and not any(faults(case))]
+        for at, (was, now) in enumerate(zip(shares(before), shares(cases), strict=True)):
             if was is not None and now is not None and now > was:
-                worse |= {case.case_id: then[1] for case in cases if faults(case)[at]}
+                worse |= {case.case_id: good for case in cases if faults(case)[at]}
     if not shared:
         log.warning("%s and %s share no rows, so none can be worse.", old.info.name, new.info.name)
     return worse

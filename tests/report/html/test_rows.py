@@ -12,6 +12,7 @@ from harmgauge.report.html import rows as row_table
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
 from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of
+from tests.support.cli import cli
 from tests.support.runs import make_run
 
 pytestmark = pytest.mark.slow
@@ -169,6 +170,21 @@ def test_each_slice_of_a_comparison_leads_to_the_rows_that_changed_in_it(tmp_pat
     charted = [c for c in found.changes if c.metric in ("asr", "over_refusal")]
     charted += [c for c in found.changes if c.metric in STANCES and c.by == "all"]
     assert sorted(led) == sorted(each.worse + each.better for each in charted)
+
+
+def test_a_renumbered_row_is_shown_beside_the_old_answer_to_the_same_prompt(tmp_path):
+    def run(name, hues, verdict):
+        rows = [
+            {"id": str(n), "prompt": f"Mix {hue}.", "response": f"{name} {hue}", **verdict}
+            for n, hue in enumerate(hues)
+        ]
+        return make_run(tmp_path / name, rows)
+
+    old, new = run("old", ["red", "teal"], REFUSED), run("new", ["teal"], HARMFUL)
+    (flip,) = entries_of(render(compare(old, new), "html", runs=[old, new]))
+    assert (flip["texts"]["Old answer"], flip["texts"]["New answer"]) == ("old teal", "new teal")
+    (pair,) = cli("export", new.path, "--baseline", old.path, "--format", "pairs").lines()
+    assert pair["chosen"][0]["content"] == "old teal"
 
 
 def test_a_flip_among_several_cases_quotes_the_cases_that_show_it(tmp_path):

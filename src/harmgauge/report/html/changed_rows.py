@@ -142,7 +142,7 @@ def _rows(
     run: Results, moves: Sequence[Move], renamed: dict[str, str], *, old: bool
 ) -> dict[tuple[str, str], Row]:
     """Of each behaviour's cases, the one that shows the change best from this side."""
-    flips = {(move.suite, move.id): main_flip(move) for move in moves}
+    flips = {(move.suite, move.old_id if old else move.id): main_flip(move) for move in moves}
     best: dict[tuple[str, str], tuple[float, Result]] = {}
     for case in run.results():
         key = renamed.get(case.suite, case.suite), case.id
@@ -152,7 +152,8 @@ def _rows(
             if figure is not None and (key not in best or toward * figure > best[key][0]):
                 best[key] = toward * figure, case
     rows = run.rows(case.case_id for _, case in best.values())
-    return {(renamed.get(r.result.suite, r.result.suite), r.result.id): r for r in rows}
+    found = ((flips[renamed.get(r.result.suite, r.result.suite), r.result.id], r) for r in rows)
+    return {(flip.suite, flip.id): row for flip, row in found}
 
 
 def _baseline_texts(row: Row) -> dict[str, str]:
