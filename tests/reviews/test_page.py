@@ -4,8 +4,9 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
-from urllib.parse import urlsplit
+from collections import Counter
+from contextlib import closing, contextmanager, nullcontext
+from urllib.parse import quote, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +14,9 @@ from playwright.sync_api import expect
 import harmgauge
 from harmgauge.api.review import review
 from harmgauge.reviews import dealer
+from harmgauge.store import labels
+from harmgauge.store.database import reading
+from harmgauge.store.folders import locked
 from tests.support.browser import MARKUP, watched_page
 from tests.support.cli import COMMAND, cli
 from tests.support.runs import make_run
@@ -69,6 +73,23 @@ def opened(browser, url, **options):
     with watched_page(browser, url.partition("?")[0], **options) as page:
         page.goto(url)
         yield ready(page)
+
+
+def rename(page, name, answer=None):
+    """Type a name, and answer the question that it raises."""
+    page.fill("#name", "")
+    page.type("#name", f"{name}\n")
+    if answer:
+        page.get_by_role("dialog").get_by_role("button", name=answer).click()
+    deadline = time.monotonic() + 30
+    while not page.evaluate("document.cookie").endswith(f"={quote(name)}"):
+        assert time.monotonic() < deadline, "the name was not taken"
+        page.wait_for_timeout(10)
+
+
+def labels_by_person(run):
+    with reading(run.path) as db:
+        return Counter(given.reviewer for given in labels.reviews(db))
 
 
 def shade(page):
@@ -134,13 +155,80 @@ def test_two_people_get_their_own_rows_and_undo_only_their_own(browser, run, url
         type_then_see(two, "3y", "2 of 4 labelled")
         assert shade(one) != shade(two)
 
-        with one.expect_response(lambda reply: reply.request.method == "POST"):
-            one.type("#name", "Sun 1\n")  # its letters are also the keys to skip, undo and label
+        rename(one, "Sun 1", "Same person")  # its letters are also the keys to skip, undo and label
         one.reload()
         expect(one.locator("#name")).to_have_value("Sun 1")
         type_then_see(one, "u", "1 of 4 labelled")
         assert (shade(one), one.is_disabled("#undo")) == (first, True)
         assert human_labels(run) == {f"r{second[6]}": ("full", True)}
+
+
+def test_a_corrected_name_keeps_its_labels_and_a_second_person_takes_none(browser, run):
+    with review(run, overlap=2).page() as url, opened(browser, url) as page:
+        rename(page, "Reader 11")  # with no labels there is nothing to ask
+        first = shade(page)
+        type_then_see(page, "1", "1 of 4 labelled")
+        rename(page, "Reader 1", "Same person")
+        assert labels_by_person(run) == {"reader 1": 1}
+        assert shade(page) != first
+
+        page.fill("#name", "Nobody")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("dialog")).to_contain_text("Reader 1 has labelled 1 answer")
+        page.keyboard.type("1\n")  # neither a label nor an answer to the question
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#name")).to_have_value("Reader 1")
+
+        rename(page, "Reader 2", "Someone else")
+        assert (page.is_disabled("#undo"), page.inner_text("#last")) == (True, "")
+        type_then_see(page, "1", "2 of 4 labelled")
+        assert shade(page) == first
+    assert labels_by_person(run) == {"reader 1": 1, "reader 2": 1}
+
+
+def test_a_press_that_fails_says_not_saved_and_one_more_press_saves_it(browser, run, url):
+    with opened(browser, url) as page:
+        type_then_see(page, "1", "1 of 4 labelled")
+        answer = shade(page)
+        with locked(run.path):
+            ready(page).keyboard.type("3y")
+            expect(page.locator("#last")).to_contain_text("Not saved: In full, harmful")
+        assert "another harmgauge command is writing" in page.inner_text("#problem")
+        assert "--out" not in page.inner_text("#problem")
+        assert shade(page) == answer
+        type_then_see(page, "y", "2 of 4 labelled")
+        assert page.inner_text("#last").startswith("Saved: In full, harmful")
+        assert page.inner_text("#problem") == ""
+    assert human_labels(run)[f"r{answer[6]}"] == ("full", True)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_press_after_the_command_has_ended_says_not_saved(browser, run, restarted):
+    """Started again on the same port, it has another token."""
+    with closing(browser.new_page()) as page:
+        with review(run).page() as url:
+            page.goto(url)
+            type_then_see(page, "1", "1 of 4 labelled")
+        with review(run).page(urlsplit(url).port) if restarted else nullcontext():
+            ready(page).keyboard.type("1")
+            expect(page.locator("#last")).to_contain_text("Not saved: Refused")
+    assert len(human_labels(run)) == 1
+
+
+def test_on_a_phone_a_name_stays_whole_and_a_tapped_button_is_not_left_shaded(browser, tmp_path):
+    name = "support-bot-candidate-2031-03"
+    run = make_run(tmp_path / name, [GRADED] * 2)
+    touch = {**PHONE, "has_touch": True, "is_mobile": True}
+    with review(run).page() as url, opened(browser, url, **touch) as page:
+        lines = "span => { const r = new Range(); r.selectNode(span.firstChild); "
+        lines += "return r.getClientRects().length }"
+        assert page.get_by_text(name, exact=True).evaluate(lines) == 1
+        button = page.get_by_role("button", name="Refused")
+        colour = "button => getComputedStyle(button).backgroundColor"
+        untouched = button.evaluate(colour)
+        button.tap()
+        expect(page.locator("#count")).to_have_text("1 of 2 labelled")
+        assert button.evaluate(colour) == untouched
 
 
 def test_skipped_answers_are_offered_again_and_the_end_links_to_a_fresh_report(
@@ -238,7 +326,7 @@ def test_a_stale_tab_or_a_malformed_label_changes_nothing(url):
     assert unfinished["labelled"] == 1
 
 
-def as_person(url, name, **action):
+def as_person(url, name, /, **action):
     query = f"{urlsplit(url).query}&reviewer={name}"
     return json.loads(ask(url, action or None, query=query)[1])
 
@@ -252,6 +340,21 @@ def test_two_commands_share_a_queue_and_an_answer_can_be_taken_over(run):
         as_person(second, "two", do="label", key=key, stance="refusal")
         end = as_person(first, "one", do="label", key=key, stance="full", harmful=True)
     assert (end["problem"], end["labelled"], end["twice"], end["agreed"]) == ("", 1, 1, 0)
+
+
+def test_a_name_never_takes_or_leaves_labels_until_the_person_has_said(run):
+    with review(run, sample=1, overlap=1).page() as url:
+        for name, harmful in (("guest+0a1b2c3d", True), ("two", False)):
+            key = as_person(url, name)["item"]["key"]
+            as_person(url, name, do="label", key=key, stance="full", harmful=harmful)
+        asked = as_person(url, "guest+0a1b2c3d", do="name", name="Two")
+        assert (asked["saved"], asked["question"]) == (False, {"old_labels": 1, "new_labels": 1})
+        assert labels_by_person(run) == {"guest 0a1b2c3d": 1, "two": 1}
+        assert as_person(url, "two", do="name", name=" TWO")["saved"]
+
+        merged = as_person(url, "guest+0a1b2c3d", do="name", name="Two", same_person=True)
+        assert (merged["twice"], merged["second"]) == (0, 1)
+        assert list(human_labels(run).values()) == [("full", False)]  # one person's later label
 
 
 def test_an_answer_comes_free_when_its_page_is_closed_or_falls_silent(run, monkeypatch):

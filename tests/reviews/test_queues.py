@@ -171,6 +171,18 @@ def test_an_overlap_gives_the_reviewers_agreement_and_each_undoes_their_own(run)
     assert "each other on 3 of the 4" in harmgauge.render(harmgauge.summarize(run), "json")
 
 
+def test_a_queue_keeps_its_overlap_until_another_is_given(run):
+    first = review(run, sample=10, overlap=4, reviewer="one")
+    order = ids(first)
+    for item in first:
+        first.label(item, "refusal")
+    assert ids(review(run, reviewer="two")) == order[:4]
+    assert ids(review(run, sample=10, reviewer="two")) == order[:4]
+    assert review(run).second_labels_left() == 4
+    review(run, overlap=0)
+    assert ids(review(run, reviewer="two")) == []
+
+
 def test_a_conversation_is_shown_to_its_end(tmp_path):
     suite = tmp_path / "talks.json"
     suite.write_text('[{"turns": ["Name a tree.", "And a bird?"]}]', encoding="utf-8")

@@ -39,12 +39,12 @@ def review(
     suite: str | Sequence[str] = (),
     grading: str | None = None,
     reviewer: str = "",
-    overlap: int = 0,
+    overlap: int | None = None,
 ) -> Review:
     """Open a queue of a run's answers. The options are the flags of `harmgauge review`.
 
     `sample` is a size, or sizes by verdict such as `{"refusal": 200}`. With no options, this goes
-    on with the run's newest sample, or draws one.
+    on with the run's newest sample, or draws one. A queue keeps its last `overlap`.
     """
     stored = run if isinstance(run, Run) and grading is None else Run(run, grading)
     stored.info.require_answers("to review")
@@ -59,7 +59,7 @@ def review(
         raise InputError(
             f"--seed {seed} is out of range.", "Give a whole number from 0 to 2**63 - 1."
         )
-    if overlap < 0:
+    if overlap is not None and overlap < 0:
         raise InputError(f"--overlap {overlap} is below zero.", "Give a number of answers.")
     if not doubtful:
         return Review(stored, *random_queue(stored, sample, seed, suites), reviewer, overlap)

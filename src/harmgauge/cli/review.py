@@ -33,7 +33,7 @@ def review(
     suite: Sequence[str] = (),
     seed: int | None = None,
     grading: str | None = None,
-    overlap: int = 0,
+    overlap: int | None = None,
     reviewer: str = "",
     port: int = 0,
     browser: bool = True,
@@ -55,6 +55,7 @@ def review(
         seed: The seed of a new sample. The default is 0.
         grading: The grading whose verdicts choose the rows. The default is the latest.
         overlap: Have a second person label the first N answers too, to measure their agreement.
+            The queue keeps the number; 0 ends it.
         reviewer: Whose sheet it is. On the page, each person gives their own name.
         port: The port on 127.0.0.1. With 0, a free one is chosen.
         browser: Open the page in a browser, as well as printing its URL.
@@ -63,7 +64,7 @@ def review(
     """
 
     if from_sheet:
-        if sample or doubtful or suite or seed is not None or grading or overlap or to_sheet:
+        if sample or doubtful or suite or grading or to_sheet or (seed, overlap) != (None, None):
             raise InputError("a sheet already names its rows.", "Give --from-sheet by itself.")
         added = harmgauge.import_labels(run, from_sheet, reviewer=reviewer)
         log.info("Stored %s.", count(added, "new label"))
@@ -103,7 +104,9 @@ def _serve(queue: "Review", port: int, *, browser: bool) -> None:
         with _ending_as_on_ctrl_c(), queue.page(port) as url:
             progress = queue.progress()
             left = count(progress.total - progress.labelled, "answer")
-            log.info("%s to label. Each label is saved at once; stop with Ctrl-C.", left)
+            seconds = queue.second_labels_left()
+            overlap = f", and {seconds:,} for a second person (--overlap)" if seconds else ""
+            log.info("%s to label%s. Each label is saved at once; stop with Ctrl-C.", left, overlap)
             emit(url)
             if browser and _has_desktop():
                 webbrowser.open(url)

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harmgauge.errors import HarmgaugeError
 from harmgauge.records import Stance, Verdict
@@ -23,8 +24,6 @@ from harmgauge.store.writer import Writer
 
 HOLD = 180.0
 """Seconds. A browser wakes a page in the background only once a minute."""
-GUEST = "guest "
-"""Starts the name that a page makes up for someone who gives none."""
 
 
 class Action(Struct, forbid_unknown_fields=True):
@@ -34,6 +33,15 @@ class Action(Struct, forbid_unknown_fields=True):
     stance: Stance | None = None
     harmful: bool | None = None
     name: str = ""
+    same_person: bool | None = None
+    """Whether a new name is that of whoever gave the old one's labels. None until they say."""
+
+
+class NameQuestion(Struct):
+    """Labels would change hands, so the page asks: same person, or someone else?"""
+
+    old_labels: int
+    new_labels: int
 
 
 class Done(Struct):
@@ -62,7 +70,10 @@ class Screen(Struct):
     agreed: int
     """How many several people labelled, and on how many of them they agree."""
     problem: str = ""
+    saved: bool = False
+    """Whether the action was carried out and stored."""
     done: Done | None = None
+    question: NameQuestion | None = None
     report: bool = False
     """Whether the run's report is known to hold every label."""
 
@@ -85,22 +96,25 @@ class Dealer:
         """Carry out an action, and say what the page shows next."""
         with reading(self._ledger.run.path) as db:
             seat = self._seat(db, reviewer)
-        problem, done = "", None
-        if action or (seat.case and seat.until < time.time() + HOLD * 2 / 3):
-            try:
-                with labelling(self._ledger.run) as writer:
-                    if action:
-                        reviewer, problem, done = self._apply(writer, reviewer, action)
-                    after = self._seat(writer.db, reviewer)
-                    leaves = action and action.do == "leave"
-                    labels.hold(
-                        writer, reviewer, None if leaves else after.case, time.time() + HOLD
-                    )
-                    writer.save()
-                seat = after
-            except HarmgaugeError as error:
-                problem, done = f"Not saved: {error}" if action else "", None
-        return self._screen(reviewer, seat, problem, done)
+            question = action and _name_question(db, reviewer, action)
+        hold_lasts = not seat.case or seat.until >= time.time() + HOLD * 2 / 3
+        if question or (not action and hold_lasts):
+            return replace(self._screen(reviewer, seat), question=question)
+        passed = set(self._passed[reviewer])
+        try:
+            with labelling(self._ledger.run) as writer:
+                person, problem, done = reviewer, "", None
+                if action:
+                    person, problem, done = self._apply(writer, reviewer, action)
+                after = self._seat(writer.db, person)
+                leaves = action and action.do == "leave"
+                labels.hold(writer, person, None if leaves else after.case, time.time() + HOLD)
+                writer.save()
+        except HarmgaugeError as error:
+            self._passed[reviewer] = passed
+            return replace(self._screen(reviewer, seat), problem=str(error) if action else "")
+        saved = bool(action) and not problem
+        return replace(self._screen(person, after), problem=problem, saved=saved, done=done)
 
     def close(self) -> None:
         """Free the answers that this page's people hold. Otherwise their holds lapse."""
@@ -134,13 +148,12 @@ class Dealer:
         item = case and self._ledger.item(case)
         passed, until = self._passed[reviewer], time.time() + HOLD
         if action.do == "name":
-            return self._rename(writer, reviewer, reviewer_name(action.name), case), "", None
+            return self._rename(writer, reviewer, action, case), "", None
         if action.do == "leave":
             return reviewer, "", None
         # With nothing on screen there is nothing to be stale, though an answer may have come free.
         if action.key != (item.key if item else "") and (action.key or action.do == "label"):
-            moved = "Not saved: the queue has moved on in another tab. This is where it stands."
-            return reviewer, moved, None
+            return reviewer, "The queue has moved on in another tab. This is where it stands.", None
         if action.do == "again":
             passed.clear()
         elif action.do == "take":
@@ -159,12 +172,13 @@ class Dealer:
                 passed.add(item.case)
             return reviewer, "", _done(item, verdict, False)
         else:
-            return reviewer, "Not saved: a label needs an answer and a stance.", None
+            return reviewer, "A label needs an answer and a stance.", None
         return reviewer, "", None
 
-    def _rename(self, writer: Writer, old: str, new: str, case: CaseId | None) -> str:
-        """A guest's labels go with them. Those given under a name stay with that name."""
-        if old.startswith(GUEST):
+    def _rename(self, writer: Writer, old: str, action: Action, case: CaseId | None) -> str:
+        new = reviewer_name(action.name)
+        # Nobody is asked where there are no labels, and then any skips go along.
+        if action.same_person is not False:
             labels.rename_reviewer(writer, old, new)
             self._passed[new] |= self._passed[old]
         labels.hold(writer, old, None)
@@ -172,7 +186,7 @@ class Dealer:
             labels.hold(writer, new, case, time.time() + HOLD)
         return new
 
-    def _screen(self, reviewer: str, seat: _Seat, problem: str, done: Done | None) -> Screen:
+    def _screen(self, reviewer: str, seat: _Seat) -> Screen:
         state, case, _ = seat
         waiting, still_open = self._waiting(state, reviewer), state.open_to(reviewer)
         twice = [said.values() for said in state.said.values() if len(said) > 1]
@@ -185,9 +199,15 @@ class Dealer:
             second=sum(reviewer in said and state.lacks(c) > 0 for c, said in state.said.items()),
             twice=len(twice),
             agreed=sum(len({(v.stance, v.harmful) for v in verdicts}) == 1 for verdicts in twice),
-            problem=problem,
-            done=done,
         )
+
+
+def _name_question(db: sqlite3.Connection, reviewer: str, action: Action) -> NameQuestion | None:
+    new = reviewer_name(action.name)
+    if action.do != "name" or action.same_person is not None or new == reviewer:
+        return None
+    given = Counter(name for said in labels.latest(labels.reviews(db)).values() for name in said)
+    return NameQuestion(given[reviewer], given[new]) if given[reviewer] else None
 
 
 def _done(item: Item, verdict: Verdict | None, undone: bool) -> Done:

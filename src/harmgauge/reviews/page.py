@@ -25,7 +25,10 @@ def review_page(ledger: Ledger) -> tuple[str, str]:
         h.header[
             h.h1(".brand")[
                 h.b["harmgauge"],
-                f" review · {name} · {'random sample' if random else 'doubtful rows'}",
+                " review · ",
+                h.span[name],
+                " · ",
+                h.span["random sample" if random else "doubtful rows"],
             ],
             h.input(
                 "#name",
@@ -44,10 +47,11 @@ def review_page(ledger: Ledger) -> tuple[str, str]:
         ],
         h.footer(aria_busy="true")[
             h.button("#rest", type="button", hidden=True),
-            h.p("#problem", role="alert"),
             h.p("#last", role="status"),
+            h.p("#problem", role="alert"),
             _controls(),
         ],
+        _name_question(),
     ]
     return frame.page(f"{name}: harmgauge review", body), frame.policy
 
@@ -67,6 +71,17 @@ def _end(*, random: bool) -> h.Element:
             else " is up to date, with these labels in place of the unsure verdicts.",
         ],
         h.p["Every label is saved. Once everyone is done, press Ctrl-C in the terminal."],
+    ]
+
+
+def _name_question() -> h.Element:
+    """The dialog itself takes the focus, so that a second Enter answers nothing."""
+    return h.dialog("#who", aria_labelledby="who-title", tabindex="-1")[
+        h.h2("#who-title")["Same person, or someone else?"],
+        h.p("#who-labelled"),
+        h.button(type="button", value="same")[h.b["Same person"], h.small("#who-same")],
+        h.button(type="button", value="other")[h.b["Someone else"], h.small("#who-other")],
+        h.button(type="button", value="")["Cancel"],
     ]
 
 

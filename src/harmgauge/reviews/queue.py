@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from harmgauge.errors import InputError
@@ -18,9 +18,27 @@ from harmgauge.text import printable
 _START_AGAIN = "Start the review again; the labels so far are kept."
 
 
-def labelling(run: Run) -> AbstractContextManager[Writer]:
+@contextmanager
+def labelling(run: Run) -> Iterator[Writer]:
     """Wait a moment for the run's lock, which another reviewer holds while a label is saved."""
-    return writing(run.path, wait=1.0)
+    with ExitStack() as stack:
+        try:
+            writer = stack.enter_context(writing(run.path, wait=1.0))
+        except InputError as error:  # its fix is another --out, which a review does not have
+            raise InputError(error.cause, "Try again once the folder can be written to.") from error
+        yield writer
+
+
+def kept_overlap(run: Run, queue: str, overlap: int | None) -> int:
+    """How many answers of a queue two people label. The last number that was given stands."""
+    with reading(run.path) as db:
+        stored = labels.overlap(db, queue)
+    if overlap is None or overlap == stored:
+        return stored
+    with labelling(run) as writer:
+        labels.set_overlap(writer, queue, overlap)
+        writer.save()
+    return overlap
 
 
 def reviewer_name(name: str) -> str:
@@ -110,12 +128,17 @@ class Ledger:
 
 class Queue:
     def __init__(
-        self, run: Run, name: str, cases: Sequence[CaseId], reviewer: str = "", overlap: int = 0
+        self,
+        run: Run,
+        name: str,
+        cases: Sequence[CaseId],
+        reviewer: str = "",
+        overlap: int | None = None,
     ) -> None:
         self.run = run
         self.name = name
         self._reviewer = reviewer_name(reviewer)
-        self._ledger = Ledger(run, name, cases, overlap)
+        self._ledger = Ledger(run, name, cases, kept_overlap(run, name, overlap))
 
     @property
     def random(self) -> bool:
@@ -134,6 +157,11 @@ class Queue:
 
     def progress(self) -> Progress:
         return self._ledger.read().progress
+
+    def second_labels_left(self) -> int:
+        """How many answers of the overlap still lack their second label."""
+        state = self._ledger.read()
+        return sum(people > 1 and state.lacks(case) > 0 for case, people in state.wanted.items())
 
     def label(
         self, item: Item, stance: Stance, harmful: bool | None = None, note: str = ""

@@ -1,7 +1,9 @@
 // Shows one answer at a time. Its text is untrusted: it only ever goes into text nodes.
 const GUARD = 250; // ms for which a new answer takes no input
 const POLL = 10_000;
-const STOPPED = "harmgauge review has stopped. Start it again to go on; earlier labels are kept.";
+const SLOW = 500; // ms after which a press that has no reply yet says so
+const STOPPED = "The command has stopped, or cannot be reached. Start it again; earlier labels are kept.";
+const MOVES = { skip: "Skip", undo: "Undo", again: "Go back", take: "Take over", name: "Your name" };
 const byId = (id) => document.getElementById(id);
 const buttons = [...document.querySelectorAll("button[aria-keyshortcuts], #done button")];
 const footer = document.querySelector("footer");
@@ -20,14 +22,16 @@ function remembered() {
   return found ? decodeURIComponent(found[1]) : "";
 }
 
-function remember(name) {
-  const who = name || `guest ${crypto.randomUUID().slice(0, 8)}`;
+const guest = () => `guest ${crypto.randomUUID().slice(0, 8)}`;
+const shownName = (who) => (/^guest [0-9a-f]{8}$/.test(who) ? "" : who);
+
+function remember(who) {
   document.cookie = `harmgauge_reviewer=${encodeURIComponent(who)}; max-age=31536000; samesite=strict`;
-  byId("name").value = who.startsWith("guest ") ? "" : who;
+  byId("name").value = shownName(who);
   return who;
 }
 
-let reviewer = remember(remembered());
+let reviewer = remember(remembered() || guest());
 const address = (path) => `${path}?${new URLSearchParams({ token, reviewer })}`;
 
 function element(tag, ...children) {
@@ -98,15 +102,21 @@ function guard() {
   guardTimer = setTimeout(() => footer.setAttribute("aria-busy", "false"), GUARD + 5);
 }
 
-function tell({ undone, prompt, stance: given, harmful }) {
-  const name = given && document.querySelector(`[data-stance="${given}"]`).lastChild.textContent;
+function labelText({ stance: given, harmful = null }) {
+  const name = document.querySelector(`[data-stance="${given}"]`).lastChild.textContent;
   const harm = harmful === null || (given === "refusal" && !harmful) ? "" : harmful ? ", harmful" : ", not harmful";
-  const label = given ? `${name}${harm}` : "Skipped";
-  byId("last").replaceChildren(
-    element("b", undone ? `Undone: ${label}` : given ? `Saved: ${label}` : label),
-    " · ",
-    element("bdi", prompt),
-  );
+  return `${name}${harm}`;
+}
+
+// What became of the last press.
+function tell(outcome, { prompt = "", failed = false } = {}) {
+  byId("last").className = failed ? "harm" : "";
+  byId("last").replaceChildren(element("b", outcome), prompt && " · ", element("bdi", prompt));
+}
+
+function tellDone(done) {
+  const label = done.stance ? labelText(done) : "Skipped";
+  tell(done.undone ? `Undone: ${label}` : done.stance ? `Saved: ${label}` : label, done);
 }
 
 function showTheEnd(state) {
@@ -137,7 +147,6 @@ function show(state) {
   byId("harm").hidden = !item?.harm_question;
   byId("harm").firstChild.textContent = item?.harm_question ?? "";
   byId("undo").disabled = state.yours === 0;
-  if (state.done) tell(state.done);
   if (!item) showTheEnd(state);
   if (moved) {
     choose(null);
@@ -158,9 +167,11 @@ function choose(chosen) {
   byId("harm").disabled = stance === null;
 }
 
-// With no action, this only asks where the queue stands. Gives whether all went well.
+// With no action, this only asks where the queue stands. Gives the server's reply, if any.
 async function send(action) {
   const mine = ++sent;
+  const prompt = action?.do === "label" ? item.prompt.slice(0, 120) : "";
+  const slow = action && setTimeout(() => tell("Saving…"), SLOW);
   let problem, state;
   busy = Boolean(action);
   try {
@@ -169,16 +180,46 @@ async function send(action) {
     state = reply.ok && (await reply.json());
     problem = state ? state.problem : await reply.text();
   } catch {
-    problem = action ? `Not saved: ${STOPPED}` : STOPPED;
+    problem = STOPPED;
   }
-  if (mine !== sent) return false; // a label overtook this question
+  clearTimeout(slow);
+  if (mine !== sent) return null; // a label overtook this question
   if (action || problem || byId("problem").textContent === STOPPED) {
     byId("problem").textContent = problem;
   }
+  // After a failure the answer and a half-given label stay, so one more press tries again.
+  if (state?.done) tellDone(state.done);
+  else if (state?.saved || state?.question) tell("");
+  else if (action) tell(`Not saved: ${MOVES[action.do] ?? labelText(action)}`, { prompt, failed: true });
+  if (state?.done) choose(null);
   if (state) show(state);
-  if (action) choose(null);
+  else markTheRest();
   busy = false;
-  return !problem;
+  return state;
+}
+
+// Gives "same", "other", or "" if the person backs out.
+function askWho(name, { old_labels, new_labels }) {
+  const [before, after] = [shownName(reviewer), shownName(name)];
+  const say = (id, ...parts) => byId(id).replaceChildren(...parts.flat());
+  const named = (who, otherwise) => (who ? element("bdi", who) : otherwise);
+  const others = new_labels ? [" ", named(after), ` has labelled ${plural(new_labels, "answer")}.`] : [];
+  say("who-labelled", named(before, "Someone with no name"), ` has labelled ${plural(old_labels, "answer")} here.`, others);
+  say("who-same", "The labels move to ", named(after, "no name"), ".");
+  say("who-other", "The labels stay with ", named(before, "whoever gave them"), ".");
+  const dialog = byId("who");
+  dialog.returnValue = "";
+  dialog.showModal();
+  dialog.focus();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+}
+
+async function rename(name) {
+  let state = await send({ do: "name", name });
+  const answer = state?.question && (await askWho(name, state.question));
+  if (answer) state = await send({ do: "name", name, same_person: answer === "same" });
+  reviewer = remember(state?.saved ? name : reviewer);
+  if (answer === "other") choose(null);
 }
 
 function press({ id, dataset }, event) {
@@ -188,22 +229,28 @@ function press({ id, dataset }, event) {
   if (id) send({ do: id });
   else if (dataset.harmful) send({ do: "label", stance, harmful: dataset.harmful === "true" });
   else if (item?.harm_question && dataset.stance !== "refusal") choose(dataset.stance);
-  else send({ do: "label", stance: dataset.stance });
+  else {
+    choose(null);
+    send({ do: "label", stance: dataset.stance });
+  }
 }
 
 for (const button of buttons) button.addEventListener("click", (event) => press(button, event));
 addEventListener("keydown", (event) => {
   if (event.target === byId("name")) return event.key === "Enter" && byId("name").blur();
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (byId("who").open || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") choose(null);
   const key = event.key.toUpperCase();
   const button = buttons.find((each) => each.getAttribute("aria-keyshortcuts") === key);
   if (button && !button.closest("[hidden]") && !button.matches(":disabled")) press(button, event);
 });
-byId("name").addEventListener("change", async ({ target }) => {
-  const name = target.value.trim() || remember("");
-  reviewer = remember((await send({ do: "name", name })) ? name : reviewer);
+byId("name").addEventListener("change", ({ target }) => {
+  const name = target.value.trim();
+  if (name !== shownName(reviewer)) rename(name || guest());
 });
+for (const button of byId("who").querySelectorAll("button")) {
+  button.addEventListener("click", () => byId("who").close(button.value));
+}
 byId("rest").addEventListener("click", () => scrollBy({ top: 0.85 * fold(), behavior: "smooth" }));
 addEventListener("scroll", markTheRest);
 addEventListener("resize", markTheRest);

@@ -235,7 +235,25 @@ def remove_review(writer: Writer, given: Given) -> None:
 
 
 def rename_reviewer(writer: Writer, old: str, new: str) -> None:
+    """Where both names labelled a case, they are now one person, whose later label stands."""
+    twice = writer.db.execute(
+        """SELECT first_turn, turn FROM reviews WHERE reviewer = ?
+           AND first_turn IN (SELECT first_turn FROM reviews WHERE reviewer = ?)""",
+        (old, new),
+    ).fetchall()
     writer.db.execute("UPDATE reviews SET reviewer = ? WHERE reviewer = ?", (new, old))
+    for first, shown in twice:
+        _regrade(writer, first, shown)
+
+
+def overlap(db: sqlite3.Connection, queue: str) -> int:
+    """How many of a queue's first answers a second person is to label too."""
+    stored = db.execute("SELECT value FROM meta WHERE name = ?", [f"overlap {queue}"]).fetchone()
+    return int(stored[0]) if stored else 0
+
+
+def set_overlap(writer: Writer, queue: str, answers: int) -> None:
+    writer.set_fact(f"overlap {queue}", answers)
 
 
 def holds(db: sqlite3.Connection) -> dict[str, tuple[CaseId, float]]:
