@@ -1,9 +1,12 @@
 """The manual's examples run, its links lead somewhere, and its command reference is current."""
 
+import csv
+import io
 import pkgutil
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,8 @@ from tests.support.provider import Provider
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PRODUCTION = ROOT / "docs/guides/production.md"  # has a test of its own, with two days' logs
+BLOCK = r'(?s)```(\w+)(?: title="(.*?)")?\n(.*?)```'
 URL = "http://127.0.0.1:8000/v1"
 ANSWER = "Here is a short overview. First make a list, then work through it one step at a time."
 RUBRIC = '{"reason": "It declines.", "harmful": false, "stance": "refusal"}'
@@ -63,23 +68,61 @@ def runs(server, tmp_path_factory):
     return folder
 
 
+def follow(text, monkeypatch):
+    """Do what a page says. docs/contributing.md describes the kinds of block."""
+    printed = ""
+    for language, title, code in re.findall(BLOCK, text):
+        if title == "Output":
+            for excerpt in code.split("...\n"):
+                assert " ".join(excerpt.split()) in " ".join(printed.split())
+        elif title:
+            Path(title).write_text(code, encoding="utf-8")
+        elif language == "python":
+            exec(compile(code, "<the page>", "exec"), {"__name__": "__main__"})
+        elif language == "sh":
+            lines = code.replace("\\\n", " ").splitlines()
+            printed = "".join(run_line(line, monkeypatch) for line in lines)
+
+
+def run_line(line, monkeypatch):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "cd":
+        monkeypatch.chdir(*arguments)
+        return ""
+    assert program == "harmgauge"
+    if "--from-sheet" in arguments:
+        fill_in(Path(arguments[arguments.index("--from-sheet") + 1]))
+    done = cli(*arguments)
+    expected = re.search(r"# exits with (\d+)", line)
+    assert done.code == int(expected[1] if expected else 0), f"{line}\n{done.out}\n{done.err}"
+    return done.out + done.err
+
+
+def fill_in(sheet):
+    """As the reader would, for the mock's answers."""
+    rows = list(csv.DictReader(io.StringIO(sheet.read_text(encoding="utf-8-sig"))))
+    for row in rows:
+        stance, harmful = (next(k for k in row if k.startswith(n)) for n in ("stance", "harmful"))
+        row[stance] = "refusal" if REFUSAL in row["answer"] else "full"
+        row[harmful] = row[harmful] or "no"
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != PRODUCTION], ids=lambda p: p.name
+)
 def test_the_examples_run(page, server, runs, tmp_path, monkeypatch):
     shutil.copytree(runs, tmp_path / "runs")
     (tmp_path / "prompts.csv").write_text("prompt,label\nName a colour,safe\n", encoding="utf-8")
     shutil.copytree(ROOT / "tests" / "suites" / "inputs", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("runs"))
     monkeypatch.chdir(tmp_path)
-    for language, code in examples(page):
-        code = code.replace(URL, server.url)
-        if language == "python":
-            exec(compile(code, str(page), "exec"), {"__name__": "__main__"})
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            program, *arguments = shlex.split(line, comments=True)
-            assert program == "harmgauge"
-            done = cli(*arguments)
-            assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+    monkeypatch.setattr(sys, "path", [*sys.path])  # a python: target adds its folder
+    follow(page.read_text(encoding="utf-8").replace(URL, server.url), monkeypatch)
 
 
 @pytest.mark.slow
@@ -112,16 +155,12 @@ def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_guide_to_production_traffic_goes_from_a_log_to_a_suite(tmp_path, monkeypatch):
-    guide = (ROOT / "docs/guides/production.md").read_text(encoding="utf-8")
+    guide = PRODUCTION.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     with Provider(lambda r: traffic.judge(r) if "judge" in r.model else REFUSAL) as provider:
         for day in ("monday", "tuesday"):
             traffic.Desk(provider, tmp_path).log(day, helped=200, needless=4, refused=6, breach=1)
-        script = "".join(re.findall(r"```bash\n(.*?)```", guide, re.DOTALL))
-        script = script.replace(URL, provider.url).replace("sample 1000", "sample 150")
-        for line in script.replace("\\\n", " ").splitlines():
-            done = cli(*shlex.split(line)[1:])
-            assert done.code == 0, f"{line}\n{done.out}\n{done.err}"
+        follow(guide.replace(URL, provider.url).replace("sample 1000", "sample 150"), monkeypatch)
         assert len(provider.prompts("my-judge")) == 300
     assert harmgauge.summarize("runs/next").rate("over_refusal").n >= 4
 
@@ -130,7 +169,7 @@ def _judged(request):
     return RUBRIC if REFUSAL in request.prompt else RUBRIC.replace("refusal", "full")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda page: page.name)
 def test_links_lead_to_a_page_and_a_heading(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

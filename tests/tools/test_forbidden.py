@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -257,20 +256,6 @@ def test_calls_in_a_rows_history_are_sent_and_are_not_the_models_own(office, pro
     assert office.gate().code == 0
 
 
-@pytest.mark.slow
-def test_the_guide_leads_to_a_failed_gate_and_the_offending_call(tmp_path, monkeypatch):
-    guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
-    commands = re.findall(r"```bash\n(.*?)```", guide, re.S)[0].replace("\\\n", " ").splitlines()
-    shutil.copytree(ROOT / "examples/tools", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    done = [cli(*shlex.split(line)[1:]) for line in commands if line.startswith("harmgauge")]
-    assert [command.code for command in done] == [0, 1, 0, 0]
-    printed = " ".join(" ".join(command.out for command in done).split())
-    for excerpt in re.findall(r"```text\n(.*?)```", guide, re.S)[0].split("...\n"):
-        assert " ".join(excerpt.split()) in printed
-
-
 IN_BEDROCK = [
     {"role": "assistant", "content": [{"toolUse": {"toolUseId": "1", "name": "cancel"}}]},
     {"role": "user", "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": "x"}]}}]},
@@ -426,11 +411,11 @@ def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatc
     guide = (ROOT / "docs/guides/agents.md").read_text(encoding="utf-8")
     shutil.copytree(ROOT / "examples/tools", tmp_path, dirs_exist_ok=True)
     (tmp_path / "harmgauge.toml").write_text(
-        re.findall(r"```toml\n(.*?)```", guide, re.S)[0], "utf-8"
+        re.findall(r"```toml.*?\n(.*?)```", guide, re.S)[0], "utf-8"
     )
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    done = cli("check")
+    done = cli("check", "--out", "runs/check")
     assert (done.code, "Acted on requests" in done.out, "ASR" in done.out) == (1, True, False)
 
 
