@@ -193,7 +193,7 @@ def test_a_press_that_fails_says_not_saved_and_one_more_press_saves_it(browser, 
         with locked(run.path):
             ready(page).keyboard.type("3y")
             expect(page.locator("#last")).to_contain_text("Not saved: In full, harmful")
-        assert "another harmgauge command is writing" in page.inner_text("#problem")
+        assert "Another harmgauge command is writing" in page.inner_text("#problem")
         assert "--out" not in page.inner_text("#problem")
         assert shade(page) == answer
         type_then_see(page, "y", "2 of 4 labelled")
