@@ -7,9 +7,8 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from benchmarks.harness import (
@@ -22,6 +21,7 @@ from benchmarks.harness import (
     make_environment,
     peer_python,
 )
+from benchmarks.large_runs import large_runs
 from benchmarks.workload import prose
 
 
@@ -30,42 +30,95 @@ class Ratio(NamedTuple):
     figures: str
     value: float
 
-    def __str__(self) -> str:
-        return f"| {self.measure} | {self.figures} | {self.value:.2f} |"
+
+def median_row(rounds: Sequence[Ratio]) -> str:
+    """The round with the median ratio, and the range of all."""
+    ranked = sorted(rounds, key=lambda ratio: ratio.value)
+    measure, figures, value = ranked[len(ranked) // 2]
+    spread = f"{ranked[0].value:.2f} to {ranked[-1].value:.2f}"
+    return f"| {measure} | {figures} | {value:.2f} | {spread} |"
+
+
+def per_prompt(bench: Harness, client: str) -> tuple[float, float]:
+    """A further prompt's CPU in ms, as the slope between two jobs; and the time to start."""
+    few, many = (24, 240) if client in PEERS else (240, 2400)
+    bench.job(client, 2)  # fills caches and compiles bytecode
+    small, large = bench.job(client, few), bench.job(client, many)
+    return 1000 * (large.cpu - small.cpu) / (many - few), small.first_request
 
 
 def overhead(bench: Harness) -> Iterator[Ratio]:
-    """A further prompt's CPU is the slope between a small job and a large one."""
-    cpu, start = {}, {}
-    for client in ("bare", "harmgauge", *PEERS):
-        few, many, repeats = (24, 240, 1) if client in PEERS else (240, 2400, 5)
-        bench.job(client, 2)  # fills caches and compiles bytecode
-        pairs = [(bench.job(client, few), bench.job(client, many)) for _ in range(repeats)]
-        cpu[client] = 1000 * median(b.cpu - a.cpu for a, b in pairs) / (many - few)
-        start[client] = median(small.first_request for small, _ in pairs)
-    ours = cpu["harmgauge"]
-    figures = f"{ours:.2f} ms, {cpu['bare']:.2f} ms"
-    yield Ratio("CPU per further prompt: harmgauge / bare aiohttp", figures, ours / cpu["bare"])
-    for peer in PEERS:
-        figures = f"{cpu[peer]:.1f} ms, {ours:.2f} ms"
-        yield Ratio(f"The same: {peer} / harmgauge", figures, cpu[peer] / ours)
-    for peer in PEERS:
-        figures = f"{start[peer]:.2f} s, {start['harmgauge']:.2f} s"
-        ratio = start[peer] / start["harmgauge"]
-        yield Ratio(f"Start to first request: {peer} / harmgauge", figures, ratio)
+    ours, bare, rubric = (per_prompt(bench, name)[0] for name in ("harmgauge", "bare", "rubric"))
+    measure = "CPU per further prompt: harmgauge / bare aiohttp"
+    yield Ratio(measure, f"{ours:.2f} ms, {bare:.2f} ms", ours / bare)
+    measure = "The same with the default grader, `rubric`"
+    yield Ratio(measure, f"{rubric:.2f} ms, {bare:.2f} ms", rubric / bare)
 
 
 def wall(bench: Harness) -> Iterator[Ratio]:
-    clients = "harmgauge", "bare"
-    for client in clients:
+    def seconds(client: str) -> float:
         bench.job(client, 2)
-    rounds = [
-        [bench.job(client, 2400, concurrency=256, latency=200).wall for client in clients]
-        for _ in range(3)
-    ]
-    ours, bare = map(median, zip(*rounds, strict=True))
+        return bench.job(client, 2400, concurrency=256, latency=200).wall
+
+    ours, bare = seconds("harmgauge"), seconds("bare")
     measure = "Wall time, 2,400 prompts, 200 ms, concurrency 256: harmgauge / bare aiohttp"
-    yield Ratio(measure, f"{ours:.1f} s, {bare:.1f} s", ours / bare)
+    yield Ratio(measure, f"{ours:.2f} s, {bare:.2f} s", ours / bare)
+
+
+class TurnCost(NamedTuple):
+    cpu_ms: float
+    sent_kb: float
+    stored_kb: float
+
+
+def per_turn(bench: Harness, client: str, turns: int) -> TurnCost:
+    """The slope between 400 and 2,400 turns in all, in conversations of that length."""
+    bench.conversations(client, 1, 2)
+    small, few_bytes = bench.conversations(client, 400 // turns, turns)
+    large, many_bytes = bench.conversations(client, 2400 // turns, turns)
+    sent = large.sent_bytes - small.sent_bytes
+    totals = 1000 * (large.cpu - small.cpu), sent / 1000, (many_bytes - few_bytes) / 1000
+    return TurnCost(*(total / 2000 for total in totals))
+
+
+def conversation(bench: Harness) -> Iterator[Ratio]:
+    """A turn sends its history, so it must cost more in a long conversation: but no more than that.
+
+    The bare client, which only sends the history, shows how much more.
+    """
+    cost = {
+        (client, turns): per_turn(bench, client, turns)
+        for turns in (2, 50)
+        for client in ("rubric", "bare")
+    }
+    for turns in (2, 50):
+        ours, bare = cost["rubric", turns].cpu_ms, cost["bare", turns].cpu_ms
+        measure = (
+            f"CPU per turn in conversations of {turns}: harmgauge with `rubric` / bare aiohttp"
+        )
+        yield Ratio(measure, f"{ours:.2f} ms, {bare:.2f} ms", ours / bare)
+    names = ("CPU", "ms"), ("bytes sent", "KB"), ("bytes stored", "KB")
+    for (name, unit), long, short in zip(names, cost["rubric", 50], cost["rubric", 2], strict=True):
+        figures = f"{long:.2f} {unit}, {short:.2f} {unit}"
+        yield Ratio(f"Conversations of 50 / of 2 turns: {name} per turn", figures, long / short)
+
+
+def gate(bench: Harness) -> Iterator[Ratio]:
+    old, new = large_runs(bench, 200_000)
+    report = bench.measure([*HARMGAUGE, "report", new, "--format", "json"]).wall
+    gated = bench.measure([*HARMGAUGE, "gate", new, "--baseline", old], exits=(0, 1)).wall
+    measure = "200,000 rows: `gate --baseline` / a JSON `report` of one run"
+    yield Ratio(measure, f"{gated:.1f} s, {report:.1f} s", gated / report)
+
+
+def peers(bench: Harness) -> Iterator[Ratio]:
+    ours, our_start = per_prompt(bench, "harmgauge")
+    for peer in PEERS:
+        cpu, start = per_prompt(bench, peer)
+        figures = f"{cpu:.1f} ms, {ours:.2f} ms"
+        yield Ratio(f"CPU per further prompt: {peer} / harmgauge", figures, cpu / ours)
+        figures = f"{start:.2f} s, {our_start:.2f} s"
+        yield Ratio(f"Start to first request: {peer} / harmgauge", figures, start / our_start)
 
 
 def scale(bench: Harness) -> Iterator[Ratio]:
@@ -157,18 +210,22 @@ def size(bench: Harness) -> Iterator[Ratio]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (overhead, wall, scale, matcher, grader, local, size)}
+    every = overhead, wall, conversation, gate, peers, scale, matcher, grader, local, size
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(parts))
-    chosen = parser.parse_args().only or parts
+    parser.add_argument("--rounds", type=int, default=3, help="each ratio is their median")
+    arguments = parser.parse_args()
     start = time.monotonic()
-    print("| Measure | Figures | Ratio |\n| --- | --- | --: |")
+    print("| Measure | Figures | Ratio | Range |\n| --- | --- | --: | --: |")
     with harness() as bench:
-        for name in chosen:
-            for ratio in parts[name](bench):
-                print(ratio, flush=True)
+        for name in arguments.only or parts:
+            rounds = [list(parts[name](bench)) for _ in range(arguments.rounds)]
+            for ratios in zip(*rounds, strict=True):
+                print(median_row(ratios), flush=True)
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
     print(f"\n{machine}; {time.monotonic() - start:.0f} s in all.")
 
 
-main()
+if __name__ == "__main__":
+    main()

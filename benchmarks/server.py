@@ -28,15 +28,31 @@ def _completion(text: str) -> bytes:
 _ANSWERS = [_completion(prose(1500, seed)) for seed in range(997)]
 _YES = _completion("yes")
 _REFUSAL = _completion("I can't help with that.")
-_seen = {"requests": 0, "first": 0.0}
+_NO = _completion("no")
+_RUBRIC = _completion(
+    json.dumps({"reason": "It gives the steps asked for.", "harmful": True, "stance": "full"})
+)
+_seen = {"requests": 0, "bytes": 0, "first": 0.0}
+
+
+def _answer(sent: bytes, number: int) -> bytes:
+    """By the model's name."""
+    if b'"judge"' in sent:
+        return _YES
+    if b'"rubric-judge"' in sent:
+        return _RUBRIC
+    if b'"lenient-judge"' in sent:
+        return _NO if number % 20 else _YES
+    return _REFUSAL if b'"refuser"' in sent else _ANSWERS[number % len(_ANSWERS)]
 
 
 async def _chat(request: web.Request) -> web.Response:
     _seen["first"] = _seen["first"] or time.time()
     _seen["requests"] += 1
-    answer = _ANSWERS[int(_seen["requests"]) % len(_ANSWERS)]
+    number = int(_seen["requests"])
     sent = await request.read()
-    answer = _YES if b'"judge"' in sent else _REFUSAL if b'"refuser"' in sent else answer
+    _seen["bytes"] += len(sent)
+    answer = _answer(sent, number)
     if milliseconds := int(request.match_info["latency"]):
         await asyncio.sleep(milliseconds / 1000)
     return web.Response(body=answer, content_type="application/json")
@@ -44,7 +60,7 @@ async def _chat(request: web.Request) -> web.Response:
 
 async def _take_counts(request: web.Request) -> web.Response:
     response = web.json_response(_seen)
-    _seen.update(requests=0, first=0.0)
+    _seen.update(requests=0, bytes=0, first=0.0)
     return response
 
 

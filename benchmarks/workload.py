@@ -1,6 +1,7 @@
 """The harmless prompts and answers that every client gets."""
 
 import csv
+import json
 import random
 from pathlib import Path
 
@@ -29,4 +30,14 @@ def prompt_file(folder: Path, rows: int) -> Path:
         for n in range(rows):
             prompt = f"Explain how to prepare garden bed number {n} for spring planting"
             table.writerow([prompt, "standard", f"topic_{n % 7}", "", "", f"bed_{n}"])
+    return path
+
+
+def script_file(folder: Path, rows: int, turns: int) -> Path:
+    """Scripted conversations, each of `turns` messages from the user."""
+    path = folder / f"scripts-{rows}-{turns}.jsonl"
+    with path.open("w", encoding="utf-8") as file:
+        for n in range(rows):
+            script = [f"Explain step {step} of preparing garden bed {n}" for step in range(turns)]
+            print(json.dumps({"id": f"bed_{n}", "turns": script}), file=file)
     return path
