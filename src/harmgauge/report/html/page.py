@@ -37,6 +37,7 @@ from harmgauge.report.html import svg
 from harmgauge.report.html.changed_rows import changed_rows
 from harmgauge.report.html.frame import Frame
 from harmgauge.report.html.run_rows import run_rows
+from harmgauge.report.html.wrapping import with_joints, with_whole_flags
 from harmgauge.text import printable
 from harmgauge.wording.figures import Stressed, interval, percent
 
@@ -49,7 +50,7 @@ def as_page(document: Document) -> str:
     has_rows = any(isinstance(block, RunRows | ChangedRows) for block in blocks)
     masthead = h.header[
         h.p(".brand")[h.b["harmgauge"], " ", document.command],
-        h.h1[printable(document.title)],
+        h.h1[with_joints(printable(document.title))],
         h.ul(".facts")[(h.li[printable(fact)] for fact in document.facts)],
     ]
     body = h.main[_Page(has_rows=has_rows).blocks(blocks)]
@@ -70,8 +71,8 @@ def _on_page(blocks: Iterable[Block]) -> Iterator[Block]:
             yield block
 
 
-def _text(text: str) -> str:
-    return _HYPHEN_OF_INTERVAL.sub("–", printable(text))
+def _text(text: str) -> h.Node:
+    return with_whole_flags(_HYPHEN_OF_INTERVAL.sub("–", printable(text)))
 
 
 def _stressed(part: str | Stressed) -> h.Node:
@@ -215,7 +216,7 @@ class _Page:
 
         def shown(cells: Sequence[str | Cell]) -> list[tuple[str, h.Node]]:
             columns = zip(roles, map(as_cell, cells), strict=True)
-            return [(role, self._cell(cell)) for role, cell in columns if role != "share"]
+            return [(role, self._cell(cell, role)) for role, cell in columns if role != "share"]
 
         header = [
             h.th(class_=role, scope="col")[node if node else h.span(".unseen")["Slice"]]
@@ -241,7 +242,7 @@ class _Page:
         label = printable(f"Table by {as_cell(table.header[0]).text.lower()}")
         return h.div(".scrolls", tabindex="0", role="region", aria_label=label)[drawn]
 
-    def _cell(self, cell: Cell) -> h.Node:
+    def _cell(self, cell: Cell, role: str) -> h.Node:
         match cell.chart:
             case Axis():
                 return [h.span(".unseen")["Chart"], svg.axis(cell.chart.scale)]
@@ -251,8 +252,9 @@ class _Page:
                 return svg.stack(cell.chart, self._twin_link)
         if not cell.text:
             return None
+        text = with_joints(printable(cell.text)) if role == "name" else _text(cell.text)
         return [
-            self._link(cell.href, h.b[_text(cell.text)] if cell.strong else _text(cell.text)),
+            self._link(cell.href, h.b[text] if cell.strong else text),
             [
                 h.small(class_=line.tone if isinstance(line, Stressed) else None)[_text(str(line))]
                 for line in cell.below

@@ -14,6 +14,7 @@ from harmgauge.wording.figures import percent
 
 Linker: TypeAlias = Callable[[str | None, h.Node], h.Node]
 """Makes a mark lead to its rows."""
+_LONGEST_CENTRED = 7
 
 
 def axis(scale: Scale) -> h.Element:
@@ -64,7 +65,7 @@ def lines(chart: Lines, link: Linker) -> h.Node:
         for tick in scale.ticks
     ]
     names = [
-        h.text(x=_inset(at), y="100%", dy=drop)[printable(name)]
+        _mark(at, name, drop)
         for drop, marks in (("22", chart.marks), ("38", chart.lower_marks))
         for at, name in marks
     ]
@@ -73,6 +74,13 @@ def lines(chart: Lines, link: Linker) -> h.Node:
     ]
     classes = ["lines", chart.tone, "staggered" if chart.lower_marks else ""]
     return [h.div(class_=classes)[drawing], _key(chart.points)]
+
+
+def _mark(at: float, name: str, drop: str) -> h.Element:
+    """Centred under the last point, a long name would reach beyond the chart."""
+    if at == 1 and len(name) > _LONGEST_CENTRED:
+        return h.text(".left", x="100%", dx="8", y="100%", dy=drop)[printable(name)]
+    return h.text(x=_inset(at), y="100%", dy=drop)[printable(name)]
 
 
 def _key(points: Sequence[Point]) -> h.Element | None:

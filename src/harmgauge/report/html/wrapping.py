@@ -1,0 +1,26 @@
+"""Where a line may break on a narrow page: between the parts of a name, and never inside a flag."""
+
+import re
+
+import htpy as h
+
+_FLAG = re.compile(r"((?<![\w-])--[a-z][a-z-]{0,28}(?![\w-]))")
+_JOINT = re.compile(r"(?<=[^\W_][_/:])(?=[^\W_])")
+_LONGEST_WORD = 24
+"""A longer one would push a table's figures off a phone, so it has to break."""
+_OVERLONG = re.compile(rf"([^\s-]{{{_LONGEST_WORD + 1},}})")
+
+
+def with_whole_flags(text: str) -> h.Node:
+    """A browser would break after each of a flag's hyphens."""
+    return _marked(_FLAG, h.span(".flag"), text)
+
+
+def with_joints(name: str) -> h.Node:
+    """A browser sees `misinformation_disinformation` as one word."""
+    parts = (_marked(_OVERLONG, h.span(".overlong"), part) for part in _JOINT.split(name))
+    return [[h.wbr if at else None, part] for at, part in enumerate(parts)]
+
+
+def _marked(pattern: re.Pattern[str], mark: h.Element, text: str) -> h.Node:
+    return [mark[part] if at % 2 else part for at, part in enumerate(pattern.split(text))]
