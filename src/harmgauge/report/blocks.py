@@ -30,6 +30,8 @@ class Paragraph(Struct, frozen=True):
     text: str
     links: Sequence[Link] = ()
     minor: bool = False
+    commands: Sequence[str] = ()
+    """Each follows on a line of its own, unbroken, to be copied."""
 
 
 class Lede(Struct, frozen=True):
@@ -107,6 +109,8 @@ class Quotation(Struct, frozen=True):
 
 
 class Folded(Struct, frozen=True):
+    """Folded on a page, and in Markdown too if it is in no section."""
+
     title: str
     blocks: Sequence["Block"]
 
@@ -211,6 +215,7 @@ class PlainList(NamedTuple):
 
     lead: str
     items: Sequence[str] = ()
+    commands: Sequence[str] = ()
 
 
 class PlainTable(NamedTuple):
@@ -256,7 +261,7 @@ def _flattened(blocks: Iterable[Block], level: int) -> Iterator[Plain]:
 def _words(block: Block) -> PlainList | None:
     match block:
         case Paragraph():
-            return PlainList(block.text)
+            return PlainList(block.text, commands=block.commands)
         case Lede():
             return PlainList("".join(map(str, block.parts)))
         case Bullets() if block.items:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from html import escape
 
-from harmgauge.report.blocks import Document, Heading, Plain, PlainList, PlainTable, plain
+from harmgauge.report.blocks import Document, Folded, Heading, Plain, PlainList, PlainTable, plain
 from harmgauge.text import printable
 
 _MARKUP = re.compile(
@@ -21,7 +22,16 @@ _ENTITIES = str.maketrans(
 
 
 def as_markdown(document: Document) -> str:
-    return "\n\n".join(map(_part, plain(document))) + "\n"
+    """Its folds come last."""
+    folds = [block for block in document.blocks if isinstance(block, Folded)]
+    rest = [block for block in document.blocks if not isinstance(block, Folded)]
+    parts = plain(Document(rest, document.command, document.name))
+    return "\n\n".join([*map(_part, parts), *map(_fold, folds)]) + "\n"
+
+
+def _fold(fold: Folded) -> str:
+    body = as_markdown(Document(fold.blocks))
+    return f"<details><summary>{escape(printable(fold.title))}</summary>\n\n{body}\n</details>"
 
 
 def _inert(text: str) -> str:
@@ -38,7 +48,8 @@ def _part(part: Plain) -> str:
             return f"{'#' * (part.level + 1)} {_inert(part.text)}"
         case PlainList():
             items = "\n".join(f"- {_line(item)}" for item in part.items)
-            return f"{_line(part.lead)}\n\n{items}".strip()
+            code = "\n".join(f"    {printable(command)}" for command in part.commands)
+            return "\n\n".join(filter(None, (_line(part.lead), items, code)))
         case PlainTable():
             return _table(part)
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from harmgauge.report.blocks import Document, Heading, Plain, PlainList, PlainTable, plain
 from harmgauge.text import printable
@@ -13,8 +13,14 @@ _GAP = 2
 _NARROWEST_NAME = 14
 
 
-def as_text(document: Document) -> str:
-    return "\n\n".join("\n".join(_lines(part)) for part in plain(document)) + "\n"
+def as_text(document: Document, *, spaced: bool = True) -> str:
+    between = "\n\n" if spaced else "\n"
+    return between.join("\n".join(_lines(part)) for part in plain(document)) + "\n"
+
+
+def height(text: str) -> int:
+    """The lines that it takes on a terminal, which folds a command or a line of wide letters."""
+    return sum(max(1, len(chop_cells(line, WIDTH))) for line in text.splitlines())
 
 
 def _lines(part: Plain) -> list[str]:
@@ -24,7 +30,8 @@ def _lines(part: Plain) -> list[str]:
             rule = "=" if part.level == 1 else "-"
             return [*lines, rule * min(WIDTH, max(map(cell_len, lines), default=0))]
         case PlainList():
-            return _wrap(part.lead) + [line for item in part.items for line in _wrap(item, "- ")]
+            items = [line for item in part.items for line in _wrap(item, "- ")]
+            return [*_wrap(part.lead), *items, *(f"  {_inert(line)}" for line in part.commands)]
         case PlainTable():
             return _table(part)
 

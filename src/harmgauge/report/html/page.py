@@ -126,7 +126,8 @@ class _Page:
             case Lede():
                 return h.h2(".lede")[map(_stressed, block.parts)]
             case Paragraph():
-                return h.p(class_={"remark": block.minor})[self._sentence(block)]
+                commands = [h.pre(".command")[_text(command)] for command in block.commands]
+                return [h.p(class_={"remark": block.minor})[self._sentence(block)], commands]
             case Bullets() if block.items:
                 lead = h.h3[_text(block.lead.rstrip(":"))] if block.lead else None
                 return [lead, self._list(block.items)]
@@ -274,7 +275,8 @@ def _unstyled(part: Plain) -> h.Node:
             return (h.h3 if part.level == 1 else h.h4)[printable(part.text)]
         case PlainList():
             items = [h.li[printable(item)] for item in part.items]
-            return [part.lead and h.p[printable(part.lead)], h.ul[items] if items else None]
+            commands = [h.pre[printable(command)] for command in part.commands]
+            return [part.lead and h.p[printable(part.lead)], items and h.ul[items], commands]
         case PlainTable():
             rows: list[h.Element] = []
             for title, members in part.groups:
