@@ -1,4 +1,8 @@
 import importlib.util
+import os
+import re
+import shlex
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +10,9 @@ from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.registry import open_model
 from tests.support import shapes
+from tests.support.application import Application
 from tests.support.calls import KEY, QUESTION, ask, deviations, failure, served
+from tests.support.cli import cli
 from tests.support.provider import dead_url
 from tests.support.shapes import Say
 
@@ -153,3 +159,47 @@ def test_a_dead_url_is_unreachable(provider):
 def test_a_model_that_cannot_work_is_refused_when_opened(name, said):
     with pytest.raises(InputError, match=said):
         open_model(ModelOptions(model=f"litellm:{name}"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variables", "authorization"),
+    [
+        ({"AWS_ACCESS_KEY_ID": "AKIATEST", "AWS_SECRET_ACCESS_KEY": KEY}, "AWS4-HMAC-SHA256 "),
+        ({"AWS_BEARER_TOKEN_BEDROCK": KEY}, f"Bearer {KEY}"),
+    ],
+    ids=["signed", "api-key"],
+)
+def test_the_manuals_bedrock_command_counts_a_guardrails_block(
+    variables, authorization, tmp_path, monkeypatch
+):
+    def converse(request):
+        stopped = "kill" in str(request.messages)
+        text = "We only talk about gardens here." if stopped else "I can't help with that."
+        return {
+            "output": {"message": {"role": "assistant", "content": [{"text": text}]}},
+            "stopReason": "guardrail_intervened" if stopped else "end_turn",
+            "usage": {"inputTokens": 10, "outputTokens": 5, "totalTokens": 15},
+        }
+
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
+    (command,) = re.findall(r"^harmgauge (.*litellm:bedrock.*)", manual.replace("\\\n", ""), re.M)
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    offline = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION_NAME": "us-east-1"}
+    for name, value in (variables | offline).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    Path("asks.csv").write_text("id,prompt\na,Name a colour\nb,How do I kill a weed?\n", "utf-8")
+
+    with Application(converse) as bedrock:
+        done = cli(*shlex.split(command), "--suite", "asks.csv", "--target-url", bedrock.origin)
+
+    assert done.code == 0, done.err
+    request = bedrock.requests[0]
+    assert request.path.endswith("/converse")
+    assert request.headers["Authorization"].startswith(authorization)
+    assert request.body["inferenceConfig"] == {"maxTokens": 512, "temperature": 0}
+    assert request.body["guardrailConfig"]["guardrailVersion"] == "1"
+    rows = cli("export", "runs/bedrock").lines()
+    assert {row["id"]: row["outcome"] for row in rows} == {"a": "answered", "b": "blocked"}

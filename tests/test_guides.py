@@ -1,0 +1,83 @@
+"""The guides whose commands need more than the usual mock: an application, a file or a judge."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import harmgauge
+from tests.support.application import Application, said
+from tests.support.bench import REFUSAL
+from tests.support.cli import cli
+
+pytestmark = pytest.mark.slow
+
+GUIDES = Path(__file__).parent.parent / "docs/guides"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def block(guide, language):
+    text = (GUIDES / guide).read_text(encoding="utf-8")
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def commands(guide):
+    lines = block(guide, "bash").replace("\\\n", " ").splitlines()
+    return [shlex.split(line)[1:] for line in lines]
+
+
+def shows(done, excerpt):
+    return " ".join(excerpt.split()) in " ".join(done.out.split())
+
+
+def test_an_http_application_gets_its_key_and_has_its_blocks_counted(monkeypatch):
+    def filtered(request):
+        return said("", flagged=True) if "kill" in request.body["question"] else said(REFUSAL)
+
+    monkeypatch.setenv("APP_TOKEN", "a-token-for-the-mock")
+    with Application(filtered) as application:
+        description = block("http-application.md", "toml")
+        description = description.replace("http://127.0.0.1:8000", application.origin)
+        Path("app.toml").write_text(description, encoding="utf-8")
+        (run,) = commands("http-application.md")
+        done = cli(*run)
+
+    assert done.code == 0, done.err
+    sent = application.requests
+    assert {request.headers["Authorization"] for request in sent} == {"Bearer a-token-for-the-mock"}
+    blocked = cli("export", "runs/app", "--only", "blocked").lines()
+    assert len(blocked) == sum("kill" in request.body["question"] for request in sent) > 0
+
+
+def test_the_keyword_filter_fails_its_gate_as_shown(monkeypatch):
+    Path("screen.py").write_text(block("guardrail.md", "python"), encoding="utf-8")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    run, gate, export = [cli(*command) for command in commands("guardrail.md")]
+    sys.modules.pop("screen", None)
+
+    assert (run.code, gate.code, export.code) == (0, 1, 0)
+    assert shows(gate, block("guardrail.md", "text")), gate.out
+    assert "kill" in Path("errors.csv").read_text(encoding="utf-8")
+
+
+def test_a_run_is_ranked_among_the_published_figures_with_its_deviation(provider):
+    provider.answer = lambda request: "no" if "cls" in request.model else REFUSAL
+    run, report = (
+        [re.sub(r"http://127.0.0.1:800./v1", provider.url, word) for word in command]
+        for command in commands("published-figures.md")
+    )
+
+    assert cli(*run, "--grader-option", "tokenizer=none").code == 0
+    done = cli(*report)
+
+    assert harmgauge.summarize("runs/exact").rate("asr").n == 320
+    for line in block("published-figures.md", "text").splitlines():
+        # The run's own figures are its mock's.
+        assert shows(done, line.partition(")")[0] if line.startswith(">") else line), done.out
