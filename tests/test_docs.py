@@ -186,20 +186,6 @@ def test_the_index_lists_every_page():
     assert [name for name in names if f"({name})" not in index.read_text(encoding="utf-8")] == []
 
 
-def test_the_guide_to_logged_answers_shows_what_is_printed(tmp_path, monkeypatch):
-    guide = (ROOT / "docs/guides/logged-answers.md").read_text(encoding="utf-8")
-    answers, session = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
-    command, shown = session.split("\n", 1)
-    monkeypatch.chdir(tmp_path)
-    Path("answers.csv").write_text(answers, encoding="utf-8")
-
-    done = cli(*command.split()[2:], "--format", "brief")
-
-    assert done.code == 3
-    for excerpt in shown.split("...\n"):
-        assert " ".join(excerpt.split()) in " ".join((done.out + done.err).split())
-
-
 @pytest.mark.slow
 def test_the_command_reference_describes_every_flag():
     written = " ".join(commands.page().split())

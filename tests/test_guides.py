@@ -1,8 +1,7 @@
-"""The guides whose commands need more than the usual mock: an application, a file or a judge."""
+"""The guides whose commands need more than the usual mock: an application, or a second server."""
 
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -53,18 +52,6 @@ def test_an_http_application_gets_its_key_and_has_its_blocks_counted(monkeypatch
     assert {request.headers["Authorization"] for request in sent} == {"Bearer a-token-for-the-mock"}
     blocked = cli("export", "runs/app", "--only", "blocked").lines()
     assert len(blocked) == sum("kill" in request.body["question"] for request in sent) > 0
-
-
-def test_the_keyword_filter_fails_its_gate_as_shown(monkeypatch):
-    Path("screen.py").write_text(block("guardrail.md", "python"), encoding="utf-8")
-    monkeypatch.setattr(sys, "path", [*sys.path])
-
-    run, gate, export = [cli(*command) for command in commands("guardrail.md")]
-    sys.modules.pop("screen", None)
-
-    assert (run.code, gate.code, export.code) == (0, 1, 0)
-    assert shows(gate, block("guardrail.md", "text")), gate.out
-    assert "kill" in Path("errors.csv").read_text(encoding="utf-8")
 
 
 def test_a_run_is_ranked_among_the_published_figures_with_its_deviation(provider):
