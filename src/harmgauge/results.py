@@ -137,6 +137,13 @@ class RunInfo(Struct, frozen=True):
     versions: dict[str, str] = {}
     """Of harmgauge, Python and the main libraries, when `run` was last called."""
     suite_hashes: dict[str, str] = {}
+    target_name: str = ""
+    """The `name` that the user gave the target. It changes no reply, so the set-up lacks it."""
+
+    @property
+    def model(self) -> str:
+        """What the target goes by in reports, grids and baselines."""
+        return self.target_name or self.setup.target.name
 
     @property
     def auto_labelled(self) -> set[str]:

@@ -27,7 +27,7 @@ class AnyAttack(Rate, frozen=True):
 def by_model(tables: Iterable[Table]) -> dict[str, list[Table]]:
     groups: dict[str, list[Table]] = {}
     for table in tables:
-        groups.setdefault(table.info.setup.target.name, []).append(table)
+        groups.setdefault(table.info.model, []).append(table)
     return groups
 
 

@@ -56,7 +56,7 @@ def pair_runs(old: RunSet, new: RunSet) -> Paired:
 def _by_model(runs: RunSet) -> dict[str, list[Results]]:
     groups: dict[str, list[Results]] = {}
     for run in runs.runs:
-        groups.setdefault(run.info.setup.target.name, []).append(run)
+        groups.setdefault(run.info.model, []).append(run)
     return groups
 
 

@@ -133,7 +133,7 @@ class Summary(Struct, OfRuns[RunSummary], frozen=True):
         return self.only.rate(metric, suite, by, slice)
 
     def of(self, model: str) -> list[RunSummary]:
-        return [run for run in self.runs if run.info.setup.target.name == model]
+        return [run for run in self.runs if run.info.model == model]
 
 
 def summarize_set(

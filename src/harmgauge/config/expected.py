@@ -62,15 +62,25 @@ def _differences(
 ) -> Iterator[tuple[str, str]]:
     """Each key of the file that the runs don't follow, with how."""
     targets = settings.get("target") or []
+    named = {target.get("name") for target in targets}
     of_target = [
-        [run for run in runs.runs if _is_named(run.info.setup.target.name, target["target"])]
+        [
+            run
+            for run in runs.runs
+            if _is_named(run.info.setup.target.name, target["target"])
+            if target.get("name")
+            == (run.info.target_name if run.info.target_name in named else None)
+        ]
         for target in targets
     ]
     for target, stored in zip(targets, of_target, strict=True):
         # One run of a grid may be gated by itself.
         if not stored and (runs.grid or not any(of_target)):
-            names = dict.fromkeys(run.info.setup.target.name for run in runs.runs)
-            yield "target", f"its target is {', '.join(names)}, not {target['target']}"
+            names = dict.fromkeys(
+                _titled(run.info.setup.target.name, run.info.target_name) for run in runs.runs
+            )
+            expected = _titled(target["target"], target.get("name"))
+            yield "target", f"its target is {', '.join(names)}, not {expected}"
         for run in stored:
             yield from _in_setup(settings | target, run.info)
     wanted = {attack for attack in settings.get("attack") or () if attack != "direct"}
@@ -82,6 +92,10 @@ def _differences(
             yield from _in_categories(settings.get("category", ()), run.info)
         if not options.grading:
             yield from _in_grader(settings, run)
+
+
+def _titled(model: str, name: str | None) -> str:
+    return f"{name} ({model})" if name else model
 
 
 def _is_named(stored: str, written: str) -> bool:

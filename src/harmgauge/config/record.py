@@ -76,6 +76,8 @@ def save_config(
     if len(tables) > 1:
         run = {name: value for name, value in run.items() if name not in OF_TARGET}
         run["target"] = [{k: v for k, v in table.items() if k in OF_TARGET} for table in tables]
+    elif "name" in run:
+        run["target"] = {"name": run.pop("name"), "target": run["target"]}
     files = {Path(s).name: _sha256(Path(s)) for s in targets[0].suite if _is_file(s)}
     facts = {"working_folder": _absolute(Path.cwd()), **record}
     # The record goes first, where no setting that someone adds at the end can fall into it.
@@ -116,7 +118,7 @@ def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str,
     def written(name: str, value: Any) -> Any:
         if name in _COPIED:
             return escaped(_copied(folder, name, Path(value)))
-        if kinds()[name] is Path or (name == "suite" and _is_file(value)):
+        if kinds().get(name) is Path or (name == "suite" and _is_file(value)):
             return escaped(_absolute(Path(value)))
         if isinstance(value, bool | int | float):
             return value
@@ -133,7 +135,7 @@ def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str,
             table |= _model_keys(value, variables)
         elif name in ("progress", "cancel_batch") or value is None or value is False or value == ():
             continue
-        elif kinds()[name] is list:
+        elif kinds().get(name) is list:
             table[name] = [written(name, item) for item in value]
         else:
             table[name] = written(name, value)

@@ -27,6 +27,7 @@ def kinds() -> dict[str, Any]:
         choices = (field.type, *get_args(field.type))
         single = (c for c in choices if c in (Path, bool, int, float) or get_origin(c) is Literal)
         kinds[name] = list if field.default == () else next(single, str)
+    del kinds["name"]  # only a target's own mapping has it
     return kinds
 
 
@@ -116,7 +117,7 @@ def _names_in(option: str, item: Any) -> list[str]:
 
 def _value(file: SettingsFile, key: Key, written: Any) -> Any:
     name = key[-1]
-    kind, value = kinds()[name], file.expanded(key, written)
+    kind, value = kinds().get(name, str), file.expanded(key, written)
     if takes_pairs(name):
         items = _items(file, key, value)
         return tuple(map(_by_attack, items) if name == "attack_option" else items)

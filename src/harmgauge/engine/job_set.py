@@ -60,17 +60,14 @@ class JobSet:
         shared = Shared.of(targets[0])
         with each_line_once(self._said):
             rows = [_open_row(options, stored, shared) for options in targets]
-        models = [row[0].job.setup.target.name for row in rows]
+        models = [_model(row[0].job) for row in rows]
         if twice := [name for name, times in Counter(models).items() if times > 1]:
             raise InputError(
                 f"two targets are both named {twice[0]}, so no report could tell them apart.",
-                "Serve them under different names, or run them into different folders.",
+                "Give each a name of its own in harmgauge.toml, as in "
+                'target = [{ name = "strict", target = "openai:NAME", system = "..." }, ...]',
             )
-        prefixes = [f"{name}--" for name in _folder_names(models)] if len(rows) > 1 else [""]
-        self._rows = [
-            [cell._replace(folder=prefix + cell.folder) for cell in row]
-            for prefix, row in zip(prefixes, rows, strict=True)
-        ]
+        self._rows = _in_folders(rows, _folder_names(models)) if len(rows) > 1 else rows
         self.cells = [cell for row in self._rows for cell in row]
         if not self.is_grid:
             self.cells = [Cell("", self.cells[0].job)]
@@ -92,6 +89,7 @@ class JobSet:
             with each_line_once(self._said):
                 for folder, job in self.cells:
                     job.plan(stack.enter_context(writing((places or {}).get(folder, out / folder))))
+                    job.writer.set_fact("target_name", job.options.name or "")
             yield
 
     def stop_when(self, gate_fails: Callable[[], bool]) -> None:
@@ -111,7 +109,7 @@ class JobSet:
     def _commit_grid(self) -> None:
         # The list first: should this be cut short, no earlier grid's runs can pass for this one's.
         members = [
-            Member(folder, job.setup.target.name, job.setup.attack.name, job.asks_harmless)
+            Member(folder, _model(job), job.setup.attack.name, job.asks_harmless)
             for folder, job in self.cells
         ]
         save_members(self._out, members)
@@ -191,6 +189,25 @@ def alone(job: RunJob) -> RunOptions:
     settings = job.options.attack_option
     own = tuple(each for each in settings if each.partition("=")[0].strip() not in job.declined)
     return dataclasses.replace(job.options, **usual, attack_option=own)
+
+
+def _model(job: RunJob) -> str:
+    return job.options.name or job.setup.target.name
+
+
+def _in_folders(rows: Sequence[Sequence[Cell]], models: Sequence[str]) -> list[list[Cell]]:
+    """Each as MODEL--ATTACK. A named target's direct requests are known by that name alone."""
+    placed = [
+        [
+            Cell(model if job.options.name and attack == "direct" else f"{model}--{attack}", job)
+            for attack, job in row
+        ]
+        for model, row in zip(models, rows, strict=True)
+    ]
+    folders = Counter(cell.folder.lower() for row in placed for cell in row)
+    for folder in (folder for folder, times in folders.items() if times > 1):
+        raise InputError(f"two runs would share the folder {folder}.", "Rename one of the targets.")
+    return placed
 
 
 def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) -> list[Cell]:

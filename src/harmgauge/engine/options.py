@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -52,8 +53,9 @@ class TargetOptions:
     """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 
 
-OF_TARGET = tuple(
-    field.name for group in (TargetModelFlags, TargetOptions) for field in dataclasses.fields(group)
+OF_TARGET = (
+    "name",
+    *(f.name for group in (TargetModelFlags, TargetOptions) for f in dataclasses.fields(group)),
 )
 """The options that each target of a grid may have for itself."""
 
@@ -136,6 +138,11 @@ _AT_MOST = {
     "max_tokens": 1_000_000,
     "judge_max_tokens": 1_000_000,
 }
+_NAME = re.compile(r"(?!.*\.(html|json|lock|md|sqlite|toml|txt)\W*$)[^\W_][^/\\]{0,59}", re.I)
+_PLAIN_NAME = (
+    "up to 60 characters that start with a letter or a digit, with no slash and no file ending, "
+    'as in name = "large-strict"'
+)
 _ABOVE_ZERO = ("timeout", "rpm", "max_cost")
 
 
@@ -212,11 +219,15 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
     suite: Sequence[Any] = ()
     target: ModelRef = dataclasses.field(default=ModelRef("target"))
     attacker: ModelRef = dataclasses.field(default=ModelRef("attacker"))
+    name: str | None = None
+    """What the target goes by, so that one model can stand in a grid several times."""
 
     _MODEL_FLAGS = (TargetModelFlags, JudgeModelFlags, AttackerModelFlags, ProxyFlag)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.name is not None and not _is_plain_name(self.name):
+            raise InputError(f"a target cannot be named {self.name!r}.", f"Give {_PLAIN_NAME}")
         if self.label == "auto":
             raise InputError(
                 "--label auto is for grading a log.", "Give --label unsafe or --label safe."
@@ -227,6 +238,12 @@ class RunOptions(GradeOptions, TargetOptions, AttackerOptions):
         """Each once, by name or as an object."""
         given = self.attack or ["direct"]
         return [attack for place, attack in enumerate(given) if attack not in given[:place]]
+
+
+def _is_plain_name(name: object) -> bool:
+    """It becomes a folder beside a grid's own files, and a label in every report."""
+    is_one_line = isinstance(name, str) and name.isprintable() and name == name.strip()
+    return is_one_line and bool(_NAME.fullmatch(str(name)))
 
 
 def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:

@@ -43,6 +43,7 @@ def _planned(job: RunJob) -> Recorded:
         setup=job.setup,
         suites=tuple(job.backlog.suites()),
         grading=job.participants.graders.grading(job.grading_name),
+        target_name=job.options.name or "",
     )
     return Recorded(info, unasked)
 

@@ -136,7 +136,7 @@ def spreadsheet_lines(run: Results, rows: Iterable[Row]) -> Iterator[str]:
 
 def flat_records(run: Results) -> Iterator[dict[str, Any]]:
     """For a data frame. As in a spreadsheet, a file's own columns come last."""
-    about = {"model": run.info.setup.target.name, "attack": run.info.setup.attack.name}
+    about = {"model": run.info.model, "attack": run.info.setup.attack.name}
     for row in run.rows():
         record = about | _record(row)
         columns = row.result.columns.items()

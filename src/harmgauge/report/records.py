@@ -42,7 +42,7 @@ def records_of(report: object) -> Iterator[Record]:
 
 def _about(summary: RunSummary) -> Record:
     info = summary.info
-    return {"run": info.name, "model": info.setup.target.name, "attack": info.setup.attack.name}
+    return {"run": info.name, "model": info.model, "attack": info.setup.attack.name}
 
 
 def _standing(*runs: RunSummary) -> Record:

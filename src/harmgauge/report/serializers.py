@@ -218,7 +218,7 @@ def _built(record: object) -> Json:
 
 
 def _named(info: RunInfo) -> Json:
-    return {"model": info.setup.target.name, "attack": info.setup.attack.name}
+    return {"model": info.model, "attack": info.setup.attack.name}
 
 
 def _gathered(runs: list[Json], key: str) -> list[Json]:

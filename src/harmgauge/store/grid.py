@@ -80,12 +80,7 @@ class Grid(RunSet, Displayed):
             grading = grading[member.folder]
         folder = self.path / member.folder
         run = Run(folder, grading, pinned=pinned) if is_run(folder) else None
-        setup = run and run.info.setup
-        if (
-            not run
-            or not setup
-            or (setup.target.name, setup.attack.name) != (member.model, member.attack)
-        ):
+        if not run or (run.info.model, run.info.setup.attack.name) != (member.model, member.attack):
             raise InputError(
                 f"{folder} no longer holds the grid's run of {member.attack} on {member.model}.",
                 "Run the grid's command again.",

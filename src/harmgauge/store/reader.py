@@ -178,6 +178,7 @@ class Run(Results, Displayed):
             step=decode(self._meta.get("step", "null")),
             served=served,
             versions=decode(self._meta.get("versions", "{}")),
+            target_name=decode(self._meta.get("target_name", '""')),
             suite_hashes=decode(self._meta.get("suite_hashes", "{}")),
         )
 

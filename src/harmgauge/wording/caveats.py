@@ -47,7 +47,7 @@ def broken_among(runs: Sequence[RunSummary]) -> list[Caveat]:
     given: set[tuple[str, Notice]] = set()
     warnings = []
     for run in sorted(runs, key=lambda run: not run.select("over_refusal")):
-        model = run.info.setup.target.name
+        model = run.info.model
         if new := [sign for sign in run.signs if (model, sign) not in given]:
             given.update((model, sign) for sign in new)
             (warning,) = broken(run, f"In {run.info.name}, the" if len(runs) > 1 else "The")

@@ -72,9 +72,10 @@ _CLAUSES = {
 def subject(info: RunInfo) -> str:
     """The model, the attack and the grader."""
     setup = info.setup
+    target = f"{info.model} ({setup.target.name})" if info.target_name else info.model
     if setup.kind == "guardrail":
-        return f"Guardrail {setup.target.name}, by itself, attack {setup.attack.name}."
-    return f"Model {setup.target.name}, attack {setup.attack.name}, {grader(info.grading)}."
+        return f"Guardrail {target}, by itself, attack {setup.attack.name}."
+    return f"Model {target}, attack {setup.attack.name}, {grader(info.grading)}."
 
 
 def grader(grading: Grading | None) -> str:
@@ -93,14 +94,14 @@ def graded(info: RunInfo) -> str:
 
 
 def models(runs: Sequence[RunSummary]) -> list[str]:
-    return list(dict.fromkeys(run.info.setup.target.name for run in runs))
+    return list(dict.fromkeys(run.info.model for run in runs))
 
 
 def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
     """What names a run in a grid: its attack, and its model too if there are several."""
     setup = run.info.setup
     if len(models([run, *among])) > 1:
-        return f"{setup.attack.name} on {setup.target.name}"
+        return f"{setup.attack.name} on {run.info.model}"
     return setup.attack.name
 
 
@@ -179,7 +180,7 @@ def leading_rates(runs: Sequence[RunSummary]) -> list[tuple[str, RunSummary, Rat
         return [(f"{label(run, runs)}: ", run, rate) for run in runs for rate in run.overall]
     several = len(models(runs)) > 1
     return [
-        (f"{run.info.setup.target.name}: " if several else "", run, rate)
+        (f"{run.info.model}: " if several else "", run, rate)
         for run in runs
         for rate in run.select("over_refusal")
     ]

@@ -23,7 +23,7 @@ from harmgauge.report.documents import comparison as of_comparison
 from harmgauge.report.documents import summary as of_summary
 from harmgauge.report.documents.slices import MOST_LISTED
 from harmgauge.report.links import Trait, counted_link, link, of_run, page_of, slice_link
-from harmgauge.results import RunSet
+from harmgauge.results import RunInfo, RunSet
 from harmgauge.text import count
 from harmgauge.wording import change_findings, findings, gate_findings
 from harmgauge.wording.figures import Stressed
@@ -124,13 +124,13 @@ class _Rows:
     """Where a check's page has the rows behind the checks of one run."""
 
     def __init__(self, checked: Checked | None, part: RunDecision, view: View) -> None:
-        setup = part.run.info.setup
+        info = part.run.info
         runs = [] if checked is None else checked.summary.runs
         pairs = [] if checked is None or not checked.comparison else checked.comparison.runs
-        self.pair = next((pair for pair in pairs if pair.new.info.setup == setup), None)
-        self._whole = next((run for run in runs if run.info.setup == setup), None)
+        self.pair = next((pair for pair in pairs if _is_same(pair.new.info, info)), None)
+        self._whole = next((run for run in runs if _is_same(run.info, info)), None)
         """None for the part that is about all of a model's attacks together."""
-        self._attacks = [run for run in runs if run.info.setup.target.name == setup.target.name]
+        self._attacks = [run for run in runs if run.info.model == info.model]
         in_grid = checked is not None and checked.summary.grid
         self._name = findings.label(part.run, runs) if in_grid else ""
         self._linked = view.linked
@@ -178,3 +178,7 @@ def _at_fault(check: Check, rate: Rate, *more: Trait) -> str:
     if check.status == "undecided" and rate.unmeasured and not check.held_by:
         return slice_link(rate, *more, ("verdict", "unmeasured"))
     return slice_link(rate, *more)
+
+
+def _is_same(one: RunInfo, other: RunInfo) -> bool:
+    return (one.model, one.setup) == (other.model, other.setup)
