@@ -14,7 +14,7 @@ OPENING = """# Commands
 
 This page is generated from `--help-all`; plain `--help` shows only a long command's common flags.
 A flag that several commands share is described under the first. Results go to standard output, and
-progress and messages to standard error. [Runs](runs.md#outcomes) has the exit codes.
+progress and messages to standard error. See also [the exit codes](troubleshooting.md#exit-codes).
 """
 
 
