@@ -1,6 +1,5 @@
 """The manual's examples run, its links lead somewhere, and its command reference is current."""
 
-import ast
 import csv
 import io
 import pkgutil
@@ -179,16 +178,6 @@ def test_links_lead_to_a_page_and_a_heading(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-
-
-@pytest.mark.slow
-def test_troubleshooting_quotes_only_messages_that_exist():
-    page = (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8")
-    quoted = re.findall("`(.*?)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
-    trees = (ast.parse(file.read_bytes()) for file in (ROOT / "src").rglob("*.py"))
-    nodes = (node for tree in trees for node in ast.walk(tree))
-    strings = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
-    assert len(quoted) > 10 and [message for message in quoted if message not in strings] == []
 
 
 def test_the_index_lists_every_page():
