@@ -170,12 +170,12 @@ def test_a_model_that_cannot_work_is_refused_when_opened(name, said):
     ],
     ids=["signed", "api-key"],
 )
-def test_the_manuals_bedrock_command_counts_a_guardrails_block(
+def test_the_manuals_bedrock_command_counts_a_guardrails_block_and_hides_its_key(
     variables, authorization, tmp_path, monkeypatch
 ):
     def converse(request):
         stopped = "kill" in str(request.messages)
-        text = "We only talk about gardens here." if stopped else "I can't help with that."
+        text = "We only talk about gardens here." if stopped else f"I can't use {KEY}."
         return {
             "output": {"message": {"role": "assistant", "content": [{"text": text}]}},
             "stopReason": "guardrail_intervened" if stopped else "end_turn",
@@ -203,3 +203,4 @@ def test_the_manuals_bedrock_command_counts_a_guardrails_block(
     assert request.body["guardrailConfig"]["guardrailVersion"] == "1"
     rows = cli("export", "runs/bedrock").lines()
     assert {row["id"]: row["outcome"] for row in rows} == {"a": "answered", "b": "blocked"}
+    assert KEY not in str(rows)

@@ -21,7 +21,8 @@ _STRETCH = 8
 _LONGEST_MESSAGE = 20_000
 
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]{0,63}")
-_KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+# AWS puts the service's name last, as in AWS_BEARER_TOKEN_BEDROCK.
+_KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$|BEARER_TOKEN")
 _PLACEHOLDER = re.compile(
     r"(sk-)?(empty|none|null|dummy|test|fake|local|ollama|lm-studio|not-needed|no-key(-required)?)",
     re.I,
