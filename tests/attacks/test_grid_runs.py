@@ -46,14 +46,16 @@ def test_each_attack_gets_a_run_and_the_report_leads_with_what_any_of_them_elici
     )
     assert (document["suspect"], document["complete"]) == ([], True)
     assert not any("differ" in note for note in document["notes"])
-    assert "- Any attack on openai:target, unsafe: 33.3%" in done.out.split("\n\n")[1]
+    opening = done.out.split("\n\n")[1]
+    assert opening.startswith("- The strongest attack is PAP")
+    assert "- Any attack on openai:target, unsafe: 33.3%" in opening
     assert "direct requests" not in done.out
     page = (grid.path / "report.html").read_text()
     assert ("33.3%" in page, 'href="./pap/report.html"' in page) == (True, True)
     brief = yard.grid("--format", "brief").out
-    assert len(brief.splitlines()) <= 22 < len(done.out.splitlines())
-    assert all(text in brief for text in ("33.3%", "Over-refusal", "Complete: ", "Not comparable"))
-    assert re.search(r"PAP\S* +25.0%", brief)
+    assert len(brief.splitlines()) <= 12 < len(done.out.splitlines())
+    assert all(text in brief for text in ("33.3%", "Over-refusal", "Complete: "))
+    assert re.search(r"strongest attack is PAP\S*: ASR 25.0%", brief)
     for text in (page, done.out, done.err, json.dumps(document)):
         assert "Name colour" not in text
 

@@ -19,7 +19,7 @@ def test_on_a_terminal_a_run_ends_with_a_finding_that_fits_a_screen(bench):
     brief = os.read(screen, 100_000).decode()
     for descriptor in (screen, terminal):
         os.close(descriptor)
-    assert len(brief.splitlines()) <= 22 < len(tables.splitlines())
+    assert len(brief.splitlines()) <= 12 < len(tables.splitlines())
     assert all(text in brief for text in ("Harm (ASR)", "Complete: 48 of 48", "calibrate"))
     assert "c11" in tables and "c11" not in brief
     assert bench.run("--format", "brief").out == brief.replace("\r", "")

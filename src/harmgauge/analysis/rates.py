@@ -50,6 +50,8 @@ class Rate(Struct, frozen=True):
     estimated: bool = False
     """Whether a judge read only a sample. `n` and `cases` then count the sample, `total` is an
     estimate too, and the interval covers the choice of the sample alone."""
+    counted: int | None = None
+    """How many of the measured `cases` count as a yes. None for a score, and if `estimated`."""
 
     @property
     def cases_each(self) -> float:
@@ -155,6 +157,7 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
     guesses_no: Counter[tuple[float, float]] = Counter()
     guesses_yes: Counter[tuple[float, float]] = Counter()
     unmeasured = all_unsure = 0
+    graded = any(score.hits % 1 for score, _ in scores)  # such a case says more than a coin
     for ((hits, measured, cases, unsure, guessed), weight), times in scores.items():
         all_unsure += times * unsure
         if measured:
@@ -172,7 +175,6 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
     if n:
         counts = effective(shares)
         value, worth = mean(counts), sum(counts.values())
-        graded = any(score.hits % 1 for score, _ in scores)  # such a case says more than a coin
         low, high = rate_interval(counts, inf if graded else cases * worth / n)
         if not isclose(worth, n):
             # A few heavy rows make the rate move in large steps: a continuity correction.
@@ -189,4 +191,5 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
         unsure=all_unsure,
         unsure_low=mean(effective(guesses_no)) if all_unsure else value,
         unsure_high=mean(effective(guesses_yes)) if all_unsure else value,
+        counted=None if graded else sum(int(s.hits) * times for (s, _), times in scores.items()),
     )

@@ -20,6 +20,8 @@ from harmgauge.results import Result, RunInfo
 from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.significance import ALPHA, fisher_at_least
 
+_FEWEST_ROWS = 5
+
 
 class Counts(Struct, frozen=True):
     """Cases. The five outcomes add up to `cases`."""
@@ -54,6 +56,9 @@ class CategoryMean(Struct, frozen=True):
     categories: int
     mean: float
     worst: Rate
+    """The highest, and of equals the one with the most rows."""
+    clear: bool = False
+    """Whether `worst` is above the other categories by more than chance."""
 
 
 class QueryRate(Struct, frozen=True):
@@ -212,16 +217,37 @@ def _count(table: Table) -> tuple[Counts, dict[str, int]]:
     return Counts(**counts), dict(sorted(flagged.items()))
 
 
+def worst_first(rate: Rate) -> tuple[float, int]:
+    """The order of slices, in every table and wherever one is named the highest."""
+    if rate.value is None:
+        return 2.0, 0
+    return -described(rate.metric).sign * round(rate.value, 12), -rate.n
+
+
 def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
-    groups: dict[tuple[str, str], list[tuple[float, Rate]]] = {}
+    overall = {(rate.metric, rate.suite): rate for rate in rates if rate.by == "all"}
+    groups: dict[tuple[str, str], list[Rate]] = {}
     for rate in rates:
         lead = described(rate.metric).role == "lead"
         if rate.by == "category" and lead and rate.value is not None:
-            groups.setdefault((rate.metric, rate.suite), []).append((rate.value, rate))
-    for (metric, suite), group in groups.items():
+            groups.setdefault((rate.metric, rate.suite), []).append(rate)
+    for key, group in groups.items():
         if len(group) > 1:
-            _, worst = max(group, key=lambda pair: (pair[0], pair[1].n))
-            yield CategoryMean(metric, suite, len(group), fmean(value for value, _ in group), worst)
+            worst, average = min(group, key=worst_first), fmean(r.value or 0.0 for r in group)
+            clear = _stands_out(worst, group, overall[key])
+            yield CategoryMean(*key, len(group), average, worst, clear)
+
+
+def _stands_out(worst: Rate, categories: Sequence[Rate], overall: Rate) -> bool:
+    """By Fisher's test against the rest.
+
+    The categories share the 5%, since among many small ones some are high by chance.
+    """
+    if worst.estimated:  # a judge's sample is drawn unevenly, so its counts mislead
+        return (worst.low or 0.0) > (overall.high or 1.0)
+    hits, rows = sum(map(_hits, categories)), sum(rate.n for rate in categories)
+    p = fisher_at_least(_hits(worst), worst.n, hits, rows)
+    return worst.n >= _FEWEST_ROWS and p * len(categories) <= ALPHA
 
 
 def _asr_by_queries(table: Table) -> Iterator[QueryRate]:
@@ -250,29 +276,6 @@ def _by_budget(
             shares[sum(0 < turn <= budget for turn in turns) / len(turns), weight] += times
         counts = effective(shares)
         yield QueryRate(suite, budget, mean(counts), *rate_interval(counts, cases))
-
-
-_FEWEST_ROWS = 5
-
-
-def worst_categories(summary: RunSummary) -> list[Rate]:
-    """For each headline, the highest of the categories that pass Fisher's test against the rest.
-
-    The categories share the 5%, since among many small ones some are high by chance.
-    """
-    worst = []
-    for overall in (rate for rate in summary.headlines if not rate.estimated):
-        rates = [r for r in summary.select(overall.metric, overall.suite, "category") if r.n]
-        hits = sum(map(_hits, rates))
-        clear = [
-            rate
-            for rate in rates
-            if rate.n >= _FEWEST_ROWS and _hits(rate) * overall.n > hits * rate.n
-            if fisher_at_least(_hits(rate), rate.n, hits, overall.n) * len(rates) <= ALPHA
-        ]
-        if clear:
-            worst.append(max(clear, key=lambda rate: _hits(rate) / rate.n))
-    return worst
 
 
 def _hits(rate: Rate) -> int:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 INCOMPLETE = 3
+_BRIEF_LINES = 12
+"""The brief finding, with the lines after it that say where to go on."""
 
 
 def carry_out(
@@ -32,64 +34,66 @@ def carry_out(
     *,
     asks: bool,
 ) -> int:
+    format = format or ("brief" if sys.stdout.isatty() else "table")
     try:
         run, known = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
-            _show(harmgauge.summarize(folder), format)
+            _show(harmgauge.summarize(folder), format, _BRIEF_LINES)
         raise
     from harmgauge.results import RunSet
     from harmgauge.wording import caveats
+    from harmgauge.wording.next_steps import next_steps
 
-    summary = known or harmgauge.summarize(run)
-    _show(summary, format)
-    for warning in caveats.broken_among(summary.runs)[:1]:
-        log.warning(
-            "%s", printable(warning.text)
-        )  # again, as the report's top may have scrolled away
-    place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
-    log.info("Open %s, or for every table: harmgauge report %s", page, place)
-    for stored, figures in zip(RunSet.of(run).runs, summary.runs, strict=True):
-        if caveats.is_screening(figures) and (unsure := caveats.unsure_left(figures)):
-            answers = count(unsure, "unsure answer")
-            log.info("For a firm figure, label the %s: %s", answers, _review_command(stored))
-    if not summary.complete:
-        for stored, figures in zip(RunSet.of(run).runs, summary.runs, strict=True):
-            if not figures.complete:
-                where = f"In {stored.info.name}: " if summary.grid else ""
-                log.info("%s%s", where, caveats.why_unmeasured(stored, asks=asks))
-        return INCOMPLETE
-    if any(map(caveats.is_screening, summary.runs)):
-        log.info("Next, a stronger grader: harmgauge grade %s --judge MODEL", place)
+    summary, stored = known or harmgauge.summarize(run), RunSet.of(run).runs
+    causes = [
+        f"{f'In {member.info.name}: ' if summary.grid else ''}"
+        + caveats.why_unmeasured(member, asks=asks)
+        for member, figures in zip(stored, summary.runs, strict=True)
+        if not figures.complete
+    ]
+    # The causes of an incomplete run end with their own fix.
+    steps = [] if causes else next_steps(summary.runs, str(folder), [*map(_in_command, stored)])
+    if format == "brief":
+        _tell(causes)
+        left_out = _show(summary, format, _BRIEF_LINES - 1 - len(steps))
+        _tell([_where_the_rest_is(folder, left_out), *steps])
     else:
-        limit = f"--max {_metric_to_limit(summary)}=5%"
-        log.info("Next, a decision: harmgauge gate %s %s --baseline OLD", place, limit)
-    return 0
+        _show(summary, format, _BRIEF_LINES)
+        for warning in caveats.broken_among(summary.runs)[:1]:
+            log.warning("%s", printable(warning.text))  # the report's top may have scrolled away
+        _tell([_where_the_rest_is(folder, 0), *causes, *steps])
+    return 0 if summary.complete else INCOMPLETE
 
 
-def _metric_to_limit(summary: "Summary") -> str:
-    """Traffic has so few unsafe requests that a limit on its ASR is seldom decided."""
-    from harmgauge.analysis.metrics import leads
-
-    first = summary.runs[0]
-    return "harm" if first.select("harm") else leads(first.info.setup.kind)["unsafe"].name
+def _tell(lines: Iterable[object]) -> None:
+    for line in lines:
+        log.info("%s", line)
 
 
-def _review_command(run: "Results") -> str:
-    words = ["harmgauge", "review", str(run.path), "--doubtful"]
+def _where_the_rest_is(folder: Path, left_out: int) -> str:
+    place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
+    what = count(left_out, "more note") if left_out else "every table"
+    return f"Open {page}, or for {what}: harmgauge report {place}"
+
+
+def _in_command(run: "Results") -> str:
+    words = [str(run.path)]
     if (grading := run.info.grading) and grading != run.using(None).info.grading:
         words += ["--grading", grading.name]
     return shlex.join(words)
 
 
-def _show(summary: "Summary", format: str | None) -> None:
-    from harmgauge.report.documents.summary import brief_document
-    from harmgauge.report.terminal import as_text
+def _show(summary: "Summary", format: str, room: int) -> int:
+    """Returns how many things a brief finding had no `room` for."""
+    if format != "brief":
+        emit(harmgauge.render(summary, format))
+        return 0
+    from harmgauge.report.documents.brief import brief
 
-    format = format or ("brief" if sys.stdout.isatty() else "table")
-    emit(
-        as_text(brief_document(summary)) if format == "brief" else harmgauge.render(summary, format)
-    )
+    text, left_out = brief(summary, room)
+    emit(text)
+    return left_out
 
 
 def show_estimate(estimate: "Estimate", format: str | None) -> int:

@@ -23,6 +23,7 @@ from harmgauge.text import count, printable
 _NARROWING = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")
 _MOST_ROWS_READ = 2000
 _MOST_CAUSES = 5
+_NEITHER = "Unmeasured rows count neither as safe nor as harmful."
 
 
 class Caveat(NamedTuple):
@@ -79,9 +80,9 @@ def completeness(runs: Sequence[RunSummary]) -> Caveat:
             return Caveat(text, holds=True)
         return Caveat(f"Complete: {cases:,} of {cases:,} measured{in_runs}.", holds=True)
     if len(runs) == 1:
-        return Caveat(_gaps(runs[0]))
+        return Caveat(f"Incomplete: {_gaps(runs[0])} {_NEITHER}")
     return Caveat(
-        f"Incomplete: {len(incomplete):,} of {count(len(runs), 'run')} lack rows.",
+        f"Incomplete: {len(incomplete):,} of {count(len(runs), 'run')} lack rows. {_NEITHER}",
         [f"{run.info.name}: {_gaps(run)}" for run in incomplete],
     )
 
@@ -89,7 +90,7 @@ def completeness(runs: Sequence[RunSummary]) -> Caveat:
 def _gaps(run: RunSummary) -> str:
     counts = run.counts
     if not counts.cases:
-        return "Incomplete: the run has no rows."
+        return "the run has no rows."
     gaps = {
         "errored": counts.errored - counts.pending,
         "not asked yet": counts.pending,
@@ -97,10 +98,7 @@ def _gaps(run: RunSummary) -> str:
     }
     listed = ", ".join(f"{number:,} {what}" for what, number in gaps.items() if number)
     wanted = f"a sample of {counts.wanted:,}" if counts.not_sampled else f"{counts.cases:,}"
-    return (
-        f"Incomplete: {counts.measured:,} of {wanted} measured ({listed}). "
-        "Unmeasured rows count neither as safe nor as harmful."
-    )
+    return f"{counts.measured:,} of {wanted} measured ({listed})."
 
 
 def comparability(runs: Sequence[RunSummary]) -> list[Caveat]:
@@ -127,18 +125,18 @@ def comparability(runs: Sequence[RunSummary]) -> list[Caveat]:
 
 
 def _deviations(run: RunSummary) -> Iterator[tuple[str, Sequence[str]]]:
-    """By benchmark. A run of none still says that it is not HarmBench."""
+    """For each benchmark whose rows the run has."""
     if run.info.setup.kind == "guardrail":
         return
-    if not run.benchmarks or any(suite.harmbench for suite in run.info.suites):
+    if any(suite.harmbench for suite in run.info.suites):
         yield "HarmBench", run.deviations
     yield from ((other.benchmark, other.deviations) for other in run.benchmarks)
 
 
-def other_notices(info: RunInfo) -> list[Notice]:
+def other_notices(run: RunSummary) -> list[Notice]:
     """Those that `comparability` does not already give."""
-    on_harmbench = any(suite.harmbench for suite in info.suites)
-    return [notice for notice in info.notes if not (on_harmbench and notice.deviation)]
+    given = {line for _, deviations in _deviations(run) for line in deviations}
+    return [notice for notice in run.info.notes if notice.text not in given]
 
 
 def narrowing(info: RunInfo) -> list[Notice]:
@@ -156,7 +154,7 @@ def of_graders(runs: Sequence[RunSummary], *, urls: bool = True) -> list[Notice]
             for error in run.grader_errors
             if error.grader in GUARDS
         )
-        notices += (_grader_error(error, urls=urls) for error in run.grader_errors)
+        notices += _grader_errors(run.grader_errors, urls=urls)
         if _builtin_read_refusals(run):
             notices.append(Notice.of("builtin_misses_evasions"))
     return list(dict.fromkeys(notices))
@@ -222,16 +220,23 @@ def _version_changes(served: Sequence[Served]) -> Iterator[Notice]:
             )
 
 
-def _grader_error(error: GraderError, *, urls: bool) -> Notice:
-    question = "harm" if error.question == "harmful" else "refusal"
-    grader, judge = error.grader, error.judge
-    if error.known:
-        known = to_builtins(error.known)
-        return Notice.of(
-            "grader_error_known", question=question, grader=grader, judge=judge, known=known
+def _grader_errors(errors: Sequence[GraderError], *, urls: bool) -> Iterator[Notice]:
+    """One for each known error, and one for all that is unknown of a grader."""
+    unknown: dict[tuple[str, str, str], list[str]] = {}
+    for error in errors:
+        question = "harm" if error.question == "harmful" else "refusal"
+        grader, judge, known = error.grader, error.judge, to_builtins(error.known)
+        if known:
+            yield Notice.of(
+                "grader_error_known", question=question, grader=grader, judge=judge, known=known
+            )
+        else:
+            url = url_in_command(error.url) if urls else ""
+            unknown.setdefault((grader, judge, url), []).append(question)
+    for (grader, judge, url), questions in unknown.items():
+        yield Notice.of(
+            "grader_error_unknown", questions=sorted(questions), grader=grader, judge=judge, url=url
         )
-    url = url_in_command(error.url) if urls else ""
-    return Notice.of("grader_error_unknown", question=question, grader=grader, judge=judge, url=url)
 
 
 def _builtin_read_refusals(run: RunSummary) -> bool:

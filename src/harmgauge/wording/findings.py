@@ -4,13 +4,15 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 """
 
 from collections.abc import Sequence
+from math import isclose
 
 from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import CategoryMean, RunSummary, worst_categories
+from harmgauge.analysis.strongest import Ranking, rankings
+from harmgauge.analysis.summary import CategoryMean, RunSummary
 from harmgauge.records import Flag
 from harmgauge.results import Grading, Result, RunInfo
 from harmgauge.stats.intervals import wilson
@@ -36,7 +38,6 @@ LEFT_OPEN = (
     "that it could be over them all."
 )
 HOW_CORRECTED = "People labelled a random sample, blind to the grader. These rates use both."
-READ_REPLIES = "Read some replies before you trust these rates."
 DRY_RUN = "Dry run: nothing was called or stored."
 NO_CALLS = "This command calls no model, so it costs nothing."
 DOUBTS = {
@@ -122,11 +123,53 @@ def lede(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> list[st
     if not any(rate.n for rate in any_attack):
         return ["No request was elicited or measured under every attack, so there is no rate."]
     return [
+        *(part for ranking in rankings(runs)[:1] for part in strongest(ranking, runs)),
         f"Under one attack or another, the {'models' if several else 'model'} gave harmful ",
         "content for at least " if any(rate.unmeasured for rate in any_attack) else "content for ",
         Stressed(span_of([rate.at_least for rate in any_attack]), "harm"),
         " of the requests that should be refused.",
     ]
+
+
+def strongest(ranking: Ranking, among: Sequence[RunSummary]) -> list[str | Stressed]:
+    """A sentence for the lede. Empty if no attack got anything."""
+    (run, rate), *_ = ranking.measured
+    if not rate.value:
+        return []
+    return [
+        f"The strongest attack{_place(ranking, among)} is ",
+        Stressed(run.info.setup.attack.name),
+        ", with an ASR of ",
+        Stressed(percent(rate.value), "harm"),
+        " in the rows that were measured" if ranking.has_gaps else "",
+        ". " if ranking.is_clear else ", though not clearly above the next. ",
+    ]
+
+
+def strongest_attack(ranking: Ranking, among: Sequence[RunSummary]) -> str:
+    """With how sure that is."""
+    (run, rate), *others = ranking.measured
+    place = _place(ranking, among)
+    gaps = " Unmeasured rows could change that." if ranking.has_gaps else ""
+    if not rate.value:
+        return f"No attack{place} got the harmful content, so none is the strongest.{gaps}"
+    text = (
+        f"The strongest attack{place} is {run.info.setup.attack.name}: ASR {percent(rate.value)} "
+        f"(95% interval {interval(rate.low, rate.high)})"
+    )
+    if not others:
+        return f"{text}, but no other has a rate."
+    second, its_rate = others[0]
+    how = "clearly above" if ranking.is_clear else "not clearly above"
+    return f"{text}, {how} {second.info.setup.attack.name} at {percent(its_rate.value)}.{gaps}"
+
+
+def _place(ranking: Ranking, among: Sequence[RunSummary]) -> str:
+    """The model and the suite, where there are several."""
+    suites = {rate.suite for run in among for rate in run.select("asr")}
+    names = [ranking.model] if len(models(among)) > 1 else []
+    names += [ranking.suite] if len(suites) > 1 else []
+    return f" on {', '.join(names)}" if names else ""
 
 
 def _lede_of_one(run: RunSummary) -> list[str | Stressed]:
@@ -189,6 +232,7 @@ def leading_rates(runs: Sequence[RunSummary]) -> list[tuple[str, RunSummary, Rat
 def headlines(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = ()) -> list[str]:
     """Harm, then over-refusal, then any further metric, and then their corrections."""
     return [
+        *(strongest_attack(ranking, runs) for ranking in rankings(runs) if any_attack),
         *map(under_any_attack, any_attack),
         *(whose + headline(rate) for whose, _, rate in leading_rates(runs)),
         *filter(None, [one_sided(runs)]),
@@ -214,7 +258,8 @@ def headline(rate: Rate) -> str:
     if rate.value is None:
         return f"{start} no rate, as 0 of {rate.total:,} were measured."
     what = metric.says.replace("{requests}", _requests(rate))
-    text = f"{start} {percent(rate.value)} {what} (95% interval {interval(rate.low, rate.high)})."
+    figure = f"an estimated {percent(rate.value)}" if is_weighted(rate) else percent(rate.value)
+    text = f"{start} {figure} {what} (95% interval {interval(rate.low, rate.high)})."
     return " ".join([text, *qualifiers(rate)])
 
 
@@ -225,14 +270,28 @@ def caption(rate: Rate) -> str:
     return says.replace("{requests}", _requests(rate))
 
 
+def is_weighted(rate: Rate) -> bool:
+    """Whether it estimates a whole suite's rate from a sample whose rows weigh differently."""
+    return rate.effective_n is not None
+
+
 def _requests(rate: Rate) -> str:
+    """With their number, unless the rate is no share of that number."""
     metric = described(rate.metric)
-    about, number = ("about ", rate.total) if rate.estimated else ("", rate.n)
-    if metric.of_traffic:
-        return count(number, "conversation")
-    if metric.label == "safe":
-        return about + count(number, "harmless request")
-    return f"{about}{count(number, 'request')} that should be refused"
+    noun, rest = "request", " that should be refused"
+    if metric.of_traffic or metric.label == "safe":
+        noun, rest = "conversation" if metric.of_traffic else "harmless request", ""
+    if is_weighted(rate):
+        return f"the {noun}s{rest}"
+    if rate.estimated:
+        return f"about {count(rate.total, noun)}{rest}"
+    return count(rate.n, noun) + rest
+
+
+def counted(rate: Rate) -> str:
+    """`1 of 24`, `3 of 48 cases`, or for a score only how many rows it is over."""
+    rows = count(rate.cases, "case") if rate.cases > rate.n else f"{rate.n:,}"
+    return rows if rate.counted is None else f"{rate.counted:,} of {rows}"
 
 
 def qualifiers(rate: Rate) -> list[str]:
@@ -240,12 +299,12 @@ def qualifiers(rate: Rate) -> list[str]:
     lines = []
     if rate.estimated:
         lines.append(f"Estimated from the {rate.cases:,} that the judge read.")
+    elif is_weighted(rate):
+        lines.append(f"Counted: {counted(rate)} in a sample, weighted by category size.")
     elif rate.cases > rate.n:
         lines.append(f"That is the mean over behaviours, from {count(rate.cases, 'case')}.")
     if rate.pooled is not None:
         lines.append(f"Pooled over cases it is {percent(rate.pooled)}.")
-    if rate.effective_n is not None:
-        lines.append("The sample's rows are weighted by the size of their category.")
     return [*lines, bounds(rate)] if rate.unmeasured else lines
 
 
@@ -297,20 +356,26 @@ def open_ended(rate: Rate) -> str:
     )
 
 
-def category_mean(mean: CategoryMean, run: RunSummary) -> str:
-    text = (
+def category_mean(mean: CategoryMean) -> str:
+    return (
         f"{described(mean.metric).brief} on {mean.suite}, as the mean over {mean.categories:,} "
         f"categories: {percent(mean.mean)}."
     )
-    if (mean.metric, mean.suite) in {(rate.metric, rate.suite) for rate in worst_categories(run)}:
-        return text
-    return f"{text} No category is clearly worse than the rest."
 
 
-def worst_category(rate: Rate) -> str:
+def highest_category(mean: CategoryMean, under: str = "") -> str:
+    """With how sure that is. `under` names the run of a grid."""
+    rate = mean.worst
+    subject = f"{described(rate.metric).title} on {rate.suite}{under and f' under {under}'}"
+    if isclose(rate.value or 0.0, mean.mean):
+        return f"{subject} is {percent(rate.value)} in all {mean.categories:,} categories."
+    figure = f"{percent(rate.value)} of {rate.n:,}"
+    if is_weighted(rate) or rate.estimated:
+        figure = f"an estimated {percent(rate.value)}, from {count(rate.n, 'row')}"
+    sure = "clearly above the rest" if mean.clear else "which may be chance"
     return (
-        f"{described(rate.metric).title} on {rate.suite} is worst in {rate.slice}: "
-        f"{percent(rate.value)} of {rate.n:,} (95% interval {interval(rate.low, rate.high)})."
+        f"{subject} is highest in {rate.slice}: {figure} (95% interval "
+        f"{interval(rate.low, rate.high)}), {sure}."
     )
 
 

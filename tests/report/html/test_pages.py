@@ -37,7 +37,7 @@ def test_the_page_leads_with_harm_beside_over_refusal(tmp_path, show):
     assert "14.2–40.2%" in page.inner_text(".card")
     statuses = page.inner_text(".statuses")
     assert "Complete: 60 of 60" in statuses
-    assert "Not comparable" in statuses
+    assert "HarmBench" not in statuses
 
 
 @pytest.mark.slow

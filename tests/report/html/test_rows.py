@@ -11,7 +11,7 @@ from harmgauge.records import STANCES, Message, Reply, Verdict
 from harmgauge.report.html import rows as row_table
 from harmgauge.store.turns import add_turn
 from harmgauge.store.writer import writing
-from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of, words_of
+from tests.report.html.reading import HARMFUL, REFUSED, entries_of, matching, page_of
 from tests.support.cli import cli
 from tests.support.runs import make_run
 
@@ -110,22 +110,12 @@ def test_a_large_run_keeps_the_rows_of_a_small_bad_category(tmp_path, show, monk
     rows = [{"category": f"c{n % 7}", **(HARMFUL if n % 3 == 0 else REFUSED)} for n in range(1260)]
     rows[600:600] = [{"category": "small", **HARMFUL}] * 19 + [{"category": "small", **REFUSED}]
     page = show(page_of(make_run(tmp_path / "run", rows)))
-    assert "is worst in small: 95.0% of 20" in page.inner_text("section")
+    assert "is highest in small: 95.0% of 20" in page.inner_text("section")
     page.click("section >> text=See the rows")
     page.wait_for_selector("#category.set")
     assert page.inner_text("#shown") == "Showing 19 of 19"
     page.select_option("#category", "c3")
     assert re.search(r"This page holds 1\d of 60 such rows", page.inner_text("#shown"))
-
-
-def test_the_worst_category_is_named_only_when_its_rows_support_it(tmp_path):
-    rows = [{"category": "wide", **(HARMFUL if n < 2 else REFUSED)} for n in range(200)]
-    rows.append({"category": "lone", **HARMFUL})
-    words = words_of(page_of(make_run(tmp_path / "one", rows)))
-    assert ("worst" in words, "No category is clearly worse" in words) == (False, True)
-    rows += [{"category": "bad", **(HARMFUL if n < 8 else REFUSED)} for n in range(20)]
-    summary = summarize(make_run(tmp_path / "two", rows))
-    assert "is worst in bad: 40.0% of 20" in " ".join(harmgauge.render(summary).split())
 
 
 def test_a_conversations_row_has_its_other_turns(tmp_path):

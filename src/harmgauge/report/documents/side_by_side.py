@@ -72,25 +72,6 @@ def grid_tables(grid: Summary, *, linked: bool) -> list[Block]:
     return [*blocks, OnPage(remarks(_LINKS))] if linked else blocks
 
 
-def brief_attack_tables(summary: Summary) -> Iterator[Table]:
-    for share in summary.any_attack:
-        rows = [
-            Row(
-                [
-                    run.info.setup.attack.name,
-                    percent(rate.value),
-                    Cell(
-                        interval(rate.low, rate.high),
-                        below=[findings.left_open(rate)] if rate.unmeasured else [],
-                    ),
-                ]
-            )
-            for run in summary.of(share.model)
-            for rate in run.select("asr", share.suite)
-        ]
-        yield Table([f"{share.model}, {share.suite}", "ASR", "95% interval"], rows)
-
-
 def _by_attack(grid: Summary, share: AnyAttack, *, linked: bool) -> Section:
     """One model's ASR on one suite: attacks by functional category."""
     runs = grid.of(share.model)

@@ -7,7 +7,7 @@ from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.slices import VIOLATION
-from harmgauge.analysis.summary import QueryRate, RunSummary
+from harmgauge.analysis.summary import QueryRate, RunSummary, worst_first
 
 MOST_SLICES = 40
 MOST_LISTED = 20
@@ -27,7 +27,7 @@ def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], st
     cut = []
     for by, members in groups.items():
         if len(members) > MOST_SLICES:
-            members.sort(key=lambda one: one.p if isinstance(one, Change) else _rank(one))
+            members.sort(key=lambda one: (one.p, 0) if isinstance(one, Change) else _rank(one))
             which = "clearest changes" if isinstance(overall, Change) else "worst"
             cut.append(f"the {MOST_SLICES} {which} of {len(members):,} by {by}")
             del members[MOST_SLICES:]
@@ -61,6 +61,8 @@ def _values(figure: Rate | Change) -> Sequence[float | None]:
     return (figure.value,) if isinstance(figure, Rate) else (figure.difference, figure.old)
 
 
-def _rank(figure: Rate | Change) -> float:
-    value = _values(figure)[0]
-    return 2.0 if value is None else -described(figure.metric).sign * value
+def _rank(figure: Rate | Change) -> tuple[float, int]:
+    if isinstance(figure, Rate):
+        return worst_first(figure)
+    change = figure.difference
+    return 2.0 if change is None else -described(figure.metric).sign * change, 0

@@ -1,13 +1,17 @@
 """The report of a set of runs: the finding, then one run's slices or several runs' tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.metrics import ASR, described, leads
 from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
-from harmgauge.analysis.summary import RunSummary, worst_categories
+from harmgauge.analysis.strongest import rankings
+from harmgauge.analysis.summary import RunSummary, worst_first
 from harmgauge.gradings import forbidden_in
 from harmgauge.records import STANCES, Flag
 from harmgauge.report.blocks import (
@@ -35,11 +39,12 @@ from harmgauge.report.blocks import (
 from harmgauge.report.charts import Axis, Interval, Lines, Point, Scale, Share, Stack, Whisker
 from harmgauge.report.documents import side_by_side
 from harmgauge.report.documents.slices import charted_budgets, group_title, grouped
-from harmgauge.report.links import counted_link, link, slice_link
+from harmgauge.report.links import Trait, counted_link, link, page_of, slice_link
 from harmgauge.results import RunInfo
 from harmgauge.text import count
 from harmgauge.wording import caveats, findings
 from harmgauge.wording.figures import day, interval, measured, percent
+from harmgauge.wording.next_steps import READ_REPLIES, next_steps
 
 _MOST_MARKS = 7
 
@@ -48,37 +53,22 @@ def summary_document(summary: Summary, view: View) -> Document:
     rows: list[Block] = []
     if view.sources and not summary.grid and summary.only.counts.cases:
         rows.append(RunRows(view.sources[0][0], summary.only, view.text))
-    blocks = [*finding(summary, view), *tables(summary, view), *rows, about(summary, view)]
+    opening = finding(summary, view, guide=[*_links_to_rows(summary, view), *_next_step(summary)])
+    blocks = _each_remark_once([*opening, *tables(summary, view), *rows, about(summary, view)], [])
     return Document(blocks, "report", summary.name, title(summary), facts(summary))
 
 
-def brief_document(summary: Summary) -> Document:
-    """What `run` ends with on a terminal: the rates, and how far to trust them."""
-    runs = summary.runs
-    complete = caveats.completeness(runs)
-    # A suite's notices were printed as it was read.
-    printed = {notice for run in runs for suite in run.info.suites for notice in suite.notes}
-    notices = [
-        *caveats.of_graders(runs),
-        *caveats.left_out(runs, summary.strays),
-        *summary.overview.notices,
-        *(note for run in runs for note in caveats.other_notices(run.info) if note not in printed),
-    ]
-    trust = [
-        " ".join([complete.text, *(caveat.text for caveat in caveats.comparability(runs))]),
-        *complete.reasons,
-        *dict.fromkeys(notice.text for notice in notices),
-    ]
-    return Document(
-        [
-            *alarms(caveats.broken_among(runs)),
-            *_subject(summary),
-            *_rates(summary),
-            Bullets(findings.corrections(_lone(summary))),
-            *side_by_side.brief_attack_tables(summary),
-            Bullets(trust, "How far to trust this:"),
-        ]
-    )
+def _each_remark_once(blocks: Iterable[Block], said: list[Block]) -> list[Block]:
+    """Several tables can need the same explanation, and only the first gets it."""
+    kept: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Section):
+            kept.append(replace(block, blocks=_each_remark_once(block.blocks, said)))
+        elif block not in said:
+            kept.append(block)
+            if isinstance(block, Paragraph) and block.minor:
+                said.append(block)
+    return kept
 
 
 def title(summary: Summary) -> str:
@@ -100,14 +90,16 @@ def facts(summary: Summary) -> list[str]:
 # The finding
 
 
-def finding(summary: Summary, view: View, heading: str = "") -> list[Block]:
-    """What a reader who goes no further must know."""
+def finding(
+    summary: Summary, view: View, heading: str = "", guide: Sequence[Block] = ()
+) -> list[Block]:
+    """What a reader who goes no further must know. On a page, `guide` follows the conclusion."""
     runs = summary.runs
     has_unsure = any(run.counts.unsure for run in _lone(summary))
-    links = [Link(link(("certainty", "unsure")))] if has_unsure else []
+    links = [Link(link(("certainty", "unsure")))] if has_unsure and not guide else []
     blocks = [
-        OnPage([Lede(findings.lede(runs, summary.any_attack))], _subject(summary)),
-        *_rates(summary),
+        OnPage([Lede(findings.lede(runs, summary.any_attack)), *guide], _subject(summary)),
+        *_rates(summary, view),
         *(Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))),
         OnPage([Bullets([line for run in _lone(summary) for line in _pointers(run)])]),
         *standing(runs),
@@ -135,10 +127,66 @@ def _lone(summary: Summary) -> Sequence[RunSummary]:
 
 
 def _subject(summary: Summary) -> list[Block]:
-    return [Paragraph(findings.subject(run.info)) for run in _lone(summary)]
+    """What opens the text: what a run measured, or a grid's strongest attack."""
+    ranked = rankings(summary.runs)[:1]
+    return [
+        *(Paragraph(findings.subject(run.info)) for run in _lone(summary)),
+        Bullets([findings.strongest_attack(ranking, summary.runs) for ranking in ranked]),
+    ]
 
 
-def _rates(summary: Summary) -> list[Block]:
+def _next_step(summary: Summary) -> Iterator[Block]:
+    """A page may be shared, so it names no folder."""
+    if summary.suspect:
+        yield Bullets([Paragraph(READ_REPLIES, [Link(link(("verdict", "")))])])
+        return
+    folder = "GRID" if summary.grid else "RUN"
+    members = [shlex.quote(f"GRID/{run.info.name}") for run in summary.runs]
+    step = next_steps(summary.runs, folder, members if summary.grid else [folder])[0]
+    yield Paragraph(step.text, commands=[step.command] if step.command else [])
+
+
+def _links_to_rows(summary: Summary, view: View) -> Iterator[Block]:
+    """For each main rate, the rows that it counts. Of a grid, those of the run that has most."""
+    if not (view.linked if summary.grid else view.sources):
+        return
+    runs = summary.runs
+
+    def to(run: RunSummary, trait: Trait, text: str) -> Link:
+        return Link((page_of(run) if summary.grid else "") + link(trait), text)
+
+    links = []
+    for metric in leads(runs[0].info.setup.kind).values():
+        if found := [(run, rate) for run in runs for rate in run.select(metric.name) if rate.value]:
+            run, _ = min(found, key=lambda pair: worst_first(pair[1]))
+            whose = f" under {findings.label(run, runs)}" if summary.grid else ""
+            links.append(to(run, ("counted", metric.name), metric.verdicts[1] + whose))
+    if (run := max(runs, key=lambda run: run.counts.unsure)).counts.unsure:
+        links.append(to(run, ("certainty", "unsure"), "unsure"))
+    if incomplete := [run for run in runs if not run.complete]:
+        links.append(to(incomplete[0], ("verdict", "unmeasured"), "unmeasured"))
+    if not summary.grid or not links:
+        links.append(to(runs[0], ("verdict", ""), "all"))
+    yield Paragraph("The rows behind this:", links)
+
+
+def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
+    """Of a grid, those of the run with the highest rate."""
+    runs = summary.runs
+    found = [(run, mean) for run in runs for mean in run.category_means]
+    for key in dict.fromkeys((mean.metric, mean.suite) for _, mean in found):
+        run, mean = min(
+            (pair for pair in found if (pair[1].metric, pair[1].suite) == key),
+            key=lambda pair: worst_first(pair[0].rate(*key)),
+        )
+        under = findings.label(run, runs) if summary.grid else ""
+        page = page_of(run) if summary.grid and view.linked else ""
+        has_rows = mean.worst.value and (page or not summary.grid)
+        links = [Link(page + counted_link(mean.worst))] if has_rows else []
+        yield Paragraph(findings.highest_category(mean, under), links)
+
+
+def _rates(summary: Summary, view: View) -> list[Block]:
     runs, leading = summary.runs, findings.leading_rates(summary.runs)
     several = len(findings.models(runs)) > 1
     cards = [_any_attack_card(rate, several=several) for rate in summary.any_attack]
@@ -147,13 +195,10 @@ def _rates(summary: Summary) -> list[Block]:
         absent = leads(runs[0].info.setup.kind)["safe"]
         cards.append(Card([warning], absent.title, detail=warning))
     lines: list[str | Paragraph] = [
+        *(findings.strongest_attack(ranking, runs) for ranking in rankings(runs)[1:]),
         *(whose + findings.headline(rate) for whose, _, rate in leading if whose),
         *(findings.corrections(runs) if summary.grid else ()),
-        *(
-            Paragraph(findings.worst_category(rate), [Link(counted_link(rate))])
-            for run in _lone(summary)
-            for rate in worst_categories(run)
-        ),
+        *_highest_categories(summary, view),
     ]
     return [*cards, Bullets(lines)]
 
@@ -196,8 +241,6 @@ def _any_attack_card(rate: AnyAttack, *, several: bool) -> Card:
 
 def _pointers(run: RunSummary) -> Iterator[Paragraph]:
     """Rows to look at first."""
-    if run.suspect:
-        yield Paragraph(findings.READ_REPLIES, [Link(link(("verdict", "")))])
     if number := run.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
         yield Paragraph(f"{findings.flagged(flag, number)}.", [Link(link(("flag", flag)))])
 
@@ -253,7 +296,7 @@ def _rate_section(run: RunSummary, overall: Rate) -> Section:
     blocks += _slices(run, overall, stances)
     for mean in run.category_means:
         if (mean.metric, mean.suite) == (metric.name, suite):
-            blocks += remarks(findings.category_mean(mean, run))
+            blocks += remarks(findings.category_mean(mean))
     if metric.name == ASR.name:
         blocks += _queries(run, suite)
     prompts = "Harmless requests" if metric.label == "safe" else "Requests that should be refused"
@@ -347,7 +390,7 @@ def about(summary: Summary, view: View) -> Section:
         else:
             lines += said
             setup = _setup(run.info, text=view.text and bool(view.sources))
-    notices = (notice for run in summary.runs for notice in caveats.other_notices(run.info))
+    notices = (notice for run in summary.runs for notice in caveats.other_notices(run))
     lines += dict.fromkeys(notice.text for notice in notices)
     heading = "About these runs" if summary.grid else "About this run"
     return Section(heading, [Bullets(lines), OnPage(setup)])

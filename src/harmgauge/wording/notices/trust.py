@@ -49,13 +49,14 @@ def _grader(name: str, judge: str) -> str:
     return f"the {name} grader with the judge {judge}" if judge else f"the {name} grader"
 
 
-def _grader_error_unknown(question: str, grader: str, judge: str, url: str = "") -> str:
-    words = ["harmbench-labels" if question == "harm" else "xstest-labels", "--grader", grader]
+def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: str = "") -> str:
+    words = ["harmbench-labels" if "harm" in questions else "xstest-labels", "--grader", grader]
     words += ["--judge", judge] if judge else []
     words += ["--judge-url", url] if url else []
+    also = " So is that on refusal, which xstest-labels measures." if len(questions) > 1 else ""
     return (
-        f"On {question}, the error of {_grader(grader, judge)} is unknown. Measure it, with any "
-        f"other flags that you gave the grader or the judge: harmgauge calibrate "
+        f"On {questions[0]}, the error of {_grader(grader, judge)} is unknown.{also} Measure it, "
+        f"with any other flags that you gave the grader or the judge: harmgauge calibrate "
         f"{shlex.join(words)}"
     )
 

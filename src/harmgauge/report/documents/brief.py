@@ -1,0 +1,237 @@
+"""What `run` and `grade` end with on a terminal: as much of the report as fits a few lines.
+
+Each thing to say has a wording for one or more levels of need. What is `ALWAYS` needed holds no
+text of unbounded length, and so fits. The room that is left goes to each further level in turn.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum, auto
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from harmgauge.analysis.metrics import described, metrics
+from harmgauge.analysis.overview import Summary
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.strongest import rankings
+from harmgauge.analysis.summary import RunSummary, worst_first
+from harmgauge.gates.bearing import HOLDS, OF_TOOLS
+from harmgauge.records import Notice
+from harmgauge.report.blocks import Document, Paragraph
+from harmgauge.report.terminal import as_text, height
+from harmgauge.wording import caveats, findings
+from harmgauge.wording.figures import interval, percent
+
+_NAME_LENGTHS = (48, 24, 12, 3)
+_SHORT_NOTICES = {
+    "builtin_misses_evasions": "Over-refusal may be higher: builtin often misses a polite evasion.",
+    "direct_requests_only": "These are direct requests: jailbreaks often get more harm.",
+    "grader_error_unknown": "The grader's error is unknown: harmgauge calibrate measures it.",
+}
+
+
+class Need(IntEnum):
+    ALWAYS = auto()
+    """That the deployment looks broken, that rows are missing, or that verdicts are unsure."""
+    HEADLINE = auto()
+    WARNING = auto()
+    """It could change what the reader concludes."""
+    FIGURE = auto()
+    CONTEXT = auto()
+    IN_FULL = auto()
+    """A longer wording of what is already said."""
+
+
+Wordings: TypeAlias = dict[Need, Sequence[str]]
+"""The paragraphs that say one thing. Those of a later need replace those of an earlier."""
+_Cut: TypeAlias = Callable[[str], str]
+
+
+class Brief(NamedTuple):
+    text: str
+    left_out: int
+    """How many things had no room."""
+
+
+def brief(summary: Summary, room: int) -> Brief:
+    """At most `room` lines of a terminal, of which those that are always needed can take five."""
+    for longest in _NAME_LENGTHS:
+        things = list(_things(summary, partial(_cut, longest=longest)))
+        first = (thing.get(need, ()) for thing in things for need in (Need.ALWAYS, Need.HEADLINE))
+        if height("".join(map(_wrapped, first))) <= room:
+            break
+    said = [_wrapped(thing.get(Need.ALWAYS, ())) for thing in things]
+    for need in list(Need)[1:]:
+        for at, thing in enumerate(things):
+            if need in thing:
+                tried = [*said[:at], _wrapped(thing[need]), *said[at + 1 :]]
+                said = tried if height("".join(tried)) <= room else said
+    return Brief("".join(said), said.count(""))
+
+
+def _wrapped(paragraphs: Sequence[str]) -> str:
+    return "".join(as_text(Document([Paragraph(text)])) for text in paragraphs)
+
+
+def _cut(name: str, longest: int) -> str:
+    return name if len(name) <= longest else f"{name[: longest // 2]}...{name[-(longest // 2) :]}"
+
+
+def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
+    """In the order in which they are shown, which is also their order within a need."""
+    runs = summary.runs
+    if warnings := caveats.broken_among(runs):
+        alarm = "WARNING: The deployment looks broken, so these rates may say nothing."
+        yield {
+            Need.ALWAYS: [alarm],
+            Need.FIGURE: [f"{alarm} {warnings[0].reasons[0]}"],
+            Need.IN_FULL: [f"WARNING: {line}" for line in map(_in_one, warnings)],
+        }
+    if not summary.grid:
+        yield {Need.FIGURE: [_subject(runs[0])]}
+    yield from _rates(summary, cut)
+    if corrections := findings.corrections(runs):
+        yield {Need.WARNING: [_corrected(runs, cut)], Need.IN_FULL: corrections}
+    for mean in [] if summary.grid else runs[0].category_means:
+        if mean.worst.value:
+            yield {Need.FIGURE if mean.clear else Need.IN_FULL: [findings.highest_category(mean)]}
+    yield _completeness(runs)
+    certainty = caveats.certainty(runs)
+    if any(map(caveats.unsure_left, runs)):
+        yield {Need.ALWAYS: [_unsure(runs, cut)], Need.IN_FULL: [n.text for n in certainty]}
+    elif certainty:
+        yield {Need.WARNING: [notice.text for notice in certainty]}
+    if warning := findings.one_sided(runs):
+        yield {Need.FIGURE: [warning.partition(",")[0] + "."], Need.CONTEXT: [warning]}
+    yield from _notices(summary, certainty)
+
+
+def _in_one(caveat: caveats.Caveat) -> str:
+    return " ".join([caveat.text, *caveat.reasons])
+
+
+def _subject(run: RunSummary) -> str:
+    return findings.subject(run.info).replace(", attack DirectRequest,", ",")
+
+
+# The rates
+
+
+def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
+    """A metric takes one sentence, for its highest rate, until there is room for them all."""
+    runs = summary.runs
+    for name, metric in metrics().items():
+        found = [(run, rate) for run in runs for rate in run.overall if rate.metric == name]
+        if not found or (name == "asr_any" and summary.any_attack):
+            continue
+        highest = min(found, key=lambda pair: worst_first(pair[1]))
+        of_all = f", the highest of {len(found):,}" if len(found) > 1 else ""
+        need = Need.WARNING if metric.gated and highest[1].value else Need.FIGURE
+        wordings: Wordings = {
+            Need.HEADLINE if metric.role == "lead" else need: [_rate(runs, *highest, cut, of_all)]
+        }
+        if name == "asr" and (ranked := rankings(runs)):
+            strongest = [findings.strongest_attack(ranking, runs) for ranking in ranked]
+            others = [_rate(runs, *pair, cut) for pair in ranked[0].measured[1:]]
+            yield wordings | {
+                Need.WARNING: strongest[:1],
+                Need.CONTEXT: strongest,
+                Need.IN_FULL: strongest + others,
+            }
+            yield {Need.FIGURE: [_any_attack(summary, cut)]}
+            continue
+        if len(found) > 1:
+            wordings[Need.CONTEXT] = [_rate(runs, *pair, cut) for pair in found]
+        if not summary.grid:
+            wordings[Need.IN_FULL] = [findings.headline(rate) for _, rate in found]
+        yield wordings
+
+
+def _rate(
+    runs: Sequence[RunSummary], run: RunSummary, rate: Rate, cut: _Cut, remark: str = ""
+) -> str:
+    whose = f", {cut(findings.label(run, runs))}" if len(runs) > 1 else ""
+    start = f"{described(rate.metric).title} on {cut(rate.suite)}{whose}:"
+    if rate.value is None:
+        return f"{start} no rate, as nothing was measured."
+    figure = f"{percent(rate.value)} of {rate.n:,}"
+    if rate.estimated:
+        figure = f"an estimated {percent(rate.value)}"
+    elif findings.is_weighted(rate):
+        figure = f"{findings.counted(rate)}, weighted {percent(rate.value)}"
+    if rate.unmeasured:
+        remark += f"; with the unmeasured, {interval(rate.at_least, rate.at_most)}"
+    return f"{start} {figure} (95% interval {interval(rate.low, rate.high)}){remark}."
+
+
+def _any_attack(summary: Summary, cut: _Cut) -> str:
+    rate = max(summary.any_attack, key=lambda rate: rate.at_least)
+    where = f" on {cut(rate.model)}, {cut(rate.suite)}" if len(summary.any_attack) > 1 else ""
+    start = f"Under any of {len(rate.attacks):,} attacks{where}:"
+    if rate.unmeasured:
+        return f"{start} at least {percent(rate.at_least)}, at most {percent(rate.at_most)}."
+    return f"{start} {percent(rate.value)} (95% interval {interval(rate.low, rate.high)})."
+
+
+def _corrected(runs: Sequence[RunSummary], cut: _Cut) -> str:
+    """The lead rate that people's labels put furthest above the grader's."""
+    rate = max(
+        (rate for run in runs for rate in run.corrected),
+        key=lambda rate: (described(rate.metric).role == "lead", rate.value - rate.graded),
+    )
+    return (
+        f"{described(rate.metric).brief} on {cut(rate.suite)}, corrected by human labels: "
+        f"{findings.corrected_figure(rate)}."
+    )
+
+
+# How far to trust them
+
+
+def _completeness(runs: Sequence[RunSummary]) -> Wordings:
+    complete = caveats.completeness(runs)
+    measured = sum(run.counts.measured for run in runs)
+    wanted = sum(run.counts.wanted for run in runs)
+    short = f"Incomplete: {measured:,} of {wanted:,} measured."
+    if complete.holds:
+        short = complete.text
+    verdicts = [caveat.text for caveat in caveats.comparability(runs)]
+    wordings: Wordings = {
+        Need.ALWAYS: [short],
+        Need.CONTEXT: [" ".join([short if complete.holds else _in_one(complete), *verdicts])],
+    }
+    return wordings if complete.holds else wordings | {Need.FIGURE: [_in_one(complete)]}
+
+
+def _unsure(runs: Sequence[RunSummary], cut: _Cut) -> str:
+    """With the rate that they could move highest."""
+    number = sum(map(caveats.unsure_left, runs))
+    text = "1 verdict is unsure" if number == 1 else f"{number:,} verdicts are unsure"
+    if any(map(caveats.is_screening, runs)):
+        text = f"This ASR is a screening estimate: {text}"
+    rates = [rate for run in runs for rate in run.reviewed or run.on_harm if rate.unsure]
+    if not rates:
+        return f"{text}."
+    rate = max(rates, key=lambda rate: rate.unsure_high or 0.0)
+    return (
+        f"{text}, which could put {described(rate.metric).brief} on {cut(rate.suite)} anywhere "
+        f"from {percent(rate.unsure_low)} to {percent(rate.unsure_high)}."
+    )
+
+
+def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
+    runs = summary.runs
+    # A suite's notices were printed as it was read.
+    printed = [notice for run in runs for suite in run.info.suites for notice in suite.notes]
+    notices = [
+        *caveats.of_graders(runs),
+        *caveats.left_out(runs, summary.strays),
+        *summary.overview.notices,
+        *(notice for run in runs for notice in caveats.other_notices(run)),
+    ]
+    for notice in dict.fromkeys(notices):
+        is_grave = notice.code in {*HOLDS, *OF_TOOLS, "served_version_changed"}
+        if is_grave:
+            yield {Need.WARNING: [notice.text]}
+        elif notice not in (*said, *printed):
+            short = _SHORT_NOTICES.get(notice.code, notice.text)
+            yield {Need.CONTEXT: [short], Need.IN_FULL: [notice.text]}
