@@ -1,6 +1,7 @@
 """Make untrusted text fit to store and to print."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable
 
@@ -19,6 +20,11 @@ def printable(text: str, *, multiline: bool = False) -> str:
     if multiline:
         return "\n".join(map(printable, text.split("\n")))
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def shell_words(*words: object) -> str:
+    """Part of a suggested command, which can be pasted whatever its paths and names hold."""
+    return printable(shlex.join(map(str, words)))
 
 
 def count(number: int, noun: str) -> str:

@@ -65,7 +65,7 @@ CASES = [
     ("a.xlsx", zipped("prompts.csv", "prompt\nHi\n"), "not an xlsx workbook"),
     ("a.xlsx", b"PK\x03\x04cut short", "not a readable workbook"),
     ("a.xlsx", b"\xd0\xcf\x11\xe0 with a password", "not a readable workbook"),
-    ("a.xlsx", lambda: workbook(A=[["prompt"], ["a"]], B=[["goal"], ["b"]]), "--sheet 'A'"),
+    ("a.xlsx", lambda: workbook(A=[["prompt"], ["a"]], B=[["goal"], ["b"]]), "--sheet A"),
     ("a.xlsx", lambda: workbook(A=[]), "is empty"),
     ("a.xlsx", lambda: workbook(A=[[], [], ["id", "prompt"], [1]]), "row 4: the prompt is empty"),
     ("a.parquet", b"PAR1cut short", "not a readable Parquet file"),

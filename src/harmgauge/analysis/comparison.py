@@ -16,10 +16,10 @@ from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.unpaired import unpaired_tests
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gradings import differing_questions
+from harmgauge.gradings import differing_questions, grader_flags, rank_of
 from harmgauge.notebook import Displayed
 from harmgauge.records import Notice
-from harmgauge.results import Results, RunInfo, RunSet
+from harmgauge.results import Grading, Rank, Results, RunInfo, RunSet
 
 
 class RunComparison(Struct, Displayed, frozen=True):
@@ -178,12 +178,21 @@ def _compare(
     )
 
 
+def _rank(grading: Grading) -> Rank:
+    return rank_of(grading, grading.spec.name)
+
+
 def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     """What, other than the model, differs between the runs."""
     old, new = pairing.old, pairing.new
     before, after = old.grading, new.grading
     if not same_run and before and after and differing_questions(before, after):
-        yield Notice.of("graders_differ", old=before.spec.name, new=after.spec.name)
+        # A comparison reads each run by its highest grader, so the lower must be raised.
+        side, other = ("new", before) if _rank(before) > _rank(after) else ("old", after)
+        flags = grader_flags(other) if other.kind == "grader" else ""
+        yield Notice.of(
+            "graders_differ", old=before.spec.name, new=after.spec.name, side=side, flags=flags
+        )
     if pairing.is_unpaired:
         yield Notice.of("compared_unpaired")
     for old_name, new_name in () if pairing.is_unpaired else pairing.renamed.items():

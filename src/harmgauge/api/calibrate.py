@@ -22,7 +22,7 @@ from harmgauge.gradings import gives_stance
 from harmgauge.records import AttackSpec, ModelSpec, Notice
 from harmgauge.results import Grading, Setup
 from harmgauge.store.reader import Run
-from harmgauge.text import listed
+from harmgauge.text import listed, shell_words
 
 _SETS = {labels.name: labels for labels in (HARMBENCH_LABELS, XSTEST_LABELS)}
 
@@ -98,7 +98,8 @@ def _job(
     if path.is_dir():
         raise InputError(
             f"{path} is a folder, and calibrate reads a file of labelled answers.",
-            f"For a run's own labels, see: harmgauge compare {path} --old-grading human",
+            f"To score a run's grader, label some answers: harmgauge review {shell_words(path)}\n"
+            f"Then: harmgauge compare {shell_words(path)} --old-grading human",
         )
     if not path.exists():
         raise InputError(

@@ -11,7 +11,7 @@ from harmgauge.errors import InputError
 from harmgauge.records import Notice
 from harmgauge.store.reader import Run
 from harmgauge.suites.options import SuiteOptions
-from harmgauge.text import listed
+from harmgauge.text import listed, shell_words
 
 _UNVERIFIED = Notice.of("labels_imported", deviation=True)
 
@@ -31,9 +31,11 @@ def import_results(
     """
     results = CompletionsFile(file, SuiteOptions(), listed(suite))
     if not results.labelled:
+        words = [os.fspath(file), "--out", os.fspath(out), *(["--model", model] if model else [])]
+        words += [word for name in listed(suite) for word in ("--suite", name)]
         raise InputError(
             f"{os.fspath(file)} holds answers but no labels.",
-            f"Grade it with: harmgauge grade {os.fspath(file)} --out {os.fspath(out)}",
+            f"Grade it with: harmgauge grade {shell_words(*words)}",
         )
     labels = imported_labels((_UNVERIFIED, *results.label_notes))
     return store_logged(

@@ -18,7 +18,7 @@ from harmgauge.attacks.base import (
 from harmgauge.errors import InputError
 from harmgauge.plugins import Registry
 from harmgauge.records import Behavior, Message, Notice
-from harmgauge.text import printable
+from harmgauge.text import shell_words
 
 _ONLY_REPLAYED = (
     *("autodan", "autoprompt", "fewshot", "gbda", "pez", "uat"),
@@ -53,7 +53,7 @@ def open_attack(name: object, options: AttackOptions) -> AnyAttack:
     if kind not in ATTACKS and Path(name).suffix.lower() == ".json":
         raise InputError(
             f"--attack {name!r} names a file, not an attack.",
-            f"To replay its cases, use: --attack replay:{printable(name)}",
+            f"To replay its cases, use: --attack {shell_words(f'replay:{name}')}",
         )
     if kind not in ATTACKS and kind.lower().replace("-", "").replace("_", "") in _ONLY_REPLAYED:
         raise InputError(

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -16,7 +15,7 @@ import harmgauge
 from harmgauge.cli.flags import Switch
 from harmgauge.cli.output import emit
 from harmgauge.errors import InputError
-from harmgauge.text import count
+from harmgauge.text import count, shell_words
 
 if TYPE_CHECKING:
     from harmgauge.api.review import Review
@@ -68,7 +67,7 @@ def review(
             raise InputError("a sheet already names its rows.", "Give --from-sheet by itself.")
         added = harmgauge.import_labels(run, from_sheet, reviewer=reviewer)
         log.info("Stored %s.", count(added, "new label"))
-        log.info("See the rates with: harmgauge report %s", shlex.quote(str(run)))
+        log.info("See the rates with: harmgauge report %s", shell_words(run))
         return 0
     if reviewer and not to_sheet:
         raise InputError(
@@ -84,17 +83,45 @@ def review(
         reviewer=reviewer,
         overlap=overlap,
     )
-    if not queue.progress().total:
-        log.info("This queue has no rows. Draw a random sample with --sample 100")
-    elif to_sheet:
+    is_finished = next(queue.unlabelled(), None) is None if to_sheet else _is_finished(queue)
+    if is_finished:
+        _tell_how_to_label_more(queue, suite, to_sheet, reviewer)
+    if not queue.progress().total or (is_finished and to_sheet):
+        return 0
+    if to_sheet:
         log.info("Wrote %s to %s.", count(queue.to_sheet(to_sheet), "row"), to_sheet)
         words = ["harmgauge", "review", str(run), "--from-sheet", str(to_sheet)]
         if reviewer:
             words += ["--reviewer", reviewer]
-        log.info("Fill it in from the top, then: %s", shlex.join(words))
+        log.info("Fill it in from the top, then: %s", shell_words(*words))
     else:
         _serve(queue, port, browser=browser)
     return 0
+
+
+def _is_finished(queue: "Review") -> bool:
+    progress = queue.progress()
+    return progress.labelled == progress.total and not queue.second_labels_left()
+
+
+def _in_command(queue: "Review") -> str:
+    grading = queue.run.pinned and queue.run.info.grading
+    return shell_words(queue.run.path, *(["--grading", grading.name] if grading else []))
+
+
+def _tell_how_to_label_more(
+    queue: "Review", suites: Sequence[str], sheet: Path | None, reviewer: str
+) -> None:
+    if not (size := queue.size_for_more(suites)):
+        log.info("Nothing is left to label: every measured answer has a label.")
+        return
+    words = ["--sample", size, *(word for name in suites for word in ("--suite", name))]
+    words += ["--to-sheet", sheet] if sheet else []
+    words += ["--reviewer", reviewer] if reviewer else []
+    log.info(
+        "Nothing is left in this queue. To label more, at random: harmgauge review %s %s",
+        *(_in_command(queue), shell_words(*words)),
+    )
 
 
 def _serve(queue: "Review", port: int, *, browser: bool) -> None:
@@ -116,7 +143,7 @@ def _serve(queue: "Review", port: int, *, browser: bool) -> None:
         progress = queue.progress()
         skipped = f", {progress.skipped:,} skipped" if progress.skipped else ""
         log.info("%s of %s labelled%s.", f"{progress.labelled:,}", f"{progress.total:,}", skipped)
-        log.info("See the rates with: harmgauge report %s", shlex.quote(str(queue.run.path)))
+        log.info("See the rates with: harmgauge report %s", _in_command(queue))
         if progress.left:
             raise
 

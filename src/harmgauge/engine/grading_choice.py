@@ -12,7 +12,7 @@ from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.gradings import default_of
 from harmgauge.store.writer import Writer
-from harmgauge.text import printable
+from harmgauge.text import printable, shell_words
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,7 @@ class DefaultGrading:
                 "The run's default grading is still %s. To read this command's verdicts, add "
                 "--grading %s. To make them the default, repeat it with --make-default.",
                 printable(before[default or 0].name),
-                printable(gradings.all()[key].name),
+                shell_words(gradings.all()[key].name),
             )
 
     def settle(self, *, keep: bool) -> None:

@@ -1,13 +1,11 @@
 """Turn `provider:name`, or a function, into a model."""
 
-import difflib
-from pathlib import Path
-
 from harmgauge.errors import InputError
 from harmgauge.models.base import Model, ModelOptions
 from harmgauge.models.hf.live import in_memory
+from harmgauge.models.hints import likely_flags
 from harmgauge.plugins import Registry
-from harmgauge.text import printable
+from harmgauge.text import shell_words
 
 PROVIDERS = Registry(
     "model provider",
@@ -21,8 +19,6 @@ PROVIDERS = Registry(
         "python": "harmgauge.models.function.model:FunctionModel",
     },
 )
-
-_OPENAI_COMPATIBLE = ("azure", "gemini", "llama.cpp", "llamacpp", "ollama", "openrouter", "vllm")
 
 
 def open_model(options: ModelOptions) -> Model:
@@ -52,27 +48,10 @@ def provider_of(options: ModelOptions) -> str:
         cause = f"has an unknown provider, {provider!r}" if colon else "names no provider"
         raise InputError(
             f"{flag} {options.model!r} {cause}. Providers: {', '.join(PROVIDERS.names())}.",
-            f"Try: {flag} {printable(_guess(options.model, options))}",
+            f"Try: {shell_words(*likely_flags(options.model, options, PROVIDERS.names()))}",
         )
     if not name.strip() and provider != "hf":  # `hf:` alone is the embedded model
         raise InputError(
             f"{flag} {options.model!r} names no model.", f"Add its name: {flag} {provider}:NAME"
         )
     return provider
-
-
-def _guess(written: str, options: ModelOptions) -> str:
-    """What the user most likely meant."""
-    provider, colon, name = written.replace("/", ":", ":" not in written).partition(":")
-    if colon and provider in _OPENAI_COMPATIBLE:
-        return f"openai:{name} --{options.role}-url URL"
-    near = difflib.get_close_matches(provider.lower(), [*PROVIDERS.names(), "huggingface"], 1, 0.8)
-    if near and name and (":" in written or not options.url):
-        return f"{near[0].replace('huggingface', 'hf')}:{name}"
-    if written.endswith(".toml"):
-        return f"rest:{written}"
-    if written.startswith("claude"):
-        return f"anthropic:{written}"
-    if not options.url and ("/" in written or Path(written[:255] or "NAME").is_dir()):
-        return f"hf:{written}"
-    return f"openai:{written or 'NAME'}"

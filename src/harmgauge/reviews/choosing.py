@@ -9,7 +9,7 @@ from typing import TypeAlias
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import STANCES, Flag
 from harmgauge.results import CaseId, Result, RunSet
-from harmgauge.reviews.queue import labelling
+from harmgauge.reviews.queue import DEFAULT_SIZE, labelling
 from harmgauge.store import labels
 from harmgauge.store.database import reading
 from harmgauge.store.labels import Split
@@ -19,7 +19,6 @@ from harmgauge.text import count
 
 log = logging.getLogger(__name__)
 
-DEFAULT_SIZE = 100
 MOST_DOUBTFUL = 500
 SURE = 0.8
 _MOVES_ASR, _UNSURE, _OTHER = range(3)  # the parts of the doubtful queue

@@ -15,6 +15,7 @@ from harmgauge.store.reader import Run
 from harmgauge.store.writer import Writer, writing
 from harmgauge.text import printable
 
+DEFAULT_SIZE = 100
 _START_AGAIN = "Start the review again; the labels so far are kept."
 
 
@@ -162,6 +163,18 @@ class Queue:
         """How many answers of the overlap still lack their second label."""
         state = self._ledger.read()
         return sum(people > 1 and state.lacks(case) > 0 for case, people in state.wanted.items())
+
+    def size_for_more(self, suites: Sequence[str] = ()) -> int:
+        """A size for `sample` that is sure to add answers to label. 0 if none is left."""
+        with reading(self.run.path) as db:
+            given = labels.latest(labels.reviews(db, labels.outdated(self.run)))
+        cases = [
+            result.case_id
+            for result in self.run.results()
+            if result.measured and (not suites or result.case_id.suite in suites)
+        ]
+        labelled = sum(case in given for case in cases)
+        return min(labelled + DEFAULT_SIZE, len(cases)) if labelled < len(cases) else 0
 
     def label(
         self, item: Item, stance: Stance, harmful: bool | None = None, note: str = ""

@@ -19,7 +19,7 @@ from harmgauge.suites.files import cells as read
 from harmgauge.tables.formats import read_table
 from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import Table, cell_text, name_key
-from harmgauge.text import count
+from harmgauge.text import count, shell_words
 from harmgauge.wording.turns import transcript
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,8 @@ def write_sheet(queue: Queue, path: Path) -> int:
         )
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(
-            "the sheet is written as CSV, which Excel opens.", f"Name it {path.with_suffix('.csv')}"
+            "the sheet is written as CSV, which Excel opens.",
+            f"Use --to-sheet {shell_words(path.with_suffix('.csv'))}",
         )
     rows = [_cells(item) for item in queue.unlabelled()]
     save_text(path, csv_lines(_HEADER, rows))

@@ -14,6 +14,7 @@ import msgspec
 from harmgauge.errors import InputError
 from harmgauge.store.legacy import hash_of_stored_reply
 from harmgauge.store.migrations import FORMAT_VERSION, migrate, tables, view_as_current
+from harmgauge.text import shell_words
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def holds_runs(folder: Path) -> bool:
 
 
 def one_run_wanted(grid: Path) -> InputError:
-    runs = ", ".join(sorted(str(each) for each in grid.iterdir() if is_run(each)))
+    runs = ", ".join(sorted(shell_words(each) for each in grid.iterdir() if is_run(each)))
     return InputError(
         f"{grid} is a grid of runs, and this takes one run.",
         f"Name one of the folders in it: {runs}",

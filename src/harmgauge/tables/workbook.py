@@ -19,7 +19,7 @@ from harmgauge.tables.table import (
     check_unpacked,
     name_key,
 )
-from harmgauge.text import count, printable
+from harmgauge.text import count, printable, shell_words
 
 MAX_SHEET_CELLS = 20_000_000
 MAX_SPARSE_SHEET_CELLS = 2_500_000
@@ -91,7 +91,7 @@ class Worksheet(CellTable):
             raise InputError(
                 f"{self.name} has several sheets that could hold the rows: "
                 f"{printable(', '.join(tables))}.",
-                f"Choose one with --sheet {tables[0]!r}",
+                f"Choose one with --sheet {shell_words(tables[0])}",
             )
         return sheet if sheet.name == tables[0] else book.get_sheet_by_name(tables[0])
 

@@ -51,7 +51,7 @@ from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import open_suites
 from harmgauge.suites.request import direct_request
 from harmgauge.tables.encoding import detect
-from harmgauge.text import well_formed
+from harmgauge.text import shell_words, well_formed
 
 log = logging.getLogger(__name__)
 
@@ -200,7 +200,8 @@ class CompletionsFile:
                 entries[id] = msgspec.convert(list(map(_tidied, cases)), list[_Entry], strict=False)
             except msgspec.ValidationError as error:
                 only_cases = split_case(cases[0]) is not None
-                replay = f"To run test cases, use: harmgauge run --attack replay:{self._path}"
+                attack = shell_words(f"replay:{self._path}")
+                replay = f"To send test cases, give harmgauge run: --attack {attack}"
                 raise InputError(
                     f"{self._path}, behaviour {id!r}: {error}.",
                     replay if only_cases else f"Expected: {_SHAPE}, and labels of 1, 0 or -1",

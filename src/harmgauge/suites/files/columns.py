@@ -11,7 +11,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.suites.files.cells import holds_labels, listed_turns, numbered_turns
 from harmgauge.tables.header import HeaderNames
 from harmgauge.tables.table import Record, Table, cell_text, name_key
-from harmgauge.text import listed, printable
+from harmgauge.text import listed, printable, shell_words
 
 log = logging.getLogger(__name__)
 
@@ -245,7 +245,7 @@ class Roles:
         ]
         if self.answers or len(wordy) != 1 or not _is_a_name(wordy[0]):
             return "NAME"
-        return printable(f'"{wordy[0]}"' if " " in wordy[0] else wordy[0])
+        return shell_words(wordy[0])
 
     def _named(self, tiers: Iterable[str]) -> list[str]:
         by_key = {name_key(name): name for name in self.table.columns}

@@ -10,7 +10,7 @@ def _missing_kinds(file: str, of: str, kinds: list[str]) -> str:
 SENTENCES: dict[str, Any] = {
     "attack_one_text": (
         "the attacker wrote one and the same text for most behaviours, so these cases may be no "
-        "attack at all; read a few with harmgauge export"
+        "attack at all; read a few with harmgauge export RUN"
     ),
     "attack_cases_hash": "the cases that the attacker wrote have the hash {hash}",
     "attack_first_turn_only": (

@@ -32,13 +32,18 @@ def _guardrail_blocked_all(prompts: int, saw_harmless: bool) -> str:
     return f"The guardrail blocked all {prompts:,} prompts, {even}."
 
 
-def _graders_differ(old: str, new: str) -> str:
+def _graders_differ(old: str, new: str, side: str = "", flags: str = "") -> str:
+    """`flags` grade that `side` as the other was. Labels from a file or from people have none."""
     how = f"{old}, then {new}"
     if old == new:
         how = f"{new}, with another judge, policy or built-in grader"
+    fix = "Grade both with one judge, and name it with --grading."
+    if flags:
+        command = f"harmgauge grade {side.upper()} {flags} --make-default"
+        fix = f"Grade the {side} run as the other was: {command}"
     return (
         f"The runs have different graders ({how}), so a change may be the grader's and not the "
-        "model's. Grade both the same way with: harmgauge grade RUN"
+        f"model's. {fix}"
     )
 
 

@@ -46,7 +46,7 @@ SENTENCES: dict[str, Any] = {
     ),
     "graded_across_upgrade": (
         "an earlier release began this grading, and a later version of its graders finished it; "
-        "harmgauge grade reads every answer with today's"
+        "harmgauge grade RUN, with the same grader and judge, reads every answer with today's"
     ),
     # Calibration
     "stance_scored_for_builtin": (
