@@ -65,7 +65,7 @@ def _as_words(value):
 
 def follow(done, command, *more, **filled):
     """Run the one `harmgauge COMMAND` that ends a line of the output."""
-    return succeeds(*suggested(done, rf": +harmgauge ({command} .*)$", **filled), *more)
+    return succeeds(*suggested(done, rf":\s+harmgauge ({command} .*)$", **filled), *more)
 
 
 def succeeds(*words):

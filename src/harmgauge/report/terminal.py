@@ -1,5 +1,6 @@
 """A document as plain text: 80 columns, no colour, and only ASCII of our own, to suit any log."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from harmgauge.text import printable
 WIDTH = 80
 _GAP = 2
 _NARROWEST_NAME = 14
+_ENDS_IN_COMMAND = re.compile(r"(.*:) (harmgauge [a-z]+ (?:(?!\. ).)*[^.])")
 
 
 def as_text(document: Document, *, spaced: bool = True) -> str:
@@ -37,13 +39,15 @@ def _lines(part: Plain) -> list[str]:
 
 
 def _wrap(text: str, bullet: str = "") -> list[str]:
-    return textwrap.wrap(
-        _inert(text),
-        WIDTH,
-        initial_indent=bullet,
-        subsequent_indent=" " * len(bullet),
-        break_on_hyphens=False,
-    )
+    """A command that ends the text stays on one line, so that it can be copied."""
+    text, indent = _inert(text), " " * len(bullet)
+    wrap = textwrap.TextWrapper(
+        WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
+    ).wrap
+    lines, parts = wrap(text), _ENDS_IN_COMMAND.fullmatch(text)
+    if parts and not lines[-1].endswith(parts[2]):
+        return [*wrap(parts[1]), f"{indent}  {parts[2]}"]
+    return lines
 
 
 def _inert(text: str) -> str:
