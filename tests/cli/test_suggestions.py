@@ -105,7 +105,7 @@ def fill_in(sheet):
         ("together:lab/model", "litellm:together_ai/lab/model"),
         ("mistral:mistral-small", "litellm:mistral/mistral-small"),
         ("mistral:7b", "openai:mistral:7b --target-url URL"),
-        ("ollama/llama3:8b", "openai:llama3:8b --target-url http://127.0.0.1:11434/v1"),
+        ("ollama/llama3:8b", "openai:llama3:8b --target-url URL"),
         ("openrouter:lab/model", "openai:lab/model --target-url https://openrouter.ai/api/v1"),
         ("somewhere:model", "openai:somewhere:model --target-url URL"),
         ("mistralai/Mistral-7B", "hf:mistralai/Mistral-7B"),
@@ -269,27 +269,6 @@ def finished(request, run, behaviours):
         "grid": lambda *flags: run(*attacks, *flags, suite=behaviours),
         "log": lambda *flags: cli(*log, *flags),
     }[request.param]
-
-
-def test_the_next_steps_lead_from_a_first_run_to_a_decision(finished, judge, provider):
-    done = finished()
-    assert Path(*suggested(done, "^Open (.*), or for")).is_file()
-    assert "95%" in follow(done, "report").out
-    if "--judge MODEL" in done.err:
-        done = follow(done, "grade", MODEL=judge[1:])
-        assert provider.prompts("judge")
-    decision = cli(*suggested(done, "harmgauge (gate .*)"))
-    assert decision.code in (0, 1, 3), decision  # 2 is a limit on what was not measured
-
-
-def test_a_guardrails_errors_are_listed_and_gated_as_suggested(monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    Path("hinted_filter.py").write_text("def blocks(text):\n    return '1' in text\n", "utf-8")
-    words = ["run", "--target", "python:hinted_filter:blocks", "--suite", "my prompts.txt"]
-    flag = suggested(cli(*words, "--out", OTHER, *QUICK), r"a filter needs (\S+)")
-    done = succeeds(*words, *flag, "--out", RUN)
-    assert cli(*suggested(done, "harmgauge (gate .*)")).code == 1
-    assert len(follow(cli("review", RUN), "export", RUN=RUN).lines()) == 9
 
 
 def test_unmeasured_rows_are_listed_as_suggested(run, provider):

@@ -9,9 +9,8 @@ from harmgauge.models.base import ModelOptions
 
 _URLS = {
     "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
-    "ollama": "http://127.0.0.1:11434/v1",
     "openrouter": "https://openrouter.ai/api/v1",
-    **dict.fromkeys(("azure", "llama.cpp", "llamacpp", "lmstudio", "sglang", "vllm"), "URL"),
+    **dict.fromkeys(("azure", "llama.cpp", "llamacpp", "lmstudio", "ollama", "vllm"), "URL"),
 }
 """Services with OpenAI's API."""
 IN_LITELLM = (
