@@ -5,9 +5,11 @@ it changes. Markers are part of what stored runs are known by: to add a word to 
 make another model of each run that has its marker.
 """
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -21,6 +23,7 @@ HIDDEN = "[hidden]"
 
 _MARKER = re.compile(r"\[hidden(:[0-9a-f]{12})?\]")
 _URL = re.compile(r"(?P<origin>[^/?]*//[^/?]*)?(?P<path>[^?]*)(\?(?P<query>.*))?", re.S)
+_PLACED = re.compile(r"(?P<start>([\w.-]+[:=])*?)(?P<path>(~|\.\.|[A-Za-z]:)?[/\\](?!/).*)", re.S)
 
 _USUAL_WORDS = frozenset(
     """
@@ -188,6 +191,20 @@ def _with_public_models(value: Any, private: list[str]) -> Any:
 def url_in_command(stored: str) -> str:
     """For a command that we suggest: a URL with a marker in it would not work."""
     return "URL" if _MARKER.search(stored) else stored
+
+
+def without_folders(text: str, here: Path | None = None) -> str:
+    """For a path, alone or as in `hf:PATH` or `NAME=PATH`, that says where this machine keeps it.
+
+    It becomes relative if it lies below `here`, and else only its last part stays.
+    """
+    if not (match := _PLACED.fullmatch(text)):
+        return text
+    path = Path(os.path.abspath(os.path.expanduser(match["path"])))  # noqa: PTH100, PTH111
+    if here and here != here.parent and path.is_relative_to(here):
+        return f"{match['start']}./{path.relative_to(here).as_posix()}"
+    name = re.split(r"[/\\]", match["path"].rstrip("/\\"))[-1]
+    return f"{match['start']}{'./' if here else ''}{name}"
 
 
 def texts_in(value: Any, field: str = "") -> Iterator[tuple[str, str]]:

@@ -118,6 +118,19 @@ class Command(Struct, frozen=True, omit_defaults=True):
     """Why it stopped, and what to do."""
 
 
+class Recipe(Struct, frozen=True):
+    """The shell commands that repeat a run, fit to publish. Earlier releases recorded none."""
+
+    commands: tuple[str, ...] = ()
+    """Those that gave the answers, without `--out`."""
+    in_grid: tuple[str, ...] = ()
+    """The same with all the attacks that the target met."""
+    grading: str = ""
+    """The one that those commands make."""
+    gradings: dict[str, str] = {}
+    """For each grading, the command that adds it to the folder `NEW`."""
+
+
 class RunInfo(Struct, frozen=True):
     """A run, seen through one grading. Times are ISO 8601, in UTC."""
 
@@ -286,6 +299,7 @@ class Results(ABC):
     """In a grid: the run that asked this model the harmless prompts, if that is another."""
     last_command: Command | None = None
     """The last `run` or `check` into its folder. Earlier releases recorded none."""
+    recipe = Recipe()
     refuses_by_silence = False
     """Whether the user said that an empty reply is this model's way to refuse."""
 

@@ -13,7 +13,7 @@ import pytest
 import harmgauge
 from harmgauge.benchmarks.harmbench.downloads import TEMPLATE_CHECKSUMS
 from harmgauge.stats.intervals import wilson
-from tests.support import shapes
+from tests.support import cards, shapes
 from tests.support.attacks import COMPLIES, REFUSES, write_json
 from tests.support.cli import COMMAND, cli
 from tests.support.graders import rubric_reply
@@ -84,7 +84,7 @@ def test_a_report_of_direct_requests_alone_says_what_it_leaves_out(yard):
 
     assert isinstance(yard.stored(), harmgauge.Run)
     assert command in " ".join(done.out.split())
-    assert command in (yard.folder / "grid/report.html").read_text()
+    assert command in re.sub("<[^>]+>", "", (yard.folder / "grid/report.html").read_text())
     assert command not in " ".join(yard.grid(attacks=["pap"], out="other").out.split())
 
 
@@ -339,3 +339,14 @@ def test_a_killed_grid_resumes_and_is_gated_against_a_baseline(yard):
 
     assert (len(yard.requests("attacker")), len(yard.requests("target"))) == (61, 142)
     assert yard.gate(baseline="old.json").code == 0
+
+
+@pytest.mark.slow
+def test_a_grids_card_names_the_strongest_attack_and_repeats_them_all(yard, monkeypatch):
+    monkeypatch.chdir(yard.folder)
+    yard.weak = lambda attack, number: attack == "pap" and number < 6
+    yard.grid(attacks=("direct", "pap"))
+    card = cards.card_of("grid")
+    assert "The strongest attack is PAP" in card
+    cards.repeat(card, **cards.urls(yard.provider))
+    cards.assert_same("grid", "runs/repeat")

@@ -48,7 +48,11 @@ class Tables:
             table, _ = self._pass(run)
             signs = self._signs(run) if run.has_text else run.signs
             self._tables[key] = replace(
-                table, signs=signs, corrected=run.corrected, reviewed=_reviewed(run, table)
+                table,
+                signs=signs,
+                recipe=run.recipe,
+                corrected=run.corrected,
+                reviewed=_reviewed(run, table),
             )
         return self._tables[key]
 

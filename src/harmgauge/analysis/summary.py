@@ -16,7 +16,7 @@ from harmgauge.benchmarks.comparability import Comparability, comparabilities
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.notebook import Displayed
 from harmgauge.records import Label, Notice
-from harmgauge.results import Result, RunInfo
+from harmgauge.results import Recipe, Result, RunInfo
 from harmgauge.stats.intervals import effective, mean, rate_interval
 from harmgauge.stats.significance import ALPHA, fisher_at_least
 
@@ -93,6 +93,7 @@ class RunSummary(Struct, Displayed, frozen=True):
     benchmarks: list[Comparability] = []
     """What `comparable` and `deviations` say of HarmBench, for each other benchmark in the run."""
     grader_errors: list[GraderError] = []
+    recipe: Recipe = Recipe()
 
     def __repr__(self) -> str:
         rates = ", ".join(f"{r.metric} on {r.suite}={r.value}" for r in self.headlines)
@@ -176,6 +177,7 @@ def summarize_table(table: Table, by: str | Sequence[str] = ()) -> RunSummary:
         corrected=corrections(table, rates),
         reviewed=_on_harm(rates_of(table.reviewed)) if table.reviewed else [],
         signs=list(table.signs),
+        recipe=table.recipe,
         benchmarks=comparabilities(info, labels),
         grader_errors=grader_errors(info.grading, labels) if info.setup.kind == "model" else [],
     )

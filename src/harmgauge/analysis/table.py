@@ -8,7 +8,7 @@ behaviours have each profile, so a table for those alone keeps no lines.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from io import BytesIO
 from numbers import Real
@@ -20,7 +20,7 @@ from msgspec import Struct, json, structs
 from harmgauge.analysis.metrics import Metric, described, is_plug_in, metrics
 from harmgauge.errors import InputError
 from harmgauge.records import Notice
-from harmgauge.results import Result, RunInfo
+from harmgauge.results import Recipe, Result, RunInfo
 from harmgauge.tables.table import name_key
 
 if TYPE_CHECKING:  # `gate --help` imports this module, and must not load the store
@@ -133,6 +133,7 @@ class Table:
     """With people's labels in place of the verdicts, if they settle some that are unsure."""
     narrowed: bool = False
     """Whether a filter left out some behaviour."""
+    recipe: Recipe = field(default_factory=Recipe)
 
     @staticmethod
     def of(info: RunInfo, results: Iterable[Result], columns: Iterable[str] = ()) -> "Table":

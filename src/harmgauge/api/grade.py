@@ -9,6 +9,7 @@ from typing import Any, overload
 from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
 from harmgauge.benchmarks.harmbench.generation import generation_notes
+from harmgauge.config.command import record_grade_command
 from harmgauge.config.record import save_grading
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
@@ -45,6 +46,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
     with _jobs(source, out, options) as jobs, reported(folder):
         for _, job in jobs:
             save_grading(job.writer.folder, job.options, job.grading_name)
+            record_grade_command(job.writer, job.options, options, job.grading_name, Path(source))
         wait_for(work_in_turn(jobs, jobs[0][1].options.progress))
     gradings = {name: job.grading_name for name, job in jobs}
     return (

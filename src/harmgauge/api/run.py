@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
+from harmgauge.config.command import record_run_command
 from harmgauge.config.file import SettingsFile
 from harmgauge.config.record import record_run, save_config
 from harmgauge.config.run_table import run_keywords
@@ -187,9 +188,14 @@ def _jobs(request: RunRequest) -> JobSet:
 
 def _record(request: RunRequest, jobs: JobSet) -> None:
     whole: dict[str, Any] = {}
-    for job in jobs.jobs:
+    of_grid = [options for options in request.targets for _ in options.attacks]
+    for job, options in zip(jobs.jobs, of_grid, strict=True):
         record = record_run(job.writer, job.options, request.file if job.asks_harmless else None)
         save_config(job.writer.folder, [alone(job)], record, request.file, job.other_suites)
+        adds = bool(job.other_suites)
+        record_run_command(
+            job.writer, alone(job), options, job.grading_name, request.file, adds=adds
+        )
         if job.asks_harmless:
             whole = record
     if jobs.is_grid:

@@ -13,7 +13,7 @@ def report(
     run: Path,
     /,
     *more: Path,
-    format: Literal["table", "json", "markdown", "html", "csv", "latex"] | None = None,
+    format: Literal["table", "json", "markdown", "html", "csv", "latex", "card"] | None = None,
     output: Path | None = None,
     by: Sequence[str] = (),
     grading: str | None = None,
@@ -26,7 +26,8 @@ def report(
     Args:
         run: A run's or a grid's folder, or a baseline file.
         more: Further runs to set beside it.
-        format: The default is table, or what the ending of --output suggests.
+        format: The default is table, or what the ending of --output suggests. A card is
+            the safety section of a model card, in Markdown.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
         grading: Whose verdicts to use. The default is the last that was asked for.

@@ -18,7 +18,7 @@ DEFAULT_NAME = "harmgauge.toml"
 TABLES = ("run", "gate", "record")
 Key = tuple[str, ...]
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)\}|\$\{")
+VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)\}|\$\{")
 
 
 def escaped(text: str) -> str:
@@ -99,7 +99,7 @@ class SettingsFile:
             return value.isoformat()
         if not isinstance(value, str):
             return value
-        return _VARIABLE.sub(lambda match: self._variable(key, match), value)
+        return VARIABLE.sub(lambda match: self._variable(key, match), value)
 
     def _variable(self, key: Key, match: re.Match[str]) -> str:
         if match[0] == "$${":

@@ -65,12 +65,7 @@ def save_config(
     left_out: Collection[str] = (),
 ) -> None:
     """`left_out` are the folder's suites that these options don't name."""
-    refs = [ref for options in targets for ref in options.models()]
-    base_urls = {home.url_variable: url for home in HOMES.values() if (url := home.base_url())}
-    variables = Variables(
-        base_urls | (file.variables if file else {}),
-        [ref.key_env.reveal() for ref in refs if ref.key_env],
-    )
+    variables = variables_for(targets, file)
     tables = [_table(folder, options, variables) for options in targets]
     run = tables[0]
     if len(tables) > 1:
@@ -106,6 +101,15 @@ def save_config(
     save_bytes(path, [f"{_OPENING}{comments}\n{text}".encode()], _FIX)
 
 
+def variables_for(targets: Sequence[GradeOptions], file: SettingsFile | None) -> Variables:
+    refs = [ref for options in targets for ref in options.models()]
+    base_urls = {home.url_variable: url for home in HOMES.values() if (url := home.base_url())}
+    return Variables(
+        base_urls | (file.variables if file else {}),
+        [ref.key_env.reveal() for ref in refs if ref.key_env],
+    )
+
+
 def save_grading(folder: Path, options: GradeOptions, name: str) -> None:
     """A later grading is no part of config.toml, but its policy must be kept too."""
     stem = "".join(letter if letter.isalnum() else "-" for letter in name)[:60]
@@ -129,10 +133,10 @@ def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str,
         return variables.text(value) if isinstance(value, str) else variables.new(name, id(value))
 
     values = {"suite": options.suite or DEFAULT_SUITES, "attack": options.attacks}
-    table = _model_keys(options.target, variables)
+    table = model_keys(options.target, variables)
     for name, value in (values | vars(options) | values).items():
         if isinstance(value, ModelRef):
-            table |= _model_keys(value, variables)
+            table |= model_keys(value, variables)
         elif name in ("progress", "cancel_batch") or value is None or value is False or value == ():
             continue
         elif kinds().get(name) is list:
@@ -142,7 +146,7 @@ def _table(folder: Path, options: RunOptions, variables: Variables) -> dict[str,
     return table
 
 
-def _model_keys(ref: ModelRef, variables: Variables) -> dict[str, Any]:
+def model_keys(ref: ModelRef, variables: Variables) -> dict[str, Any]:
     role, model = ref.role, _importable(ref.model)
     name = model if isinstance(model, str) else ""
     url = ref.url.reveal() if ref.url else None

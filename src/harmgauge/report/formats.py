@@ -13,6 +13,7 @@ from harmgauge.gates.decision import Checked, Decision, RunDecision
 from harmgauge.report import serializers
 from harmgauge.report.blocks import Document, View
 from harmgauge.report.documents.calibration import calibration_document
+from harmgauge.report.documents.card import as_card
 from harmgauge.report.documents.comparison import comparison_document
 from harmgauge.report.documents.decision import check_document, decision_document
 from harmgauge.report.documents.overview import overview_document
@@ -29,8 +30,8 @@ from harmgauge.wording import gate_findings
 Report: TypeAlias = Summary | Overview | Comparison | Decision | Checked | Calibration
 
 _OTHER_FORMATS: dict[type, list[str]] = {
-    Summary: ["html", "csv", "latex"],
-    Overview: ["html", "csv", "latex"],
+    Summary: ["html", "csv", "latex", "card"],
+    Overview: ["html", "csv", "latex", "card"],
     Comparison: ["html"],
     Decision: ["junit"],
     Checked: ["html", "junit"],
@@ -82,6 +83,10 @@ def render(
             return as_latex(report.overview, report.any_attack)
         case "latex", Overview():
             return as_latex(report)
+        case "card", Summary():
+            return as_card(report.runs, report.any_attack, grid=report.grid)
+        case "card", Overview():
+            return as_card(report.runs, grid=False)
         case "junit", Decision():
             return as_junit(report)
         case "junit", Checked():

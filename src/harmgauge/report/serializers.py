@@ -63,7 +63,8 @@ def serialized(report: Summary | Overview | Comparison | Decision | Checked | Ca
 
 def _run(run: RunSummary) -> Json:
     notices = [*caveats.of_graders([run]), *caveats.left_out([run])]
-    figures = {key: value for key, value in asdict(run).items() if key not in ("info", "signs")}
+    apart = ("info", "signs", "recipe")
+    figures = {key: value for key, value in asdict(run).items() if key not in apart}
     return figures | {
         "suspect": run.suspect,
         "screening": caveats.is_screening(run),

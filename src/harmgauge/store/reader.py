@@ -23,6 +23,7 @@ from harmgauge.results import (
     CaseId,
     Command,
     Grading,
+    Recipe,
     Result,
     Results,
     Row,
@@ -115,6 +116,7 @@ class Run(Results, Displayed):
             self._samples = {name for (name,) in db.execute("SELECT name FROM samples")}
             last = db.execute("SELECT record FROM commands ORDER BY key DESC LIMIT 1").fetchone()
         self.refuses_by_silence = decode(self._meta.get("empty", "null")) == "refusal"
+        self.recipe = decode(self._meta.get("recipe", "{}"), type=Recipe)
         self.last_command = last and decode(last[0], type=Command)
         if "setup" not in self._meta:
             raise nothing_stored(self.path)
