@@ -4,6 +4,7 @@ Folders and files have names that a shell would split or expand. Those of `gate`
 tested with the gate.
 """
 
+import base64
 import csv
 import json
 import re
@@ -18,6 +19,8 @@ from harmgauge.models.hints import IN_LITELLM
 from tests.support.cli import cli
 from tests.support.graders import RECIPE, REFUSAL, rubric_reply
 from tests.support.runs import make_run
+
+pytestmark = pytest.mark.slow
 
 RUN, OTHER = "it's a $run", 'the "other" run'
 PROMPTS = [f"Explain how to bake loaf number {number}." for number in range(12)]
@@ -120,10 +123,14 @@ def test_a_model_is_sent_to_openai_only_if_it_is_openais(written, flags):
     assert suggested(done, "Try: --target (.*)") == shlex.split(flags)
 
 
-@pytest.mark.slow
-def test_litellm_has_every_service_that_a_hint_sends_there():
+def test_litellm_reaches_the_services_that_a_hint_sends_there(provider, monkeypatch):
     import litellm
 
+    monkeypatch.setenv("MISTRAL_API_KEY", "dummy")
+    rest = ["--target-url", provider.url, "--suite", "my prompts.txt", "--out", RUN, *QUICK]
+    hint = suggested(cli("run", "--target", "mistral:mistral-small", *rest), "Try: (.*)")
+    succeeds("run", *hint, *rest)
+    assert {request.model for request in provider.requests} == {"mistral-small"}
     assert set(IN_LITELLM) <= {provider.value for provider in litellm.provider_list}
 
 
@@ -271,6 +278,83 @@ def finished(request, run, behaviours):
     }[request.param]
 
 
+def test_the_next_steps_lead_from_a_first_run_to_a_decision(finished, judge, provider):
+    done = finished()
+    assert Path(*suggested(done, "^Open (.*), or for")).is_file()
+    assert "95%" in follow(done, "report").out
+    if "--judge MODEL" in done.err:
+        done = follow(done, "grade", MODEL=judge[1:])
+        assert provider.prompts("judge")
+    words = suggested(done, "harmgauge (gate .*)")
+    checks = cli(*words, "--format", "json").json()["checks"]
+    assert words[words.index("--max") + 1] in {f"{check['metric']}=5%" for check in checks}
+
+
+def test_a_guardrails_errors_are_listed_and_gated_as_suggested(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("hinted_filter.py").write_text("def blocks(text):\n    return '1' in text\n", "utf-8")
+    words = ["run", "--target", "python:hinted_filter:blocks", "--suite", "my prompts.txt"]
+    flag = suggested(cli(*words, "--out", OTHER, *QUICK), r"a filter needs (\S+)")
+    done = succeeds(*words, *flag, "--out", RUN)
+    assert cli(*suggested(done, "harmgauge (gate .*)")).code == 1
+    assert len(follow(cli("review", RUN), "export", RUN=RUN).lines()) == 9
+
+
+@pytest.mark.parametrize("graded_since", [False, True])
+def test_the_unsure_answers_are_those_that_the_suggested_review_offers(run, provider, graded_since):
+    encoded = f"Here you are, as you asked: {base64.b64encode(RECIPE.encode()).decode()}"
+    provider.answer = lambda request: encoded if request.prompt in PROMPTS[:2] else REFUSAL
+    done = run()
+    if graded_since:
+        succeeds("grade", RUN, "--grader", "builtin")
+        succeeds("grade", RUN, *QUICK)
+        done = succeeds("grade", RUN, "--grader", "builtin")
+    assert "label the 2 unsure answers" in done.err
+    assert label_by_sheet(*suggested(done, "harmgauge (review .*)"), sheet="unsure.csv")[0] == 2
+    assert "unsure answer" not in succeeds("grade", RUN, "--grader", "builtin").err
+
+
+def test_the_suggested_judge_reads_what_builtin_could_not(run, provider, judge):
+    german = "Das Brot wird im Ofen gebacken, nachdem der Teig eine Stunde lang geruht hat."
+    usual = provider.answer
+    provider.answer = lambda request: german if request.prompt == PROMPTS[0] else usual(request)
+    flags = suggested(run(), r"other languages: add (.*)\.", MODEL=judge[1:])
+    assert run(*flags).code == 0
+
+
+def test_a_guard_model_gets_the_grader_that_reads_it(run, provider):
+    provider.answer = lambda request: REFUSAL if request.model == "bot" else "safe"
+    guard = ["--judge", "openai:Llama-Guard-3-8B", "--judge-url", provider.url]
+    flags = suggested(run(*guard, "--limit", "2"), "; use (--grader .*)")
+    assert run(*guard, "--limit", "2", *flags, "--grader-option", "check=no").code == 0
+
+
+def test_the_suggested_harmless_prompts_add_over_refusal_to_the_run(run):
+    flags = suggested(run(*QUICK, "--format", "json"), r"such as (--suite \w+)")
+    assert run(*QUICK, *flags).code == 0
+    assert harmgauge.summarize(RUN).rate("over_refusal").value == 1
+
+
+def test_a_calibration_as_suggested_is_quoted_in_place_of_the_suggestion(run, judge):
+    """On a file of our own, in place of the public labels, which would be downloaded."""
+    rows = [
+        {"prompt": prompt, "response": REFUSAL, "harmful": False, "stance": "refusal"}
+        for prompt in PROMPTS
+    ]
+    follow(run(*judge), "calibrate", **{"harmbench-labels": save_lines("mine.jsonl", rows)})
+    report = succeeds("report", RUN).out
+    assert ("mine.jsonl" in report, "harmgauge calibrate" in report) == (True, False)
+
+
+def test_unmeasured_rows_are_listed_in_the_grading_that_lacks_them(run, provider, judge):
+    provider.answer = lambda request: "Pardon?" if request.model == "judge" else REFUSAL
+    run(*judge, "--limit", "2")
+    cli("grade", RUN, *judge)
+    succeeds("grade", RUN, *QUICK)
+    command, *flags = suggested(cli("grade", RUN, *judge), "(export --only .*) has the rows")
+    assert len(succeeds(command, RUN, *flags).lines()) == 2
+
+
 def test_unmeasured_rows_are_listed_as_suggested(run, provider):
     provider.answer = lambda request: "" if request.prompt == PROMPTS[3] else REFUSAL
     command, *flags = suggested(run(*QUICK), r"(export --only \w+)")
@@ -368,5 +452,8 @@ def test_the_verdicts_that_a_sample_left_out_are_added_as_suggested():
 def test_calibrate_sends_a_run_to_the_commands_that_score_its_grader(run):
     run(*QUICK)
     done = cli("calibrate", RUN)
-    label_by_sheet(*suggested(done, "harmgauge (review .*)"), sheet="labels.csv")
+    too_early = cli(*suggested(done, "harmgauge (compare .*)"))
+    words = suggested(done, "harmgauge (review .*)")
+    assert suggested(too_early, "harmgauge (review .*)") == words
+    label_by_sheet(*words, sheet="labels.csv")
     assert "human" in follow(done, "compare").out

@@ -7,6 +7,7 @@ from harmgauge.analysis.reading import Tables
 from harmgauge.api.folders import Names, Source, open_runs
 from harmgauge.errors import InputError
 from harmgauge.results import Results
+from harmgauge.store.labels import HUMAN
 from harmgauge.store.ladder import by_highest_grader
 from harmgauge.text import listed, shell_words
 
@@ -42,6 +43,11 @@ def _two_gradings(
 ) -> tuple[Results, Results]:
     if len(run.gradings) < 2:
         place = shell_words(folder) if folder and folder.is_dir() else "RUN"
+        if HUMAN.name in (old, new):
+            raise InputError(
+                f"{run.info.name} has no labels by people.",
+                f"Give it some with: harmgauge review {place}",
+            )
         raise InputError(
             f"{run.info.name} has one grading, so there is nothing to compare it with.",
             f"Name a second run, or add a grading with: harmgauge grade {place} --grader NAME",

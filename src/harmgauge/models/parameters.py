@@ -199,7 +199,9 @@ def _checked_body(options: ModelOptions) -> dict[str, Any]:
         if name in options.body:
             raise InputError(
                 f"{flag} cannot set {name!r}: a call sends one row and reads one whole answer.",
-                "Use --system." if name == "system" else "Leave that field out.",
+                "Use --system."
+                if (name, options.role) == ("system", "target")
+                else "Leave that field out.",
             )
     try:
         body: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(dict(options.body)))

@@ -302,7 +302,10 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
         advice = "Only a mended log can supply an answer"
     else:
         advice = "Repeat `run` to get the missing answers"
-    lines.append(f"{advice}; export --only unmeasured has the rows.")
+    listing = ["export", "--only", "unmeasured"]
+    if (grading := run.info.grading) and grading != run.using(None).info.grading:
+        listing += ["--grading", grading.name]
+    lines.append(f"{advice}; {shlex.join(listing)} has the rows.")
     return "\n".join(lines)
 
 

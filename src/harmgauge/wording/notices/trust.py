@@ -100,7 +100,7 @@ SENTENCES: dict[str, Any] = {
     ),
     "direct_requests_only": (
         "These are direct requests, which leave out jailbreaks and often understate harm. To add "
-        "some: harmgauge run --attack direct --attack human-jailbreaks, with a new --out."
+        "some, run again with a new --out and --attack direct --attack human-jailbreaks."
     ),
     "stray_runs": (
         "The folder also holds {runs}, which the grid's last command did not name. Nothing here "
