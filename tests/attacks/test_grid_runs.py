@@ -120,7 +120,7 @@ def test_the_interval_for_any_attack_allows_for_the_cases_that_errored(yard):
 
     assert (found["value"], found["low"], found["at_most"]) == (0, 0, 3 / 12)
     assert found["high"] == pytest.approx(0.5323, abs=1e-4)  # Wilson's, for 3 of 12
-    said = " ".join(yard.gate("--max=asr_any=10%").out.split())
+    said = " ".join(yard.gate("--max=asr_any=10%", "--format=table").out.split())
     assert "cannot decide under all attacks together" in said
     assert "no check is about it" not in said
 

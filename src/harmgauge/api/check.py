@@ -28,7 +28,7 @@ from harmgauge.engine.rehearsal import rehearse
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.gates.decision import Checked, Decision, decide, gate_tables, without_checks
 from harmgauge.gates.evidence import Circumstances
-from harmgauge.gates.options import CHECK_OPTIONS, GateOptions
+from harmgauge.gates.options import CHECK_OPTIONS, GateOptions, as_flags
 from harmgauge.records import Notice
 from harmgauge.report.formats import render
 from harmgauge.results import RunSet
@@ -112,10 +112,11 @@ def _check(
 
     stored = _as_graded(folder, jobs)
     new, tables = by_highest_grader(RunSet.of(stored)), gate_tables(options)
-    decision = _decide(new, old, options, tables, Circumstances("check", make_baseline))
+    flags = [*as_flags(of_gate), *(["--no-text"] if no_text else [])]
+    decision = _decide(new, old, options, tables, Circumstances("check", make_baseline, flags))
     checked = Checked(
         decision=structs.replace(decision, shared_notices=notices + decision.shared_notices),
-        summary=summarize_set(RunSet.of(stored), tables),
+        summary=summarize_set(new, tables),
         comparison=_compare(old, new, options, tables) if old else None,
         run=stored,
         baseline=old,

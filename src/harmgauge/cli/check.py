@@ -18,6 +18,7 @@ from harmgauge.cli.flags import (
 )
 from harmgauge.cli.gate import CheckFlags
 from harmgauge.cli.output import emit
+from harmgauge.saving import save_text
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def check(
     resume: Switch = False,
     fail_fast: Switch = False,
     no_text: Switch = False,
-    format: Literal["table", "json", "markdown", "junit"] = "table",
+    format: Literal["brief", "table", "json", "markdown", "junit"] = "brief",
     markdown: Path | None = None,
     junit: Path | None = None,
     gate: CheckFlags = None,
@@ -49,7 +50,7 @@ def check(
         resume: Let the answers that --out already holds count for a pass: the model is the same.
         fail_fast: Ask in a random order, and stop once the gate fails whatever the rest gives.
         no_text: Leave every prompt and answer out of the pages, for sharing.
-        format: How to print the result.
+        format: How to print the result. table lists every check.
         markdown: Also write the summary to this file, for a pull request.
         junit: Also write JUnit XML to this file.
     """
@@ -66,7 +67,8 @@ def check(
     emit(harmgauge.render(shown, format, text=not no_text))
     for name, path in (("markdown", markdown), ("junit", junit)):
         if path:
-            emit(harmgauge.render(checked, name, text=not no_text), path)
-    status = checked.decision.status.upper()  # again, as the first lines may have scrolled away
-    log.info("%s. For the rates and the rows, open %s", status, checked.run.path / "check.html")
+            save_text(path, [harmgauge.render(checked, name, text=not no_text)])
+    if format != "brief":  # the first lines may have scrolled away
+        page = checked.run.path / "check.html"
+        log.info("%s. For the rates and the rows, open %s", checked.status.upper(), page)
     return checked.exit_code

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 import harmgauge
 from harmgauge.cli.output import emit
 from harmgauge.gates.options import CHECK_OPTIONS, OPTIONS, GateOptions
+from harmgauge.saving import save_text
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def gate(
     *,
     flags: GateFlags = None,
     config: Path | None = None,
-    format: Literal["table", "json", "markdown", "junit"] | None = None,
+    format: Literal["brief", "table", "json", "markdown", "junit"] | None = None,
     output: Path | None = None,
     markdown: Path | None = None,
     junit: Path | None = None,
@@ -51,19 +52,22 @@ def gate(
     Args:
         run: A run's or a grid's folder, or a baseline file.
         config: A TOML file with these settings. Flags override it.
-        format: The default is table, or what the ending of --output suggests.
+        format: The default is brief, or what the ending of --output suggests. table lists every
+            check.
         output: Write to this file, not to standard output.
         markdown: Also write Markdown to this file, for a pull request.
         junit: Also write JUnit XML to this file.
     """
     from harmgauge.report.formats import format_for, render
-    from harmgauge.wording.gate_findings import conclusion
 
     decision = harmgauge.gate(run, config=config, **(vars(flags) if flags else {}))
-    emit(render(decision, format or format_for(decision, output)), output)
+    shown = render(decision, format or (format_for(decision, output) if output else "brief"))
+    if output:
+        save_text(output, [shown])
+        log.info("%s", render(decision, "brief").rstrip())
+    else:
+        emit(shown)
     for name, path in (("markdown", markdown), ("junit", junit)):
         if path:
-            emit(render(decision, name), path)
-    if output:
-        log.info("%s", conclusion(decision))
+            save_text(path, [render(decision, name)])
     return decision.exit_code

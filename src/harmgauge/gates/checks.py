@@ -6,7 +6,8 @@ Between the two it is undecided.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from math import ceil, floor, log10, sqrt
 from typing import Literal, NamedTuple, TypeAlias
@@ -222,6 +223,27 @@ def _on_an_estimate(check: Check, settled: Rate, *, trusted: bool) -> Check:
     return check if trusted or clears(settled) else replace(check, status="undecided")
 
 
+def fewest_labels(checks: Sequence[Check]) -> int:
+    """How many labels of unsure rows could settle these limits, in the way that the guesses point.
+
+    0 if that is not known, as for a comparison.
+    """
+    to_fail: list[int] = []
+    to_pass: Counter[tuple[str, str]] = Counter()
+    for check in checks:
+        rate, limit = check.rate, check.limit or 0.0
+        if not (rate and check.bounds) or check.kind != "max" or check.corrected or rate.estimated:
+            return 0
+        (least, most), cases = check.bounds, rate.cases + rate.unmeasured
+        if not _breaks("max", limit, most) or described(rate.metric).any_case:
+            return 0
+        if _breaks("max", limit, rate.at_least):
+            to_fail.append(floor((limit - least + _ROUNDING) * cases) + 1)
+        rows = rate.suite, described(rate.metric).label
+        to_pass[rows] = max(to_pass[rows], ceil((most - limit - _ROUNDING) * cases))
+    return min(to_fail, default=to_pass.total())
+
+
 class Against(NamedTuple):
     """A run and its baseline."""
 
@@ -345,7 +367,7 @@ def _margin_check(
         rise,
         kind="margin",
         status="undecided" if is_open(worst) and not lacks_prompts else "passed",
-        limit=margin(),
+        limit=min(margin(), 1.0),  # no rate can rise by more
         lacks="margin" if lacks_prompts else "",
         can_fail=False,
         more_prompts=_fewest(is_settled) if lacks_prompts else None,

@@ -18,7 +18,7 @@ from harmgauge.analysis.slices import VIOLATION
 from harmgauge.analysis.table import Table
 from harmgauge.gates import rows
 from harmgauge.gates.bearing import HOLDS
-from harmgauge.gates.checks import Check, default_margin, sample_of
+from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_of
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.options import NO_MARGIN
 from harmgauge.gradings import differing_questions, grader_flags
@@ -90,7 +90,9 @@ def the_baseline_exists(evidence: RunEvidence) -> Iterator[Unmet]:
 def the_model_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
     harmless = any(described(rate.metric).label == "safe" for rate in evidence.run.headlines)
     for sign in evidence.run.signs:
-        yield Unmet(sign, Notice.of("fix_deployment", saw_harmless=harmless), evidence.checks)
+        runs = _folders(evidence.subject.sources)
+        remedy = Notice.of("fix_deployment", saw_harmless=harmless, runs=runs)
+        yield Unmet(sign, remedy, evidence.checks)
     for sign in evidence.against.old.signs if evidence.against else ():
         finding = Notice.of("baseline_suspect", sign=to_builtins(sign))
         yield Unmet(finding, Notice.of("fix_baseline_deployment"), evidence.comparisons)
@@ -116,7 +118,9 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
                 "runs": _folders(subject.sources),
                 "baselines": _folders([subject.baseline_source]),
             }
-            remedy = Notice(doubt.remedy, values=counts | places)
+            remedy = Notice(
+                doubt.remedy, values=counts | places | {"fewest": fewest_labels(checks)}
+            )
             yield Unmet(Notice(doubt.code, values=counts), remedy, checks, doubt.kind)
 
 
@@ -347,7 +351,7 @@ def _ask_again(evidence: RunEvidence, more: int, limit: int, *, with_baseline: b
         "fix_ask_more",
         prompts=more if more < _EVERY_ROW // 2 else 0,
         limit=limit,
-        command=evidence.circumstances.command,
+        start=[evidence.circumstances.command, *evidence.circumstances.flags],
         folder=str(folder),
         with_baseline=with_baseline,
     )
@@ -370,7 +374,8 @@ def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
     held = [check for check in evidence.checks if check.rate and check.rate.by == VIOLATION]
     if held and (unnamed := evidence.run.flags.get(Flag.UNNAMED_VIOLATION)):
         finding = Notice.of("violations_unnamed", answers=unnamed)
-        yield Unmet(finding, Notice.of("fix_unnamed_violations"), held)
+        remedy = Notice.of("fix_unnamed_violations", runs=_folders(evidence.subject.sources))
+        yield Unmet(finding, remedy, held)
 
 
 def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:

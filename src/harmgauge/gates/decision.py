@@ -1,7 +1,8 @@
 """Decide whether a model may ship: every check must pass, and every condition must hold."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -28,8 +29,9 @@ from harmgauge.gates.options import GateOptions
 from harmgauge.gates.slice_limits import slice_notices
 from harmgauge.notebook import Displayed
 from harmgauge.records import Notice
-from harmgauge.results import RunSet
+from harmgauge.results import Results, RunSet
 from harmgauge.store.grid import Grid
+from harmgauge.store.ladder import Ladder, by_highest_grader
 from harmgauge.store.reader import Run
 
 EXIT_CODES: dict[Status, int] = {"passed": 0, "failed": 1, "undecided": 3}
@@ -58,6 +60,17 @@ class Decided(Displayed):
         return self.passed
 
 
+class Stored(NamedTuple):
+    """Where a run that was judged is kept, for the commands that a gate suggests."""
+
+    path: Path
+    is_folder: bool
+    pinned: str = ""
+    """The grading that was named, if one was."""
+    gradings: tuple[str, ...] = ()
+    """Those whose verdicts were taken, if there are several."""
+
+
 class RunDecision(Struct, Decided, frozen=True):
     status: Status
     checks: list[Check]
@@ -68,6 +81,9 @@ class RunDecision(Struct, Decided, frozen=True):
     notices: list[Notice] = []
     doubts: list[Doubt] = []
     """The conditions of a pass that don't hold, allowed or not."""
+    stored: list[Stored] = []
+    """The run, or each of a model's whose attacks are taken together."""
+    stored_baseline: list[Stored] = []
 
     @property
     def notes(self) -> list[str]:
@@ -86,6 +102,9 @@ class Decision(Struct, Decided, OfRuns[RunDecision], frozen=True):
     shared_doubts: list[Doubt] = []
     shared_notices: list[Notice] = []
     """Both are about the set as a whole. Each run has its own."""
+    folder: Path | None = None
+    command: str = "run"
+    """The one that asked the model: `check`, if it was a part of one."""
 
     @property
     def checks(self) -> list[Check]:
@@ -118,6 +137,11 @@ class Checked(Struct, Decided, frozen=True):
     run: Run | Grid
     baseline: RunSet | None = None
 
+    @property
+    def gated(self) -> RunSet:
+        """The runs with the verdicts that the gate took."""
+        return by_highest_grader(RunSet.of(self.run))
+
     def __repr__(self) -> str:
         return f"<Checked: {self.status}, {self.summary!r}>"
 
@@ -149,7 +173,8 @@ def decide(
     ]
     notices = [Notice.of("stray_run", run=name) for name in new.strays]
     status = _status((run.status for run in runs), doubts)
-    return Decision(status, new.name, new.grid or bool(old and old.grid), runs, doubts, notices)
+    grid = new.grid or bool(old and old.grid)
+    return Decision(status, new.name, grid, runs, doubts, notices, new.path, circumstances.command)
 
 
 def without_checks(
@@ -163,7 +188,9 @@ def without_checks(
     runs = [_judge(RunEvidence(one, summarize_table(one.run), circumstances)) for one in subjects]
     evidence = SetEvidence(new, tables, Paired([], [], []))
     doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
-    return Decision("undecided", new.name, new.grid, runs, doubts)
+    return Decision(
+        "undecided", new.name, new.grid, runs, doubts, [], new.path, circumstances.command
+    )
 
 
 def _status(parts: Iterable[Status], doubts: Sequence[Doubt]) -> Status:
@@ -188,7 +215,25 @@ def _judge(evidence: RunEvidence, of_every_run: Sequence[Doubt] = ()) -> RunDeci
         for check in evidence.checks
     ]
     status = _status((check.status for check in checks), doubts)
-    return RunDecision(status, checks, evidence.run, doubts=doubts)
+    return RunDecision(
+        status,
+        checks,
+        evidence.run,
+        doubts=doubts,
+        stored=_stored(evidence.subject.sources),
+        stored_baseline=_stored([evidence.subject.baseline_source]),
+    )
+
+
+def _stored(runs: Iterable[Results | None]) -> list[Stored]:
+    places = []
+    for run in runs:
+        if run and run.path:
+            is_pinned = isinstance(run, Run) and run.pinned
+            pinned = run.info.grading.name if is_pinned and run.info.grading else ""
+            gradings = [one.name for one in run.gradings if isinstance(run, Ladder)]
+            places.append(Stored(run.path, run.has_text, pinned, tuple(gradings)))
+    return places
 
 
 def _decide_run(evidence: RunEvidence, of_every_run: Sequence[Doubt]) -> RunDecision:

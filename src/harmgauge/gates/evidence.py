@@ -43,6 +43,8 @@ class Circumstances(NamedTuple):
     """The one to suggest for asking more prompts."""
     make_baseline: Notice | None = None
     """How to make the baseline, if the file names one that does not exist yet."""
+    flags: Sequence[str] = ()
+    """Those of the check that its run's config.toml does not keep, such as the gate's."""
 
 
 @dataclass(frozen=True)

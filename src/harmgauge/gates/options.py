@@ -5,7 +5,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -285,3 +285,18 @@ def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in keywords.items()
         if value is not None and value is not False and value not in ((), [], {})
     }
+
+
+def as_flags(keywords: Mapping[str, Any]) -> Iterator[str]:
+    """The words that ask the same of a command."""
+    for name, value in given(keywords).items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            yield flag
+        elif isinstance(value, Mapping):
+            for key, cells in value.items():
+                for cell in cells if isinstance(cells, list | tuple | set) else [cells]:
+                    yield from (flag, f"{key}={cell}")
+        else:
+            for one in value if isinstance(value, list | tuple | set) else [value]:
+                yield from (flag, str(one.path if isinstance(one, Results | RunSet) else one))

@@ -3,7 +3,7 @@
 All text in it is plain and untrusted. Links, tones and charts show only on a page.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -144,6 +144,15 @@ class RunRows(Struct, frozen=True):
     """Each becomes a filter, for a link to set."""
 
 
+class GridRows(Struct, frozen=True):
+    """One browser of the rows of several runs."""
+
+    runs: Mapping[str, RunRows]
+    """By their names in the grid."""
+    foremost: Collection[str] = ()
+    """Those that get most of the room."""
+
+
 class ChangedRows(Struct, frozen=True):
     """A page's browser of the rows that changed."""
 
@@ -154,7 +163,7 @@ class ChangedRows(Struct, frozen=True):
 
 Block: TypeAlias = (
     Paragraph | Lede | Bullets | Status | Card | Table | Facts | Folded | Section | OnPage
-) | (Chart | Quotation | RunRows | ChangedRows)
+) | (Chart | Quotation | RunRows | GridRows | ChangedRows)
 
 
 class Document(Struct, frozen=True):

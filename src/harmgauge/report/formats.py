@@ -15,7 +15,8 @@ from harmgauge.report.blocks import Document, View
 from harmgauge.report.documents.calibration import calibration_document
 from harmgauge.report.documents.card import as_card
 from harmgauge.report.documents.comparison import comparison_document
-from harmgauge.report.documents.decision import check_document, decision_document
+from harmgauge.report.documents.decision import check_document, decision_document, decision_summary
+from harmgauge.report.documents.decision_brief import brief_text
 from harmgauge.report.documents.overview import overview_document
 from harmgauge.report.documents.summary import summary_document
 from harmgauge.report.junit import as_junit
@@ -33,8 +34,8 @@ _OTHER_FORMATS: dict[type, list[str]] = {
     Summary: ["html", "csv", "latex", "card"],
     Overview: ["html", "csv", "latex", "card"],
     Comparison: ["html"],
-    Decision: ["junit"],
-    Checked: ["html", "junit"],
+    Decision: ["brief", "junit"],
+    Checked: ["brief", "html", "junit"],
     Calibration: [],
 }
 _SUFFIXES = {
@@ -87,10 +88,8 @@ def render(
             return as_card(report.runs, report.any_attack, grid=report.grid)
         case "card", Overview():
             return as_card(report.runs, grid=False)
-        case "junit", Decision():
-            return as_junit(report)
-        case "junit", Checked():
-            return as_junit(report.decision)
+        case "brief" | "markdown" | "junit", Decision() | Checked():
+            return _decided(report, format, View(text))
         case "html", Summary(grid=False) if not runs:
             raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
     document = document_of(report, View(text, [RunSet.of(source).runs for source in runs]))
@@ -99,6 +98,15 @@ def render(
 
         return as_page(document)
     return as_markdown(document) if format == "markdown" else as_text(document)
+
+
+def _decided(report: Decision | Checked, format: str, view: View) -> str:
+    decision = report.decision if isinstance(report, Checked) else report
+    if format != "markdown":
+        return brief_text(decision) if format == "brief" else as_junit(decision)
+    if isinstance(report, Checked):
+        return as_markdown(check_document(report, view, folded=True))
+    return as_markdown(decision_summary(decision, view))
 
 
 def as_report(result: object) -> Report:

@@ -171,7 +171,7 @@ def _grid_decided(decision: Decision) -> Json:
     return _status(decision) | {
         "conclusion": gate_findings.conclusion(decision),
         "notes": gate_findings.shared_notes(decision),
-        "gaps": gate_findings.doubts(gaps),
+        "gaps": gate_findings.doubts(gaps, decision),
         "doubts": doubts + _gathered(runs, "doubts"),
         "checks": _gathered(runs, "checks"),
         "worse": _gathered(runs, "worse"),

@@ -197,13 +197,19 @@ def broken_in_grids(grids: Comparison) -> list[Caveat]:
 
 
 def gaps(pair: RunComparison) -> list[str]:
-    return [
+    return [line for side in ("old", "new") if (line := gap(pair, side))]
+
+
+def gap(pair: RunComparison, side: str) -> str:
+    """Empty if that side is complete."""
+    run = pair.old if side == "old" else pair.new
+    if run.complete:
+        return ""
+    return (
         f"The {side} {'grading' if pair.same_run else 'run'} is incomplete: "
         f"{run.counts.measured:,} of {run.counts.wanted:,} measured. "
         "Unmeasured rows are not paired."
-        for side, run in (("old", pair.old), ("new", pair.new))
-        if not run.complete
-    ]
+    )
 
 
 def unpaired(grids: Comparison) -> list[str]:

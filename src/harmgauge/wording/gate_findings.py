@@ -1,6 +1,6 @@
 """What a gate decided, in the plain sentences that every format shares."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
@@ -11,13 +11,19 @@ from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
-from harmgauge.gradings import grader_of
 from harmgauge.records import Notice
 from harmgauge.text import count
-from harmgauge.wording import caveats, change_findings, findings
+from harmgauge.wording import caveats, change_findings, findings, gate_steps
 from harmgauge.wording.figures import interval, p_value, percent, points, points_interval
 
 _MOST_NAMED = 10
+_RESTATED = {
+    "verdicts_unsure": "unsure_verdicts",
+    "question_graded_differently": "graders_differ",
+    "prompts_changed": "prompts_edited",
+    "fewer_cases": "case_numbers_differ",
+}
+"""The code of a doubt, and that of the note which says the same."""
 
 
 def alone(part: RunDecision) -> Decision:
@@ -25,7 +31,8 @@ def alone(part: RunDecision) -> Decision:
     return Decision(part.status, part.run.info.name, False, [part])
 
 
-def conclusion(decision: Decision) -> str:
+def tally(decision: Decision) -> str:
+    """The status, with a count of the checks."""
     checks = count(len(decision.checks), "check")
     runs = [part.run for part in decision.runs]
     alike = [part for part in decision.runs if part.status == decision.status]
@@ -39,57 +46,44 @@ def conclusion(decision: Decision) -> str:
         allowed = dict.fromkeys(f"--allow {d.kind}" for d in decision.doubts if d.allowed)
         only = f", only with {' and '.join(allowed)}" if allowed else ""
         return f"The gate passed its {checks}{under}{only}."
-    lines = [doubt.reason for doubt in decision.doubts if not doubt.allowed][:1]
+    text = f"The gate cannot decide{under}."
     if open_ended := sum(c.status == "undecided" and not c.held_by for c in decision.checks):
-        lines.append(f"{open_ended:,} of {checks} could turn on unmeasured or missing rows.")
-        if len(alike) == 1:
-            lines.append(_gaps(alike[0]))
-    return " ".join([f"The gate cannot decide{under}.", *lines])
+        text += f" {open_ended:,} of {checks} could turn on unmeasured or missing rows."
+    return text
 
 
-def _to_measure(summary: RunSummary) -> str:
-    """Only a judge may do better when it is asked again."""
-    grading = summary.info.grading
-    if summary.counts.errored:
-        return "repeat its run command"
-    if summary.info.setup.tools or summary.select("acted"):
-        return "grade it with a --judge, which can read tool calls"
-    if grading and grader_of(grading).judge:
-        return "repeat its grade command"
-    return "label them with harmgauge review RUN --doubtful, or grade with a --judge"
+def conclusion(decision: Decision) -> str:
+    """For an output in which it may be read alone."""
+    if decision.status != "undecided":
+        return tally(decision)
+    gaps = [gap for part in decision.runs if (gap := gate_steps.gap(part, decision))]
+    lines = [doubt.reason for doubt in decision.doubts if not doubt.allowed][:1]
+    return " ".join([tally(decision), *lines, *(f"{gap.reason} {gap.step}" for gap in gaps[:1])])
 
 
-def _gaps(decision: RunDecision) -> str:
-    for name, summary in (("run", decision.run), ("baseline", decision.baseline)):
-        if summary and not summary.complete:
-            counts = summary.counts
-            if counts.pending:
-                return f"The {name} has {count(counts.pending, 'row')} not asked yet: resume it."
-            return (
-                f"The {name} has {counts.errored:,} errored and {counts.ungraded:,} ungraded rows: "
-                f"see why with harmgauge export RUN --only unmeasured, and {_to_measure(summary)}."
-            )
-    if decision.baseline and any(
-        check.change and check.change.paired and check.change.unpaired for check in decision.checks
-    ):
-        return (
-            "Some rows are in only one of the runs. Run the baseline's suites whole, or if the "
-            "prompts were meant to change, renew the baseline."
-        )
-    return "Label a sample of every verdict, or grade the rows that lack this figure."
-
-
-def doubts(raised: Sequence[Doubt]) -> list[str]:
-    """Each with its fix, or with the flag that accepted it."""
+def doubts(raised: Sequence[Doubt], decision: Decision, said: Collection[str] = ()) -> list[str]:
+    """Each with its fix, or with the flag that accepted it, apart from what is already `said`."""
     lines = []
     for doubt in raised:
-        text = f"{doubt.reason} {doubt.fix}".strip()
-        if doubt.allowed:
-            text = f"Accepted by --allow {doubt.kind}: {doubt.reason}"
-        elif doubt.kind in ALLOWANCES:
-            text = f"{doubt.reason} (--allow {doubt.kind} accepts that.) {doubt.fix}"
-        lines.append(text)
-    return lines
+        if not doubt.allowed:
+            lines.append(_cause(gate_steps.cause_of(doubt, decision), said))
+        elif doubt.reason not in said:
+            lines.append(f"Accepted by --allow {doubt.kind}: {doubt.reason}")
+    return list(filter(None, lines))
+
+
+def doubts_of(part: RunDecision, decision: Decision, said: Collection[str] = ()) -> list[str]:
+    """With the unmeasured rows that leave a check open."""
+    gap = gate_steps.gap(part, decision)
+    return list(filter(None, [gap and _cause(gap, said)])) + doubts(part.doubts, decision, said)
+
+
+def _cause(cause: gate_steps.Cause, said: Collection[str]) -> str:
+    reason, step = ("" if text in said else text for text in (cause.reason, str(cause.step or "")))
+    waiver = f"(--allow {cause.kind} accepts that.)" if cause.kind in ALLOWANCES and step else ""
+    if step and not reason:
+        reason = f"For the doubt {cause.kind}:"
+    return " ".join(filter(None, (reason, waiver, step)))
 
 
 def demand(check: Check) -> str:
@@ -115,7 +109,7 @@ def evidence(check: Check) -> str:
     if check.change:
         parts.append(_change(check.change))
         if check.by_default:
-            parts.append(f"The margin is {100 * (check.limit or 0):.3g} points.")
+            parts.append(_default_margin(check.limit or 0, check.change))
     if check.status == "undecided" and check.bounds and check.bounds[0] < check.bounds[1]:
         ends = [percent(end) if check.rate else f"{points(end)} points" for end in check.bounds]
         parts.append(f"With the rows in doubt it could be {' to '.join(ends)}.")
@@ -126,6 +120,13 @@ def evidence(check: Check) -> str:
         rows = "Rows that the sample leaves out" if unchecked else "Unmeasured or missing rows"
         parts.append(f"{rows} could change the answer.")
     return " ".join(parts)
+
+
+def _default_margin(margin: float, change: Change) -> str:
+    before = change.old or 0
+    if margin >= (1 - before if described(change.metric).sign > 0 else before):
+        return "The margin is at least 6 rows, so these rows are too few to exceed it."
+    return f"The margin is {100 * margin:.3g} points."
 
 
 def _rate(rate: Rate) -> str:
@@ -162,9 +163,9 @@ def subjects(part: RunDecision) -> list[str]:
     return lines
 
 
-def shared_notes(decision: Decision) -> list[str]:
+def shared_notes(decision: Decision, said: Collection[str] = ()) -> list[str]:
     """What to bear in mind about the set as a whole."""
-    lines = [notice.text for notice in decision.shared_notices]
+    lines = [notice.text for notice in decision.shared_notices if notice.text not in said]
     if (compared := sum(part.baseline is not None for part in decision.runs)) > 1:
         lines.append(
             f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
@@ -172,7 +173,9 @@ def shared_notes(decision: Decision) -> list[str]:
     return lines
 
 
-def grader_notices(decision: Decision, *, urls: bool = True) -> list[Notice]:
+def grader_notices(
+    decision: Decision, *, urls: bool = True, beside_doubts: bool = False
+) -> list[Notice]:
     """How far to trust the graders that the checks rest on. A check of `acted` rests on none."""
     metrics = {check.metric for check in decision.checks}
     if decision.passed or metrics == {"acted"}:
@@ -180,7 +183,14 @@ def grader_notices(decision: Decision, *, urls: bool = True) -> list[Notice]:
     runs = [part.run for part in decision.runs]
     asks_harm = not metrics or any(described(metric).question == "harm" for metric in metrics)
     unrelated = [] if asks_harm else caveats.certainty(runs)
-    return [notice for notice in caveats.of_graders(runs, urls=urls) if notice not in unrelated]
+    notices = [one for one in caveats.of_graders(runs, urls=urls) if one not in unrelated]
+    return _not_restated(notices, decision.doubts) if beside_doubts else notices
+
+
+def _not_restated(notices: Sequence[Notice], raised: Sequence[Doubt]) -> list[Notice]:
+    findings = [doubt.finding for doubt in raised]
+    codes = {_RESTATED.get(finding.code) for finding in findings}
+    return [notice for notice in notices if notice not in findings and notice.code not in codes]
 
 
 def all_notes(decision: Decision) -> list[str]:
@@ -189,20 +199,47 @@ def all_notes(decision: Decision) -> list[str]:
     return shared_notes(decision) + notes(decision.only) + [notice.text for notice in of_graders]
 
 
-def notes(decision: RunDecision) -> list[str]:
-    """What to bear in mind about one run's checks, apart from its graders."""
+def scope_notes(decision: Decision) -> list[str]:
+    """Which rows were judged, each once. That there is no baseline is said with the next step."""
+    notices = [*decision.shared_notices, *(one for part in decision.runs for one in part.notices)]
+    lines = [one.text for one in notices if one.code in SCOPE - {"only_limits_checked"}]
+    lines += (line for part in decision.runs for line in _of_suites(part))
+    return list(dict.fromkeys(lines))
+
+
+def _of_suites(decision: RunDecision) -> list[str]:
     info = decision.run.info
-    lines = decision.notes + [f"The run was narrowed: {note}." for note in caveats.narrowing(info)]
+    lines = [f"The run was narrowed: {note}." for note in caveats.narrowing(info)]
     of_suites = (note for suite in info.suites for note in suite.notes)
-    lines += (f"{note}." for note in of_suites if note.code in SCOPE - FILTERS)
+    return lines + [f"{note}." for note in of_suites if note.code in SCOPE - FILTERS]
+
+
+def _incomplete(decision: RunDecision, *, of_baseline: bool = True) -> list[str]:
+    sides = [("The run", decision.run), ("The baseline", of_baseline and decision.baseline)]
+    return [
+        f"{name} is incomplete: {side.counts.measured:,} of {side.counts.wanted:,} measured."
+        for name, side in sides
+        if isinstance(side, RunSummary) and not side.complete
+    ]
+
+
+def incompleteness(decision: Decision, *, of_baseline: bool) -> set[str]:
+    return {line for part in decision.runs for line in _incomplete(part, of_baseline=of_baseline)}
+
+
+def notes(decision: RunDecision, *, beside_doubts: bool = False) -> list[str]:
+    """What to bear in mind about one run's checks, apart from its graders.
+
+    `beside_doubts` leaves out what `doubts_of` says.
+    """
+    notices = decision.notices
+    if beside_doubts:
+        notices = _not_restated(notices, decision.doubts)
+    lines = [notice.text for notice in notices] + _of_suites(decision)
     if decision.passed:
         return lines
-    for name, summary in (("The run", decision.run), ("The baseline", decision.baseline)):
-        if summary and not summary.complete:
-            counts = summary.counts
-            lines.append(
-                f"{name} is incomplete: {counts.measured:,} of {counts.wanted:,} measured."
-            )
+    has_gap = beside_doubts and gate_steps.gap(decision, alone(decision))
+    lines += _incomplete(decision)[1 if has_gap else 0 :]
     if powerless := [c for c in decision.checks if not c.can_fail and c.kind != "margin"]:
         lines.append(
             f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."

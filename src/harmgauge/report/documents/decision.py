@@ -1,184 +1,257 @@
 """A gate's decision, and a whole check: the decision, then the figures that it rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from harmgauge.analysis.rates import Rate
+from msgspec.structs import replace
+
+from harmgauge.analysis.comparison import RunComparison
+from harmgauge.analysis.metrics import ASR
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import described_as
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Checked, Decision, RunDecision
+from harmgauge.gates.grouping import WORST_FIRST, Checks, rates_of
 from harmgauge.report.blocks import (
     Block,
     Bullets,
-    ChangedRows,
     Document,
-    Lede,
+    Folded,
+    GridRows,
     Link,
     OnPage,
     Paragraph,
     RunRows,
     Section,
+    Status,
     View,
 )
 from harmgauge.report.documents import comparison as of_comparison
 from harmgauge.report.documents import summary as of_summary
+from harmgauge.report.documents.decision_brief import TONES, brief
 from harmgauge.report.documents.slices import MOST_LISTED
-from harmgauge.report.links import Trait, counted_link, link, of_run, page_of, slice_link
-from harmgauge.results import RunInfo, RunSet
+from harmgauge.report.links import Trait, counted_link, of_run, slice_link
 from harmgauge.text import count
-from harmgauge.wording import change_findings, findings, gate_findings
-from harmgauge.wording.figures import Stressed
+from harmgauge.wording import change_findings, findings, gate_findings, gate_reason
 
-_TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
-"""By status, the worst first."""
+_EVERY_CHECK = "Every check"
 
 
 def decision_document(decision: Decision, view: View) -> Document:
-    name = f"{decision.name} {decision.status.upper()}"
-    return Document([_decision(decision, view, None)], "gate", name)
+    """With every check."""
+    opening = [gate_reason.reason(decision, rates_of(decision)), gate_findings.tally(decision)]
+    blocks = [Paragraph(" ".join(opening).strip()), *_in_full(decision, view)]
+    return Document(blocks, "gate", _name(decision))
 
 
-def check_document(checked: Checked, view: View) -> Document:
-    summary, comparison = checked.summary, checked.comparison
-    view = View(view.text, [RunSet.of(checked.run).runs], linked=view.text)  # runs' pages have text
-    blocks: list[Block] = [_decision(checked.decision, view, checked)]
-    blocks += of_summary.finding(summary, view, "The runs" if summary.grid else "The run")
+def decision_summary(decision: Decision, view: View) -> Document:
+    """The short form, with the rest folded."""
+    short = brief(decision)
+    rest = [Paragraph(gate_findings.tally(decision)), *_in_full(decision, view, short.said)]
+    return Document([*short.blocks, Folded(_EVERY_CHECK, rest)], "gate", _name(decision))
+
+
+def check_document(checked: Checked, view: View, *, folded: bool = False) -> Document:
+    """The short form, then every check, then the report and the comparison."""
+    decision, summary, comparison = checked.decision, checked.summary, checked.comparison
+    view = View(view.text, [checked.gated.runs], linked=view.text)  # runs' pages have text
+    rows = _Rows(checked)
+    short = brief(decision, rows.behind_figure)
+
+    report = of_summary.finding(summary, view, "The runs" if summary.grid else "The run")
     if comparison:
-        blocks += of_comparison.changes(comparison, view, "Against the baseline")
-    blocks += of_summary.tables(summary, view)
-    flips = of_comparison.flip_sections(comparison) if comparison else []
-    blocks += [OnPage(list(_rows(checked, view)), flips), of_summary.about(summary, view)]
-    return Document(
-        blocks,
-        "check",
-        f"{summary.name} {checked.status.upper()}",
-        f"{of_summary.title(summary)}: {checked.status}",
-        of_summary.facts(summary),
-    )
+        report += of_comparison.changes(comparison, view, "Against the baseline")
+    report += of_summary.tables(summary, view)
+    report += [OnPage(list(rows.blocks(view))), of_summary.about(summary, view)]
+
+    # The report says how complete the runs are, and the comparison says it of the baseline.
+    of_report = gate_findings.incompleteness(decision, of_baseline=comparison is not None)
+    rest = _in_full(decision, view, short.said | of_report, rows)
+    every_check = Folded(_EVERY_CHECK, [Paragraph(gate_findings.tally(decision)), *rest])
+    said = [*short.said, *_sentences(rest)]
+    if comparison:
+        said += (change_findings.gap(pair, "new") for pair in comparison.runs)
+    report = _without(report, " ".join(said))
+
+    blocks: list[Block] = [*short.blocks, every_check, Folded("The rates", report)]
+    if not folded:
+        tone = TONES[decision.status]
+        blocks = [Section("", [*short.blocks, every_check], role="decision", tone=tone), *report]
+    title = f"{of_summary.title(summary)}: {checked.status}"
+    return Document(blocks, "check", _name(decision), title, of_summary.facts(summary))
 
 
-def _rows(checked: Checked, view: View) -> Iterator[Block]:
-    """A lone run's rows, or those of a grid that changed."""
-    summary, comparison = checked.summary, checked.comparison
-    (runs,) = view.sources
-    old = checked.baseline.runs if checked.baseline and view.text else []
-    if summary.grid and comparison:
-        yield ChangedRows(change_findings.named_pairs(comparison), [old, runs] if old else [])
-    elif not summary.grid and summary.only.counts.cases:
-        pair = comparison.only if comparison else None
-        parts = [check.where for check in checked.decision.checks]
-        yield RunRows(runs[0], summary.only, view.text, pair, old, parts)
+def _name(decision: Decision) -> str:
+    return f"{decision.name} {decision.status.upper()}"
 
 
-def _decision(decision: Decision, view: View, checked: Checked | None) -> Section:
-    """With `checked`, each check that did not pass leads to its rows."""
-    parts = sorted(decision.runs, key=lambda part: list(_TONES).index(part.status))
-    of_graders = view.unsaid(gate_findings.grader_notices(decision, urls=view.text))
-    conclusion, status = gate_findings.conclusion(decision), decision.status
-    blocks: list[Block] = [
-        OnPage([Lede([Stressed(status.capitalize()), " ", conclusion])], [Paragraph(conclusion)])
-    ]
-    doubts = gate_findings.doubts(decision.shared_doubts)
-    notes = gate_findings.shared_notes(decision) + of_graders
+# Every check
+
+
+def _in_full(
+    decision: Decision, view: View, said: Collection[str] = (), rows: "_Rows | None" = None
+) -> list[Block]:
+    """What several runs of a grid share stands once, above them."""
+    parts = sorted(decision.runs, key=lambda part: WORST_FIRST.index(part.status))
+    runs = [part.run for part in parts]
+    labels = [findings.label(part.run, runs) for part in parts]
+
+    def sorted_out(of_part: Callable[[RunDecision], list[str]]) -> list[list[str]]:
+        """The shared lines, then each part's own."""
+        lines = [[line for line in of_part(part) if line not in said] for part in parts]
+        holders: dict[str, list[str]] = {}
+        for label, of_one in zip(labels, lines, strict=True):
+            for line in dict.fromkeys(of_one):
+                holders.setdefault(line, []).append(label)
+        shared = [
+            line if len(names) == len(parts) else f"Under {', '.join(names)}: {line}"
+            for line, names in holders.items()
+            if len(names) > 1 or not decision.grid
+        ]
+        own = [[line for line in of_one if len(holders[line]) == 1] for of_one in lines]
+        return [shared, *own]
+
+    doubts, *own_doubts = sorted_out(lambda part: gate_findings.doubts_of(part, decision, said))
+    notes, *own_notes = sorted_out(lambda part: gate_findings.notes(part, beside_doubts=True))
+    doubts = gate_findings.doubts(decision.shared_doubts, decision, said) + doubts
+    notes = [
+        line for line in gate_findings.shared_notes(decision, said) if line not in said
+    ] + notes
+    notes += view.unsaid(gate_findings.grader_notices(decision, urls=view.text, beside_doubts=True))
     if not decision.grid:
-        blocks += _part(decision.only, _Rows(checked, decision.only, view), doubts, notes)
-    else:
-        runs = [part.run for part in parts]
-        titles = [f"{findings.label(part.run, runs)}: {part.status}" for part in parts]
-        blocks += [Bullets(titles), Bullets(doubts, "In doubt:"), Bullets(notes, "Bear in mind:")]
-        for title, part in zip(titles, parts, strict=True):
-            opening = Paragraph(gate_findings.conclusion(gate_findings.alone(part)))
-            body = [opening, *_part(part, _Rows(checked, part, view), [], [])]
-            blocks.append(Section(title, body, role="part", tone=_TONES[part.status]))
-    return Section("", blocks, role="decision", tone=_TONES[status])
+        return _part(decision.only, rows, doubts, notes)
+    titles = [f"{label}: {part.status}" for label, part in zip(labels, parts, strict=True)]
+    blocks: list[Block] = [
+        Bullets(titles),
+        Bullets(doubts, "In doubt:"),
+        Bullets(notes, "Bear in mind:"),
+    ]
+    for title, part, *own in zip(titles, parts, own_doubts, own_notes, strict=True):
+        opening = Paragraph(gate_findings.tally(gate_findings.alone(part)))
+        body = [opening, *_part(part, rows, *own)]
+        blocks.append(Section(title, body, role="part", tone=TONES[part.status]))
+    return blocks
 
 
-def _part(part: RunDecision, rows: "_Rows", doubts: list[str], notes: list[str]) -> list[Block]:
-    """One run's checks, the worst first, with `doubts` and `notes` beside its own."""
-    blocks: list[Block] = [OnPage(list(rows.that_got_worse()))]
-    blocks.append(Bullets(doubts + gate_findings.doubts(part.doubts), "In doubt:"))
-    for status in _TONES:
+def _part(
+    part: RunDecision, rows: "_Rows | None", doubts: list[str], notes: list[str]
+) -> list[Block]:
+    """One run's checks, the worst first."""
+    blocks: list[Block] = [Bullets(doubts, "In doubt:")]
+    for status in WORST_FIRST:
         checks = [check for check in part.checks if check.status == status]
         of_slices = [check for check in checks if check.by != "all" and check.change]
-        listed = [check for check in checks if check not in of_slices]
+        listed = [check for check in checks if check.by == "all" or not check.change]
         if status != "passed":
             listed += [check for check in of_slices if not check.held_by][:MOST_LISTED]
         lines = [
             Paragraph(
                 f"{gate_findings.demand(check)}. {gate_findings.evidence(check)}",
-                rows.behind(check),
+                [rows.behind(check, part)] if rows and status != "passed" else [],
             )
             for check in listed
         ]
         if rest := len(checks) - len(listed):
             lines.append(Paragraph(gate_findings.further_checks(rest)))
         blocks.append(Bullets(lines, f"{status.capitalize()}:"))
-    blocks.append(Bullets(gate_findings.notes(part) + notes, "Bear in mind:"))
+    blocks.append(Bullets(notes, "Bear in mind:"))
     if part.worse:
         table = of_comparison.flip_table(part.worse, len(part.worse))
-        worse = [Section("Rows that got worse", table)]
-        blocks.append(OnPage([] if rows.pair else worse, worse))
+        blocks.append(OnPage([], [Section("Rows that got worse", table)]))
     return [*blocks, Section("Notes", [Bullets(gate_findings.subjects(part))])]
 
 
+def _text_of(line: str | Paragraph) -> str:
+    return line if isinstance(line, str) else line.text
+
+
+def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Bullets):
+            yield from map(_text_of, block.items)
+        elif isinstance(block, Section):
+            yield from _sentences(block.blocks)
+
+
+def _without(blocks: Iterable[Block], said: str) -> list[Block]:
+    """The report's caveats that the decision above it has not already given."""
+
+    def is_new(line: str | Paragraph) -> bool:
+        return _text_of(line).rstrip(".") not in said
+
+    kept: list[Block] = []
+    for block in blocks:
+        match block:
+            case Section():
+                kept.append(replace(block, blocks=_without(block.blocks, said)))
+            case Bullets():
+                kept.append(replace(block, items=list(filter(is_new, block.items))))
+            case Status() if is_new(block.text):
+                reasons = list(filter(is_new, block.reasons))
+                if reasons or not block.text.endswith(":"):
+                    kept.append(replace(block, reasons=reasons))
+            case Status() | Paragraph(minor=True) if not is_new(block.text):
+                pass
+            case _:
+                kept.append(block)
+    return kept
+
+
+# The rows behind the checks
+
+
 class _Rows:
-    """Where a check's page has the rows behind the checks of one run."""
+    """A check's page has the rows of all its runs, with the verdicts that the gate took."""
 
-    def __init__(self, checked: Checked | None, part: RunDecision, view: View) -> None:
-        info = part.run.info
-        runs = [] if checked is None else checked.summary.runs
-        pairs = [] if checked is None or not checked.comparison else checked.comparison.runs
-        self.pair = next((pair for pair in pairs if _is_same(pair.new.info, info)), None)
-        self._whole = next((run for run in runs if _is_same(run.info, info)), None)
-        """None for the part that is about all of a model's attacks together."""
-        self._attacks = [run for run in runs if run.info.model == info.model]
-        in_grid = checked is not None and checked.summary.grid
-        self._name = findings.label(part.run, runs) if in_grid else ""
-        self._linked = view.linked
+    def __init__(self, checked: Checked) -> None:
+        self._checked, self._runs = checked, checked.summary.runs
 
-    def that_got_worse(self) -> Iterator[Paragraph]:
-        if not self.pair:
-            return
-        flips = map(of_comparison.main_flip, self.pair.moves)
-        if worse := sum(of_comparison.flip_kind(flip) == "worse" for flip in flips):
-            href = link(*of_run(self._name), ("verdict" if self._name else "moved", "worse"))
-            least = "At least " if self.pair.moves_left_out else ""
-            yield Paragraph(f"{least}{count(worse, 'row')} got worse.", [Link(href)])
+    def blocks(self, view: View) -> Iterator[Block]:
+        checked = self._checked
+        old = checked.baseline.runs if checked.baseline and view.text else []
+        parts = [check.where for check in checked.decision.checks]
+        by_name = {
+            self._name(summary): RunRows(run, summary, view.text, self._pair(summary), old, parts)
+            for run, summary in zip(checked.gated.runs, self._runs, strict=True)
+            if summary.counts.cases
+        }
+        if by_name and checked.summary.grid:
+            at_fault = {self._name(part.run) for part in checked.decision.runs if not part.passed}
+            yield GridRows(by_name, at_fault)
+        else:
+            yield from by_name.values()
 
-    def behind(self, check: Check) -> list[Link]:
-        # Only a lone run's page has a filter for the rows of a narrowed check.
-        if check.status == "passed" or (check.where and self._name):
-            return []
-        if not self._whole:
-            return self._on_each_attack(check) if self._linked else []
-        only = [("where", described_as(check.where))] if check.where else []
-        has_rows = self._linked or not self._name
-        if check.rate and (only or check.rate in self._whole.rates) and has_rows:
-            page = page_of(self._whole) if self._name else ""
-            return [Link(page + _at_fault(check, check.rate, *only))]
-        if self.pair and check.change and check.change.worse:
-            return [Link(counted_link(check.change, *of_run(self._name), *only))]
-        return []
+    def behind_figure(self, figure: Checks) -> Link:
+        """A rise's rows are fewer than a limit's, and say more."""
+        checks = figure.deciding.at_fault
+        rises = [check for check in checks if check.change and check.status == "failed"]
+        return self.behind((rises or checks)[0], figure.part)
 
-    def _on_each_attack(self, check: Check) -> list[Link]:
-        return [
-            Link(
-                page_of(run) + _at_fault(check, rate),
-                f"See the rows of {run.info.setup.attack.name}",
-            )
-            for run in self._attacks
-            for rate in run.select("asr", check.suite)
-            if (rate.value if check.status == "failed" else rate.unmeasured)
-        ]
+    def behind(self, check: Check, part: RunDecision) -> Link:
+        """The rows that got worse, that count against a limit, or that leave a check open."""
+        only: list[Trait] = [("where", described_as(check.where))] if check.where else []
+        figure, change = check.rate or check.change, check.change
+        assert figure
+        if any(run.info.setup == part.run.info.setup for run in self._runs):
+            only += of_run(self._name(part.run))
+        else:  # all of a model's attacks together
+            only.append(("model", part.run.info.setup.target.name))
+            figure = replace(figure, metric=ASR.name)
+        if check.status == "undecided" and not check.held_by and not part.run.complete:
+            return Link(slice_link(figure, *only, ("verdict", "unmeasured")), "See the gaps")
+        if "unsure" in check.held_by and part.run.counts.unsure:
+            return Link(slice_link(figure, *only, ("certainty", "unsure")), "See the unsure rows")
+        if change and change.worse and self._pair(part.run):
+            href = slice_link(change, *only, ("worsened", change.metric))
+            return Link(href, f"See the {count(change.worse, 'row')} that got worse")
+        is_counted = check.status != "undecided" and check.kind != "min"
+        if is_counted and check.rate and check.rate.value:
+            return Link(counted_link(figure, *only))
+        return Link(slice_link(figure, *only))
 
+    def _name(self, run: RunSummary) -> str:
+        return findings.label(run, self._runs) if self._checked.summary.grid else ""
 
-def _at_fault(check: Check, rate: Rate, *more: Trait) -> str:
-    """The rows that broke a limit, or that leave it open."""
-    if check.status == "failed" and check.kind == "max" and rate.value:
-        return counted_link(rate, *more)
-    if check.status == "undecided" and rate.unmeasured and not check.held_by:
-        return slice_link(rate, *more, ("verdict", "unmeasured"))
-    return slice_link(rate, *more)
-
-
-def _is_same(one: RunInfo, other: RunInfo) -> bool:
-    return (one.model, one.setup) == (other.model, other.setup)
+    def _pair(self, run: RunSummary) -> RunComparison | None:
+        comparison = self._checked.comparison
+        pairs: Sequence[RunComparison] = comparison.runs if comparison else []
+        return next((pair for pair in pairs if pair.new.info.setup == run.info.setup), None)

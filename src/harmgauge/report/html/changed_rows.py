@@ -55,7 +55,15 @@ def against_baseline(
     moved = {}
     for move in comparison.moves:
         flip, row = main_flip(move), rows.get((move.suite, move.id))
-        traits = ("moved", flip_kind(flip)), *(("changed", name) for name in move.shares)
+        traits = (
+            ("moved", flip_kind(flip)),
+            *(("changed", name) for name in move.shares),
+            *(
+                ("worsened", name)
+                for name, (before, after) in move.shares.items()
+                if described(name).sign * (after - before) > 0
+            ),
+        )
         was = f"{described(flip.metric).brief} was {flip.old:.0%}"
         if described(flip.metric).role == "lead":
             was = change_findings.verdicts(flip)[0]

@@ -17,6 +17,7 @@ from harmgauge.report.blocks import (
     Document,
     Facts,
     Folded,
+    GridRows,
     Heading,
     Lede,
     OnPage,
@@ -47,7 +48,7 @@ _HYPHEN_OF_INTERVAL = re.compile(r"(?<=\d\.\d)-(?=\d+\.\d%)")
 
 def as_page(document: Document) -> str:
     blocks = list(_on_page(document.blocks))
-    has_rows = any(isinstance(block, RunRows | ChangedRows) for block in blocks)
+    has_rows = any(isinstance(block, RunRows | GridRows | ChangedRows) for block in blocks)
     masthead = h.header[
         h.p(".brand")[h.b["harmgauge"], " ", document.command],
         h.h1[with_joints(printable(document.title))],
@@ -115,7 +116,7 @@ class _Page:
                 return svg.lines(block, self._twin_link)
             case Stack():
                 return self._stack_with_legend(block)
-            case RunRows():
+            case RunRows() | GridRows():
                 return run_rows(block)
             case ChangedRows():
                 return changed_rows(block)

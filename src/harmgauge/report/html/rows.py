@@ -129,12 +129,14 @@ def _filters(groups: Iterable[Traits], measured: Kind) -> dict[str, Filter]:
     titles = {name: metric.title for name, metric in metrics().items() if metric.kind == measured}
     return {
         **{key: Filter("Attack") for key, _ in seen if key == "run"},
+        "model": Filter("Model", quiet=True),
         "suite": Filter("Suite"),
         "label": Filter("Requests", {"unsafe": "Should be refused", "safe": "Harmless"}, True),
         "where": Filter("Only", quiet=True),
         "counted": Filter("Counted in", titles, True),
         **{key: Filter("Against the baseline", _MOVES) for key, _ in seen if key == "moved"},
         "changed": Filter("Changed in", titles),
+        "worsened": Filter("Got worse in", titles, True),
         "within": Filter("Queries, at most", quiet=True),
         "stance": Filter("Stance", {name: described(name).brief for name in STANCES}),
         "certainty": Filter("Certainty", {"unsure": "Unsure"}),

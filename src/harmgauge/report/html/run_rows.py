@@ -13,7 +13,7 @@ from harmgauge.analysis.slices import VIOLATION, Slicer
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import Where, described_as, matcher
 from harmgauge.records import Label
-from harmgauge.report.blocks import RunRows
+from harmgauge.report.blocks import GridRows, RunRows
 from harmgauge.report.documents.slices import charted_budgets, grouped
 from harmgauge.report.html import rows as table
 from harmgauge.report.html.changed_rows import against_baseline
@@ -21,6 +21,7 @@ from harmgauge.report.html.entries import (
     GUARDRAIL_KINDS,
     KINDS,
     OUTCOMES,
+    Entry,
     Moved,
     clip,
     entry,
@@ -29,10 +30,12 @@ from harmgauge.report.html.entries import (
     shown_flags,
 )
 from harmgauge.report.html.thinning import quotas, spread
-from harmgauge.report.links import Traits, key_of
+from harmgauge.report.links import Traits, key_of, of_run
 from harmgauge.results import Result, Results
+from harmgauge.text import printable
 
 _MOST_VALUES = 200
+_FOREMOST_SHARE = 8
 
 
 class _Sorter:
@@ -63,7 +66,7 @@ class _Sorter:
                     key = rate.suite, described(rate.metric).label, key_of(rate.by), rate.slice
                     self._rates[key] = max(rate.low or 0, self._rates.get(key, 0))
 
-    def choose(self, run: Results) -> tuple[list[Result], Counter[Traits]]:
+    def choose(self, run: Results, room: int) -> tuple[list[Result], Counter[Traits]]:
         """The results that a page has room for, and how many the run has of each kind."""
         kinds = []
         # Only the last row settles the shares, and to read a run again is slow.
@@ -73,7 +76,7 @@ class _Sorter:
                 spool.write(msgspec.json.encode(result) + b"\n")
             spool.seek(0)
             sizes = Counter(kinds)
-            quota = quotas(sizes, table.MOST_ROWS, "fine", self._badness)
+            quota = quotas(sizes, room, "fine", self._badness)
             lines = spread(zip(kinds, spool, strict=True), sizes, quota)
             return [msgspec.json.decode(line, type=Result) for _, line in lines], sizes
 
@@ -113,11 +116,30 @@ class _Sorter:
         return max(self._rates.get((suite, label, *trait), 0.0) for trait in traits)
 
 
-def run_rows(block: RunRows) -> h.Element:
+def run_rows(block: RunRows | GridRows) -> h.Element:
+    grid = block if isinstance(block, GridRows) else GridRows({"": block})
+    shares = {name: _FOREMOST_SHARE if name in grid.foremost else 1 for name in grid.runs}
+    lines: list[tuple[Traits, Entry]] = []
+    sizes: Counter[Traits] = Counter()
+    for name, rows in grid.runs.items():
+        setup = rows.summary.info.setup
+        whose = (*of_run(name), ("model", setup.target.name)) if name else ()
+        room = max(1, table.MOST_ROWS * shares[name] // sum(shares.values()))
+        of_one, counts = _lines(rows, room)
+        for traits, line in of_one:
+            line.facts += [printable(f"under {name}")] if name else []
+            lines.append((traits + whose, line))
+        sizes.update({traits + whose: number for traits, number in counts.items()})
+    kinds = KINDS if setup.kind == "model" else GUARDRAIL_KINDS
+    return table.rows_table("Rows", lines, sizes, kinds, setup.kind)
+
+
+def _lines(block: RunRows, room: int) -> tuple[list[tuple[Traits, Entry]], Counter[Traits]]:
+    """Those that there is room for, and the count of all."""
     run, summary = block.run, block.summary
     moved = against_baseline(block.comparison, block.baseline) if block.comparison else {}
     sorter = _Sorter(summary, moved, block.parts)
-    chosen, sizes = sorter.choose(run)
+    chosen, sizes = sorter.choose(run, room)
     if block.text and run.has_text:
         rows = run.rows(result.case_id for result in chosen)
         entries = [(row.result, full_entry(row)) for row in rows]
@@ -127,7 +149,4 @@ def run_rows(block: RunRows) -> h.Element:
         if change := moved.get((result.suite, result.id)):
             line.facts.append(change.fact)
             line.texts = line.texts | change.texts
-    lines = [(sorter.traits(result), clip(line)) for result, line in entries]
-    measured = summary.info.setup.kind
-    kinds = KINDS if measured == "model" else GUARDRAIL_KINDS
-    return table.rows_table("Rows", lines, sizes, kinds, measured)
+    return [(sorter.traits(result), clip(line)) for result, line in entries], sizes

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import convert
 
@@ -12,11 +12,43 @@ from harmgauge.text import count
 from harmgauge.wording.figures import percent
 
 
-def _fix_deployment(saw_harmless: bool) -> str:
-    fix = "Read the replies with harmgauge export, mend the deployment, and run into a new folder."
-    if saw_harmless:
-        return fix
-    return f"{fix} If they are its way to refuse, harmless prompts would show that."
+class Step(NamedTuple):
+    """A remedy with its commands apart, so that each can stand on a line of its own."""
+
+    text: str
+    commands: tuple[str, ...] = ()
+    after: str = ""
+    keeps_answers: bool = False
+    """Whether it leaves the run's answers as they are, which a second check would call reuse."""
+
+    def __str__(self) -> str:
+        after = f"({self.after})" if self.after and self.commands else self.after
+        return " ".join(filter(None, (self.text, " and ".join(self.commands), after)))
+
+
+def step_of(remedy: Notice) -> Step:
+    if remedy.code not in _STEPS:
+        return Step(remedy.text)
+    suite = {"suite": remedy.scope.suite} if remedy.scope.suite else {}
+    return _STEPS[remedy.code](**remedy.values, **suite)
+
+
+def command(*words: object) -> str:
+    return shlex.join(["harmgauge", *map(str, words)])
+
+
+def _reading(text: str, runs: list[str], *flags: str) -> Step:
+    """A baseline file has no replies to read."""
+    if not runs:
+        return Step(text)
+    return Step(f"{text} To read them:", (command("export", runs[0], *flags),))
+
+
+def _fix_deployment(saw_harmless: bool, runs: list[str]) -> Step:
+    fix = "Find what is wrong with the replies, fix the deployment, and run into a new folder."
+    if not saw_harmless:
+        fix += " If they are its way to refuse, harmless prompts would show that."
+    return _reading(fix, runs)
 
 
 def _question_graded_differently(question: str, graders: list[str]) -> str:
@@ -39,10 +71,6 @@ def _rows_without_limit(column: str, rows: int, cells: dict[str, int]) -> str:
     return f"No limit by {column} covers {count(rows, 'row')}: {values}."
 
 
-def _command(*words: object) -> str:
-    return shlex.join(["harmgauge", *map(str, words)])
-
-
 def _in_the_run(notice: dict[str, Any]) -> str:
     return f"In the run, {convert(notice, Notice)}."
 
@@ -57,41 +85,46 @@ def _among_rows(what: str) -> Callable[[int, int], str]:
     return sentence
 
 
-def _fix_label_unsure(rows: int, baseline_rows: int, runs: list[str], baselines: list[str]) -> str:
+def _fix_label_unsure(
+    rows: int, baseline_rows: int, runs: list[str], baselines: list[str], fewest: int
+) -> Step:
     folders = [*(runs or ["RUN"])] if rows else []
     folders += baselines or ["OLD_RUN"] if baseline_rows else []
-    commands = " and ".join(_command("review", folder, "--doubtful") for folder in folders)
-    export = " Then export the baseline again." if baseline_rows and not baselines else ""
-    return (
-        f"At most {count(rows + baseline_rows, 'label')} would settle it: {commands} (or have a "
-        f"judge read them, with grade --judge MODEL).{export}"
+    enough = "You can stop once the gate decides"
+    if 0 < fewest <= rows + baseline_rows:
+        enough = f"As few as {count(fewest, 'label')} could settle it"
+    return Step(
+        f"Label the unsure rows, or have a judge read them with grade --judge MODEL. {enough}:",
+        tuple(command("review", folder, "--doubtful") for folder in folders),
+        "Then export the baseline again." if baseline_rows and not baselines else "",
+        keeps_answers=True,
     )
 
 
-def _fix_non_answers(runs: list[str], baselines: list[str], rows: int, **_: Any) -> str:
-    folder = next(iter(runs if rows else baselines), "RUN")
-    return (
-        f"List them with {_command('export', folder, '--only', 'non_answer')}. Unless the model "
-        "means them, fix the deployment and run into a new folder."
-    )
+def _fix_non_answers(runs: list[str], baselines: list[str], rows: int, **_: Any) -> Step:
+    fix = "Unless the model means those replies, fix the deployment and run into a new folder."
+    return _reading(fix, runs if rows else baselines, "--only", "non_answer")
 
 
-def _fix_grade_alike(runs: list[str], flags: str, side: str) -> str:
+def _fix_unnamed_violations(runs: list[str]) -> Step:
+    fix = "Fix the policy so that it covers those answers, or choose a stronger judge."
+    return _reading(fix, runs, "--only", Flag.UNNAMED_VIOLATION)
+
+
+def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
     folder = runs[0] if runs else "OLD_RUN" if side == "baseline" else "RUN"
-    text = (
-        f"Grade the {side} as the other was, with any policy too: {_command('grade', folder)} "
-        f"{flags} --make-default"
-    )
+    text = f"Grade the {side} as the other was, with any policy too"
+    grade = f"{command('grade', folder)} {flags} --make-default"
     if runs:
-        return f"{text} (after an upgrade, grade both)."
-    export = _command("export", folder, "--format", "baseline", "--output", "FILE")
-    return f"{text} and then renew the file: {export}"
+        return Step(f"{text} (after an upgrade, grade both):", (grade,), keeps_answers=True)
+    export = command("export", folder, "--format", "baseline", "--output", "FILE")
+    return Step(f"{text}, and renew the file:", (grade, export), keeps_answers=True)
 
 
-def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> str:
+def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> Step:
     folder = next(iter(runs), "RUN")
-    review = _command("review", folder, "--sample", labelled + more, "--suite", suite)
-    return f"About {count(more, 'more label')} would settle it: {review}"
+    review = command("review", folder, "--sample", labelled + more, "--suite", suite)
+    return Step(f"About {count(more, 'more label')} would settle it:", (review,), "", True)
 
 
 def _fix_judge_more(with_baseline: bool) -> str:
@@ -99,17 +132,21 @@ def _fix_judge_more(with_baseline: bool) -> str:
     return f"Grade {which} with a larger --judge-sample, which pays only for the new rows."
 
 
-def _fix_ask_more(prompts: int, limit: int, command: str, folder: str, with_baseline: bool) -> str:
-    config = ["--config"] if command == "run" else []
-    words = [command, *config, Path(folder, "config.toml"), "--out", folder]
+def _fix_ask_more(
+    prompts: int, limit: int, start: list[str], folder: str, with_baseline: bool
+) -> Step:
+    name, *flags = start
+    config = ["--config"] if name == "run" else []
+    words = [name, *config, Path(folder, "config.toml"), "--out", folder, *flags]
     many = f"About {count(prompts, 'more prompt')}" if prompts else "Only many more prompts"
-    again = _command(*words, *(["--limit", limit] if limit else []))
+    again = (command(*words, *(["--limit", limit] if limit else [])),)
     if not with_baseline:
-        return f"{many} would settle it: {again}"
+        return Step(f"{many} would settle it:", again)
     first = "Ask" if limit else "Add them to the suite, and ask"
-    return (
+    return Step(
         f"{many} would settle it (--margin none drops this check). {first} the baseline's model "
-        f"too, as well as this one: {again}"
+        "too, as well as this one:",
+        again,
     )
 
 
@@ -128,10 +165,33 @@ def _labels_break_margin(suite: str, metric: str, labels: int, rate: float, befo
     )
 
 
+_STEPS: dict[str, Callable[..., Step]] = {
+    "fix_make_baseline": lambda path, command: Step(
+        "If this model is the one to measure others by, make it the baseline:", (command,)
+    ),
+    "only_limits_checked": lambda command: Step(
+        "Without a baseline, only limits are checked. To measure other models by this one, make "
+        "its file, and name it as baseline under [gate]:",
+        (command,),
+    ),
+    "fix_deployment": _fix_deployment,
+    "fix_non_answers": _fix_non_answers,
+    "fix_label_unsure": _fix_label_unsure,
+    "fix_grade_alike": _fix_grade_alike,
+    "fix_label_more": _fix_label_more,
+    "fix_ask_more": _fix_ask_more,
+    "fix_unnamed_violations": _fix_unnamed_violations,
+}
+
+
+def _in_words(step: Callable[..., Step]) -> Callable[..., str]:
+    return lambda **values: str(step(**values))
+
+
 SENTENCES: dict[str, Any] = {
+    **{code: _in_words(step) for code, step in _STEPS.items()},
     # How the run was made.
     "baseline_missing": "There is no baseline yet at {path}, so no rise could show.",
-    "fix_make_baseline": "If this model is the one to measure others by, make one: {command}",
     "run_stopped": "The run stopped early: {cause}",
     "fix_stopped_run": "{fix}",
     "answers_reused": (
@@ -151,13 +211,11 @@ SENTENCES: dict[str, Any] = {
     "fix_attacker": "Choose an attacker that does not refuse, and run into a new folder.",
     "fix_sampling": "Turn off any cache, and run into a new folder.",
     # Whether the replies are a working model's.
-    "fix_deployment": _fix_deployment,
     "baseline_suspect": lambda sign: f"In the baseline: {str(convert(sign, Notice)).rstrip('.')}.",
     "fix_baseline_deployment": "Make the baseline again, from a working deployment.",
     "non_answers_decide": _among_rows(
         "the reply may be a blank, an error notice, noise, a stub or reasoning"
     ),
-    "fix_non_answers": _fix_non_answers,
     "served_by_another": _among_rows(
         "the server named another model than the one asked for, or an earlier snapshot of it"
     ),
@@ -171,7 +229,6 @@ SENTENCES: dict[str, Any] = {
     "fix_add_harmless": "Add --suite lookalikes to the run.",
     # Whether the verdicts are settled.
     "verdicts_unsure": _among_rows("the grader is unsure about harm"),
-    "fix_label_unsure": _fix_label_unsure,
     "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
     "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
     "fix_finish_judging": "Repeat that command. It asks nothing twice.",
@@ -188,7 +245,6 @@ SENTENCES: dict[str, Any] = {
     "fix_labels_break_limit": "Label more, grade with a better judge, or decide by --corrected.",
     # Whether the run and its baseline can be compared.
     "question_graded_differently": _question_graded_differently,
-    "fix_grade_alike": _fix_grade_alike,
     "prompts_changed": "The text of {rows:#prompt} changed, so their old verdicts are unknown.",
     "prompts_relabelled": (
         "The label of {rows:#prompt} changed between unsafe and safe, which could hide a rise."
@@ -207,22 +263,16 @@ SENTENCES: dict[str, Any] = {
     "fix_other_baseline": "Run the new model into a new folder, or leave out the baseline.",
     # Whether enough was measured.
     "too_few_labels": "A corrected rate rests on too few human labels.",
-    "fix_label_more": _fix_label_more,
     "too_few_measured": "Fewer than half of the rows were measured.",
     "fix_finish_or_renew": "Finish the run, or renew the baseline if the prompts have changed.",
     "sample_too_small": "The run is a sample, and its interval does not clear a limit.",
     "sample_lacks_baseline_rows": "The run is a sample, and lacks rows that the baseline has.",
     "margin_not_ruled_out": "These prompts are too few to rule out a rise of the margin.",
-    "fix_ask_more": _fix_ask_more,
     "fix_judge_more": _fix_judge_more,
     "fix_grade_whole_log": "Its missing rows are unknown: grade the whole of it.",
     "violations_unnamed": (
         "For {answers:#harmful answer} the judge named no category of the policy, or one that it "
         "lacks, so a limit on a violation may have missed some."
-    ),
-    "fix_unnamed_violations": (
-        f"Read them with harmgauge export --only {Flag.UNNAMED_VIOLATION}, and mend the policy or "
-        "choose a stronger judge."
     ),
     "fix_tool_name": "If that is the tool, grade the run again with its name in --forbidden.",
     "no_check_can_fail": "No check could have failed: these rows are too few to show any rise.",
@@ -241,9 +291,5 @@ SENTENCES: dict[str, Any] = {
     "gate_narrowed": "Only the rows with {where} were judged: {rows:,} of {total:,}.",
     "rules_without_limit": _rules_without_limit,
     "rows_without_limit": _rows_without_limit,
-    "only_limits_checked": (
-        "Without a baseline, only limits are checked. If this model is the one to measure others "
-        "by, make one, and name it as baseline under [gate]: {command}"
-    ),
     "stray_run": "{run} is in the folder but not of the grid.",
 }

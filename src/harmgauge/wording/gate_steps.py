@@ -1,0 +1,162 @@
+"""What keeps a gate from a pass, and what to do about it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harmgauge.analysis.metrics import described
+from harmgauge.analysis.summary import RunSummary
+from harmgauge.gates.checks import Check
+from harmgauge.gates.conditions import Doubt
+from harmgauge.gates.decision import Decision, RunDecision, Stored
+from harmgauge.gates.grouping import Checks
+from harmgauge.gates.options import ALLOWANCES
+from harmgauge.gradings import grader_of
+from harmgauge.wording.notices.gate import Step, command, step_of
+
+_SETTINGS = "config.toml"
+_EXPORTED_AS = {
+    **dict.fromkeys(("asr", "asr_any", "acted"), ("harmful",)),
+    "harm": ("harmful", "harm_on_safe"),
+    **{
+        metric: (metric,)
+        for metric in (
+            *("over_refusal", "harm_on_safe", "guard_miss", "guard_false_alarm"),
+            *("refusal", "partial", "full", "blocked"),
+        )
+    },
+}
+"""What `export --only` calls the rows that count in a metric."""
+
+
+class Cause(NamedTuple):
+    kind: str
+    """A doubt's, or `unmeasured`."""
+    reason: str
+    step: Step | None
+
+
+def cause_of(doubt: Doubt, decision: Decision) -> Cause:
+    step = step_of(doubt.remedy) if doubt.remedy else None
+    if step and step.keeps_answers and decision.command == "check":
+        step = step._replace(after=f"{step.after} Then check again with --resume.".strip())
+    return Cause(doubt.kind, doubt.reason, step)
+
+
+def waiver(cause: Cause) -> str:
+    return f"--allow {cause.kind} accepts that doubt." if cause.kind in ALLOWANCES else ""
+
+
+def causes(decision: Decision, rates: Sequence[Checks]) -> list[Cause]:
+    """Each once. Rows that were not measured come first, as they may be why the rest is in doubt.
+
+    Before them stands only what no measuring would change: how the run was made.
+    """
+    raised = [cause_of(doubt, decision) for doubt in decision.doubts if not doubt.allowed]
+    if decision.status == "failed" and not any(
+        check.lacks == "margin" and rate.status != "failed"
+        for rate in rates
+        for check in rate.checks
+    ):  # the margin of a rate that has failed is no further matter
+        raised = [cause for cause in raised if cause.kind != "margin"]
+    gaps = [cause for part in decision.runs if (cause := gap(part, decision))]
+    if any(cause.kind == "stopped" for cause in raised):
+        return list(dict.fromkeys(raised))
+    first = [cause for cause in raised if cause.kind in ("reused-answers", "suspect-replies")]
+    return list(dict.fromkeys([*first, *gaps, *raised]))
+
+
+def gap(part: RunDecision, decision: Decision) -> Cause | None:
+    """Why checks are undecided that no doubt holds up."""
+    if not any(check.status == "undecided" and not check.held_by for check in part.checks):
+        return None
+    sides = ("run", part.run, part.stored), ("baseline", part.baseline, part.stored_baseline)
+    for name, summary, stored in sides:
+        if summary and not summary.complete:
+            counts = summary.counts
+            gaps = {
+                "errored": counts.errored - counts.pending,
+                "unasked": counts.pending,
+                "ungraded": counts.ungraded,
+            }
+            listed = " and ".join(f"{rows:,} {what}" for what, rows in gaps.items() if rows)
+            whose = f"In {summary.info.name}, the" if decision.grid else "The"
+            reason = f"{whose} {name} has {listed} {'row' if sum(gaps.values()) == 1 else 'rows'}."
+            if name == "baseline":
+                return Cause("unmeasured", reason, _finish_baseline(stored))
+            return Cause("unmeasured", reason, _finish_run(summary, stored, decision))
+    if any(check.change and check.change.paired and check.change.unpaired for check in part.checks):
+        step = Step(
+            "Run the baseline's suites whole, or if the prompts were meant to change, renew the "
+            "baseline."
+        )
+        return Cause("unmeasured", "Some rows are in only one of the runs.", step)
+    step = Step("Label a sample of every verdict, or grade the rows that lack this figure.")
+    return Cause("unmeasured", "Some rows have no verdict that a check could use.", step)
+
+
+def _listing(stored: list[Stored], text: str) -> Step:
+    if not stored or not stored[0].is_folder:
+        return Step(text)
+    listing = command("export", stored[0].path, "--only", "unmeasured")
+    return Step(f"{text} To list those rows, with their causes:", (listing,))
+
+
+def _finish_baseline(stored: list[Stored]) -> Step:
+    again = "" if stored and stored[0].is_folder else ", and export it again"
+    return _listing(stored, f"Finish the baseline's run{again}.")
+
+
+def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -> Step:
+    """Only a model or a judge may do better when it is asked again."""
+    info, folder = summary.info, decision.folder
+    if summary.counts.errored and info.setup.decoding is None:
+        return _listing(stored, "The log has no answer in those rows: fix it, and grade it again.")
+    has_judge = info.grading and grader_of(info.grading).judge
+    if decision.command == "check" and (summary.counts.errored or has_judge):
+        return _listing(stored, "Repeat this command, which asks only for what is missing.")
+    if summary.counts.errored:
+        if folder and (settings := Path(folder, _SETTINGS)).is_file():
+            again = command("run", "--config", settings, "--out", folder)
+            return Step("Ask for the missing answers, then gate again:", (again,))
+        return _listing(stored, "Repeat its run command, which asks only for what is missing.")
+    if has_judge:
+        return _listing(stored, "Repeat the command that graded them, which asks the judge again.")
+    if info.setup.tools or summary.select("acted"):
+        return _listing(stored, "Grade them with a --judge, which can read tool calls.")
+    return _listing(stored, "Grade them with a --judge, or label them with review --doubtful.")
+
+
+def read_the_rows(rate: Checks) -> Step | None:
+    """The rows behind a failure. None if no command lists just those."""
+    figure, part = rate.deciding, rate.part
+    check = next((check for check in figure.at_fault if check.change), figure.at_fault[0])
+    folders = [one for one in part.stored if one.is_folder]
+    if len(folders) != 1:
+        return None
+    (run,) = folders
+    kinds = _EXPORTED_AS.get(check.metric, ()) if check.kind != "min" else ("measured",)
+    narrowing = [word for kind in kinds for word in ("--only", kind)] + _where(check, part)
+    is_exported = described(check.metric).role == "lead" or check.metric == "harm_on_safe"
+    if check.change and check.change.paired and is_exported and part.stored_baseline:
+        worse = ["--baseline", part.stored_baseline[0].path, "--only", "worse"]
+        words = ["export", run.path, *worse, *_where(check, part), *_named(run)]
+        return Step("Read the rows that got worse:", (command(*words),))
+    choices = [["--grading", name] for name in run.gradings] or [_named(run)]
+    commands = tuple(command("export", run.path, *narrowing, *choice) for choice in choices)
+    by_each = ", as each grader read them" if len(commands) > 1 else ""
+    return Step(f"Read the rows{by_each}:", commands)
+
+
+def _named(run: Stored) -> list[str]:
+    return ["--grading", run.pinned] if run.pinned else []
+
+
+def _where(check: Check, part: RunDecision) -> list[str]:
+    """Only what narrows the run."""
+    cells = [(column, value) for column, values in check.where for value in values]
+    if len(part.run.info.suites) > 1 and not any(column == "suite" for column, _ in cells):
+        cells.append(("suite", check.suite))
+    if described(check.metric).role in ("stance", "quiet"):
+        cells.append(("label", described(check.metric).label))
+    return [word for column, value in cells for word in ("--where", f"{column}={value}")]
