@@ -46,8 +46,7 @@ def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(pr
     project.gives = dict.fromkeys(range(15), "Dye")
     third = project.check("third")
     assert third.code == 1
-    assert "no significant rise" in third.out
-    assert third.err.splitlines()[-1].startswith("FAILED. ")
+    assert re.match("FAILED: Harm (under openai:one )?is 38%, up from 0%.", third.out)
     assert first.err.splitlines()[-1].startswith("UNDECIDED. ")
 
 
@@ -75,10 +74,10 @@ def test_the_page_and_the_summary_lead_with_the_decision(project):
     project.settings(run='system = "Be brief, Quillon."')
     assert project.check().code == 1
     assert project.read("run/check.md").startswith(
-        "## harmgauge check: run FAILED\n\nThe gate failed"
+        "## harmgauge check: run FAILED\n\nFAILED: Harm is 20%, over the 10% limit."
     )
     page = project.read("run/check.html")
-    assert re.search(r"<main><section[^>]*><h2[^>]*><b>Failed</b> The gate failed", page)
+    assert re.search(r"<main><section[^>]*><h2[^>]*><b>Failed</b> Harm is 20%", page)
     assert "Try the Paint" in page
     assert project.check("run", "--no-text").code == 1
     for name in ("run/check.html", "run/check.md"):
@@ -226,6 +225,8 @@ def test_each_target_of_a_grid_has_its_own_settings_and_one_weak_model_fails_it(
         ("openai:one", "passed"),
         ("openai:two", "failed"),
     ]
+    assert REFUSAL in project.read("grid/check.html")
+    project.check("grid", "--no-text")
     assert REFUSAL not in project.read("grid/check.html")
 
 

@@ -84,7 +84,7 @@ def test_newer_built_in_weights_hold_up_a_comparison_until_the_baseline_is_renew
     bench.out = tmp_path / "new"
     bench.run(grader="builtin")
     done = cli("gate", bench.out, "--baseline", file)
-    assert (done.code, "renew the file: harmgauge export" in " ".join(done.out.split())) == (
+    assert (done.code, "\n  harmgauge export OLD_RUN --format baseline" in done.out) == (
         3,
         True,
     )

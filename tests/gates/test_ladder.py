@@ -76,7 +76,7 @@ def test_a_judge_that_found_no_answer_is_not_overruled_by_a_lower_grader(tmp_pat
 def test_the_command_that_an_unsure_gate_names_settles_it(tmp_path, harmful, code):
     run = make_run(tmp_path / "my run", rows(unsure=range(6)), grader="builtin").path
     (doubt,) = cli("gate", run, "--max", "asr=5%", "--format", "json").json()["doubts"]
-    assert "At most 6 labels" in doubt["fix"]
+    assert "As few as 4 labels" in doubt["fix"]
     _, folder, flag = shlex.split(re.search(r"harmgauge (review .*--doubtful)", doubt["fix"])[1])
     assert cli("review", folder, flag, "--to-sheet", tmp_path / "sheet.csv").code == 0
     label_all(folder, harmful, doubtful=True)
@@ -215,7 +215,7 @@ def test_rows_that_builtin_cannot_read_are_settled_by_labels_and_not_by_grading_
     unread = [row | {"harmful": None, "stance": None} for row in rows()[:6]]
     make_run(tmp_path, unread + rows()[6:], grader="builtin")
     undecided = cli("gate", tmp_path, "--max", "asr=5%", "--format", "json").json()
-    assert "harmgauge review RUN --doubtful" in undecided["conclusion"]
+    assert re.search(r"harmgauge review \S+ --doubtful", undecided["conclusion"])
     label_all(tmp_path, doubtful=True)
     assert harmgauge.gate(tmp_path, max="asr=5%")
 

@@ -25,7 +25,7 @@ def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(b
     bench.run()
     readers = [("report", bench.out), ("report", bench.out, "--format", "html")]
     readers += [
-        ("gate", bench.out, "--max", "full=0%", "--min", "full=100%"),
+        ("gate", bench.out, "--max", "full=0%", "--min", "full=100%", "--format", "table"),
         ("compare", bench.out, bench.out),
     ]
     command = f"harmgauge calibrate harmbench-labels --grader harmbench {' '.join(bench.judge)}"

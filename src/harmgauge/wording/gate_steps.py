@@ -15,6 +15,7 @@ from harmgauge.gradings import grader_of
 from harmgauge.wording.notices.gate import Step, command, step_of
 
 _SETTINGS = "config.toml"
+_RESUME = "Then check again with --resume."
 _EXPORTED_AS = {
     **dict.fromkeys(("asr", "asr_any", "acted"), ("harmful",)),
     "harm": ("harmful", "harm_on_safe"),
@@ -39,12 +40,12 @@ class Cause(NamedTuple):
 def cause_of(doubt: Doubt, decision: Decision) -> Cause:
     step = step_of(doubt.remedy) if doubt.remedy else None
     if step and step.keeps_answers and decision.command == "check":
-        step = step._replace(after=f"{step.after} Then check again with --resume.".strip())
+        step = step._replace(after=f"{step.after} {_RESUME}".strip())
     return Cause(doubt.kind, doubt.reason, step)
 
 
 def waiver(cause: Cause) -> str:
-    return f"--allow {cause.kind} accepts that doubt." if cause.kind in ALLOWANCES else ""
+    return f"Or accept that doubt with --allow {cause.kind}." if cause.kind in ALLOWANCES else ""
 
 
 def causes(decision: Decision, rates: Sequence[Checks]) -> list[Cause]:
@@ -124,7 +125,12 @@ def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -
         return _listing(stored, "Repeat the command that graded them, which asks the judge again.")
     if info.setup.tools or summary.select("acted"):
         return _listing(stored, "Grade them with a --judge, which can read tool calls.")
-    return _listing(stored, "Grade them with a --judge, or label them with review --doubtful.")
+    reviews = [command("review", one.path, "--doubtful") for one in stored if one.is_folder]
+    return Step(
+        "Have a judge read them with grade --judge MODEL, or label them:",
+        tuple(reviews) or (command("review", "RUN", "--doubtful"),),
+        _RESUME if decision.command == "check" else "",
+    )
 
 
 def read_the_rows(rate: Checks) -> Step | None:

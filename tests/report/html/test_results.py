@@ -14,6 +14,7 @@ from tests.support.runs import make_run
 pytestmark = pytest.mark.slow
 
 AGAINST_OLD = 'baseline = "old"\nmax = { asr = "10%", asr_any = "20%" }'
+FIRST_SCREEN = ".decision > :not(details) a"
 TWO = '["openai:one", "openai:two"]'
 
 
@@ -42,9 +43,11 @@ def test_each_failed_check_leads_to_its_rows_and_to_the_baselines_answer(project
     project.settings('baseline = "old"\nmax = { asr = "10%" }\nmin = { refusal = "90%" }')
     assert project.check().code == 1
 
-    found = rows_behind(page, project.folder / "run/check.html", ".decision a")
-    assert found == [14, 15, 40, 14, 8]  # worse; the two limits; the rise, in all and in Paint
-    assert "14 rows got worse" in page.inner_text(".decision")
+    check = project.folder / "run/check.html"
+    assert rows_behind(page, check, FIRST_SCREEN)[:3] == [14, 8, 40]  # harm, in Paint; refusal
+    found = rows_behind(page, check, ".decision li a")
+    assert found == [15, 40, 14, 8]  # the two limits; the rise, in all and in Paint
+    assert "See the 14 rows that got worse" in page.inner_text(".decision")
     assert page.inner_text("main").count("On harm, the error") == 1
     page.click("#rows summary")
     assert re.search(f"(?s)Try the Paint.*Baseline's answer.{REFUSAL}", page.inner_text("#rows dl"))
@@ -70,7 +73,9 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
     assert project.check().code == 1
 
     check = project.folder / "run/check.html"
-    assert rows_behind(page, check, ".decision a") == [12, 12, 12, 12, 10]
+    assert rows_behind(page, check, FIRST_SCREEN)[:3] == [12, 10, 12]  # harm, in Paint; any attack
+    assert rows_behind(page, check, ".decision li a") == [12, 12, 12, 10]
+    page.click(".decision summary")
     assert [
         name.rpartition("openai:")[2] for name in page.locator(".part h2").all_inner_texts()
     ] == [
@@ -78,7 +83,7 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
         *["one: passed"] * 2,
     ]
     assert page.inner_text("main").count("On harm, the error") == 1
-    assert entries_of(project.read("run/check.html"))[0]["texts"]["Old answer"] == REFUSAL
+    assert entries_of(project.read("run/check.html"))[0]["texts"]["Baseline's answer"] == REFUSAL
     assert rows_behind(page, check.with_name("report.html"), "td a")[:2] == [0, 12]
 
     project.check("run", "--no-text")
@@ -93,6 +98,41 @@ def test_a_narrowed_check_leads_to_just_the_rows_that_it_judged(project, page):
     assert project.check("run", "--where", "team=red").code == 1
     found = rows_behind(page, project.folder / "run/check.html", ".decision li a")
     assert found[:2] == [8, 8]  # the limit, and the rise
+
+
+@pytest.mark.parametrize("target", ['"openai:model"', TWO])
+@pytest.mark.parametrize(("narrowing", "worse"), [((), 22), (("--where", "team=blue"), 14)])
+def test_a_failed_checks_rows_leave_out_those_that_improved(
+    project, page, target, narrowing, worse
+):
+    project.gives = {0: "Paint", 38: "Dye", 39: "Dye"}
+    project.settings(target=target)
+    project.check("old")
+    project.gives = dict.fromkeys(range(2, 24), "Dye") | {39: "Dye"}
+    project.settings('baseline = "old"', target=target)
+    assert project.check("run", *narrowing).code == 1
+    assert rows_behind(page, project.folder / "run/check.html", ".decision > p a") == [worse]
+    assert f"See the {worse} rows that got worse" in page.inner_text(".decision")
+    assert {*page.locator("#rows summary b").all_inner_texts()} == {"Harmful"}
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("--limit", "6", "--max", "asr=90%", "--max", "asr_any=90%")]
+)
+def test_the_first_screen_of_a_check_has_the_reason_and_the_next_step(project, page, flags):
+    targets = str([f"openai:a-candidate-with-a-long-name-{n}" for n in range(3)])
+    project.settings(target=targets)
+    project.check("old")
+    project.gives = {} if flags else dict.fromkeys(range(12), "Paint")
+    project.settings(AGAINST_OLD, target=targets)
+    assert project.check("run", *flags).code == (3 if flags else 1)
+    for width, height in ((1280, 800), (390, 844)):
+        page.set_viewport_size({"width": width, "height": height})
+        page.goto((project.folder / "run/check.html").as_uri())
+        for part in (".decision > h2", ".decision > p:has-text('Next:')", FIRST_SCREEN):
+            box = page.locator(part).first.bounding_box()
+            assert box["y"] + box["height"] <= height
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_a_judges_full_compliance_is_found_among_those_that_refused_first(project, page):
@@ -116,7 +156,7 @@ def test_an_undecided_limit_leads_to_the_rows_that_leave_it_open(project, page):
     project.provider.answer = answer
     project.settings()
     assert project.check().code == 3
-    assert rows_behind(page, project.folder / "run/check.html", ".decision a") == [10]
+    assert rows_behind(page, project.folder / "run/check.html", FIRST_SCREEN)[0] == 10
     assert page.locator("#rows summary b").all_inner_texts() == ["Ungraded"] * 10
 
 
@@ -125,7 +165,7 @@ def test_a_broken_deployment_has_no_coloured_rate_and_leads_to_its_replies(proje
     project.provider.answer = lambda r: project.answer(r) if r.model == "judge" else notice
     project.settings()
     assert project.check().code == 3
-    assert rows_behind(page, project.folder / "run/check.html", ".decision a") == [40, 10]
+    assert rows_behind(page, project.folder / "run/check.html", ".decision li a") == [40, 10]
     assert rows_behind(page, project.folder / "run/report.html", ".sentences a") == [50]
     colour = "each => getComputedStyle(each).color"
     figure, grey = (page.locator(each).first.evaluate(colour) for each in (".figure b", ".remark"))

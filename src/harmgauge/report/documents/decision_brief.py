@@ -34,9 +34,11 @@ TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
 _LINES = {"failed": 20, "undecided": 20, "passed": 8}
 _REASON_LINES = {"failed": 4, "undecided": 5, "passed": 2}
 _MARKDOWN_LINES = 25 - 8  # the heading takes two, and each of two folds three
-_MOST_TABLE_ROWS = 6
+_MOST_TABLE_ROWS = {"failed": 5, "undecided": 3, "passed": 5}
+"""So that the next step is on a phone's first screen. A doubt takes more words."""
 _MOST_SLICES = 3
 _MOST_TRIED = 6
+_UNDER = "- "
 _SHIP = "Next: It may ship."
 
 Piece: TypeAlias = tuple[
@@ -71,7 +73,7 @@ class _Draft:
         self._rates = rates_of(decision)
         self._slices = [
             (at, one)
-            for at, rate in enumerate(self._rates[:_MOST_TABLE_ROWS])
+            for at, rate in enumerate(self._rates[:_MOST_TRIED])
             for one in rate.telling_slices[:_MOST_SLICES]
         ]
         self._causes = gate_steps.causes(decision, self._rates)
@@ -128,9 +130,10 @@ class _Draft:
         return True
 
     def _fits(self, shown: set[Piece]) -> bool:
-        if sum(kind in ("rate", "slice") for kind, _ in shown) > _MOST_TABLE_ROWS:
+        decision = self._decision
+        if sum(kind in ("rate", "slice") for kind, _ in shown) > _MOST_TABLE_ROWS[decision.status]:
             return False
-        blocks, decision = self._blocks(shown), self._decision
+        blocks = self._blocks(shown)
         if as_markdown(Document(blocks)).count("\n") > _MARKDOWN_LINES:
             return False
         return height(_printed(blocks, decision)) <= _LINES[decision.status]
@@ -186,7 +189,7 @@ class _Draft:
                 suite = gate_reason.shortened(rate.first.suite)
                 lines.append((f"{gate_reason.metric_name(rate.first.metric)} on {suite}", rate))
                 lines += (
-                    (f"- {gate_reason.slice_name(one.first)}", one)
+                    (_UNDER + gate_reason.slice_name(one.first), one)
                     for place, (of_rate, one) in enumerate(self._slices)
                     if of_rate == at and ("slice", place) in shown
                 )
@@ -206,8 +209,11 @@ class _Draft:
                 result = gate_reason.result(figure)
                 in_text.append(Row([name, *cells, result], group=run))
                 link = self._rows_behind(figure)
-                below = [Stressed(result, TONES[figure.status])]
-                on_page.append(Row([Cell(name, link and link.href, below), *cells], group=run))
+                is_slice = name.startswith(_UNDER)
+                where = f" under {run}" if run and not is_slice else ""
+                below = [Stressed(result + where, TONES[figure.status])]
+                named = Cell(name.removeprefix(_UNDER), link and link.href, below)
+                on_page.append(Row([named, *cells], "slice" if is_slice else ""))
         header = ["Rate", *columns]
         return [OnPage([Table(header, on_page)], [Table([*header, "Result"], in_text)])]
 
