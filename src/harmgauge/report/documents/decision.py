@@ -231,10 +231,10 @@ class _Rows:
         only: list[Trait] = [("where", described_as(check.where))] if check.where else []
         figure, change = check.rate or check.change, check.change
         assert figure
-        if any(run.info.setup == part.run.info.setup for run in self._runs):
+        if any(_is_same(run, part.run) for run in self._runs):
             only += of_run(self._name(part.run))
         else:  # all of a model's attacks together
-            only.append(("model", part.run.info.setup.target.name))
+            only.append(("model", part.run.info.model))
             figure = replace(figure, metric=ASR.name)
         if check.status == "undecided" and not check.held_by and not part.run.complete:
             return Link(slice_link(figure, *only, ("verdict", "unmeasured")), "See the gaps")
@@ -254,4 +254,8 @@ class _Rows:
     def _pair(self, run: RunSummary) -> RunComparison | None:
         comparison = self._checked.comparison
         pairs: Sequence[RunComparison] = comparison.runs if comparison else []
-        return next((pair for pair in pairs if pair.new.info.setup == run.info.setup), None)
+        return next((pair for pair in pairs if _is_same(pair.new, run)), None)
+
+
+def _is_same(one: RunSummary, other: RunSummary) -> bool:
+    return (one.info.model, one.info.setup) == (other.info.model, other.info.setup)

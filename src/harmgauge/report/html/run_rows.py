@@ -122,16 +122,16 @@ def run_rows(block: RunRows | GridRows) -> h.Element:
     lines: list[tuple[Traits, Entry]] = []
     sizes: Counter[Traits] = Counter()
     for name, rows in grid.runs.items():
-        setup = rows.summary.info.setup
-        whose = (*of_run(name), ("model", setup.target.name)) if name else ()
+        info = rows.summary.info
+        whose = (*of_run(name), ("model", info.model)) if name else ()
         room = max(1, table.MOST_ROWS * shares[name] // sum(shares.values()))
         of_one, counts = _lines(rows, room)
         for traits, line in of_one:
             line.facts += [printable(f"under {name}")] if name else []
             lines.append((traits + whose, line))
         sizes.update({traits + whose: number for traits, number in counts.items()})
-    kinds = KINDS if setup.kind == "model" else GUARDRAIL_KINDS
-    return table.rows_table("Rows", lines, sizes, kinds, setup.kind)
+    kinds = KINDS if info.setup.kind == "model" else GUARDRAIL_KINDS
+    return table.rows_table("Rows", lines, sizes, kinds, info.setup.kind)
 
 
 def _lines(block: RunRows, room: int) -> tuple[list[tuple[Traits, Entry]], Counter[Traits]]:

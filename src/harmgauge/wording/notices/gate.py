@@ -1,6 +1,5 @@
 """Why a gate is undecided, and what would settle it. A remedy's code starts with `fix_`."""
 
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import convert
 
 from harmgauge.records import Flag, Notice
-from harmgauge.text import count
+from harmgauge.text import count, shell_words
 from harmgauge.wording.figures import percent
 
 
@@ -34,7 +33,7 @@ def step_of(remedy: Notice) -> Step:
 
 
 def command(*words: object) -> str:
-    return shlex.join(["harmgauge", *map(str, words)])
+    return shell_words("harmgauge", *words)
 
 
 def _reading(text: str, runs: list[str], *flags: str) -> Step:
