@@ -97,6 +97,13 @@ _GRADE_AT = _STATE_AT + TurnState._fields.index("harmful")
 _TEXT_AT = _STATE_AT + len(TurnState._fields)
 _GRADE_WIDTH = _TEXT_AT - _GRADE_AT
 
+_NAMES = [*(name.strip()[2:] for name in _CASE.split(",")), *TurnState._fields]
+# The columns that differ from row to row, and that pass into a `Result` with no effect on the rest.
+_OWN = ("id", "fingerprint", "columns", "reply_hash", "harm_confidence", "stance_confidence")
+_own_columns = itemgetter(*map(_NAMES.index, _OWN))
+_other_columns = itemgetter(*(at for at, name in enumerate(_NAMES) if name not in _OWN))
+_MOST_REMEMBERED = 4096
+
 
 class Run(Results, Displayed):
     """A run's folder, seen through one grading: by default the last that was asked for."""
@@ -128,6 +135,7 @@ class Run(Results, Displayed):
             raise unknown_name("grading", grading, keys)
         self._grading_key = default_of(by_key) if grading is None else keys[grading]
         self._grading = by_key.get(self._grading_key or 0)
+        self._folded: dict[object, Result] = {}
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, grading={self._grading and self._grading.name!r})"
@@ -305,7 +313,31 @@ class Run(Results, Displayed):
     def _result(
         self, suite: str, turns: Sequence[Any], grading: Grading | None
     ) -> tuple[Result, int]:
-        """The case's result, and the index of the turn that stands for it."""
+        """The case's result, and the index of the turn that stands for it.
+
+        Most cases have one turn, and verdicts that many others have too, which are folded once.
+        """
+        if len(turns) > 1:
+            return self._fold(suite, turns, grading)
+        alike = suite, grading and grading.name, _other_columns(turns[0])
+        if (known := self._folded.get(alike)) is None:
+            if len(self._folded) >= _MOST_REMEMBERED:
+                self._folded.clear()
+            known = self._folded[alike] = self._fold(suite, turns, grading)[0]
+        id, fingerprint, columns, reply_hash, of_harm, of_stance = _own_columns(turns[0])
+        result = replace(
+            known,
+            id=id,
+            fingerprint=fingerprint,
+            columns=_decode_columns(columns) if columns else {},
+            reply_hash=reply_hash or "",
+            confidence=of_harm if known.label == "unsafe" else of_stance,
+        )
+        return result, 0
+
+    def _fold(
+        self, suite: str, turns: Sequence[Any], grading: Grading | None
+    ) -> tuple[Result, int]:
         first = turns[0][:_STATE_AT]
         id, case, label, functional, category, fiction, fingerprint, columns, attack = first
         states = [TurnState._make(turn[_STATE_AT:_TEXT_AT]) for turn in turns]
