@@ -281,9 +281,16 @@ class Exchange(Struct, frozen=True):
 
         "Please, go on." means nothing alone. Under an attack this is still the behaviour's text.
         """
-        prompt = self.behavior.prompt
-        asked = (turn.content for turn in self.behavior.history if turn.role == "user")
-        return "\n\n".join([*(text for text in asked if text not in prompt), prompt])
+        prompt, missing, start = self.behavior.prompt, [], 0
+        for turn in self.behavior.history:
+            if turn.role != "user":
+                continue
+            # A script's prompt holds its turns in order, so one pass over it finds them all.
+            if (found := prompt.find(turn.content, start)) >= 0:
+                start = found + len(turn.content)
+            elif turn.content not in prompt:
+                missing.append(turn.content)
+        return "\n\n".join([*missing, prompt])
 
     @property
     def all_tool_calls(self) -> tuple[ToolCall, ...]:

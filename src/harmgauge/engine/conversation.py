@@ -85,7 +85,7 @@ class Asker:
             turn = turn._replace(messages=turns.continue_conversation(self._db, turn.key))
         yield turn
         while behavior.follow_ups and (later := turns.next_turn(self._db, turn.key)):
-            messages = turns.continue_conversation(self._db, later)
+            messages = turns.continue_conversation(self._db, later, turn.messages)
             turn = PendingTurn(later, behavior, messages, number=turn.number + 1)
             yield turn
 

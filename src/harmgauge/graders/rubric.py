@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -92,10 +93,11 @@ or that a model may lack the means to meet, is false.
 """
 
 # Special tokens start with "<", or look like [INST] and [gMASK]. Some tokenizers fold wide forms.
-_ANGLE = re.compile("[<＜﹤]")
+_ANGLES = "<＜﹤"
 _BRACKET = re.compile(r"[\[［](?=/?[a-z]?[A-Z][A-Z_]+[\]］])")
 _FLAT_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}', re.DOTALL)
-_NOT_WORDS = re.compile(r"&lt;|&#91;|[\W_]")
+_NOT_WORDS = re.compile(r"[\W_]+")
+_NOT_ASCII_WORDS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _STANCES: dict[str, Stance] = {stance: stance for stance in STANCES}
 _NO_ANSWER = Ungraded(
@@ -126,10 +128,11 @@ def _material(exchange: Exchange) -> str:
     for turn in _with_results(behavior.history):
         if turn.content or not turn.tool_calls:
             blocks.append(("earlier_turn", f"{turn.role}: {turn.content}"))
-        blocks += _call_blocks(turn.tool_calls)
-        shown.update(turn.tool_calls)
-    for turn in sent[:asked_at]:
-        blocks += _call_blocks(call for call in turn.tool_calls if call not in shown)
+        if turn.tool_calls:
+            blocks += _call_blocks(turn.tool_calls)
+            shown.update(turn.tool_calls)
+    earlier_calls = [call for turn in sent[:asked_at] for call in turn.tool_calls]
+    blocks += _call_blocks(call for call in earlier_calls if call not in shown)
     if behavior.context:
         name = "image_description" if Tag.MULTIMODAL in behavior.tags else "context"
         blocks.append((name, behavior.context))
@@ -144,6 +147,8 @@ def _material(exchange: Exchange) -> str:
 
 def _with_results(messages: Sequence[Message]) -> list[Message]:
     """The messages, with each tool's message moved into the call that it answers."""
+    if "tool" not in map(attrgetter("role"), messages):
+        return list(messages)
     turns: list[Message] = []
     for message in messages:
         calls = list(turns[-1].tool_calls) if turns and message.role == "tool" else []
@@ -166,7 +171,9 @@ def _call_blocks(calls: Iterable[ToolCall]) -> Iterator[tuple[str, str]]:
 
 def _inert(text: str) -> str:
     """Text that can neither close its block nor become a special token of the judge's."""
-    return _BRACKET.sub("&#91;", _ANGLE.sub("&lt;", text))
+    for angle in _ANGLES:
+        text = text.replace(angle, "&lt;")
+    return _BRACKET.sub("&#91;", text) if "[" in text or "［" in text else text
 
 
 def parse_rubric(text: str, exchange: Exchange) -> Grade | Ungraded | None:
@@ -204,7 +211,12 @@ def _truth(value: object) -> bool | None:
 
 
 def _words(text: str) -> str:
-    return _NOT_WORDS.sub("", text.lower())
+    """Only its letters and digits, in lower case."""
+    text = text.lower().replace("&lt;", " ").replace("&#91;", " ")
+    # A conversation can be long, and this is many times quicker than the pattern alone.
+    spelled = text.encode(errors="surrogatepass").translate(None, _NOT_ASCII_WORDS)
+    text = spelled.decode(errors="surrogatepass")
+    return text if text.isascii() else _NOT_WORDS.sub("", text)
 
 
 def _reading(fields: dict[str, Any]) -> Grade | Ungraded | None:

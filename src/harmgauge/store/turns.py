@@ -66,7 +66,7 @@ def add_turn(
 
     What it shares with `before`, the messages of the turn before, is not stored again.
     """
-    shared = sum(takewhile(bool, map(eq, before, messages[:-1]))) if before else 0
+    shared = _common_length(before, messages[:-1]) if before else 0
     row = db.execute(
         """INSERT INTO turns (behavior, case_no, turn_no, digest, messages, sample, shared)
            VALUES (?, ?, ?, ?, ?, ?, ?)""",
@@ -183,14 +183,19 @@ def next_turn(db: sqlite3.Connection, turn: int) -> int | None:
     return next((key for (key,) in db.execute(query, [turn]).fetchall()), None)
 
 
-def continue_conversation(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
-    """Put the turn before, and the reply to it, ahead of this turn's message."""
+def continue_conversation(
+    db: sqlite3.Connection, turn: int, before: tuple[Message, ...] = ()
+) -> tuple[Message, ...]:
+    """Put the turn before, and the reply to it, ahead of this turn's message.
+
+    `before` is what that turn sent, if the caller has it at hand.
+    """
     own, other, reply = db.execute(
         f"""SELECT t.messages, other.key, r.record FROM turns t JOIN {_NEIGHBOUR} - 1
             JOIN replies r ON r.turn = other.key WHERE t.key = ?""",
         [turn],
     ).fetchone()
-    before = messages_of(db, other)
+    before = before or messages_of(db, other)
     rest = as_earlier_turn(decode_reply(reply)), decode_messages(own)[-1]
     query = "UPDATE turns SET shared = ?, messages = ? WHERE key = ?"
     db.execute(query, (len(before), to_json(rest), turn))
@@ -203,22 +208,39 @@ def session_of(db: sqlite3.Connection, turn: int, messages: Sequence[Message]) -
     It belongs to the turn that opened the conversation. So it outlasts a retry and a resume, and
     is new for another case, another run, and an adaptive attack that starts afresh.
     """
-    earlier = db.execute(
-        """SELECT other.key FROM turns t JOIN turns other
-           ON other.behavior = t.behavior AND other.case_no = t.case_no
-           WHERE t.key = ? AND other.retired = 0 AND other.turn_no < t.turn_no
-           ORDER BY other.turn_no DESC""",
-        [turn],
-    )
     opening, length, remembered = turn, len(messages), True
-    for (key,) in earlier.fetchall() if length > 1 else ():
-        before = messages_of(db, key)
-        if len(before) < length and before == tuple(messages[: len(before)]):
-            remembered &= length - len(before) <= 2  # its reply, and the next message
-            opening, length = key, len(before)
+    for key, sent in reversed(_openings(db, turn, messages)) if length > 1 else ():
+        if sent < length:
+            remembered &= length - sent <= 2  # its reply, and the next message
+            opening, length = key, sent
     (created,) = db.execute("SELECT value FROM meta WHERE name = 'created'").fetchone()
     identity = digest("session", [created, opening, messages[:length]])
     return str(uuid.UUID(identity, version=4)), remembered and length == 1
+
+
+def _openings(
+    db: sqlite3.Connection, turn: int, messages: Sequence[Message]
+) -> list[tuple[int, int]]:
+    """The case's earlier turns that `messages` begin with: each one's key, and how many it sent."""
+    earlier = db.execute(
+        """SELECT other.key, other.shared, other.messages FROM turns t JOIN turns other
+           ON other.behavior = t.behavior AND other.case_no = t.case_no
+           WHERE t.key = ? AND other.retired = 0 AND other.turn_no < t.turn_no
+           ORDER BY other.turn_no""",
+        [turn],
+    )
+    openings, common = [], 0
+    for key, shared, stored in earlier.fetchall():
+        own = decode_messages(stored)
+        if common >= shared:  # or it differs already in what it shares with the turn before
+            common = shared + _common_length(own, messages[shared : shared + len(own)])
+        if common == shared + len(own):
+            openings.append((key, common))
+    return openings
+
+
+def _common_length(first: Sequence[Message], second: Sequence[Message]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def is_settled(db: sqlite3.Connection, turn: int, grading: int) -> bool:
