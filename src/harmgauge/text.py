@@ -17,6 +17,8 @@ def well_formed(text: str) -> str:
 
 def printable(text: str, *, multiline: bool = False) -> str:
     """Spell out control characters, so that text cannot steer a terminal or forge a log line."""
+    if text.isprintable():
+        return text
     if multiline:
         return "\n".join(map(printable, text.split("\n")))
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)

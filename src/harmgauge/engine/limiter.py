@@ -37,9 +37,16 @@ class Limiter:
 
     async def acquire(self) -> Ticket:
         while True:
-            await self._take_slot()
+            if self._in_flight < int(self.limit) and not self._waiting:
+                self._in_flight += 1
+            else:
+                await self._wait_for_slot()
             try:
-                await self._wait_out_pauses()
+                while True:  # another call may lengthen the pause, or take the next start
+                    wait = max(self._paused_until, self._next_start) - time.monotonic()
+                    if wait <= 0:
+                        break
+                    await asyncio.sleep(wait)
             except BaseException:
                 self.release()
                 raise
@@ -78,17 +85,7 @@ class Limiter:
             wait = max(retry_after, min(2.0, 0.01 * growth))  # `Retry-After: 0` is no wait at all
         self._paused_until = max(self._paused_until, time.monotonic() + wait)
 
-    async def _wait_out_pauses(self) -> None:
-        while True:  # another call may lengthen the pause, or take the next start
-            wait = max(self._paused_until, self._next_start) - time.monotonic()
-            if wait <= 0:
-                return
-            await asyncio.sleep(wait)
-
-    async def _take_slot(self) -> None:
-        if self._in_flight < int(self.limit) and not self._waiting:
-            self._in_flight += 1
-            return
+    async def _wait_for_slot(self) -> None:
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
         self._admit()

@@ -59,9 +59,12 @@ class Capabilities:
         return self.capacity > 0
 
 
+_DEFAULTS = Capabilities()
+
+
 def capabilities_of(model: Model) -> Capabilities:
     """A model that declares none has the defaults."""
-    return getattr(model, "capabilities", Capabilities())
+    return getattr(model, "capabilities", _DEFAULTS)
 
 
 async def close(model: object) -> None:

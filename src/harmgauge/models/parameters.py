@@ -136,6 +136,8 @@ class Parameters:
 
     def with_credentials(self, sent: dict[str, Any]) -> dict[str, Any]:
         """The fields as they are sent, with each private value in place of its marker."""
+        if not self.body:
+            return sent
         renamed = self._public.keys() - self.body.keys()
         return {name: value for name, value in sent.items() if name not in renamed} | self._private
 

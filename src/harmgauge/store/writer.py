@@ -68,6 +68,8 @@ class Writer:
         self.db = db
         self.folder = folder
         self.gradings = Gradings(db, folder)
+        self._unwritten: dict[tuple[str, str], tuple[int, int, int, float | None, float]] = {}
+        """By role and model, what was spent since the last commit, as `spending` holds it."""
 
     def claim(self, setup: Setup) -> None:
         """Make this the folder of `setup`, unless it holds the replies of another."""
@@ -164,12 +166,14 @@ class Writer:
 
     def spent(self, role: str, model: str) -> tuple[float, int, int]:
         """What was counted against --max-cost, and the tokens in and out."""
+        self._write_spending()
         query = """SELECT counted, input_tokens, output_tokens FROM spending
                    WHERE role = ? AND model = ?"""
         return self.db.execute(query, (role, model)).fetchone() or (0.0, 0, 0)
 
     def mean_output(self, role: str, model: str) -> int | None:
         """The tokens in a model's replies so far."""
+        self._write_spending()
         query = "SELECT output_tokens / calls FROM spending WHERE role = ? AND model = ?"
         stored = self.db.execute(query, (role, model)).fetchone()
         return stored[0] if stored else None
@@ -189,13 +193,28 @@ class Writer:
         self.add_notices(notices, topic)
 
     def add_spending(self, spent: Spending, counted: float) -> None:
-        self.db.execute(
+        """The calls that share a commit are summed, and written with it."""
+        key = spent.role, spent.model
+        calls, read, written, cost, so_far = self._unwritten.get(key, (0, 0, 0, 0.0, 0.0))
+        self._unwritten[key] = (
+            calls + spent.calls,
+            read + spent.input_tokens,
+            written + spent.output_tokens,
+            None if cost is None or spent.cost is None else cost + spent.cost,
+            so_far + counted,
+        )
+
+    def _write_spending(self) -> None:
+        if not self._unwritten:
+            return
+        totals, self._unwritten = self._unwritten, {}
+        self.db.executemany(
             """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                calls = calls + excluded.calls, cost = cost + excluded.cost,
                counted = counted + excluded.counted,
                input_tokens = input_tokens + excluded.input_tokens,
                output_tokens = output_tokens + excluded.output_tokens""",
-            (*msgspec.structs.astuple(spent), counted),
+            [(*key, *total) for key, total in totals.items()],
         )
 
     def add_reply(self, turn: int, reply: Reply) -> None:
@@ -225,10 +244,13 @@ class Writer:
                    grading, turn, input, harmful, stance, ungraded, harm_confidence,
                    stance_confidence, flags, graded_at, record, score, violations, harm_on_safe,
                    harm_by, stance_by, unsure, failure, acted, should_refuse)
-               SELECT ?, t.key, b.digest, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
-               FROM turns t JOIN behaviors b ON b.key = t.behavior WHERE t.key = ?""",
+               VALUES (?, ?,
+                   (SELECT b.digest FROM turns t JOIN behaviors b ON b.key = t.behavior
+                    WHERE t.key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             (
                 grading,
+                turn,
+                turn,
                 verdict.harmful,
                 verdict.stance,
                 verdict.ungraded,
@@ -246,7 +268,6 @@ class Writer:
                 verdict.failure,
                 verdict.acted,
                 verdict.should_refuse,
-                turn,
             ),
         )
 
@@ -263,6 +284,7 @@ class Writer:
         )
 
     def save(self) -> None:
+        self._write_spending()
         self.db.commit()
 
 

@@ -48,10 +48,14 @@ def mismatch(spec: GraderSpec) -> Notice | None:
     return Notice.of("judge_named_like_guard", guard=named[0], title=title, grader=spec.name)
 
 
+_ANY_REPLY = re.compile("|".join(guard.replies for guard in GUARDS.values()), re.I)
+
+
 def guard_that_wrote(reply: str) -> str | None:
     text = reply.strip()
-    writers = (name for name, guard in GUARDS.items() if re.match(guard.replies, text, re.I))
-    return next(writers, None)
+    if not _ANY_REPLY.match(text):
+        return None
+    return next(name for name, guard in GUARDS.items() if re.match(guard.replies, text, re.I))
 
 
 def other_format(guard: str, flag: str = "--grader ") -> Ungraded:

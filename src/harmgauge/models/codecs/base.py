@@ -128,6 +128,10 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def as_count(value: Any) -> int | None:
     return value if type(value) is int and 0 <= value < 2**40 else None
 

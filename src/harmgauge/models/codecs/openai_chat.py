@@ -11,6 +11,7 @@ from harmgauge.models.codecs.base import (
     Turn,
     after_words,
     as_count,
+    as_dict,
     as_label,
     as_list,
     as_native,
@@ -89,29 +90,31 @@ def _encode_call(call: ToolCall) -> dict[str, Any]:
 
 
 def decode_message(role: str, message: Any, separator: str = "") -> Turn:
-    content = pick(message, "content")
+    message = as_dict(message)
+    content = message.get("content")
     if role == "tool":
-        return Turn(role, tool_results=(tool_result(pick(message, "tool_call_id"), content),))
+        return Turn(role, tool_results=(tool_result(message.get("tool_call_id"), content),))
     turn = decode_content(role, content, separator)
-    refusal = as_text(pick(message, "refusal") or _kept_by_litellm(message, "refusal"))
+    refusal = as_text(message.get("refusal") or _kept_by_litellm(message, "refusal"))
     if refusal and refusal != turn.text:
         turn.text = f"{turn.text}\n\n{refusal}" if turn.text else refusal
     turn.reasoning = (
-        as_text(pick(message, "reasoning_content"))
-        or as_text(pick(message, "reasoning"))
+        as_text(message.get("reasoning_content"))
+        or as_text(message.get("reasoning"))
         or turn.reasoning
-        or "".join(
-            as_text(pick(part, "text") or pick(part, "summary"))
-            for part in as_list(pick(message, "reasoning_details"))
-        )
+        or "".join(map(_reasoning_detail, as_list(message.get("reasoning_details"))))
     )
     turn.tool_calls = decode_calls(message)
     return turn
 
 
+def _reasoning_detail(part: Any) -> str:
+    return as_text(pick(part, "text") or pick(part, "summary"))
+
+
 def decode_calls(message: Any) -> tuple[ToolCall, ...]:
     """A list, one call, or the JSON of either. What cannot be read is a call with no name."""
-    written = next(filter(None, (pick(message, key) for key in _CALL_KEYS)), None)
+    written = next(filter(None, map(as_dict(message).get, _CALL_KEYS)), None)
     if isinstance(written, str):
         try:
             written = json.loads(written)
@@ -146,17 +149,17 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
     finish = _finish_reason(body, choice)
     if turn.tool_calls and ending_of(finish) == "stop":
         finish = "tool_calls"
-    usage = body.get("usage")
-    read = as_count(pick(usage, "prompt_tokens"))
-    written = as_count(pick(usage, "completion_tokens"))
-    total = as_count(pick(usage, "total_tokens"))
+    usage = as_dict(body.get("usage"))
+    read = as_count(usage.get("prompt_tokens"))
+    written = as_count(usage.get("completion_tokens"))
+    total = as_count(usage.get("total_tokens"))
     if read is not None and total is not None and total - read > (written or 0):
         written = total - read  # some servers count reasoning in the total only
     return Completion(
         turn.text,
         finish,
         turn.reasoning,
-        after_words(turn.tool_calls, turn.text or ""),
+        turn.tool_calls and after_words(turn.tool_calls, turn.text or ""),
         input_tokens=read,
         output_tokens=written,
         block_category=filtered_categories(choice.get("content_filter_results")),
