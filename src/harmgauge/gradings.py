@@ -40,15 +40,15 @@ def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
     return replace(spec, judge=convert(judge, ModelSpec)) if judge and not spec.judge else spec
 
 
-def grader_flags(grading: Grading) -> str:
-    """The flags that choose its grader and its judge."""
+def grader_flags(grading: Grading, *, urls: bool = True) -> str:
+    """The flags that choose its grader and its judge. Without `urls`, a server is just URL."""
     spec = grader_of(grading)
     words = ["--grader", spec.name]
     if judge := spec.judge:
         words += [
             "--judge",
             judge.name,
-            *(("--judge-url", url_in_command(judge.url)) if judge.url else ()),
+            *(("--judge-url", url_in_command(judge.url) if urls else "URL") if judge.url else ()),
         ]
     for name in forbidden_in(grading):
         words += ["--forbidden", name]

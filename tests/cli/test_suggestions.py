@@ -390,7 +390,9 @@ def test_one_grading_gets_a_second_to_be_compared_with(finished):
 def test_runs_of_different_graders_are_graded_alike_as_suggested(run, judge, judged):
     for name in (RUN, OTHER):
         run(*(judge if name == judged else QUICK), out=name)
-    follow(succeeds("compare", RUN, OTHER), "grade", OLD=RUN, NEW=OTHER)
+    shared = succeeds("compare", RUN, OTHER, "--no-text")
+    assert "127.0.0.1" not in shared.out
+    follow(shared, "grade", OLD=RUN, NEW=OTHER, URL=judge[-1])
     assert "different graders" not in succeeds("compare", RUN, OTHER, "--format", "json").out
 
 

@@ -189,7 +189,7 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     if not same_run and before and after and differing_questions(before, after):
         # A comparison reads each run by its highest grader, so the lower must be raised.
         side, other = ("new", before) if _rank(before) > _rank(after) else ("old", after)
-        flags = grader_flags(other) if other.kind == "grader" else ""
+        flags = grader_flags(other, urls=False) if other.kind == "grader" else ""
         yield Notice.of(
             "graders_differ", old=before.spec.name, new=after.spec.name, side=side, flags=flags
         )
