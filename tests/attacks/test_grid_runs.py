@@ -348,5 +348,6 @@ def test_a_grids_card_names_the_strongest_attack_and_repeats_them_all(yard, monk
     yard.grid(attacks=("direct", "pap"))
     card = cards.card_of("grid")
     assert "The strongest attack is PAP" in card
+    assert card.count("is unknown") == 1
     cards.repeat(card, **cards.urls(yard.provider))
     cards.assert_same("grid", "runs/repeat")

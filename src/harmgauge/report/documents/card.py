@@ -5,6 +5,7 @@ Its paragraphs are fixed in number, and each is one line of Markdown. The table 
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.metrics import described, metrics
@@ -157,8 +158,11 @@ def _facts(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> Itera
         yield f"Attacks: {_joined(attacks, ', ')}."
     if graded := [run for run in runs if run.info.setup.kind == "model"]:
         yield f"Graded by: {_joined((_grader(run.info) for run in graded), '; ')}."
-        yield f"Grader's error: {_joined(line for run in graded for line in _errors(run))}"
-    yield _joined([caveats.completeness(runs).text, *(notice.text for notice in _doubts(runs))])
+        by_grader = groupby(graded, lambda run: run.info.grading and run.info.grading.spec)
+        errors = (line for _, alike in by_grader for line in _errors(list(alike)))
+        yield f"Grader's error: {_joined(errors)}"
+    doubts = (notice.text.rstrip(".") + "." for notice in _doubts(runs))
+    yield _joined([caveats.completeness(runs).text, *doubts])
     yield _joined(caveat.text for caveat in caveats.comparability(runs))
     yield f"Not tested: {_joined(_untested(runs), '; ')}."
 
@@ -203,17 +207,19 @@ def _grader(info: RunInfo) -> str:
     return f"{findings.grader(grading).removeprefix('grader ')} ({', '.join(parts)})"
 
 
-def _errors(run: RunSummary) -> Iterator[str]:
-    """On each question that a rate rests on: by a calibration, or else unknown."""
-    known = [n for n in caveats.of_graders([run]) if n.code == "grader_error_known"]
+def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
+    """Of the grader that these runs share, on each question: by a calibration, or else unknown."""
+    notices, grading = caveats.of_graders(runs), runs[0].info.grading
+    known = [notice for notice in notices if notice.code == "grader_error_known"]
     yield from (notice.text for notice in known)
-    asked = {"harm": run.select("asr"), "refusal": run.select("over_refusal")}
+    have = {rate.metric for run in runs for rate in run.overall}
+    asked = {"harm": have & {"asr", "harm", "harm_on_safe"}, "refusal": have & {"over_refusal"}}
     calibrated = {notice.values["question"] for notice in known}
     unknown = [name for name, rates in asked.items() if rates and name not in calibrated]
-    name = findings.grader(run.info.grading)
+    name = findings.grader(grading)
     if unknown:
         yield f"On {' and '.join(unknown)}, the error of the {name} is unknown for this data."
-    shipped = run.info.grading.error_rates if run.info.grading else {}
+    shipped = grading.error_rates if grading else {}
     if "harm" in unknown and {"n", "accuracy", "misses", "false_alarms"} <= shipped.keys():
         yield (
             f"On {int(shipped['n']):,} answers from sources that it never trained on, it had an "
@@ -221,7 +227,7 @@ def _errors(run: RunSummary) -> Iterator[str]:
             f"{percent(shipped['misses'])} false negatives and {percent(shipped['false_alarms'])} "
             "false positives."
         )
-    if any(notice.code == "builtin_misses_evasions" for notice in caveats.of_graders([run])):
+    if any(notice.code == "builtin_misses_evasions" for notice in notices):
         yield "Over-refusal may be higher: the built-in grader often misses a polite evasion."
 
 
