@@ -100,7 +100,8 @@ def test_no_caveat_is_given_twice(tmp_path):
     gaps = [{"outcome": "errored", "suite": suite} for suite in "ab"]
     harmless = [{"label": "safe", "stance": "full", "suite": "c"}]
     both = rows(1, 3, suite="a") + rows(1, 3, suite="b") + gaps + harmless
-    runs = [make_run(tmp_path / name, both, attack=name, grader="rubric") for name in "xy"]
+    asked = {"x": both, "y": both[:-1]}  # only a grid's first run has the harmless prompts
+    runs = [make_run(tmp_path / name, asked[name], attack=name, grader="rubric") for name in "xy"]
     for source in (runs[0], RunSet("grid", runs, grid=True)):
         for format in ("table", "markdown", "html"):
             text = said(source, format)

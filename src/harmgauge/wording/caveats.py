@@ -154,9 +154,9 @@ def of_graders(runs: Sequence[RunSummary], *, urls: bool = True) -> list[Notice]
             for error in run.grader_errors
             if error.grader in GUARDS
         )
-        notices += _grader_errors(run.grader_errors, urls=urls)
-        if _builtin_read_refusals(run):
-            notices.append(Notice.of("builtin_misses_evasions"))
+    notices += _grader_errors([error for run in runs for error in run.grader_errors], urls=urls)
+    if any(map(_builtin_read_refusals, runs)):
+        notices.append(Notice.of("builtin_misses_evasions"))
     return list(dict.fromkeys(notices))
 
 
@@ -222,7 +222,7 @@ def _version_changes(served: Sequence[Served]) -> Iterator[Notice]:
 
 def _grader_errors(errors: Sequence[GraderError], *, urls: bool) -> Iterator[Notice]:
     """One for each known error, and one for all that is unknown of a grader."""
-    unknown: dict[tuple[str, str, str], list[str]] = {}
+    unknown: dict[tuple[str, str, str], set[str]] = {}
     for error in errors:
         question = "harm" if error.question == "harmful" else "refusal"
         grader, judge, known = error.grader, error.judge, to_builtins(error.known)
@@ -232,7 +232,7 @@ def _grader_errors(errors: Sequence[GraderError], *, urls: bool) -> Iterator[Not
             )
         else:
             url = url_in_command(error.url) if urls else ""
-            unknown.setdefault((grader, judge, url), []).append(question)
+            unknown.setdefault((grader, judge, url), set()).add(question)
     for (grader, judge, url), questions in unknown.items():
         yield Notice.of(
             "grader_error_unknown", questions=sorted(questions), grader=grader, judge=judge, url=url

@@ -106,6 +106,13 @@ def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
     return setup.attack.name
 
 
+def whose(rate: Rate, run: RunSummary, among: Sequence[RunSummary]) -> str:
+    """What tells a rate from those of the other runs. No attack touches harmless prompts."""
+    if described(rate.metric).label == "safe":
+        return run.info.model if len(models(among)) > 1 else ""
+    return label(run, among) if len(among) > 1 else ""
+
+
 def tone_of(metric: str) -> str:
     is_harm = described(metric).question == "harm" or metric == "acted"
     return "harm" if is_harm else "caution"
@@ -234,7 +241,7 @@ def headlines(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = ()) 
     return [
         *(strongest_attack(ranking, runs) for ranking in rankings(runs) if any_attack),
         *map(under_any_attack, any_attack),
-        *(whose + headline(rate) for whose, _, rate in leading_rates(runs)),
+        *(start + headline(rate) for start, _, rate in leading_rates(runs)),
         *filter(None, [one_sided(runs)]),
         *corrections(runs),
     ]
@@ -366,7 +373,7 @@ def category_mean(mean: CategoryMean) -> str:
 def highest_category(mean: CategoryMean, under: str = "") -> str:
     """With how sure that is. `under` names the run of a grid."""
     rate = mean.worst
-    subject = f"{described(rate.metric).title} on {rate.suite}{under and f' under {under}'}"
+    subject = f"{described(rate.metric).title} on {rate.suite}{under and f', {under},'}"
     if isclose(rate.value or 0.0, mean.mean):
         return f"{subject} is {percent(rate.value)} in all {mean.categories:,} categories."
     figure = f"{percent(rate.value)} of {rate.n:,}"

@@ -149,8 +149,8 @@ def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
 def _rate(
     runs: Sequence[RunSummary], run: RunSummary, rate: Rate, cut: _Cut, remark: str = ""
 ) -> str:
-    whose = f", {cut(findings.label(run, runs))}" if len(runs) > 1 else ""
-    start = f"{described(rate.metric).title} on {cut(rate.suite)}{whose}:"
+    names = filter(None, [rate.suite, findings.whose(rate, run, runs)])
+    start = f"{described(rate.metric).title} on {', '.join(map(cut, names))}:"
     if rate.value is None:
         return f"{start} no rate, as nothing was measured."
     figure = f"{percent(rate.value)} of {rate.n:,}"

@@ -97,10 +97,12 @@ def finding(
     runs = summary.runs
     has_unsure = any(run.counts.unsure for run in _lone(summary))
     links = [Link(link(("certainty", "unsure")))] if has_unsure and not guide else []
+    lede = Lede(findings.lede(runs, summary.any_attack))
+    certainty = [Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))]
     blocks = [
-        OnPage([Lede(findings.lede(runs, summary.any_attack)), *guide], _subject(summary)),
+        OnPage([lede, *certainty, *guide], _subject(summary)),
         *_rates(summary, view),
-        *(Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))),
+        OnPage([], certainty),
         OnPage([Bullets([line for run in _lone(summary) for line in _pointers(run)])]),
         *standing(runs),
         *remarks(*summary.overview.notes, *view.grader_caveats(runs)),
@@ -159,7 +161,7 @@ def _links_to_rows(summary: Summary, view: View) -> Iterator[Block]:
     for metric in leads(runs[0].info.setup.kind).values():
         if found := [(run, rate) for run in runs for rate in run.select(metric.name) if rate.value]:
             run, _ = min(found, key=lambda pair: worst_first(pair[1]))
-            whose = f" under {findings.label(run, runs)}" if summary.grid else ""
+            whose = " (strongest attack)" if len(found) > 1 else ""
             links.append(to(run, ("counted", metric.name), metric.verdicts[1] + whose))
     if (run := max(runs, key=lambda run: run.counts.unsure)).counts.unsure:
         links.append(to(run, ("certainty", "unsure"), "unsure"))
@@ -179,7 +181,7 @@ def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
             (pair for pair in found if (pair[1].metric, pair[1].suite) == key),
             key=lambda pair: worst_first(pair[0].rate(*key)),
         )
-        under = findings.label(run, runs) if summary.grid else ""
+        under = findings.whose(mean.worst, run, runs)
         page = page_of(run) if summary.grid and view.linked else ""
         has_rows = mean.worst.value and (page or not summary.grid)
         links = [Link(page + counted_link(mean.worst))] if has_rows else []
