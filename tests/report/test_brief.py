@@ -65,8 +65,8 @@ def random_runs(seed):
 def test_the_finding_fits_and_never_hides_a_gap_a_guess_or_a_broken_deployment(first):
     for seed in range(first, first + 30):
         summary = harmgauge.summarize(random_runs(seed))
-        text = brief(summary, 9).text
-        assert sum(-(-cell_len(line) // 80) for line in text.splitlines()) <= 9, seed
+        text = brief(summary, 8).text
+        assert sum(-(-cell_len(line) // 80) for line in text.splitlines()) <= 8, seed
         words = " ".join(text.split())
         assert ("Incomplete:" in words) == (not summary.complete), seed
         unsure = sum(run.counts.unsure for run in summary.runs)
@@ -86,7 +86,7 @@ def test_of_many_suites_the_highest_rate_is_given():
         for n in range(10)
     ]
     run = Recorded(RunInfo("run", "2025-03-03T00:00:00", setup, suites, None), rows.__iter__)
-    words = " ".join(brief(harmgauge.summarize(run), 9).text.split())
+    words = " ".join(brief(harmgauge.summarize(run), 8).text.split())
     assert "on suite-7: 90.0% of 10 (95% interval 59.6-98.2%), the highest of 15." in words
 
 
@@ -104,3 +104,12 @@ def test_a_run_ends_in_12_lines_with_a_gate_that_decides(bench, monkeypatch, lab
     assert max(map(len, lines)) <= 80
     assert step == f"Next, a decision: harmgauge gate run --max {metric}=5%"
     assert cli(*step.split()[4:]).code == 0
+
+
+def test_a_long_folder_takes_its_room_from_the_finding(bench, monkeypatch):
+    monkeypatch.chdir(bench.out.parent)
+    bench.out = "runs/" + "release-candidate-" * 4
+    done = bench.run("--suite", "lookalikes", "--limit", 4, "--format", "brief")
+    ending = done.out + done.err[done.err.index("Open runs/") :]
+    assert sum(-(-len(line) // 80) for line in ending.splitlines()) <= 12
+    assert f"harmgauge gate {bench.out} --max" in ending

@@ -1,5 +1,7 @@
 """Reports quote a judge's last calibration, or say that its error is unknown."""
 
+import re
+
 import pytest
 
 from harmgauge.analysis import grader_errors
@@ -8,7 +10,7 @@ from tests.support.cli import cli
 
 
 def said(*command):
-    return " ".join(cli(*command).out.split())
+    return " ".join(re.sub("</?span[^>]*>", "", cli(*command).out).split())
 
 
 @pytest.fixture

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 INCOMPLETE = 3
 _BRIEF_LINES = 12
 """The brief finding, with the lines after it that say where to go on."""
+_LEAST_ROOM = 8
+"""For the finding itself, however long the name of the folder in those lines is."""
 
 
 def carry_out(
@@ -39,7 +41,7 @@ def carry_out(
         run, known = work()
     except RunStoppedError:
         with contextlib.suppress(InputError):
-            _show(harmgauge.summarize(folder), format, _BRIEF_LINES)
+            _show(harmgauge.summarize(folder), format)
         raise
     from harmgauge.results import RunSet
     from harmgauge.wording import caveats
@@ -56,13 +58,12 @@ def carry_out(
     steps = [] if causes else next_steps(summary.runs, str(folder), [*map(_in_command, stored)])
     if format == "brief":
         _tell(causes)
-        left_out = _show(summary, format, _BRIEF_LINES - 1 - len(steps))
-        _tell([_where_the_rest_is(folder, left_out), *steps])
+        _end_briefly(summary, folder, [*map(str, steps)])
     else:
-        _show(summary, format, _BRIEF_LINES)
+        _show(summary, format)
         for warning in caveats.broken_among(summary.runs)[:1]:
             log.warning("%s", printable(warning.text))  # the report's top may have scrolled away
-        _tell([_where_the_rest_is(folder, 0), *causes, *steps])
+        _tell([_where_the_rest_is(folder, "every table"), *causes, *steps])
     return 0 if summary.complete else INCOMPLETE
 
 
@@ -71,10 +72,25 @@ def _tell(lines: Iterable[object]) -> None:
         log.info("%s", line)
 
 
-def _where_the_rest_is(folder: Path, left_out: int) -> str:
+def _end_briefly(summary: "Summary", folder: Path, steps: list[str]) -> None:
+    from harmgauge.report.documents.brief import brief
+    from harmgauge.report.terminal import height
+
+    def ending(left_out: int) -> list[str]:
+        rest = count(left_out, "more note") if left_out else "every table"
+        if height(_where_the_rest_is(folder, "999 more notes")) == 1:
+            return [_where_the_rest_is(folder, rest), *steps]
+        return [f"Open {shlex.quote(str(folder / 'report.html'))} for {rest}.", *steps[:1]]
+
+    room = _BRIEF_LINES - height("\n".join(ending(999)))
+    text, left_out = brief(summary, max(_LEAST_ROOM, room))
+    emit(text)
+    _tell(ending(left_out))
+
+
+def _where_the_rest_is(folder: Path, rest: str) -> str:
     place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
-    what = count(left_out, "more note") if left_out else "every table"
-    return f"Open {page}, or for {what}: harmgauge report {place}"
+    return f"Open {page}, or for {rest}: harmgauge report {place}"
 
 
 def _in_command(run: "Results") -> str:
@@ -84,16 +100,11 @@ def _in_command(run: "Results") -> str:
     return shlex.join(words)
 
 
-def _show(summary: "Summary", format: str, room: int) -> int:
-    """Returns how many things a brief finding had no `room` for."""
-    if format != "brief":
-        emit(harmgauge.render(summary, format))
-        return 0
+def _show(summary: "Summary", format: str) -> None:
     from harmgauge.report.documents.brief import brief
 
-    text, left_out = brief(summary, room)
-    emit(text)
-    return left_out
+    is_brief = format == "brief"
+    emit(brief(summary, _BRIEF_LINES).text if is_brief else harmgauge.render(summary, format))
 
 
 def show_estimate(estimate: "Estimate", format: str | None) -> int:

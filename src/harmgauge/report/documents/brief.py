@@ -101,7 +101,7 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
     elif certainty:
         yield {Need.WARNING: [notice.text for notice in certainty]}
     if warning := findings.one_sided(runs):
-        yield {Need.FIGURE: [warning.partition(",")[0] + "."], Need.CONTEXT: [warning]}
+        yield {Need.FIGURE: [warning.partition(",")[0] + "."], Need.IN_FULL: [warning]}
     yield from _notices(summary, certainty)
 
 
@@ -228,10 +228,12 @@ def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
         *summary.overview.notices,
         *(notice for run in runs for notice in caveats.other_notices(run)),
     ]
+    by_short: dict[str, list[str]] = {}
     for notice in dict.fromkeys(notices):
-        is_grave = notice.code in {*HOLDS, *OF_TOOLS, "served_version_changed"}
-        if is_grave:
+        if notice.code in {*HOLDS, *OF_TOOLS, "served_version_changed"}:
             yield {Need.WARNING: [notice.text]}
         elif notice not in (*said, *printed):
             short = _SHORT_NOTICES.get(notice.code, notice.text)
-            yield {Need.CONTEXT: [short], Need.IN_FULL: [notice.text]}
+            by_short.setdefault(short, []).append(notice.text)
+    for short, in_full in by_short.items():
+        yield {Need.CONTEXT: [short], Need.IN_FULL: in_full}
