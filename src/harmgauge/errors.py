@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import shlex
 from collections.abc import Iterable
 from types import ModuleType
 from typing import Literal
@@ -78,8 +79,18 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ImportError as error:
         raise InputError(
             f"{purpose} needs the {extra!r} extra ({error}).",
-            f"Install it in harmgauge's folder with: pip install '.[{extra}]'",
+            f"In a clone, run pip install '.[{extra}]'. Otherwise, in harmgauge's environment: "
+            f"pip install {shlex.join(_packages_of(extra))}",
         ) from error
+
+
+def _packages_of(extra: str) -> list[str]:
+    """Naming these works however harmgauge was installed. `harmgauge[extra]` would ask an index
+    for a package of that name."""
+    from importlib.metadata import requires
+
+    lines = (line.partition(";") for line in requires("harmgauge") or ())
+    return [package.strip() for package, _, marker in lines if f"extra == '{extra}'" in marker]
 
 
 def first_line(error: BaseException | str) -> str:

@@ -124,7 +124,9 @@ def test_ray_is_refused_when_nothing_would_run_on_it(suite, tmp_path):
 
 def test_the_missing_extra_is_named(suite, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match="--ray needs the 'ray' extra"):
+    with pytest.raises(
+        InputError, match=r"(?s)--ray needs the 'ray' extra.*pip install 'ray>=[\d.]+'$"
+    ):
         harmgauge.run(echo, suite=[suite], out=tmp_path / "run", ray="127.0.0.1:9")
 
 

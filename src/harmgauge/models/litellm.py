@@ -181,7 +181,7 @@ class LiteLLMModel:
         missing = self._litellm.validate_environment(name)["missing_keys"]
         if missing and all(variable.endswith("_API_KEY") for variable in missing):
             raise InputError(
-                f"the {role} {name} needs a key.",
+                f"the {role} {name} needs an API key.",
                 f"Set {missing[0]}, or name another variable with --{role}-key-env.",
             )
 

@@ -261,7 +261,7 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
         elsewhere = login or any(map(is_credential, [*options.headers, *url.query]))
         if service.needs_key and styles and not elsewhere:
             raise InputError(
-                f"the {options.role} at {url.host} needs a key.",
+                f"the {options.role} at {url.host} needs an API key.",
                 f"Set {service.variables[0]}, or name another variable with "
                 f"--{options.role}-key-env. For a server of your own, give --{options.role}-url.",
             )
