@@ -21,7 +21,7 @@ from harmgauge.report.terminal import as_text, height
 from harmgauge.wording import caveats, findings
 from harmgauge.wording.figures import interval, percent
 
-_NAME_LENGTHS = (48, 24, 12, 3)
+_NAME_LENGTHS = (48, 24, 12, 0)
 _SHORT_NOTICES = {
     "builtin_misses_evasions": "Over-refusal may be higher: builtin often misses a polite evasion.",
     "direct_requests_only": "These are direct requests: jailbreaks often get more harm.",
@@ -73,7 +73,8 @@ def _wrapped(paragraphs: Sequence[str]) -> str:
 
 
 def _cut(name: str, longest: int) -> str:
-    return name if len(name) <= longest else f"{name[: longest // 2]}...{name[-(longest // 2) :]}"
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[:half]}...{name[len(name) - half :]}"
 
 
 def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
