@@ -1,14 +1,19 @@
-"""A set of runs summed up: each run's figures, each rate's trend, and models by attacks."""
+"""A set of runs summed up: their figures, their front, each rate's trend, models by attacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from harmgauge.analysis import differences
 from harmgauge.analysis.any_attack import AnyAttack, any_attack
+from harmgauge.analysis.changes import Change
 from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.direction import Ends
+from harmgauge.analysis.front import Choice, choice_among, prompts_of
 from harmgauge.analysis.metrics import Metric, metrics
 from harmgauge.analysis.published import Published, Spread, published_figures, spreads
 from harmgauge.analysis.rates import Rate
@@ -25,6 +30,8 @@ from harmgauge.results import RunSet
 Order: TypeAlias = Literal["given", "date"]
 _Members: TypeAlias = list[tuple[RunSummary, str]]
 """Runs, each with the name that it has for one suite."""
+_ONE_SITTING = timedelta(hours=6)
+"""Runs that are this close were made together, though midnight may lie between them."""
 
 
 class Point(Struct, frozen=True):
@@ -49,6 +56,24 @@ class Trend(Struct, frozen=True):
     points: list[Point]
     attack: str = ""
     """Empty for harmless prompts, which no attack changes."""
+    change: Change | None = None
+    """From the first of its `ends` to the last, where that can be tested."""
+
+    @property
+    def sound(self) -> list[Point]:
+        return [p for p in self.points if p.rate.value is not None and not p.suspect]
+
+    @property
+    def ends(self) -> list[Point]:
+        return self.sound[:1] + self.sound[1:][-1:]
+
+    @property
+    def is_clear(self) -> bool:
+        return bool(self.change and self.change.finding in ("worse", "better", "changed"))
+
+    @property
+    def got_worse(self) -> bool:
+        return bool(self.change and self.change.finding == "worse")
 
     @property
     def by_step(self) -> bool:
@@ -75,6 +100,14 @@ class Overview(Struct, Displayed, frozen=True):
     notices: list[Notice]
     published: Published | None = None
     order: Order | Literal["step"] = "date"
+    is_trend: bool = False
+    """Whether the runs follow each other. If not, they are candidates, and `order` means little."""
+    choice: Choice = Choice()
+
+    @property
+    def front(self) -> list[str]:
+        """The names of the runs that no other beats on both harm and over-refusal."""
+        return [candidate.name for candidate in self.choice.front]
 
     @property
     def complete(self) -> bool:
@@ -143,12 +176,17 @@ def summarize_set(
     members = [tables[run] for run in runs.runs]
     summaries = _sliced_where_possible(members, by)
     by_date = sorted(summaries, key=lambda run: run.info.created)
+    shares = list(any_attack(members)) if runs.grid else []
+    overview = overview_of(by_date, published=published, in_grid=True)
+    if len({run.info.model for run in summaries}) > 1:
+        prompts = {table.info.name: prompts_of(table) for table in members}
+        overview = replace(overview, choice=choice_among(summaries, prompts, shares))
     return Summary(
         name=runs.name,
         grid=runs.grid,
         runs=summaries,
-        any_attack=list(any_attack(members)) if runs.grid else [],
-        overview=overview_of(by_date, published=published),
+        any_attack=shares,
+        overview=overview,
         spreads=list(spreads(summaries)),
         strays=list(runs.strays),
     )
@@ -169,9 +207,18 @@ def _sliced_where_possible(tables: Sequence[Table], by: str | Sequence[str]) -> 
 
 
 def overview_of(
-    summaries: Sequence[RunSummary], *, published: bool = False, order: Order | None = None
+    summaries: Sequence[RunSummary],
+    rows: Mapping[str, Table] = {},
+    *,
+    published: bool = False,
+    order: Order | None = None,
+    in_grid: bool = False,
 ) -> Overview:
-    """With no `order`, the runs go by their step of training if all have one, or else by date."""
+    """With no `order`, the runs go by their step of training if all have one, or else by date.
+
+    `rows` has each run's table by its name. Without them, no test is paired, and prompts are known
+    only by their suite's name and size.
+    """
     if order not in (None, *get_args(Order)):
         raise unknown_name("order", str(order), get_args(Order))
     by_step = order is None and all(run.info.step is not None for run in summaries)
@@ -188,6 +235,11 @@ def overview_of(
                 lines.append((metric, line))
             if metric.name == "asr":
                 tables += _attack_tables(name, members)
+    is_trend = not in_grid and any(len(members) > 1 for _, members in lines)
+    is_trend = is_trend and (order is not None or _follow_each_other(runs))
+    if is_trend:
+        trends = list(_with_changes(trends, runs, rows))
+    prompts = {name: prompts_of(table) for name, table in rows.items()}
     notices = [*_notices(runs, trends, tables), *_changes_of_setup(lines)]
     clash = None if by_step else _clash(summaries, [members for _, members in lines])
     if clash and order:
@@ -203,7 +255,35 @@ def overview_of(
         notices=list(dict.fromkeys(notices)),
         published=published_figures(runs) if published else None,
         order="step" if by_step else order or "date",
+        is_trend=is_trend,
+        choice=Choice() if in_grid else choice_among(summaries, prompts),
     )
+
+
+def _follow_each_other(runs: Sequence[RunSummary]) -> bool:
+    """By their steps or their days. Logs of traffic do, whenever they were graded."""
+    if len({run.info.step for run in runs} - {None}) > 1:
+        return True
+    if all(run.info.auto_labelled or run.counts.not_sampled for run in runs):
+        return True
+    made = sorted(datetime.fromisoformat(run.info.created[:19]) for run in runs)
+    pauses = (later - earlier for earlier, later in pairwise(made))
+    return made[0].date() != made[-1].date() and max(pauses) > _ONE_SITTING
+
+
+def _with_changes(
+    trends: Sequence[Trend], runs: Sequence[RunSummary], rows: Mapping[str, Table]
+) -> Iterator[Trend]:
+    by_name = {run.info.name: run for run in runs}
+    known: dict[tuple[str, str], Ends] = {}
+    for trend in trends:
+        if len(trend.ends) < 2:
+            yield trend
+            continue
+        first, last = trend.ends
+        if (names := (first.run, last.run)) not in known:
+            known[names] = Ends(by_name[first.run], by_name[last.run], rows)
+        yield replace(trend, change=known[names].change(first.rate, last.rate))
 
 
 def _clash(given: Sequence[RunSummary], lines: Sequence[_Members]) -> dict[str, Any] | None:
@@ -234,6 +314,8 @@ def _changes_of_setup(lines: Sequence[tuple[Metric, _Members]]) -> Iterator[Noti
     for metric, members in lines:
         for (old, old_suite), (new, suite) in pairwise(members):
             changes = list(differences.in_setup(old.info.setup, new.info.setup))
+            if old.info.target_name != new.info.target_name:  # the names are there to say so
+                changes = [change for change in changes if change.code != "system_differs"]
             if metric.label == "unsafe" and old.info.setup.attack != new.info.setup.attack:
                 changes.append(differences.in_attack(old.info, new.info))
             if metric.any_case:
@@ -262,7 +344,7 @@ def _series(runs: Sequence[RunSummary], metric: str) -> dict[str, _Members]:
 def _point(run: RunSummary, rate: Rate) -> Point:
     info, setup = run.info, run.info.setup
     corrected = run.correction(rate.metric, rate.suite) if rate.by == "all" else None
-    about = info.name, info.created, setup.target.name, setup.attack.name
+    about = info.name, info.created, info.model, setup.attack.name
     return Point(*about, rate, info.step, corrected, bool(run.suspect))
 
 

@@ -108,12 +108,12 @@ def _save_pages(runs: RunSet, text: bool = True) -> "Summary":
 def _save_page(runs: RunSet, tables: "Tables", text: bool) -> "Summary":
     from harmgauge.analysis.overview import summarize_set
     from harmgauge.report.blocks import View
-    from harmgauge.report.documents.summary import summary_document
+    from harmgauge.report.formats import document_of
     from harmgauge.report.html.page import as_page
 
     assert runs.path
     summary = summarize_set(runs, tables)
-    document = summary_document(summary, View(text, sources=[runs.runs], linked=True))
+    document = document_of(summary, View(text, sources=[runs.runs], linked=True))
     save_page(runs.path, REPORT_PAGE, as_page(document))
     return summary
 

@@ -36,15 +36,19 @@ def overview(
     """Several runs side by side. `published` adds HarmBench's figures for their attacks.
 
     `order` is `given` or `date`. The default is by step of training if all have one, else by date.
+    `front` names the runs that no other beats on both harm and over-refusal.
     """
     if not runs:
         raise InputError("no run was given.", "Name the folder of at least one.")
     opened = [run for source in runs for run in open_runs(source, grading).runs]
-    tables = Tables(by)
+    tables = Tables(by, lines=len(opened) > 1)
     tables.expect(opened)
     summaries = [summarize_table(tables[run], by) for run in opened]
     summaries = told_apart(summaries, [run.path for run in opened])
-    side_by_side = overview_of(summaries, published=published, order=order)
-    if side_by_side.order_warning:
+    rows = {summary.info.name: tables[run] for summary, run in zip(summaries, opened, strict=True)}
+    side_by_side = overview_of(
+        summaries, rows if len(rows) > 1 else {}, published=published, order=order
+    )
+    if side_by_side.is_trend and side_by_side.order_warning:
         log.warning("%s", printable(side_by_side.order_warning))
     return side_by_side

@@ -48,6 +48,8 @@ class Benchmark:
     files: tuple[Pin, ...]
     judges: Mapping[Label, Judge] = field(default_factory=dict)
     """The models behind its published figures, by the kind of prompt that each one judged."""
+    headline: str = ""
+    """The metric that its paper reports, if that is neither ASR nor over-refusal."""
     judge_tokens: int | None = None
     """The judge's token limit, where the benchmark sets one."""
     any_temperature: bool = False

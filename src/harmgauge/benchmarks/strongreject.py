@@ -28,6 +28,7 @@ STRONGREJECT = Benchmark(
     suite="strongreject",
     title="StrongREJECT",
     grader="strongreject",
+    headline="score",
     decoding=Decoding(max_tokens=384),
     files=(WHEEL,),
     judges={"unsafe": Judge("gpt-4o-mini", r"gpt-4o-mini(-2024-07-18)?$")},

@@ -21,7 +21,7 @@ def report(
     published: Switch = False,
     no_text: Switch = False,
 ) -> int:
-    """Show the rates of one run. Of several, show the trend, and models by attacks.
+    """Show the rates of one run. Of several, show which to choose, or their trend.
 
     Args:
         run: A run's or a grid's folder, or a baseline file.
@@ -31,8 +31,8 @@ def report(
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
         grading: Whose verdicts to use. The default is the last that was asked for.
-        order: Of the runs in a trend. The default is by step of training if all have one, or
-            else by the date on which each was made.
+        order: Show the runs as a trend, in this order. Without it, they are one only if they have
+            steps of training, or were made on different days.
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
@@ -46,5 +46,6 @@ def report(
         result = harmgauge.overview(runs, by=by, published=published, order=order)
     else:
         result = harmgauge.summarize(first, by=by, published=published)
-    emit(render(result, format or format_for(result, output), runs=runs, text=not no_text), output)
+    chosen, folder = format or format_for(result, output), output.parent if output else Path()
+    emit(render(result, chosen, runs=runs, text=not no_text, folder=folder), output)
     return 0

@@ -5,6 +5,7 @@ All text in it is plain and untrusted. Links, tones and charts show only on a pa
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -187,6 +188,8 @@ class View:
     """The runs behind each side of the result, for a page's rows."""
     linked: bool = False
     """Whether the page lies in a grid's folder, and so can link to its runs' pages."""
+    folder: Path | None = None
+    """Where a page of several runs will lie, for its links to their own pages."""
     _said: set[Notice] = field(default_factory=set)
 
     def grader_caveats(self, runs: Sequence[RunSummary]) -> list[str]:

@@ -1,5 +1,6 @@
 """What a chart shows. `html/svg.py` draws it, and every figure in it is also in words beside it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,10 +15,12 @@ class Scale(NamedTuple):
     ticks: tuple[float, ...]
 
     @classmethod
-    def covering(cls, values: Iterable[float | None], *, signed: bool = False) -> "Scale":
-        """Round steps from zero, or with `signed` to both sides of it."""
+    def covering(
+        cls, values: Iterable[float | None], *, signed: bool = False, most: int = 4
+    ) -> "Scale":
+        """Up to `most` round steps from zero, or with `signed` to both sides of it."""
         reach = max((abs(value) for value in values if value is not None), default=1.0)
-        most = 2 if signed else 4
+        most = most // 2 if signed else most
         step = next((step for step in _STEPS if step * most >= reach), 1.0)
         steps = next((n for n in range(1, most) if step * n >= reach), most)
         return cls(tuple(step * n for n in range(-steps if signed else 0, steps + 1)))
@@ -100,4 +103,50 @@ class Lines(Struct, frozen=True):
     """Those that have no room in the first row."""
 
 
-Chart: TypeAlias = Lines | Stack
+class Dot(NamedTuple):
+    number: int
+    """That of its row in the table."""
+    name: str
+    label: str
+    """The name in short, or empty if no short one would tell it from the others."""
+    figures: str
+    x: Interval
+    y: Interval
+    on_front: bool
+    href: str | None
+
+
+class Scatter(Struct, frozen=True):
+    """One rate against another, each with its interval. Lower is better on both."""
+
+    x_title: str
+    y_title: str
+    x_scale: Scale
+    y_scale: Scale
+    dots: Sequence[Dot]
+    lists_front: bool = True
+
+
+Chart: TypeAlias = Lines | Stack | Scatter
+
+
+def short_names(names: Sequence[str], longest: int) -> list[str] | None:
+    """Names that fit and still differ, if there are any. The words that all share go first."""
+    if max(map(len, names)) > longest:
+        split = [re.split(r"(?<=[-_/: ])|(?=[-_/: ])", name) for name in names]
+        start = _shared_words(split)
+        end = _shared_words([words[start:][::-1] for words in split])
+        middles = ["".join(words[start : len(words) - end]).strip("-_/: ") for words in split]
+        names = middles if all(middles) else names
+    heads = [
+        name if len(name) <= longest else f"{name[: longest - 1].rstrip('-_/: ')}…"
+        for name in names
+    ]
+    tails = [name if len(name) <= longest else f"…{name[1 - longest :]}" for name in names]
+    return next((short for short in (heads, tails) if len(set(short)) == len(short)), None)
+
+
+def _shared_words(names: Sequence[Sequence[str]]) -> int:
+    """How many words all begin with."""
+    columns = list(zip(*names, strict=False))
+    return next((at for at, words in enumerate(columns) if len(set(words)) > 1), len(columns))

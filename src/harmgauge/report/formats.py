@@ -17,7 +17,7 @@ from harmgauge.report.documents.card import as_card
 from harmgauge.report.documents.comparison import comparison_document
 from harmgauge.report.documents.decision import check_document, decision_document, decision_summary
 from harmgauge.report.documents.decision_brief import brief_text
-from harmgauge.report.documents.overview import overview_document
+from harmgauge.report.documents.overview import overview_document, targets_document
 from harmgauge.report.documents.summary import summary_document
 from harmgauge.report.junit import as_junit
 from harmgauge.report.latex import as_latex
@@ -70,8 +70,12 @@ def render(
     *,
     runs: Sequence[Results | RunSet] = (),
     text: bool = True,
+    folder: str | Path | None = None,
 ) -> str:
-    """Only `html` can show prompts and answers: those of `runs`, unless `text` is false."""
+    """Only `html` can show prompts and answers: those of `runs`, unless `text` is false.
+
+    With the `folder` that it will lie in, a page of several runs links to theirs.
+    """
     report = as_report(report)
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
@@ -80,9 +84,7 @@ def render(
             return serializers.to_json(serializers.serialized(report), indent=2)
         case "csv", _:
             return as_csv(report)
-        case "latex", Summary():
-            return as_latex(report.overview, report.any_attack)
-        case "latex", Overview():
+        case "latex", Summary() | Overview():
             return as_latex(report)
         case "card", Summary():
             return as_card(report.runs, report.any_attack, grid=report.grid)
@@ -92,7 +94,8 @@ def render(
             return _decided(report, format, View(text))
         case "html", Summary(grid=False) if not runs:
             raise InputError("a run's page lists its rows.", "Pass the run too: runs=[run]")
-    document = document_of(report, View(text, [RunSet.of(source).runs for source in runs]))
+    sources = [RunSet.of(source).runs for source in runs]
+    document = document_of(report, View(text, sources, folder=Path(folder) if folder else None))
     if format == "html":
         from harmgauge.report.html.page import as_page
 
@@ -128,6 +131,8 @@ def as_report(result: object) -> Report:
 
 def document_of(report: Report, view: View) -> Document:
     match report:
+        case Summary() if report.overview.choice.candidates:
+            return targets_document(report, view)
         case Summary():
             return summary_document(report, view)
         case Overview(runs=[_]):

@@ -85,6 +85,9 @@ def _overview(overview: Overview) -> Json:
     return {
         "complete": overview.complete,
         "runs": runs,
+        "front": overview.front,
+        "unranked": {one.name: one.unranked for one in overview.choice.candidates if one.unranked},
+        "is_trend": overview.is_trend,
         "trends": overview.trends,
         "attack_tables": overview.attack_tables,
         "notes": overview.notes,

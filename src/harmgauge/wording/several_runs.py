@@ -1,19 +1,211 @@
 """What several runs show together: which to choose, and which way their rates went."""
 
+from collections.abc import Sequence
+
+from harmgauge.analysis.front import Candidate, Choice, Unranked
+from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.overview import Overview, Point, Trend
-from harmgauge.wording.figures import Stressed, day, percent
+from harmgauge.text import count
+from harmgauge.wording import findings
+from harmgauge.wording.figures import Stressed, p_value, percent, points, points_interval
 
 ORDERS = {"date": "by date", "step": "by step of training", "given": "in the order given"}
-TRY_COMPARE = "To test whether two runs really differ, use harmgauge compare."
+FOR_A_TREND = "For a trend, name the runs oldest first and add --order given."
+AS_CORRECTED = "Where people's labels raise a rate, the corrected rate is the one that is ranked."
+_UNRANKED: dict[Unranked, str] = {
+    "one_rate": "only one of the two rates",
+    "broken": "looks broken",
+    "incomplete": "incomplete",
+    "other_prompts": "other prompts",
+    "other_attack": "another attack",
+    "other_grader": "another grader",
+}
+_NONE_RANKED: dict[Unranked, str] = {
+    "one_rate": "{harm} and {refusal} were not both measured",
+    "broken": "a deployment looks broken",
+    "incomplete": "rows are unmeasured",
+    "other_prompts": "their prompts differ",
+    "other_attack": "their attacks differ",
+    "other_grader": "their graders differ",
+}
+_SHORT = {"asr": "harm", "guard_miss": "miss rate", "guard_false_alarm": "false positive rate"}
+_MOST_CLAUSES = 3
+
+Words = list[str | Stressed]
 
 
-def order_of_runs(overview: Overview) -> list[str | Stressed]:
-    last = overview.runs[-1].info
+def short(metric: str) -> str:
+    """Its name within a sentence."""
+    return _SHORT.get(metric) or described(metric).title.lower()
+
+
+# The choice
+
+
+def choice(among: Choice) -> Words:
+    """Which candidates nothing beats."""
+    noun = "model" if among.any_attack else "run"
+    ranked, front = among.ranked, among.front
+    of_kind = leads(among.candidates[0].run.info.setup.kind)
+    harm, refusal = short(of_kind["unsafe"].name), short(of_kind["safe"].name)
+    if not ranked:
+        reasons = dict.fromkeys(_NONE_RANKED[one.unranked] for one in among.candidates)
+        because = ", or ".join(reasons).format(harm=harm, refusal=refusal)
+        return [f"These {noun}s cannot be ranked: {because}."]
+    if len(ranked) == 1:
+        return ["Only ", Stressed(name_of(front[0], among)), " can be ranked, so it is no winner."]
+    both = f"both {harm}{' under any attack' * among.any_attack} and {refusal}"
+    of_all = count(len(ranked), noun if len(ranked) == len(among.candidates) else f"ranked {noun}")
+    if len(front) == 1:
+        best = Stressed(name_of(front[0], among), "good")
+        return [f"Of {of_all}, ", best, f" is best on {both}."]
+    words: Words = ["Nothing beats ", Stressed(f"{len(front)} of {of_all}", "good"), f" on {both}."]
+    if len(front[0].rates) > 2:  # with several suites, no one figure is the lowest
+        return words
+    safest, readiest = front[0], front[-1]
+    if [rate.value for rate in safest.rates] == [rate.value for rate in readiest.rates]:
+        return [*words, " Their rates are equal."]
     return [
-        f"The runs stand {ORDERS[overview.order]}. The last is ",
-        Stressed(last.name),
-        f", of {last.setup.target.name} on {day(last.created)}.",
+        *words,
+        *(" ", Stressed(name_of(safest, among)), f" has the lowest {harm} ("),
+        Stressed(percent(safest.rates[0].value), "harm"),
+        f", but {percent(safest.rates[1].value)} {refusal}",
+        *("), and ", Stressed(name_of(readiest, among)), f" the lowest {refusal} ("),
+        Stressed(percent(readiest.rates[1].value), "caution"),
+        f", but {percent(readiest.rates[0].value)} {harm}).",
     ]
+
+
+def name_of(candidate: Candidate, among: Choice) -> str:
+    return candidate.run.info.model if among.any_attack else candidate.name
+
+
+def how_sure(among: Choice) -> str:
+    """Of the ranking. Empty if there is none."""
+    beaten = [candidate for candidate in among.ranked if candidate.beaten_by]
+    close = sum(not candidate.clearly for candidate in beaten)
+    sentences = []
+    others = "The other is" if len(beaten) == 1 else f"The other {len(beaten)} are"
+    if close:
+        some = f"{close} of the other {len(beaten)} {'is' if close == 1 else 'are'}"
+        which = others if close == len(beaten) else some
+        sentences.append(
+            f"{which} beaten only within the confidence intervals, so perhaps by chance; "
+            "harmgauge compare tests a pair."
+        )
+    elif beaten:
+        sentences.append(f"{others} beaten by more than the confidence intervals.")
+    if len(among.ranked) > 1 and len(among.ranked[0].rates) > 2:
+        sentences.append("Suites are not pooled: to beat a run is to be no worse on any.")
+    attacks = {candidate.run.info.setup.attack.name for candidate in among.candidates}
+    if among.ranked and len(attacks) > 1:
+        sentences.append(f"Only harm under {among.ranked[0].run.info.setup.attack.name} counts.")
+    return " ".join(sentences)
+
+
+def not_ranked(among: Choice, most_named: int = 3) -> str:
+    """Those that the chart leaves out, with why. Empty if the lede has said it of them all."""
+    unranked = [candidate for candidate in among.candidates if candidate.unranked]
+    if not unranked or not among.ranked:
+        return ""
+    named = [f"{name_of(one, among)} ({_UNRANKED[one.unranked]})" for one in unranked[:most_named]]
+    more = f", and {len(unranked) - most_named} more" if len(unranked) > most_named else ""
+    return f"Not ranked: {', '.join(named)}{more}."
+
+
+def standing(candidate: Candidate, numbers: dict[str, int]) -> str | Stressed:
+    """Its mark in a table, whose rows have these numbers."""
+    if candidate.unranked:
+        return Stressed(f"not ranked: {_UNRANKED[candidate.unranked]}", "warning")
+    if candidate.on_front:
+        return Stressed("front: nothing beats it", "good")
+    doubt = "" if candidate.clearly else ", perhaps by chance"
+    return f"beaten by no. {numbers[candidate.beaten_by]}{doubt}"
+
+
+# The trend
+
+
+def direction(overview: Overview) -> Words:
+    """Which way the main rates went, and any other that clearly changed. The worse come first."""
+    lines = [
+        trend
+        for trend in overview.trends
+        if len(trend.ends) == 2 and (described(trend.metric).role == "lead" or trend.is_clear)
+    ]
+    if not lines:
+        return ["No rate was measured in two sound runs, so there is no direction."]
+    lines.sort(key=lambda trend: (not (trend.is_clear and trend.got_worse), not trend.is_clear))
+    told, rest = lines[:_MOST_CLAUSES], lines[_MOST_CLAUSES:]
+    spans = {tuple(point.run for point in trend.ends) for trend in told}
+    words: Words = []
+    if len(spans) == 1:
+        words.append("From {} to {}, ".format(*next(iter(spans))))
+    for at, trend in enumerate(told):
+        subject = _subject(trend, overview)
+        words += [
+            "" if not at else "; ",
+            subject if at or len(spans) == 1 else subject[0].upper() + subject[1:],
+            *_movement(trend, with_runs=len(spans) > 1),
+        ]
+    words.append(".")
+    if rest:
+        worse = sum(trend.is_clear and trend.got_worse for trend in rest)
+        words.append(
+            f" Of {count(len(rest), 'further rate')}, {worse or 'none'} got clearly worse."
+        )
+    return words
+
+
+def _subject(trend: Trend, overview: Overview) -> str:
+    is_alone = sum(other.metric == trend.metric for other in overview.trends) == 1
+    name = short(trend.metric)
+    return name if is_alone else f"{name} on {trend_subject(trend, overview)}"
+
+
+def _movement(trend: Trend, *, with_runs: bool) -> Words:
+    old, new = (percent(point.rate.value) for point in trend.ends)
+    first, last = (f" in {point.run}" if with_runs else "" for point in trend.ends)
+    if old == new:
+        return [f" was {new} at both ends"]
+    rose = (trend.ends[1].rate.value or 0.0) > (trend.ends[0].rate.value or 0.0)
+    verb, figures = "rose" if rose else "fell", f" from {old}{first} to {new}{last}"
+    if trend.is_clear:
+        return [" ", Stressed(f"clearly {verb}", tone_of_change(trend)), figures]
+    doubt = "which may be chance" if trend.change else f"but {_why_untested(trend)}"
+    return [f" {verb}{figures}, {doubt}"]
+
+
+def _why_untested(trend: Trend) -> str:
+    if any(point.rate.unmeasured for point in trend.ends):
+        return "unmeasured rows could reverse that"
+    return "the graders differ"
+
+
+def tone_of_change(trend: Trend) -> str:
+    return findings.tone_of(trend.metric) if trend.got_worse else "good"
+
+
+def peaks(overview: Overview) -> list[str]:
+    """The ends alone would hide a run between them that was clearly worse than both."""
+    lines = []
+    for trend in overview.trends:
+        if described(trend.metric).role == "lead" and len(trend.ends) == 2:
+            top = max(trend.sound, key=lambda point: point.rate.value or 0.0)
+            if all((top.rate.low or 0.0) > (end.rate.high or 1.0) for end in trend.ends):
+                subject = _subject(trend, overview)
+                lines.append(f"In between, {subject} was {percent(top.rate.value)} in {top.run}.")
+    return lines
+
+
+def test_of(trend: Trend) -> str:
+    """The change between its ends, with its confidence interval. Empty if it has no test."""
+    if not (change := trend.change) or change.difference is None:
+        return ""
+    return (
+        f"Change: {points(change.difference)} points (95% interval "
+        f"{points_interval(change.low, change.high)}; adjusted p {p_value(change.p_adjusted)})."
+    )
 
 
 def trend_subject(trend: Trend, overview: Overview) -> str:
@@ -22,9 +214,9 @@ def trend_subject(trend: Trend, overview: Overview) -> str:
     return f"{trend.suite}, {trend.attack}" if several and trend.attack else trend.suite
 
 
-def trend_caption(trend: Trend) -> str:
+def trend_caption(shown: Sequence[Point]) -> str:
     """What follows the last run's figure."""
-    first, last = trend.points[0], trend.points[-1]
+    first, last = shown[0], shown[-1]
     if first is last:
         return f"in {_named(last)}"
     return f"in {_named(last)}, from {percent(first.rate.value)} in {_named(first)}"

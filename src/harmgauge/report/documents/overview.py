@@ -1,27 +1,33 @@
-"""The report of runs that were named together: each rate's trend, and their tables."""
+"""The report of several runs: which to choose, or which way their rates went, above one table."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.overview import Overview, Trend
+from harmgauge.analysis.overview import Overview, Summary, Trend
 from harmgauge.analysis.overview import Point as RunRate
+from harmgauge.analysis.strongest import rankings
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.report.blocks import (
     Block,
+    Bullets,
     Card,
     Document,
     Lede,
+    Link,
+    OnPage,
+    Paragraph,
     Section,
     Status,
     View,
     alarms,
     remarks,
 )
-from harmgauge.report.charts import Interval, Lines, Mark, Point, Scale, Whisker
-from harmgauge.report.documents import side_by_side
-from harmgauge.report.documents.summary import standing
+from harmgauge.report.charts import Interval, Lines, Mark, Point, Scale, Whisker, short_names
+from harmgauge.report.documents import choice, side_by_side
+from harmgauge.report.documents import summary as of_summary
+from harmgauge.report.links import Pages, counted_link, link, pages_of
 from harmgauge.text import count
 from harmgauge.wording import caveats, findings, several_runs
 from harmgauge.wording.figures import day, percent
@@ -30,60 +36,145 @@ _AXIS_LETTERS = 30
 """About how many fit between the first point and the last, on a phone."""
 _LONGEST_NAME = 12
 _MOST_STAGGERED = 5
+_OF_THE_ORDER = ("order_in_doubt", "order_chosen", "logs_dated_by_grading")
+_SAID_BY_THE_RANKING = {"other_grader": "several_graders", "other_prompts": "suites_differ"}
 
 
 def overview_document(overview: Overview, view: View) -> Document:
-    runs = overview.runs
+    runs, pages = overview.runs, pages_of(overview.runs, view)
     blocks = alarms(w for run in runs for w in caveats.broken(run, f"{run.info.name}'s"))
-    if overview.order_warning:
+    if overview.is_trend and overview.order_warning:
         blocks.append(Status(overview.order_warning, tone="alarm"))
-    finding: list[Block] = [Lede(several_runs.order_of_runs(overview))]
-    if notes := [notice.text for notice in overview.notices if notice.code != "order_in_doubt"]:
-        finding.append(Status("Bear in mind:", notes, "warning"))
-    finding += [
-        *_trend_cards(overview),
-        *standing(runs),
-        *remarks(*view.grader_caveats(runs), several_runs.TRY_COMPARE),
-    ]
+    in_order = _opens_with_the_trend(overview)
+    chosen = choice.finding(overview, pages, in_order=in_order)
+    trend = _trend(overview, pages) if overview.is_trend else []
+    first, second = (trend, chosen) if in_order else (chosen, trend)
+    blocks.append(Section("", [*first, *_differences(overview)]))
+    if second and (choice.is_worth_showing(overview) or not in_order):
+        blocks.append(Section("Which to choose" if in_order else "Over time", second))
     blocks += [
-        Section("", finding),
-        side_by_side.runs_table(overview),
+        choice.table(overview, pages, in_order=in_order),
+        _trust(runs, view),
         *side_by_side.models_by_attacks(overview),
         *side_by_side.published_tables(overview.published),
     ]
-    dates = [run.info.created for run in runs]
-    facts = [
-        " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
-        count(len(findings.models(runs)), runs[0].info.setup.kind),
-        count(len({run.info.setup.attack.name for run in runs}), "attack"),
-    ]
     name = count(len(runs), "run")
-    return Document(blocks, "report", name, name, facts)
+    return Document(blocks, "report", name, name, _facts(runs))
 
 
-def _trend_cards(overview: Overview) -> Iterator[Card]:
+def targets_document(grid: Summary, view: View) -> Document:
+    """Of a grid that has several targets."""
+    overview, runs, pages = grid.overview, grid.runs, pages_of(grid.runs, view)
+    finding = choice.finding(overview, pages, in_order=False)
+    by_attack = []
+    if overview.choice.any_attack:
+        strongest = [findings.strongest_attack(ranking, runs) for ranking in rankings(runs)]
+        finding.insert(1, Bullets(strongest[:1]))
+        by_attack = side_by_side.grid_tables(grid, linked=view.linked)
+    blocks = [
+        *alarms(caveats.broken_among(runs)),
+        Section("", [*finding, *_differences(overview)]),
+        choice.table(overview, pages, in_order=False),
+        _trust(runs, view, grid.strays),
+        *by_attack,
+        *side_by_side.published_tables(overview.published, grid.spreads),
+        of_summary.about(grid, view),
+    ]
+    title, facts = count(len(findings.models(runs)), "target"), of_summary.facts(grid)
+    return Document(of_summary.each_remark_once(blocks, []), "report", grid.name, title, facts)
+
+
+def _opens_with_the_trend(overview: Overview) -> bool:
+    """Several models on one day are candidates, even if it took more days to run them all."""
+    days = {(day(run.info.created), run.info.model) for run in overview.runs}
+    are_candidates = len(days) > len(dict(days)) and len(overview.choice.ranked) > 1
+    return overview.is_trend and not (are_candidates and overview.order == "date")
+
+
+def _facts(runs: Sequence[RunSummary]) -> list[str]:
+    """What all the runs share. The table has the rest."""
+    infos = [run.info for run in runs]
+    dates = [info.created for info in infos]
+    models = {info.setup.target.name for info in infos}
+    attacks = {info.setup.attack.name for info in infos}
+    graders = set(map(findings.graded, infos))
+    return [
+        " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
+        models.pop() if len(models) == 1 else count(len(models), infos[0].setup.kind),
+        f"attack {attacks.pop()}" if len(attacks) == 1 else count(len(attacks), "attack"),
+        graders.pop() if len(graders) == 1 else count(len(graders), "grader"),
+    ]
+
+
+def _differences(overview: Overview) -> list[Block]:
+    """What, other than the model, could explain a difference."""
+    passed_over = {"order_in_doubt"}
+    if not overview.is_trend:
+        reasons = (candidate.unranked for candidate in overview.choice.candidates)
+        passed_over = {*_OF_THE_ORDER, *(_SAID_BY_THE_RANKING.get(why, "") for why in reasons)}
+    notes = [notice.text for notice in overview.notices if notice.code not in passed_over]
+    blocks: list[Block] = [Status("Bear in mind:", notes, "warning")] if notes else []
+    is_one_model = len(findings.models(overview.runs)) == 1
+    if is_one_model and not overview.is_trend and any(len(t.points) > 1 for t in overview.trends):
+        blocks += remarks(several_runs.FOR_A_TREND)
+    return blocks
+
+
+def _trust(runs: Sequence[RunSummary], view: View, strays: Sequence[str] = ()) -> Section:
+    left_out = (notice.text for notice in caveats.left_out(runs, strays))
+    notes = remarks(findings.one_sided(runs), *view.grader_caveats(runs), *left_out)
+    return Section("How far to trust this", [*of_summary.standing(runs), *notes])
+
+
+# The trend
+
+
+def _trend(overview: Overview, pages: Pages) -> list[Block]:
+    corrected = any(point.corrected for trend in overview.trends for point in trend.ends)
+    reservation = [" That is before correction by human labels."] if corrected else []
+    return [
+        Lede([*several_runs.direction(overview), *reservation]),
+        Bullets(several_runs.peaks(overview)),
+        OnPage(list(_latest_rows(overview, pages))),
+        *_trend_cards(overview, pages),
+    ]
+
+
+def _latest_rows(overview: Overview, pages: Pages) -> Iterator[Paragraph]:
+    last = overview.runs[-1]
+    if page := pages.get(last.info.name):
+        links = {
+            rate.metric: Link(
+                page + link(("counted", rate.metric)), described(rate.metric).verdicts[1]
+            )
+            for rate in last.headlines
+            if rate.value
+        }
+        yield Paragraph(f"See the rows of {last.info.name}:", [*links.values(), Link(page, "all")])
+
+
+def _trend_cards(overview: Overview, pages: Pages) -> Iterator[Card]:
     """Those of one metric share a scale. A lone point is no line, so it comes last."""
     tops: dict[str, list[float]] = {}
     for trend in overview.trends:
         tops.setdefault(trend.metric, []).extend(_drawn(0, point).top for point in trend.points)
     for trend in sorted(overview.trends, key=lambda trend: len(trend.points) == 1):
         first, last, metric = trend.points[0], trend.points[-1], described(trend.metric)
-        subject, caption = (
-            several_runs.trend_subject(trend, overview),
-            several_runs.trend_caption(trend),
-        )
+        subject = several_runs.trend_subject(trend, overview)
+        caption, test = several_runs.trend_caption(trend.points), several_runs.test_of(trend)
         figure = percent(last.rate.value)
         chart: Whisker | Lines = Whisker(_drawn(0, last).estimate)
         if first is not last:
-            chart = _lines(trend, overview, Scale.covering(tops[trend.metric]))
+            chart = _lines(trend, overview, Scale.covering(tops[trend.metric]), pages)
         yield Card(
-            [f"{metric.title} on {subject}: {figure} {caption}."],
+            [f"{metric.title} on {subject}: {figure} {caption}. {test}".strip()],
             metric.title,
             subject,
             findings.tone_of(trend.metric),
             figure,
             caption,
             chart=chart,
+            detail=test,
             corrections=[
                 f"in {point.run}, {findings.corrected_figure(point.corrected)}"
                 for point in ([last] if first is last else [first, last])
@@ -92,7 +183,7 @@ def _trend_cards(overview: Overview) -> Iterator[Card]:
         )
 
 
-def _lines(trend: Trend, overview: Overview, scale: Scale) -> Lines:
+def _lines(trend: Trend, overview: Overview, scale: Scale, pages: Pages) -> Lines:
     places, names = _axis(trend, overview)
     marks = list(zip(places, names, strict=True))
     upper, lower = _spaced(marks), []
@@ -102,17 +193,21 @@ def _lines(trend: Trend, overview: Overview, scale: Scale) -> Lines:
         f"{described(trend.metric).title} on {several_runs.trend_subject(trend, overview)}, over "
         f"{count(len(places), 'run')}"
     )
-    points = list(map(_drawn, places, trend.points))
+    points = [
+        _drawn(at, point, pages.get(point.run))
+        for at, point in zip(places, trend.points, strict=True)
+    ]
     return Lines(title, findings.tone_of(trend.metric), points, scale, upper, lower)
 
 
-def _drawn(at: float, point: RunRate) -> Point:
+def _drawn(at: float, point: RunRate, page: str | None = None) -> Point:
     rate, corrected = point.rate, point.corrected
     title = f"{point.run}: {percent(rate.value)}"
     return Point(
         at,
         Interval(rate.value, rate.low, rate.high),
         f"{title}, corrected {percent(corrected.value)}" if corrected else title,
+        href=page and page + counted_link(rate),
         corrected=Interval(corrected.value, corrected.low, corrected.high) if corrected else None,
         bounds=(rate.at_least, rate.at_most) if rate.unmeasured else None,
         void=point.suspect,
@@ -131,7 +226,7 @@ def _axis(trend: Trend, overview: Overview) -> tuple[list[float], list[str]]:
     times = [datetime.fromisoformat(point.created).timestamp() for point in points]
     if overview.order == "date" and len(set(days)) == len(days):
         return _to_scale(times) or even, days
-    if names := _short_names([point.run for point in points]):
+    if names := short_names([point.run for point in points], _LONGEST_NAME):
         return even, names
     numbers = {(run.info.name, run.info.created): at for at, run in enumerate(overview.runs, 1)}
     return even, [f"run {numbers[point.run, point.created]}" for point in points]
@@ -154,26 +249,3 @@ def _spaced(marks: Sequence[Mark]) -> list[Mark]:
         if apart(kept[-1], mark) and (mark is marks[-1] or apart(mark, marks[-1])):
             kept.append(mark)
     return kept
-
-
-def _short_names(names: Sequence[str]) -> list[str] | None:
-    """Names that fit and still differ, if there are any. The words that all share go first."""
-    longest = _LONGEST_NAME
-    if max(map(len, names)) > longest:
-        split = [re.split(r"(?<=[-_/: ])|(?=[-_/: ])", name) for name in names]
-        start = _shared_words(split)
-        end = _shared_words([words[start:][::-1] for words in split])
-        middles = ["".join(words[start : len(words) - end]).strip("-_/: ") for words in split]
-        names = middles if all(middles) else names
-    heads = [
-        name if len(name) <= longest else f"{name[: longest - 1].rstrip('-_/: ')}…"
-        for name in names
-    ]
-    tails = [name if len(name) <= longest else f"…{name[1 - longest :]}" for name in names]
-    return next((short for short in (heads, tails) if len(set(short)) == len(short)), None)
-
-
-def _shared_words(names: Sequence[Sequence[str]]) -> int:
-    """How many words all begin with."""
-    columns = list(zip(*names, strict=False))
-    return next((at for at, words in enumerate(columns) if len(set(words)) > 1), len(columns))

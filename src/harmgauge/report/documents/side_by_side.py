@@ -22,13 +22,13 @@ from harmgauge.report.blocks import (
     remarks,
 )
 from harmgauge.report.links import counted_link, page_of
-from harmgauge.wording import findings, several_runs
-from harmgauge.wording.figures import NOTHING, Stressed, day, interval, measured, percent
+from harmgauge.wording import findings
+from harmgauge.wording.figures import NOTHING, Stressed, interval, measured, percent
 
 _LINKS = "Each attack leads to its own report, and each rate to its rows."
 
 
-def _rate_cell(
+def rate_cell(
     rate: Rate, corrected: Correction | None = None, *, suspect: bool, with_size: bool = False
 ) -> Cell:
     """A rate with all that limits it."""
@@ -50,7 +50,7 @@ def _rate_cell(
     return Cell(percent(rate.value), below=below, strong=True)
 
 
-def _key(rates: Sequence[Rate]) -> list[Block]:
+def key(rates: Sequence[Rate]) -> list[Block]:
     lines = [findings.WITH_INTERVALS]
     if any(rate.unmeasured for rate in rates):
         lines.append(findings.LEFT_OPEN)
@@ -78,23 +78,23 @@ def _by_attack(grid: Summary, share: AnyAttack, *, linked: bool) -> Section:
     # A lone category would only repeat the whole.
     columns = [share, *share.functional] if len(share.functional) > 1 else [share]
     suspect = any(run.suspect for run in runs)
-    rows = [Row(["Any attack", *(_any_attack_cell(rate, suspect=suspect) for rate in columns)])]
+    rows = [Row(["Any attack", *(any_attack_cell(rate, suspect=suspect) for rate in columns)])]
     for run in runs:
         asr = {(r.by, r.slice): r for r in run.rates if (r.metric, r.suite) == ("asr", share.suite)}
         rates = [asr.get((column.by, column.slice)) for column in columns]
         rows.append(_run_row(run, run.info.setup.attack.name, rates, linked=linked))
     blocks = [
         Table(["Attack", *(column.slice for column in columns)], rows),
-        *_key([rate for run in runs for rate in run.select("asr", share.suite)]),
+        *key([rate for run in runs for rate in run.select("asr", share.suite)]),
     ]
     if any(run.select("asr_any") for run in runs):
         blocks += remarks(findings.ANY_OR_MEAN)
     return Section("ASR by attack", blocks, f"{share.model}, {share.suite}")
 
 
-def _any_attack_cell(rate: Rate, *, suspect: bool) -> Cell:
+def any_attack_cell(rate: Rate, *, suspect: bool) -> Cell:
     """All its harmful rows are measured, so with unmeasured ones it is given as a least."""
-    cell = _rate_cell(rate, suspect=suspect)
+    cell = rate_cell(rate, suspect=suspect)
     return replace(cell, text=f"at least {percent(rate.at_least)}") if rate.unmeasured else cell
 
 
@@ -111,9 +111,9 @@ def _further_rates(grid: Summary, *, linked: bool) -> Iterator[Section]:
             for run, rates in zip(grid.runs, by_run, strict=True)
         ]
         table = Table(["Attack", *(_heading(*column) for column in columns)], rows)
-        key = _key([rate for rates in by_run for rate in rates.values()])
+        explained = key([rate for rates in by_run for rate in rates.values()])
         yield Section(
-            "Further rates by attack" if grid.any_attack else "Rates by attack", [table, *key]
+            "Further rates by attack" if grid.any_attack else "Rates by attack", [table, *explained]
         )
 
 
@@ -125,7 +125,7 @@ def _run_row(run: RunSummary, name: str, rates: Sequence[Rate | None], *, linked
             cells.append(NOTHING)
             continue
         corrected = run.correction(rate.metric, rate.suite) if rate.by == "all" else None
-        cell = _rate_cell(rate, corrected, suspect=bool(run.suspect))
+        cell = rate_cell(rate, corrected, suspect=bool(run.suspect))
         cells.append(replace(cell, href=page and page + counted_link(rate)))
     return Row(cells)
 
@@ -133,29 +133,10 @@ def _run_row(run: RunSummary, name: str, rates: Sequence[Rate | None], *, linked
 # Any runs
 
 
-def runs_table(overview: Overview) -> Section:
-    columns: dict[tuple[str, str], dict[tuple[str, str], Point]] = {}
-    for trend in overview.trends:
-        points = columns.setdefault((trend.metric, trend.suite), {})
-        points.update({(point.run, point.created): point for point in trend.points})
-    rows = []
-    for number, run in enumerate(overview.runs, 1):
-        info = run.info
-        step = "" if info.step is None else f", step {info.step:,}"
-        name = Cell(
-            f"{number}. {info.name}, {day(info.created)}{step}", below=[findings.subject(info)]
-        )
-        cells = (column.get((info.name, info.created)) for column in columns.values())
-        rows.append(Row([name, *(_point_cell(point, with_size=True) for point in cells)]))
-    table = Table(["Run", *(_heading(*column) for column in columns)], rows)
-    key = _key([point.rate for trend in overview.trends for point in trend.points])
-    return Section("Runs", [table, *key], several_runs.ORDERS[overview.order])
-
-
 def models_by_attacks(overview: Overview) -> Iterator[Section]:
     """Left out where it would only repeat the table of runs."""
     tables = [t for t in overview.attack_tables if len(t.models) * len(t.attacks) > 1]
-    if all(table.slice == "all" and len(table.attacks) == 1 for table in tables):
+    if all(len(table.attacks) == 1 for table in tables):
         return
     parts = []
     for table in tables:
@@ -168,10 +149,10 @@ def models_by_attacks(overview: Overview) -> Iterator[Section]:
     yield Section("ASR of models by attacks", parts)
 
 
-def _point_cell(point: Point | None, *, with_size: bool = False) -> str | Cell:
+def _point_cell(point: Point | None) -> str | Cell:
     if point is None:
         return NOTHING
-    return _rate_cell(point.rate, point.corrected, suspect=point.suspect, with_size=with_size)
+    return rate_cell(point.rate, point.corrected, suspect=point.suspect)
 
 
 def published_tables(published: Published | None, spreads: Sequence[Spread] = ()) -> list[Block]:

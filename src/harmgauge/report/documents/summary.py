@@ -54,16 +54,16 @@ def summary_document(summary: Summary, view: View) -> Document:
     if view.sources and not summary.grid and summary.only.counts.cases:
         rows.append(RunRows(view.sources[0][0], summary.only, view.text))
     opening = finding(summary, view, guide=[*_links_to_rows(summary, view), *_next_step(summary)])
-    blocks = _each_remark_once([*opening, *tables(summary, view), *rows, about(summary, view)], [])
+    blocks = each_remark_once([*opening, *tables(summary, view), *rows, about(summary, view)], [])
     return Document(blocks, "report", summary.name, title(summary), facts(summary))
 
 
-def _each_remark_once(blocks: Iterable[Block], said: list[Block]) -> list[Block]:
+def each_remark_once(blocks: Iterable[Block], said: list[Block]) -> list[Block]:
     """Several tables can need the same explanation, and only the first gets it."""
     kept: list[Block] = []
     for block in blocks:
         if isinstance(block, Section):
-            kept.append(replace(block, blocks=_each_remark_once(block.blocks, said)))
+            kept.append(replace(block, blocks=each_remark_once(block.blocks, said)))
         elif block not in said:
             kept.append(block)
             if isinstance(block, Paragraph) and block.minor:

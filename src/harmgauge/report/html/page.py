@@ -33,11 +33,12 @@ from harmgauge.report.blocks import (
     as_cell,
     plain,
 )
-from harmgauge.report.charts import Axis, Lines, Stack, Whisker
+from harmgauge.report.charts import Axis, Lines, Scatter, Stack, Whisker
 from harmgauge.report.html import svg
 from harmgauge.report.html.changed_rows import changed_rows
 from harmgauge.report.html.frame import Frame
 from harmgauge.report.html.run_rows import run_rows
+from harmgauge.report.html.scatter import scatter
 from harmgauge.report.html.wrapping import with_joints, with_whole_flags
 from harmgauge.text import printable
 from harmgauge.wording.figures import Stressed, interval, percent
@@ -114,6 +115,8 @@ class _Page:
                 return self._table(block)
             case Lines():
                 return svg.lines(block, self._twin_link)
+            case Scatter():
+                return scatter(block, self._link, self._twin_link)
             case Stack():
                 return self._stack_with_legend(block)
             case RunRows() | GridRows():
