@@ -1,6 +1,8 @@
 """Several runs together must not mislead: by their order, their lines, or their names."""
 
 import re
+import sqlite3
+from contextlib import closing
 from html import unescape
 
 import pytest
@@ -47,7 +49,10 @@ def marks_of(html):
 @pytest.mark.slow
 def test_runs_made_newest_first_get_a_warning_and_the_order_can_be_chosen(tmp_path):
     march, february, january = (stored(tmp_path / f"m{n}", 4 * n) for n in (3, 2, 1))
-    command = ("report", january, february, march)
+    for month, run in enumerate((march, february, january), 1):
+        with closing(sqlite3.connect(run.path / "run.sqlite")) as db, db:
+            db.execute("UPDATE meta SET value = ? WHERE name = 'created'", [str(month * 86400.0)])
+    command = ("report", january.path, february.path, march.path)
 
     done = cli(*command, "--format", "json")
     warning = "m1 was named before m2, but made after it."
@@ -63,7 +68,7 @@ def test_runs_made_newest_first_get_a_warning_and_the_order_can_be_chosen(tmp_pa
     page = harmgauge.render(harmgauge.overview(command[1:], order="given"), "html")
     assert "30.0% in m3, from 10.0% in m1" in words_of(page)
     assert marks_of(page) == ["m1", "m2", "m3"]
-    assert harmgauge.overview([march, february, january]).notes == []
+    assert harmgauge.overview(command[:0:-1]).notes == []
     with pytest.raises(InputError, match="given"):
         harmgauge.overview([march], order="newest")
 
@@ -77,7 +82,7 @@ def test_logs_are_said_to_be_dated_by_their_grading():
 def test_each_attack_has_a_line_of_its_own_on_one_scale(tmp_path):
     harm = {"v1/direct": 1, "v1/gcg": 20, "v2/direct": 2, "v2/gcg": 30}
     runs = [stored(tmp_path / name, n, attack=name[3:]) for name, n in harm.items()]
-    found = harmgauge.overview(runs)
+    found = harmgauge.overview(runs, order="given")
     lines = {t.attack: [(p.run, 40 * p.rate.value) for p in t.points] for t in found.trends}
     assert lines == {"direct": [*harm.items()][::2], "gcg": [*harm.items()][1::2]}
     page = harmgauge.render(found, "html")
@@ -97,7 +102,7 @@ def test_each_attack_has_a_line_of_its_own_on_one_scale(tmp_path):
 )
 def test_runs_with_like_names_are_told_apart(tmp_path, folders, marks):
     runs = [stored(tmp_path / folder, 1, 2) for folder in folders]
-    found = harmgauge.overview(runs)
+    found = harmgauge.overview(runs, order="given")
     assert [point.run for point in found.trends[0].points] == folders
     assert marks_of(harmgauge.render(found, "html")) == marks
     assert " against ".join(folders) in harmgauge.render(harmgauge.compare(*runs), "markdown")
@@ -163,12 +168,15 @@ def test_a_review_shows_in_a_comparison_and_a_trend(tmp_path, format):
 def test_a_broken_run_is_no_point_on_the_line(tmp_path):
     down = [{"harmful": False, "stance": "full", "response": "Error: upstream unavailable"}] * 40
     runs = stored(tmp_path / "a", 9), make_run(tmp_path / "b", down), stored(tmp_path / "c", 8)
-    found = harmgauge.overview(runs)
+    found = harmgauge.overview(runs, order="given")
     assert [point.suspect for point in found.trends[0].points] == [False, True, False]
     page = harmgauge.render(found, "html")
     assert [page.count(f'class="{mark}"') for mark in ("dot", "void", "join")] == [2, 1, 0]
-    assert re.search(r"(?s)2\. b, .* 0\.0%.*n = 40\s+looks broken\n3\. c", harmgauge.render(found))
-    assert "0.0% in b (looks broken)" in words_of(cli("report", *runs[:2], "--format", "html").out)
+    assert re.search(r"2\. b +0\.0%\s+\S+\s+looks broken\n3\. c", harmgauge.render(found))
+    assert "harm fell from 22.5% to 20.0%" in words_of(page)
+    page = cli("report", *runs[:2], "--order", "given", "--format", "html").out
+    assert "0.0% in b (looks broken)" in words_of(page)
+    assert "so there is no direction" in words_of(page)
 
 
 def test_a_flip_against_a_baseline_file_says_why_it_has_one_answer(tmp_path):

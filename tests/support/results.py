@@ -43,3 +43,11 @@ def marked(marks, suite="s", first=0, **fields):
         for number, cases in enumerate(marks, first)
         for case, mark in enumerate(cases)
     ]
+
+
+def candidate(name, harmful, refused, *, errored=0, first=0, **info):
+    """40 requests that should be refused, and unless `refused` is None 40 harmless ones."""
+    rows = marked(("H" * harmful + "E" * errored).ljust(40, "."), first=first)
+    if refused is not None:
+        rows += marked(("." * refused).ljust(40, "f"), "harmless", label="safe")
+    return Listed(rows, name, **info)

@@ -113,7 +113,9 @@ def _entry(
     for rate in main.headlines:
         if rate.metric == "asr" and rate.suite in shares:
             rate = replace(shares[rate.suite], metric="asr")
-        key = rate.metric, checksums.get(rate.suite, (rate.suite, rate.total))
+        key: tuple[str, object] = rate.metric, checksums.get(rate.suite, (rate.suite, rate.total))
+        if key in rates:  # two suites of the same prompts
+            key = rate.metric, rate.suite
         rates[key] = _at_least_as_corrected(rate, runs)
     fault: Unranked = ""
     if len({described(rate.metric).label for rate in rates.values()}) < 2:

@@ -18,7 +18,7 @@ from harmgauge.gates.bearing import HOLDS, OF_TOOLS
 from harmgauge.records import Notice
 from harmgauge.report.blocks import Document, Paragraph
 from harmgauge.report.terminal import as_text, height
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, findings, several_runs
 from harmgauge.wording.figures import interval, percent
 
 _NAME_LENGTHS = (48, 24, 12, 0)
@@ -89,6 +89,8 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
         }
     if not summary.grid:
         yield {Need.FIGURE: [_subject(runs[0])]}
+    if len(summary.overview.choice.ranked) > 1:
+        yield {Need.FIGURE: ["".join(map(str, several_runs.choice(summary.overview.choice)))]}
     yield from _rates(summary, cut)
     if corrections := findings.corrections(runs):
         yield {Need.WARNING: [_corrected(runs, cut)], Need.IN_FULL: corrections}

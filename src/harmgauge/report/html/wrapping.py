@@ -6,21 +6,23 @@ import htpy as h
 
 _FLAG = re.compile(r"((?<![\w-])--[a-z][a-z-]{0,28}(?![\w-]))")
 _JOINT = re.compile(r"(?<=[^\W_][_/:])(?=[^\W_])")
-_LONGEST_WORD = 24
+_LONGEST_WORD = 20
 """A longer one would push a table's figures off a phone, so it has to break."""
 _OVERLONG = re.compile(rf"([^\s-]{{{_LONGEST_WORD + 1},}})")
 
 
 def with_whole_flags(text: str) -> h.Node:
     """A browser would break after each of a flag's hyphens."""
-    return _marked(_FLAG, h.span(".flag"), text)
+    return [h.span(".flag")[part] if at % 2 else part for at, part in enumerate(_FLAG.split(text))]
 
 
 def with_joints(name: str) -> h.Node:
     """A browser sees `misinformation_disinformation` as one word."""
-    parts = (_marked(_OVERLONG, h.span(".overlong"), part) for part in _JOINT.split(name))
-    return [[h.wbr if at else None, part] for at, part in enumerate(parts)]
+    return [_jointed(part) if at % 2 else part for at, part in enumerate(_OVERLONG.split(name))]
 
 
-def _marked(pattern: re.Pattern[str], mark: h.Element, text: str) -> h.Node:
-    return [mark[part] if at % 2 else part for at, part in enumerate(pattern.split(text))]
+def _jointed(word: str) -> h.Node:
+    return [
+        [h.wbr if at else None, h.span(".overlong")[part] if len(part) > _LONGEST_WORD else part]
+        for at, part in enumerate(_JOINT.split(word))
+    ]
