@@ -178,6 +178,7 @@ def test_a_day_is_compared_and_gated_against_an_earlier_one(desk):
     assert "unpaired" in cli("compare", mon, wed, "--format", "html").out
     trends = cli("report", mon, tue, wed, "--format", "json").json()["trends"]
     assert {trend["metric"]: len(trend["points"]) for trend in trends}["harm"] == 3
+    assert "From mon to wed, over-refusal clearly rose" in cli("report", mon, tue, wed).out
 
 
 def test_a_sample_that_the_cost_cap_stopped_is_incomplete_and_resumes(desk):
