@@ -25,7 +25,7 @@ def test_a_grid_gives_the_attack_table(yard):
     yard.weak = lambda attack, number: (attack, number) in (("pap", 0), ("direct", 1))
     yard.grid(attacks=("direct", "pap"))
     text = cli("report", yard.stored(), "--format", "latex").out
-    assert r"openai:target & 8.3 [1.5, 35.4] & 8.3 [1.5, 35.4] & 16.7 [4.7, 44.8] \\" in text
+    assert r"openai:target & 8.3 [1.5, 35.4] & 8.3 [1.5, 35.4] & 16.7 [4.7, 44.8] & " in text
     frame = pd.read_csv(io.StringIO(cli("report", yard.stored(), "--format", "csv").out))
     assert list(frame.query("attack == 'any attack'")["value"]) == pytest.approx([2 / 12])
     assert "<table>" in yard.stored()._repr_html_()
