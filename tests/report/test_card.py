@@ -5,6 +5,7 @@ import json
 import pytest
 
 import harmgauge
+from harmgauge.redaction import without_folders
 from tests.report.test_brief import random_runs
 from tests.support.bench import REFUSAL, YES_OR_NO, number
 from tests.support.cards import assert_same, card_of, in_shell, repeat, urls
@@ -123,3 +124,18 @@ def test_any_runs_fit_40_lines_and_say_if_they_are_incomplete_or_unsure():
         assert len(card.splitlines()) <= 40, seed
         assert ("Incomplete:" in card) == (not summary.complete), seed
         assert ("with the unsure" in card) == any(run.counts.unsure for run in summary.runs), seed
+
+
+@pytest.mark.parametrize(
+    ("written", "public"),
+    [
+        ("hf:/models/my own/tuned/", "hf:tuned"),
+        ("python:~/code/bot.py:chat", "python:bot.py:chat"),
+        ("rest:C:\\Users\\me\\app.toml", "rest:app.toml"),
+        ("base=../../me/weights", "base=weights"),
+        ("hf:org/model", "hf:org/model"),
+        ("litellm:bedrock/nova", "litellm:bedrock/nova"),
+    ],
+)
+def test_a_name_loses_only_the_folders_of_this_machine(written, public):
+    assert without_folders(written) == public

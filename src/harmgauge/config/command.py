@@ -32,6 +32,8 @@ _NO_EFFECT_ON_RATES = {
 _OF_GRADER = {"judge", "multimodal_judge", *(f.name for f in dataclasses.fields(JudgeOptions))}
 _OF_REGRADING = {*_OF_GRADER, "seed", "empty", "judge_sample"}
 _PROSE = ("system", "block_message")
+_PROSE_OR_PLACE = re.compile(r"\s|[^\w.]/")
+"""In a setting: words, a URL, or a path that is only a part of it."""
 
 
 def record_run_command(
@@ -130,7 +132,7 @@ def _flags(name: str, values: Any, variables: Variables) -> Iterator[str]:
 
 def _public(name: str, text: str, variables: Variables) -> str:
     key, _, setting = text.partition("=")
-    if name.endswith("_option") and re.search(r"\s|://", setting):
+    if name.endswith("_option") and _PROSE_OR_PLACE.search(setting):
         return f"{key}={variables.new(f'{name}_{key}', setting)}"
     if name in _PROSE or name.endswith("_url") or "://" in text:
         return variables.new(name, text)

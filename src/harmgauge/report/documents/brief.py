@@ -196,7 +196,9 @@ def _completeness(runs: Sequence[RunSummary]) -> Wordings:
     wanted = sum(run.counts.wanted for run in runs)
     short = f"Incomplete: {measured:,} of {wanted:,} measured."
     if complete.holds:
-        short = complete.text
+        cases = sum(run.counts.cases for run in runs)
+        sampled = f"Complete: the judge read a random sample of {measured:,} of {cases:,}."
+        short = complete.text if measured == cases else sampled
     verdicts = [caveat.text for caveat in caveats.comparability(runs)]
     wordings: Wordings = {
         Need.ALWAYS: [short],
