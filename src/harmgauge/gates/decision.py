@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, structs
 
+from harmgauge.analysis.any_attack import TOGETHER
 from harmgauge.analysis.comparison import Comparison, caveats
 from harmgauge.analysis.matching import Paired
 from harmgauge.analysis.overview import Summary
@@ -105,6 +106,11 @@ class Decision(Struct, Decided, OfRuns[RunDecision], frozen=True):
     folder: Path | None = None
     command: str = "run"
     """The one that asked the model: `check`, if it was a part of one."""
+
+    @property
+    def single_runs(self) -> list[RunSummary]:
+        """Without the parts that are about all of a model's attacks together."""
+        return [part.run for part in self.runs if part.run.info.setup.attack.name != TOGETHER]
 
     @property
     def checks(self) -> list[Check]:

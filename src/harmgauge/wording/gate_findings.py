@@ -180,7 +180,7 @@ def grader_notices(
     metrics = {check.metric for check in decision.checks}
     if decision.passed or metrics == {"acted"}:
         return []
-    runs = [part.run for part in decision.runs]
+    runs = decision.single_runs or [part.run for part in decision.runs]
     asks_harm = not metrics or any(described(metric).question == "harm" for metric in metrics)
     unrelated = [] if asks_harm else caveats.certainty(runs)
     notices = [one for one in caveats.of_graders(runs, urls=urls) if one not in unrelated]

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from harmgauge.analysis.any_attack import TOGETHER
 from harmgauge.analysis.metrics import ASR, described
-from harmgauge.analysis.summary import RunSummary
 from harmgauge.attacks.base import DIRECT
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision, RunDecision
@@ -44,13 +42,9 @@ def slice_name(check: Check) -> str:
 def run_name(part: RunDecision, decision: Decision) -> str:
     """Empty for a lone run. Where no run has an attack, the model's name is enough."""
     label = findings.label(part.run, [one.run for one in decision.runs])
-    if all(run.info.setup.attack.name == DIRECT.name for run in _runs(decision)):
+    if all(run.info.setup.attack.name == DIRECT.name for run in decision.single_runs):
         label = label.removeprefix(f"{DIRECT.name} on ")
     return shortened(label) if decision.grid else ""
-
-
-def _runs(decision: Decision) -> list[RunSummary]:
-    return [part.run for part in decision.runs if part.run.info.setup.attack.name != TOGETHER]
 
 
 def shortened(name: str) -> str:
@@ -166,5 +160,5 @@ def _passed(rates: Sequence[Checks], decision: Decision) -> str:
         return f"{figures[0]}, {kept.format(limit_text(limits[0]))}{steady}."
     held = "Every limit holds" if limits else "Nothing rose significantly"
     held += ", and nothing rose significantly" if limits and is_compared else ""
-    held += f", in all {runs:,} runs" if (runs := len(_runs(decision))) > 1 else ""
+    held += f", in all {runs:,} runs" if (runs := len(decision.single_runs)) > 1 else ""
     return f"{' and '.join(figures)}. {held}." if figures else f"{held}."

@@ -116,7 +116,9 @@ def _in_full(
     notes = [
         line for line in gate_findings.shared_notes(decision, said) if line not in said
     ] + notes
-    notes += view.unsaid(gate_findings.grader_notices(decision, urls=view.text, beside_doubts=True))
+    if not rows:  # a check's report has them
+        of_graders = gate_findings.grader_notices(decision, urls=view.text, beside_doubts=True)
+        notes += view.unsaid(of_graders)
     if not decision.grid:
         return _part(decision.only, rows, doubts, notes)
     titles = [f"{label}: {part.status}" for label, part in zip(labels, parts, strict=True)]

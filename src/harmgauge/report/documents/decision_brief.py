@@ -210,8 +210,8 @@ class _Draft:
                 in_text.append(Row([name, *cells, result], group=run))
                 link = self._rows_behind(figure)
                 is_slice = name.startswith(_UNDER)
-                where = f" under {run}" if run and not is_slice else ""
-                below = [Stressed(result + where, TONES[figure.status])]
+                whose = f"{run}: " if run and not is_slice else ""
+                below = [Stressed(whose + result, TONES[figure.status])]
                 named = Cell(name.removeprefix(_UNDER), link and link.href, below)
                 on_page.append(Row([named, *cells], "slice" if is_slice else ""))
         header = ["Rate", *columns]
