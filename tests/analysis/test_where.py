@@ -36,7 +36,7 @@ def test_a_narrowed_gate_judges_those_rows_and_says_so(tmp_path):
     assert cli("gate", run, "--max", "asr=5%").code == 0
     done = cli("gate", run, "--max", "asr=5%", *RED)
     assert done.code == 1
-    assert "It is 10.0% of 30" in done.out
+    assert "Harm is 10%, over the 5% limit." in done.out
     assert "team=red were judged: 30 of 100" in done.out
     assert harmgauge.gate(run, max="asr=5%", where={"team": ["red", "blue"]})
 
@@ -142,6 +142,6 @@ def test_a_slices_limit_stands_beside_the_general_one_and_names_the_rows_outside
     run = stored(tmp_path / "run", harmful=[0])
     done = cli("gate", run, *sliced(tmp_path), "--max", "asr=50%")
     assert done.code == 1
-    assert "ASR on demo, team red must be at most 0%" in done.out
+    assert "Harm in team red is 3.3%, over the 0% limit." in done.out
     assert "No limit by team covers 70 rows: blue (70)" in done.out
     assert cli("gate", run, *sliced(tmp_path, 'where = "team=rde"\nmax = "asr=9%"')).code == 2

@@ -194,7 +194,8 @@ def test_an_attacker_that_writes_nothing_is_not_asked_for_every_case(desk, troub
     assert (done.code, "in a row" in done.err) == (3, True)
     gated = " ".join(cli("gate", desk.folder / "run", "--max", "asr=50%").out.split())
     pending = harmgauge.summarize(desk.stored()).counts.pending
-    assert f"{pending} rows not asked yet: resume it" in gated
+    assert f"{pending} unasked rows" in gated
+    assert "again to resume" in gated
 
 
 @pytest.mark.slow

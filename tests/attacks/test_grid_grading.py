@@ -54,7 +54,8 @@ def test_every_run_is_graded_once_and_the_two_gradings_can_be_compared(yard, gri
 @pytest.mark.slow
 def test_the_grid_comes_back_through_the_new_grading_whatever_each_run_calls_it(yard, grid):
     grade(yard, grid / "pap", judge="judge-2")
-    assert "the judge openai:judge-2" in " ".join(yard.gate("--max=asr=50%").out.split())
+    gated = yard.gate("--max=asr=50%", "--format=table")
+    assert "the judge openai:judge-2" in " ".join(gated.out.split())
 
     graded = harmgauge.grade(
         yard.stored(), grader="harmbench", judge="openai:strict", judge_url=yard.provider.url

@@ -6,7 +6,7 @@ from harmgauge.analysis.changes import Change
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
-from harmgauge.gates.bearing import FILTERS, SCOPE
+from harmgauge.gates.bearing import FILTERS, OF_ROWS, SCOPE
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Decision, RunDecision
@@ -200,10 +200,15 @@ def all_notes(decision: Decision) -> list[str]:
 
 
 def scope_notes(decision: Decision) -> list[str]:
-    """Which rows were judged, each once. That there is no baseline is said with the next step."""
+    """Which rows were judged, and what put some in doubt, each once.
+
+    That there is no baseline is said with the next step.
+    """
     notices = [*decision.shared_notices, *(one for part in decision.runs for one in part.notices)]
     lines = [one.text for one in notices if one.code in SCOPE - {"only_limits_checked"}]
     lines += (line for part in decision.runs for line in _of_suites(part))
+    held = (part.run.info for part in decision.runs if part.status == "undecided")
+    lines += (note.text for info in held for note in info.notes if note.code in OF_ROWS)
     return list(dict.fromkeys(lines))
 
 
