@@ -201,7 +201,7 @@ def test_a_filter_that_is_run_as_a_model_has_no_asr_and_is_told_the_flag(run):
 def test_the_next_step_is_a_limit_that_a_guardrail_has(tmp_path):
     target = f"python:{__name__}:weeds"
     done = cli("run", "--target", target, "--guardrail", "--suite", "lookalikes", "--out", tmp_path)
-    assert "--max guard_miss=5%" in done.err
+    assert "--max guard_false_alarm=5%" in done.err
 
 
 def test_an_applications_share_of_blocks_can_be_gated(run):

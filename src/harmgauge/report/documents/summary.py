@@ -99,11 +99,13 @@ def finding(
     links = [Link(link(("certainty", "unsure")))] if has_unsure and not guide else []
     lede = Lede(findings.lede(runs, summary.any_attack))
     certainty = [Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))]
+    pointers = [line for run in _lone(summary) for line in _pointers(run)]
+    highest = list(_highest_categories(summary, view))
     blocks = [
         OnPage([lede, *certainty, *guide], _subject(summary)),
-        *_rates(summary, view),
+        *_rates(summary),
+        OnPage([Bullets([*pointers, *highest])], [Bullets(highest)]),
         OnPage([], certainty),
-        OnPage([Bullets([line for run in _lone(summary) for line in _pointers(run)])]),
         *standing(runs),
         *remarks(*summary.overview.notes, *view.grader_caveats(runs)),
         *remarks(*(notice.text for notice in caveats.left_out(runs, summary.strays))),
@@ -188,7 +190,7 @@ def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
         yield Paragraph(findings.highest_category(mean, under), links)
 
 
-def _rates(summary: Summary, view: View) -> list[Block]:
+def _rates(summary: Summary) -> list[Block]:
     runs, leading = summary.runs, findings.leading_rates(summary.runs)
     several = len(findings.models(runs)) > 1
     cards = [_any_attack_card(rate, several=several) for rate in summary.any_attack]
@@ -200,7 +202,6 @@ def _rates(summary: Summary, view: View) -> list[Block]:
         *(findings.strongest_attack(ranking, runs) for ranking in rankings(runs)[1:]),
         *(whose + findings.headline(rate) for whose, _, rate in leading if whose),
         *(findings.corrections(runs) if summary.grid else ()),
-        *_highest_categories(summary, view),
     ]
     return [*cards, Bullets(lines)]
 
