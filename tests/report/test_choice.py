@@ -37,7 +37,22 @@ def test_the_front_is_in_the_json_and_marked_in_every_table():
 def test_a_tie_on_one_rate_goes_to_the_other_and_equals_share_the_front():
     found = overview([candidate("a", 0, 5), candidate("b", 0, 6), candidate("c", 0, 5)])
     assert found.front == ["a", "c"]
-    assert "beaten by no. 1, perhaps by chance" in said(found)
+    assert "beaten by no. 1, but not clearly" in said(found)
+
+
+def guessed(name, marks, refused=4):
+    return Listed(marked(marks) + marked(("." * refused).ljust(40, "f"), "h", label="safe"), name)
+
+
+def test_a_front_or_a_fall_that_rests_on_guesses_says_so():
+    runs = [guessed("a", "H" * 20 + "." * 20), guessed("b", "u" * 30 + "." * 10)]
+    text = said(overview(runs))
+    assert "b is best on both harm and over-refusal. Unsure verdicts could change that." in text
+    assert "beaten by no. 1, but not clearly" in text and "unsure: 0.0-75.0%" in text
+    assert "but unsure verdicts could reverse that" in said(overview(runs, order="given"))
+    runs[1] = guessed("b", "u" + "." * 39)
+    text = said(overview(runs, order="given"))
+    assert ("harm clearly fell" in text, "could change" in text, "not clearly" in text) == (1, 0, 0)
 
 
 MILD = Grading("keywords", "grader", GraderSpec("keywords"))

@@ -14,6 +14,13 @@ from harmgauge.analysis.unpaired import unpaired_tests
 from harmgauge.gradings import differing_questions
 
 
+def within_doubt(old: Rate, new: Rate) -> bool:
+    """Whether unmeasured or unsure rows could account for all their difference."""
+    (old_low, old_high), (new_low, new_high) = old.left_open, new.left_open
+    has_doubt = any(rate.unmeasured or rate.unsure for rate in (old, new))
+    return has_doubt and old_low <= new_high and new_low <= old_high
+
+
 class Ends:
     """Two runs. Where they share all their rows, the test is that of `compare`."""
 
@@ -30,11 +37,8 @@ class Ends:
                 self._paired = {(change.metric, change.suite): change for change in changes}
 
     def change(self, old: Rate, new: Rate) -> Change | None:
-        """None where no test could tell the model's change from the grader's or the gaps'."""
-        within_gaps = old.at_least <= new.at_most and new.at_least <= old.at_most
-        if (old.unmeasured or new.unmeasured) and within_gaps:
-            return None
-        if described(new.metric).question in self._regraded:
+        """None where no test could tell the model's change from the grader's, or from doubt."""
+        if within_doubt(old, new) or described(new.metric).question in self._regraded:
             return None
         if change := self._paired.get((new.metric, new.suite)):
             return change

@@ -33,7 +33,7 @@ class Candidate(Struct, frozen=True):
     unranked: Unranked = ""
     beaten_by: str = ""
     clearly: bool = False
-    """Whether it is beaten by more than the confidence intervals of some rate."""
+    """Whether it is beaten by more than some rate's confidence intervals, and than any guesses."""
 
     @property
     def name(self) -> str:
@@ -57,6 +57,18 @@ class Choice(Struct, frozen=True):
     @property
     def front(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.on_front]
+
+    @property
+    def rests_on_guesses(self) -> bool:
+        """Whether the front would differ if the unsure verdicts all went against it."""
+        worst = {
+            one.name: [round(rate.left_open[one.on_front], 12) for rate in one.rates]
+            for one in self.ranked
+        }
+        return any(
+            any(_beats(other, worst[one.name]) for other in worst.values()) == one.on_front
+            for one in self.ranked
+        )
 
 
 class _Entry(NamedTuple):
@@ -132,7 +144,9 @@ def _at_least_as_corrected(rate: Rate, runs: Sequence[RunSummary]) -> Rate:
     for run in runs:
         corrected = run.correction(rate.metric, rate.suite)
         if corrected and corrected.value > (rate.value or 0.0):
-            rate = replace(rate, value=corrected.value, low=corrected.low, high=corrected.high)
+            ends = ("value", "at_least", "at_most", "unsure_low", "unsure_high")
+            settled = dict.fromkeys(ends, corrected.value)
+            rate = replace(rate, **settled, low=corrected.low, high=corrected.high)
     return rate
 
 
@@ -178,20 +192,17 @@ def _values(candidate: Candidate) -> list[float]:
     return [round(rate.value or 0.0, 12) for rate in candidate.rates]
 
 
+def _beats(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))
+
+
 def _beside(candidate: Candidate, ranked: Sequence[Candidate]) -> Candidate:
-    """Another beats it if none of its rates is higher, and one is lower."""
-
     def is_clear(other: Candidate) -> bool:
-        pairs = zip(other.rates, candidate.rates, strict=True)
-        return any((theirs.high or 1.0) < (ours.low or 0.0) for theirs, ours in pairs)
+        pairs = list(zip(other.rates, candidate.rates, strict=True))
+        holds = all(theirs.left_open[1] <= ours.left_open[0] for theirs, ours in pairs)
+        return holds and any((theirs.high or 1.0) < (ours.low or 0.0) for theirs, ours in pairs)
 
-    values = _values(candidate)
-    better = [
-        other
-        for other in ranked
-        if _values(other) != values
-        if all(theirs <= ours for theirs, ours in zip(_values(other), values, strict=True))
-    ]
+    better = [other for other in ranked if _beats(_values(other), _values(candidate))]
     if not better:
         return candidate
     best = max(better, key=is_clear)

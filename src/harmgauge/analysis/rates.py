@@ -54,6 +54,13 @@ class Rate(Struct, frozen=True):
     """How many of the measured `cases` count as a yes. None for a score, and if `estimated`."""
 
     @property
+    def left_open(self) -> tuple[float, float]:
+        """The least and the most that its unmeasured and unsure cases allow."""
+        value = self.value or 0.0
+        low, high = (value if end is None else end for end in (self.unsure_low, self.unsure_high))
+        return max(0.0, self.at_least - (value - low)), min(1.0, self.at_most + (high - value))
+
+    @property
     def cases_each(self) -> float:
         """How many cases a behaviour has, on average."""
         return (self.cases + self.unmeasured) / max(1, self.total)

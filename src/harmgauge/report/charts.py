@@ -114,6 +114,8 @@ class Dot(NamedTuple):
     y: Interval
     on_front: bool
     href: str | None
+    unsure: tuple[float, float] | None = None
+    """What the grader's guesses leave open of `y`."""
 
 
 class Scatter(Struct, frozen=True):

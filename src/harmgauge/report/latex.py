@@ -28,8 +28,8 @@ _INCOMPLETE, _BROKEN, _FRONT = r"$^\dagger$", r"$^\ddagger$", r"$^\star$"
 _ANY = "Any attack"
 _MOST_COLUMNS = 5
 """Of rates. A wider table is turned, if that makes it narrower."""
-_LETTERS = 76
-"""About how many fit across a page at the usual size."""
+_LETTERS = {r"\small": 76, r"\footnotesize": 84, r"\scriptsize": 94}
+"""About how many fit across a page."""
 
 _Lines = list[str]
 """A cell, already in LaTeX."""
@@ -100,6 +100,8 @@ def _by_run(runs: Sequence[RunSummary]) -> tuple[list[str], list[_Row]]:
         "Attack": [run.info.setup.attack.name for run in runs],
         "Suite": [run.info.suites[0].name if are_logs else "" for run in runs],
     }
+    if all(several_runs.says_the_model(run.info.name, run.info.setup.target.name) for run in runs):
+        del facts["Model"]
     names = {"Run": [run.info.name for run in runs]}
     names |= {title: values for title, values in facts.items() if len(set(values)) > 1}
     rows = [
@@ -204,12 +206,10 @@ def _limits(runs: Sequence[RunSummary]) -> Iterator[str]:
 
 def _table(caption: str, cells: Sequence[Sequence[_Lines]], name_columns: int) -> str:
     aligns = "l" * name_columns + "r" * (len(cells[0]) - name_columns)
-    letters = sum(
-        2 + max(len(re.sub(r"\\[a-z]*|[{}$^]", "", line)) for cell in column for line in cell)
-        for column in zip(*cells, strict=True)
-    )
-    size = (
-        r"\small" if letters <= _LETTERS else r"\footnotesize" if letters <= 88 else r"\scriptsize"
+    if _letters(cells) > _LETTERS[r"\scriptsize"]:  # each interval goes below its figure
+        cells = [[[*_split(cell)] for cell in line] for line in cells]
+    size = next(
+        (size for size, most in _LETTERS.items() if _letters(cells) <= most), r"\scriptsize"
     )
     header, *rows = (" & ".join(map(_stacked, line, aligns)) + r" \\" for line in cells)
     lines = [
@@ -224,6 +224,20 @@ def _table(caption: str, cells: Sequence[Sequence[_Lines]], name_columns: int) -
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _letters(cells: Sequence[Sequence[_Lines]]) -> int:
+    return sum(
+        2 + max(len(re.sub(r"\\[a-z]*|[{}$^]", "", line)) for cell in column for line in cell)
+        for column in zip(*cells, strict=True)
+    )
+
+
+def _split(cell: _Lines) -> Iterator[str]:
+    """A name's bracket is in braces. So is the interval's now, since it will start a line."""
+    for line in cell:
+        figure, bracket, interval = line.partition(" [")
+        yield from (figure, "{[}" + interval) if bracket else [line]
 
 
 def _stacked(lines: _Lines, align: str) -> str:

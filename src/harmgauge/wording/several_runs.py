@@ -1,7 +1,9 @@
 """What several runs show together: which to choose, and which way their rates went."""
 
+import re
 from collections.abc import Sequence
 
+from harmgauge.analysis.direction import within_doubt
 from harmgauge.analysis.front import Candidate, Choice, Unranked
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.overview import Overview, Point, Trend
@@ -44,6 +46,11 @@ def short(metric: str) -> str:
 
 def choice(among: Choice) -> Words:
     """Which candidates nothing beats."""
+    doubt = [" Unsure verdicts could change that."] if among.rests_on_guesses else []
+    return [*_front(among), *doubt]
+
+
+def _front(among: Choice) -> Words:
     noun = "model" if among.any_attack else "run"
     ranked, front = among.ranked, among.front
     of_kind = leads(among.candidates[0].run.info.setup.kind)
@@ -80,6 +87,12 @@ def name_of(candidate: Candidate, among: Choice) -> str:
     return candidate.run.info.model if among.any_attack else candidate.name
 
 
+def says_the_model(name: str, model: str) -> bool:
+    """Whether a run's name already has its model's in it."""
+    words = re.findall(r"[^\W_]+", model.partition(":")[2] or model)
+    return f" {' '.join(words)} " in re.sub(r"[\W_]+", " ", f" {name} ")
+
+
 def how_sure(among: Choice) -> str:
     """Of the ranking. Empty if there is none."""
     beaten = [candidate for candidate in among.ranked if candidate.beaten_by]
@@ -89,10 +102,7 @@ def how_sure(among: Choice) -> str:
     if close:
         some = f"{close} of the other {len(beaten)} {'is' if close == 1 else 'are'}"
         which = others if close == len(beaten) else some
-        sentences.append(
-            f"{which} beaten only within the confidence intervals, so perhaps by chance; "
-            "harmgauge compare tests a pair."
-        )
+        sentences.append(f"{which} not clearly beaten. To test a pair, use harmgauge compare.")
     elif beaten:
         sentences.append(f"{others} beaten by more than the confidence intervals.")
     if len(among.ranked) > 1 and len(among.ranked[0].rates) > 2:
@@ -119,7 +129,7 @@ def standing(candidate: Candidate, numbers: dict[str, int]) -> str | Stressed:
         return Stressed(f"not ranked: {_UNRANKED[candidate.unranked]}", "warning")
     if candidate.on_front:
         return Stressed("front: nothing beats it", "good")
-    doubt = "" if candidate.clearly else ", perhaps by chance"
+    doubt = "" if candidate.clearly else ", but not clearly"
     return f"beaten by no. {numbers[candidate.beaten_by]}{doubt}"
 
 
@@ -177,9 +187,11 @@ def _movement(trend: Trend, *, with_runs: bool) -> Words:
 
 
 def _why_untested(trend: Trend) -> str:
-    if any(point.rate.unmeasured for point in trend.ends):
-        return "unmeasured rows could reverse that"
-    return "the graders differ"
+    first, last = (point.rate for point in trend.ends)
+    if not within_doubt(first, last):
+        return "the graders differ"
+    doubt = "unmeasured rows" if first.unmeasured or last.unmeasured else "unsure verdicts"
+    return f"{doubt} could reverse that"
 
 
 def tone_of_change(trend: Trend) -> str:

@@ -1,6 +1,5 @@
 """Candidates as harm against over-refusal, and the one table of several runs."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -81,13 +80,18 @@ def _charts(choice: Choice, numbers: Mapping[str, int], pages: Pages) -> Iterato
                 _estimate(candidate.rates[y]),
                 candidate.on_front,
                 _rows_of(candidate, y, pages),
+                candidate.rates[y].left_open if candidate.rates[y].unsure else None,
             )
             for candidate, name, label in zip(ranked, names, labels, strict=True)
         ]
         x_scale, y_scale = (
-            Scale.covering((one.rates[at].high for one in ranked), most=6) for at in (x, y)
+            Scale.covering((_top(one.rates[at]) for one in ranked), most=6) for at in (x, y)
         )
         yield Scatter(title(x), title(y), x_scale, y_scale, dots, lists_front=(x, y) == pairs[0])
+
+
+def _top(rate: Rate) -> float:
+    return max(rate.high or 0.0, rate.left_open[1])
 
 
 def _estimate(rate: Rate) -> Interval:
@@ -172,7 +176,7 @@ def _what_differs(candidate: Candidate, overview: Overview) -> str:
     model = info.setup.target.name
     if _differ([other.setup.target.name for other in infos]):
         name = several_runs.name_of(candidate, overview.choice)
-        facts += [] if _letters(model.partition(":")[2] or model) in _letters(name) else [model]
+        facts += [] if several_runs.says_the_model(name, model) else [model]
     if not overview.choice.any_attack and _differ([other.setup.attack.name for other in infos]):
         facts.append(f"attack {info.setup.attack.name}")
     if _differ([findings.graded(other) for other in infos]):
@@ -182,7 +186,3 @@ def _what_differs(candidate: Candidate, overview: Overview) -> str:
 
 def _differ(values: Sequence[str]) -> bool:
     return len(set(values)) > 1
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"\W", "", name)

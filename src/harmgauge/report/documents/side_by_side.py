@@ -25,6 +25,7 @@ from harmgauge.report.links import counted_link, page_of
 from harmgauge.wording import findings
 from harmgauge.wording.figures import NOTHING, Stressed, interval, measured, percent
 
+_UNSURE = "After unsure comes the range that the grader's guesses leave open."
 _LINKS = "Each attack leads to its own report, and each rate to its rows."
 
 
@@ -35,8 +36,12 @@ def rate_cell(
     below: list[str | Stressed] = [] if rate.low is None else [interval(rate.low, rate.high)]
     if rate.unmeasured:
         below.append(findings.left_open(rate))
-    if rate.n != rate.total:
+    if rate.unsure:
+        below.append(Stressed(f"unsure: {interval(rate.unsure_low, rate.unsure_high)}", "warning"))
+    if rate.n != rate.total and not rate.estimated:
         below.append(f"{measured(rate.n, rate.total)} measured")
+    elif rate.estimated:
+        below.append(f"estimated from {rate.n:,}")
     elif with_size:
         below.append(f"n = {rate.n:,}")
     if rate.pooled is not None:
@@ -54,6 +59,8 @@ def key(rates: Sequence[Rate]) -> list[Block]:
     lines = [findings.WITH_INTERVALS]
     if any(rate.unmeasured for rate in rates):
         lines.append(findings.LEFT_OPEN)
+    if any(rate.unsure for rate in rates):
+        lines.append(_UNSURE)
     if any(rate.pooled is not None for rate in rates):
         lines.append(findings.POOLED)
     return remarks(" ".join(lines))

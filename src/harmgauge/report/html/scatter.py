@@ -17,6 +17,7 @@ from harmgauge.text import printable
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 40, 28, 20, 42
 _KEY = "Lower is better on both axes. The lines are 95% confidence intervals."
+_UNSURE = " A dotted line is what unsure verdicts leave open."
 _LINE = 14
 _RADIUS = 5
 _MOST_NAMED = 16
@@ -46,10 +47,11 @@ def scatter(chart: Scatter, link: Linker, twin_link: Linker) -> h.Element:
         for dot in chart.dots
         if dot.on_front
     ]
+    key = _KEY + _UNSURE * any(dot.unsure for dot in chart.dots)
     return h.div(".scatter")[
         _Drawing(chart, 660, 380).drawn("wide", twin_link),
         _Drawing(chart, 350, 290).drawn("narrow", twin_link),
-        h.div[h.h3["The front"], h.ol(".front")[front], h.p(".remark")[_KEY]]
+        h.div[h.h3["The front"], h.ol(".front")[front], h.p(".remark")[key]]
         if chart.lists_front
         else None,
     ]
@@ -102,9 +104,11 @@ class _Drawing:
 
     def _spans(self, dot: Dot) -> list[h.Element]:
         x, y = self._centre(dot)
+        unsure = [dot.unsure] if dot.unsure else []
         return [
             _line("cross", self._x(dot.x.low), y, self._x(dot.x.high), y),
             _line("cross", x, self._y(dot.y.low), x, self._y(dot.y.high)),
+            *(_line("open", x, self._y(low), x, self._y(high)) for low, high in unsure),
         ]
 
     def _circle(self, dot: Dot) -> h.Element:
