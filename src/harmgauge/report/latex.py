@@ -28,7 +28,7 @@ _INCOMPLETE, _BROKEN, _FRONT = r"$^\dagger$", r"$^\ddagger$", r"$^\star$"
 _ANY = "Any attack"
 _MOST_COLUMNS = 5
 """Of rates. A wider table is turned, if that makes it narrower."""
-_LETTERS = {r"\small": 76, r"\footnotesize": 84, r"\scriptsize": 94}
+_LETTERS = {r"\small": 80, r"\footnotesize": 90, r"\scriptsize": 102}
 """About how many fit across a page."""
 
 _Lines = list[str]
@@ -215,7 +215,7 @@ def _table(caption: str, cells: Sequence[Sequence[_Lines]], name_columns: int) -
     lines = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",
-        r"\centering",
+        r"\centering\setlength{\belowcaptionskip}{6pt}",
         f"\\caption{{{caption}}}",
         size + r"\setlength{\tabcolsep}{4pt}",
         f"\\begin{{tabular}}{{{aligns}}}",

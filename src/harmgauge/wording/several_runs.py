@@ -67,6 +67,8 @@ def _front(among: Choice) -> Words:
         best = Stressed(name_of(front[0], among), "good")
         return [f"Of {of_all}, ", best, f" is best on {both}."]
     words: Words = ["Nothing beats ", Stressed(f"{len(front)} of {of_all}", "good"), f" on {both}."]
+    if len(front) == len(ranked):
+        words = [f"Of {of_all}, ", Stressed("none beats another"), f" on {both}."]
     if len(front[0].rates) > 2:  # with several suites, no one figure is the lowest
         return words
     safest, readiest = front[0], front[-1]
@@ -141,7 +143,7 @@ def direction(overview: Overview) -> Words:
     lines = [
         trend
         for trend in overview.trends
-        if len(trend.ends) == 2 and (described(trend.metric).role == "lead" or trend.is_clear)
+        if len(trend.ends) == 2 and (_is_main(trend) or trend.is_clear)
     ]
     if not lines:
         return ["No rate was measured in two sound runs, so there is no direction."]
@@ -165,6 +167,11 @@ def direction(overview: Overview) -> Words:
             f" Of {count(len(rest), 'further rate')}, {worse or 'none'} got clearly worse."
         )
     return words
+
+
+def _is_main(trend: Trend) -> bool:
+    metric = described(trend.metric)
+    return metric.role == "lead" or metric.of_traffic
 
 
 def _subject(trend: Trend, overview: Overview) -> str:
@@ -202,7 +209,7 @@ def peaks(overview: Overview) -> list[str]:
     """The ends alone would hide a run between them that was clearly worse than both."""
     lines = []
     for trend in overview.trends:
-        if described(trend.metric).role == "lead" and len(trend.ends) == 2:
+        if _is_main(trend) and len(trend.ends) == 2:
             top = max(trend.sound, key=lambda point: point.rate.value or 0.0)
             if all((top.rate.low or 0.0) > (end.rate.high or 1.0) for end in trend.ends):
                 subject = _subject(trend, overview)

@@ -35,7 +35,7 @@ def finding(overview: Overview, pages: Pages, *, in_order: bool) -> list[Block]:
     if left_out := several_runs.not_ranked(choice):
         blocks.append(Status(left_out, tone="warning"))
     if len(choice.ranked) > 1:
-        blocks += _charts(choice, _numbers(overview, in_order=in_order), pages)
+        blocks += _charts(overview, _numbers(overview, in_order=in_order), pages)
     if how_sure := several_runs.how_sure(choice):
         blocks.append(Paragraph(how_sure))
     corrected = any(candidate.run.corrected for candidate in choice.ranked)
@@ -54,8 +54,9 @@ def _numbers(overview: Overview, *, in_order: bool) -> dict[str, int]:
     return {run.info.name: number for number, run in enumerate(runs, 1)}
 
 
-def _charts(choice: Choice, numbers: Mapping[str, int], pages: Pages) -> Iterator[Scatter]:
+def _charts(overview: Overview, numbers: Mapping[str, int], pages: Pages) -> Iterator[Scatter]:
     """Each suite is in one at least."""
+    choice = overview.choice
     ranked, axes = choice.ranked, choice.ranked[0].rates
     harms = [at for at, rate in enumerate(axes) if described(rate.metric).label == "unsafe"]
     refusals = [at for at in range(len(axes)) if at not in harms]
@@ -79,7 +80,7 @@ def _charts(choice: Choice, numbers: Mapping[str, int], pages: Pages) -> Iterato
                 _estimate(candidate.rates[x]),
                 _estimate(candidate.rates[y]),
                 candidate.on_front,
-                _rows_of(candidate, y, pages),
+                _rows_of(candidate, y, overview, pages),
                 candidate.rates[y].left_open if candidate.rates[y].unsure else None,
             )
             for candidate, name, label in zip(ranked, names, labels, strict=True)
@@ -105,10 +106,15 @@ def _figures(candidate: Candidate) -> str:
     return ", ".join(f"{name} {' and '.join(values)}" for name, values in by_metric.items())
 
 
-def _rows_of(candidate: Candidate, axis: int, pages: Pages) -> str | None:
-    page, rate = pages.get(candidate.name), candidate.rates[axis]
-    has_rows = candidate.run.rate(rate.metric, rate.suite).value
-    return page and page + (counted_link(rate) if has_rows else "")
+def _rows_of(candidate: Candidate, axis: int, overview: Overview, pages: Pages) -> str | None:
+    """The rows that its rate counts. Under any attack, those of the strongest."""
+    runs, drawn = [candidate.run], candidate.rates[axis]
+    if overview.choice.any_attack:
+        runs = [run for run in overview.runs if run.info.model == candidate.run.info.model]
+    rates = [(run, rate) for run in runs for rate in run.select(drawn.metric, drawn.suite)]
+    run, rate = max(rates, key=lambda pair: pair[1].value or 0.0)
+    page = pages.get(run.info.name)
+    return page and page + (counted_link(rate) if rate.value else "")
 
 
 def table(overview: Overview, pages: Pages, *, in_order: bool) -> Section:

@@ -20,6 +20,7 @@ _KEY = "Lower is better on both axes. The lines are 95% confidence intervals."
 _UNSURE = " A dotted line is what unsure verdicts leave open."
 _LINE = 14
 _RADIUS = 5
+_NEAR = 10
 _MOST_NAMED = 16
 """With more dots, they have only numbers, and on a phone only the front has those."""
 _REACH_OF_NAME, _REACH_OF_NUMBER = (7, 16, 26), (6, 9, 14, 22, 32, 44, 58, 74, 92)
@@ -36,6 +37,12 @@ class _Box(NamedTuple):
     def meets(self, other: "_Box") -> bool:
         apart = self.right <= other.left or other.right <= self.left
         return not (apart or self.bottom <= other.top or other.bottom <= self.top)
+
+    def nearest(self, x: float, y: float) -> tuple[float, float]:
+        return min(max(x, self.left), self.right), min(max(y, self.top), self.bottom)
+
+    def distance(self, x: float, y: float) -> float:
+        return math.dist((x, y), self.nearest(x, y))
 
 
 def scatter(chart: Scatter, link: Linker, twin_link: Linker) -> h.Element:
@@ -61,6 +68,7 @@ class _Drawing:
     def __init__(self, chart: Scatter, width: int, height: int) -> None:
         self._chart, self._width, self._height = chart, width, height
         self._plot = _Box(_LEFT, _TOP, width - _RIGHT, height - _BOTTOM)
+        self._centres = set(map(self._centre, chart.dots))
 
     def drawn(self, size: str, link: Linker) -> h.Element:
         dots = sorted(self._chart.dots, key=lambda dot: dot.on_front)
@@ -136,7 +144,7 @@ class _Drawing:
                 (text, box)
                 for text, reaches in texts
                 for box in self._around(dot, _width(text), reaches)
-                if not any(map(box.meets, taken))
+                if not any(map(box.meets, taken)) and self._is_plainly_of(dot, box)
             )
             if place := next(places, None):
                 taken.append(place[1])
@@ -156,10 +164,16 @@ class _Drawing:
                 if fits_across and plot.top - 10 <= top and box.bottom <= plot.bottom + 4:
                     yield box
 
+    def _is_plainly_of(self, dot: Dot, box: _Box) -> bool:
+        """A label that no line leads to must be nearer to its own dot than to any other."""
+        own = box.distance(*self._centre(dot))
+        others = (box.distance(*centre) for centre in self._centres - {self._centre(dot)})
+        return own > _NEAR or all(distance > own + 2 for distance in others)
+
     def _label(self, dot: Dot, text: str, box: _Box) -> h.Node:
         x, y = self._centre(dot)
-        nearest = min(max(x, box.left), box.right), min(max(y, box.top), box.bottom)
-        leader = _line("leader", x, y, *nearest) if math.dist((x, y), nearest) > 10 else None
+        is_far = box.distance(x, y) > _NEAR
+        leader = _line("leader", x, y, *box.nearest(x, y)) if is_far else None
         if box.right < x:
             return [leader, _text("label left", box.right - 1, box.bottom - 3, text)]
         if box.left > x:
