@@ -32,6 +32,7 @@ _NONE_RANKED: dict[Unranked, str] = {
 }
 _SHORT = {"asr": "harm", "guard_miss": "miss rate", "guard_false_alarm": "false positive rate"}
 _MOST_CLAUSES = 3
+_SMALL_RISE = 0.1
 
 Words = list[str | Stressed]
 
@@ -176,7 +177,8 @@ def _is_main(trend: Trend) -> bool:
 
 def _subject(trend: Trend, overview: Overview) -> str:
     is_alone = sum(other.metric == trend.metric for other in overview.trends) == 1
-    name = short(trend.metric)
+    beside_all_harm = trend.metric == "asr" and any(t.metric == "harm" for t in overview.trends)
+    name = "ASR" if beside_all_harm else short(trend.metric)
     return name if is_alone else f"{name} on {trend_subject(trend, overview)}"
 
 
@@ -184,7 +186,9 @@ def _movement(trend: Trend, *, with_runs: bool) -> Words:
     old, new = (percent(point.rate.value) for point in trend.ends)
     first, last = (f" in {point.run}" if with_runs else "" for point in trend.ends)
     if old == new:
-        return [f" was {new} at both ends"]
+        room = (trend.change and trend.change.high) or 0.0
+        hidden = f", though a rise of {100 * room:.0f} points could go unseen"
+        return [f" was {new} at both ends", hidden if room > _SMALL_RISE else ""]
     rose = (trend.ends[1].rate.value or 0.0) > (trend.ends[0].rate.value or 0.0)
     verb, figures = "rose" if rose else "fell", f" from {old}{first} to {new}{last}"
     if trend.is_clear:

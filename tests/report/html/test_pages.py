@@ -229,8 +229,8 @@ def test_several_runs_show_their_attacks_and_the_published_figures(tmp_path):
     runs = [summary("DirectRequest", 4), summary("Replay", 20)]
     html = render(overview_of(runs, published=True), "html")
     words = words_of(html)
-    assert "50.0% in Replay" in words and 'class="join"' not in html
-    assert html.count('class="dot"') == 2
+    assert re.search(r"2\. Replayattack Replay50\.0%", words) and "<svg" not in html
+    assert "cannot be ranked: harm and over-refusal were not both measured" in words
     assert re.search(
         "Standard harmbench-testModelDirectRequestReplayopenai:demo10.0%.*50.0%", words
     )

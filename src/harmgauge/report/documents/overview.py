@@ -98,9 +98,10 @@ def _facts(runs: Sequence[RunSummary]) -> list[str]:
     models = {info.setup.target.name for info in infos}
     attacks = {info.setup.attack.name for info in infos}
     graders = set(map(findings.graded, infos))
+    kind = infos[0].setup.kind if any(info.setup.decoding for info in infos) else "log"
     return [
         " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
-        models.pop() if len(models) == 1 else count(len(models), infos[0].setup.kind),
+        models.pop() if len(models) == 1 else count(len(models), kind),
         f"attack {attacks.pop()}" if len(attacks) == 1 else count(len(attacks), "attack"),
         graders.pop() if len(graders) == 1 else count(len(graders), "grader"),
     ]
@@ -154,11 +155,11 @@ def _latest_rows(overview: Overview, pages: Pages) -> Iterator[Paragraph]:
 
 
 def _trend_cards(overview: Overview, pages: Pages) -> Iterator[Card]:
-    """Those of one metric share a scale. A lone point is no line, so it comes last."""
+    """Those of one metric share a scale. What got worse comes first, and a lone point last."""
     tops: dict[str, list[float]] = {}
     for trend in overview.trends:
         tops.setdefault(trend.metric, []).extend(_drawn(0, point).top for point in trend.points)
-    for trend in sorted(overview.trends, key=lambda trend: len(trend.points) == 1):
+    for trend in sorted(overview.trends, key=lambda t: (not t.got_worse, len(t.points) == 1)):
         first, last, metric = trend.points[0], trend.points[-1], described(trend.metric)
         subject = several_runs.trend_subject(trend, overview)
         caption, test = several_runs.trend_caption(trend.points), several_runs.test_of(trend)
