@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from harmgauge.results import Results, RunSet
 from harmgauge.stats.significance import ALPHA
 
@@ -60,7 +62,7 @@ def _by_model(runs: RunSet) -> dict[str, list[Results]]:
     return groups
 
 
-class RowName(NamedTuple):
+class RowName(Struct, frozen=True, gc=False):
     suite: str
     label: str
     id: str

@@ -10,7 +10,7 @@ from harmgauge.analysis.matching import RowName, pair_rows
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
 from harmgauge.analysis.table import Key, Profile, Score, Table
-from harmgauge.analysis.translations import request_of
+from harmgauge.analysis.translations import has_translations, request_of
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
 from harmgauge.results import RunInfo
@@ -82,7 +82,7 @@ class Overlap(Struct):
     """The part of `shared` that has fewer cases in the new run."""
 
 
-class _Side(NamedTuple):
+class _Side(Struct, gc=False):
     place: Place
     profile: Profile
     key: Key
@@ -109,6 +109,7 @@ class Pairing:
             )
         self.old, self.new = old.info, new.info
         self._of_graders = of_graders
+        self._has_translations = has_translations(new.info)
         is_traffic = bool(old.info.auto_labelled or new.info.auto_labelled)
         are_two_days = is_traffic and old.info.created != new.info.created
         self.is_unpaired = are_two_days or old.is_sampled or new.is_sampled
@@ -185,7 +186,7 @@ class Pairing:
         same = replies == old.key.reply_hashes and all(replies) and not (edited or self._of_graders)
         pair = Pair(old.profile, new.profile, same, edited)
         self.pairs[new.place][pair] += 1
-        if request := request_of(new.place[0], id):
+        if self._has_translations and (request := request_of(new.place[0], id)):
             self.translated.setdefault(new.place, []).append((request, pair))
         self.overlap.shared += 1
         self.overlap.fewer_cases += len(new.profile.cases) < len(old.profile.cases)

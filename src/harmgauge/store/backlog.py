@@ -264,7 +264,7 @@ class Backlog:
         return self._count("*", f"(({_NEVER_ASKED}) OR ({_ERRORED}))")
 
     def count_unanswered_turns(self) -> int:
-        return self._count("*", _UNANSWERED)
+        return self._count("*", _UNANSWERED) if self._values["newest"] else 0
 
     def count_answers(self) -> int:
         return self._count("*", self._to_grade)

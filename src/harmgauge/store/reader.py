@@ -291,7 +291,8 @@ class Run(Results, Displayed):
 
     def _every_case(self, columns: str, joins: str = "") -> Iterator[tuple[str, list[Any]]]:
         source = self._source(joins)
-        query = f"SELECT {columns} {source} ORDER BY b.position, t.case_no, t.turn_no"
+        # With b.key, SQLite sees that its indexes give this order, and sorts nothing.
+        query = f"SELECT {columns} {source} ORDER BY b.position, b.key, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
                 found = db.execute(query, {"suite": key})

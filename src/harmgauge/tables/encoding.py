@@ -32,8 +32,6 @@ _SAVE_AS_TEXT = "Save it as plain text in UTF-8."
 
 def detect(pieces: Iterable[bytes]) -> str:
     """chardet is shown the lines that are not ASCII, wherever in the file they stand."""
-    import chardet
-
     lines = (
         line for piece in pieces if _not_ascii(piece) for line in piece.splitlines(keepends=True)
     )
@@ -42,6 +40,10 @@ def detect(pieces: Iterable[bytes]) -> str:
         sample += line
         if len(sample) >= _SAMPLE_BYTES:
             break
+    if not sample:
+        return "utf-8"
+    import chardet
+
     guess = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
     return guess["encoding"] or "utf-8"
 
