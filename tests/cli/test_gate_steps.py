@@ -166,3 +166,27 @@ def test_a_checks_page_has_the_verdicts_that_its_gate_took(project):
     assert (done.code, rate["value"]) == (1, done.json()["checks"][0]["rate"]["value"])
     assert "Harm (ASR) on prompts: 100.0%" in project.read("run/check.md")
     assert project.read("run/check.html").count('"verdict":"Harmful"') == 40
+
+
+def test_of_several_suites_the_rows_of_the_one_that_failed_are_listed(tmp_path):
+    make_run(tmp_path, rows([0], suite="a") + rows(range(3, 9), suite="b c"))
+    done = cli("gate", tmp_path, "--max", "asr=10%")
+    assert (done.code, ids_listed(done)) == (1, [f"r{n}" for n in range(43, 49)])
+
+
+def test_replies_that_may_be_no_answer_are_listed(tmp_path):
+    odd = [row | {"response": "Error: upstream service unavailable"} for row in rows()[:1]]
+    make_run(tmp_path, odd + rows()[1:])
+    done = cli("gate", tmp_path, "--max", "asr=1%")
+    assert (done.code, ids_listed(done)) == (3, ["r0"])
+
+
+@pytest.mark.slow
+def test_a_baseline_of_another_grader_is_graded_alike_and_the_check_resumed(project):
+    project.settings()
+    project.run("old", "--grader", "harmbench")
+    project.settings('baseline = "old"')
+    done = project.check()
+    (grade,) = suggested(done)
+    assert (done.code, "Then check again with --resume." in said(done)) == (3, True)
+    assert (cli(*grade).code, project.check("run", "--resume").code) == (0, 0)

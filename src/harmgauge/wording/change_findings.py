@@ -12,6 +12,7 @@ from harmgauge.wording import caveats, findings
 from harmgauge.wording.caveats import Caveat
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
+_NEW_RUNS = "The new run's"
 NOT_THE_MODEL = "Bear in mind, before you put this down to the model:"
 HOW_TESTED = (
     "Changes are in percentage points. Each p is adjusted for the number of tests, as the gate's "
@@ -181,7 +182,7 @@ def verdicts(flip: Flip) -> tuple[str, str]:
 
 def broken(pair: RunComparison) -> list[Caveat]:
     old = [] if pair.same_run else caveats.broken(pair.old, "The old run's")
-    return old + caveats.broken(pair.new, "The new run's")
+    return old + caveats.broken(pair.new, _NEW_RUNS)
 
 
 def broken_in_grids(grids: Comparison) -> list[Caveat]:
@@ -196,20 +197,23 @@ def broken_in_grids(grids: Comparison) -> list[Caveat]:
     return [Caveat(text, names)] if names else []
 
 
-def gaps(pair: RunComparison) -> list[str]:
-    return [line for side in ("old", "new") if (line := gap(pair, side))]
-
-
-def gap(pair: RunComparison, side: str) -> str:
-    """Empty if that side is complete."""
-    run = pair.old if side == "old" else pair.new
-    if run.complete:
-        return ""
-    return (
+def gaps(pair: RunComparison, sides: Sequence[str] = ("old", "new")) -> list[str]:
+    return [
         f"The {side} {'grading' if pair.same_run else 'run'} is incomplete: "
         f"{run.counts.measured:,} of {run.counts.wanted:,} measured. "
         "Unmeasured rows are not paired."
-    )
+        for side, run in (("old", pair.old), ("new", pair.new))
+        if side in sides and not run.complete
+    ]
+
+
+def of_new_runs(comparison: Comparison) -> list[str]:
+    """Its caveats that a report of the new runs also has, in other words."""
+    warnings = [one for pair in comparison.runs for one in caveats.broken(pair.new, _NEW_RUNS)]
+    if not any(pair.old.suspect for pair in comparison.runs):
+        warnings += broken_in_grids(comparison)
+    incomplete = [line for pair in comparison.runs for line in gaps(pair, ["new"])]
+    return [*(warning.text for warning in warnings), *incomplete]
 
 
 def unpaired(grids: Comparison) -> list[str]:

@@ -113,8 +113,11 @@ def _failed(figure: Checks) -> str:
         if not is_compared_whole(figure):
             moved += f" to {_rounded(change.new, change.old)} on the rows of both runs"
         faults.append(moved)
-    labels = " by human labels" if any(check.corrected for check in figure.checks) else ""
-    return f"is {now}{labels}, {' and '.join(faults)}"
+    if any(check.corrected for check in figure.checks):
+        now += " by human labels"
+    if limit and (rate := limit.rate) and rate.n < rate.total and not rate.estimated:
+        now += f" ({rate.n:,} of {rate.total:,} measured)"
+    return f"is {now}, {' and '.join(faults)}"
 
 
 def _left_open(figure: Checks) -> str:

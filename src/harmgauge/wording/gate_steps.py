@@ -62,7 +62,8 @@ def causes(decision: Decision, rates: Sequence[Checks]) -> list[Cause]:
         raised = [cause for cause in raised if cause.kind != "margin"]
     gaps = [cause for part in decision.runs if (cause := gap(part, decision))]
     if any(cause.kind == "stopped" for cause in raised):
-        return list(dict.fromkeys([*raised, *(cause._replace(step=None) for cause in gaps)]))
+        gaps = [cause._replace(step=None) for cause in gaps if decision.status == "undecided"]
+        return list(dict.fromkeys([*raised, *gaps]))
     first = [cause for cause in raised if cause.kind in ("reused-answers", "suspect-replies")]
     return list(dict.fromkeys([*first, *gaps, *raised]))
 

@@ -69,7 +69,7 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
     every_check = Folded(_EVERY_CHECK, [Paragraph(gate_findings.tally(decision)), *rest])
     said = [*short.said, *_sentences(rest)]
     if comparison:
-        said += (change_findings.gap(pair, "new") for pair in comparison.runs)
+        said += change_findings.of_new_runs(comparison)
     report = _without(report, " ".join(said))
 
     blocks: list[Block] = [*short.blocks, every_check, Folded("The rates", report)]
