@@ -84,7 +84,7 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
     ]
     assert page.inner_text("main").count("On harm, the error") == 1
     assert entries_of(project.read("run/check.html"))[0]["texts"]["Baseline's answer"] == REFUSAL
-    assert rows_behind(page, check.with_name("report.html"), "td a")[:2] == [0, 12]
+    assert rows_behind(page, check.with_name("report.html"), 'td a[href$="=asr"]')[:2] == [0, 12]
 
     project.check("run", "--no-text")
     assert not re.search("Try the|sorry|Name colour|report.html", project.read("run/check.html"))
