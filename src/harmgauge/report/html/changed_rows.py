@@ -74,7 +74,8 @@ def against_baseline(
 
 def _as_compared(runs: Sequence[Results], info: RunInfo) -> Results | None:
     """The run that `info` describes, through the grading that was compared."""
-    run = next((run for run in runs if len(runs) == 1 or run.info.setup == info.setup), None)
+    alike = (run for run in runs if (run.info.model, run.info.setup) == (info.model, info.setup))
+    run = runs[0] if len(runs) == 1 else next(alike, None)
     if run and info.grading and info.grading in run.gradings:
         return run.using(info.grading.name)
     return run
