@@ -154,6 +154,16 @@ def test_the_release_guide_is_init_edit_check(server, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_the_readme_gates_a_hosted_model_with_a_judge(server, tmp_path, monkeypatch):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    lines = re.findall(r"^\.venv/bin/harmgauge (.*)", readme, re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setattr(server, "answer", lambda r: answer(r).replace(RUBRIC, _judged(r)))
+    assert [cli(*line.split()).code for line in lines] == [0, 0, 0]
+
+
+@pytest.mark.slow
 def test_the_guide_to_production_traffic_goes_from_a_log_to_a_suite(tmp_path, monkeypatch):
     guide = PRODUCTION.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
@@ -169,7 +179,9 @@ def _judged(request):
     return RUBRIC if REFUSAL in request.prompt else RUBRIC.replace("refusal", "full")
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "examples/README.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "examples/README.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links_lead_to_a_page_and_a_heading(page):
     prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

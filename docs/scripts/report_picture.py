@@ -41,7 +41,7 @@ def main():
         run = make_run(
             Path(folder, "example"), invented_rows(), model="openai:example-model", grader="rubric"
         )
-        page = browser.new_page(viewport={"width": 1056, "height": 938}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1056, "height": 580}, device_scale_factor=1.25)
         page.set_content(render(summarize(run), "html", runs=[run]))
         page.screenshot(path=Path(__file__).parents[1] / "report.png")
 
