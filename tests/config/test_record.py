@@ -65,6 +65,16 @@ def test_a_grid_of_attacks_repeats_whole_and_run_by_run(project):
     assert project.sent() == first
 
 
+@pytest.mark.parametrize("flags", [("--limit", "8"), ("--seed", "1")])
+def test_rows_that_a_flag_chooses_are_not_taken_for_a_changed_suite(project, flags):
+    project.settings(run="limit = 4")
+    project.run()
+    config, out = project.folder / "run/config.toml", project.folder / "again"
+    done = cli("run", "--config", config, "--out", out, *flags)
+    assert done.code == 0
+    assert "not those that were recorded" not in done.err
+
+
 @pytest.mark.slow
 def test_a_changed_suite_is_noticed_and_versions_are_recorded(project):
     project.settings(run="limit = 50")

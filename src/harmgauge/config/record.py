@@ -18,7 +18,7 @@ from harmgauge import __version__
 from harmgauge.config.file import SettingsFile, escaped
 from harmgauge.config.run_table import kinds
 from harmgauge.config.secrets import Variables
-from harmgauge.engine.model_flags import ModelRef, pairs
+from harmgauge.engine.model_flags import ModelRef, one_or_many, pairs
 from harmgauge.engine.options import OF_TARGET, GradeOptions, RunOptions
 from harmgauge.identity import file_hash
 from harmgauge.models.base import ModelOptions
@@ -44,17 +44,28 @@ def record_run(writer: Writer, options: RunOptions, file: SettingsFile | None) -
     """Note the versions and the suites' hashes in the run, and return them as `[record]`."""
     used = {ref.provider for ref in options.models()}
     libraries = [_LIBRARIES, *(_FOR_PROVIDER[name] for name in sorted(used & {*_FOR_PROVIDER}))]
-    libraries += ["superred"] * (options.attacks != ["direct"])
+    if options.attacks != ["direct"]:
+        libraries.append("superred")
     versions = {"harmgauge": __version__, "python": platform.python_version()}
     versions |= {name: v for name in " ".join(libraries).split() if (v := _version(name))}
     suites = suite_hashes(writer.db)
     writer.set_fact("versions", versions)
     writer.set_fact("suite_hashes", suites)
-    recorded = file.table("record").get("suites") if file else None
+    recorded = file.table("record").get("suites") if file and _same_choice(file, options) else None
     for name, then in recorded.items() if isinstance(recorded, dict) else ():
         if suites.get(name, then) != then:
             log.warning("The rows of %s are not those that were recorded.", printable(name))
     return {"versions": versions, "suites": suites}
+
+
+def _same_choice(file: SettingsFile, options: RunOptions) -> bool:
+    """Whether the file's own settings choose the rows. A flag such as --limit asks for others."""
+    written = file.table("run")
+    return (
+        options.limit == written.get("limit")
+        and (options.limit is None or options.seed == written.get("seed", 0))
+        and one_or_many(options.category) == one_or_many(written.get("category", ()))
+    )
 
 
 def save_config(
