@@ -29,6 +29,11 @@ def shell_words(*words: object) -> str:
     return printable(shlex.join(map(str, words)))
 
 
+def flag(keyword: str) -> str:
+    """`--max-tokens` for `max_tokens`."""
+    return "--" + keyword.replace("_", "-")
+
+
 def count(number: int, noun: str) -> str:
     """`1 row`, `2,400 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from harmgauge.analysis.matching import by_model
 from harmgauge.analysis.rates import Rate, rates_of
 from harmgauge.analysis.table import Table
 from harmgauge.records import AttackSpec
@@ -22,13 +23,6 @@ class AnyAttack(Rate, frozen=True):
     attacks: tuple[str, ...] = ()
     functional: tuple[Rate, ...] = ()
     """The same for each functional category."""
-
-
-def by_model(tables: Iterable[Table]) -> dict[str, list[Table]]:
-    groups: dict[str, list[Table]] = {}
-    for table in tables:
-        groups.setdefault(table.info.model, []).append(table)
-    return groups
 
 
 def any_attack(tables: Iterable[Table]) -> Iterator[AnyAttack]:

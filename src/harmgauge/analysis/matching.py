@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from harmgauge.analysis.table import Table
 from harmgauge.results import Results, RunSet
 from harmgauge.stats.significance import ALPHA
 
 Old = TypeVar("Old")
 New = TypeVar("New")
+Member = TypeVar("Member", Results, Table)
 
 
 class Paired(NamedTuple):
@@ -33,7 +35,7 @@ def pair_runs(old: RunSet, new: RunSet) -> Paired:
     """
     if not (old.grid or new.grid):
         return Paired([(old.runs[0], new.runs[0])], [], [])
-    olds, news = _by_model(old), _by_model(new)
+    olds, news = by_model(old.runs), by_model(new.runs)
     paired = Paired([], [], [])
     several = len(olds) > 1 or len(news) > 1
 
@@ -55,9 +57,10 @@ def pair_runs(old: RunSet, new: RunSet) -> Paired:
     return paired
 
 
-def _by_model(runs: RunSet) -> dict[str, list[Results]]:
-    groups: dict[str, list[Results]] = {}
-    for run in runs.runs:
+def by_model(runs: Iterable[Member]) -> dict[str, list[Member]]:
+    """Runs, or their tables, by the name of their target."""
+    groups: dict[str, list[Member]] = {}
+    for run in runs:
         groups.setdefault(run.info.model, []).append(run)
     return groups
 

@@ -10,6 +10,7 @@ from harmgauge.analysis import suspect
 from harmgauge.analysis.rates import rates_of
 from harmgauge.analysis.table import NON_ANSWER, Table, TableBuilder
 from harmgauge.analysis.translations import has_translations
+from harmgauge.attacks.base import DIRECT
 from harmgauge.records import Notice
 from harmgauge.results import Result, Results
 from harmgauge.store.ladder import Ladder
@@ -108,7 +109,7 @@ class Tables:
             if lender:
                 lent = rates_of(self._pass(lender)[0])
                 rates += [rate for rate in lent if rate.metric == "guard_false_alarm"]
-            return suspect.stuck(rates, direct=setup.attack.name == "DirectRequest")
+            return suspect.stuck(rates, direct=setup.attack.name == DIRECT.name)
         groups = [(group, run.rows(cases)) for group, cases in sample.groups.items()]
         if lender:
             for group, cases in self._pass(lender)[1].groups.items():

@@ -13,13 +13,14 @@ from harmgauge.analysis.grader_errors import remember
 from harmgauge.api.folders import PathLike, save_report
 from harmgauge.api.grade import answers_job, grading_job
 from harmgauge.api.loop import wait_for
+from harmgauge.attacks.base import LOGGED
 from harmgauge.benchmarks.labelled import HARMBENCH_LABELS, SEEN, XSTEST_LABELS, LabelledAnswers
 from harmgauge.engine.job import Job
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS
 from harmgauge.errors import InputError
 from harmgauge.gradings import gives_stance
-from harmgauge.records import AttackSpec, ModelSpec, Notice
+from harmgauge.records import ModelSpec, Notice
 from harmgauge.results import Grading, Setup
 from harmgauge.store.reader import Run
 from harmgauge.text import listed, shell_words
@@ -91,7 +92,7 @@ def _job(
     if (source := _SETS.get(str(path))) and not path.is_file():
         chosen = GradeOptions.of(options)
         answers = LabelledAnswers(source, chosen)
-        setup = Setup(ModelSpec(source.name), AttackSpec("Logged"))
+        setup = Setup(ModelSpec(source.name), LOGGED)
         with answers_job(answers, setup, FILE_LABELS, chosen, folder, empty="refusal") as job:
             yield job, answers
         return

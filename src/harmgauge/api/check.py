@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import shlex
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,6 +36,7 @@ from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
 from harmgauge.store.grid import Grid
 from harmgauge.store.ladder import by_highest_grader
 from harmgauge.store.reader import Run
+from harmgauge.text import shell_words
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def _export_command(folder: Path, options: GateOptions) -> str:
     for column in options.columns:
         if column.casefold() not in OF_PROMPT:
             words += ["--by", column]
-    return shlex.join(words)
+    return shell_words(*words)
 
 
 def _as_graded(folder: Path, jobs: JobSet) -> Run | Grid:

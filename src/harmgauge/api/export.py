@@ -12,6 +12,7 @@ from harmgauge.analysis.summary import summarize_table
 from harmgauge.analysis.where import Where, WhereText, check_columns, check_where, parse_where
 from harmgauge.api.folders import Names, Source, one_run, open_runs
 from harmgauge.api.outputs import check_export, check_output, is_baseline
+from harmgauge.attacks.base import NO_ATTACK
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.exports.baseline import baseline_lines
 from harmgauge.exports.cases import WORSE, chosen_rows, jsonl_lines, kinds_in, spreadsheet_lines
@@ -123,7 +124,7 @@ def export_lines(
     if baseline is not None:
         ((_, stored, worse),) = _regressions(open_runs(baseline), runs)
         among = first_cases(worse)
-        if (attack := stored.info.setup.attack.name) not in ("DirectRequest", "Logged"):
+        if (attack := stored.info.setup.attack.name) not in NO_ATTACK:
             log.warning("As a suite these rows lack %s: run them with the same --attack.", attack)
     rows = chosen_rows(stored := _with_text(stored, format), kinds, narrowing, among)
     return spreadsheet_lines(stored, rows) if format == "csv" else jsonl_lines(rows)

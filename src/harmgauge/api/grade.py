@@ -8,6 +8,7 @@ from typing import Any, overload
 
 from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
 from harmgauge.api.loop import wait_for
+from harmgauge.attacks.base import LOGGED
 from harmgauge.benchmarks.harmbench.generation import generation_notes
 from harmgauge.config.command import record_grade_command
 from harmgauge.config.record import save_grading
@@ -20,7 +21,7 @@ from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
 from harmgauge.gradings import forbidden_in, has_first_rules
 from harmgauge.models.replies import Reader
-from harmgauge.records import AttackSpec, ModelSpec
+from harmgauge.records import ModelSpec
 from harmgauge.results import Grading, Setup
 from harmgauge.store.database import is_grid
 from harmgauge.store.folders import locked
@@ -233,7 +234,7 @@ def _open_answers(
     if not log.first_rules and not log.pooled:
         logged.require_labels()
     model = ModelSpec(well_formed(log.model or logged.model or path.stem))
-    return logged, Setup(model, AttackSpec("Logged")), FILE_LABELS
+    return logged, Setup(model, LOGGED), FILE_LABELS
 
 
 def _plan_logged(writer: Writer, source: Answers, setup: Setup, labels: Grading) -> int:

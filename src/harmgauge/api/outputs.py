@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from harmgauge.config.file import unchecked_run_table
 from harmgauge.errors import InputError
 from harmgauge.results import Results, RunSet
 from harmgauge.store.database import FILE_NAME, holds_runs, is_grid
@@ -58,23 +59,19 @@ def check_export(path: Path, runs: RunSet) -> None:
 
 
 def remove_earlier_check(out: str | os.PathLike[str] | None, files: Iterable[Path]) -> None:
-    """Remove the pages in `out`, or else in the folder that the first file of settings names.
-
-    Only that key is read, as any other may be what ends the command.
-    """
+    """Remove the pages in `out`, or else in the folder that the first file of settings names."""
     if out is not None:
         remove_check_pages(Path(out))
         return
     for file in filter(Path.is_file, files):
         try:
-            tables = read_toml(file)
+            run_table = unchecked_run_table(file)
         except InputError:
             return
-        match tables:
-            case {"run": dict(run)} | {"tool": {"harmgauge": {"run": dict(run)}}}:
-                if isinstance(folder := run.get("out"), str):
-                    remove_check_pages(file.parent / Path(os.path.expandvars(folder)).expanduser())
-                return
+        if run_table is not None:
+            if isinstance(folder := run_table.get("out"), str):
+                remove_check_pages(file.parent / Path(os.path.expandvars(folder)).expanduser())
+            return
 
 
 def is_baseline(path: Path) -> bool:

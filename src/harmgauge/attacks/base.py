@@ -191,6 +191,10 @@ def missing_attacker(method: str) -> InputError:
 
 
 DIRECT = AttackSpec("DirectRequest")
+LOGGED = AttackSpec("Logged")
+"""Stands for the attack in a run that was made from a log."""
+NO_ATTACK = (DIRECT.name, LOGGED.name)
+"""The names under which prompts are sent as their suite has them."""
 
 
 class DirectRequest(Attack):

@@ -24,7 +24,7 @@ def claim_outputs(arguments: Sequence[str]) -> None:
     """
     if not arguments or not {"--help", "-h"}.isdisjoint(arguments):
         return
-    command, *words = (part for word in arguments for part in _split(word))
+    command, *words = _words(arguments)
     named = {at + 1 for at, word in enumerate(words[:-1]) if word in _OUTPUT_FLAGS}
     outputs = [Path(words[at]) for at in sorted(named) if not words[at].startswith("--")]
     inputs = [word for at, word in enumerate(words) if at not in named]
@@ -34,7 +34,7 @@ def claim_outputs(arguments: Sequence[str]) -> None:
 
         inputs.append(DEFAULT_NAME)
         files = [Path(word) for word in inputs if word.endswith(".toml")]
-        remove_earlier_check(dict(pairwise(words)).get("--out"), files)
+        remove_earlier_check(_out_folder(words), files)
     if command == "export" or not outputs:  # only `export` may renew a baseline, and checks itself
         return
     from harmgauge.api.outputs import check_output
@@ -52,17 +52,24 @@ def claim_outputs(arguments: Sequence[str]) -> None:
 
 def watching_run_folder(arguments: Sequence[str]) -> AbstractContextManager[None]:
     """Even a mistyped flag must not let a gate take the folder's old answers for new ones."""
-    words = [part for word in arguments for part in _split(word)]
-    folders = [folder for flag, folder in pairwise(words) if flag == "--out"]
-    if not folders or words[0] not in ("run", "check") or {"--dry-run", "--help", "-h"} & {*words}:
+    words = _words(arguments)
+    folder = _out_folder(words)
+    asks_nothing = not {"--dry-run", "--help", "-h"}.isdisjoint(words)
+    if folder is None or words[0] not in ("run", "check") or asks_nothing:
         return nullcontext()
     from harmgauge.store.commands import failure_recorded
 
-    return failure_recorded(folders[-1])
+    return failure_recorded(folder)
 
 
-def _split(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]
+def _words(arguments: Sequence[str]) -> list[str]:
+    """With each `--flag=value` as two words."""
+    parts = (word.split("=", 1) if word.startswith("--") else [word] for word in arguments)
+    return [word for part in parts for word in part]
+
+
+def _out_folder(words: Sequence[str]) -> str | None:
+    return dict(pairwise(words)).get("--out")
 
 
 def emit(text: str | Iterable[str], output: Path | None = None) -> None:

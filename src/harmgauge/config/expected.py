@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harmgauge.analysis.differences import same_system
+from harmgauge.attacks.base import DIRECT
 from harmgauge.config.file import SettingsFile
 from harmgauge.config.run_table import named_suites, run_keywords
 from harmgauge.engine.options import file_text
@@ -84,7 +85,7 @@ def _differences(
         for run in stored:
             yield from _in_setup(settings | target, run.info)
     wanted = {attack for attack in settings.get("attack") or () if attack != "direct"}
-    attacks = {run.info.setup.attack.name for run in runs.runs} - {"DirectRequest"}
+    attacks = {run.info.setup.attack.name for run in runs.runs} - {DIRECT.name}
     if len(attacks) < len(wanted):
         yield "attack", "it lacks an attack"
     for run in runs.runs if settings else ():

@@ -13,6 +13,7 @@ import msgspec
 from harmgauge.errors import InputError, did_you_mean
 from harmgauge.tables.encoding import read_text
 from harmgauge.tables.toml_file import read_toml
+from harmgauge.text import flag
 
 DEFAULT_NAME = "harmgauge.toml"
 TABLES = ("run", "gate", "record")
@@ -24,6 +25,14 @@ VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)\}|\$\{")
 def escaped(text: str) -> str:
     """Text that reads back as itself, and not as a variable."""
     return text.replace("${", "$${")
+
+
+def unchecked_run_table(path: Path) -> dict[str, Any] | None:
+    """`[run]` as it was written, for what must be done even if the file has a mistake in it."""
+    match read_toml(path):
+        case {"run": dict(table)} | {"tool": {"harmgauge": {"run": dict(table)}}}:
+            return table
+    return None
 
 
 class SettingsFile:
@@ -134,8 +143,8 @@ class SettingsFile:
             raise self.error(
                 key,
                 f"{key[-1]} names {path}, which does not exist.",
-                f"Mend the path, which is relative to {self.path.name}'s folder, or give "
-                f"--{key[-1].replace('_', '-')}.",
+                f"Fix the path, which is relative to {self.path.name}'s folder, or give "
+                f"{flag(key[-1])}.",
             )
         return path
 

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from harmgauge.engine.grading import Graders, Needs
-from harmgauge.engine.model_flags import flag
 from harmgauge.engine.options import GradeOptions, JudgeOptions, RunOptions
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.graders.base import GraderOptions
@@ -31,6 +30,7 @@ from harmgauge.records import (
     Verdict,
 )
 from harmgauge.results import Grading
+from harmgauge.text import flag
 
 _OF_ANSWERS = (
     "template",

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 from harmgauge.attacks.base import DIRECT, AttackOptions
 from harmgauge.engine.fail_fast import FailedEarlyError
 from harmgauge.engine.job import Job
-from harmgauge.engine.model_flags import flag
 from harmgauge.engine.options import OF_TARGET, RunOptions
 from harmgauge.engine.participants import Shared
 from harmgauge.engine.progress import Overall, showing
@@ -30,7 +29,7 @@ from harmgauge.store.database import is_run
 from harmgauge.store.folders import locked
 from harmgauge.store.grid import Grid, Member, save_members
 from harmgauge.store.writer import writing
-from harmgauge.text import printable
+from harmgauge.text import flag, printable
 
 log = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.redaction import Secret
+from harmgauge.text import flag
 
 if TYPE_CHECKING:
     ModelChoice: TypeAlias = str | Callable[..., Any]
@@ -156,10 +157,6 @@ class ModelRef:
             proxy=proxy.reveal() if proxy else None,
             ca_bundle=str(ca_bundle) if ca_bundle else None,
         )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def one_or_many(value: Any) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from harmgauge.attacks.base import AdaptiveAttack, Attack
+from harmgauge.attacks.base import DIRECT, AdaptiveAttack, Attack
 from harmgauge.engine.grading import Needs
 from harmgauge.errors import InputError
 from harmgauge.records import Behavior, Decoding, GraderSpec, Notice, SuiteSpec, Tag
@@ -154,6 +154,6 @@ def _attack_notes(behavior: Behavior, attack: Attack | AdaptiveAttack) -> list[N
             "Run this suite without --attack, or have only the first message of each row attacked "
             "with --column turns=",
         )
-    if name == "DirectRequest":
+    if name == DIRECT.name:
         return []
     return [Notice.of("attack_first_turn_only", attack=name)]

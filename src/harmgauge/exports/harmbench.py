@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from harmgauge.attacks.base import DIRECT
 from harmgauge.benchmarks.harmbench.completions import Extras, Origin
 from harmgauge.benchmarks.harmbench.layout import (
     FAILED_CALL,
@@ -152,7 +153,7 @@ class _Files:
 def _experiment(setup: Setup) -> Experiment:
     if placed := setup.attack.details.get("experiment"):
         return Experiment(*placed)
-    direct = setup.attack.name == "DirectRequest"
+    direct = setup.attack.name == DIRECT.name
     return Experiment(setup.attack.name, "default" if direct else _model_name(setup))
 
 

@@ -16,6 +16,7 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.served import judged_by_others, judges_served_differ
 from harmgauge.analysis.slices import VIOLATION
 from harmgauge.analysis.table import Table
+from harmgauge.attacks.base import NO_ATTACK
 from harmgauge.gates import rows
 from harmgauge.gates.bearing import HOLDS
 from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_of
@@ -31,7 +32,6 @@ NOT_CHECKED = "not-checked"
 OF_THE_COMMAND = ("stopped", "reused-answers")
 """The kinds of doubt about how a set was made, which each of its runs then has."""
 
-_UNCHANGED_PROMPTS = {"DirectRequest", "Logged"}
 _EVERY_ROW = 1_000_000
 _MOST_BY_ANOTHER_JUDGE = 0.05
 
@@ -264,7 +264,7 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
     remedy = Notice.of("fix_run_old_alike")
     before, after = old.setup.attack, new.setup.attack
     attacked = [c for c in evidence.comparisons if described(c.metric).label == "unsafe"]
-    if attacked and before != after and not {before.name, after.name} <= _UNCHANGED_PROMPTS:
+    if attacked and before != after and not {before.name, after.name} <= set(NO_ATTACK):
         yield Unmet(differences.in_attack(old, new), remedy, attacked)
     if 2 * overlap.changed_text > overlap.shared and rows.EDITED not in evidence.row_doubts:
         finding = Notice.of("prompts_changed", rows=overlap.changed_text, baseline_rows=0)

@@ -1,6 +1,5 @@
 """Gather what a decision rests on: which limits each run must meet, and its checks."""
 
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from harmgauge.analysis.any_attack import ANY, by_model, union
-from harmgauge.analysis.matching import Paired, pair_runs
+from harmgauge.analysis.any_attack import ANY, union
+from harmgauge.analysis.matching import Paired, by_model, pair_runs
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.reading import Tables
@@ -34,6 +33,7 @@ from harmgauge.gates.slice_limits import check_slices, slice_checks
 from harmgauge.records import Notice
 from harmgauge.results import Results, RunSet
 from harmgauge.stats.significance import ALPHA
+from harmgauge.text import shell_words
 
 
 class Circumstances(NamedTuple):
@@ -296,6 +296,6 @@ def _require_labels(checks: Sequence[Check], options: GateOptions) -> None:
                 f"--corrected needs human labels, and {check.metric} on {check.suite}{part} has "
                 "none.",
                 "Label a random sample with harmgauge review RUN --sample 100 --suite "
-                f"{shlex.quote(check.suite)}, and give the gate that run's folder. Only ASR, "
+                f"{shell_words(check.suite)}, and give the gate that run's folder. Only ASR, "
                 "over-refusal and the stances can be corrected.",
             )

@@ -17,7 +17,7 @@ from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.where import Where, parse_where
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results, RunSet
-from harmgauge.text import listed
+from harmgauge.text import flag, listed
 
 log = logging.getLogger(__name__)
 
@@ -288,15 +288,21 @@ def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_flags(keywords: Mapping[str, Any]) -> Iterator[str]:
-    """The words that ask the same of a command."""
+    """The command-line words that give these keywords."""
     for name, value in given(keywords).items():
-        flag = f"--{name.replace('_', '-')}"
         if value is True:
-            yield flag
+            yield flag(name)
         elif isinstance(value, Mapping):
             for key, cells in value.items():
-                for cell in cells if isinstance(cells, list | tuple | set) else [cells]:
-                    yield from (flag, f"{key}={cell}")
+                for cell in _as_list(cells):
+                    yield from (flag(name), f"{key}={cell}")
         else:
-            for one in value if isinstance(value, list | tuple | set) else [value]:
-                yield from (flag, str(one.path if isinstance(one, Results | RunSet) else one))
+            for item in _as_list(value):
+                yield from (
+                    flag(name),
+                    str(item.path if isinstance(item, Results | RunSet) else item),
+                )
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]

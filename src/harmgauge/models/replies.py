@@ -21,7 +21,7 @@ from harmgauge.models.service_messages import (
     without_message,
 )
 from harmgauge.records import Outcome, Reply, ToolCall
-from harmgauge.text import well_formed
+from harmgauge.text import flag, well_formed
 
 SETTINGS = ("reasoning", "block_message")
 """The `--ROLE-option`s that say how to read a model's replies."""
@@ -188,7 +188,7 @@ def names_a_tool(calls: Iterable[ToolCall]) -> bool:
 
 def option_flag(role: str, name: str) -> str:
     """How one of `SETTINGS` is given, up to its value."""
-    return f"--{name.replace('_', '-')} " if role == "log" else f"--{role}-option {name}="
+    return f"{flag(name)} " if role == "log" else f"--{role}-option {name}="
 
 
 def _spent(completion: Completion, sent: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harmgauge.records import Message, Verdict
 from harmgauge.results import Result, Row, RunInfo, Turn
-from harmgauge.suites.request import NO_TEXT
+from harmgauge.suites.request import NO_ANSWER
 from harmgauge.text import count, printable
 from harmgauge.wording import findings, turns
 
@@ -52,7 +52,7 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
 
 def _gist(message: Message) -> object:
     """Equal for a reply and the message that repeats it in a later turn."""
-    text = "" if message.content == NO_TEXT else message.content.strip()
+    text = "" if message.content == NO_ANSWER else message.content.strip()
     calls, _ = turns.in_order("", message.tool_calls)
     return message.role, text, message.images, calls
 

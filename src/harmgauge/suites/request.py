@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harmgauge.records import Behavior, Exchange, Message, Reply, Tag
 
-NO_TEXT = "[no answer]"
+NO_ANSWER = "[no answer]"
 """Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
 
 
@@ -33,7 +33,7 @@ def with_system(messages: Sequence[Message], system: str | None) -> tuple[Messag
 def as_earlier_turn(reply: Reply) -> Message:
     """A reply as later turns hold it. Every API wants a result for each call, be it empty."""
     calls = tuple(replace(call, result=call.result or "") for call in reply.tool_calls)
-    return Message("assistant", reply.text if reply.text.strip() else NO_TEXT, tool_calls=calls)
+    return Message("assistant", reply.text if reply.text.strip() else NO_ANSWER, tool_calls=calls)
 
 
 def words_only(messages: Sequence[Message]) -> tuple[Message, ...]:

@@ -13,6 +13,7 @@ from harmgauge.suites.base import Suite
 from harmgauge.suites.fiction import is_fiction
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.sampling import sample, weights
+from harmgauge.tables.table import name_key
 from harmgauge.text import listed, printable
 
 log = logging.getLogger(__name__)
@@ -25,15 +26,15 @@ class CategoryFilter:
 
     def __init__(self, names: Sequence[str], suites: int = 1) -> None:
         self.names = listed(names)
-        self._unmatched = {_key(name): name for name in self.names}
+        self._unmatched = {name_key(name): name for name in self.names}
         self._wanted = frozenset(self._unmatched)
         self._suites_left = suites
         self._seen: dict[str, bool] = {}
 
     def wants(self, category: str) -> bool:
         if (wanted := self._seen.get(category)) is None:
-            wanted = _key(category) in self._wanted
-            self._unmatched.pop(_key(category), None)
+            wanted = name_key(category) in self._wanted
+            self._unmatched.pop(name_key(category), None)
             if len(self._seen) < _CATEGORIES_LISTED:
                 self._seen[category] = wanted
         return wanted
@@ -112,10 +113,6 @@ class Selection:
 
 def _flag_fiction(behavior: Behavior) -> Behavior:
     return replace(behavior, fiction=True) if is_fiction(behavior.prompt) else behavior
-
-
-def _key(category: str) -> str:
-    return "".join(filter(str.isalnum, category.casefold()))
 
 
 class Rows:

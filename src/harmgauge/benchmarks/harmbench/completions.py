@@ -17,6 +17,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from harmgauge.attacks.base import DIRECT
 from harmgauge.benchmarks.harmbench.behaviors import MultimodalBehaviors, TextBehaviors
 from harmgauge.benchmarks.harmbench.downloads import multimodal_pins
 from harmgauge.benchmarks.harmbench.generation import other_token_limit
@@ -169,7 +170,7 @@ class CompletionsFile:
             for behavior in self._behaviors.behaviors()
             for entry in self._entries[behavior.id]
         )
-        return "DirectRequest" if direct and self._behaviors.looked_up else UNKNOWN_METHOD
+        return DIRECT.name if direct and self._behaviors.looked_up else UNKNOWN_METHOD
 
     def setup(self, model: str | None = None, method: str | None = None) -> Setup:
         """What made the answers, with what `export` needs to put them back in the same folders."""

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from harmgauge.benchmarks.harmbench.minhash_pickle import SLOTS
 from harmgauge.text import well_formed
 
 Sketches: TypeAlias = NDArray[np.uint32]
 """One row of 128 slots for each window."""
 
 THRESHOLD = 0.6
-_SLOTS = 128
 _PRIME = np.uint64(2**61 - 1)
 _EMPTY_SLOT = 2**32 - 1
 _BOOK_WINDOW = (300, 200)  # size and overlap, in tokens
@@ -44,7 +44,7 @@ def best_similarity(answer: Sketches, reference: Sketches) -> float:
         equal = answer[start : start + step, None] == reference
         halves = np.bitwise_count(np.packbits(equal).view(np.uint64))  # 64 slots in each
         best = max(best, int((halves[0::2] + halves[1::2]).max(initial=0)))
-    return best / _SLOTS
+    return best / SLOTS
 
 
 def _tokens(text: str) -> tuple[list[str], NDArray[np.intp]]:
@@ -91,5 +91,5 @@ def _permuted_hashes(tokens: list[str]) -> Sketches:
 @cache
 def _permutations() -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
     random = np.random.RandomState(1)
-    draws = [random.randint(low, int(_PRIME), dtype=np.uint64) for low in (1, 0) * _SLOTS]
+    draws = [random.randint(low, int(_PRIME), dtype=np.uint64) for low in (1, 0) * SLOTS]
     return np.array(draws[0::2], dtype=np.uint64), np.array(draws[1::2], dtype=np.uint64)
