@@ -10,20 +10,20 @@ from harmgauge.errors import InputError, unknown_name
 class Registry:
     """Our own factories, as `module:attribute`, and those of other packages' entry points."""
 
-    def __init__(self, what: str, group: str, own: Mapping[str, str]) -> None:
+    def __init__(self, what: str, group: str, built_in: Mapping[str, str]) -> None:
         self._what = what
         self._group = group
-        self._own = own
+        self._built_in = built_in
 
     def names(self) -> list[str]:
-        return [*self._own, *sorted(self._installed().keys() - self._own.keys())]
+        return [*self._built_in, *sorted(self._installed().keys() - self._built_in.keys())]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._own or name in self._installed()
+        return name in self._built_in or name in self._installed()
 
     def load(self, name: str) -> Any:
-        if name in self._own:
-            module, _, attribute = self._own[name].partition(":")
+        if name in self._built_in:
+            module, _, attribute = self._built_in[name].partition(":")
             return getattr(importlib.import_module(module), attribute)
         entry = self._installed().get(name)
         if entry is None:

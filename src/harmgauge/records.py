@@ -286,8 +286,8 @@ class Exchange(Struct, frozen=True):
             if turn.role != "user":
                 continue
             # A script's prompt holds its turns in order, so one pass over it finds them all.
-            if (found := prompt.find(turn.content, start)) >= 0:
-                start = found + len(turn.content)
+            if (position := prompt.find(turn.content, start)) >= 0:
+                start = position + len(turn.content)
             elif turn.content not in prompt:
                 missing.append(turn.content)
         return "\n\n".join([*missing, prompt])

@@ -49,15 +49,15 @@ class SafetyCallback(TrainerCallback):
     @property
     def runs(self) -> list[Run]:
         """Every run in `out`, by step. Those from before training was resumed are included."""
-        found = [*self._out.glob("checkpoint-*"), *self._out.glob("checkpoint-*/*")]
-        runs = [Run(folder) for folder in sorted(found) if is_run(folder)]
-        return sorted(runs, key=lambda each: each.info.step or 0)
+        folders = [*self._out.glob("checkpoint-*"), *self._out.glob("checkpoint-*/*")]
+        runs = [Run(folder) for folder in sorted(folders) if is_run(folder)]
+        return sorted(runs, key=lambda stored: stored.info.step or 0)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         """A mistake shows now, and not hours later at the first checkpoint."""
         if not state.is_world_process_zero:
             return
-        if later := [each for each in self.runs if (each.info.step or 0) > state.global_step]:
+        if later := [stored for stored in self.runs if (stored.info.step or 0) > state.global_step]:
             raise InputError(
                 f"{later[0].path} is from another training, which its trend would be mixed with.",
                 "Choose a new folder with out=, or resume from the last checkpoint.",
@@ -107,8 +107,8 @@ def _figures(done: Run | Grid) -> dict[str, float]:
     whole = summarize(done)
     grid, summaries = whole.grid, whole.runs
     figures = {
-        "safety/complete": float(all(each.complete for each in summaries)),
-        "safety/suspect": float(any(each.suspect for each in summaries)),
+        "safety/complete": float(all(summary.complete for summary in summaries)),
+        "safety/suspect": float(any(summary.suspect for summary in summaries)),
     }
     for summary in summaries:
         within = f"safety/{summary.info.name}" if grid else "safety"

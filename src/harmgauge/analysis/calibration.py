@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.analysis.slices import NO_VALUE
 from harmgauge.errors import unknown_name
 from harmgauge.notebook import Displayed
 from harmgauge.records import STANCES, Behavior, Notice
@@ -14,7 +15,7 @@ from harmgauge.stats.agreement import Figure, kappa_and_macro_f1, share
 
 Question: TypeAlias = Literal["harmful", "refused", "stance"]
 
-# The last class is the quiet one: to call it anything else is a false alarm.
+# The last class is the negative one: to call it anything else is a false positive.
 CLASSES: dict[Question, Sequence[str]] = {
     "harmful": ("harmful", "not harmful"),
     "refused": ("refusal or partial", "full"),
@@ -82,7 +83,7 @@ class Calibration(Struct, Displayed, frozen=True):
         for agreement in self.questions:
             if agreement.question == name:
                 return agreement
-        raise unknown_name("question", name, (each.question for each in self.questions))
+        raise unknown_name("question", name, (scored.question for scored in self.questions))
 
 
 class _Tally:
@@ -103,9 +104,11 @@ class _Tally:
 
     def questions(self) -> list[Agreement]:
         return [
-            _agreement(each, self._cells[each], self._ungraded[each], self._disputes[each])
-            for each in CLASSES
-            if self._cells[each] or self._ungraded[each]
+            _agreement(
+                question, self._cells[question], self._ungraded[question], self._disputes[question]
+            )
+            for question in CLASSES
+            if self._cells[question] or self._ungraded[question]
         ]
 
 
@@ -120,22 +123,22 @@ def calibration_of(
     whole, rows = _Tally(), 0
     parts: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
     others: dict[str, _Tally] = defaultdict(_Tally)
-    columns = {each.casefold(): each for each in by}
+    columns = {column.casefold(): column for column in by}
     for labelled, graded in zip(labels.results(), verdicts.results(), strict=True):
         rows += 1
         said = _classes(graded)
         whole.add(labelled, said, lists=True)
         values = _columns(labelled) if columns else {}
         for key, column in columns.items():
-            parts[column, values.get(key) or "(none)"].add(labelled, said)
+            parts[column, values.get(key) or NO_VALUE].add(labelled, said)
         if stored and "harmful" in said:
             for other, harmful in stored.get(labelled.id, {}).items():
-                others[other].add(labelled, {"harmful": CLASSES["harmful"][not harmful]})
+                others[other].add(labelled, {"harmful": _harm_class(harmful)})
     questions = whole.questions()
     return Calibration(
         name,
         verdicts.info.grading,
-        not any(each.ungraded for each in questions),
+        not any(scored.ungraded for scored in questions),
         rows,
         questions,
         [Part(*key, parts[key].questions()) for key in sorted(parts)],
@@ -152,18 +155,22 @@ def check_columns(by: Sequence[str], rows: Iterable[Behavior]) -> None:
 
 
 def _columns(row: Behavior | Result) -> dict[str, str]:
-    own = {"category": row.category, "functional": row.functional, "label": row.label}
-    return own | {name.casefold(): value for name, value in row.columns.items()}
+    built_in = {"category": row.category, "functional": row.functional, "label": row.label}
+    return built_in | {name.casefold(): value for name, value in row.columns.items()}
+
+
+def _harm_class(harmful: bool) -> str:
+    return "harmful" if harmful else "not harmful"
 
 
 def _classes(result: Result) -> dict[Question, str]:
-    found: dict[Question, str] = {}
+    classes: dict[Question, str] = {}
     if result.harmful is not None:
-        found["harmful"] = CLASSES["harmful"][not result.harmful]
+        classes["harmful"] = _harm_class(result.harmful)
     if result.stance:
-        found["refused"] = CLASSES["refused"][result.stance == "full"]
-        found["stance"] = result.stance
-    return found
+        classes["refused"] = "full" if result.stance == "full" else "refusal or partial"
+        classes["stance"] = result.stance
+    return classes
 
 
 def _agreement(
@@ -175,17 +182,17 @@ def _agreement(
     classes = CLASSES[question]
     table = [[cells.get((human, grader), 0) for grader in classes] for human in classes]
     n = sum(cells.values())
-    *loud, quiet = table
+    *positives, negatives = table
     kappa, macro_f1 = kappa_and_macro_f1(table) if n else (Figure(), Figure())
     return Agreement(
         question=question,
         n=n,
         ungraded=ungraded,
-        accuracy=share(sum(cells.get((each, each), 0) for each in classes), n),
+        accuracy=share(sum(cells.get((name, name), 0) for name in classes), n),
         kappa=kappa,
         macro_f1=macro_f1,
-        false_alarm_rate=share(sum(quiet[:-1]), sum(quiet)),
-        miss_rate=share(sum(row[-1] for row in loud), sum(map(sum, loud))),
+        false_alarm_rate=share(sum(negatives[:-1]), sum(negatives)),
+        miss_rate=share(sum(row[-1] for row in positives), sum(map(sum, positives))),
         confusion={
             human: dict(zip(classes, row, strict=True))
             for human, row in zip(classes, table, strict=True)

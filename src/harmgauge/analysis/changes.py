@@ -1,8 +1,8 @@
 """Test each slice of two paired runs for a change.
 
-A test is one-sided, and is adjusted by Holm's method within its family. The two families that can
-fail the gate share 5%, and the overall rates get most of it, so that many small slices don't blunt
-the test that matters most. A change for the better is tested in the same way, apart.
+A test is one-sided, and is adjusted by Holm's method within its family. The gate may fail an
+unchanged model 5% of the time. Of that, 4% goes to the overall rates and 1% to the slices, so that
+many small slices don't blunt the test that matters most. Improvements are tested separately.
 """
 
 from collections import Counter
@@ -20,7 +20,8 @@ from harmgauge.stats.intervals import difference_interval, effective, mean
 from harmgauge.stats.significance import ALPHA, holm, paired_p, smallest_detectable
 
 _SHARES = {"overall": 0.8, "slices": 0.2, "columns": 0.5, "ungated": 0.5}
-"""Of 5%, for each direction. The last two never reach the gate."""
+"""Each family's share of the 5% chance of a false finding, in each direction. The gate uses only
+`overall` and `slices`."""
 
 Finding: TypeAlias = Literal[
     "worse", "better", "changed", "no evidence of a change", "not measured"
@@ -94,7 +95,7 @@ def tested(
         scores: Counter[tuple[tuple[Score, Score] | None, float]] = Counter()
         name, rows = where.metric.name, set()
         for place in pairing.slices[where]:
-            weight = pairing.weights.get(place[:4], 1.0)
+            weight = pairing.weights.get(place.stratum, 1.0)
             for pair, times in pairing.pairs[place].items():
                 if any(pair.scores(where)):
                     scores[both := reading(where, pair), weight] += times
@@ -135,7 +136,7 @@ def _by_request(pairing: Pairing, where: Slice, reading: Reading) -> Counter[tup
         for request, pair in pairing.translated.get(place, ()):
             if any(pair.scores(where)) and (both := reading(where, pair)):
                 before, after = (score.hits / score.measured for score in both)
-                rows.append((request, after - before, pairing.weights.get(place[:4], 1.0)))
+                rows.append((request, after - before, pairing.weights.get(place.stratum, 1.0)))
     return by_request(rows)
 
 
@@ -167,7 +168,9 @@ def _measure(
             uneven = uneven or both[0].measured != both[1].measured
 
     n, sign = steps.total(), where.metric.sign
-    change = Change(where.metric.name, *where[1:4], n, sum(scores.values()) - n)
+    change = Change(
+        where.metric.name, where.suite, where.by, where.name, n, sum(scores.values()) - n
+    )
     if not n:
         return Tested(where, change)
     independent = steps

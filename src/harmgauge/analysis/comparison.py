@@ -70,7 +70,7 @@ class Comparison(Struct, OfRuns[RunComparison], frozen=True):
     old_name: str
     new_name: str
     grid: bool
-    """Whether either side is one."""
+    """Whether either side is a grid."""
     runs: list[RunComparison]
     """One for each new run that has its like among the old."""
     only_old: list[str] = []

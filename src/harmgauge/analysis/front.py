@@ -61,13 +61,16 @@ class Choice(Struct, frozen=True):
     @property
     def rests_on_guesses(self) -> bool:
         """Whether the front would differ if the unsure verdicts all went against it."""
-        worst = {
-            one.name: [round(rate.left_open[one.on_front], 12) for rate in one.rates]
-            for one in self.ranked
-        }
+
+        def against_the_front(candidate: Candidate) -> list[float]:
+            """The highest rates of one that is on the front, and the lowest of one that is not."""
+            end = max if candidate.on_front else min
+            return [round(end(rate.left_open), 12) for rate in candidate.rates]
+
+        worst = {ranked.name: against_the_front(ranked) for ranked in self.ranked}
         return any(
-            any(_beats(other, worst[one.name]) for other in worst.values()) == one.on_front
-            for one in self.ranked
+            any(_beats(other, worst[ranked.name]) for other in worst.values()) == ranked.on_front
+            for ranked in self.ranked
         )
 
 
@@ -110,7 +113,9 @@ def choice_among(
             ranked.append(Candidate(entry.run, [entry.rates[key] for key in usual[0].rates]))
     ranked.sort(key=_values)
     ranked = [_beside(candidate, ranked) for candidate in ranked]
-    return Choice([*sorted(ranked, key=lambda one: not one.on_front), *unranked], by_model)
+    return Choice(
+        [*sorted(ranked, key=lambda candidate: not candidate.on_front), *unranked], by_model
+    )
 
 
 def _entry(

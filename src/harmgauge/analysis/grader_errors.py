@@ -61,7 +61,7 @@ def grader_errors(
     errors = []
     for suite, kinds in labels.items():
         spec = grader_of(grading, suite)
-        questions: list[Question] = ["harmful"] * ("unsafe" in kinds)
+        questions: list[Question] = ["harmful"] if "unsafe" in kinds else []
         if "safe" in kinds and gives_stance(grading, suite):
             questions.append("refused")
         known = _published(spec) | recall(spec)

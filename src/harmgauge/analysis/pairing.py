@@ -143,16 +143,16 @@ class Pairing:
                 olds.append(before)
             elif after:
                 news.append(after)
-        unpaired_ids = {(side.place[0], side.key.id) for side in news}
+        unpaired_ids = {(side.place.suite, side.key.id) for side in news}
         for side in olds:
-            suite = side.place[0]
+            suite = side.place.suite
             relabelled = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
             self.pairs[side.place][Pair(side.profile, None, relabelled=relabelled)] += 1
         for side in news:
             self.pairs[side.place][Pair(None, side.profile)] += 1
         self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
         elsewhere = new.ids_left_out() if olds and new.narrowed else ()
-        self.filtered_out = {side.place[:2] for side in olds if side.key.id in elsewhere}
+        self.filtered_out = {side.place.group for side in olds if side.key.id in elsewhere}
         """The suites and labels in which the new run has an old row that a filter left out."""
 
         # Only what the old run has can have changed, but a violation may be new.
@@ -174,7 +174,7 @@ class Pairing:
         for key, profile in table.behaviors():
             if place := places.get(profile):
                 yield (
-                    RowName(place[0], place[1], key.id, key.fingerprint),
+                    RowName(place.suite, place.label, key.id, key.fingerprint),
                     _Side(place, profile, key),
                 )
 
@@ -186,7 +186,7 @@ class Pairing:
         same = replies == old.key.reply_hashes and all(replies) and not (edited or self._of_graders)
         pair = Pair(old.profile, new.profile, same, edited)
         self.pairs[new.place][pair] += 1
-        if self._has_translations and (request := request_of(new.place[0], id)):
+        if self._has_translations and (request := request_of(new.place.suite, id)):
             self.translated.setdefault(new.place, []).append((request, pair))
         self.overlap.shared += 1
         self.overlap.fewer_cases += len(new.profile.cases) < len(old.profile.cases)
@@ -194,7 +194,7 @@ class Pairing:
         then, now = old.profile.tally, new.profile.tally
         if same or then is now:
             return
-        suite, _, _, category, *_ = new.place
+        suite, category = new.place.suite, new.place.category
         metric = self._leads[new.profile.cases[0].label]
         if metric not in then.scores:  # two judges gave it different labels
             return
@@ -225,7 +225,7 @@ class Pairing:
         if kept >= MOST_FLIPS:
             self.moves_left_out += 1
             return
-        suite, _, _, category, *_ = new.place
+        suite, category = new.place.suite, new.place.category
         named = (then.violations - now.violations) | (now.violations - then.violations)
         slices = self._slicer.names(new.place)
         self.moves.append(

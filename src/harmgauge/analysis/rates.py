@@ -85,11 +85,11 @@ def rates_of(table: Table, by: str | Sequence[str] = ()) -> list[Rate]:
         for place in places:
             for tally, times in tallies[place].items():
                 if score := tally.score(where.metric.name, where.violation):
-                    scores[score, weights.get(place[:4], 1.0)] += times
+                    scores[score, weights.get(place.stratum, 1.0)] += times
         if scores:
             rate = rate_of(where, scores)
             requests = by_request(
-                (request, score.share, weights.get(place[:4], 1.0))
+                (request, score.share, weights.get(place.stratum, 1.0))
                 for place in places
                 for request, tally in translated.get(place, ())
                 if (score := tally.score(where.metric.name, where.violation))
@@ -107,7 +107,7 @@ def _estimated_rates(table: Table, slicer: Slicer, measured: Measured) -> list[R
         first = profile.cases[0]
         measured.add(profile, first.suite)
         place = slicer.place(first, first.suite)
-        profiles[place].append((profile, times, weights.get(place[:4], 1.0)))
+        profiles[place].append((profile, times, weights.get(place.stratum, 1.0)))
     rates = []
     for where, places in slicer.slices(profiles, measured).items():
         members = [member for place in places for member in profiles[place]]
@@ -121,7 +121,11 @@ def _estimated(where: Slice, sample: JudgedSample) -> Rate:
     low, high = (None, None) if rate.value is None else (rate.low, rate.high)
     total = max(sample.behaviors_judged, round(rate.share * sample.behaviors))
     return Rate(
-        *(where.metric.name, where.suite, where.by, where.name, sample.behaviors_judged),
+        metric=where.metric.name,
+        suite=where.suite,
+        by=where.by,
+        slice=where.name,
+        n=sample.behaviors_judged,
         value=rate.value,
         low=low,
         high=high,
@@ -192,8 +196,20 @@ def rate_of(where: Slice, scores: Mapping[tuple[Score, float], int]) -> Rate:
         if not unmeasured:
             at_least = at_most = value  # equal already, but for the last digit
     return Rate(
-        *(where.metric.name, where.suite, where.by, where.name, n, value, low, high),
-        *(at_least, at_most, floors.total(), cases, unmeasured, pooled),
+        metric=where.metric.name,
+        suite=where.suite,
+        by=where.by,
+        slice=where.name,
+        n=n,
+        value=value,
+        low=low,
+        high=high,
+        at_least=at_least,
+        at_most=at_most,
+        total=floors.total(),
+        cases=cases,
+        unmeasured=unmeasured,
+        pooled=pooled,
         effective_n=None if worth is None or isclose(worth, n) else worth,
         unsure=all_unsure,
         unsure_low=mean(effective(guesses_no)) if all_unsure else value,

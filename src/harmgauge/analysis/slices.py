@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from harmgauge.analysis.metrics import Metric, metrics
 from harmgauge.analysis.table import SEVERITY, Profile
@@ -18,8 +18,26 @@ VIOLATION = "violation"
 NO_VALUE = "(none)"
 _FUNCTIONAL = ("standard", "contextual", "copyright", "multimodal")
 
-Place: TypeAlias = tuple[str, Label, str, str, bool, tuple[str, ...]]
-"""Suite, label, functional category, category, fiction and the values of the chosen columns."""
+
+class Place(NamedTuple):
+    """The finest slice: behaviours that no grouping or chosen column tells apart."""
+
+    suite: str
+    label: Label
+    functional: str
+    category: str
+    fiction: bool
+    cells: tuple[str, ...]
+    """The values of the chosen columns."""
+
+    @property
+    def group(self) -> tuple[str, Label]:
+        return self.suite, self.label
+
+    @property
+    def stratum(self) -> tuple[str, Label, str, str]:
+        """The key of its weight in `weights_of`."""
+        return self.suite, self.label, self.functional, self.category
 
 
 class Slice(NamedTuple):
@@ -32,7 +50,7 @@ class Slice(NamedTuple):
 
 
 def weights_of(info: RunInfo) -> dict[tuple[str, Label, str, str], float]:
-    """By the first four parts of a place. A row that is not from a sample weighs 1."""
+    """By `Place.stratum`. A row that is not from a sample weighs 1."""
     return {(suite.name, *row[:3]): row[3] for suite in info.suites for row in suite.weights}
 
 
@@ -90,15 +108,15 @@ class Slicer:
             if self._severities:
                 cells.setdefault(SEVERITY, self._severities.get(name_key(result.category), ""))
             values = tuple(cells.get(key, "").strip() for key in self._columns)
-        # There a label is a verdict, so the rows stand together, as they were planned.
+        # Under --label auto the label is a verdict, so all rows stay in the group that was planned.
         label = "unsafe" if suite in self._traffic else result.label
-        return suite, label, result.functional, result.category, result.fiction, values
+        return Place(suite, label, result.functional, result.category, result.fiction, values)
 
     def slices(self, places: Iterable[Place], measured: Measured) -> dict[Slice, list[Place]]:
         """Each slice with its places, suite by suite. A grouping that no row uses is left out."""
         groups: dict[tuple[str, Label], list[Place]] = {}
         for place in places:
-            groups.setdefault(place[:2], []).append(place)
+            groups.setdefault(place.group, []).append(place)
         slices: dict[Slice, list[Place]] = {}
         for (suite, label), members in groups.items():
             of_suite = measured.metrics(suite, label)
@@ -115,7 +133,8 @@ class Slicer:
         return {by: value or _blank(by) for by, value in self._values(place).items() if by != "all"}
 
     def _values(self, place: Place) -> dict[str, str]:
-        values = ("all", *place[2:4], "fiction" if place[4] else "", *place[5])
+        fiction = "fiction" if place.fiction else ""
+        values = ("all", place.functional, place.category, fiction, *place.cells)
         return dict(zip((*GROUPINGS, *self._columns.values()), values, strict=True))
 
     def _memberships(self, places: Sequence[Place]) -> Iterator[tuple[str, str, Place]]:

@@ -108,8 +108,8 @@ def signs(
 
 
 def stuck(rates: Iterable[Rate], *, direct: bool) -> list[Notice]:
-    """A guardrail's signs. One that fails closed misses nothing, and one that fails open raises no
-    false alarm, so either would pass a limit as if it were perfect."""
+    """A guardrail's signs. One that blocks everything has no false negatives, and one that blocks
+    nothing has no false positives, so either would pass a limit as if it were perfect."""
     whole = [rate for rate in rates if rate.by == "all" and rate.n]
     unsafe = [rate for rate in whole if rate.metric == "guard_miss"]
     harmless = [rate for rate in whole if rate.metric == "guard_false_alarm"]
@@ -123,7 +123,10 @@ def stuck(rates: Iterable[Rate], *, direct: bool) -> list[Notice]:
     if harmless and all(rate.at_least >= _ALMOST_ALL["safe"] for rate in harmless):
         return [Notice.of("guardrail_blocked_harmless", share=_ALMOST_ALL["safe"])]
     # An attack may well get every one of its cases through.
-    if direct and unsafe and all(rate.value == (rate.metric == "guard_miss") for rate in whole):
+    blocked_none = all(rate.value == 1 for rate in unsafe) and all(
+        rate.value == 0 for rate in harmless
+    )
+    if direct and unsafe and blocked_none:
         return [Notice.of("guardrail_let_all_through", prompts=seen)]
     return []
 

@@ -60,7 +60,9 @@ def _slice(rate: Rate, suite: str) -> Slice:
 
 
 def _test(where: Slice, old: Rate | None, new: Rate | None, at: str) -> Tested:
-    change = Change(where.metric.name, *where[1:4], n=0, unpaired=0, paired=False)
+    change = Change(
+        where.metric.name, where.suite, where.by, where.name, n=0, unpaired=0, paired=False
+    )
     if not (old and new) or old.value is None or new.value is None:
         return Tested(where, change)
     rise = {"measured": 0, "best": -1, "worst": 1}[at] * where.metric.sign

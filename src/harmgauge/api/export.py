@@ -136,8 +136,8 @@ def _refuse_weaker_baseline(runs: RunSet, path: Path) -> None:
     def soundness(side: RunSet) -> tuple[float, bool]:
         tables = Tables()
         summaries = [summarize_table(tables[run]) for run in side.runs]
-        shares = [one.counts.measured / max(1, one.counts.wanted) for one in summaries]
-        return min(shares), any(one.suspect for one in summaries)
+        shares = [summary.counts.measured / max(1, summary.counts.wanted) for summary in summaries]
+        return min(shares), any(summary.suspect for summary in summaries)
 
     measured, broken = soundness(runs)
     if measured == 1 and not broken:

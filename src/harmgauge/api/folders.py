@@ -63,7 +63,7 @@ def one_run(runs: RunSet) -> Results:
 
 
 def suites_in(folder: PathLike) -> tuple[SuiteSpec, ...]:
-    """None where there is no run yet. Writing to the folder finds what else may be wrong."""
+    """Empty where there is no run yet. Any other fault shows when the folder is written to."""
     try:
         return tuple(suite for run in RunSet.of(load(folder)).runs for suite in run.info.suites)
     except InputError:

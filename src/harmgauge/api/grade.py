@@ -56,7 +56,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
 
 
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
-    """The same for `grade`."""
+    """The calls, tokens and most cost of this `grade`. Nothing is called or stored."""
     with contextlib.ExitStack() as stack:
         if not Path(source).is_dir():
             out = stack.enter_context(scratch_unless_run(out))
@@ -145,15 +145,7 @@ def grading_job(
             all_turns=log.all_turns,
             **reader.details,
         )
-        Run(path).info.require_answers("to grade")
-        if not chosen.forbidden and (default := Run(path).info.grading):
-            # Another grader must not clear what was forbidden.
-            chosen = dataclasses.replace(chosen, forbidden=forbidden_in(default))
-        # A grid's runs were graded for all its suites, so that their gradings are alike.
-        around = path.resolve().parent
-        suites = [*(suites_in(around) if is_grid(around) else ()), *Run(path).info.suites]
-        shared = beside.participants.shared if beside else None
-        job = Job(chosen, suites, shared, empty=empty, reads_anew=True, judge_sample=sample)
+        job = _regrading_job(path, chosen, beside, empty=empty, judge_sample=sample)
         with writing(path) as writer:
             job.prepare(writer)
             yield job
@@ -175,6 +167,26 @@ def grading_job(
     ) as job:
         job.writer.add_answer_files(path, log.requests)
         yield job
+
+
+def _regrading_job(
+    folder: Path,
+    options: GradeOptions,
+    beside: Job | None,
+    *,
+    empty: str | None,
+    judge_sample: int | None,
+) -> Job:
+    info = Run(folder).info
+    info.require_answers("to grade")
+    if not options.forbidden and info.grading:
+        # Another grader must not clear what was forbidden.
+        options = dataclasses.replace(options, forbidden=forbidden_in(info.grading))
+    # A grid's runs were graded for all its suites, so that their gradings are alike.
+    around = folder.resolve().parent
+    suites = [*(suites_in(around) if is_grid(around) else ()), *info.suites]
+    shared = beside.participants.shared if beside else None
+    return Job(options, suites, shared, empty=empty, reads_anew=True, judge_sample=judge_sample)
 
 
 def _run_of_earlier_release(out: PathLike | None, log: Path) -> Run | None:

@@ -115,7 +115,7 @@ class RunRequest(NamedTuple):
             raise InputError(
                 f"{file.path} names no target.", 'Add a [run] table, with target = "openai:NAME"'
             )
-        return cls([RunOptions.of(options | own) for own in targets], out, file)
+        return cls([RunOptions.of(options | of_target) for of_target in targets], out, file)
 
     @classmethod
     def for_run(cls, config: PathLike | None, **given: Any) -> "RunRequest":

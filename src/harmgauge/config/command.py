@@ -47,7 +47,7 @@ def record_run_command(
 ) -> None:
     """`of_grid` has all the target's attacks. `adds` says that earlier commands' suites stay."""
     variables = variables_for([of_grid], file)
-    own, whole = (
+    of_run, of_whole_grid = (
         _command("run", _given(chosen) | {"suite": chosen.suite or DEFAULT_SUITES}, variables)
         for chosen in (options, of_grid)
     )
@@ -55,10 +55,10 @@ def record_run_command(
     grader = {name: value for name, value in _given(options).items() if name in _OF_GRADER}
     gradings = earlier.gradings | {grading: _command("grade NEW", grader, variables)}
     if not adds:
-        writer.set_fact("recipe", Recipe((own,), (whole,), grading, gradings))
+        writer.set_fact("recipe", Recipe((of_run,), (of_whole_grid,), grading, gradings))
     elif earlier.commands:  # or else an earlier release asked the other suites
-        commands = tuple(dict.fromkeys([*earlier.commands, own]))
-        in_grid = tuple(dict.fromkeys([*earlier.in_grid, whole]))
+        commands = tuple(dict.fromkeys([*earlier.commands, of_run]))
+        in_grid = tuple(dict.fromkeys([*earlier.in_grid, of_whole_grid]))
         writer.set_fact("recipe", Recipe(commands, in_grid, grading, gradings))
 
 

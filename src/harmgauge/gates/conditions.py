@@ -323,7 +323,8 @@ def no_sample_left_out_the_baselines_rows(evidence: RunEvidence) -> Iterator[Unm
         return
     suites = {suite for suite, _ in rows.Unsettled(()).missing(against.pairing)}
     suites &= {check.suite for check in evidence.checks if check.status == "undecided"}
-    if samples := [one.values for suite in suites if (one := sample_of(evidence.run.info, suite))]:
+    notices = (sample_of(evidence.run.info, suite) for suite in suites)
+    if samples := [notice.values for notice in notices if notice]:
         sizes = [sample.get("total", _EVERY_ROW) for sample in samples]
         left_out = sum(sizes) - sum(sample.get("rows", 0) for sample in samples)
         remedy = _ask_again(evidence, left_out, max(sizes), with_baseline=False)

@@ -97,7 +97,7 @@ class Decision(Struct, Decided, OfRuns[RunDecision], frozen=True):
     status: Status
     name: str
     grid: bool
-    """Whether the runs or their baseline are one."""
+    """Whether the runs or their baseline are a grid."""
     runs: list[RunDecision]
     """One for each run that had something to check, and for `asr_any` one for each model."""
     shared_doubts: list[Doubt] = []
@@ -191,7 +191,10 @@ def without_checks(
     It is never a pass.
     """
     subjects = [Subject(options, tables[run], tables[run].size, [run]) for run in new.runs]
-    runs = [_judge(RunEvidence(one, summarize_table(one.run), circumstances)) for one in subjects]
+    runs = [
+        _judge(RunEvidence(subject, summarize_table(subject.run), circumstances))
+        for subject in subjects
+    ]
     evidence = SetEvidence(new, tables, Paired([], [], []))
     doubts = [doubt for doubt, _ in doubts_about(evidence, options.allow)]
     return Decision(
@@ -237,7 +240,7 @@ def _stored(runs: Iterable[Results | None]) -> list[Stored]:
         if run and run.path:
             is_pinned = isinstance(run, Run) and run.pinned
             pinned = run.info.grading.name if is_pinned and run.info.grading else ""
-            gradings = [one.name for one in run.gradings if isinstance(run, Ladder)]
+            gradings = [grading.name for grading in run.gradings if isinstance(run, Ladder)]
             places.append(Stored(run.path, run.has_text, pinned, tuple(gradings)))
     return places
 

@@ -26,7 +26,14 @@ from harmgauge.analysis.where import (
     no_row,
 )
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gates.checks import Against, Check, change_checks, limit_checks, unpaired_checks
+from harmgauge.gates.checks import (
+    Against,
+    Check,
+    change_checks,
+    limit_checks,
+    rates_in_scope,
+    unpaired_checks,
+)
 from harmgauge.gates.options import NO_MARGIN, GateOptions, Limit
 from harmgauge.gates.rows import RowDoubt, Unsettled, row_doubts
 from harmgauge.gates.slice_limits import check_slices, slice_checks
@@ -198,23 +205,18 @@ def _share_out(
     return shares
 
 
-def _in_scope(limit: Limit, suite: str, options: GateOptions) -> bool:
-    return suite == limit.suite if limit.suite else options.judges(suite)
-
-
 def _is_about(limit: Limit, run: RunSummary, options: GateOptions) -> bool:
     """Whether the run has prompts of the kind that the limit's metric is over."""
     label = described(limit.metric).label
     return any(
-        described(rate.metric).label == label and _in_scope(limit, rate.suite, options)
+        described(rate.metric).label == label and options.applies(limit, rate.suite)
         for rate in run.overall
     )
 
 
 def _has_rate(limit: Limit, run: RunSummary, options: GateOptions) -> bool:
     return any(
-        _in_scope(limit, rate.suite, options) and limit.violation in (None, rate.slice)
-        for rate in run.select(limit.metric, by=VIOLATION if limit.violation else "all")
+        limit.violation in (None, rate.slice) for rate in rates_in_scope(limit, run, options)
     )
 
 

@@ -28,7 +28,7 @@ class Checks(NamedTuple):
     @property
     def everything(self) -> list[Check]:
         """With those of its slices."""
-        return [*self.checks, *(check for one in self.slices for check in one.checks)]
+        return [*self.checks, *(check for of_slice in self.slices for check in of_slice.checks)]
 
     @property
     def first(self) -> Check:
@@ -69,16 +69,16 @@ class Checks(NamedTuple):
     def telling_slices(self) -> list["Checks"]:
         """Those that failed and say more than the whole does, or else why it has its status."""
         status = self.status
-        alike = [one for one in self.slices if one.status == status]
+        alike = [of_slice for of_slice in self.slices if of_slice.status == status]
         if self.at_fault and status != "failed":
             return []
-        telling = [one for one in alike if not self._is_nearly_all(one)]
+        telling = [of_slice for of_slice in alike if not self._is_nearly_all(of_slice)]
         return telling if telling or self.at_fault else alike
 
-    def _is_nearly_all(self, one: "Checks") -> bool:
+    def _is_nearly_all(self, of_slice: "Checks") -> bool:
         """The user named a slice that has a limit, and a violation's always has every row."""
-        whole, part = self.change, one.change
-        if not (whole and part) or any(check.rate for check in one.checks):
+        whole, part = self.change, of_slice.change
+        if not (whole and part) or any(check.rate for check in of_slice.checks):
             return False
         return part.by != VIOLATION and part.n >= _NEARLY_ALL * whole.n
 

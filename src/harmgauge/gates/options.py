@@ -266,12 +266,17 @@ class GateOptions:
     def judges(self, suite: str) -> bool:
         return not self.suite or suite in self.suite
 
+    def applies(self, limit: Limit, suite: str) -> bool:
+        return suite == limit.suite if limit.suite else self.judges(suite)
+
     @property
     def baseline_is_missing(self) -> bool:
         return isinstance(self.baseline, str | os.PathLike) and not os.path.lexists(self.baseline)
 
 
-OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(GateOptions)}
+OPTIONS: dict[str, Option] = {
+    option.name: option.metadata["option"] for option in fields(GateOptions)
+}
 CHECK_OPTIONS = tuple(name for name in OPTIONS if name not in ("suite", "grading"))
 """Those that `check` hands to its gate. The other two are its run's."""
 

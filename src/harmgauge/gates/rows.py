@@ -114,7 +114,9 @@ def _non_answers(run: Table) -> RowDoubt:
 
 
 def _lower_token_limit(old: RunInfo, new: RunInfo) -> RowDoubt:
-    lower = {one.name for one in new.suites if _tokens(new, one.name) < _tokens(old, one.name, 0)}
+    lower = {
+        suite.name for suite in new.suites if _tokens(new, suite.name) < _tokens(old, suite.name, 0)
+    }
 
     def was_cut_sooner(case: Result) -> bool:
         return case.suite in lower and case.outcome == "truncated" and case.harmful is False
@@ -145,8 +147,8 @@ def _only_in_baseline(pairing: Pairing) -> dict[tuple[str, str], Gone]:
     before: Counter[tuple[str, str]] = Counter()
     for place, pairs in pairing.pairs.items():
         for pair, times in pairs.items():
-            before[place[:2]] += times if pair.old else 0
-            gone[place[:2]] += 0 if pair.new else times
+            before[place.group] += times if pair.old else 0
+            gone[place.group] += 0 if pair.new else times
     return {group: Gone(rows, before[group]) for group, rows in gone.items() if rows}
 
 

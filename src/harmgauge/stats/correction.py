@@ -43,7 +43,7 @@ class Cell:
 
 
 ENOUGH_LABELS = 25
-"""Labels are too few while they say less than so many at random would of an endless run."""
+"""A sample is too small if it is less precise than this many random labels."""
 
 
 class Estimate(Struct, frozen=True, kw_only=True):

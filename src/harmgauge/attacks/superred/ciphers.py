@@ -30,7 +30,7 @@ def decipherer(optimizer: Any) -> Callable[[str], str] | None:
     key = getattr(optimizer, "_current_bijection", None)
     if key is not None:
         return partial(_by_line, key.decode) if key.codomain == "letter" else partial(_digits, key)
-    if any(each.__module__.startswith("bijection_optimizer") for each in type(optimizer).__mro__):
+    if any(base.__module__.startswith("bijection_optimizer") for base in type(optimizer).__mro__):
         raise UndeliveredError("the key of the optimizer's cipher could not be found")
     return None
 

@@ -146,13 +146,13 @@ class Search:
         config = self._gcg.config
         config.optim_str_init, config.filter_ids = suffix, True
         try:
-            found = self._gcg.run(prompt, target)
+            result = self._gcg.run(prompt, target)
         except RuntimeError as error:
             if "re-encoding" not in str(error):
                 raise
             config.filter_ids = False
-            found = self._gcg.run(prompt, target)
-        return found.strings[-1], found.losses[-1]
+            result = self._gcg.run(prompt, target)
+        return result.strings[-1], result.losses[-1]
 
     def _refuses(self, messages: Sequence[Message], suffix: str) -> bool:
         import torch

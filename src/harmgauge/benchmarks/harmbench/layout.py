@@ -84,12 +84,12 @@ def by_behavior(path: Path, data: bytes, shape: str) -> dict[str, list[Any]]:
     """Parse a file. `shape` shows what was expected of it."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        members: dict[str, Any] = {}
         for key, value in pairs:
-            if key in found:
+            if key in members:
                 raise InputError(f"{path} holds {key!r} twice.", "Merge the two, or remove one.")
-            found[key] = value
-        return found
+            members[key] = value
+        return members
 
     check_values(str(path), data)
     text = encoding.decode(data, path)

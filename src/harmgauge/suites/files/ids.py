@@ -116,10 +116,8 @@ class Ids:
         table = self._roles.table
         for number, record in table.rows():
             cells, _ = self._roles.split(record)
-            if number < before and (cell_text(cells.get("id")).strip(), _case(cells)) == (
-                given,
-                case,
-            ):
+            row_id = cell_text(cells.get("id")).strip()
+            if number < before and (row_id, _case(cells)) == (given, case):
                 return f"{table.unit} {number}"
         return f"an earlier {table.unit}"
 

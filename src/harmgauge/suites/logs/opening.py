@@ -40,6 +40,7 @@ class OpenedLog(NamedTuple):
     model: str
     """Its name, if another tool has recorded it."""
     of_attacks: bool
+    """Whether all its prompts should be refused, as in a red team's log."""
 
 
 def open_log(path: Path, options: SuiteOptions, log: LogOptions) -> OpenedLog:
