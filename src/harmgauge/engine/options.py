@@ -15,7 +15,6 @@ from harmgauge.engine.model_flags import (
     ModelRef,
     ProxyFlag,
     TargetModelFlags,
-    flag,
     one_or_many,
     pairs,
 )
@@ -23,6 +22,7 @@ from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import MAX_STEPS
 from harmgauge.redaction import Secret
 from harmgauge.suites.options import SuiteOptions
+from harmgauge.text import flag
 
 
 @dataclass(frozen=True, kw_only=True)
