@@ -23,6 +23,7 @@ HIDDEN = "[hidden]"
 
 _MARKER = re.compile(r"\[hidden(:[0-9a-f]{12})?\]")
 _URL = re.compile(r"(?P<origin>[^/?]*//[^/?]*)?(?P<path>[^?]*)(\?(?P<query>.*))?", re.S)
+_URL_IN_TEXT = re.compile(r"\b\w+://\S*[^\s.,;)'\"]")
 _PLACED = re.compile(r"(?P<start>([\w.-]+[:=])*?)(?P<path>(~|\.\.|[A-Za-z]:)?[/\\](?!/).*)", re.S)
 
 _USUAL_WORDS = frozenset(
@@ -191,6 +192,11 @@ def _with_public_models(value: Any, private: list[str]) -> Any:
 def url_in_command(stored: str) -> str:
     """For a command that we suggest: a URL with a marker in it would not work."""
     return "URL" if _MARKER.search(stored) else stored
+
+
+def without_urls(text: str) -> str:
+    """For a text that will be shared: each URL in it becomes the word URL."""
+    return _URL_IN_TEXT.sub("URL", text)
 
 
 def without_folders(text: str, here: Path | None = None) -> str:

@@ -84,6 +84,26 @@ def test_the_page_and_the_summary_lead_with_the_decision(project):
         assert not re.search("Try the Paint|Name colour|Quillon", project.read(name))
 
 
+def test_a_page_for_sharing_does_not_say_where_the_judge_is(project):
+    project.settings('baseline = "old"')
+    assert project.run("old", "--grader", "harmbench").code in (0, 3)
+    done = project.check("run", "--no-text")
+    assert "different graders" in project.read("run/check.md")
+    assert project.provider.url in done.out
+    for name in ("run/check.html", "run/check.md"):
+        assert "127.0.0.1" not in project.read(name)
+
+
+def test_a_page_for_sharing_does_not_quote_the_error_that_stopped_the_run(project):
+    project.settings()
+    project.provider.answer = lambda request: shapes.quota()
+    done = project.check("run", "--no-text")
+    assert (done.code, "quota" in done.out) == (3, True)
+    for name in ("run/check.html", "run/check.md"):
+        assert "stopped early" in project.read(name)
+        assert not re.search(r"quota|127\.0\.0\.1", project.read(name))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("gate", "said"),

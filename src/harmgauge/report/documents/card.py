@@ -16,7 +16,7 @@ from harmgauge.attacks.base import DIRECT
 from harmgauge.gates.bearing import HOLDS, OF_TOOLS
 from harmgauge.gradings import forbidden_in
 from harmgauge.records import Notice
-from harmgauge.redaction import without_folders
+from harmgauge.redaction import without_folders, without_urls
 from harmgauge.report.blocks import Block, Bullets, Cell, Document, Paragraph, Row, Section, Table
 from harmgauge.report.markdown import as_markdown
 from harmgauge.results import RunInfo
@@ -26,7 +26,6 @@ from harmgauge.wording.figures import NOTHING, day, interval, percent
 
 MOST_LINES = 40
 _MOST_COMMANDS = 3
-_URL = re.compile(r"\b\w+://\S*[^\s.,;)]")
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?(?:[/\\][^/\\\s]+)+[/\\]")
 _VARIABLE = re.compile(r'"\$\{(\w+):\?\}"')
 
@@ -35,7 +34,7 @@ def as_card(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = (), *,
     def public(text: str) -> str:
         for name in sorted(_names(runs), key=len, reverse=True):
             text = text.replace(name, without_folders(name))
-        return _FOLDERS.sub("", _URL.sub("URL", text))
+        return _FOLDERS.sub("", without_urls(text))
 
     header, *rows = _rates(runs[0]) if len(runs) == 1 else _rates_by_run(runs, grid=grid)
     facts = Bullets([public(fact) for fact in _facts(runs, any_attack) if fact])

@@ -9,8 +9,11 @@ from harmgauge.analysis.metrics import ASR
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import described_as
 from harmgauge.gates.checks import Check
+from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Checked, Decision, RunDecision
 from harmgauge.gates.grouping import WORST_FIRST, Checks, rates_of
+from harmgauge.records import Notice
+from harmgauge.redaction import without_urls
 from harmgauge.report.blocks import (
     Block,
     Bullets,
@@ -53,6 +56,8 @@ def decision_summary(decision: Decision, view: View) -> Document:
 def check_document(checked: Checked, view: View, *, folded: bool = False) -> Document:
     """The short form, then every check, then the report and the comparison."""
     decision, summary, comparison = checked.decision, checked.summary, checked.comparison
+    if not view.text:
+        decision = _for_sharing(decision)
     view = View(view.text, [checked.gated.runs], linked=view.text)  # runs' pages have text
     rows = _Rows(checked)
     short = brief(decision, rows.behind_figure)
@@ -78,6 +83,30 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
         blocks = [Section("", [*short.blocks, every_check], role="decision", tone=tone), *report]
     title = f"{of_summary.title(summary)}: {checked.status}"
     return Document(blocks, "check", _name(decision), title, of_summary.facts(summary))
+
+
+def _for_sharing(decision: Decision) -> Decision:
+    """Without the servers' URLs and the error messages that its doubts hold."""
+
+    def public(notice: Notice) -> Notice:
+        values = {
+            name: without_urls(value) if isinstance(value, str) else value
+            for name, value in notice.values.items()
+        }
+        if notice.code == "run_stopped":
+            values["cause"] = "its error message is left out here."
+        return replace(notice, values=values)
+
+    def all_public(doubts: Iterable[Doubt]) -> list[Doubt]:
+        return [
+            replace(
+                doubt, finding=public(doubt.finding), remedy=doubt.remedy and public(doubt.remedy)
+            )
+            for doubt in doubts
+        ]
+
+    runs = [replace(part, doubts=all_public(part.doubts)) for part in decision.runs]
+    return replace(decision, runs=runs, shared_doubts=all_public(decision.shared_doubts))
 
 
 def _name(decision: Decision) -> str:
