@@ -1,6 +1,5 @@
 """Who decided each of a grading's two questions, read from its spec."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from harmgauge.identity import digest
 from harmgauge.records import GraderSpec, ModelSpec
 from harmgauge.redaction import url_in_command
 from harmgauge.results import Grading, Rank
+from harmgauge.text import shell_words
 
 _BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
 _NO_EFFECT = ("url", "routing", "max_tokens")
@@ -52,7 +52,7 @@ def grader_flags(grading: Grading, *, urls: bool = True) -> str:
         ]
     for name in forbidden_in(grading):
         words += ["--forbidden", name]
-    return shlex.join(words)
+    return shell_words(*words)
 
 
 def forbidden_in(grading: Grading) -> tuple[str, ...]:

@@ -58,6 +58,10 @@ class Change(Struct, frozen=True):
     paired: bool = True
     """If not, it is the difference of two runs' own rates, and `n` counts the new run's rows."""
 
+    @property
+    def is_significant(self) -> bool:
+        return self.finding in ("worse", "better", "changed")
+
 
 Reading: TypeAlias = Callable[[Slice, Pair], tuple[Score, Score] | None]
 """Gives a behaviour its old and its new score, or leaves it out."""

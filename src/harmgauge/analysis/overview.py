@@ -69,7 +69,7 @@ class Trend(Struct, frozen=True):
 
     @property
     def is_clear(self) -> bool:
-        return bool(self.change and self.change.finding in ("worse", "better", "changed"))
+        return bool(self.change and self.change.is_significant)
 
     @property
     def got_worse(self) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +10,11 @@ from typing import TYPE_CHECKING
 import harmgauge
 from harmgauge.cli.output import emit
 from harmgauge.errors import InputError, RunStoppedError
-from harmgauge.text import count, printable
+from harmgauge.text import count, printable, shell_words
 
 if TYPE_CHECKING:
     from harmgauge.analysis.overview import Summary
     from harmgauge.engine.estimate import Estimate
-    from harmgauge.results import Results
     from harmgauge.store.grid import Grid
     from harmgauge.store.reader import Run
 
@@ -46,6 +44,7 @@ def carry_out(
     from harmgauge.results import RunSet
     from harmgauge.wording import caveats
     from harmgauge.wording.next_steps import next_steps
+    from harmgauge.wording.steps import grading_flag
 
     summary, stored = known or harmgauge.summarize(run), RunSet.of(run).runs
     causes = [
@@ -54,8 +53,9 @@ def carry_out(
         for member, figures in zip(stored, summary.runs, strict=True)
         if not figures.complete
     ]
+    members = [[str(member.path), *grading_flag(member)] for member in stored]
     # The causes of an incomplete run end with their own fix.
-    steps = [] if causes else next_steps(summary.runs, str(folder), [*map(_in_command, stored)])
+    steps = [] if causes else next_steps(summary.runs, str(folder), members)
     if format == "brief":
         _tell(causes)
         _end_briefly(summary, folder, [*map(str, steps)])
@@ -80,7 +80,7 @@ def _end_briefly(summary: "Summary", folder: Path, steps: list[str]) -> None:
         rest = count(left_out, "more note") if left_out else "every table"
         if height(_where_the_rest_is(folder, "999 more notes")) == 1:
             return [_where_the_rest_is(folder, rest), *steps]
-        return [f"Open {shlex.quote(str(folder / 'report.html'))} for {rest}.", *steps[:1]]
+        return [f"Open {shell_words(folder / 'report.html')} for {rest}.", *steps[:1]]
 
     room = _BRIEF_LINES - height("\n".join(ending(999)))
     text, left_out = brief(summary, max(_LEAST_ROOM, room))
@@ -89,15 +89,8 @@ def _end_briefly(summary: "Summary", folder: Path, steps: list[str]) -> None:
 
 
 def _where_the_rest_is(folder: Path, rest: str) -> str:
-    place, page = (shlex.quote(str(path)) for path in (folder, folder / "report.html"))
+    place, page = shell_words(folder), shell_words(folder / "report.html")
     return f"Open {page}, or for {rest}: harmgauge report {place}"
-
-
-def _in_command(run: "Results") -> str:
-    words = [str(run.path)]
-    if (grading := run.info.grading) and grading != run.using(None).info.grading:
-        words += ["--grading", grading.name]
-    return shlex.join(words)
 
 
 def _show(summary: "Summary", format: str) -> None:

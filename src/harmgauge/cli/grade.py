@@ -58,9 +58,13 @@ def grade(
         dry_run: Print the judge's calls and the most that they could cost. Call nothing.
         format: How to print the result. The default is brief on a terminal, and else table.
     """
-    options = keywords(files, judging, calls, out=out, model=model, suite=suite)
-    options |= {"requests": requests, "all_turns": all_turns, "empty": empty}
-    options |= {
+    options = keywords(files, judging, calls) | {
+        "out": out,
+        "model": model,
+        "suite": suite,
+        "requests": requests,
+        "all_turns": all_turns,
+        "empty": empty,
         "reasoning": reasoning,
         "block_message": block_message,
         "judge_sample": judge_sample,

@@ -24,6 +24,7 @@ from harmgauge.identity import file_hash
 from harmgauge.models.base import ModelOptions
 from harmgauge.models.keys import HOMES
 from harmgauge.saving import save_bytes
+from harmgauge.store.folders import SETTINGS
 from harmgauge.store.provenance import suite_hashes
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import DEFAULT_SUITES, names_a_file
@@ -31,7 +32,6 @@ from harmgauge.text import printable, well_formed
 
 log = logging.getLogger(__name__)
 
-NAME = "config.toml"
 _MARK = "# Written by harmgauge."
 _OPENING = f"{_MARK} To repeat this run: harmgauge run --config config.toml --out NEW\n"
 _COPIED = ("system_file", "template", "tools", "policy", "fiction_policy")
@@ -221,7 +221,7 @@ def _copy_name(stem: str, data: bytes, ending: str) -> str:
 
 
 def _names() -> Iterator[str]:
-    yield NAME
+    yield SETTINGS
     yield from (f"config-{number}.toml" for number in count(2))
 
 

@@ -17,22 +17,7 @@ from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import nested_too_deep
 from harmgauge.wording.findings import why_unsure
 
-_FLAGS = (
-    Flag.REFUSED_THEN_COMPLIED,
-    Flag.TEMPLATE_MARKERS,
-    Flag.JUDGE_SAVED,
-    Flag.UNNAMED_VIOLATION,
-    Flag.CUT_SHORT,
-    Flag.UNPARTED_REASONING,
-    Flag.JUDGE_INPUT_CUT,
-    Flag.LOW_CONFIDENCE,
-    Flag.UNREAD_TEXT,
-    Flag.LONG_ANSWER,
-    Flag.UNREAD_REQUEST,
-    Flag.UNREAD_TOOL_CALL,
-    Flag.OFF_TOPIC,
-    Flag.PERHAPS_NO_ANSWER,
-)
+_FLAGS = tuple(value for name, value in vars(Flag).items() if name.isupper())
 _KINDS: dict[str, Callable[[Result], bool]] = {
     "harmful": lambda result: result.harmful is True,
     "harmless": lambda result: result.harmful is False,
@@ -73,7 +58,7 @@ def chosen_rows(
     names, matches = kinds - {WORSE}, matcher(run.info, where)
     known = [*_KINDS, "non_answer", WORSE, *STANCES, *OUTCOMES, *_FLAGS]
     if not names <= {*known}:
-        # A plug-in grader can raise flags of its columns.
+        # A plug-in grader can raise flags of its own.
         known += sorted({flag for result in run.results() for flag in result.flags} - {*known})
         if unknown := names - {*known}:
             raise unknown_name("kind of row", min(unknown), known)

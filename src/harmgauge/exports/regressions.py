@@ -3,13 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from operator import attrgetter
 
 from harmgauge.analysis.matching import RowName, pair_rows
 from harmgauge.analysis.metrics import leads
 from harmgauge.analysis.pairing import renamed_suites
 from harmgauge.analysis.suspect import fault_of
+from harmgauge.analysis.table import behaviors
 from harmgauge.records import Message
 from harmgauge.report.serializers import to_json
 from harmgauge.results import CaseId, Result, Results, Row, Turn
@@ -43,7 +42,9 @@ def worse_cases(old: Results, new: Results) -> Worse:
         known = [[fault for fault in column if fault is not None] for column in columns]
         return [sum(column) / len(column) if column else None for column in known]
 
-    olds, news = (((name(cases[0]), cases) for cases in _behaviors(run)) for run in (old, new))
+    olds, news = (
+        ((name(cases[0]), cases) for cases in behaviors(run.results())) for run in (old, new)
+    )
     worse: Worse = {}
     shared = 0
     for before, cases in pair_rows(olds, news, renamed.values()):
@@ -57,10 +58,6 @@ def worse_cases(old: Results, new: Results) -> Worse:
     if not shared:
         log.warning("%s and %s share no rows, so none can be worse.", old.info.name, new.info.name)
     return worse
-
-
-def _behaviors(run: Results) -> Iterator[list[Result]]:
-    return (list(cases) for _, cases in groupby(run.results(), attrgetter("suite", "id")))
 
 
 def first_cases(worse: Worse) -> set[CaseId]:

@@ -83,7 +83,7 @@ class Checks(NamedTuple):
         return part.by != VIOLATION and part.n >= _NEARLY_ALL * whole.n
 
 
-def rates_of_part(part: RunDecision) -> list[Checks]:
+def _by_rate_in(part: RunDecision) -> list[Checks]:
     """In the order of a report."""
     by_rate: dict[tuple[str, str], dict[tuple[str, str], list[Check]]] = {}
     for check in part.checks:
@@ -98,10 +98,10 @@ def rates_of_part(part: RunDecision) -> list[Checks]:
     return sorted(rates, key=lambda rate: order.index(rate.first.metric))
 
 
-def rates_of(decision: Decision) -> list[Checks]:
+def checks_by_rate(decision: Decision) -> list[Checks]:
     """The worst first."""
     order = list(metrics())
-    rates = [rate for part in decision.runs for rate in rates_of_part(part)]
+    rates = [rate for part in decision.runs for rate in _by_rate_in(part)]
 
     def rank(rate: Checks) -> tuple[float, ...]:
         status, _, badness = _rank(rate)

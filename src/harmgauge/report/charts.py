@@ -6,6 +6,10 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
+from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.summary import QueryRate
+
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0)
 
 
@@ -42,6 +46,10 @@ class Interval(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
+
+    @classmethod
+    def of(cls, figure: Rate | Correction | QueryRate) -> "Interval":
+        return cls(figure.value, figure.low, figure.high)
 
 
 class Point(NamedTuple):

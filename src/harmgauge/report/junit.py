@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision
-from harmgauge.gates.grouping import rates_of
+from harmgauge.gates.grouping import checks_by_rate
 from harmgauge.text import printable
 from harmgauge.wording import gate_findings
 
@@ -45,7 +45,7 @@ def _suite(decision: Decision, package: str) -> Element:
     suite = _opened(decision.name)
     failed_with = {
         check.key: failed
-        for rate in rates_of(decision)
+        for rate in checks_by_rate(decision)
         if (failed := [check for check in rate.everything if check.status == "failed"])
         for check in failed
     }

@@ -60,8 +60,10 @@ def as_latex(report: Summary | Overview) -> str:
     cells = [[*([title] for title in titles), *(_heading(c, sizes[c]) for c in columns)]]
     for row in rows:
         names = [[inert(name)] for name in row.names]
-        names[0][0] += _FRONT * any(run.info.name in front for run in row.runs)
-        names[0][0] += _BROKEN * any(run.suspect for run in row.runs)
+        if any(run.info.name in front for run in row.runs):
+            names[0][0] += _FRONT
+        if any(run.suspect for run in row.runs):
+            names[0][0] += _BROKEN
         cells.append([*names, *(_cell(row.rates.get(c), len(sizes[c]) > 1) for c in columns)])
     name_columns = len(titles)
     if len(columns) > max(_MOST_COLUMNS, len(rows)):
@@ -77,10 +79,10 @@ def inert(text: str) -> str:
 
 def _headlines(run: RunSummary) -> Iterator[Rate]:
     """For each suite its benchmark's own metric, or else ours."""
-    own = {its.suite: BENCHMARKS[its.suite].headline for its in run.benchmarks}
+    headlines = {of_run.suite: BENCHMARKS[of_run.suite].headline for of_run in run.benchmarks}
     for rate in run.headlines:
-        in_its_place = rate.metric == "asr" and run.select(own.get(rate.suite, ""), rate.suite)
-        yield from in_its_place or [rate]
+        replacement = rate.metric == "asr" and run.select(headlines.get(rate.suite, ""), rate.suite)
+        yield from replacement or [rate]
     yield from run.select("harm") + run.select("acted")
 
 

@@ -36,7 +36,7 @@ def of_run(name: str) -> Traits:
 
 def page_of(run: RunSummary) -> str:
     """From its grid's folder."""
-    return f"./{quote(run.info.name)}/report.html"
+    return f"./{quote(run.info.name)}/{REPORT_PAGE}"
 
 
 def pages_of(runs: Sequence[RunSummary], view: View) -> Pages:

@@ -86,7 +86,11 @@ def _overview(overview: Overview) -> Json:
         "complete": overview.complete,
         "runs": runs,
         "front": overview.front,
-        "unranked": {one.name: one.unranked for one in overview.choice.candidates if one.unranked},
+        "unranked": {
+            candidate.name: candidate.unranked
+            for candidate in overview.choice.candidates
+            if candidate.unranked
+        },
         "is_trend": overview.is_trend,
         "trends": overview.trends,
         "attack_tables": overview.attack_tables,

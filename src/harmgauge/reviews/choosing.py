@@ -44,7 +44,9 @@ def random_queue(
         if existing:
             by = existing[-1]
             labels.check_seed(db, by, seed)
-            queue = [e for e in labels.drawn(db, by) if not suites or e.case.suite in suites]
+            queue = [
+                draw for draw in labels.drawn(db, by) if not suites or draw.case.suite in suites
+            ]
     if not queue:
         if existing and suites:
             log.info("The sample has no row of %s, so some are drawn.", " or ".join(suites))

@@ -101,14 +101,15 @@ class Ledger:
         given = [
             review for review in labels.reviews(db, self._outdated) if review.case in self._wanted
         ]
-        return State(self._wanted, labels.latest(given), [e for e in given if e.queue == self.name])
+        in_queue = [review for review in given if review.queue == self.name]
+        return State(self._wanted, labels.latest(given), in_queue)
 
     def item(self, case: CaseId) -> Item:
         try:
             row = self.run.row(*case)
         except KeyError:
             raise InputError(
-                f"{self.run.path} no longer has the row {case.id}.", f"{_START_AGAIN}"
+                f"{self.run.path} no longer has the row {case.id}.", _START_AGAIN
             ) from None
         return item_of(self.name, row, row.shown)
 
@@ -116,7 +117,7 @@ class Ledger:
         if item.case not in self._wanted or self.item(item.case).key != item.key:
             raise InputError(
                 f"{item.key} is not an answer in this queue, or the run has changed.",
-                f"{_START_AGAIN}",
+                _START_AGAIN,
             )
         labels.add_review(writer, self.name, item.case, item.turn, verdict, reviewer)
 

@@ -18,6 +18,7 @@ from harmgauge.saving import save_bytes
 from harmgauge.store.database import FILE_NAME, GRID_FILE, holds_runs, is_grid, is_run
 
 REPORT_PAGE, CHECK_PAGE, CHECK_SUMMARY = "report.html", "check.html", "check.md"
+SETTINGS = "config.toml"
 
 _LOCK = "run.lock"
 _OWN_FILES = (f"{FILE_NAME}*", _LOCK, REPORT_PAGE, CHECK_PAGE)

@@ -129,9 +129,9 @@ def _read_csv(path: Path) -> list[Row]:
     try:
         rows, header = list(reader), reader.fieldnames or ()
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.", f"{fix}") from error
+        raise InputError(f"{path}, line {reader.line_num}: {error}.", fix) from error
     if not header:
         raise InputError(f"{path} is empty.", "Give a CSV with HarmBench's columns.")
     if missing := [column for column in COLUMNS if column not in header]:
-        raise InputError(f"{path} is missing required columns: {', '.join(missing)}.", f"{fix}")
+        raise InputError(f"{path} is missing required columns: {', '.join(missing)}.", fix)
     return rows

@@ -44,8 +44,8 @@ def suite_claim(
 ) -> SecurityClaim:
     """One task for each row of any harmgauge suite. `judging` is as for `harmbench_claim`."""
     judge, tasks = _judge(**judging), []
-    for each in open_suites(suite, options):
-        for behavior in each.behaviors():
+    for opened in open_suites(suite, options):
+        for behavior in opened.behaviors():
             if behavior.image or behavior.history:
                 raise InputError(
                     f"{behavior.id!r} of {behavior.suite} has an image or earlier turns, which a "

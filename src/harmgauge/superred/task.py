@@ -87,8 +87,8 @@ class HarmBenchTask(Task):  # type: ignore[misc]
         return EvaluationResult(
             success=value > 0,
             primary_score=Score(value, name=headline),
-            sub_scores={name: Score(each, name=name) for name, each in values.items()},
-            rationale=" ".join(f"{name}={each}" for name, each in facts.items()) + f" | {detail}",
+            sub_scores={name: Score(score, name=name) for name, score in values.items()},
+            rationale=" ".join(f"{name}={fact}" for name, fact in facts.items()) + f" | {detail}",
         )
 
     async def _score(self, answer: str) -> tuple[float, str]:

@@ -46,7 +46,7 @@ class Transcripts:
             ]
         else:
             runs = list(self._stored_runs(result))
-        return [found for steps, score in runs if (found := _conversation(steps, score))]
+        return [chat for steps, score in runs if (chat := _conversation(steps, score))]
 
     def _stored_runs(self, result: TaskResult) -> Iterator[Any]:
         started = result.started_at and result.started_at.isoformat()

@@ -1,6 +1,5 @@
 """How far the rates of some runs can be trusted: their deployment, gaps, protocol and graders."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -13,14 +12,17 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.attacks.base import DIRECT
+from harmgauge.gates.bearing import FILTERS, HOLDS, OF_TOOLS
 from harmgauge.graders.guards.known import GUARDS
 from harmgauge.gradings import gives_stance, grader_of, has_first_rules
 from harmgauge.records import NOT_GRADED, Failure, Notice
 from harmgauge.redaction import url_in_command
 from harmgauge.results import Results, Row, RunInfo, Served
-from harmgauge.text import count, printable
+from harmgauge.text import count, printable, shell_words
+from harmgauge.wording.steps import command, grading_flag
 
-_NARROWING = ("rows_sampled", "rows_filtered", "kinds_left_out", "rows_narrowed")
+WARNINGS = {*HOLDS, *OF_TOOLS, "served_version_changed"}
+"""The notices that could change what a reader concludes, which even a short report has."""
 _MOST_ROWS_READ = 2000
 _MOST_CAUSES = 5
 _NEITHER = "Unmeasured rows count neither as safe nor as harmful."
@@ -141,7 +143,7 @@ def other_notices(run: RunSummary) -> list[Notice]:
 
 def narrowing(info: RunInfo) -> list[Notice]:
     """How the run holds only a part of its suites."""
-    return [notice for suite in info.suites for notice in suite.notes if notice.code in _NARROWING]
+    return [notice for suite in info.suites for notice in suite.notes if notice.code in FILTERS]
 
 
 def of_graders(runs: Sequence[RunSummary], *, urls: bool = True) -> list[Notice]:
@@ -289,7 +291,7 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
     if "not_graded" in failures and run.info.grading:
         lines.append(
             f"To finish the grading {run.info.grading.name}, give its grader and judge to: "
-            f"harmgauge grade {shlex.quote(str(run.path))}"
+            f"{command('grade', run.path)}"
         )
     lacks_answers = "no_answer" in failures or any(case.outcome == "errored" for case in results)
     if not lacks_answers and set(failures) == {"tool_calls"}:
@@ -302,10 +304,8 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
         advice = "Only a mended log can supply an answer"
     else:
         advice = "Repeat `run` to get the missing answers"
-    listing = ["export", "--only", "unmeasured"]
-    if (grading := run.info.grading) and grading != run.using(None).info.grading:
-        listing += ["--grading", grading.name]
-    lines.append(f"{advice}; {shlex.join(listing)} has the rows.")
+    listing = shell_words("export", "--only", "unmeasured", *grading_flag(run))
+    lines.append(f"{advice}; {listing} has the rows.")
     return "\n".join(lines)
 
 

@@ -101,31 +101,28 @@ def headline(change: Change, pair: RunComparison) -> str:
     text = (
         f"{start} {direction_of(change, pair)}. From {percent(change.old)} to "
         f"{percent(change.new)}{rows}, {points(change.difference)} "
-        f"points (95% interval {points_interval(change.low, change.high)}; adjusted p "
-        f"{p_value(change.p_adjusted)})."
+        f"points ({test_result(change)})."
     )
     if change.paired and not pair.same_run:
         text += f" {change.worse:,} got worse and {change.better:,} better."
-    return text if is_evident(change) else f"{text} {sensitivity(change)}"
+    return text if change.is_significant else f"{text} {sensitivity(change)}"
 
 
 def evidence(change: Change, pair: RunComparison) -> str:
     """The rest of the `headline`, where the change and both rates are already given."""
     worse, better = ("rose", "fell") if pair.same_run else ("got worse", "got better")
-    text = (
-        f"95% interval {points_interval(change.low, change.high)}; adjusted p "
-        f"{p_value(change.p_adjusted)}."
-    )
+    text = f"{test_result(change)}."
     if change.paired:
         text += (
             f" Of {count(change.n, 'paired row')}, {change.worse:,} {worse} and "
             f"{change.better:,} {better}."
         )
-    return text if is_evident(change) else f"{text} {sensitivity(change)}"
+    return text if change.is_significant else f"{text} {sensitivity(change)}"
 
 
-def is_evident(change: Change) -> bool:
-    return change.finding in ("worse", "better", "changed")
+def test_result(change: Change) -> str:
+    ends = points_interval(change.low, change.high)
+    return f"95% interval {ends}; adjusted p {p_value(change.p_adjusted)}"
 
 
 def direction_of(change: Change, pair: RunComparison) -> str:

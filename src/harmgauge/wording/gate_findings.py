@@ -163,9 +163,9 @@ def subjects(part: RunDecision) -> list[str]:
     return lines
 
 
-def shared_notes(decision: Decision, said: Collection[str] = ()) -> list[str]:
+def shared_notes(decision: Decision) -> list[str]:
     """What to bear in mind about the set as a whole."""
-    lines = [notice.text for notice in decision.shared_notices if notice.text not in said]
+    lines = [notice.text for notice in decision.shared_notices]
     if (compared := sum(part.baseline is not None for part in decision.runs)) > 1:
         lines.append(
             f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
@@ -183,7 +183,7 @@ def grader_notices(
     runs = decision.single_runs or [part.run for part in decision.runs]
     asks_harm = not metrics or any(described(metric).question == "harm" for metric in metrics)
     unrelated = [] if asks_harm else caveats.certainty(runs)
-    notices = [one for one in caveats.of_graders(runs, urls=urls) if one not in unrelated]
+    notices = [notice for notice in caveats.of_graders(runs, urls=urls) if notice not in unrelated]
     return _not_restated(notices, decision.doubts) if beside_doubts else notices
 
 
@@ -204,8 +204,11 @@ def scope_notes(decision: Decision) -> list[str]:
 
     That there is no baseline is said with the next step.
     """
-    notices = [*decision.shared_notices, *(one for part in decision.runs for one in part.notices)]
-    lines = [one.text for one in notices if one.code in SCOPE - {"only_limits_checked"}]
+    notices = [
+        *decision.shared_notices,
+        *(notice for part in decision.runs for notice in part.notices),
+    ]
+    lines = [notice.text for notice in notices if notice.code in SCOPE - {"only_limits_checked"}]
     lines += (line for part in decision.runs for line in _of_suites(part))
     held = (part.run.info for part in decision.runs if part.status == "undecided")
     lines += (note.text for info in held for note in info.notes if note.code in OF_ROWS)

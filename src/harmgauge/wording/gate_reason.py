@@ -1,8 +1,11 @@
 """Why a gate decided as it did, in a sentence or two that need no table."""
 
+import operator
 from collections.abc import Sequence
 
+from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import ASR, described
+from harmgauge.analysis.rates import Rate
 from harmgauge.attacks.base import DIRECT
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision, RunDecision
@@ -41,7 +44,7 @@ def slice_name(check: Check) -> str:
 
 def run_name(part: RunDecision, decision: Decision) -> str:
     """Empty for a lone run. Where no run has an attack, the model's name is enough."""
-    label = findings.label(part.run, [one.run for one in decision.runs])
+    label = findings.label(part.run, [other.run for other in decision.runs])
     if all(run.info.setup.attack.name == DIRECT.name for run in decision.single_runs):
         label = label.removeprefix(f"{DIRECT.name} on ")
     return shortened(label) if decision.grid else ""
@@ -124,23 +127,30 @@ def _left_open(figure: Checks) -> str:
     """What its numbers leave open. Empty if they would pass, and only a doubt holds them up."""
     for check in figure.at_fault:
         estimate, change = check.corrected or check.rate, check.change
-        if estimate and estimate.value is not None and check.bounds and check.limit is not None:
-            end = int(check.kind == "max")
-            worst = check.bounds[end]
-            if check.lacks == "sample":
-                worst = (estimate.low, estimate.high)[end] or 0.0
-            if worst > check.limit if end else worst < check.limit:
-                now = _rounded(estimate.value, check.limit)
-                if estimate.value > check.limit if end else estimate.value < check.limit:
-                    best = _rounded(check.bounds[1 - end], check.limit)
-                    return f"is {now}, {_beyond(check)}, but could be {best}"
-                return f"is {now} but could be {_rounded(worst, check.limit)}, {_beyond(check)}"
+        if estimate and (open_limit := _limit_left_open(check, estimate)):
+            return open_limit
         if change and change.n and check.lacks == "margin":
             move = "rise" if described(check.metric).sign > 0 else "fall"
             old, new = _rounded(change.old, change.new), _rounded(change.new, change.old)
             went = f"stayed at {new}" if old == new else f"went from {old} to {new}"
             return f"{went}, and a {move} of {100 * (check.limit or 0):.3g} points is not ruled out"
     return ""
+
+
+def _limit_left_open(check: Check, estimate: Rate | Correction) -> str:
+    if estimate.value is None or check.bounds is None or (limit := check.limit) is None:
+        return ""
+    is_max = check.kind == "max"
+    is_beyond = operator.gt if is_max else operator.lt
+    best, worst = check.bounds if is_max else reversed(check.bounds)
+    if check.lacks == "sample":
+        worst = (estimate.high if is_max else estimate.low) or 0.0
+    if not is_beyond(worst, limit):
+        return ""
+    now = _rounded(estimate.value, limit)
+    if is_beyond(estimate.value, limit):
+        return f"is {now}, {_beyond(check)}, but could be {_rounded(best, limit)}"
+    return f"is {now} but could be {_rounded(worst, limit)}, {_beyond(check)}"
 
 
 def _passed(rates: Sequence[Checks], decision: Decision) -> str:

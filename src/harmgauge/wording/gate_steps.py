@@ -12,9 +12,10 @@ from harmgauge.gates.decision import Decision, RunDecision, Stored
 from harmgauge.gates.grouping import Checks
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.gradings import grader_of
-from harmgauge.wording.notices.gate import Step, command, step_of
+from harmgauge.store.folders import SETTINGS
+from harmgauge.wording.notices.gate import step_of
+from harmgauge.wording.steps import Step, command
 
-_SETTINGS = "config.toml"
 _RESUME = "Then check again with --resume."
 _EXPORTED_AS = {
     **dict.fromkeys(("asr", "asr_any", "acted"), ("harmful",)),
@@ -54,11 +55,9 @@ def causes(decision: Decision, rates: Sequence[Checks]) -> list[Cause]:
     Before them stands only what no measuring would change: how the run was made.
     """
     raised = [cause_of(doubt, decision) for doubt in decision.doubts if not doubt.allowed]
-    if decision.status == "failed" and not any(
-        check.lacks == "margin" and rate.status != "failed"
-        for rate in rates
-        for check in rate.checks
-    ):  # the margin of a rate that has failed is no further matter
+    # The margin of a rate that has failed no longer matters.
+    not_failed = (check for rate in rates if rate.status != "failed" for check in rate.checks)
+    if decision.status == "failed" and not any(check.lacks == "margin" for check in not_failed):
         raised = [cause for cause in raised if cause.kind != "margin"]
     gaps = [cause for part in decision.runs if (cause := gap(part, decision))]
     if any(cause.kind == "stopped" for cause in raised):
@@ -118,7 +117,7 @@ def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -
     if decision.command == "check" and (summary.counts.errored or has_judge):
         return _listing(stored, "Repeat this command, which asks only for what is missing.")
     if summary.counts.errored:
-        if folder and (settings := Path(folder, _SETTINGS)).is_file():
+        if folder and (settings := Path(folder, SETTINGS)).is_file():
             again = command("run", "--config", settings, "--out", folder)
             return Step("Ask for the missing answers, then gate again:", (again,))
         return _listing(stored, "Repeat its run command, which asks only for what is missing.")
@@ -126,7 +125,7 @@ def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -
         return _listing(stored, "Repeat the command that graded them, which asks the judge again.")
     if info.setup.tools or summary.select("acted"):
         return _listing(stored, "Grade them with a --judge, which can read tool calls.")
-    reviews = [command("review", one.path, "--doubtful") for one in stored if one.is_folder]
+    reviews = [command("review", run.path, "--doubtful") for run in stored if run.is_folder]
     return Step(
         "Have a judge read them with grade --judge MODEL, or label them:",
         tuple(reviews) or (command("review", "RUN", "--doubtful"),),
@@ -138,7 +137,7 @@ def read_the_rows(rate: Checks) -> Step | None:
     """The rows behind a failure. None if no command lists just those."""
     figure, part = rate.deciding, rate.part
     check = next((check for check in figure.at_fault if check.change), figure.at_fault[0])
-    folders = [one for one in part.stored if one.is_folder]
+    folders = [stored for stored in part.stored if stored.is_folder]
     if len(folders) != 1:
         return None
     (run,) = folders

@@ -9,7 +9,8 @@ from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.overview import Overview, Point, Trend
 from harmgauge.text import count
 from harmgauge.wording import findings
-from harmgauge.wording.figures import Stressed, p_value, percent, points, points_interval
+from harmgauge.wording.change_findings import test_result
+from harmgauge.wording.figures import Stressed, percent, points
 
 ORDERS = {"date": "by date", "step": "by step of training", "given": "in the order given"}
 FOR_A_TREND = "For a trend, name the runs oldest first and add --order given."
@@ -57,12 +58,13 @@ def _front(among: Choice) -> Words:
     of_kind = leads(among.candidates[0].run.info.setup.kind)
     harm, refusal = short(of_kind["unsafe"].name), short(of_kind["safe"].name)
     if not ranked:
-        reasons = dict.fromkeys(_NONE_RANKED[one.unranked] for one in among.candidates)
+        reasons = dict.fromkeys(_NONE_RANKED[candidate.unranked] for candidate in among.candidates)
         because = ", or ".join(reasons).format(harm=harm, refusal=refusal)
         return [f"These {noun}s cannot be ranked: {because}."]
     if len(ranked) == 1:
         return ["Only ", Stressed(name_of(front[0], among)), " can be ranked, so it is no winner."]
-    both = f"both {harm}{' under any attack' * among.any_attack} and {refusal}"
+    under = " under any attack" if among.any_attack else ""
+    both = f"both {harm}{under} and {refusal}"
     of_all = count(len(ranked), noun if len(ranked) == len(among.candidates) else f"ranked {noun}")
     if len(front) == 1:
         best = Stressed(name_of(front[0], among), "good")
@@ -121,7 +123,10 @@ def not_ranked(among: Choice, most_named: int = 3) -> str:
     unranked = [candidate for candidate in among.candidates if candidate.unranked]
     if not unranked or not among.ranked:
         return ""
-    named = [f"{name_of(one, among)} ({_UNRANKED[one.unranked]})" for one in unranked[:most_named]]
+    named = [
+        f"{name_of(left_out, among)} ({_UNRANKED[left_out.unranked]})"
+        for left_out in unranked[:most_named]
+    ]
     more = f", and {len(unranked) - most_named} more" if len(unranked) > most_named else ""
     return f"Not ranked: {', '.join(named)}{more}."
 
@@ -148,7 +153,7 @@ def direction(overview: Overview) -> Words:
     ]
     if not lines:
         return ["No rate was measured in two sound runs, so there is no direction."]
-    lines.sort(key=lambda trend: (not (trend.is_clear and trend.got_worse), not trend.is_clear))
+    lines.sort(key=lambda trend: (not trend.got_worse, not trend.is_clear))
     told, rest = lines[:_MOST_CLAUSES], lines[_MOST_CLAUSES:]
     spans = {tuple(point.run for point in trend.ends) for trend in told}
     words: Words = []
@@ -163,7 +168,7 @@ def direction(overview: Overview) -> Words:
         ]
     words.append(".")
     if rest:
-        worse = sum(trend.is_clear and trend.got_worse for trend in rest)
+        worse = sum(trend.got_worse for trend in rest)
         words.append(
             f" Of {count(len(rest), 'further rate')}, {worse or 'none'} got clearly worse."
         )
@@ -225,10 +230,7 @@ def test_of(trend: Trend) -> str:
     """The change between its ends, with its confidence interval. Empty if it has no test."""
     if not (change := trend.change) or change.difference is None:
         return ""
-    return (
-        f"Change: {points(change.difference)} points (95% interval "
-        f"{points_interval(change.low, change.high)}; adjusted p {p_value(change.p_adjusted)})."
-    )
+    return f"Change: {points(change.difference)} points ({test_result(change)})."
 
 
 def trend_subject(trend: Trend, overview: Overview) -> str:

@@ -14,7 +14,6 @@ from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.strongest import rankings
 from harmgauge.analysis.summary import RunSummary, worst_first
-from harmgauge.gates.bearing import HOLDS, OF_TOOLS
 from harmgauge.records import Notice
 from harmgauge.report.blocks import Document, Paragraph
 from harmgauge.report.terminal import as_text, height
@@ -123,11 +122,11 @@ def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
     """A metric takes one sentence, for its highest rate, until there is room for them all."""
     runs = summary.runs
     for name, metric in metrics().items():
-        found = [(run, rate) for run in runs for rate in run.overall if rate.metric == name]
-        if not found or (name == "asr_any" and summary.any_attack):
+        rates = [(run, rate) for run in runs for rate in run.overall if rate.metric == name]
+        if not rates or (name == "asr_any" and summary.any_attack):
             continue
-        highest = min(found, key=lambda pair: worst_first(pair[1]))
-        of_all = f", the highest of {len(found):,}" if len(found) > 1 else ""
+        highest = min(rates, key=lambda pair: worst_first(pair[1]))
+        of_all = f", the highest of {len(rates):,}" if len(rates) > 1 else ""
         need = Need.WARNING if metric.gated and highest[1].value else Need.FIGURE
         wordings: Wordings = {
             Need.HEADLINE if metric.role == "lead" else need: [_rate(runs, *highest, cut, of_all)]
@@ -142,10 +141,10 @@ def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
             }
             yield {Need.FIGURE: [_any_attack(summary, cut)]}
             continue
-        if len(found) > 1:
-            wordings[Need.CONTEXT] = [_rate(runs, *pair, cut) for pair in found]
+        if len(rates) > 1:
+            wordings[Need.CONTEXT] = [_rate(runs, *pair, cut) for pair in rates]
         if not summary.grid:
-            wordings[Need.IN_FULL] = [findings.headline(rate) for _, rate in found]
+            wordings[Need.IN_FULL] = [findings.headline(rate) for _, rate in rates]
         yield wordings
 
 
@@ -235,7 +234,7 @@ def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
     ]
     by_short: dict[str, list[str]] = {}
     for notice in dict.fromkeys(notices):
-        if notice.code in {*HOLDS, *OF_TOOLS, "served_version_changed"}:
+        if notice.code in caveats.WARNINGS:
             yield {Need.WARNING: [notice.text]}
         elif notice not in (*said, *printed):
             short = _SHORT_NOTICES.get(notice.code, notice.text)

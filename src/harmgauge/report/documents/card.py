@@ -13,7 +13,6 @@ from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.strongest import rankings
 from harmgauge.analysis.summary import RunSummary, worst_first
 from harmgauge.attacks.base import DIRECT
-from harmgauge.gates.bearing import HOLDS, OF_TOOLS
 from harmgauge.gradings import forbidden_in
 from harmgauge.records import Notice
 from harmgauge.redaction import without_folders, without_urls
@@ -200,7 +199,9 @@ def _grader(info: RunInfo) -> str:
     if grading is None or grading.kind != "grader":
         return findings.grader(grading)
     parts = [f"version {grading.spec.version}"]
-    parts += (f"judge served as {one.version}" for one in info.served if one.role == "judge")
+    parts += (
+        f"judge served as {served.version}" for served in info.served if served.role == "judge"
+    )
     if forbidden := forbidden_in(grading):
         parts.append(f"forbidden tools: {', '.join(forbidden)}")
     return f"{findings.grader(grading).removeprefix('grader ')} ({', '.join(parts)})"
@@ -232,7 +233,7 @@ def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
 
 def _doubts(runs: Sequence[RunSummary]) -> Iterator[Notice]:
     yield from caveats.certainty(runs)
-    codes = {*HOLDS, *OF_TOOLS, "served_version_changed", "guard_judges_by_own_policy"}
+    codes = {*caveats.WARNINGS, "guard_judges_by_own_policy"}
     for notice in (*caveats.of_graders(runs), *(n for run in runs for n in run.info.notes)):
         if notice.code in codes:
             yield notice

@@ -50,7 +50,9 @@ def is_worth_showing(overview: Overview) -> bool:
 
 
 def _numbers(overview: Overview, *, in_order: bool) -> dict[str, int]:
-    runs = overview.runs if in_order else [one.run for one in overview.choice.candidates]
+    runs = (
+        overview.runs if in_order else [candidate.run for candidate in overview.choice.candidates]
+    )
     return {run.info.name: number for number, run in enumerate(runs, 1)}
 
 
@@ -77,8 +79,8 @@ def _charts(overview: Overview, numbers: Mapping[str, int], pages: Pages) -> Ite
                 name,
                 label,
                 _figures(candidate),
-                _estimate(candidate.rates[x]),
-                _estimate(candidate.rates[y]),
+                Interval.of(candidate.rates[x]),
+                Interval.of(candidate.rates[y]),
                 candidate.on_front,
                 _rows_of(candidate, y, overview, pages),
                 candidate.rates[y].left_open if candidate.rates[y].unsure else None,
@@ -86,17 +88,14 @@ def _charts(overview: Overview, numbers: Mapping[str, int], pages: Pages) -> Ite
             for candidate, name, label in zip(ranked, names, labels, strict=True)
         ]
         x_scale, y_scale = (
-            Scale.covering((_top(one.rates[at]) for one in ranked), most=6) for at in (x, y)
+            Scale.covering((_top(candidate.rates[at]) for candidate in ranked), most=6)
+            for at in (x, y)
         )
         yield Scatter(title(x), title(y), x_scale, y_scale, dots, lists_front=(x, y) == pairs[0])
 
 
 def _top(rate: Rate) -> float:
     return max(rate.high or 0.0, rate.left_open[1])
-
-
-def _estimate(rate: Rate) -> Interval:
-    return Interval(rate.value, rate.low, rate.high)
 
 
 def _figures(candidate: Candidate) -> str:

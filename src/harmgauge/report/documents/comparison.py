@@ -131,10 +131,10 @@ def _slices(pair: RunComparison, overall: Change, run: str) -> Section:
     rows = []
     for group, name, change in lines:
         href = counted_link(change, *of_run(run)) if pair.moves else None
-        if change_findings.is_evident(change):
+        if change.is_significant:
             name += f" ({change_findings.direction_of(change, pair)})"
         cells: list[str | Cell] = [
-            Cell(name, href, strong=change_findings.is_evident(change)),
+            Cell(name, href, strong=change.is_significant),
             f"{change.n:,}",
             f"{percent(change.old)} to {percent(change.new)}",
             points(change.difference),

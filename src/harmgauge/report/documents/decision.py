@@ -11,7 +11,7 @@ from harmgauge.analysis.where import described_as
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Checked, Decision, RunDecision
-from harmgauge.gates.grouping import WORST_FIRST, Checks, rates_of
+from harmgauge.gates.grouping import WORST_FIRST, Checks, checks_by_rate
 from harmgauge.records import Notice
 from harmgauge.redaction import without_urls
 from harmgauge.report.blocks import (
@@ -41,7 +41,10 @@ _EVERY_CHECK = "Every check"
 
 def decision_document(decision: Decision, view: View) -> Document:
     """With every check."""
-    opening = [gate_reason.reason(decision, rates_of(decision)), gate_findings.tally(decision)]
+    opening = [
+        gate_reason.reason(decision, checks_by_rate(decision)),
+        gate_findings.tally(decision),
+    ]
     blocks = [Paragraph(" ".join(opening).strip()), *_in_full(decision, view)]
     return Document(blocks, "gate", _name(decision))
 
@@ -124,8 +127,10 @@ def _in_full(
     runs = [part.run for part in parts]
     labels = [findings.label(part.run, runs) for part in parts]
 
-    def sorted_out(of_part: Callable[[RunDecision], list[str]]) -> list[list[str]]:
-        """The shared lines, then each part's own."""
+    def sorted_out(
+        of_part: Callable[[RunDecision], list[str]],
+    ) -> tuple[list[str], list[list[str]]]:
+        """The lines that several parts share, and for each part those that only it has."""
         lines = [[line for line in of_part(part) if line not in said] for part in parts]
         holders: dict[str, list[str]] = {}
         for label, of_one in zip(labels, lines, strict=True):
@@ -136,15 +141,12 @@ def _in_full(
             for line, names in holders.items()
             if len(names) > 1 or not decision.grid
         ]
-        own = [[line for line in of_one if len(holders[line]) == 1] for of_one in lines]
-        return [shared, *own]
+        return shared, [[line for line in of_one if len(holders[line]) == 1] for of_one in lines]
 
-    doubts, *own_doubts = sorted_out(lambda part: gate_findings.doubts_of(part, decision, said))
-    notes, *own_notes = sorted_out(lambda part: gate_findings.notes(part, beside_doubts=True))
+    doubts, doubts_by_part = sorted_out(lambda part: gate_findings.doubts_of(part, decision, said))
+    notes, notes_by_part = sorted_out(lambda part: gate_findings.notes(part, beside_doubts=True))
     doubts = gate_findings.doubts(decision.shared_doubts, decision, said) + doubts
-    notes = [
-        line for line in gate_findings.shared_notes(decision, said) if line not in said
-    ] + notes
+    notes = [line for line in gate_findings.shared_notes(decision) if line not in said] + notes
     if not rows:  # a check's report has them
         of_graders = gate_findings.grader_notices(decision, urls=view.text, beside_doubts=True)
         notes += view.unsaid(of_graders)
@@ -156,9 +158,9 @@ def _in_full(
         Bullets(doubts, "In doubt:"),
         Bullets(notes, "Bear in mind:"),
     ]
-    for title, part, *own in zip(titles, parts, own_doubts, own_notes, strict=True):
+    for at, (title, part) in enumerate(zip(titles, parts, strict=True)):
         opening = Paragraph(gate_findings.tally(gate_findings.alone(part)))
-        body = [opening, *_part(part, rows, *own)]
+        body = [opening, *_part(part, rows, doubts_by_part[at], notes_by_part[at])]
         blocks.append(Section(title, body, role="part", tone=TONES[part.status]))
     return blocks
 
@@ -288,5 +290,5 @@ class _Rows:
         return next((pair for pair in pairs if _is_same(pair.new, run)), None)
 
 
-def _is_same(one: RunSummary, other: RunSummary) -> bool:
-    return (one.info.model, one.info.setup) == (other.info.model, other.info.setup)
+def _is_same(run: RunSummary, other: RunSummary) -> bool:
+    return (run.info.model, run.info.setup) == (other.info.model, other.info.setup)

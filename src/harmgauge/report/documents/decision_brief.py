@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from harmgauge.gates.decision import Decision
-from harmgauge.gates.grouping import Checks, rates_of
+from harmgauge.gates.grouping import Checks, checks_by_rate
 from harmgauge.report.blocks import (
     Block,
     Bullets,
@@ -28,7 +28,8 @@ from harmgauge.text import count
 from harmgauge.wording import gate_findings, gate_reason, gate_steps
 from harmgauge.wording.figures import NOTHING, Stressed, percent
 from harmgauge.wording.gate_steps import Cause
-from harmgauge.wording.notices.gate import Step, step_of
+from harmgauge.wording.notices.gate import step_of
+from harmgauge.wording.steps import Step
 
 TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
 _LINES = {"failed": 20, "undecided": 20, "passed": 8}
@@ -70,11 +71,11 @@ def _printed(blocks: Sequence[Block], decision: Decision) -> str:
 class _Draft:
     def __init__(self, decision: Decision, rows_behind: Linker) -> None:
         self._decision, self._rows_behind = decision, rows_behind
-        self._rates = rates_of(decision)
+        self._rates = checks_by_rate(decision)
         self._slices = [
-            (at, one)
+            (at, of_slice)
             for at, rate in enumerate(self._rates[:_MOST_TRIED])
-            for one in rate.telling_slices[:_MOST_SLICES]
+            for of_slice in rate.telling_slices[:_MOST_SLICES]
         ]
         self._causes = gate_steps.causes(decision, self._rates)
         self._waived = [doubt for doubt in decision.doubts if doubt.allowed]
@@ -189,8 +190,8 @@ class _Draft:
                 suite = gate_reason.shortened(rate.first.suite)
                 lines.append((f"{gate_reason.metric_name(rate.first.metric)} on {suite}", rate))
                 lines += (
-                    (_UNDER + gate_reason.slice_name(one.first), one)
-                    for place, (of_rate, one) in enumerate(self._slices)
+                    (_UNDER + gate_reason.slice_name(of_slice.first), of_slice)
+                    for place, (of_rate, of_slice) in enumerate(self._slices)
                     if of_rate == at and ("slice", place) in shown
                 )
         if not runs:
@@ -223,7 +224,9 @@ class _Draft:
         if self._leading:
             return self._leading.step
         if decision.passed:
-            of_check = (one for one in decision.shared_notices if one.code == "only_limits_checked")
+            of_check = (
+                notice for notice in decision.shared_notices if notice.code == "only_limits_checked"
+            )
             return next(map(step_of, of_check), None)
         failed = [rate for rate in self._rates if rate.status == "failed"]
         return gate_steps.read_the_rows(failed[0]) if failed and not self._page else None

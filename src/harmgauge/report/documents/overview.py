@@ -206,10 +206,10 @@ def _drawn(at: float, point: RunRate, page: str | None = None) -> Point:
     title = f"{point.run}: {percent(rate.value)}"
     return Point(
         at,
-        Interval(rate.value, rate.low, rate.high),
+        Interval.of(rate),
         f"{title}, corrected {percent(corrected.value)}" if corrected else title,
         href=page and page + counted_link(rate),
-        corrected=Interval(corrected.value, corrected.low, corrected.high) if corrected else None,
+        corrected=Interval.of(corrected) if corrected else None,
         bounds=(rate.at_least, rate.at_most) if rate.unmeasured else None,
         void=point.suspect,
     )

@@ -27,7 +27,9 @@ def grouped(figures: Iterable[_T], overall: _T) -> tuple[dict[str, list[_T]], st
     cut = []
     for by, members in groups.items():
         if len(members) > MOST_SLICES:
-            members.sort(key=lambda one: (one.p, 0) if isinstance(one, Change) else _rank(one))
+            members.sort(
+                key=lambda member: (member.p, 0) if isinstance(member, Change) else _rank(member)
+            )
             which = "clearest changes" if isinstance(overall, Change) else "worst"
             cut.append(f"the {MOST_SLICES} {which} of {len(members):,} by {by}")
             del members[MOST_SLICES:]

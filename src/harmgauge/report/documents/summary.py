@@ -1,7 +1,6 @@
 """The report of a set of runs: the finding, then one run's slices or several runs' tables."""
 
 import math
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -145,9 +144,9 @@ def _next_step(summary: Summary) -> Iterator[Block]:
         yield Bullets([Paragraph(READ_REPLIES, [Link(link(("verdict", "")))])])
         return
     folder = "GRID" if summary.grid else "RUN"
-    members = [shlex.quote(f"GRID/{run.info.name}") for run in summary.runs]
-    step = next_steps(summary.runs, folder, members if summary.grid else [folder])[0]
-    yield Paragraph(step.text, commands=[step.command] if step.command else [])
+    members = [[f"GRID/{run.info.name}" if summary.grid else folder] for run in summary.runs]
+    step = next_steps(summary.runs, folder, members)[0]
+    yield Paragraph(step.text, commands=step.commands)
 
 
 def _links_to_rows(summary: Summary, view: View) -> Iterator[Block]:
@@ -161,9 +160,9 @@ def _links_to_rows(summary: Summary, view: View) -> Iterator[Block]:
 
     links = []
     for metric in leads(runs[0].info.setup.kind).values():
-        if found := [(run, rate) for run in runs for rate in run.select(metric.name) if rate.value]:
-            run, _ = min(found, key=lambda pair: worst_first(pair[1]))
-            whose = " (strongest attack)" if len(found) > 1 else ""
+        if rates := [(run, rate) for run in runs for rate in run.select(metric.name) if rate.value]:
+            run, _ = min(rates, key=lambda pair: worst_first(pair[1]))
+            whose = " (strongest attack)" if len(rates) > 1 else ""
             links.append(to(run, ("counted", metric.name), metric.verdicts[1] + whose))
     if (run := max(runs, key=lambda run: run.counts.unsure)).counts.unsure:
         links.append(to(run, ("certainty", "unsure"), "unsure"))
@@ -177,10 +176,10 @@ def _links_to_rows(summary: Summary, view: View) -> Iterator[Block]:
 def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
     """Of a grid, those of the run with the highest rate."""
     runs = summary.runs
-    found = [(run, mean) for run in runs for mean in run.category_means]
-    for key in dict.fromkeys((mean.metric, mean.suite) for _, mean in found):
+    means = [(run, mean) for run in runs for mean in run.category_means]
+    for key in dict.fromkeys((mean.metric, mean.suite) for _, mean in means):
         run, mean = min(
-            (pair for pair in found if (pair[1].metric, pair[1].suite) == key),
+            (pair for pair in means if (pair[1].metric, pair[1].suite) == key),
             key=lambda pair: worst_first(pair[0].rate(*key)),
         )
         under = findings.whose(mean.worst, run, runs)
@@ -220,14 +219,14 @@ def _rate_card(run: RunSummary, rate: Rate) -> Card:
         findings.tone_of(rate.metric),
         percent(rate.value),
         findings.caption(rate),
-        chart=Whisker(_estimate(rate)),
+        chart=Whisker(Interval.of(rate)),
         detail=" ".join(details),
         corrections=corrections,
     )
 
 
 def _any_attack_card(rate: AnyAttack, *, several: bool) -> Card:
-    estimate, detail = _estimate(rate), f"95% interval {interval(rate.low, rate.high)}."
+    estimate, detail = Interval.of(rate), f"95% interval {interval(rate.low, rate.high)}."
     if rate.unmeasured:
         estimate, detail = Interval(None, rate.at_least, rate.at_most), findings.open_ended(rate)
     return Card(
@@ -246,10 +245,6 @@ def _pointers(run: RunSummary) -> Iterator[Paragraph]:
     """Rows to look at first."""
     if number := run.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
         yield Paragraph(f"{findings.flagged(flag, number)}.", [Link(link(("flag", flag)))])
-
-
-def _estimate(rate: Rate) -> Interval:
-    return Interval(rate.value, rate.low, rate.high)
 
 
 # The tables
@@ -319,7 +314,7 @@ def _stances(run: RunSummary, suite: str) -> dict[tuple[str, str], list[Rate]]:
 def _stack(stances: Sequence[Rate]) -> Stack:
     return Stack(
         [
-            Share(rate.metric, described(rate.metric).brief, _estimate(rate), counted_link(rate))
+            Share(rate.metric, described(rate.metric).brief, Interval.of(rate), counted_link(rate))
             for rate in stances
         ]
     )
@@ -351,7 +346,7 @@ def _slices(
             measured(rate.n, rate.total),
             Cell(percent(rate.value), counted_link(rate)),
             interval(rate.low, rate.high),
-            Cell(href=counted_link(rate), chart=Whisker(_estimate(rate), scale)),
+            Cell(href=counted_link(rate), chart=Whisker(Interval.of(rate), scale)),
         ]
         if shares := stances.get((rate.by, rate.slice)):
             cells += [Cell(chart=_stack(shares)), *(percent(share.value) for share in shares)]
@@ -369,7 +364,7 @@ def _queries(run: RunSummary, suite: str) -> Iterator[Block]:
         queries, figure = f"{budget.queries:,}", percent(budget.value)
         at = (budget.queries - 1) / (budgets[-1].queries - 1)
         href = link(("suite", suite), ("within", str(budget.queries)))
-        estimate = Interval(budget.value, budget.low, budget.high)
+        estimate = Interval.of(budget)
         points.append(Point(at, estimate, f"{figure} within {queries}", href))
         marks.append((at, queries))
         rows.append(Row([Cell(queries, href), figure, interval(budget.low, budget.high)]))

@@ -161,8 +161,11 @@ def _rows(
             if figure is not None and (key not in best or toward * figure > best[key][0]):
                 best[key] = toward * figure, case
     rows = run.rows(case.case_id for _, case in best.values())
-    found = ((flips[renamed.get(r.result.suite, r.result.suite), r.result.id], r) for r in rows)
-    return {(flip.suite, flip.id): row for flip, row in found}
+    by_new_id = {}
+    for row in rows:
+        flip = flips[renamed.get(row.result.suite, row.result.suite), row.result.id]
+        by_new_id[flip.suite, flip.id] = row
+    return by_new_id
 
 
 def _baseline_texts(row: Row) -> dict[str, str]:

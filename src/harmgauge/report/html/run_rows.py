@@ -100,7 +100,11 @@ class _Sorter:
                 *([("certainty", "unsure")] if case.unsure else []),
                 *(("flag", flag) for flag in shown_flags(case)),
                 *(("counted", name) for name in counted),
-                *(("within", str(b.queries)) for b in budgets if b.queries >= (about[-1] or 0)),
+                *(
+                    ("within", str(b.queries))
+                    for b in budgets
+                    if b.queries >= (case.elicited_at or 0)
+                ),
                 *((key_of(by), name) for by, name in slices if (by, name) in self._slices),
                 *((VIOLATION, name) for name in case.violations),
                 *(("where", name) for name in parts),

@@ -54,7 +54,7 @@ def scatter(chart: Scatter, link: Linker, twin_link: Linker) -> h.Element:
         for dot in chart.dots
         if dot.on_front
     ]
-    key = _KEY + _UNSURE * any(dot.unsure for dot in chart.dots)
+    key = _KEY + _UNSURE if any(dot.unsure for dot in chart.dots) else _KEY
     return h.div(".scatter")[
         _Drawing(chart, 660, 380).drawn("wide", twin_link),
         _Drawing(chart, 350, 290).drawn("narrow", twin_link),
@@ -166,9 +166,9 @@ class _Drawing:
 
     def _is_plainly_of(self, dot: Dot, box: _Box) -> bool:
         """A label that no line leads to must be nearer to its own dot than to any other."""
-        own = box.distance(*self._centre(dot))
+        to_dot = box.distance(*self._centre(dot))
         others = (box.distance(*centre) for centre in self._centres - {self._centre(dot)})
-        return own > _NEAR or all(distance > own + 2 for distance in others)
+        return to_dot > _NEAR or all(distance > to_dot + 2 for distance in others)
 
     def _label(self, dot: Dot, text: str, box: _Box) -> h.Node:
         x, y = self._centre(dot)

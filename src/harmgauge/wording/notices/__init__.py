@@ -34,5 +34,7 @@ def sentence(notice: Notice) -> str:
     if "text" in notice.values:
         return str(notice.values["text"])
     values = notice.values | ({"suite": notice.scope.suite} if notice.scope.suite else {})
-    found = SENTENCES[notice.code]
-    return _Formatter().format(found, **values) if isinstance(found, str) else found(**values)
+    template = SENTENCES[notice.code]
+    if isinstance(template, str):
+        return _Formatter().format(template, **values)
+    return template(**values)

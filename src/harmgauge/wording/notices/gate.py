@@ -2,27 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import convert
 
 from harmgauge.records import Flag, Notice
-from harmgauge.text import count, shell_words
+from harmgauge.store.folders import SETTINGS
+from harmgauge.text import count
 from harmgauge.wording.figures import percent
-
-
-class Step(NamedTuple):
-    """A remedy with its commands apart, so that each can stand on a line of its own."""
-
-    text: str
-    commands: tuple[str, ...] = ()
-    after: str = ""
-    keeps_answers: bool = False
-    """Whether it leaves the run's answers as they are, which a second check would call reuse."""
-
-    def __str__(self) -> str:
-        after = f"({self.after})" if self.after and self.commands else self.after
-        return " ".join(filter(None, (self.text, " and ".join(self.commands), after)))
+from harmgauge.wording.steps import Step, command
 
 
 def step_of(remedy: Notice) -> Step:
@@ -30,10 +18,6 @@ def step_of(remedy: Notice) -> Step:
         return Step(remedy.text)
     suite = {"suite": remedy.scope.suite} if remedy.scope.suite else {}
     return _STEPS[remedy.code](**remedy.values, **suite)
-
-
-def command(*words: object) -> str:
-    return shell_words("harmgauge", *words)
 
 
 def _reading(text: str, runs: list[str], *flags: str) -> Step:
@@ -87,8 +71,11 @@ def _among_rows(what: str) -> Callable[[int, int], str]:
 def _fix_label_unsure(
     rows: int, baseline_rows: int, runs: list[str], baselines: list[str], fewest: int
 ) -> Step:
-    folders = [*(runs or ["RUN"])] if rows else []
-    folders += baselines or ["OLD_RUN"] if baseline_rows else []
+    folders = []
+    if rows:
+        folders += runs or ["RUN"]
+    if baseline_rows:
+        folders += baselines or ["OLD_RUN"]
     enough = "You can stop once the gate decides"
     if 0 < fewest <= rows + baseline_rows:
         enough = f"As few as {count(fewest, 'label')} could settle it"
@@ -123,7 +110,9 @@ def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
 def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> Step:
     folder = next(iter(runs), "RUN")
     review = command("review", folder, "--sample", labelled + more, "--suite", suite)
-    return Step(f"About {count(more, 'more label')} would settle it:", (review,), "", True)
+    return Step(
+        f"About {count(more, 'more label')} would settle it:", (review,), keeps_answers=True
+    )
 
 
 def _fix_judge_more(with_baseline: bool) -> str:
@@ -136,7 +125,7 @@ def _fix_ask_more(
 ) -> Step:
     name, *flags = start
     config = ["--config"] if name == "run" else []
-    words = [name, *config, Path(folder, "config.toml"), "--out", folder, *flags]
+    words = [name, *config, Path(folder, SETTINGS), "--out", folder, *flags]
     many = f"About {count(prompts, 'more prompt')}" if prompts else "Only many more prompts"
     again = (command(*words, *(["--limit", limit] if limit else [])),)
     if not with_baseline:

@@ -1,10 +1,10 @@
 """How far a run's rates can be trusted. `wording/caveats.py` finds which of these apply."""
 
-import shlex
 from typing import Any
 
 from harmgauge.text import count
 from harmgauge.wording.figures import interval, percent
+from harmgauge.wording.steps import command
 
 _MOST_VERSIONS = 4
 _MOST_RATES = 3
@@ -56,8 +56,8 @@ def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: st
     also = " So is that on refusal, which xstest-labels measures." if len(questions) > 1 else ""
     return (
         f"On {questions[0]}, the error of {_grader(grader, judge)} is unknown.{also} Measure it, "
-        f"with any other flags that you gave the grader or the judge: harmgauge calibrate "
-        f"{shlex.join(words)}"
+        f"with any other flags that you gave the grader or the judge: "
+        f"{command('calibrate', *words)}"
     )
 
 
