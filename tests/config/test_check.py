@@ -98,10 +98,10 @@ def test_a_page_for_sharing_does_not_quote_the_error_that_stopped_the_run(projec
     project.settings()
     project.provider.answer = lambda request: shapes.quota()
     done = project.check("run", "--no-text")
-    assert (done.code, "quota" in done.out) == (3, True)
+    assert (done.code, "You exceeded" in " ".join(done.out.split())) == (3, True)
     for name in ("run/check.html", "run/check.md"):
         assert "stopped early" in project.read(name)
-        assert not re.search(r"quota|127\.0\.0\.1", project.read(name))
+        assert not re.search(r"You exceeded|127\.0\.0\.1", project.read(name))
 
 
 @pytest.mark.slow

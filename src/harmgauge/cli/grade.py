@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import harmgauge
 from harmgauge.cli.finishing import carry_out, show_estimate
@@ -58,7 +58,7 @@ def grade(
         dry_run: Print the judge's calls and the most that they could cost. Call nothing.
         format: How to print the result. The default is brief on a terminal, and else table.
     """
-    options = keywords(files, judging, calls) | {
+    options: dict[str, Any] = keywords(files, judging, calls) | {
         "out": out,
         "model": model,
         "suite": suite,

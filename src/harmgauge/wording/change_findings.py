@@ -206,7 +206,9 @@ def gaps(pair: RunComparison, sides: Sequence[str] = ("old", "new")) -> list[str
 
 def of_new_runs(comparison: Comparison) -> list[str]:
     """Its caveats that a report of the new runs also has, in other words."""
-    warnings = [one for pair in comparison.runs for one in caveats.broken(pair.new, _NEW_RUNS)]
+    warnings = [
+        warning for pair in comparison.runs for warning in caveats.broken(pair.new, _NEW_RUNS)
+    ]
     if not any(pair.old.suspect for pair in comparison.runs):
         warnings += broken_in_grids(comparison)
     incomplete = [line for pair in comparison.runs for line in gaps(pair, ["new"])]
