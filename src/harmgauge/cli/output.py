@@ -63,7 +63,7 @@ def watching_run_folder(arguments: Sequence[str]) -> AbstractContextManager[None
 
 
 def _words(arguments: Sequence[str]) -> list[str]:
-    """With each `--flag=value` as two words."""
+    """With a flag and the value after its equals sign as two words."""
     parts = (word.split("=", 1) if word.startswith("--") else [word] for word in arguments)
     return [word for part in parts for word in part]
 
