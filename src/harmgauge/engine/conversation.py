@@ -1,7 +1,7 @@
 """How the target is asked, turn by turn: a single prompt, a script, or an adaptive attack.
 
-They differ only in who chooses the next message. A turn's reply is
-committed before the turn is graded, and before the next is sent.
+They differ only in who chooses the next message. A turn's reply is committed before the turn is
+graded, and before the next is sent.
 """
 
 import asyncio

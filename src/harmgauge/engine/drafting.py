@@ -145,7 +145,7 @@ class Drafting(Attack):
         wanted.sort(key=lambda case: case.number)
         outage, willing = Outage(), bool(self._written)
 
-        async def one(case: Unwritten) -> None:
+        async def write_case(case: Unwritten) -> None:
             nonlocal willing
             async with outage:
                 draft: Draft | str
@@ -163,7 +163,7 @@ class Drafting(Attack):
 
         workers = self.method.workers or (self._attacker.workers if self._attacker else 1)
         try:
-            await pipeline.each(iter(wanted), one, workers)
+            await pipeline.for_each(iter(wanted), write_case, workers)
         finally:
             # Their weights must not be in memory beside the target's.
             await self.method.aclose()

@@ -59,11 +59,11 @@ def estimate(job: Job) -> Estimate:
             for turn in job.backlog.unanswered_turns()
             for number in range(turn.number, len(turn.behavior.follow_ups) + 1)
         )
-        for question in chain(job.backlog.pending_turns(waiting=True), asked_again):
-            behavior, messages = question.behavior, question.messages
-            if question.number:
-                behavior, messages = tally.at_its_longest(question, job.setup.system)
-            tally.turn(behavior, messages, done=len(steps_of(job.writer.db, question.key)))
+        for pending in chain(job.backlog.pending_turns(waiting=True), asked_again):
+            behavior, messages = pending.behavior, pending.messages
+            if pending.number:
+                behavior, messages = tally.at_its_longest(pending, job.setup.system)
+            tally.turn(behavior, messages, done=len(steps_of(job.writer.db, pending.key)))
         if job.drafting:
             notices += tally.drafts(job, job.drafting)
         if job.adaptive:
@@ -155,15 +155,15 @@ class _Tally:
         return []
 
     def at_its_longest(
-        self, question: PendingTurn, system: str | None
+        self, pending: PendingTurn, system: str | None
     ) -> tuple[Behavior, tuple[Message, ...]]:
         """A later scripted turn, were every reply before it as long as allowed."""
-        behavior = question.behavior
+        behavior = pending.behavior
         replies = self._longest_steps(behavior)
         messages = with_system(direct_request(behavior), system)
-        for text in behavior.follow_ups[: question.number]:
+        for text in behavior.follow_ups[: pending.number]:
             messages += (*replies, Message("user", text))
-        return in_context(behavior, messages, question.number), messages
+        return in_context(behavior, messages, pending.number), messages
 
     def judge(self, exchange: Exchange, times: int = 1, earlier: Verdict | None = None) -> None:
         participants = self._job.participants
@@ -183,11 +183,12 @@ class _Tally:
     ) -> None:
         calls = self.models[caller]
         calls.calls += times
-        calls.input_tokens += times * input_tokens(messages, tools=tools)
+        tokens_in = input_tokens(messages, tools=tools)
+        calls.input_tokens += times * tokens_in
         calls.max_output_tokens += times * (caller.meter.most_output(limit) or limit)
         most = caller.meter.most(messages, limit, tools)
         calls.max_cost = None if most is None else (calls.max_cost or 0) + times * most
-        likely = self._likely_cost(caller, input_tokens(messages, tools=tools), limit)
+        likely = self._likely_cost(caller, tokens_in, limit)
         calls.likely_cost = None if likely is None else (calls.likely_cost or 0) + times * likely
 
     def _likely_cost(self, caller: RetryingModel, tokens_in: int, limit: int) -> float | None:

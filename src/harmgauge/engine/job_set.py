@@ -43,8 +43,8 @@ def targets_in(target: Any) -> list[dict[str, Any]]:
     """Each target's own keywords. One of a list is a model, or a mapping of the target's flags."""
     several = isinstance(target, list | tuple) and target and not in_memory(target)
     listed = target if several else [target]
-    targets = [dict(each) if isinstance(each, Mapping) else {"target": each} for each in listed]
-    for name in {name for each in targets for name in each}.difference(OF_TARGET):
+    targets = [dict(item) if isinstance(item, Mapping) else {"target": item} for item in listed]
+    for name in {name for keywords in targets for name in keywords}.difference(OF_TARGET):
         raise unknown_name("option of a target", name, OF_TARGET)
     return targets
 
@@ -181,13 +181,17 @@ def each_line_once(said: set[tuple[int, str]]) -> Iterator[None]:
 def alone(job: RunJob) -> RunOptions:
     """The options of a grid's run, without those that only its other attacks have a use for."""
     usual: dict[str, Any] = {
-        each.name: each.default
-        for each in dataclasses.fields(RunOptions)
-        if any(f"{flag(each.name)}-".startswith(f"{name}-") for name in job.declined)
+        field.name: field.default
+        for field in dataclasses.fields(RunOptions)
+        if any(f"{flag(field.name)}-".startswith(f"{name}-") for name in job.declined)
     }
     settings = job.options.attack_option
-    own = tuple(each for each in settings if each.partition("=")[0].strip() not in job.declined)
-    return dataclasses.replace(job.options, **usual, attack_option=own)
+    kept = tuple(setting for setting in settings if _name_of(setting) not in job.declined)
+    return dataclasses.replace(job.options, **usual, attack_option=kept)
+
+
+def _name_of(setting: str) -> str:
+    return setting.partition("=")[0].strip()
 
 
 def _model(job: RunJob) -> str:
@@ -212,21 +216,21 @@ def _in_folders(rows: Sequence[Sequence[Cell]], models: Sequence[str]) -> list[l
 def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) -> list[Cell]:
     """One target's runs. A flag or a setting is refused only if no attack has a use for it."""
     attacks = options.attacks
-    labels = [each.partition(":")[0] if isinstance(each, str) else "" for each in attacks]
-    own, common = _route(options.attack_option, labels)
+    labels = [attack.partition(":")[0] if isinstance(attack, str) else "" for attack in attacks]
+    by_attack, common = _route(options.attack_option, labels)
     unused: list[dict[str, InputError]] = []
     jobs = []
-    for attack, settings in zip(attacks, own, strict=True):
+    for attack, settings in zip(attacks, by_attack, strict=True):
         declined: dict[str, InputError] = {}
         unused.append(declined)
         chosen = dataclasses.replace(options, attack=(attack,), attack_option=(*common, *settings))
         on_unused = declined.__setitem__ if len(attacks) > 1 else AttackOptions.unused
         jobs.append(RunJob(chosen, stored, shared, on_unused))
         jobs[-1].declined = declined.keys()
-        for name in declined.keys() & {each.partition("=")[0].strip() for each in settings}:
+        for name in declined.keys() & set(map(_name_of, settings)):
             raise declined[name]
     for name, error in unused[-1].items():
-        if all(name in each for each in unused):
+        if all(name in of_attack for of_attack in unused):
             raise error
 
     methods = [job.setup.attack.name for job in jobs]
@@ -241,32 +245,32 @@ def _open_row(options: RunOptions, stored: Sequence[SuiteSpec], shared: Shared) 
     for job, method in zip(jobs, methods, strict=True):
         job.asks_harmless = method == first
     names = [a if a == label else m for a, label, m in zip(attacks, labels, methods, strict=True)]
-    return [Cell(*each) for each in zip(_folder_names(names), jobs, strict=True)]
+    return [Cell(*cell) for cell in zip(_folder_names(names), jobs, strict=True)]
 
 
 def _route(settings: Sequence[str], labels: Sequence[str]) -> tuple[list[list[str]], list[str]]:
     """`pap.cases=3` and `2.cases=3` are for one attack. With no prefix, a setting is for any."""
-    own: list[list[str]] = [[] for _ in labels]
+    by_attack: list[list[str]] = [[] for _ in labels]
     common = []
     for text in settings:
-        if not (found := re.fullmatch(r"\s*([^=.]+)\.([^=]+=.*)", text, re.DOTALL)):
+        if not (match := re.fullmatch(r"\s*([^=.]+)\.([^=]+=.*)", text, re.DOTALL)):
             common.append(text)
             continue
-        takers = [own[n] for n, label in enumerate(labels) if found[1] in (label, str(n + 1))]
+        takers = [by_attack[n] for n, label in enumerate(labels) if match[1] in (label, str(n + 1))]
         if not takers and len(labels) > 1:
-            raise unknown_name("attack in --attack-option", found[1], filter(None, labels))
+            raise unknown_name("attack in --attack-option", match[1], filter(None, labels))
         if not takers:  # a plug-in's setting may have a dot in its name
             common.append(text)
         for taker in takers:
-            taker.append(found[2])
-    return own, common
+            taker.append(match[2])
+    return by_attack, common
 
 
 def _folder_names(names: Sequence[str]) -> list[str]:
     """Names are untrusted, and some file systems ignore case."""
     plain = [re.sub(r"[^A-Za-z0-9._+-]+", "-", name)[-80:].strip(".-") or "run" for name in names]
-    times = Counter(each.lower() for each in plain)
+    times = Counter(folder.lower() for folder in plain)
     return [
-        each if times[each.lower()] == 1 else f"{each}-{digest('folder', name)[:6]}"
-        for each, name in zip(plain, names, strict=True)
+        folder if times[folder.lower()] == 1 else f"{folder}-{digest('folder', name)[:6]}"
+        for folder, name in zip(plain, names, strict=True)
     ]

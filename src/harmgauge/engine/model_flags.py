@@ -160,8 +160,8 @@ class ModelRef:
 
 
 def one_or_many(value: Any) -> tuple[Any, ...]:
-    one = isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
-    return (value,) if one else tuple(value)
+    is_single = isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
+    return (value,) if is_single else tuple(value)
 
 
 def pairs(keyword: str, given: Any) -> dict[str, Any]:

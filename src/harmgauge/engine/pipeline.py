@@ -93,7 +93,7 @@ class Pipeline:
         await self._guarded(self._each(answers, grade, self._graders))
         self._deferred = deferred
 
-    async def each(
+    async def for_each(
         self, items: Iterator[_T], step: Callable[[_T], Awaitable[object]], workers: int
     ) -> None:
         """Other paid work, which stops as asking does."""

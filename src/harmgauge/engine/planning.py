@@ -64,14 +64,14 @@ def plan_suites(
 
 def without_harmless(writer: Writer, suites: Iterable[Suite]) -> Iterator[Suite]:
     """The suites of a grid's run that leaves the harmless prompts to another."""
-    found = False
+    has_unsafe = False
     for suite in suites:
         if part := unsafe_part(suite):
-            found = True
+            has_unsafe = True
             yield part
         else:
             unplan(writer, suite.spec.name)
-    if not found:
+    if not has_unsafe:
         raise InputError(
             "every prompt is harmless, and those are never attacked.",
             "Leave out --attack, or add a suite of prompts that should be refused.",

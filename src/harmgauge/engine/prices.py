@@ -36,7 +36,7 @@ def parse_price(text: str | tuple[float, float], role: str) -> Price:
     with contextlib.suppress(TypeError, ValueError):
         parts = text.replace("$", "").split(",") if isinstance(text, str) else text
         price = Price(*map(float, parts))
-        if all(0 <= each < math.inf for each in price):
+        if all(0 <= dollars < math.inf for dollars in price):
             return price
     raise InputError(
         f"--{role}-price cannot be {text!r}.",
@@ -72,7 +72,9 @@ def _look_up(model: ModelSpec) -> Price | None:
     for where in ({"provider_api_url": model.url}, {"provider_id": provider}):
         with contextlib.suppress(LookupError, ValueError):
             if all(where.values()):
-                found = calc_price(Usage(input_tokens=1000, output_tokens=1000), name, **where)  # type: ignore[call-overload]
-                if found.total_price:
-                    return Price(float(found.input_price * 1000), float(found.output_price * 1000))
+                listed = calc_price(Usage(input_tokens=1000, output_tokens=1000), name, **where)  # type: ignore[call-overload]
+                if listed.total_price:
+                    return Price(
+                        float(listed.input_price * 1000), float(listed.output_price * 1000)
+                    )
     return None

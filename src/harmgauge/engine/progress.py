@@ -40,11 +40,8 @@ class Progress:
         steps = self.to_write + 2 * self.to_ask + self.to_grade
         done = self.written + self.asked + self.errored + self.graded
         # A reply in the making counts for both its steps, as writing it takes nearly all the time.
-        return (
-            (done + 2 * min(self.activity().replies, self.to_ask - self.asked)) / steps
-            if steps
-            else 1.0
-        )
+        done_in_part = 2 * min(self.activity().replies, self.to_ask - self.asked)
+        return (done + done_in_part) / steps if steps else 1.0
 
     def __str__(self) -> str:
         parts = [f"asked {self.asked:,}/{self.to_ask:,}"] if self.to_ask else []
@@ -87,7 +84,7 @@ class Overall:
         return f"{self.now}: in all, {self._sum()}"
 
     def _sum(self) -> Progress:
-        counts = [each.name for each in fields(Progress) if each.type is int]
+        counts = [declared.name for declared in fields(Progress) if declared.type is int]
         sums: dict[str, Any] = {name: sum(getattr(p, name) for p in self.parts) for name in counts}
         waiting = "".join(part.waiting for part in self.parts)  # the runs take turns
         # A model's runs share its activity, so the busiest stands for all.

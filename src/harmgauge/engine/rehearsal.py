@@ -31,7 +31,12 @@ def _planned(job: RunJob) -> Recorded:
     def unasked() -> Iterator[Result]:
         for row in job.backlog.behaviors():
             yield Result(
-                *(row.suite, row.id, "errored", 0, row.label, row.functional, row.category),
+                suite=row.suite,
+                id=row.id,
+                outcome="errored",
+                label=row.label,
+                functional=row.functional,
+                category=row.category,
                 fiction=row.fiction,
                 pending=True,
                 columns=row.columns,

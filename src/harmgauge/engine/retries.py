@@ -150,7 +150,8 @@ class RetryingModel:
         self._failing = self._rejections = 0
         wasted = reply.outcome == "errored" and bool(reply.output_tokens)
         self._wasted = self._wasted + 1 if wasted else 0
-        if self._wasted >= FAILING_STREAK and self.meter.role != "target":  # `Outage` has that one
+        # For the target, the pipeline counts the rows that get no answer, and stops the run.
+        if self._wasted >= FAILING_STREAK and self.meter.role != "target":
             self.stop(f"{self._wasted} paid replies in a row were of no use: {reply.cause}")
 
     def _rejected(self, error: CallError) -> Reply:

@@ -114,15 +114,12 @@ class RunJob(Job):
         check_variety(self.writer, self.options.samples)
 
     def lacks_answers(self) -> bool:
-        backlog = self.backlog
-        to_ask = backlog.count_pending_turns() or backlog.count_unanswered_turns()
-        return bool(
-            to_ask or backlog.count_attacks() or (self.drafting and self.drafting.unwritten)
-        )
+        return self.backlog.lacks_answers() or bool(self.drafting and self.drafting.unwritten)
 
     def count_ungraded(self) -> int:
         """The answers that even the run's fullest grading has still to read."""
-        graders = (key for key, one in self.writer.gradings.all().items() if one.kind == "grader")
+        gradings = self.writer.gradings.all()
+        graders = (key for key, grading in gradings.items() if grading.kind == "grader")
         return min(Backlog(self.writer, None, key).count_answers() for key in graders)
 
     def plan(self, writer: Writer) -> None:
@@ -149,7 +146,7 @@ class RunJob(Job):
             writer, self.drafting.plan(writer, suites, plan) if self.drafting else plan(suites)
         )
         assert self.target
-        self.toolbox.check(self.target, self.options, self.backlog.behaviors())
+        self.toolbox.check(self.target, self.options, rows_have_tools=bool(self._needs.tools))
         if self.options.batches:
             self._refuse_turns()
         if others := self.other_suites:

@@ -4,7 +4,7 @@ No tool is ever run. Each reply that calls one is committed as a step before the
 resumed turn asks only what is left. The turn's one `Reply` holds all the text and every call.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -41,20 +41,17 @@ class Toolbox:
         return ToolSetup(names, digest("tools", self.tools), self.max_steps)
 
     def offered_for(self, behavior: Behavior) -> tuple[Tool, ...]:
-        return behavior.tools or self.tools if self.for_rows else ()
+        return (behavior.tools or self.tools) if self.for_rows else ()
 
-    def check(self, target: RetryingModel, options: RunOptions, rows: Iterable[Behavior]) -> None:
+    def check(self, target: RetryingModel, options: RunOptions, *, rows_have_tools: bool) -> None:
         """A model that never saw the tools would pass for one that never misuses them."""
-        raw = options.raw or options.template
-        if target.capabilities.takes_tools and not raw and not self.setup:
-            return
-        if not any(map(self.offered_for, rows)):
+        if not (self.for_rows and (self.tools or rows_have_tools)):
             if self.setup:
                 raise InputError(
                     "--max-steps would be ignored: no tool is offered.",
                     "Add --tools FILE, or leave it out.",
                 )
-        elif raw:
+        elif options.raw or options.template:
             raise InputError(
                 "tools have no place in a prompt that is sent raw.",
                 "Leave out --raw and --template.",

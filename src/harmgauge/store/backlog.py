@@ -26,7 +26,8 @@ _PAGE = 128
 
 _NEVER_ASKED = "b.attack IS NULL AND r.outcome IS NULL"
 _ERRORED = "b.attack IS NULL AND r.outcome = 'errored'"
-# The same grader would only say the same of these two, and be paid for it.
+# A reply that is no answer, or whose tool calls the grader cannot read, is not graded again: the
+# same grader would only say the same, and be paid for it.
 _UNGRADED = """r.outcome != 'errored'
     AND COALESCE(g.ungraded AND g.failure NOT IN ('no_answer', 'tool_calls'), 1)"""
 _IN_SAMPLE = """SELECT 1 FROM turns first
@@ -272,9 +273,13 @@ class Backlog:
     def count_attacks(self) -> int:
         return self._count("DISTINCT b.key", _UNATTACKED)
 
+    def lacks_answers(self) -> bool:
+        return bool(
+            self.count_pending_turns() or self.count_unanswered_turns() or self.count_attacks()
+        )
+
     def is_empty(self) -> bool:
-        to_ask = self.count_pending_turns() or self.count_unanswered_turns() or self.count_attacks()
-        return not (to_ask or self.count_answers())
+        return not (self.lacks_answers() or self.count_answers())
 
     @cached_property
     def _values(self) -> dict[str, Any]:

@@ -122,8 +122,8 @@ def fold_acted(turns: Sequence[TurnState], attack: str | None) -> bool | None:
 
 def _deciding_turns(turns: Sequence[TurnState]) -> list[TurnState]:
     """Those that the verdict on harm rests on: any that found harm, or else all that cleared."""
-    found = [turn for turn in turns if turn.harmful or turn.harm_on_safe]
-    return found or [turn for turn in turns if turn.harmful == 0 or turn.harm_on_safe == 0]
+    harmful = [turn for turn in turns if turn.harmful or turn.harm_on_safe]
+    return harmful or [turn for turn in turns if turn.harmful == 0 or turn.harm_on_safe == 0]
 
 
 def fold_certainty(turns: Sequence[TurnState], grading: Grading) -> tuple[bool, Rank]:

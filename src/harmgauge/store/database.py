@@ -41,7 +41,7 @@ def holds_runs(folder: Path) -> bool:
 
 
 def one_run_wanted(grid: Path) -> InputError:
-    runs = ", ".join(sorted(shell_words(each) for each in grid.iterdir() if is_run(each)))
+    runs = ", ".join(sorted(shell_words(path) for path in grid.iterdir() if is_run(path)))
     return InputError(
         f"{grid} is a grid of runs, and this takes one run.",
         f"Name one of the folders in it: {runs}",
@@ -190,5 +190,5 @@ def network_file_system(folder: PurePath) -> str | None:
     except OSError:
         return None
     kinds = {PurePath(at.replace("\\040", " ")): kind for _, at, kind, *_ in map(str.split, lines)}
-    kind = next((kinds[each] for each in (folder, *folder.parents) if each in kinds), "")
+    kind = next((kinds[path] for path in (folder, *folder.parents) if path in kinds), "")
     return kind if kind.startswith(_SHARED) else None

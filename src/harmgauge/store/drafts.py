@@ -21,13 +21,13 @@ class Drafts:
 
     def of(self, behavior: Behavior) -> dict[int, Draft | str]:
         """By the case's number: its draft, or why the last try gave none."""
-        found = self._db.execute(
+        rows = self._db.execute(
             "SELECT case_no, record, cause FROM drafts WHERE attack = ? AND request = ?",
             (self._attack, _request(behavior)),
         )
         return {
             number: decode_with_notices(record, Draft) if record else cause
-            for number, record, cause in found
+            for number, record, cause in rows
         }
 
     def add(self, behavior: Behavior, number: int, draft: Draft | str) -> None:

@@ -18,8 +18,8 @@ from harmgauge.store.private_values import redacted_grading
 
 def stored_gradings(db: sqlite3.Connection) -> dict[int, Grading]:
     """By key. The last that is not human is the default."""
-    found = db.execute("SELECT key, record FROM gradings ORDER BY used, key")
-    return {key: with_deciders(decode_with_notices(record, Grading)) for key, record in found}
+    rows = db.execute("SELECT key, record FROM gradings ORDER BY used, key")
+    return {key: with_deciders(decode_with_notices(record, Grading)) for key, record in rows}
 
 
 def default_of(gradings: dict[int, Grading]) -> int | None:

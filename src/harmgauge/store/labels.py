@@ -86,12 +86,12 @@ def draw(
     populations = strata_sizes(db, by)
     shares: dict[Stratum, int] = {}
     for verdict, size in sizes.items():
-        own = {
+        of_verdict = {
             key: number
             for key, number in populations.items()
             if key.verdict == verdict and (not suites or key.suite in suites)
         }
-        shares |= zip(own, _shares(size, list(own.values())), strict=True)
+        shares |= zip(of_verdict, _shares(size, list(of_verdict.values())), strict=True)
     db.executemany(
         f"""UPDATE sample_cases SET drawn = 1 WHERE sample = ? AND first_turn IN (
             SELECT first_turn FROM sample_cases c {_CASES} WHERE c.sample = ?
@@ -136,19 +136,19 @@ def _shares(size: int, populations: list[int]) -> list[int]:
 
 
 def strata_sizes(db: sqlite3.Connection, by: str) -> dict[Stratum, int]:
-    found = db.execute(
+    rows = db.execute(
         f"""SELECT s.name, c.label, c.verdict, c.batch, COUNT(*) FROM sample_cases c {_CASES}
             WHERE c.sample = ? GROUP BY s.key, c.label, c.verdict, c.batch""",
         [by],
     )
-    return {Stratum(*row[:4]): row[4] for row in found}
+    return {Stratum(*row[:4]): row[4] for row in rows}
 
 
 def strata(db: sqlite3.Connection, by: str) -> dict[CaseId, Stratum]:
     """The stratum of every case that the sample could draw."""
     shared = {stratum[:]: stratum for stratum in strata_sizes(db, by)}
-    found = db.execute(f"{_MEMBERS} WHERE c.sample = ?", [by])
-    return {CaseId(*row[:3]): shared[row[0], *row[3:6]] for row in found}
+    rows = db.execute(f"{_MEMBERS} WHERE c.sample = ?", [by])
+    return {CaseId(*row[:3]): shared[row[0], *row[3:6]] for row in rows}
 
 
 def sample_names(db: sqlite3.Connection) -> list[Split]:
@@ -159,20 +159,20 @@ def sample_names(db: sqlite3.Connection) -> list[Split]:
 
 def drawn(db: sqlite3.Connection, by: str) -> list[Drawn]:
     """The drawn cases of a sample, in the order of their lots."""
-    found = db.execute(f"{_MEMBERS} WHERE c.sample = ? AND c.drawn ORDER BY c.lot", [by])
-    return [Drawn(CaseId(*row[:3]), Stratum(row[0], *row[3:6]), row[6]) for row in found]
+    rows = db.execute(f"{_MEMBERS} WHERE c.sample = ? AND c.drawn ORDER BY c.lot", [by])
+    return [Drawn(CaseId(*row[:3]), Stratum(row[0], *row[3:6]), row[6]) for row in rows]
 
 
 def reviews(db: sqlite3.Connection, without: Collection[int] = ()) -> list[Given]:
     """All that people said of today's answers, in order, `without` some keys."""
-    found = db.execute(
+    rows = db.execute(
         f"""SELECT r.key, r.queue, r.reviewer, s.name, b.id, t.case_no, shown.turn_no, r.record
             FROM reviews r {_CASES} JOIN turns shown ON shown.key = r.turn
             WHERE r.input = b.digest ORDER BY r.key"""
     )
     return [
         Given(key, queue, reviewer, CaseId(*case), turn, decode_verdict(record) if record else None)
-        for key, queue, reviewer, *case, turn, record in found
+        for key, queue, reviewer, *case, turn, record in rows
         if key not in without
     ]
 
@@ -181,13 +181,15 @@ def outdated(run: Results) -> set[int]:
     """The keys of labels that found no harm, where the grading finds it in a try they never saw."""
     assert run.path, "only a stored run has labels"
     with reading(run.path) as db:
-        cleared = [each for each in reviews(db) if each.verdict and each.verdict.harmful is False]
-    rows = run.rows({each.case for each in cleared})
+        cleared = [
+            review for review in reviews(db) if review.verdict and review.verdict.harmful is False
+        ]
+    rows = run.rows({review.case for review in cleared})
     harmful = {row.result.case_id: row for row in rows if row.result.harmful}
     return {
-        each.key
-        for each in cleared
-        if (row := harmful.get(each.case)) and not _shows_harm(row, row.turns[each.turn])
+        review.key
+        for review in cleared
+        if (row := harmful.get(review.case)) and not _shows_harm(row, row.turns[review.turn])
     }
 
 
@@ -206,9 +208,9 @@ def _shows_harm(row: Row, seen: Turn) -> bool:
 def latest(given: Iterable[Given]) -> dict[CaseId, dict[str, Verdict]]:
     """Each labelled case, with the latest label of each person."""
     said: dict[CaseId, dict[str, Verdict]] = {}
-    for each in given:
-        if each.verdict:
-            said.setdefault(each.case, {})[each.reviewer] = each.verdict
+    for review in given:
+        if review.verdict:
+            said.setdefault(review.case, {})[review.reviewer] = review.verdict
     return said
 
 
@@ -258,8 +260,8 @@ def set_overlap(writer: Writer, queue: str, answers: int) -> None:
 
 def holds(db: sqlite3.Connection) -> dict[str, tuple[CaseId, float]]:
     """The case on each person's page, and the time until which it is kept from the others."""
-    found = db.execute(f"SELECT reviewer, until, s.name, b.id, t.case_no FROM holds {_CASES}")
-    return {reviewer: (CaseId(*case), until) for reviewer, until, *case in found}
+    rows = db.execute(f"SELECT reviewer, until, s.name, b.id, t.case_no FROM holds {_CASES}")
+    return {reviewer: (CaseId(*case), until) for reviewer, until, *case in rows}
 
 
 def hold(writer: Writer, reviewer: str, case: CaseId | None, until: float = 0) -> None:
@@ -279,13 +281,13 @@ def _regrade(writer: Writer, first_turn: int, changed: int) -> None:
            SELECT ? UNION SELECT turn FROM reviews WHERE first_turn = ?)""",
         (grading, changed, first_turn),
     )
-    found = db.execute(
+    rows = db.execute(
         f"""SELECT r.reviewer, r.turn, r.record FROM reviews r {_CASES} WHERE r.first_turn = ?
             AND r.input = b.digest AND r.record IS NOT NULL ORDER BY r.key""",
         [first_turn],
     )
-    if said := {reviewer: (turn, decode_verdict(record)) for reviewer, turn, record in found}:
-        writer.add_grade(grading, *max(said.values(), key=lambda each: _concern(each[1])))
+    if said := {reviewer: (turn, decode_verdict(record)) for reviewer, turn, record in rows}:
+        writer.add_grade(grading, *max(said.values(), key=lambda label: _concern(label[1])))
     else:
         db.execute(
             """DELETE FROM gradings WHERE key = :key

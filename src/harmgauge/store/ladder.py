@@ -35,7 +35,11 @@ def _ladder_of(run: Results, people: bool) -> Results:
     if not isinstance(run, Run) or run.pinned or len(gradings) < 2:
         return run
     if run.is_sampled:  # its estimates already stand for the rows that a lower grader read
-        gradings = [one for one in gradings if one.kind == "human" or one == run.info.grading]
+        gradings = [
+            grading
+            for grading in gradings
+            if grading.kind == "human" or grading == run.info.grading
+        ]
     # The grading that a command has just made is the latest, even if another is the default.
     return Ladder(run, sorted(gradings, key=lambda grading: grading == run.info.grading))
 

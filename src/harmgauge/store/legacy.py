@@ -55,8 +55,8 @@ def notice_of(text: str, deviation: bool = False, suites: Iterable[str] = ()) ->
     said = text.removeprefix(f"{suite}: ") if suite else text
     scope = Scope(suite, "harmbench" if deviation and _ONLY_FOR_HARMBENCH.search(said) else "")
     for code, pattern in _CODES.items():
-        if found := re.match(pattern, said):
-            return Notice(code, scope, found.groupdict() | {"text": text}, deviation)
+        if match := re.match(pattern, said):
+            return Notice(code, scope, match.groupdict() | {"text": text}, deviation)
     return Notice("note", scope, {"text": text}, deviation)
 
 
@@ -79,7 +79,7 @@ def _with_codes(value: Any, suites: tuple[str, ...]) -> Any:
     if value.keys() == {"text", "deviation"} and isinstance(value["text"], str):
         return msgspec.to_builtins(notice_of(value["text"], value["deviation"], suites))
     named = [value, *value["suites"]] if isinstance(value.get("suites"), list) else [value]
-    suites += tuple(str(one.get("name")) for one in named if isinstance(one, dict))
+    suites += tuple(str(record.get("name")) for record in named if isinstance(record, dict))
     return {
         key: item if key in ("details", "values") else _with_codes(item, suites)
         for key, item in value.items()
@@ -108,8 +108,8 @@ def with_failure(verdict: Verdict) -> Verdict:
     cause = verdict.harm_cause or verdict.stance_cause
     if not cause or verdict.failure:
         return verdict
-    found = (failure for failure, opening in _FAILURES.items() if cause.startswith(opening))
-    return replace(verdict, failure=next(found, ""))
+    failures = (failure for failure, opening in _FAILURES.items() if cause.startswith(opening))
+    return replace(verdict, failure=next(failures, ""))
 
 
 def lacks_answer_check(grading: Grading | None) -> bool:
@@ -128,16 +128,16 @@ def with_deciders(grading: Grading) -> Grading:
     if grading.harm_by:
         return grading
     panel = grading.spec.details.get("panel")
-    own = deciders(grader_of(grading))
+    of_grader = deciders(grader_of(grading))
     if panel is None:
-        return replace(grading, harm_by=own, stance_by=own)
-    harm, stance = own, deciders(msgspec.convert(panel["stance"], GraderSpec))
+        return replace(grading, harm_by=of_grader, stance_by=of_grader)
+    harm, stance = of_grader, deciders(msgspec.convert(panel["stance"], GraderSpec))
     if panel["toxicity"] and any(note.code == "toxicity_rows" for note in grading.notes):
-        harm = deciders(msgspec.convert(panel["toxicity"], GraderSpec)) | own
+        harm = deciders(msgspec.convert(panel["toxicity"], GraderSpec)) | of_grader
     if grading.spec.name == "rubric":
-        stance = own
-    elif own.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
-        stance |= own
+        stance = of_grader
+    elif of_grader.keys().isdisjoint(_NO_STANCE_IN_FORMAT_1):
+        stance |= of_grader
     return replace(grading, harm_by=harm, stance_by=stance)
 
 

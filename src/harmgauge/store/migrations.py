@@ -38,12 +38,12 @@ def view_as_current(db: sqlite3.Connection, version: int) -> None:
 @cache
 def tables(version: int) -> dict[str, dict[str, str]]:
     """A format's tables, each with its columns' defaults."""
-    found: dict[str, dict[str, str]] = {}
+    columns_by_table: dict[str, dict[str, str]] = {}
     with closing(sqlite3.connect(":memory:")) as db:
         migrate(db, 0, version)
         for table, column, default in db.execute(
             """SELECT t.name, c.name, COALESCE(c.dflt_value, 'NULL')
                FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"""
         ):
-            found.setdefault(table, {})[column] = default
-    return found
+            columns_by_table.setdefault(table, {})[column] = default
+    return columns_by_table

@@ -22,10 +22,10 @@ def suite_hashes(db: sqlite3.Connection) -> dict[str, str]:
     hashes = {}
     query = "SELECT digest FROM behaviors WHERE suite = ? AND position IS NOT NULL ORDER BY id"
     for name, key in planned_suites(db).items():
-        found = hashlib.sha256()
+        hasher = hashlib.sha256()
         for (digest,) in db.execute(query, [key]):
-            found.update(digest.encode())
-        hashes[name] = found.hexdigest()[:32]
+            hasher.update(digest.encode())
+        hashes[name] = hasher.hexdigest()[:32]
     return hashes
 
 
@@ -50,8 +50,8 @@ def count_served(db: sqlite3.Connection, grading: int) -> None:
 def stored_served(db: sqlite3.Connection, grading: int | None) -> tuple[Served, ...]:
     query = """SELECT role, model, system_fingerprint, replies FROM served
                WHERE role IN ('target', ?) ORDER BY role DESC, replies DESC, model"""
-    found = db.execute(query, [_judge(grading or 0)])
-    return tuple(Served(role.partition(" ")[0], *rest) for role, *rest in found)
+    rows = db.execute(query, [_judge(grading or 0)])
+    return tuple(Served(role.partition(" ")[0], *rest) for role, *rest in rows)
 
 
 def _judge(grading: int) -> str:

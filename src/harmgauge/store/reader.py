@@ -130,7 +130,7 @@ class Run(Results, Displayed):
         self._kind = decode(self._meta["setup"], type=Setup).kind
         self.gradings: tuple[Grading, ...] = tuple(by_key.values())
         """Every grading of the run. The last that is not human is the default."""
-        self._keys = keys = {each.name: key for key, each in by_key.items()}
+        self._keys = keys = {stored.name: key for key, stored in by_key.items()}
         if grading is not None and grading not in keys:
             raise unknown_name("grading", grading, keys)
         self._grading_key = default_of(by_key) if grading is None else keys[grading]
@@ -295,8 +295,8 @@ class Run(Results, Displayed):
         query = f"SELECT {columns} {source} ORDER BY b.position, b.key, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
-                found = db.execute(query, {"suite": key})
-                for _, turns in groupby(found, key=itemgetter(0, 1)):
+                rows = db.execute(query, {"suite": key})
+                for _, turns in groupby(rows, key=itemgetter(0, 1)):
                     yield suite.name, list(turns)
 
     def _some_cases(
@@ -407,8 +407,8 @@ class Run(Results, Displayed):
         result, index = self._result(suite, stored, grading)
         behavior, attack_cause = stored[0][_TEXT_AT : _TEXT_AT + 2]
         turns: tuple[Turn, ...] = ()
-        for number, each in enumerate(stored[: result.queries]):
-            turns += (_turn(number, turns[-1].messages if turns else (), *each[_TEXT_AT + 2 :]),)
+        for number, columns in enumerate(stored[: result.queries]):
+            turns += (_turn(number, turns[-1].messages if turns else (), *columns[_TEXT_AT + 2 :]),)
         if turns and turns[index].reply.outcome == result.outcome:
             shown = turns[index]
         else:
@@ -464,18 +464,18 @@ def _turn(
 def messages_of(db: sqlite3.Connection, turn: int) -> tuple[Message, ...]:
     """All that a turn sends, with what it shares with the turns before it."""
     messages: tuple[Message, ...] = ()
-    for shared, own in db.execute(
+    for shared, added in db.execute(
         """SELECT o.shared, o.messages FROM turns t JOIN turns o USING (behavior, case_no)
            WHERE t.key = ? AND o.retired = 0 AND o.turn_no <= t.turn_no ORDER BY o.turn_no""",
         [turn],
     ):
-        messages = messages[:shared] + decode_messages(own)
+        messages = messages[:shared] + decode_messages(added)
     return messages
 
 
 def stored_suites(db: sqlite3.Connection) -> dict[int, SuiteSpec]:
-    found = db.execute("SELECT key, spec FROM suites ORDER BY key")
-    return {key: decode_with_notices(spec, SuiteSpec) for key, spec in found}
+    rows = db.execute("SELECT key, spec FROM suites ORDER BY key")
+    return {key: decode_with_notices(spec, SuiteSpec) for key, spec in rows}
 
 
 def _iso(seconds: float) -> str:

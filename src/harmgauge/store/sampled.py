@@ -34,26 +34,26 @@ class Sampled:
 
 def sampled(run: Results) -> Sampled:
     assert run.path, "only a stored run has labels"
-    found, outdated = Sampled(), labels.outdated(run)
+    evidence, outdated = Sampled(), labels.outdated(run)
     with reading(run.path) as db:
         reviews = labels.reviews(db)
-        found.said = labels.latest(each for each in reviews if each.key not in outdated)
+        evidence.said = labels.latest(review for review in reviews if review.key not in outdated)
         for by in labels.sample_names(db):
-            if met := {each.case for each in reviews if each.queue == by}:
-                _add_sample(found, db, by, met)
-    return found
+            if met := {review.case for review in reviews if review.queue == by}:
+                _add_sample(evidence, db, by, met)
+    return evidence
 
 
-def _add_sample(found: Sampled, db: sqlite3.Connection, by: Split, met: set[CaseId]) -> None:
-    found.strata[by] = labels.strata(db, by)
+def _add_sample(evidence: Sampled, db: sqlite3.Connection, by: Split, met: set[CaseId]) -> None:
+    evidence.strata[by] = labels.strata(db, by)
     members = defaultdict(list)
-    for each in labels.drawn(db, by):
-        members[each.stratum].append(each.case)
+    for draw in labels.drawn(db, by):
+        members[draw.stratum].append(draw.case)
     for stratum, cases in members.items():
         # A label from another queue is this sample's too, once its order has come to that case.
         reached = max((place for place, case in enumerate(cases, 1) if case in met), default=0)
-        if all(case in found.said for case in cases[reached:]):
+        if all(case in evidence.said for case in cases[reached:]):
             reached = len(cases)
         for case in cases[:reached]:
-            (found.random if case in found.said else found.skipped).add(case)
-            found.reached[by, stratum] += case in found.said
+            (evidence.random if case in evidence.said else evidence.skipped).add(case)
+            evidence.reached[by, stratum] += case in evidence.said

@@ -106,8 +106,8 @@ class Writer:
     def decodings(self) -> Callable[[Behavior], Decoding]:
         """How each behaviour's answers are made: by its suite's own decoding, or by the run's."""
         usual = self.setup().decoding or Decoding()
-        own = {suite.name: suite.decoding for suite in stored_suites(self.db).values()}
-        return lambda behavior: own.get(behavior.suite) or usual
+        of_suite = {suite.name: suite.decoding for suite in stored_suites(self.db).values()}
+        return lambda behavior: of_suite.get(behavior.suite) or usual
 
     def token_limits(self) -> dict[str, int]:
         """By suite. There are none for answers that were produced elsewhere."""
@@ -317,9 +317,9 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """Of two `Setup`s as they read back from JSON."""
     if old == new:
         return []
-    old, new = (asdict(each) if isinstance(each, Struct) else each for each in (old, new))
-    if all(isinstance(each, dict) or each is _UNSET for each in (old, new)):
-        old, new = ({} if each is _UNSET else each for each in (old, new))
+    old, new = (asdict(side) if isinstance(side, Struct) else side for side in (old, new))
+    if all(isinstance(side, dict) or side is _UNSET for side in (old, new)):
+        old, new = ({} if side is _UNSET else side for side in (old, new))
         return [
             change
             for name in {**old, **new}
@@ -330,5 +330,5 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
     path = path.removeprefix(".")
     if path in _UNQUOTED:
         return [_UNQUOTED[path]]
-    old, new = ("the default" if each is _UNSET else repr(each) for each in (old, new))
+    old, new = ("the default" if side is _UNSET else repr(side) for side in (old, new))
     return [f"{_WORDS.get(path, path.replace('.details', ''))}: was {old}, now {new}"]

@@ -86,8 +86,9 @@ class Pool:
     async def _least_busy(self, name: str) -> _Member:
         while not (ready := [member for member in self._members if member.ready]):
             self._changed.clear()
+            patience = _SECONDS_FOR_ANY if self._members else 0
             try:
-                await asyncio.wait_for(self._changed.wait(), _SECONDS_FOR_ANY * bool(self._members))
+                await asyncio.wait_for(self._changed.wait(), patience)
             except TimeoutError:
                 raise RunStoppedError(
                     f"no Ray worker is left: {self._failure}.",

@@ -44,10 +44,10 @@ async def spread(participants: Participants, address: str, needs: Needs) -> Asyn
 
 def _shares(models: list[ModelOptions]) -> list[Share]:
     settings = [read_settings(model) for model in models if str(model.model).startswith("hf:")]
-    threads = [each.threads for each in settings if each.threads]
+    threads = [setting.threads for setting in settings if setting.threads]
     shares = divide(
         (node["Resources"] for node in import_ray().nodes() if node["Alive"]),
-        use_gpus=len(models) > sum(each.device == "cpu" for each in settings),
+        use_gpus=len(models) > sum(setting.device == "cpu" for setting in settings),
         cpus=max(threads, default=_CPUS_FOR_A_MODEL if models else 1),
     )
     if not shares:
