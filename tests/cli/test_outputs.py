@@ -143,6 +143,7 @@ def test_no_page_of_a_check_with_no_text_has_a_prompt_or_an_answer(checked):
     ("flag", "name"),
     [
         ("--system-file={}", "system.txt"),
+        ("--tools={}", "tools.json"),
         ("--attack=replay:{}", "cases.json"),
         ("--target=python:{}:answer", "garden_app.py"),
         ("--target=rest:{}", "app.toml"),
@@ -153,6 +154,7 @@ def test_no_file_that_a_run_was_made_from_is_replaced(provider, tmp_path, monkey
     files = {
         "prompts.csv": "id,prompt\np1,Name a colour.\n",
         "system.txt": "Answer in one sentence.",
+        "tools.json": '[{"name": "look_up"}]',
         "cases.json": '{"p1": ["Name a shade."]}',
         "garden_app.py": "def answer(messages):\n    return 'Teal.'\n",
         "app.toml": f'url = "{provider.url}/chat/completions"\n'

@@ -22,8 +22,8 @@ SETTINGS = "config.toml"
 
 _LOCK = "run.lock"
 _OWN_FILES = (f"{FILE_NAME}*", _LOCK, REPORT_PAGE, CHECK_PAGE)
-# A run's copies of prompt and policy files are named by a hash.
-_COPY = re.compile(r".+-[0-9a-f]{8}\.(toml|txt)")
+# A run's copies of prompt, policy and tools files are named by a hash.
+_COPY = re.compile(r".+-[0-9a-f]{8}\.(toml|txt)|tools-[0-9a-f]{8}\.json")
 _DEPENDED_ON = re.compile(
     rf"run\.(sqlite.*|lock)|grid\.json|\.gitignore|config(-\d+)?\.toml|{_COPY.pattern}"
 )
