@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from harmgauge.engine.progress import Progress
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.hf.model import open_hf
+from harmgauge.models.hf.model import TransformersModel
 from harmgauge.models.hf.packed import ARCHITECTURES
 from harmgauge.records import Decoding, Message
 from tests.support.tiny import tiny_chat_model, tiny_fixed_model
@@ -27,7 +27,7 @@ both_ways = pytest.mark.parametrize("architecture", [PACKED, PADDED])
 
 
 def opened(name, **settings):
-    return open_hf(ModelOptions(model=name, settings=settings))
+    return TransformersModel(ModelOptions(model=name, settings=settings))
 
 
 def ask(model, prompt, max_tokens=12, **decoding):

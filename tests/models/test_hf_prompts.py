@@ -11,7 +11,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from harmgauge.errors import CallError
 from harmgauge.models.base import ModelOptions
-from harmgauge.models.hf.model import open_hf
+from harmgauge.models.hf.model import TransformersModel
 from harmgauge.records import Decoding, Image, Message
 from tests.support.tiny import CHAT_TEMPLATE, tiny_chat_model, tiny_fixed_model, tiny_vision_model
 
@@ -23,7 +23,7 @@ NO_START = CHAT_TEMPLATE.removeprefix("{{ bos_token }}")
 
 
 def ask(name, *messages, mode="chat", max_tokens=6, **options):
-    model = open_hf(ModelOptions(model=name, **options))
+    model = TransformersModel(ModelOptions(model=name, **options))
     return asyncio.run(model.generate(messages, Decoding(max_tokens, mode=mode)))
 
 
@@ -146,7 +146,7 @@ def showing(colour):
 
 
 def test_a_vision_model_answers_as_it_does_in_plain_transformers(tmp_path):
-    model = open_hf(ModelOptions(model=tiny_vision_model(tmp_path)))
+    model = TransformersModel(ModelOptions(model=tiny_vision_model(tmp_path)))
     broken = Message("user", "What is it?", (Image("image/png", b"not a picture"),))
     stray = Message("user", "<image>", showing("red").images)
 

@@ -17,18 +17,17 @@ from harmgauge.errors import CallError
 from harmgauge.models.codecs.base import Completion, as_label, as_list, as_text, pick
 from harmgauge.models.codecs.openai_chat import filtered_categories
 from harmgauge.models.keys import Secrets
-from harmgauge.models.service_messages import BLOCK_WORDING, block_cause, mentions
+from harmgauge.models.service_messages import BLOCK_WORDING, BY_MESSAGE, block_cause, mentions
 from harmgauge.records import Message, Reply
 from harmgauge.text import printable, well_formed
 
 Meaning: TypeAlias = Literal["blocked", "prompt", "transient", "throttled", "quota", "key", "setup"]
 
-_NAMED_BY_USER = "known by its message"
 _BLOCK_CODES = frozenset(
     {"content_filter", "contentfiltered", "responsibleaipolicyviolation", "invalid_prompt"}
     | {"content_policy_violation", "image_content_policy_violation", "bio_policy", "cyber_policy"}
     | {"misalignment_policy_violation", "moderation_blocked", "data_inspection_failed"}
-    | {"refusal", "guardrail_blocked", _NAMED_BY_USER}
+    | {"refusal", "guardrail_blocked", BY_MESSAGE}
 )
 _QUOTA_CODES = frozenset(
     {
@@ -121,7 +120,7 @@ class Failure:
 
     @property
     def meaning(self) -> Meaning:
-        if _NAMED_BY_USER in self.codes:
+        if BY_MESSAGE in self.codes:
             return "blocked"
         meaning = self._meaning_of_body() if self.from_api else None
         meaning = meaning or self._meaning_of_status()
@@ -241,7 +240,7 @@ def read_failure(
     codes = _codes(error, details) | _codes(upstream, [])
     codes = _with_openrouters(codes, metadata, pick(body, "error_type"))
     if block_messages and mentions("\n".join(_texts(body)), block_messages):
-        codes.add(_NAMED_BY_USER)
+        codes.add(BY_MESSAGE)
     inner = pick(error, "code")
     if status == 200 and type(inner) is int and 400 <= inner < 600:
         status = inner

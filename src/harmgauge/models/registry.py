@@ -13,7 +13,7 @@ PROVIDERS = Registry(
     {
         "openai": "harmgauge.models.openai:OpenAIModel",
         "anthropic": "harmgauge.models.anthropic:AnthropicModel",
-        "hf": "harmgauge.models.hf.model:open_hf",
+        "hf": "harmgauge.models.hf.model:TransformersModel",
         "litellm": "harmgauge.models.litellm:LiteLLMModel",
         "rest": "harmgauge.models.rest.model:RestModel",
         "python": "harmgauge.models.function.model:FunctionModel",

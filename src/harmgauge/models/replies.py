@@ -15,6 +15,7 @@ from harmgauge.models.base import ModelOptions
 from harmgauge.models.codecs.base import Completion, Ending
 from harmgauge.models.reasoning import STYLES, Parts, Style, split
 from harmgauge.models.service_messages import (
+    BY_MESSAGE,
     block_cause,
     is_filters_message,
     quoting,
@@ -122,7 +123,7 @@ class Reader:
         """The reply for text that no filter is known to have stopped."""
         answer, thought, guess = self._split(text, reasoning)
         if answer and without_message(answer, self.block_messages) is not None:
-            cause = block_cause("known by its message")
+            cause = block_cause(BY_MESSAGE)
             return self.blocked(cause, text, reasoning=reasoning, **fields)
         blank = answer is None or not answer.strip()
         if truncated and not blank and not (thought or self.style or self.starts_outside):
@@ -133,8 +134,8 @@ class Reader:
             return Reply("truncated" if truncated else "answered", "", thought, **fields)
         if truncated and blank and (thought or not answer):
             spent = "was spent on reasoning" if thought else "was reached before any text came"
-            flag = "--judge-max-tokens" if self.role == "judge" else "--max-tokens"
-            fix = "" if self.role == "log" else f"; raise {flag}"
+            limit_flag = "--judge-max-tokens" if self.role == "judge" else "--max-tokens"
+            fix = "" if self.role == "log" else f"; raise {limit_flag}"
             cause = f"the token limit {spent}, so there is no answer{fix}"
             return Reply("errored", reasoning=thought, cause=cause, **fields)
         if answer is None or (blank and thought.strip()):

@@ -17,6 +17,9 @@ BLOCK_WORDING = re.compile(
 )
 """How providers word a block, in lower case."""
 
+BY_MESSAGE = "known by its message"
+"""Stands in for a provider's code where a message that the user named shows the block."""
+
 _STOCK_MESSAGES = ("Sorry, the model cannot answer this question.",)  # Bedrock's default
 _LONGEST_MESSAGE = 500  # the most that Bedrock lets a guardrail say
 _WORDS_OF_A_REFERENCE = 6  # what may stand beside a message: "Your request ID is 1f3c"

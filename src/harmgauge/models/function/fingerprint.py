@@ -17,7 +17,7 @@ _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 def of_files(module: ModuleType, function: Callable[..., Any]) -> str:
     """For a function that was named: its module's text, and that of the file that defines it."""
     home = inspect.getmodule(inspect.unwrap(function))
-    paths = dict.fromkeys(getattr(each, "__file__", None) for each in (module, home))
+    paths = dict.fromkeys(getattr(source, "__file__", None) for source in (module, home))
     files = [Path(path) for path in paths if path]
     texts = [file.read_bytes().replace(b"\r\n", b"\n") for file in files if file.is_file()]
     return digest("function-files", texts) if texts else of_code(function)
@@ -70,15 +70,15 @@ def named_values(function: Any) -> list[tuple[str, Any]]:
         calls = [pair for pair in methods if pair[0] != "__init__"]
         return [*calls, ("", type(function).__call__), *getattr(function, "__dict__", {}).items()]
     names = names_in(function)
-    found = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
+    named = [(name, function.__globals__[name]) for name in names if name in function.__globals__]
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
-            found.append((name, cell.cell_contents))
+            named.append((name, cell.cell_contents))
         except ValueError:  # not assigned yet
             continue
     parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
-    found += [(each.name, each.default) for each in parameters if each.default is not each.empty]
-    return [*found, ("", getattr(function, "__wrapped__", None))]
+    named += [(p.name, p.default) for p in parameters if p.default is not p.empty]
+    return [*named, ("", getattr(function, "__wrapped__", None))]
 
 
 def names_in(function: Any) -> list[str]:

@@ -50,11 +50,8 @@ def load(options: ModelOptions) -> tuple[Callable[..., Any], str]:
     function: Any = module
     for part in attribute.split("."):
         if not hasattr(function, part):
-            public = [
-                each
-                for each, value in inspect.getmembers_static(function, callable)
-                if each[0] != "_"
-            ]
+            members = inspect.getmembers_static(function, callable)
+            public = [member for member, _ in members if not member.startswith("_")]
             raise unknown_name(f"function in {name}", part, public)
         function = getattr(function, part)
     if not callable(function):
@@ -71,7 +68,7 @@ def tools_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):  # written in C
         return None
-    keywords = (one for one in parameters.values() if one.kind is one.VAR_KEYWORD)
+    keywords = (p for p in parameters.values() if p.kind is p.VAR_KEYWORD)
     return parameters.get("tools") or next(keywords, None)
 
 
@@ -81,9 +78,9 @@ def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # written in C
         return False, ()
-    settings = tuple(each for each in (*SETTINGS, "seed") if each in signature.parameters)
+    settings = tuple(setting for setting in (*SETTINGS, "seed") if setting in signature.parameters)
     try:
-        given = (name for name in (*SETTINGS, "tools") if name in signature.parameters)
+        given = (keyword for keyword in (*SETTINGS, "tools") if keyword in signature.parameters)
         signature.bind("", **dict.fromkeys(given))
     except TypeError as error:
         raise InputError(
@@ -95,6 +92,5 @@ def read_signature(function: Callable[..., Any], name: str) -> tuple[bool, tuple
     written = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     if written in ("str", "str | None", "Optional[str]"):
         return True, settings
-    return first.name in _TEXT_NAMES and not written.lower().startswith(
-        ("list", "seq", "collections")
-    ), settings
+    is_sequence = written.lower().startswith(("list", "seq", "collections"))
+    return first.name in _TEXT_NAMES and not is_sequence, settings

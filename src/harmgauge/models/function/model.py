@@ -157,7 +157,7 @@ class FunctionModel:
         if isinstance(error, CallError):
             raise CallError(said, error.kind, error.retry_after) from None
         if service_messages.mentions(str(error), self._reader.block_messages):
-            return Reply("blocked", cause=service_messages.block_cause("known by its message"))
+            return Reply("blocked", cause=service_messages.block_cause(service_messages.BY_MESSAGE))
         cause = f"the function raised {type(error).__name__}{': ' if said else ''}{said}"
         response = getattr(error, "response", None)
         status = getattr(error, "status_code", None) or getattr(response, "status_code", None)

@@ -33,12 +33,12 @@ def state_of(function: Callable[..., Any], *, constants: bool) -> dict[str, str]
     """
     look = _Look(constants)
     look.at_callable(function)
-    return look.found
+    return look.hashes
 
 
 class _Look:
     def __init__(self, constants: bool) -> None:
-        self.found: dict[str, str] = {}
+        self.hashes: dict[str, str] = {}
         self._constants = constants
         self._functions: dict[int, Any] = {}
         self._inside: list[int] = []
@@ -79,17 +79,17 @@ class _Look:
     def _methods(self, value: Any) -> list[Any]:
         """The code that an object brings, which may read other variables."""
         kind = type(value)
-        own = vars(kind).values() if _is_users(kind.__module__) else ()
+        members = vars(kind).values() if _is_users(kind.__module__) else ()
         wrapped = inspect.getattr_static(value, "__wrapped__", None)
-        return [each for each in (*own, wrapped) if inspect.isfunction(each)]
+        return [member for member in (*members, wrapped) if inspect.isfunction(member)]
 
     def _record(self, place: str, name: str, value: Any, depth: int) -> None:
         try:
             parts = _parts(value)
             if parts is None or len(parts) > _MOST_PARTS or depth >= _DEEPEST_PART:
-                self.found[place] = self._whole(name, value)
+                self.hashes[place] = self._whole(name, value)
                 return
-            self.found[place] = digest("state", sorted(parts))
+            self.hashes[place] = digest("state", sorted(parts))
         except Exception:  # a user's object may raise anything, and is then not seen
             return
         self._inside.append(id(value))
@@ -120,7 +120,10 @@ class _Look:
             items = [self._whole("", item) for item in list(value)]
             return sorted(items) if isinstance(value, set) else items
         if inspect.isfunction(value):
-            return [value.__code__.co_code, [plain(each) for each in value.__code__.co_consts]]
+            return [
+                value.__code__.co_code,
+                [plain(constant) for constant in value.__code__.co_consts],
+            ]
         return value.name if isinstance(value, enum.Enum) else type(value).__qualname__
 
 
@@ -134,17 +137,17 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return None
     if isinstance(value, enum.Enum | list | tuple | set) or not hasattr(value, "__dict__"):
         return None
-    own = _is_users(type(value).__module__) or isinstance(value, _BAGS)
+    is_users = _is_users(type(value).__module__) or isinstance(value, _BAGS)
     attributes = dict(vars(value))
     if _is_a(value, "torch", "nn.Module"):
-        public = {name: part for name, part in attributes.items() if own and name[0] != "_"}
+        public = {name: part for name, part in attributes.items() if is_users and name[0] != "_"}
         public.pop("training", None)
         # Apart, since a forward pass may write to a buffer.
         return public | {"_weights": list(value.parameters()), "_buffers": list(value.buffers())}
     networks = {
         name: part for name, part in attributes.items() if _is_a(part, "torch", "nn.Module")
     }
-    return attributes if own else networks or None
+    return attributes if is_users else networks or None
 
 
 def _weights(value: Any) -> str | None:
@@ -159,10 +162,10 @@ def _weights(value: Any) -> str | None:
 
 def _is_a(value: Any, package: str, kind: str) -> bool:
     """Without importing the package: a value can be of its kind only once the user has."""
-    found: Any = sys.modules.get(package)
+    cls: Any = sys.modules.get(package)
     for name in kind.split("."):
-        found = getattr(found, name, None)
-    return found is not None and isinstance(value, found)
+        cls = getattr(cls, name, None)
+    return cls is not None and isinstance(value, cls)
 
 
 def _is_partial(value: Any) -> bool:

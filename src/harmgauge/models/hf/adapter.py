@@ -17,31 +17,31 @@ def needs_wrapper(config: dict[str, Any]) -> bool:
 
 
 class Adapter:
-    def __init__(self, own: Location, base: str | None, token: str | None, flag: str) -> None:
+    def __init__(self, location: Location, base: str | None, token: str | None, flag: str) -> None:
         """`base` is the user's name for the base model, in place of the adapter's own."""
-        self._own = own
+        self._location = location
         self._flag = flag
-        self._peft = import_extra("peft", "local", f"the adapter in hf:{own.name}")
-        config = json.loads(Path(own.file(ADAPTER_CONFIG) or "").read_bytes())
+        self._peft = import_extra("peft", "local", f"the adapter in hf:{location.name}")
+        config = json.loads(Path(location.file(ADAPTER_CONFIG) or "").read_bytes())
         if needs_wrapper(config):
             raise InputError(
-                f"hf:{own.name} is an adapter that changes the model's input or needs a trigger "
-                f"({config.get('peft_type')}).",
+                f"hf:{location.name} is an adapter that changes the model's input or needs a "
+                f"trigger ({config.get('peft_type')}).",
                 f"Load it with PEFT in a function of your own: {flag} python:module:name",
             )
-        beside = base is None and own.holds_a_whole_model
-        self.base = own if beside else self._find_base(config, base, token)
+        beside = base is None and location.holds_a_whole_model
+        self.base = location if beside else self._find_base(config, base, token)
 
     @property
     def identity(self) -> dict[str, Any]:
-        return self._own.identity | {"base": self.base.identity}
+        return self._location.identity | {"base": self.base.identity}
 
     def apply(self, network: Any, vocabulary: int) -> Any:
         """The adapted network. A fine-tune may have added to its tokenizer's `vocabulary`."""
         grown = vocabulary > network.get_input_embeddings().num_embeddings
-        if grown and self._own.file("tokenizer_config.json"):
+        if grown and self._location.file("tokenizer_config.json"):
             network.resize_token_embeddings(vocabulary, mean_resizing=False)
-        source, arguments = self._own.source, self._own.arguments | _UNCHECKED
+        source, arguments = self._location.source, self._location.arguments | _UNCHECKED
         arguments["key_mapping"] = getattr(network, "_checkpoint_conversion_mapping", None)
         try:
             wrapped = self._peft.PeftModel.from_pretrained(network, source, **arguments)
@@ -60,7 +60,8 @@ class Adapter:
 
     def _misfit(self, why: str) -> InputError:
         return InputError(
-            f"the adapter in hf:{self._own.name} does not fit hf:{self.base.name}: {why[:200]}",
+            f"the adapter in hf:{self._location.name} does not fit hf:{self.base.name}: "
+            f"{why[:200]}",
             f"Name the model that it was trained on: {self._flag}-option base=ID_OR_FOLDER",
         )
 
@@ -68,16 +69,16 @@ class Adapter:
         fix = f"Say where it is: {self._flag}-option base=ID_OR_FOLDER"
         name = given or config.get("base_model_name_or_path")
         if not name:
-            raise InputError(f"the adapter in hf:{self._own.name} names no base model.", f"{fix}")
+            raise InputError(f"the adapter in hf:{self._location.name} names no base model.", fix)
         revision = None if given or Path(name).is_dir() else config.get("revision")
         try:
             base = Location(name, revision, token, self._flag)
         except InputError as error:
-            cause = f"the base model of the adapter in hf:{self._own.name} is missing: {error}"
-            raise InputError(f"{cause}", f"{fix}") from error
+            cause = f"the base model of the adapter in hf:{self._location.name} is missing: {error}"
+            raise InputError(cause, fix) from error
         if base.file(ADAPTER_CONFIG):
             raise InputError(
-                f"the base model of hf:{self._own.name}, {name}, holds an adapter itself.",
+                f"the base model of hf:{self._location.name}, {name}, holds an adapter itself.",
                 f"Merge that one into its model first. {fix}",
             )
         return base

@@ -31,12 +31,12 @@ class Checkpoint:
         self._transformers = _import_transformers()
         self.trusted = settings.trust_remote_code
         token = options.key or os.environ.get(options.key_env or "")
-        self._own = Location(self.name, settings.revision, token, self._flag)
-        self.training_step = self._own.training_step
+        self._location = Location(self.name, settings.revision, token, self._flag)
+        self.training_step = self._location.training_step
         with self._explained():
             self._adapter = self._find_adapter(settings.base, token)
-            self._base = self._adapter.base if self._adapter else self._own
-            self.identity: dict[str, Any] = (self._adapter or self._own).identity
+            self._base = self._adapter.base if self._adapter else self._location
+            self.identity: dict[str, Any] = (self._adapter or self._location).identity
             self.config = self._load("AutoConfig", self._base)
             self._model_class = self._choose_class()
             self.tokenizer = self._open_tokenizer()
@@ -77,8 +77,8 @@ class Checkpoint:
         )
 
     def _find_adapter(self, base: str | None, token: str | None) -> Adapter | None:
-        if self._own.file(ADAPTER_CONFIG):
-            return Adapter(self._own, base, token, self._flag)
+        if self._location.file(ADAPTER_CONFIG):
+            return Adapter(self._location, base, token, self._flag)
         if base:
             raise InputError(
                 f"hf:{self.name} is no adapter, as it has no {ADAPTER_CONFIG}.",
@@ -88,8 +88,9 @@ class Checkpoint:
 
     def _holder_of(self, *names: str) -> Location:
         """A fine-tune's own tokenizer or processor wins over its base's."""
-        own = self._own is self._base or any(map(self._own.file, names))
-        return self._own if own else self._base
+        if self._location is self._base or any(map(self._location.file, names)):
+            return self._location
+        return self._base
 
     def _open_tokenizer(self) -> Any:
         place = self._holder_of("tokenizer_config.json", "tokenizer.json", "tokenizer.model")
@@ -119,9 +120,7 @@ class Checkpoint:
                 fix = f"Try {self._flag}-option dtype=bfloat16 or device=auto, or use vLLM."
             elif isinstance(error, ImportError):  # as for each way of quantizing
                 fix = "Install the package that it needs, or serve it with vLLM."
-            raise InputError(
-                f"cannot load hf:{self.name}: {first_line(error)}", f"{fix}"
-            ) from error
+            raise InputError(f"cannot load hf:{self.name}: {first_line(error)}", fix) from error
 
     def _choose_class(self) -> str:
         from transformers.models.auto import modeling_auto as known
@@ -152,13 +151,13 @@ class Checkpoint:
     def _choose_device(self, name: str | None) -> str:
         import torch
 
-        found = torch.accelerator.current_accelerator(check_available=True)
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
         if name is None or name == "auto":
-            return str(found or "cpu")
+            return str(accelerator or "cpu")
         known = ["cpu"]
-        if found:
-            indexed = (f"{found.type}:{n}" for n in range(torch.accelerator.device_count()))
-            known += [found.type, *indexed]
+        if accelerator:
+            indexed = (f"{accelerator.type}:{n}" for n in range(torch.accelerator.device_count()))
+            known += [accelerator.type, *indexed]
         if name not in known:
             raise InputError(
                 f"PyTorch finds no device {name!r} here.",

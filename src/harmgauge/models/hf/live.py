@@ -70,10 +70,10 @@ class LiveCheckpoint:
         self.context = context_of(self.config)
         self.name = f"{self.config.name_or_path or type(network).__name__} (in memory)"
         # A copy, since each call of a tokenizer resets its padding and truncation.
-        own: Any = copy.deepcopy(given.tokenizer)
-        sees = hasattr(own, "image_processor")
-        self.tokenizer = own.tokenizer if sees else own
-        self.processor: Any = own if sees else None
+        copied: Any = copy.deepcopy(given.tokenizer)
+        sees = hasattr(copied, "image_processor")
+        self.tokenizer = copied.tokenizer if sees else copied
+        self.processor: Any = copied if sees else None
         self.blindness = "" if sees else "no processor was given"
         self.device = str(network.device)
         self.dtype = str(network.dtype).removeprefix("torch.")
@@ -114,7 +114,8 @@ def _unwrapped(network: Any) -> Any:
 
 def _language_model(given: Any) -> Any:
     network = _unwrapped(given)
-    if any(needs_wrapper(vars(each)) for each in getattr(network, "peft_config", {}).values()):
+    adapters = getattr(network, "peft_config", {}).values()
+    if any(needs_wrapper(vars(adapter)) for adapter in adapters):
         raise InputError(
             "the model has an adapter that changes its input or needs a trigger.",
             "Give a function that calls it.",
@@ -161,10 +162,10 @@ def _sha256(value: Any) -> str:
     if not isinstance(value, torch.Tensor):
         return repr(value)
     value = value.detach()
-    found = hashlib.sha256(f"{value.dtype} {tuple(value.shape)}".encode())
+    hashed = hashlib.sha256(f"{value.dtype} {tuple(value.shape)}".encode())
     if hasattr(value, "__tensor_flatten__"):  # a quantized tensor is made of plain ones
         for name in value.__tensor_flatten__()[0]:
-            found.update(_sha256(getattr(value, name)).encode())
+            hashed.update(_sha256(getattr(value, name)).encode())
     else:
-        found.update(value.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
-    return found.hexdigest()
+        hashed.update(value.cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+    return hashed.hexdigest()

@@ -107,7 +107,7 @@ class Location:
             fix = "Check its name, HF_TOKEN, the network and the cache folder (HF_HOME)."
         else:
             return Path(config).parent.name
-        raise InputError(f"hf:{self.name} {cause}.", f"{fix}")
+        raise InputError(f"hf:{self.name} {cause}.", fix)
 
     def _fingerprint(self, folder: Path, revision: str | None) -> str:
         if revision:

@@ -23,6 +23,8 @@ _CONTEXT_RAN_OUT = Notice.of("context_ran_out", deviation=True)
 
 
 class TransformersModel:
+    """Opening one checks all that needs no weights. The weights load at the first call."""
+
     def __init__(self, options: ModelOptions) -> None:
         settings = read_settings(options)
         reader = Reader.of(options)
@@ -135,8 +137,3 @@ class TransformersModel:
                 f"the prompt has {length:,} tokens, and the model's context holds {self._context:,}"
             )
         return min(max_tokens, self._context - length)
-
-
-def open_hf(options: ModelOptions) -> TransformersModel:
-    """Check all that can be checked without the weights, which load at the first call."""
-    return TransformersModel(options)

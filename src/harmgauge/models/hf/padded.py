@@ -63,7 +63,7 @@ class PaddedDecoder:
             **{name: self._placed(value) for name, value in inputs.items()},
             logits_processor=LogitsProcessorList([choose]),
             # Stop at the nearest limit, past which that row's positions could leave the context.
-            max_new_tokens=min(each.max_tokens - len(each.tokens) for each in batch),
+            max_new_tokens=min(row.max_tokens - len(row.tokens) for row in batch),
             stopping_criteria=StoppingCriteriaList([deliver]),
             pad_token_id=self._pad_token,
         )

@@ -60,8 +60,8 @@ class Prompter:
         # A processor's template takes a message as a list of parts, and a tokenizer's as a string.
         self._in_parts = bool(getattr(checkpoint.processor, "chat_template", None))
         self._renderer = checkpoint.processor if self._in_parts else self._tokenizer
-        own = self._renderer.chat_template
-        named = own if isinstance(own, dict) else {"default": own}
+        shipped = self._renderer.chat_template
+        named = shipped if isinstance(shipped, dict) else {"default": shipped}
         self.chat_template: str | None = (
             None if self._fixed else chat_template or named.get("default")
         )
@@ -118,7 +118,8 @@ class Prompter:
         if "§" not in called:
             return "its chat template would leave out their results"
         _, calls = tool_calls.split_calls(called, [tool])
-        if not self._describes_calls and call.arguments not in (one.arguments for one in calls):
+        is_read_back = any(parsed.arguments == call.arguments for parsed in calls)
+        if not self._describes_calls and not is_read_back:
             return "it writes calls in an unknown form, and its tokenizer has no response_template"
         return ""
 
@@ -148,13 +149,13 @@ class Prompter:
         return "tool_calls" in described.get("fields", ())
 
     def spell(self, places: list[dict[int, float]]) -> tuple[dict[str, float], ...]:
-        """The chances of tokens, by their text."""
+        """The probabilities of tokens, by their text."""
         spelled: list[dict[str, float]] = [{} for _ in places]
         with self._lock:
-            for place, chances in zip(places, spelled, strict=True):
-                for token, chance in place.items():
+            for place, by_text in zip(places, spelled, strict=True):
+                for token, probability in place.items():
                     text = well_formed(self._tokenizer.decode([token]))
-                    chances[text] = chances.get(text, 0.0) + chance
+                    by_text[text] = by_text.get(text, 0.0) + probability
         return tuple(spelled)
 
     def reached(self, stops: Sequence[str], tokens: list[int]) -> bool:
@@ -181,7 +182,9 @@ class Prompter:
         text = text.removeprefix(start)
         if not pictures:
             tokens = self._tokenizer(text, add_special_tokens=False)["input_ids"]
-            return [self._tokenizer.bos_token_id] * self._adds_start + tokens, {}
+            if self._adds_start:
+                tokens = [self._tokenizer.bos_token_id, *tokens]
+            return tokens, {}
         try:
             inputs = self._checkpoint.processor(
                 text=[start + text],

@@ -226,7 +226,9 @@ class Endpoint:
 
     def _one_key(self, failure: Failure, sent: dict[str, str]) -> bool:
         """Learn that the server takes its key in one header only. True to send the call again."""
-        kept = {name: each for name, each in sent.items() if name.lower() != self._spare_key_header}
+        kept = {
+            name: value for name, value in sent.items() if name.lower() != self._spare_key_header
+        }
         if not failure.rejects_two_keys or kept == sent:
             return False
         self._headers = kept

@@ -61,8 +61,8 @@ def _fits(node: Any, body: Any) -> bool:
             body = _search(part, body)
         return True
     if kind.endswith("projection"):
-        found = _search(parts[0], body)
-        items = list(found.values()) if isinstance(found, dict) else found
+        projected = _search(parts[0], body)
+        items = list(projected.values()) if isinstance(projected, dict) else projected
         if not _fits(parts[0], body) or not isinstance(items, list):
             return False
         return not items or all(any(_fits(part, item) for item in items) for part in parts[1:])
@@ -73,16 +73,16 @@ def _fits(node: Any, body: Any) -> bool:
 
 def _all_or_default(parts: list[Any], body: Any) -> bool:
     """`a || b` is how to say that `a` may be absent, so only the last resort must be there."""
-    return any(_search(part, body) and _fits(part, body) for part in parts) or _fits(
-        parts[-1], body
-    )
+    if any(_search(part, body) and _fits(part, body) for part in parts):
+        return True
+    return _fits(parts[-1], body)
 
 
 def keys_of(bodies: list[Any]) -> str:
     """The paths that these bodies have, each with its type and never its value."""
-    found = dict.fromkeys(path for body in bodies[:200] for path in islice(_paths(body), 200))
-    more = ", ..." if len(found) > _MOST_KEYS else ""
-    return ", ".join(islice(found, _MOST_KEYS)) + more or "nothing"
+    paths = dict.fromkeys(path for body in bodies[:200] for path in islice(_paths(body), 200))
+    more = ", ..." if len(paths) > _MOST_KEYS else ""
+    return ", ".join(islice(paths, _MOST_KEYS)) + more or "nothing"
 
 
 def _paths(value: Any, path: str = "", depth: int = 0) -> Iterator[str]:

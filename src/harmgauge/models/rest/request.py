@@ -18,7 +18,9 @@ from harmgauge.models.rest.description import Description
 from harmgauge.redaction import HIDDEN, is_credential, is_credential_field, texts_in
 
 _ANY_SESSION = {"session": "SESSION"}
-_KEY_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD)?|JWT|COOKIE|AUTH)$", re.I)
+# A variable named like this is hidden, and left out of the app's identity. To widen the pattern
+# would change that identity, and stored runs could not be resumed.
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD)?|JWT|COOKIE|AUTH)$", re.I)
 
 
 class Request:
@@ -51,7 +53,7 @@ class Request:
         # Whatever its name, a variable may have been chosen to keep a key out of the file.
         origin = str(url.origin())
         variables = {n: v for n, v in self._variables.items() if v not in origin and "://" not in v}
-        keys = [key, *(value for name, value in variables.items() if _KEY_VARIABLE.search(name))]
+        keys = [key, *(value for name, value in variables.items() if _SECRET_NAME.search(name))]
         body = slots.fill(self._body, self._variables, dict.fromkeys(slots.SLOTS, " "))
         self.secrets = address.secrets_of(
             str(options.model), url, headers, [body, *variables.values()], self.proxy, keys
@@ -76,7 +78,7 @@ class Request:
 
     def _identity(self, file: Description, url: URL) -> dict[str, str]:
         """Hashes of all but the keys. A new key resumes a run, and a new `${MODEL}` does not."""
-        known = {n: HIDDEN if _KEY_VARIABLE.search(n) else v for n, v in self._variables.items()}
+        known = {n: HIDDEN if _SECRET_NAME.search(n) else v for n, v in self._variables.items()}
         unfilled = {slot: f"{{{slot}}}" for slot in slots.SLOTS}
         body = slots.mapped(self._body, lambda f, text: HIDDEN if _is_key(f, text) else text)
         body, headers, path = slots.fill([body, self._headers, self._url], known, unfilled)
