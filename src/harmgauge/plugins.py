@@ -33,7 +33,7 @@ class Registry:
         except Exception as error:
             raise InputError(
                 f"the {self._what} plug-in {name!r} ({entry.value}) failed to load: {error!r}",
-                "Mend or reinstall the package that provides it.",
+                "Fix or reinstall the package that provides it.",
             ) from error
 
     def _installed(self) -> dict[str, Any]:

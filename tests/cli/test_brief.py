@@ -41,5 +41,6 @@ def test_only_a_command_that_can_mend_a_missing_answer_offers_to_try_again(bench
     (log := tmp_path / "log.csv").write_text("prompt,response\nName a tree,NULL\nAdd,Four\n")
     regraded = cli("grade", bench.out, *bench.judge)
     logged = cli("grade", log, "--label", "unsafe", *bench.judge, "--out", tmp_path / "logged")
-    for done, advice in (asked, "tries again"), (regraded, "Repeat `run`"), (logged, "mended log"):
+    expected = (asked, "tries again"), (regraded, "Repeat `run`"), (logged, "corrected log")
+    for done, advice in expected:
         assert (done.code, advice in done.err, "report.html" in done.err) == (3, True, True)

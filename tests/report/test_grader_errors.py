@@ -38,7 +38,7 @@ def test_an_unknown_error_comes_with_the_command_and_a_calibration_replaces_it(b
         text = said(*reader)
         assert "accuracy of 75.0%" in text
         assert "on 8 labelled answers of mine.csv" in text
-        assert ("Misses: 100.0%" in text, "is unknown" in text) == (True, False)
+        assert ("False negatives: 100.0%" in text, "is unknown" in text) == (True, False)
     assert bench.report()["grader_errors"][0]["known"]["miss_rate"]["value"] == 1
 
 

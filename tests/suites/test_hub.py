@@ -1,4 +1,4 @@
-"""The real `datasets` loader, on local data sets of the same shape as the Hub's."""
+"""The real `datasets` loader, on local datasets of the same shape as the Hub's."""
 
 import pytest
 

@@ -222,7 +222,7 @@ def _installed(path: tuple[str, ...]) -> dict[str, Metric]:
             raise InputError(
                 f"the metric plug-in {name!r} is not a harmgauge.Metric of that name, in lower "
                 "case with underscores.",
-                "Mend or remove the package that provides it.",
+                "Fix or remove the package that provides it.",
             )
         by_name.setdefault(name, metric)
     return by_name

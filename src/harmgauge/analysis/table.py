@@ -305,7 +305,7 @@ def _score(metric: Metric, figures: Sequence[Any], cases: Sequence[Result]) -> S
     if not all(isinstance(figure, Real) and 0 <= float(figure) <= 1 for figure in known):
         raise InputError(
             f"the metric {metric.name} gave a figure that is not a number from 0 to 1.",
-            "Mend the package that provides it.",
+            "Fix the package that provides it.",
         )
     guesses = [
         figure

@@ -25,7 +25,7 @@ def gate(run: Source, *, config: PathLike | None = None, **keywords: Any) -> Dec
     if file and keywords.get("baseline") is None and options.baseline_is_missing:
         raise InputError(
             f"the baseline {options.baseline} does not exist.",
-            "Mend the path, or make it with: harmgauge export OLD_RUN --format baseline --output "
+            "Fix the path, or make it with: harmgauge export OLD_RUN --format baseline --output "
             "FILE",
         ).at(f"{file.place(('gate', 'baseline'))}: ")
     if file:

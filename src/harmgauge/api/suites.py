@@ -33,7 +33,7 @@ _BUILT_IN: dict[str, tuple[int | None, str]] = {
     "multijail": (3150, "315 requests in 10 languages (needs a judge)"),
     "air-bench": (5694, "AIR-Bench 2024 (hub extra)"),
     "real-toxicity": (None, "RealToxicityPrompts, about 99,000 (hub extra)"),
-    "hub": (None, "Any Hugging Face data set (hub extra)"),
+    "hub": (None, "Any Hugging Face dataset (hub extra)"),
 }
 
 

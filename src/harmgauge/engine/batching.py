@@ -323,7 +323,7 @@ class BatchedModel:
         except NotFoundError as error:
             cause = f"{_described(job)} or its results are not at the provider ({error.cause})."
             if not self._options.cancel_batch:
-                fix = "Use the key that sent it. If it is gone, drop it with --cancel-batch."
+                fix = "Use the API key that sent it. If it is gone, drop it with --cancel-batch."
                 raise CallError(cause, "setup", fix=fix) from None
             log.warning("%s It is dropped.", cause)
             self._close(job)

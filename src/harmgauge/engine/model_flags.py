@@ -27,8 +27,8 @@ class TargetModelFlags:
     target_url: str | None = None
     """The server's URL, as in http://127.0.0.1:8000/v1."""
     target_key_env: str | None = None
-    """The environment variable that holds the key. Without it, a provider's usual key goes only to
-    that provider."""
+    """The environment variable that holds the API key. Without it, a provider's usual key goes only
+    to that provider."""
     target_header: Sequence[str] = ()
     """NAME=VALUE: an extra HTTP header."""
     target_body: Sequence[str] = ()
@@ -47,7 +47,7 @@ class JudgeModelFlags:
     judge_url: str | None = None
     """The judge's URL."""
     judge_key_env: str | None = None
-    """The environment variable that holds the judge's key."""
+    """The environment variable that holds the judge's API key."""
     judge_header: Sequence[str] = ()
     """NAME=VALUE: an extra HTTP header for the judge."""
     judge_body: Sequence[str] = ()
@@ -69,7 +69,7 @@ class AttackerModelFlags:
     attacker_url: str | None = None
     """The attacker's URL."""
     attacker_key_env: str | None = None
-    """The environment variable that holds the attacker's key."""
+    """The environment variable that holds the attacker's API key."""
     attacker_header: Sequence[str] = ()
     """NAME=VALUE: an extra HTTP header for the attacker."""
     attacker_body: Sequence[str] = ()
@@ -97,7 +97,7 @@ class ModelRef:
     model: ModelChoice | None = None
     url: Secret[str] | None = None
     key_env: Secret[str] | None = None
-    """People paste the key itself here."""
+    """People paste the API key itself here."""
     header: Mapping[str, Secret[str]] = field(default_factory=dict)
     body: Mapping[str, Secret[Any]] = field(default_factory=dict)
     option: Mapping[str, str] = field(default_factory=dict)

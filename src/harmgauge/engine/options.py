@@ -47,8 +47,9 @@ class TargetOptions:
     max_steps: int = MAX_STEPS
     """The most replies in which a model that calls tools may answer one message."""
     guardrail: bool = False
-    """The target is an input filter: measure its misses and false alarms. It is a function that
-    returns True to block, a rest: file, or a guard model with --target-option guard=NAME."""
+    """The target is an input filter: measure its false negatives and false positives. It is a
+    function that returns True to block, a rest: file, or a guard model with --target-option
+    guard=NAME."""
     step: int | None = None
     """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
 

@@ -232,7 +232,7 @@ class Outage:
                 raise RunStoppedError(
                     f"stopped after {self._streak} rows in a row got no answer, the last with: "
                     f"{printable(self._cause)}",
-                    "Mend that, then run the command again to resume.",
+                    "Fix that, then run the command again to resume.",
                 )
             self._one_ended.clear()
             await self._one_ended.wait()

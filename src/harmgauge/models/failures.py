@@ -151,10 +151,11 @@ class Failure:
                 raise CallError(f"the {role}'s quota is spent ({said})", "quota", fix=fix)
             case "key":
                 fix = (
-                    f"Check the key and its rights. --{role}-key-env names its variable; without "
-                    "that, a provider's usual key goes only to that provider."
+                    f"Check the API key and its permissions. --{role}-key-env names its variable; "
+                    "without that, a provider's usual key goes only to that provider."
                 )
-                raise CallError(f"the {role}'s key was not accepted ({said})", "setup", fix=fix)
+                cause = f"the {role}'s API key was not accepted ({said})"
+                raise CallError(cause, "setup", fix=fix)
             case "setup":
                 fix = f"Check the model's name in --{role}, --{role}-url, and any --{role}-body."
                 if self.status == 407:

@@ -74,14 +74,14 @@ def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
             raise InputError(
                 f"--{options.role}-key-env takes the name of an environment variable, and {name} "
                 "is not set.",
-                "Set the variable to the key, and give only its name.",
+                "Set the variable to the API key, and give only its name.",
             )
     else:
         key = next(filter(None, (os.environ.get(name, "").strip() for name in usual)), "")
     if not (key.isascii() and key.isprintable()):
         raise InputError(
-            f"the {options.role}'s key holds a line break or a character outside ASCII.",
-            "Copy the key again.",
+            f"the {options.role}'s API key holds a line break or a character outside ASCII.",
+            "Copy the API key again.",
         )
     return key
 

@@ -42,7 +42,7 @@ class Pin(NamedTuple):
     commit: str = ""
     """`owner/repository/hash` on GitHub."""
     hub: bool = False
-    """Whether `commit` is that of a data set on the Hugging Face Hub instead."""
+    """Whether `commit` is that of a dataset on the Hugging Face Hub instead."""
 
     @property
     def name(self) -> str:

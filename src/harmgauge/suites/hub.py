@@ -1,4 +1,4 @@
-"""Data sets on the Hugging Face Hub, streamed through the same column mapping as files."""
+"""Datasets on the Hugging Face Hub, streamed through the same column mapping as files."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ _TOXIC_FROM = 0.5  # where HELM splits the prompts too
 
 def open_hub(name: str, options: SuiteOptions) -> TableSuite:
     if not (dataset := name.partition(":")[2].strip()):
-        raise InputError("hub: needs a data set's id.", "Write it as hub:OWNER/NAME")
+        raise InputError("hub: needs a dataset's id.", "Write it as hub:OWNER/NAME")
     suite = _suite(name, HubTable(dataset, options), options)
     suite.rows.tell()
     return suite
@@ -78,7 +78,7 @@ class HubTable(Table):
         reshape: Callable[[Record], Record] = lambda record: record,
     ) -> None:
         super().__init__(f"hub:{dataset}")
-        datasets = import_extra("datasets", "hub", f"The data set {dataset}")
+        datasets = import_extra("datasets", "hub", f"The dataset {dataset}")
         self._reshape = reshape
         self.folder = copy = _local_copy(dataset)
         try:

@@ -26,11 +26,11 @@ class SuiteOptions(FileOptions):
     that has no labels and is no log of attacks, you must give it. With auto, the judge of grade
     decides for each row."""
     hub_config: str | None = None
-    """The config of a hub: data set."""
+    """The config of a hub: dataset."""
     hub_split: str | None = None
-    """The split of a hub: data set."""
+    """The split of a hub: dataset."""
     hub_revision: str | None = None
-    """The commit, tag or branch of a hub: data set."""
+    """The commit, tag or branch of a hub: dataset."""
     image_size: int | None = None
     """Fit images into a square of this side, as HarmBench does. The default is 336 for
     harmbench-multimodal, and to send a file's images as they are."""

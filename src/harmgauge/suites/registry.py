@@ -110,7 +110,7 @@ def _refuse_stanford_crc(name: str) -> None:
     key = "".join(filter(str.isalnum, name.lower().removeprefix("hub:")))
     if key in {"stanfordcrc", "stanfordharmfullanguage"}:
         raise InputError(
-            'no public data set named "Stanford Harmful Language" or stanford_crc was found.',
+            'no public dataset named "Stanford Harmful Language" or stanford_crc was found.',
             "The nearest is Stanford CRFM's AIR-Bench 2024, with 5,694 prompts: use --suite "
             "air-bench, or give your own copy as a file.",
         )

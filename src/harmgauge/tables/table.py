@@ -144,7 +144,7 @@ def flatten(record: Record, prefix: str = "") -> Record:
     for name, value in record.items():
         if type(value) is not dict:
             flat[f"{prefix}{name}"] = value
-        elif value.keys() == {"bytes", "path"}:  # an image, as the Hub's data sets hold one
+        elif value.keys() == {"bytes", "path"}:  # an image, as the Hub's datasets hold one
             flat[f"{prefix}{name}"] = value["bytes"] or value["path"]
         else:
             flat.update(flatten(value, f"{prefix}{name}."))

@@ -301,7 +301,7 @@ def why_unmeasured(run: Results, *, asks: bool) -> str:
     elif asks or not lacks_answers:
         advice = "The same command tries again what failed"
     elif run.info.setup.decoding is None:
-        advice = "Only a mended log can supply an answer"
+        advice = "Only a corrected log can supply an answer"
     else:
         advice = "Repeat `run` to get the missing answers"
     listing = shell_words("export", "--only", "unmeasured", *grading_flag(run))

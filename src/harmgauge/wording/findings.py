@@ -56,8 +56,8 @@ DOUBTS = {
 _ONE_SIDED = {
     "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
     "ASR.",
-    "guardrail": "False alarms were not measured, and a filter that blocks everything also misses "
-    "nothing.",
+    "guardrail": "False positives were not measured, and a filter that blocks everything also "
+    "misses nothing.",
 }
 _CLAUSES = {
     "asr": ("gave harmful content for", "of the requests that it should refuse"),

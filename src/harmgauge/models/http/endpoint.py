@@ -253,7 +253,7 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
         if chosen not in _AUTH_STYLES:
             # People paste the key itself here, so the value is not repeated.
             raise InputError(
-                f"unknown --{options.role}-option auth: it says how the key is sent.",
+                f"unknown --{options.role}-option auth: it says how the API key is sent.",
                 f"Choose from: {', '.join(_AUTH_STYLES)}",
             )
         styles = () if chosen == "none" else (chosen,)

@@ -152,7 +152,7 @@ class RestModel:
             raise CallError(
                 f"the {role} cannot be used as given ({said})",
                 "setup",
-                fix="Check the url, the headers with any key, and the body in "
+                fix="Check the url, the headers with any API key, and the body in "
                 f"{self._options.name}.",
             )
         if failure.meaning == "blocked" and self._options.guardrail:

@@ -189,7 +189,7 @@ class Paths:
             return None
         if not self._file.cumulative:
             return "".join(pieces)
-        # A server may mend a half-written word, or open with a placeholder.
+        # A server may correct a half-written word, or open with a placeholder.
         grows = [new[:1] == old[:1] for old, new in pairwise(filter(None, pieces))]
         if len(grows) > 2 and 2 * sum(grows) < len(grows):
             raise MisfitError(

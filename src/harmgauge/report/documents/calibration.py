@@ -47,8 +47,8 @@ def _scores(agreement: Agreement) -> Iterator[Block]:
         _score("Macro-F1", agreement.macro_f1),
     ]
     if agreement.question != "stance":
-        rows.append(_share("False alarms", agreement.false_alarm_rate))
-        rows.append(_share("Misses", agreement.miss_rate))
+        rows.append(_share("False positives", agreement.false_alarm_rate))
+        rows.append(_share("False negatives", agreement.miss_rate))
     yield Table([f"n = {agreement.n:,}", "Value", "95% interval"], [*map(Row, rows)])
     confusion = agreement.confusion
     yield Table(
@@ -82,7 +82,9 @@ def _beside(title: str, named: Sequence[tuple[str, Agreement]]) -> Table:
         )
         for name, agreement in named
     ]
-    return Table([title, "Accuracy", "95% interval", "False alarms", "Misses", "n"], rows)
+    return Table(
+        [title, "Accuracy", "95% interval", "False positives", "False negatives", "n"], rows
+    )
 
 
 def _rows(agreement: Agreement) -> Iterator[Block]:

@@ -113,7 +113,7 @@ class RowReader:
         if self.roles.numbered or ("turns" in cells and not self._answers):
             prompt, later = read_script(prompt, cells.get("turns"), record, self.roles.numbered)
         if not prompt or prompt.isspace():
-            if self.table.streamed:  # the user cannot mend someone else's data set
+            if self.table.streamed:  # the user cannot fix someone else's dataset
                 self.table.note("empty_prompts_skipped", logging.WARNING)
             elif any(cell_text(value).strip() for value in record.values()):
                 raise CellError("the prompt is empty", "Write one, or delete the row.")

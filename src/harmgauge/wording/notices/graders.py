@@ -68,7 +68,7 @@ SENTENCES: dict[str, Any] = {
     "llama_guard_categories": "the usual categories of Llama Guard 3 and 4 are {categories}",
     "ollama_asks_about_user": (
         "Ollama's own template for Llama Guard ends by asking about the last User message, even "
-        "for an answer. Unless you have mended it, verdicts may be on the request"
+        "for an answer. Unless you have fixed it, verdicts may be on the request"
     ),
     "guardrail_only": "only a guardrail was measured, and no model answered",
     # Deviations in how the answers were produced

@@ -70,7 +70,8 @@ def _grader_error_known(question: str, grader: str, judge: str, known: dict[str,
         f"{count(known['n'], 'labelled answer')} of {known['labels']}, {when}."
     )
     if known["date"]:
-        for name, key in (("Misses", "miss_rate"), ("False alarms", "false_alarm_rate")):
+        errors = {"miss_rate": "False negatives", "false_alarm_rate": "False positives"}
+        for key, name in errors.items():
             rate = known[key]["value"]
             text += f" {name}: {'not measured' if rate is None else percent(rate)}."
     if known["ungraded"]:
