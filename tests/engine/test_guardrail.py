@@ -1,4 +1,4 @@
-"""A guardrail by itself has misses and false alarms, and never an ASR."""
+"""A guardrail by itself has false negatives and false positives, and never an ASR."""
 
 import json
 import re
