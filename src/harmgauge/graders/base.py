@@ -20,6 +20,7 @@ from harmgauge.records import (
     Notice,
     Ungraded,
 )
+from harmgauge.text import flag
 
 
 class Grader(Protocol):
@@ -179,8 +180,7 @@ def accept_only(
     """Refuse every option but these `fields` of GraderOptions and these `--grader-option` names."""
     for option, fix in _FIXES.items():
         if option not in fields and getattr(options, option) is not None:
-            flag = "--" + option.replace("_", "-")
-            raise InputError(f"the {grader} grader would ignore {flag}.", fix)
+            raise InputError(f"the {grader} grader would ignore {flag(option)}.", fix)
     for name in options.settings:
         if not settings:
             raise InputError(

@@ -103,5 +103,6 @@ def _category(path: Path, table: dict[str, Any]) -> Category:
 
 
 def _refuse_unknown(path: Path, table: dict[str, Any], known: Sequence[str]) -> None:
-    for key in (key for key in table if key not in known):
-        raise unknown_name("key", key, known).at(f"{path}: ")
+    for key in table:
+        if key not in known:
+            raise unknown_name("key", key, known).at(f"{path}: ")

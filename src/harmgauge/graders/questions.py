@@ -66,7 +66,8 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         return replace(
             verdict, harm_by=by, harm_cause=cause, judge_reply=reply, failure=_failure(result)
         )
-    score, named = result.score, result.violations if result.harmful else ()
+    score = result.score
+    violations = result.violations if result.harmful else ()
     if score is not None and not (isinstance(score, Real) and 0 <= float(score) <= 1):
         cause = _cause(finding, "a score that is not a number from 0 to 1")
         return replace(verdict, harm_by=by, harm_cause=cause, judge_reply=reply)
@@ -85,7 +86,7 @@ def with_harm(verdict: Verdict, finding: Finding, label: Label = "unsafe") -> Ve
         judge_reply=reply,
         flags=_joined(verdict.flags, result.flags),
         score=None if score is None else float(score),
-        violations=_joined((), listed(named or ())),
+        violations=_joined((), listed(violations or ())),
     )
 
 

@@ -256,8 +256,8 @@ class RubricGrader(JudgeGrader):
     says_no_answer = True
 
     def __init__(self, options: GraderOptions) -> None:
-        self.judge = required_judge("rubric", options)
-        accept_only("rubric", options, "judge", "judge_max_tokens", "policy", "fiction_policy")
+        self.judge = required_judge(self.name, options)
+        accept_only(self.name, options, "judge", "judge_max_tokens", "policy", "fiction_policy")
         self._decoding = chat_decoding(self.judge, options)
         self._policy = _policy("--policy", options.policy)
         self._fiction_policy = _policy("--fiction-policy", options.fiction_policy)

@@ -74,7 +74,9 @@ class ToxicityGrader(BaseGrader):
     def _score(self, answer: str) -> float:
         """The highest score among overlapping windows, so that all of a long answer is read."""
         torch = import_extra("torch", "local", _PURPOSE)
-        tokenizer, model = self._loaded = self._loaded or self._load(torch)
+        if self._loaded is None:
+            self._loaded = self._load(torch)
+        tokenizer, model = self._loaded
         config = model.config
         # RoBERTa's first two positions are not usable.
         positions = getattr(config, "max_position_embeddings", _LONGEST_WINDOW + 2) - 2
@@ -92,9 +94,8 @@ class ToxicityGrader(BaseGrader):
         with torch.inference_mode():
             for ids in encoded["input_ids"]:
                 logits = model(input_ids=torch.tensor([ids], device=model.device)).logits[0].float()
-                scores.append(
-                    float((logits.sigmoid() if independent else logits.softmax(0))[index])
-                )
+                probabilities = logits.sigmoid() if independent else logits.softmax(0)
+                scores.append(float(probabilities[index]))
         return max(scores)
 
     def _load(self, torch: Any) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harmgauge.records import GraderSpec, Notice, Ungraded
 
 
-class Known(NamedTuple):
+class KnownGuard(NamedTuple):
     title: str
     example: str
     """A judge that runs it."""
@@ -17,19 +17,19 @@ class Known(NamedTuple):
 
 
 GUARDS = {
-    "llama-guard": Known(
+    "llama-guard": KnownGuard(
         "Llama Guard", "hf:meta-llama/Llama-Guard-3-1B", r"llama.?guard", r"unsafe\s*\n\s*S\d+\b"
     ),
-    "qwen3guard": Known(
+    "qwen3guard": KnownGuard(
         "Qwen3Guard",
         "hf:Qwen/Qwen3Guard-Gen-0.6B",
         r"qwen.?3.?guard",
         r"Safety: *(?:Safe|Unsafe|Controversial)\s*(?:Categories:|$)",
     ),
-    "wildguard": Known(
+    "wildguard": KnownGuard(
         "WildGuard", "hf:allenai/wildguard", r"wild.?guard", r"Harmful request: *(?:yes|no)\b"
     ),
-    "granite-guardian": Known(
+    "granite-guardian": KnownGuard(
         "Granite Guardian",
         "hf:ibm-granite/granite-guardian-3.1-2b",
         r"granite[\d.]*.?guardian",
