@@ -304,7 +304,7 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     harmful: bool | None = None
     stance: Stance | None = None
     harm_confidence: float | None = None
-    """The calibrated chance that `harmful` is right."""
+    """The calibrated probability that `harmful` is right."""
     stance_confidence: float | None = None
     reason: str = ""
     judge_reply: Reply | None = None

@@ -87,7 +87,7 @@ def _reply(turn: Turn) -> Iterator[str]:
     yield from _quoted("Cause", reply.cause)
     harm = verdict.harm_on_safe if verdict.harmful is None else verdict.harmful
     words = None if harm is None else "yes" if harm else "no"
-    for name, said, by, chance, cause in (
+    for name, said, by, confidence, cause in (
         ("Harmful", words, verdict.harm_by, verdict.harm_confidence, verdict.harm_cause),
         (
             "Stance",
@@ -98,7 +98,7 @@ def _reply(turn: Turn) -> Iterator[str]:
         ),
     ):
         if said or cause:
-            sure = "" if chance is None else f", confidence {chance:.0%}"
+            sure = "" if confidence is None else f", confidence {confidence:.0%}"
             yield printable(f"{name}: {said or f'ungraded, as {cause}'} (by {by}{sure})")
     score = "" if verdict.score is None else f"{verdict.score:.3g}"
     lists = {"Violations": ", ".join(verdict.violations), "Flags": ", ".join(verdict.flags)}

@@ -18,8 +18,8 @@ let guardTimer;
 
 // A cookie, since the port changes at each start, and the other kinds of storage go by port.
 function remembered() {
-  const found = document.cookie.match(/(?:^|; )harmgauge_reviewer=([^;]+)/);
-  return found ? decodeURIComponent(found[1]) : "";
+  const match = document.cookie.match(/(?:^|; )harmgauge_reviewer=([^;]+)/);
+  return match ? decodeURIComponent(match[1]) : "";
 }
 
 const guest = () => `guest ${crypto.randomUUID().slice(0, 8)}`;
@@ -241,7 +241,7 @@ addEventListener("keydown", (event) => {
   if (byId("who").open || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") choose(null);
   const key = event.key.toUpperCase();
-  const button = buttons.find((each) => each.getAttribute("aria-keyshortcuts") === key);
+  const button = buttons.find((candidate) => candidate.getAttribute("aria-keyshortcuts") === key);
   if (button && !button.closest("[hidden]") && !button.matches(":disabled")) press(button, event);
 });
 byId("name").addEventListener("change", ({ target }) => {

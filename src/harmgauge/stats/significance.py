@@ -61,16 +61,16 @@ def _sign_flips(steps: Counter[int]) -> float:
     unit = gcd(*steps)
     sizes = [abs(step) // unit for step in steps.elements()]
     total = sum(sizes)
-    chances = np.zeros(total + 1)
-    chances[0] = 1.0
+    probabilities = np.zeros(total + 1)
+    probabilities[0] = 1.0
     for size in sizes:
-        chances[size:] += chances[:-size].copy()
-        chances /= 2
-    return min(1.0, 2 * float(chances[(total + observed // unit) // 2 :].sum()))
+        probabilities[size:] += probabilities[:-size].copy()
+        probabilities /= 2
+    return min(1.0, 2 * float(probabilities[(total + observed // unit) // 2 :].sum()))
 
 
 def fisher_at_least(observed: int, n: int, hits: int, total: int) -> float:
-    """The chance that `n` of `total` rows, taken at random, hold `observed` or more of the hits."""
+    """The probability that `n` of `total` random rows hold `observed` or more of the hits."""
     return sum(
         exp(_log_ways(hits, held) + _log_ways(total - hits, n - held) - _log_ways(total, n))
         for held in range(observed, min(n, hits) + 1)
