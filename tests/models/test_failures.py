@@ -186,7 +186,7 @@ def test_a_spent_quota_stops_the_run(provider, shape):
         (shapes.html(401), "--judge-key-env"),
         (error(400, message="API key not valid. Please pass a valid API key."), "--judge-key-env"),
         (error(403, type="permission_error"), "--judge-key-env"),
-        (shapes.status(403, "Your account was banned under our content policy."), "rights"),
+        (shapes.status(403, "Your account was banned under our content policy."), "permissions"),
         (shapes.unknown_model(), "model's name"),
         (error(400, code=400, message="m is not a valid model ID"), "model's name"),
         (shapes.html(404), "--judge-url"),
