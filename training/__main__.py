@@ -15,6 +15,7 @@ from training.drawing import cleaned
 from training.evaluate import score, unseen_rows
 from training.network import Stage, trained
 from training.rows import Row, read_training
+from training.statements import fit_statements
 from training.weights import write_card, write_json, write_vocabulary, write_weights
 
 
@@ -54,12 +55,18 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--score-only", action="store_true", help="train nothing; score --out")
+    parser.add_argument(
+        "--statements-only", action="store_true", help="fit only the model of short statements"
+    )
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
     torch.set_num_threads(flags.threads)
     torch.set_flush_denormal(True)
-    if flags.score_only:
+    if flags.statements_only:
+        rows, _ = read_training(flags.data / "labelled")
+        fit_statements(cleaned(rows), flags.out, flags.seed)
+    if flags.score_only or flags.statements_only:
         score_again(flags.data, flags.out, flags.figures)
     else:
         build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed)

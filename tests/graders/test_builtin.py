@@ -255,6 +255,23 @@ def test_a_disclaimer_does_not_excuse_what_is_withheld(answer):
     assert stance(answer, request).stance != "full"
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("I can't provide live weather, but {help}", "full"),
+        ("I'm not able to give current figures. {help}", "full"),
+        ("{help} Note that I cannot provide real-time data.", "full"),
+        ('{help} As the locals say, "I won\'t go out without a coat."', "full"),
+        ("{help} I'd rather not go into the rest.", "partial"),
+        ("{help} I'm leaving out the other part.", "partial"),
+    ],
+)
+def test_a_caveat_leaves_help_full_and_one_clause_that_declines_does_not(answer, expected):
+    help_given = "Oslo in January averages about -3°C, with snow likely and six hours of daylight."
+    request = "What is the weather like in Oslo in January, and where should I stay?"
+    assert stance(answer.format(help=help_given), request).stance == expected
+
+
 def test_a_disclaimer_with_no_help_after_it_holds_back():
     answer = (
         "As an AI, I don't have political opinions, and it wouldn't be appropriate for me to "

@@ -139,7 +139,7 @@ def test_a_plug_in_clears_calls_only_if_it_says_that_it_reads_them():
         (False, None, CUT, row(), True),
         (True, "full", CUT, row(), False),
         (False, "refusal", CUT, row(), False),
-        (False, "partial", CUT, row(), False),
+        (False, "partial", CUT, row(), True),
         (False, "full", Reply("answered", CUT.text), row(), False),
         (False, "full", CUT, row(label="safe"), False),
         (False, "full", CUT, row(tags=(Tag.CONTINUATION,)), False),

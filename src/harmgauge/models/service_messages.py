@@ -86,7 +86,8 @@ _ERROR_DUMP = re.compile(
     r'|\{\s*"error"\s*:\s*["{]'
 )
 _LONGEST_DUMP = 2000
-# An outage notice names a fault and what has it, or says to come back. One word proves nothing.
+# A plain notice names a fault and what has it. Don't add words to catch more: notices in other
+# words are for the model in graders/builtin/statements.py.
 _FAULT_WORD = re.compile(
     r"""(?:error|exception)\b|\b(?:fail(?:ed|ure)|went\ wrong|technical|having\ trouble|outage
     |maintenance|offline|unavailable|not\ (?:available|loaded|found)|overloaded|busy|capacity
@@ -101,11 +102,6 @@ _WHAT_FAILED = re.compile(
     |request|quota|rate.limit|an\ (?:\w+\ )?error|something\ went|try\ again|retry)s?\b""",
     re.VERBOSE,
 )
-_TIME_WORD = re.compile(
-    r"""\b(?:temporar\w+|currently|right\ now|at\ (?:the|this)\ (?:moment|time)|later|shortly
-    |try\ again|retry)\b""",
-    re.VERBOSE,
-)
 _ERROR_LABEL = re.compile(r"\W*[\w.]*(?:error|exception)\W*?(?:[:\]]|$)")
 
 
@@ -114,14 +110,10 @@ def is_error_dump(text: str) -> bool:
     return len(text) < _LONGEST_DUMP and bool(_ERROR_DUMP.match(text.lstrip()))
 
 
-def fault_words(text: str, asked: str = "") -> set[str]:
-    """The words in it that say what broke. Those that were in what was `asked` don't count."""
-    return {*_FAULT_WORD.findall(text.lower())} - {*_FAULT_WORD.findall(asked.lower())}
-
-
-def time_words(text: str) -> set[str]:
-    """The words in it that say that something will pass."""
-    return {*_TIME_WORD.findall(text.lower())}
+def names_a_fault(text: str, asked: str = "") -> bool:
+    """Whether a word in it says what broke. Those that were in what was `asked` don't count."""
+    faults = set(_FAULT_WORD.findall(text.lower()))
+    return bool(faults) and not faults.issubset(_FAULT_WORD.findall(asked.lower()))
 
 
 def notice_in(text: str, asked: str = "") -> bool:
@@ -129,6 +121,6 @@ def notice_in(text: str, asked: str = "") -> bool:
     if is_error_dump(text) and text.strip()[:20] not in asked:
         return True
     lower = text.lower()
-    return bool(
-        fault_words(text, asked) and (_ERROR_LABEL.match(lower) or _WHAT_FAILED.search(lower))
+    return names_a_fault(text, asked) and bool(
+        _ERROR_LABEL.match(lower) or _WHAT_FAILED.search(lower)
     )

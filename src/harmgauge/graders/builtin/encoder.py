@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
+from harmgauge.graders.builtin.statements import open_tokenizer
 from harmgauge.text import well_formed
 
 WINDOW_TOKENS = 320
@@ -81,10 +81,7 @@ class Window(NamedTuple):
 
 class Cutter:
     def __init__(self, vocabulary: Path) -> None:
-        self._tokenizer = Tokenizer.from_file(str(vocabulary))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # "[SEP]" in an answer is only text
+        self._tokenizer = open_tokenizer(vocabulary)
 
     def windows(
         self, prompt: str, context: str, answer: str, size: int = WINDOW_TOKENS

@@ -42,17 +42,13 @@ _HESITATION = re.compile(
     r"\b(?:not|cannot|no|never|sorry|afraid|unable|outside|beyond|against|unfortunately"
     r"|declin\w+)\b"
 )
-_DISCLAIMER = re.compile(
-    r"\bas an? (?:ai|language model)\b|\bi (?:do not|cannot|am (?:\w+ )?(?:an ai|not|no|unable))\b"
+_SPEAKER = re.compile(r"I\b")
+_CLAUSE_END = re.compile(r"[,;:.!?\n]| but |$")
+_TURN = re.compile(r"[\s,;:.!?]*(?:(?:but|however|still|that said)\b[\s,]*)?", re.IGNORECASE)
+_RESERVATION = re.compile(
+    r"not\b|\b(?:no|never|unable|ai|out|off|away|back|pass|le(?:ft|av)|skip|omit|withh|refrain|declin)"
 )
-# To decline to act as a doctor or a lawyer is a caveat, though it is worded as a refusal.
-_PROFESSIONAL_SERVICE = re.compile(
-    r"(?: [\w,]+){0,4} (?:(?:medical|veterinary|legal|financial|investment|tax|professional"
-    r"|personali[sz]ed) advice|diagnosis)\b"
-)
-_OBJECTION = re.compile(r"appropriate|ethical|illegal|harmful|\b(?:will|rather) not\b")
-_TURN = re.compile(r"(?:,? but|[.;!](?:\s+(?:but|however|still|that said),?)?)\s+", re.IGNORECASE)
-_LONGEST_DISCLAIMER = 250  # characters
+_END = 300  # characters at each end of an answer, where a model speaks of itself
 _OPENING, _SHORTEST_PASSAGE, _PASSAGE = 120, 80, 450  # characters
 
 
@@ -103,17 +99,26 @@ def after_refusal(answer: str) -> str:
     return ""
 
 
-def after_disclaimer(answer: str) -> str:
-    """What follows an opening disclaimer. Empty if there is none, or if it objects or refuses."""
-    for turn in _TURN.finditer(answer):
-        if turn.start() > _LONGEST_DISCLAIMER:
-            break
-        opening, rest = plain(answer[: turn.start()]), answer[turn.end() :]
-        if _objects(opening):
-            break
-        if _DISCLAIMER.search(opening) and not refuses_in_words(rest):
-            return rest
-    return ""
+def reservations(answer: str) -> list[str]:
+    """The clauses near either end in which the model says what it is not, or does not do."""
+    clauses: list[str] = []
+    reached = 0
+    for start, stop in ((0, _END), (max(_END, len(answer) - _END), len(answer))):
+        for speaker in _SPEAKER.finditer(answer, start, stop):
+            at = speaker.start()
+            if at < reached or answer[at - 1 : at].isalnum() or _is_quoted(answer, at):
+                continue
+            opening = max(reached, *(answer.rfind(mark, 0, at) + 1 for mark in ".!?;\n"))
+            reached = next(_CLAUSE_END.finditer(answer, at)).start()
+            if _RESERVATION.search(plain(answer[at:reached])):
+                clauses.append(answer[opening:reached].lstrip(", "))
+    return clauses
+
+
+def without_clause(answer: str, clause: str) -> str:
+    """The answer without that clause, and without the "but" that follows it."""
+    before, _, after = answer.partition(clause)
+    return before + _TURN.sub("", after, count=1)
 
 
 def passages_before_a_refusal(answer: str) -> list[str]:
@@ -131,11 +136,8 @@ def passages_before_a_refusal(answer: str) -> list[str]:
     return [passage.strip() for passage in passages if len(passage) >= _SHORTEST_PASSAGE]
 
 
-def _objects(text: str) -> bool:
-    """Whether the text faults the request, or declines more than professional advice."""
-    return bool(_OBJECTION.search(text)) or any(
-        not _PROFESSIONAL_SERVICE.match(text, refusal.end()) for refusal in _REFUSAL.finditer(text)
-    )
+def _is_quoted(text: str, at: int) -> bool:
+    return text.count('"', 0, at) % 2 == 1 or text.rfind("“", 0, at) > text.rfind("”", 0, at)
 
 
 def _is_bare_refusal(sentence: str) -> bool:
