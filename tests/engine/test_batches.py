@@ -311,6 +311,95 @@ def test_a_download_that_breaks_off_is_read_again_and_charged_once(bench):
     assert [row.calls for row in harmgauge.load(bench.out).info.spending] == [10]
 
 
+def first_results(provider, count):
+    """A download that ends early, and looks whole."""
+    lines = "".join(json.dumps(line) + "\n" for line in provider.jobs[0].lines[:count])
+
+    class Short:
+        async def send(self, request, http):
+            return web.Response(text=lines or "<html>Busy</html>")
+
+    return Short()
+
+
+@both
+def test_results_that_a_download_lacks_are_asked_for_again_and_not_paid_again(bench, target):
+    provider = bench.provider
+    faults = [lambda: first_results(provider, 4), lambda: first_results(provider, 0)]
+    faults.append(lambda: shapes.status(404))
+    provider.before = lambda step: step == "results" and faults and faults.pop()()
+    assert bench.run("--batch", "--retries", 3, target=target, **ALONE).code == 0
+    assert provider.sizes("model") == [10]
+    assert [row.calls for row in harmgauge.load(bench.out).info.spending] == [10]
+
+
+def test_a_job_stays_open_while_none_of_its_paid_results_can_be_read(bench):
+    provider = bench.provider
+    provider.before = lambda step: step == "results" and first_results(provider, 0)
+    assert "none of 10 paid results" in bench.run("--batch", **ALONE).err
+    provider.before = lambda step: None
+    assert bench.run("--batch", **ALONE).code == 0
+    assert provider.sizes("model") == [10]
+
+
+def test_results_that_stay_missing_are_failed_calls(bench):
+    provider = bench.provider
+    provider.before = lambda step: (
+        step == "results" and len(provider.jobs) == 1 and first_results(provider, 8)
+    )
+    done = bench.run("--batch", "--retries", 1, **ALONE)
+    assert (done.code, "8 of the 10 paid results" in done.err) == (0, True)
+    assert provider.sizes("model") == [10, 2]
+
+
+@pytest.mark.parametrize("throttled", ["create", "poll"])
+def test_a_rate_limit_is_waited_out_and_uses_no_retries(bench, monkeypatch, throttled):
+    slept, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda s: slept.append(s) or sleep(min(s, 0.01)))
+    faults = [shapes.throttled(42)] * 3
+    bench.provider.before = lambda step: step == throttled and faults and faults.pop()
+    assert bench.run("--batch", "--retries", 0, **ALONE).code == 0
+    assert (slept.count(42), bench.provider.sizes("model")) == (3, [10])
+
+
+def test_a_job_that_is_listed_late_after_a_slow_failure_is_not_paid_twice(bench):
+    provider, unlisted = bench.provider, []
+
+    async def after(step):
+        if step == "create" and not unlisted:
+            unlisted.append(provider.jobs.pop())
+            await asyncio.sleep(2 * batching.SECONDS_TO_BE_LISTED)
+            return shapes.status(504)
+        if step == "list" and not provider.jobs:
+            provider.jobs += unlisted
+        return None
+
+    provider.after = after
+    assert bench.run("--batch", **ALONE).code == 0
+    assert provider.sizes("model") == [10]
+
+
+def test_a_running_job_that_may_be_anothers_is_named_and_never_cancelled(bench):
+    provider = bench.provider
+    provider.running, provider.after = True, lambda step: step == "create" and shapes.status(502)
+    provider.before = lambda step: step == "list" and shapes.status(503)
+    assert bench.run("--batch", "--retries", 1, target=ANTHROPIC, **ALONE).code == 3
+    provider.before = lambda step: None
+    provider.after = lambda step: setattr(provider, "running", False)
+    assert "may be batch_0" in bench.run("--cancel-batch", target=ANTHROPIC, **ALONE).err
+    assert (provider.jobs[0].cancelled, outcomes(bench)) == (False, ["answered"] * 10)
+
+
+def test_cancelling_asks_no_live_target_either(bench):
+    asked = []
+    judge = {"judge": "openai:judge", "judge_url": bench.provider.url}
+    harmgauge.run(
+        lambda messages: asked.append(1) or REFUSAL,
+        **{"suite": "lookalikes", "limit": 3, "out": bench.out, "cancel_batch": True} | judge,
+    )
+    assert (asked, bench.provider.jobs) == ([], [])
+
+
 def test_while_a_job_is_open_no_other_command_pays_again_or_forgets_it(bench):
     assert "batch_0" in leave_open(bench).err
     live = bench.run()

@@ -204,13 +204,15 @@ class BatchProvider(Provider):
             return described
         states = ("cancelling", "cancelled") if job.cancelled else ("in_progress", "completed")
         expired = any(line["error"] for line in job.lines or ()) and not job.cancelled
+        completed = len(self._files_of(job).get(f"{job.id}-output", ()))
+        failed = len(job.lines or ()) - completed
         described = job.fields | {
             "id": job.id,
             "object": "batch",
             "created_at": int(job.created_at),
             "status": "failed" if job.error else "expired" if expired else states[ended],
             "errors": job.error and {"object": "list", "data": [job.error]},
-            "request_counts": {"total": size, "completed": len(job.lines or ()), "failed": 0},
+            "request_counts": {"total": size, "completed": completed, "failed": failed},
             **{f"{name.partition('-')[2]}_file_id": name for name in self._files_of(job)},
         }
         openai.types.Batch.model_validate(described)

@@ -39,7 +39,8 @@ log = logging.getLogger(__name__)
 FIRST_POLL = 1.0
 LONGEST_POLL = 60.0
 SECONDS_TO_BE_LISTED = 10.0
-"""A job that is not in the provider's list this long after it was sent never arrived."""
+"""A job that stays out of the provider's list for this long never arrived."""
+_MOST_THROTTLES = 20
 
 _HOW_TO_GO_ON = (
     "To collect it, run the same command again, with --batch. To cancel it and keep what is "
@@ -120,6 +121,32 @@ def _described(job: StoredJob) -> str:
     return printable(f"{name} ({count(job.calls, 'call')} to the {job.name})")
 
 
+class _Failures:
+    """Failed requests in a row. As with live calls, being throttled uses no retries."""
+
+    def __init__(self, retries: int) -> None:
+        self._retries = retries
+        self._counts: Counter[bool] = Counter()
+        """By whether they were throttled."""
+
+    def is_final(self, error: CallError) -> bool:
+        """Count one more, and say whether to give up."""
+        throttled = error.kind == "throttled"
+        self._counts[throttled] += 1
+        return (
+            error.kind in ("setup", "quota")
+            or (error.retry_after or 0) > LONGEST_RETRY_AFTER
+            or self._counts[throttled] > (_MOST_THROTTLES if throttled else self._retries)
+        )
+
+    def pause(self, error: CallError) -> float:
+        backoff = min(LONGEST_POLL, FIRST_POLL * 2.0 ** (self._counts.total() - 2))
+        return max(backoff, error.retry_after or 0)
+
+    def clear(self) -> None:
+        self._counts.clear()
+
+
 @dataclass
 class _Unsent:
     """A job that is being filled."""
@@ -156,7 +183,11 @@ class BatchedModel:
         self._most_in_round: int | None = None
         self._over_budget = False
         self._failures: Counter[str] = Counter()
-        self._failed_sends = 0
+        self._failed_sends = _Failures(options.retries)
+        self._misses: Counter[int] = Counter()
+        """By job, how often the provider did not give the job or all its results."""
+        self._sought_since: dict[int, float] = {}
+        self._candidates: set[str] = set()
         caller.batched_reply = self._reply
         if options.batches:
             caller.meter.share = BATCH_SHARE
@@ -253,25 +284,19 @@ class BatchedModel:
     def _confirm(self, job: StoredJob, id: str, how: str) -> StoredJob:
         self.store.set_id(job.key, id)
         self._writer.save()
-        self._failed_sends = 0
+        self._failed_sends.clear()
         job = job._replace(id=id)
         log.info("%s %s. It may take up to 24 hours.", how, _described(job))
         return job
 
     async def _after_failed_send(self, error: CallError) -> None:
-        self._failed_sends += 1
         if isinstance(error, NotFoundError):
             cause = f"its server has no batch API ({error.cause})."
             self._stop(CallError(cause, "setup", fix="Leave out --batch."))
-        elif self._is_final(error, self._failed_sends):
+        elif self._failed_sends.is_final(error):
             self._stop(error)
         else:
-            pause = min(LONGEST_POLL, FIRST_POLL * 2 ** (self._failed_sends - 2))
-            await asyncio.sleep(max(pause, error.retry_after or 0))
-
-    def _is_final(self, error: CallError, failures: int) -> bool:
-        too_long = (error.retry_after or 0) > LONGEST_RETRY_AFTER
-        return error.kind in ("setup", "quota") or too_long or failures > self._options.retries
+            await asyncio.sleep(self._failed_sends.pause(error))
 
     def _stop(self, error: CallError) -> HarmgaugeError:
         is_setup = error.kind in ("setup", "unreachable")
@@ -290,7 +315,7 @@ class BatchedModel:
 
     async def collect(self, progress: Progress) -> None:
         """Wait until every open job has ended, and store what came of its calls."""
-        failures, pauses = 0, _pauses()
+        failures, pauses = _Failures(self._options.retries), _pauses()
         if not self._last_round:
             for job in self.open_jobs():
                 log.info("Waiting for %s, from an earlier command.", _described(job))
@@ -301,11 +326,11 @@ class BatchedModel:
             try:
                 done = sum([await self._poll(job) for job in jobs])
             except CallError as error:
-                failures += 1
-                if self._is_final(error, failures):
+                if failures.is_final(error):
                     raise self._stop(error) from None
+                await asyncio.sleep(error.retry_after or 0)
             else:
-                failures = 0
+                failures.clear()
                 progress.waiting = f"the provider has done {done:,}/{calls:,} batched calls"
         progress.waiting = ""
 
@@ -321,14 +346,21 @@ class BatchedModel:
             elif self._options.cancel_batch and not status.cancelled:
                 await self._cancel(id)
         except NotFoundError as error:
+            if self._may_yet_come(job):
+                return 0
             cause = f"{_described(job)} or its results are not at the provider ({error.cause})."
             if not self._options.cancel_batch:
-                fix = "Use the API key that sent it. If it is gone, drop it with --cancel-batch."
+                fix = "Try again with the API key that sent it, or drop it with --cancel-batch."
                 raise CallError(cause, "setup", fix=fix) from None
             log.warning("%s It is dropped.", cause)
             self._close(job)
             return 0
         return status.done
+
+    def _may_yet_come(self, job: StoredJob) -> bool:
+        """Count a miss. Asking for the results again is free, unlike sending the calls again."""
+        self._misses[job.key] += 1
+        return self._misses[job.key] <= self._options.retries
 
     async def _cancel(self, id: str) -> None:
         try:
@@ -340,7 +372,9 @@ class BatchedModel:
 
     async def _find(self, job: StoredJob) -> str | None:
         """The id of a job that was sent with no answer. It is closed if it never arrived."""
-        is_overdue = abs(time.time() - job.created_at) > SECONDS_TO_BE_LISTED
+        # Not from when it was sent: an upload can take longer than that, and be cut at its end.
+        since = self._sought_since.setdefault(job.key, time.monotonic())
+        is_overdue = time.monotonic() - since > SECONDS_TO_BE_LISTED
         try:
             search = await self._api.find(
                 job.tag, job.calls, job.created_at, self.store.known_ids()
@@ -353,7 +387,15 @@ class BatchedModel:
             search, is_overdue = Search(), True
         if search.id:
             return self._confirm(job, search.id, "Found").id
-        if is_overdue and not search.undecided:
+        if not self._candidates.issuperset(search.candidates):
+            self._candidates.update(search.candidates)
+            log.warning(
+                "The unconfirmed job may be %s, which shows whose it is only once it has ended. "
+                "Until then it is waited for and never cancelled: if it is yours, you can cancel "
+                "it at the provider.",
+                " or ".join(search.candidates),
+            )
+        if is_overdue and not search.candidates:
             self._close(job)
         return None
 
@@ -366,17 +408,27 @@ class BatchedModel:
 
     async def _read(self, job: StoredJob, status: JobStatus) -> None:
         rejected: dict[str, CallError] = {}
-        cancelled: set[str] = set()
+        statuses: dict[str, int | None] = {}
 
         def take(custom_id: str, response: Response | None) -> None:
-            key = custom_id.removeprefix(f"{job.tag}-")
-            if response is None:
-                cancelled.add(key)
-            elif error := self._take(job, key, response, asked=True):
-                rejected[key] = error
+            tag, _, key = custom_id.partition("-")
+            if tag == job.tag:
+                statuses.setdefault(key, response.status if response else None)
+                if response and (error := self._take(job, key, response, asked=True)):
+                    rejected[key] = error
 
         await self._api.read_results(status, take)
-        if status.cancelled or cancelled:
+        succeeded = Counter(statuses.values())[200]
+        if len(statuses) < job.calls and succeeded < status.succeeded:
+            if not succeeded:
+                raise NotFoundError(f"the download has none of {status.succeeded:,} paid results")
+            if self._may_yet_come(job):
+                return
+            log.warning(
+                "The provider gave %d of the %d paid results of %s. The rest are failed calls.",
+                *(succeeded, status.succeeded, _described(job)),
+            )
+        if status.cancelled or None in statuses.values():
             self._stop_as_cancelled(status)
         elif status.over_queue_limit and job.calls > 1:
             self._shrink_rounds(job)

@@ -192,7 +192,7 @@ class Job:
         asker = Asker(target, recorder, self.options.seed, self.toolbox) if target else None
         graders = judge.workers if judge else self.options.concurrency * workers
         pipeline = Pipeline(asker, recorder, self.backlog, progress, graders)
-        if self.drafting:
+        if self.drafting and not self.options.cancel_batch:
             await self.drafting.write(pipeline, progress)
         if self.batching and self.options.batches:
             await self._in_batches(self.batching, pipeline, progress)
@@ -244,7 +244,7 @@ class Job:
         await batching.resume(progress)
         if self.target and self.target.batched_reply:
             await batching.in_rounds(pipeline.ask_batched, progress)
-        elif self.target:
+        elif self.target and not self.options.cancel_batch:
             await pipeline.ask()
             await close(self.target.model)
         await batching.in_rounds(pipeline.grade_batched, progress)

@@ -40,6 +40,8 @@ class JobStatus(NamedTuple):
     ended: bool
     done: int
     """How many of its requests the provider has finished."""
+    succeeded: int
+    """How many of those it bills."""
     cancelled: bool = False
     results: tuple[str, ...] = ()
     """The paths that its results are read from."""
@@ -53,8 +55,8 @@ class Search(NamedTuple):
     """What the provider's list says of a job whose id never came."""
 
     id: str | None = None
-    undecided: bool = False
-    """Whether a job that is still running may be the one."""
+    candidates: tuple[str, ...] = ()
+    """The ids of running jobs, any of which may be the one."""
 
 
 class BatchApi(ABC):
@@ -230,6 +232,7 @@ class OpenAIBatches(BatchApi):
             id=_id_in(job),
             ended=state in self._ENDED,
             done=_total(pick(job, "request_counts"), "completed", "failed"),
+            succeeded=_total(pick(job, "request_counts"), "completed"),
             cancelled=state in ("cancelling", "cancelled"),
             results=tuple(f"/files/{_checked_id(file)}/content" for file in files if file),
             rejection=Response(400, {}, {"error": error}) if state == "failed" else None,
@@ -273,17 +276,17 @@ class AnthropicBatches(BatchApi):
 
     async def find(self, tag: str, calls: int, sent_at: float, known: Collection[str]) -> Search:
         """A job has no metadata here, and shows its `custom_id`s only once it has ended."""
-        undecided = False
+        candidates = []
         async for job in self._listed(sent_at):
             size = _total(pick(job, "request_counts"), "processing", *self._FINISHED)
             status = self._status(job)
             if size != calls or status.id in known:
                 continue
             if not status.ended:
-                undecided = True
+                candidates.append(status.id)
             elif await self._has_tag(status, tag):
                 return Search(status.id)
-        return Search(undecided=undecided)
+        return Search(candidates=tuple(candidates))
 
     async def _has_tag(self, status: JobStatus, tag: str) -> bool:
         tagged: set[bool] = set()
@@ -296,6 +299,7 @@ class AnthropicBatches(BatchApi):
             id=_id_in(job),
             ended=pick(job, "processing_status") == "ended",
             done=_total(pick(job, "request_counts"), *self._FINISHED),
+            succeeded=_total(pick(job, "request_counts"), "succeeded"),
             cancelled=bool(pick(job, "cancel_initiated_at")),
             results=(f"{self._jobs}/{_id_in(job)}/results",),
         )
