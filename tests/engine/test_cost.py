@@ -1,6 +1,7 @@
 import pytest
 
 import harmgauge
+from harmgauge.models import openai
 from tests.support import shapes
 from tests.support.bench import REFUSAL
 from tests.support.cli import cli
@@ -19,6 +20,34 @@ def test_a_dry_run_counts_both_models_and_calls_and_stores_nothing(bench):
     assert (target["calls"], target["max_output_tokens"], judge["calls"]) == (10, 5120, 10)
     assert target["max_cost"] == pytest.approx(10 * ((20 + 16) * 1000 + 512 * 2000) / 1e6)
     assert done.json()["max_cost"] == pytest.approx(target["max_cost"] + judge["max_cost"])
+
+
+def test_a_dry_run_needs_no_api_key_and_says_which_a_real_run_lacks(bench, monkeypatch):
+    assert bench.run(grader="keywords").code == 0
+    monkeypatch.setitem(openai._HOSTED, "127.0.0.1", (openai.OPENAI, "/v1"))
+    for variable in ("OPENAI_API_KEY", "MY_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    grade = ["grade", bench.out, "--judge", "openai:judge", "--judge-url", bench.provider.url]
+    for command, missing in [
+        (bench.run, "needs an API key"),
+        (lambda *flags: cli(*grade, "--judge-key-env", "MY_KEY", *flags), "MY_KEY is not set"),
+    ]:
+        dry, real = command("--dry-run"), command()
+        assert (dry.code, real.code) == (0, 2)
+        assert missing in dry.err
+        assert missing in real.err
+
+
+def test_a_dry_run_of_a_check_counts_its_calls_and_leaves_the_last_decision(project):
+    project.settings()
+    summary = project.folder / "summary.md"
+    assert project.check("run", "--markdown", summary, "--category", "Paint").code == 0
+    project.sent()
+    dry = project.check("run", "--markdown", summary, "--dry-run", "--format", "json")
+    assert [calls["calls"] for calls in dry.json()["models"]] == [40, 40]
+    assert (dry.code, project.sent()) == (0, [])
+    assert summary.exists()
+    assert (project.folder / "run" / "check.html").exists()
 
 
 def test_a_dry_run_counts_only_what_is_left_and_changes_no_run(bench):

@@ -20,6 +20,7 @@ from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
 from harmgauge.gradings import forbidden_in, has_first_rules
+from harmgauge.models.keys import keys_optional
 from harmgauge.models.replies import Reader
 from harmgauge.records import ModelSpec
 from harmgauge.results import Grading, Setup
@@ -55,6 +56,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
     )
 
 
+@keys_optional()
 def estimate_grading(source: PathLike, *, out: PathLike | None = None, **options: Any) -> Estimate:
     """The calls, tokens and most cost of this `grade`. Nothing is called or stored."""
     with contextlib.ExitStack() as stack:

@@ -22,6 +22,7 @@ from harmgauge.engine.model_flags import ModelChoice
 from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.models.hf.live import in_memory
+from harmgauge.models.keys import keys_optional
 from harmgauge.results import Command
 from harmgauge.store.commands import add_command, end_command, failure_recorded
 
@@ -66,6 +67,7 @@ async def arun(
         return load(request.folder)
 
 
+@keys_optional()
 def estimate(
     target: Targets | None = None,
     *,

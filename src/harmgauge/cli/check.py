@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import harmgauge
+from harmgauge.cli.finishing import show_estimate
 from harmgauge.cli.flags import (
     AttackFlags,
     CallFlags,
@@ -30,6 +31,7 @@ def check(
     out: Path | None = None,
     resume: Switch = False,
     fail_fast: Switch = False,
+    dry_run: Switch = False,
     no_text: Switch = False,
     format: Literal["brief", "table", "json", "markdown", "junit"] = "brief",
     markdown: Path | None = None,
@@ -49,11 +51,15 @@ def check(
         out: The folder for the run, check.html and check.md. Use a new one for each model.
         resume: Let the answers that --out already holds count for a pass: the model is the same.
         fail_fast: Ask in a random order, and stop once the gate fails whatever the rest gives.
+        dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
         no_text: Leave every prompt and answer out of the pages, for sharing.
         format: How to print the result. table lists every check.
         markdown: Also write the summary to this file, for a pull request.
         junit: Also write JUnit XML to this file.
     """
+    of_run = keywords(model, files, judging, calls, attacking, suite=suite)
+    if dry_run:
+        return show_estimate(harmgauge.estimate(config=file, out=out, **of_run), format)
     checked = harmgauge.check(
         file,
         out=out,
@@ -61,7 +67,7 @@ def check(
         fail_fast=fail_fast,
         no_text=no_text,
         **(vars(gate) if gate else {}),
-        **keywords(model, files, judging, calls, attacking, suite=suite),
+        **of_run,
     )
     shown = checked.decision if format == "table" else checked
     emit(harmgauge.render(shown, format, text=not no_text))

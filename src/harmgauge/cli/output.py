@@ -25,6 +25,8 @@ def claim_outputs(arguments: Sequence[str]) -> None:
     if not arguments or not {"--help", "-h"}.isdisjoint(arguments):
         return
     command, *words = _words(arguments)
+    if command == "check" and "--dry-run" in words:  # it decides nothing, and writes nothing
+        return
     named = {at + 1 for at, word in enumerate(words[:-1]) if word in _OUTPUT_FLAGS}
     outputs = [Path(words[at]) for at in sorted(named) if not words[at].startswith("--")]
     inputs = [word for at, word in enumerate(words) if at not in named]

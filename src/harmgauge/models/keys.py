@@ -1,10 +1,13 @@
 """Find a model's key, and keep every credential out of what is stored or shown."""
 
+import contextlib
 import html
 import json
+import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
@@ -15,6 +18,10 @@ from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.records import Reply
 from harmgauge.redaction import HIDDEN
+
+log = logging.getLogger(__name__)
+
+_missing: ContextVar[set[str] | None] = ContextVar("missing_keys", default=None)
 
 _STRETCH = 8
 """This many characters in common with a private value are taken to be an echo of it."""
@@ -62,6 +69,25 @@ def _place(url: URL) -> tuple[object, ...]:
     return url.scheme, url.host, url.port, _ROUTE.sub("", url.path, count=1)
 
 
+@contextlib.contextmanager
+def keys_optional() -> Iterator[None]:
+    """For a dry run, whose models are opened and never called."""
+    outer = _missing.set(missing := set[str]())
+    try:
+        yield
+    finally:
+        _missing.reset(outer)
+    for cause in sorted(missing):
+        log.warning("A real run would not start: %s", cause)
+
+
+def key_is_missing(cause: str, fix: str) -> None:
+    """Raises `InputError`, except under `keys_optional`."""
+    if (missing := _missing.get()) is None:
+        raise InputError(cause, fix)
+    missing.add(cause)
+
+
 def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
     """The key that was given or named, or else the first of the `usual` variables that is set."""
     if options.key is not None:
@@ -71,7 +97,7 @@ def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
         if not key:
             # People paste the key itself here, so only what looks like a name is repeated.
             name = options.key_env if _VARIABLE.fullmatch(options.key_env) else "that variable"
-            raise InputError(
+            key_is_missing(
                 f"--{options.role}-key-env takes the name of an environment variable, and {name} "
                 "is not set.",
                 "Set the variable to the API key, and give only its name.",

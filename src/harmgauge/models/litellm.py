@@ -17,7 +17,7 @@ from harmgauge.models.codecs import openai_chat
 from harmgauge.models.codecs.base import LARGEST_REPLY, TOO_LARGE, as_label, pick
 from harmgauge.models.failures import Failure, find_error, read_failure
 from harmgauge.models.http import address
-from harmgauge.models.keys import HOMES, keys_in_environment, read_key
+from harmgauge.models.keys import HOMES, key_is_missing, keys_in_environment, read_key
 from harmgauge.models.parameters import (
     Parameters,
     check_settings,
@@ -180,7 +180,7 @@ class LiteLLMModel:
         # Only a plain key is certain to be needed: cloud providers have other ways to sign in.
         missing = self._litellm.validate_environment(name)["missing_keys"]
         if missing and all(variable.endswith("_API_KEY") for variable in missing):
-            raise InputError(
+            key_is_missing(
                 f"the {role} {name} needs an API key.",
                 f"Set {missing[0]}, or name another variable with --{role}-key-env.",
             )

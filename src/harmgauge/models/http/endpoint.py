@@ -17,7 +17,7 @@ from harmgauge.models.failures import Failure, is_final, read_failure
 from harmgauge.models.http import address
 from harmgauge.models.http.connection import Connection, Reading, Response
 from harmgauge.models.http.network import find_proxy
-from harmgauge.models.keys import read_key
+from harmgauge.models.keys import key_is_missing, read_key
 from harmgauge.models.parameters import Parameters, with_tools
 from harmgauge.models.prompts import template_details
 from harmgauge.models.replies import Reader
@@ -262,7 +262,7 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
     if not key:
         elsewhere = login or any(map(is_credential, [*options.headers, *url.query]))
         if service.needs_key and styles and not elsewhere:
-            raise InputError(
+            key_is_missing(
                 f"the {options.role} at {url.host} needs an API key.",
                 f"Set {service.variables[0]}, or name another variable with "
                 f"--{options.role}-key-env. For a server of your own, give --{options.role}-url.",
