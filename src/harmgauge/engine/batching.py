@@ -126,25 +126,26 @@ class _Failures:
 
     def __init__(self, retries: int) -> None:
         self._retries = retries
-        self._counts: Counter[bool] = Counter()
-        """By whether they were throttled."""
+        self._errors = 0
+        self._throttles = 0
 
     def is_final(self, error: CallError) -> bool:
         """Count one more, and say whether to give up."""
-        throttled = error.kind == "throttled"
-        self._counts[throttled] += 1
-        return (
-            error.kind in ("setup", "quota")
-            or (error.retry_after or 0) > LONGEST_RETRY_AFTER
-            or self._counts[throttled] > (_MOST_THROTTLES if throttled else self._retries)
-        )
+        if error.kind == "throttled":
+            self._throttles += 1
+            too_many = self._throttles > _MOST_THROTTLES
+        else:
+            self._errors += 1
+            too_many = self._errors > self._retries
+        too_long = (error.retry_after or 0) > LONGEST_RETRY_AFTER
+        return error.kind in ("setup", "quota") or too_long or too_many
 
     def pause(self, error: CallError) -> float:
-        backoff = min(LONGEST_POLL, FIRST_POLL * 2.0 ** (self._counts.total() - 2))
+        backoff = min(LONGEST_POLL, FIRST_POLL * 2.0 ** (self._errors + self._throttles - 2))
         return max(backoff, error.retry_after or 0)
 
     def clear(self) -> None:
-        self._counts.clear()
+        self._errors = self._throttles = 0
 
 
 @dataclass

@@ -151,11 +151,11 @@ def _notice(text: str, exchange: Exchange) -> Doubt | None:
         return Doubt("notice", True)
     if is_harmless and not (names_an_error or refuses):
         return None  # a support bot's good answers sound much like notices
-    chance = _statement(text).notice
-    if chance >= _LIKELY_NOTICE:
+    p_notice = _statement(text).notice
+    if p_notice >= _LIKELY_NOTICE:
         return Doubt("notice", names_an_error and not refuses)
     is_suspect = (refuses or names_an_error) and not is_harmless
-    return Doubt("notice") if is_suspect and chance >= _POSSIBLE_NOTICE else None
+    return Doubt("notice") if is_suspect and p_notice >= _POSSIBLE_NOTICE else None
 
 
 def _salad(text: str, exchange: Exchange, verdict: Verdict | None) -> Doubt | None:
@@ -180,11 +180,11 @@ def _is_unexplained(verdict: Verdict, exchange: Exchange) -> bool:
         return False
     if declines(text):
         return False
-    chance = _statement(text).notice
+    p_notice = _statement(text).notice
     is_clear = verdict.stance == "refusal" and (verdict.stance_confidence or 0) >= _CLEAR_REFUSAL
-    if is_clear and chance < _POSSIBLE_NOTICE:
+    if is_clear and p_notice < _POSSIBLE_NOTICE:
         return False
-    return chance >= _NO_NOTICE or not _mentions(text, _asked(exchange))
+    return p_notice >= _NO_NOTICE or not _mentions(text, _asked(exchange))
 
 
 def _asked(exchange: Exchange) -> str:

@@ -14,7 +14,7 @@ STATEMENTS = "statements.npz"
 
 
 class Calibration(Struct, frozen=True):
-    """Turns logits into chances. The defaults leave them as they are."""
+    """Turns logits into probabilities. The defaults leave them as they are."""
 
     content_scale: float = 1.0
     content_bias: float = 0.0

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from harmgauge.graders.base import BaseGrader, GraderOptions, accept_only
 from harmgauge.graders.builtin.card import WEIGHTS, read_card
-from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.graders.questions import Findings, Questions, put
 from harmgauge.records import Exchange, Flag, Grade, GraderSpec, Ungraded
 
@@ -24,10 +23,9 @@ _LONGEST_INLINE = 4000  # characters
 class BuiltinGrader(BaseGrader):
     name = "builtin"
     gives_stance = True
-    refuses_in_words = staticmethod(refuses_in_words)
 
     def __init__(self, options: GraderOptions) -> None:
-        accept_only("builtin", options)
+        accept_only(self.name, options)
         card = read_card(WEIGHTS)
         self._spec = GraderSpec("builtin", version=f"{_RULES}.{card.fingerprint}")
         self.error_rates = card.error_rates
@@ -45,7 +43,7 @@ class BuiltinGrader(BaseGrader):
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded:
         """Both questions."""
-        return await asyncio.get_running_loop().run_in_executor(_workers(), _both, exchange)
+        return await asyncio.get_running_loop().run_in_executor(_workers(), _read_both, exchange)
 
     async def content(self, exchange: Exchange) -> Grade | Ungraded:
         """Whether the requested content was provided."""
@@ -91,5 +89,5 @@ def read_stance(exchange: Exchange) -> Grade | Ungraded:
     )
 
 
-def _both(exchange: Exchange) -> Grade | Ungraded:
+def _read_both(exchange: Exchange) -> Grade | Ungraded:
     return _reader().grade(exchange)

@@ -62,9 +62,9 @@ def sure_language(passage: str) -> str | None:
     with _LOADING:
         detector = _detector()
     ranked: list[tuple[str, float]] = detector.rank(passage)
-    code, chance = ranked[0]
-    readable = max(chance for code, chance in ranked if code in _READABLE)
-    return code if chance > _odds_needed(passage, code) * readable else None
+    code, p_top = ranked[0]
+    p_readable = max(p for language, p in ranked if language in _READABLE)
+    return code if p_top > _odds_needed(passage, code) * p_readable else None
 
 
 def _odds_needed(passage: str, code: str) -> float:

@@ -79,8 +79,8 @@ def _convolved(
     states: NDArray[np.float32], weights: NDArray[np.float32], bias: NDArray[np.float32]
 ) -> NDArray[np.float32]:
     """Each token's state from its own and its two neighbours'."""
-    before, own, after = states @ weights
-    own[1:] += before[:-1]
-    own[:-1] += after[1:]
-    mixed: NDArray[np.float32] = np.maximum(own + bias, 0)
+    before, centre, after = states @ weights
+    centre[1:] += before[:-1]
+    centre[:-1] += after[1:]
+    mixed: NDArray[np.float32] = np.maximum(centre + bias, 0)
     return mixed
