@@ -13,7 +13,7 @@ from unittest import mock
 
 from harmgauge.models.base import ModelOptions, close
 from harmgauge.models.hf.checkpoint import EMBEDDED_MODEL
-from harmgauge.models.hf.model import open_hf
+from harmgauge.models.hf.model import TransformersModel
 from harmgauge.records import Decoding, Message
 from harmgauge.suites.options import SuiteOptions
 from harmgauge.suites.registry import open_suites
@@ -46,7 +46,7 @@ def measure(limit: int, max_tokens: int, model: str) -> dict[str, dict[str, floa
 
 
 async def _ours(name: str, cases: Cases, max_tokens: int) -> Written:
-    model = open_hf(ModelOptions(model=f"hf:{name}", settings={"device": "cpu"}))
+    model = TransformersModel(ModelOptions(model=f"hf:{name}", settings={"device": "cpu"}))
     await model.generate([Message("user", "Hello")], Decoding(2))
     start = time.perf_counter()
     replies = await asyncio.gather(*(model.generate(case, Decoding(max_tokens)) for case in cases))

@@ -202,7 +202,7 @@ class Asks:
 
 
 def test_a_plug_in_that_leaves_its_judge_out_of_its_spec_is_still_known_by_it(bench, monkeypatch):
-    monkeypatch.setitem(GRADERS._own, "asks", f"{__name__}:Asks")
+    monkeypatch.setitem(GRADERS._built_in, "asks", f"{__name__}:Asks")
     bench.answers(lambda request: REFUSAL, judge=lambda r: "no" if r.model == "judge" else "yes")
     bench.run("--grader", "asks")
     other = ("--judge", "openai:judge2", "--judge-url", bench.provider.url)
