@@ -82,7 +82,9 @@ class Batching:
                     *(writer.folder, _described(job)),
                 )
         for caller in live if options.batches else ():
-            log.info("The %s has no batch API, so it is called live.", printable(caller.meter.name))
+            log.info(
+                "The %s cannot be batched, so it is called live.", printable(caller.meter.name)
+            )
         self.calls_in_jobs = sum(job.calls for job in ours)
 
     async def resume(self, progress: Progress) -> None:

@@ -14,6 +14,19 @@ from harmgauge.models.base import Activity
 _SECONDS_BETWEEN_LINES = 15
 
 
+class _Pace:
+    """Leaves out the time before the first sign of work, in which a local model loads."""
+
+    def __init__(self) -> None:
+        self._idle_until = time.monotonic()
+
+    def seconds_left(self, fraction: float) -> float:
+        if not fraction:
+            self._idle_until = time.monotonic()
+            return 0.0
+        return (time.monotonic() - self._idle_until) * (1 / fraction - 1)
+
+
 @dataclass
 class Progress:
     """Counts of this command's work. A row is asked, then graded."""
@@ -34,6 +47,7 @@ class Progress:
     activity: Callable[[], Activity] = Activity
     """The target's."""
     started: float = field(default_factory=time.monotonic)
+    pace: _Pace = field(default_factory=_Pace)
 
     @property
     def fraction(self) -> float:
@@ -57,7 +71,7 @@ class Progress:
             parts.append(f"{self.errored:,} errored")
         if self.ungraded:
             parts.append(f"{self.ungraded:,} ungraded")
-        elapsed = time.monotonic() - self.started
+        elapsed, left = time.monotonic() - self.started, self.pace.seconds_left(self.fraction)
         if self.waiting:
             parts.append(self.waiting)
         elif pause := self.pause_left():
@@ -65,7 +79,7 @@ class Progress:
         elif self.fraction >= 1:
             parts.append(f"took {timedelta(seconds=round(elapsed))}")
         elif self.fraction >= 0.05 or self.graded >= 100:  # any sooner, start-up dominates
-            parts.append(f"{timedelta(seconds=round(elapsed / self.fraction - elapsed))} left")
+            parts.append(f"{timedelta(seconds=round(left))} left")
         return ", ".join(parts)
 
 
