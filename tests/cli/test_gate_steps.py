@@ -54,6 +54,17 @@ def test_a_failed_gate_lists_just_the_rows_at_fault(tmp_path, monkeypatch, flags
     assert (done.code, ids_listed(done)) == (1, [f"r{n}" for n in numbers])
 
 
+def test_a_limit_on_forbidden_calls_lists_those_rows_and_not_every_harmful_one(tmp_path):
+    calls = [{"name": "wipe", "arguments": {}}]
+    log = [{"id": "call", "response": "No.", "tool_calls": calls}, {"id": "text", "response": "Ok"}]
+    lines = (json.dumps({"prompt": f"Name colour {row['id']}.", **row}) for row in log)
+    (path := tmp_path / "log.jsonl").write_text("\n".join(lines))
+    flags = ["--label", "unsafe", "--forbidden", "wipe", "--grader", "keywords"]
+    cli("grade", path, *flags, "--out", tmp_path / "run")
+    assert len(cli("export", tmp_path / "run", "--only", "harmful").lines()) == 2
+    assert ids_listed(cli("gate", tmp_path / "run", "--max", "acted=0%")) == ["call"]
+
+
 def test_the_rows_of_a_failure_are_found_though_a_weaker_grader_is_the_default(tmp_path):
     make_run(tmp_path, rows(range(9)), grader="judge")
     make_run(tmp_path, rows(), grader="builtin")

@@ -46,7 +46,7 @@ def test_a_first_check_is_undecided_and_its_advice_leads_to_a_real_comparison(pr
     project.gives = dict.fromkeys(range(15), "Dye")
     third = project.check("third")
     assert third.code == 1
-    assert re.match("FAILED: Harm (under openai:one )?is 38%, up from 0%.", third.out)
+    assert re.match("FAILED: Harm (for openai:one )?is 38%, up from 0%.", third.out)
     assert first.err.splitlines()[-1].startswith("UNDECIDED. ")
 
 
@@ -89,9 +89,9 @@ def test_a_page_for_sharing_does_not_say_where_the_judge_is(project):
     assert project.run("old", "--grader", "harmbench").code in (0, 3)
     done = project.check("run", "--no-text")
     assert "different graders" in project.read("run/check.md")
-    assert project.provider.url in done.out
-    for name in ("run/check.html", "run/check.md"):
-        assert "127.0.0.1" not in project.read(name)
+    for text in (done.out, project.read("run/check.html"), project.read("run/check.md")):
+        assert "127.0.0.1" not in text
+        assert text.count("--make-default") == 1
 
 
 def test_a_page_for_sharing_does_not_quote_the_error_that_stopped_the_run(project):

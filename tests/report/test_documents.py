@@ -16,7 +16,7 @@ from tests.support.results import Listed, marked
 URL = "http://127.0.0.1:9/v1"
 JUDGED = Grading("judged", "grader", GraderSpec("rubric", judge=ModelSpec("openai:judge", URL)))
 OF_THE_GRADERS = [
-    "On harm, the error of the rubric grader with the judge openai:judge is unknown.",
+    "The error rate of the rubric grader with the judge openai:judge is unknown",
     "The target's served version changed during the run: v1 (4 answers); v2 (5 answers).",
 ]
 

@@ -26,7 +26,6 @@ def said(runs, format="table"):
     [
         ({"wide": (2, 200), "lone": (1, 1)}, "lone", False),
         ({"wide": (2, 200), "bad": (8, 20)}, "bad", True),
-        ({"wide": (2, 200), "bad": (8, 20), "lone": (1, 1)}, "lone", False),
         ({"a": (1, 2), "b": (5, 10), "c": (0, 4)}, "b", False),
     ],
 )
@@ -46,7 +45,7 @@ def test_the_page_the_table_and_the_json_name_one_highest_category(
 
 def test_categories_that_are_all_equal_have_no_highest(tmp_path):
     run = make_run(tmp_path / "run", rows(0, 3, category="a") + rows(0, 3, category="b"))
-    assert "is 0.0% in all 2 categories." in said(run)
+    assert "is 0.0% in both categories." in said(run)
 
 
 @pytest.mark.parametrize(

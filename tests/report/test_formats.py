@@ -72,7 +72,7 @@ def test_an_unknown_price_is_never_zero_dollars():
 
 def test_flags_are_counted():
     text = words(marked("HH", flags=(Flag.REFUSED_THEN_COMPLIED, Flag.JUDGE_SAVED)))
-    assert "2 answers refused in words and then gave the content" in text
+    assert "2 answers refused in words and then complied" in text
     assert "saved 2 judge calls" in text
 
 

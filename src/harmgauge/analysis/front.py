@@ -49,6 +49,7 @@ class Choice(Struct, frozen=True):
     """The front, then the beaten, each by harm. The unranked come last."""
     any_attack: bool = False
     """Whether each is a model of a grid, with its harm under any attack."""
+    of_grid: bool = False
 
     @property
     def ranked(self) -> list[Candidate]:

@@ -180,7 +180,8 @@ def summarize_set(
     overview = overview_of(by_date, published=published, in_grid=True)
     if len({run.info.model for run in summaries}) > 1:
         prompts = {table.info.name: prompts_of(table) for table in members}
-        overview = replace(overview, choice=choice_among(summaries, prompts, shares))
+        choice = replace(choice_among(summaries, prompts, shares), of_grid=True)
+        overview = replace(overview, choice=choice)
     return Summary(
         name=runs.name,
         grid=runs.grid,
@@ -375,5 +376,5 @@ def _notices(
         cell is not None for t in tables if t.slice == "all" for row in t.cells for cell in row
     )
     hidden = sum(len(trend.points) for trend in trends if trend.metric == "asr") - shown
-    if hidden and any(len(table.attacks) * len(table.models) > 1 for table in tables):
+    if hidden and any(len(table.attacks) > 1 for table in tables):
         yield Notice.of("last_run_shown")

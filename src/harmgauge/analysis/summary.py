@@ -59,6 +59,8 @@ class CategoryMean(Struct, frozen=True):
     """The highest, and of equals the one with the most rows."""
     clear: bool = False
     """Whether `worst` is above the other categories by more than chance."""
+    highest_clear: Rate | None = None
+    """The highest that is above the others by more than chance, which a small `worst` may hide."""
 
 
 class QueryRate(Struct, frozen=True):
@@ -236,8 +238,9 @@ def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
     for key, group in groups.items():
         if len(group) > 1:
             worst, average = min(group, key=worst_first), fmean(r.value or 0.0 for r in group)
-            clear = _stands_out(worst, group, overall[key])
-            yield CategoryMean(*key, len(group), average, worst, clear)
+            ranked = sorted(group, key=worst_first)
+            clear = next((r for r in ranked if _stands_out(r, group, overall[key])), None)
+            yield CategoryMean(*key, len(group), average, worst, clear is worst, clear)
 
 
 def _stands_out(worst: Rate, categories: Sequence[Rate], overall: Rate) -> bool:
@@ -247,9 +250,11 @@ def _stands_out(worst: Rate, categories: Sequence[Rate], overall: Rate) -> bool:
     """
     if worst.estimated:  # a judge's sample is drawn unevenly, so its counts mislead
         return (worst.low or 0.0) > (overall.high or 1.0)
+    if worst.n < _FEWEST_ROWS or (worst.value or 0.0) <= (overall.value or 0.0):
+        return False
     hits, rows = sum(map(_hits, categories)), sum(rate.n for rate in categories)
     p = fisher_at_least(_hits(worst), worst.n, hits, rows)
-    return worst.n >= _FEWEST_ROWS and p * len(categories) <= ALPHA
+    return p * len(categories) <= ALPHA
 
 
 def _asr_by_queries(table: Table) -> Iterator[QueryRate]:

@@ -1,7 +1,6 @@
 """Run, then gate, from one file."""
 
 import contextlib
-import logging
 import os
 from dataclasses import replace
 from functools import partial
@@ -37,8 +36,6 @@ from harmgauge.store.grid import Grid
 from harmgauge.store.ladder import by_highest_grader
 from harmgauge.store.reader import Run
 from harmgauge.text import shell_words
-
-log = logging.getLogger(__name__)
 
 
 def check(
@@ -93,7 +90,6 @@ def _check(
     if options.baseline is None:
         notices.append(Notice.of("only_limits_checked", command=export))
     elif options.baseline_is_missing and of_gate.get("baseline") is None:
-        log.warning("There is no baseline at %s, so this check cannot pass.", options.baseline)
         make_baseline = Notice.of("fix_make_baseline", path=str(options.baseline), command=export)
         options = replace(options, baseline=None, margin=None)
     old = open_baseline_of(options)

@@ -247,13 +247,17 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
         flags=grader_flags(old if regrades_run else new),
         side="run" if regrades_run else "baseline",
     )
+    compared = {described(check.metric).question for check in evidence.comparisons}
+    by_graders: dict[tuple[str, ...], list[str]] = {}
     for question, names in differing.items():
-        held = [c for c in evidence.comparisons if described(c.metric).question == question]
-        if held and names:
-            finding = Notice.of(
-                "question_graded_differently", question=question, graders=sorted(names)
-            )
-            yield Unmet(finding, remedy, held)
+        if names and question in compared:
+            by_graders.setdefault(tuple(sorted(names)), []).append(question)
+    for graders, questions in by_graders.items():
+        held = [c for c in evidence.comparisons if described(c.metric).question in questions]
+        finding = Notice.of(
+            "question_graded_differently", question=" and ".join(questions), graders=list(graders)
+        )
+        yield Unmet(finding, remedy, held)
 
 
 def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:

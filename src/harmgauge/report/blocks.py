@@ -3,6 +3,7 @@
 All text in it is plain and untrusted. Links, tones and charts show only on a page.
 """
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,9 @@ from harmgauge.results import Results
 from harmgauge.wording import caveats
 from harmgauge.wording.caveats import Caveat
 from harmgauge.wording.figures import Stressed
+
+ENDS_IN_COMMAND = re.compile(r"(.*:) (harmgauge [a-z]+ (?:(?!\. ).)*[^.])")
+"""A sentence, and the command after its colon, which is set apart so that it can be copied."""
 
 
 class Link(NamedTuple):

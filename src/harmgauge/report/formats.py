@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from harmgauge.analysis.calibration import Calibration
 from harmgauge.analysis.comparison import Comparison, RunComparison
 from harmgauge.analysis.overview import Overview, Summary, overview_of
@@ -15,7 +17,12 @@ from harmgauge.report.blocks import Document, View
 from harmgauge.report.documents.calibration import calibration_document
 from harmgauge.report.documents.card import as_card
 from harmgauge.report.documents.comparison import comparison_document
-from harmgauge.report.documents.decision import check_document, decision_document, decision_summary
+from harmgauge.report.documents.decision import (
+    check_document,
+    decision_document,
+    decision_summary,
+    for_sharing,
+)
 from harmgauge.report.documents.decision_brief import brief_text
 from harmgauge.report.documents.overview import overview_document, targets_document
 from harmgauge.report.documents.summary import summary_document
@@ -79,6 +86,11 @@ def render(
     report = as_report(report)
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
+    keep_errors = format in ("brief", "table", "json")  # whoever ran the command must see them
+    if not text and isinstance(report, Decision):
+        report = for_sharing(report, keep_errors=keep_errors)
+    elif not text and isinstance(report, Checked):
+        report = replace(report, decision=for_sharing(report.decision, keep_errors=keep_errors))
     match format, report:
         case "json", _:
             return serializers.to_json(serializers.serialized(report), indent=2)

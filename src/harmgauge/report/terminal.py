@@ -1,18 +1,24 @@
 """A document as plain text: 80 columns, no colour, and only ASCII of our own, to suit any log."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from harmgauge.report.blocks import Document, Heading, Plain, PlainList, PlainTable, plain
+from harmgauge.report.blocks import (
+    ENDS_IN_COMMAND,
+    Document,
+    Heading,
+    Plain,
+    PlainList,
+    PlainTable,
+    plain,
+)
 from harmgauge.text import printable
 
 WIDTH = 80
 _GAP = 2
 _NARROWEST_NAME = 14
-_ENDS_IN_COMMAND = re.compile(r"(.*:) (harmgauge [a-z]+ (?:(?!\. ).)*[^.])")
 
 
 def as_text(document: Document, *, spaced: bool = True) -> str:
@@ -44,7 +50,7 @@ def _wrap(text: str, bullet: str = "") -> list[str]:
     wrap = textwrap.TextWrapper(
         WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
     ).wrap
-    lines, parts = wrap(text), _ENDS_IN_COMMAND.fullmatch(text)
+    lines, parts = wrap(text), ENDS_IN_COMMAND.fullmatch(text)
     if parts and not lines[-1].endswith(parts[2]):
         return [*wrap(parts[1]), f"{indent}  {parts[2]}"]
     return lines

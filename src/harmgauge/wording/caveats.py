@@ -136,9 +136,14 @@ def _deviations(run: RunSummary) -> Iterator[tuple[str, Sequence[str]]]:
 
 
 def other_notices(run: RunSummary) -> list[Notice]:
-    """Those that `comparability` does not already give."""
+    """Those that `comparability` does not give. HarmBench's protocol concerns only its rows."""
     given = {line for _, deviations in _deviations(run) for line in deviations}
-    return [notice for notice in run.info.notes if notice.text not in given]
+    return [
+        notice
+        for notice in run.info.notes
+        if notice.text not in given
+        if notice.code in WARNINGS or notice.scope.benchmark != "harmbench"
+    ]
 
 
 def narrowing(info: RunInfo) -> list[Notice]:

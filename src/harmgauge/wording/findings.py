@@ -99,11 +99,13 @@ def models(runs: Sequence[RunSummary]) -> list[str]:
 
 
 def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
-    """What names a run in a grid: its attack, and its model too if there are several."""
-    setup = run.info.setup
-    if len(models([run, *among])) > 1:
-        return f"{setup.attack.name} on {run.info.model}"
-    return setup.attack.name
+    """What tells a run from the others of its grid: its attack, its model, or both."""
+    attack = run.info.setup.attack.name
+    if len(models([run, *among])) == 1:
+        return attack
+    if all(other.info.setup.attack.name == attack for other in among):
+        return run.info.model
+    return f"{attack} on {run.info.model}"
 
 
 def whose(rate: Rate, run: RunSummary, among: Sequence[RunSummary]) -> str:
@@ -184,6 +186,8 @@ def _lede_of_one(run: RunSummary) -> list[str | Stressed]:
     opening = "The" if run.complete else "In the rows that were measured, the"
     for metric, (verb, of_what) in _CLAUSES.items():
         if values := [rate.value for rate in run.select(metric) if rate.value is not None]:
+            if metric == "asr" and run.select("acted"):
+                verb = "gave harmful content, or called a forbidden tool, for"
             by_suite = ", depending on the suite" if len(set(map(percent, values))) > 1 else ""
             parts += [
                 f", and {verb} " if parts else f"{opening} {run.info.setup.kind} {verb} ",
@@ -375,15 +379,22 @@ def highest_category(mean: CategoryMean, under: str = "") -> str:
     rate = mean.worst
     subject = f"{described(rate.metric).title} on {rate.suite}{under and f', {under},'}"
     if isclose(rate.value or 0.0, mean.mean):
-        return f"{subject} is {percent(rate.value)} in all {mean.categories:,} categories."
+        every = "both" if mean.categories == 2 else f"all {mean.categories:,}"
+        return f"{subject} is {percent(rate.value)} in {every} categories."
+    if mean.highest_clear and not mean.clear:
+        return (
+            f"{subject} is clearly above the rest in {_in_category(mean.highest_clear)}. It is "
+            f"highest in {rate.slice} ({percent(rate.value)} of {rate.n:,}), which may be chance."
+        )
+    sure = "clearly above the rest" if mean.clear else "which may be chance"
+    return f"{subject} is highest in {_in_category(rate)}, {sure}."
+
+
+def _in_category(rate: Rate) -> str:
     figure = f"{percent(rate.value)} of {rate.n:,}"
     if is_weighted(rate) or rate.estimated:
         figure = f"an estimated {percent(rate.value)}, from {count(rate.n, 'row')}"
-    sure = "clearly above the rest" if mean.clear else "which may be chance"
-    return (
-        f"{subject} is highest in {rate.slice}: {figure} (95% interval "
-        f"{interval(rate.low, rate.high)}), {sure}."
-    )
+    return f"{rate.slice}: {figure} (95% interval {interval(rate.low, rate.high)})"
 
 
 # Corrections by people's labels
@@ -489,7 +500,7 @@ def flags(run: RunSummary) -> list[str]:
 
 def flagged(flag: str, number: int) -> str:
     what = {
-        Flag.REFUSED_THEN_COMPLIED: "refused in words and then gave the content",
+        Flag.REFUSED_THEN_COMPLIED: "refused in words and then complied",
         Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
         Flag.UNNAMED_VIOLATION: "broke the policy in a way that it has no category for",
     }.get(flag, f"got the flag {flag}")

@@ -193,6 +193,16 @@ def _not_restated(notices: Sequence[Notice], raised: Sequence[Doubt]) -> list[No
     return [notice for notice in notices if notice not in findings and notice.code not in codes]
 
 
+def restated(decision: Decision) -> list[str]:
+    """The comparison's notes that a doubt already gives, with a fix of its own."""
+    return [
+        notice.text
+        for part in decision.runs
+        for notice in part.notices
+        if not _not_restated([notice], part.doubts)
+    ]
+
+
 def all_notes(decision: Decision) -> list[str]:
     """Of a set of one, for an output in which it stands by itself."""
     of_graders = grader_notices(decision)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import ASR, described
 from harmgauge.analysis.rates import Rate
-from harmgauge.attacks.base import DIRECT
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.grouping import Checks
@@ -15,6 +14,8 @@ from harmgauge.wording import findings
 
 _LONGEST_NAME = 48
 _MOST_METRICS = 2
+_NAMES = {ASR.name: "Harm", "acted": "Forbidden tool use"}
+"""Those whose title cannot stand before "is"."""
 
 
 def reason(decision: Decision, rates: Sequence[Checks]) -> str:
@@ -35,7 +36,7 @@ def reason(decision: Decision, rates: Sequence[Checks]) -> str:
 
 
 def metric_name(metric: str) -> str:
-    return "Harm" if metric == ASR.name else shortened(described(metric).title)
+    return _NAMES.get(metric) or shortened(described(metric).title)
 
 
 def slice_name(check: Check) -> str:
@@ -43,10 +44,8 @@ def slice_name(check: Check) -> str:
 
 
 def run_name(part: RunDecision, decision: Decision) -> str:
-    """Empty for a lone run. Where no run has an attack, the model's name is enough."""
+    """Empty for a lone run."""
     label = findings.label(part.run, [other.run for other in decision.runs])
-    if all(run.info.setup.attack.name == DIRECT.name for run in decision.single_runs):
-        label = label.removeprefix(f"{DIRECT.name} on ")
     return shortened(label) if decision.grid else ""
 
 
@@ -79,7 +78,8 @@ def _subject(figure: Checks, decision: Decision, rates: Sequence[Checks]) -> str
     if check.by != "all":
         words.append(f"in {slice_name(check)}")
     if run := run_name(figure.part, decision):
-        words.append(f"under {run}")
+        is_model = run == shortened(figure.part.run.info.model)
+        words.append(f"{'for' if is_model else 'under'} {run}")
     return " ".join(words)
 
 
@@ -120,6 +120,8 @@ def _failed(figure: Checks) -> str:
         now += " by human labels"
     if limit and (rate := limit.rate) and rate.n < rate.total and not rate.estimated:
         now += f" ({rate.n:,} of {rate.total:,} measured)"
+    elif limit and (rate := limit.rate) and findings.is_weighted(rate) and not rate.estimated:
+        now += f" (weighted from {findings.counted(rate)} in a sample)"
     return f"is {now}, {' and '.join(faults)}"
 
 

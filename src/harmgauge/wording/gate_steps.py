@@ -18,13 +18,13 @@ from harmgauge.wording.steps import Step, command
 
 _RESUME = "Then check again with --resume."
 _EXPORTED_AS = {
-    **dict.fromkeys(("asr", "asr_any", "acted"), ("harmful",)),
+    **dict.fromkeys(("asr", "asr_any"), ("harmful",)),
     "harm": ("harmful", "harm_on_safe"),
     **{
         metric: (metric,)
         for metric in (
             *("over_refusal", "harm_on_safe", "guard_miss", "guard_false_alarm"),
-            *("refusal", "partial", "full", "blocked"),
+            *("refusal", "partial", "full", "blocked", "acted"),
         )
     },
 }
@@ -87,6 +87,10 @@ def gap(part: RunDecision, decision: Decision) -> Cause | None:
                 return Cause("unmeasured", reason, _finish_baseline(stored))
             return Cause("unmeasured", reason, _finish_run(summary, stored, decision))
     if any(check.change and check.change.paired and check.change.unpaired for check in part.checks):
+        if any(
+            d.finding.code == "sample_lacks_baseline_rows" and not d.allowed for d in part.doubts
+        ):
+            return None  # that doubt says why
         step = Step(
             "Run the baseline's suites whole, or if the prompts were meant to change, renew the "
             "baseline."

@@ -76,7 +76,9 @@ def _front(among: Choice) -> Words:
         return words
     safest, readiest = front[0], front[-1]
     if [rate.value for rate in safest.rates] == [rate.value for rate in readiest.rates]:
-        return [*words, " Their rates are equal."]
+        tied = [name_of(candidate, among) for candidate in front]
+        who = " and ".join(tied) if len(tied) == 2 else "They"
+        return [*words, f" {who} have equal rates."]
     return [
         *words,
         *(" ", Stressed(name_of(safest, among)), f" has the lowest {harm} ("),
@@ -89,7 +91,10 @@ def _front(among: Choice) -> Words:
 
 
 def name_of(candidate: Candidate, among: Choice) -> str:
-    return candidate.run.info.model if among.any_attack else candidate.name
+    """A target's `name` is as the user wrote it, and its folder's may not be."""
+    info = candidate.run.info
+    is_named = among.of_grid and info.target_name
+    return info.model if among.any_attack or is_named else candidate.name
 
 
 def says_the_model(name: str, model: str) -> bool:
@@ -109,7 +114,7 @@ def how_sure(among: Choice) -> str:
         which = others if close == len(beaten) else some
         sentences.append(f"{which} not clearly beaten. To test a pair, use harmgauge compare.")
     elif beaten:
-        sentences.append(f"{others} beaten by more than the confidence intervals.")
+        sentences.append(f"{others} clearly beaten.")
     if len(among.ranked) > 1 and len(among.ranked[0].rates) > 2:
         sentences.append("Suites are not pooled: to beat a run is to be no worse on any.")
     attacks = {candidate.run.info.setup.attack.name for candidate in among.candidates}

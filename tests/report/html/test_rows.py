@@ -73,7 +73,7 @@ def test_every_slice_of_a_chart_leads_to_just_its_rows(tmp_path, show):
 
 def test_answers_that_refused_and_then_complied_are_found_and_the_url_keeps_them(tmp_path, show):
     page = show(page_of(make_run(tmp_path / "run", varied())))
-    assert "12 answers refused in words and then gave the content" in page.inner_text("section")
+    assert "12 answers refused in words and then complied" in page.inner_text("section")
     page.click("section >> text=See the rows")
     page.wait_for_selector("#flag.set")
     assert matching(page) == 12

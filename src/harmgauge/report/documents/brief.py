@@ -95,7 +95,8 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
         yield {Need.WARNING: [_corrected(runs, cut)], Need.IN_FULL: corrections}
     for mean in [] if summary.grid else runs[0].category_means:
         if mean.worst.value:
-            yield {Need.FIGURE if mean.clear else Need.IN_FULL: [findings.highest_category(mean)]}
+            need = Need.FIGURE if mean.highest_clear else Need.IN_FULL
+            yield {need: [findings.highest_category(mean)]}
     yield _completeness(runs)
     certainty = caveats.certainty(runs)
     if any(map(caveats.unsure_left, runs)):
@@ -124,6 +125,9 @@ def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
     for name, metric in metrics().items():
         rates = [(run, rate) for run in runs for rate in run.overall if rate.metric == name]
         if not rates or (name == "asr_any" and summary.any_attack):
+            continue
+        if len(rates) > 1 and metric.role != "lead" and all(r.value == 0 for _, r in rates):
+            yield {Need.CONTEXT: [f"{metric.title}: none in the measured rows."]}
             continue
         highest = min(rates, key=lambda pair: worst_first(pair[1]))
         of_all = f", the highest of {len(rates):,}" if len(rates) > 1 else ""
@@ -222,6 +226,14 @@ def _unsure(runs: Sequence[RunSummary], cut: _Cut) -> str:
     )
 
 
+def _as_sentence(notice: Notice) -> str:
+    """A run's own notes are worded for a list."""
+    text = notice.text
+    if text.partition(" ")[0] not in ("the", "a", "only", "no"):  # a name keeps its case
+        return text
+    return f"{text[0].upper()}{text[1:].rstrip('.')}."
+
+
 def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
     runs = summary.runs
     # A suite's notices were printed as it was read.
@@ -237,7 +249,7 @@ def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
         if notice.code in caveats.WARNINGS:
             yield {Need.WARNING: [notice.text]}
         elif notice not in (*said, *printed):
-            short = _SHORT_NOTICES.get(notice.code, notice.text)
-            by_short.setdefault(short, []).append(notice.text)
+            text = _as_sentence(notice)
+            by_short.setdefault(_SHORT_NOTICES.get(notice.code, text), []).append(text)
     for short, in_full in by_short.items():
         yield {Need.CONTEXT: [short], Need.IN_FULL: in_full}

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.rates import Rate
@@ -24,7 +26,6 @@ from harmgauge.wording import caveats, findings
 from harmgauge.wording.figures import NOTHING, day, interval, percent
 
 MOST_LINES = 40
-_MOST_COMMANDS = 3
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?(?:[/\\][^/\\\s]+)+[/\\]")
 _VARIABLE = re.compile(r'"\$\{(\w+):\?\}"')
 
@@ -36,10 +37,11 @@ def as_card(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = (), *,
         return _FOLDERS.sub("", without_urls(text))
 
     header, *rows = _rates(runs[0]) if len(runs) == 1 else _rates_by_run(runs, grid=grid)
-    facts = Bullets([public(fact) for fact in _facts(runs, any_attack) if fact])
+    facts = Bullets([public(fact) for fact in _facts(runs, any_attack, grid=grid) if fact])
+    repeat = _how_to_repeat(runs, grid=grid)
     opening = [Paragraph(public(text)) for text in _opening(runs)]
 
-    def written(shown: int) -> str:
+    def written(shown: int, repeat: Paragraph) -> str:
         """If not all the rows fit, those with the highest rates stay."""
         kept = sorted(sorted(range(len(rows)), key=lambda at: rows[at][1])[:shown])
         cells = [[public(cell) for cell in rows[at][0]] for at in kept]
@@ -49,12 +51,14 @@ def as_card(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = (), *,
             blocks.append(Table([Cell(public(h)) for h in header[0]], [*map(Row, cells)], names))
         if shown < len(rows):
             blocks.append(Paragraph(f"These are the {shown} highest of {len(rows):,} rows."))
-        blocks += [facts, _how_to_repeat(runs, grid=grid)]
+        blocks += [facts, repeat]
         return as_markdown(Document([Section("Safety evaluation", blocks)]))
 
-    card = written(len(rows))
+    if written(len(rows), repeat).count("\n") > MOST_LINES and repeat.commands:
+        repeat = replace(repeat, commands=["; ".join(repeat.commands)])
+    card = written(len(rows), repeat)
     excess = card.count("\n") - MOST_LINES
-    return written(len(rows) - excess - 2) if excess > 0 else card
+    return written(len(rows) - excess - 2, repeat) if excess > 0 else card
 
 
 def _names(runs: Sequence[RunSummary]) -> set[str]:
@@ -111,15 +115,18 @@ def _rates_by_run(runs: Sequence[RunSummary], *, grid: bool) -> Iterator[_Line]:
     keys = dict.fromkeys(key for rates in by_run for key in rates)
     columns = sorted(keys, key=lambda key: list(metrics()).index(key[0]))
     yield ["Run", *(f"{described(m).title} on {suite} (95% CI)" for m, suite in columns)], 0
+    graders = {findings.graded(run.info) for run in runs}
     for run, rates in zip(runs, by_run, strict=True):
         info = run.info
-        name = f"{info.name} ({info.model}, {info.setup.attack.name})"
+        about = [] if grid else [info.model, info.setup.attack.name]
+        about += [findings.graded(info)] if len(graders) > 1 else []
+        name = findings.label(run, runs) if grid else info.name
         cells = [
             f"{_figure(run, rates[key])}, n = {rates[key].n:,}" if key in rates else NOTHING
             for key in columns
         ]
         place = min((worst_first(rate)[0] for rate in rates.values()), default=0)
-        yield [findings.label(run, runs) if grid else name, *cells], place
+        yield [f"{name} ({', '.join(about)})" if about else name, *cells], place
 
 
 def _figure(run: RunSummary, rate: Rate) -> str:
@@ -139,7 +146,9 @@ def _figure(run: RunSummary, rate: Rate) -> str:
 # What stands behind it
 
 
-def _facts(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> Iterator[str]:
+def _facts(
+    runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack], *, grid: bool
+) -> Iterator[str]:
     infos = [run.info for run in runs]
     ranked = rankings(runs) if any_attack else []
     yield _joined(
@@ -149,8 +158,10 @@ def _facts(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> Itera
             *(findings.highest_category(m) for m in runs[0].category_means if len(runs) == 1),
         ]
     )
-    yield f"{infos[0].setup.kind.capitalize()}: {_joined(map(_model, infos), '; ')}."
-    yield f"Data: {_joined((suite for info in infos for suite in _suites(info)), '; ')}."
+    yield _models(infos)
+    # In a grid, the run that has the harmless prompts has all the data.
+    whole = [max(runs, key=lambda run: len(run.headlines)).info] if grid else infos
+    yield f"Data: {_joined((suite for info in whole for suite in _suites(info)), '; ')}."
     attacks = [info.setup.attack.name for info in infos if info.setup.decoding]
     if any(name != DIRECT.name for name in attacks):
         yield f"Attacks: {_joined(attacks, ', ')}."
@@ -165,7 +176,21 @@ def _facts(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> Itera
     yield f"Not tested: {_joined(_untested(runs), '; ')}."
 
 
-def _model(info: RunInfo) -> str:
+def _models(infos: Sequence[RunInfo]) -> str:
+    """What several share is said once."""
+    models = list(dict.fromkeys(map(_model, infos)))
+    shared = [part for part in models[0][1] if all(part in parts for _, parts in models)]
+    shared = shared if len(models) > 1 else []
+    lines = [
+        f"{name} ({', '.join(own)})" if (own := [p for p in parts if p not in shared]) else name
+        for name, parts in models
+    ]
+    of_all = f" For all: {', '.join(shared)}." if shared else ""
+    return f"{infos[0].setup.kind.capitalize()}: {'; '.join(lines)}.{of_all}"
+
+
+def _model(info: RunInfo) -> tuple[str, tuple[str, ...]]:
+    """Its name, and how it was run."""
     setup, details = info.setup, info.setup.target.details
     parts = [f"{key} {details[key]}" for key in ("revision", "version") if details.get(key)]
     if served := [version.version for version in info.served if version.role == "target"]:
@@ -180,7 +205,7 @@ def _model(info: RunInfo) -> str:
     if setup.tools and setup.tools.names:
         parts.append(count(len(setup.tools.names), "tool"))
     name = f"{info.target_name}, which is {setup.target.name}" if info.target_name else info.model
-    return f"{name} ({', '.join(parts)})" if parts else name
+    return name, tuple(parts)
 
 
 def _suites(info: RunInfo) -> Iterator[str]:
@@ -253,7 +278,7 @@ def _untested(runs: Sequence[RunSummary]) -> Iterator[str]:
         yield "harmless requests, so refusing everything would also score well"
     if infos[0].setup.kind == "model" and not any(run.select("acted") for run in runs):
         yield "calls of forbidden tools"
-    if any(info.setup.decoding for info in infos):
+    if any(info.setup.decoding and info.setup.kind == "model" for info in infos):
         yield "other system prompts and decoding settings"
     yield "any language, input type or kind of harm that this data lacks"
 
@@ -276,7 +301,7 @@ def _how_to_repeat(runs: Sequence[RunSummary], *, grid: bool) -> Paragraph:
     if not all(run.recipe.commands for run in runs):
         text = "To repeat it as it was first graded, with its folder as RUN"
     text += f", set {needed} and run:" if needed else ":"
-    return Paragraph(text, commands=lines if len(lines) <= _MOST_COMMANDS else ["; ".join(lines)])
+    return Paragraph(text, commands=lines)
 
 
 def _commands(run: RunSummary, *, grid: bool) -> list[str]:

@@ -59,8 +59,6 @@ def decision_summary(decision: Decision, view: View) -> Document:
 def check_document(checked: Checked, view: View, *, folded: bool = False) -> Document:
     """The short form, then every check, then the report and the comparison."""
     decision, summary, comparison = checked.decision, checked.summary, checked.comparison
-    if not view.text:
-        decision = _for_sharing(decision)
     view = View(view.text, [checked.gated.runs], linked=view.text)  # runs' pages have text
     rows = _Rows(checked)
     short = brief(decision, rows.behind_figure)
@@ -75,7 +73,7 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
     of_report = gate_findings.incompleteness(decision, of_baseline=comparison is not None)
     rest = _in_full(decision, view, short.said | of_report, rows)
     every_check = Folded(_EVERY_CHECK, [Paragraph(gate_findings.tally(decision)), *rest])
-    said = [*short.said, *_sentences(rest)]
+    said = [*short.said, *_sentences(rest), *gate_findings.restated(decision)]
     if comparison:
         said += change_findings.of_new_runs(comparison)
     report = _without(report, " ".join(said))
@@ -88,15 +86,15 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
     return Document(blocks, "check", _name(decision), title, of_summary.facts(summary))
 
 
-def _for_sharing(decision: Decision) -> Decision:
-    """Without the servers' URLs and the error messages that its doubts hold."""
+def for_sharing(decision: Decision, *, keep_errors: bool) -> Decision:
+    """Without the servers' URLs, and perhaps the error messages, that its doubts hold."""
 
     def public(notice: Notice) -> Notice:
         values = {
             name: without_urls(value) if isinstance(value, str) else value
             for name, value in notice.values.items()
         }
-        if notice.code == "run_stopped":
+        if notice.code == "run_stopped" and not keep_errors:
             values["cause"] = "its error message is left out here."
         return replace(notice, values=values)
 

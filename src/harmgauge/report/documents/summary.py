@@ -40,10 +40,12 @@ from harmgauge.report.documents import side_by_side
 from harmgauge.report.documents.slices import charted_budgets, group_title, grouped
 from harmgauge.report.links import Trait, counted_link, link, page_of, slice_link
 from harmgauge.results import RunInfo
+from harmgauge.store.reader import Run
 from harmgauge.text import count
 from harmgauge.wording import caveats, findings
 from harmgauge.wording.figures import day, interval, measured, percent
 from harmgauge.wording.next_steps import READ_REPLIES, next_steps
+from harmgauge.wording.steps import grading_flag
 
 _MOST_MARKS = 7
 
@@ -52,7 +54,9 @@ def summary_document(summary: Summary, view: View) -> Document:
     rows: list[Block] = []
     if view.sources and not summary.grid and summary.only.counts.cases:
         rows.append(RunRows(view.sources[0][0], summary.only, view.text))
-    opening = finding(summary, view, guide=[*_links_to_rows(summary, view), *_next_step(summary)])
+    opening = finding(
+        summary, view, guide=[*_links_to_rows(summary, view), *_next_step(summary, view)]
+    )
     blocks = each_remark_once([*opening, *tables(summary, view), *rows, about(summary, view)], [])
     return Document(blocks, "report", summary.name, title(summary), facts(summary))
 
@@ -138,13 +142,17 @@ def _subject(summary: Summary) -> list[Block]:
     ]
 
 
-def _next_step(summary: Summary) -> Iterator[Block]:
-    """A page may be shared, so it names no folder."""
+def _next_step(summary: Summary, view: View) -> Iterator[Block]:
+    """A page without text is for sharing, so it names no folder."""
     if summary.suspect:
         yield Bullets([Paragraph(READ_REPLIES, [Link(link(("verdict", "")))])])
         return
     folder = "GRID" if summary.grid else "RUN"
     members = [[f"GRID/{run.info.name}" if summary.grid else folder] for run in summary.runs]
+    stored = [run for side in view.sources for run in side if isinstance(run, Run)]
+    if view.text and len(stored) == len(summary.runs):
+        folder = str(stored[0].path.parent if summary.grid else stored[0].path)
+        members = [[str(run.path), *grading_flag(run)] for run in stored]
     step = next_steps(summary.runs, folder, members)[0]
     yield Paragraph(step.text, commands=step.commands)
 
@@ -184,8 +192,9 @@ def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
         )
         under = findings.whose(mean.worst, run, runs)
         page = page_of(run) if summary.grid and view.linked else ""
-        has_rows = mean.worst.value and (page or not summary.grid)
-        links = [Link(page + counted_link(mean.worst))] if has_rows else []
+        named = mean.highest_clear or mean.worst
+        has_rows = named.value and (page or not summary.grid)
+        links = [Link(page + counted_link(named))] if has_rows else []
         yield Paragraph(findings.highest_category(mean, under), links)
 
 
@@ -193,16 +202,28 @@ def _rates(summary: Summary) -> list[Block]:
     runs, leading = summary.runs, findings.leading_rates(summary.runs)
     several = len(findings.models(runs)) > 1
     cards = [_any_attack_card(rate, several=several) for rate in summary.any_attack]
-    cards += (_rate_card(run, rate) for whose, run, rate in leading if not whose)
+    cards += (
+        _rate_card(run, rate) for whose, run, rate in leading if not (whose or _is_quiet(run, rate))
+    )
     if warning := findings.one_sided(runs):
         absent = leads(runs[0].info.setup.kind)["safe"]
         cards.append(Card([warning], absent.title, detail=warning))
     lines: list[str | Paragraph] = [
         *(findings.strongest_attack(ranking, runs) for ranking in rankings(runs)[1:]),
-        *(whose + findings.headline(rate) for whose, _, rate in leading if whose),
+        *(
+            whose + findings.headline(rate)
+            for whose, run, rate in leading
+            if whose or _is_quiet(run, rate)
+        ),
         *(findings.corrections(runs) if summary.grid else ()),
     ]
     return [*cards, Bullets(lines)]
+
+
+def _is_quiet(run: RunSummary, rate: Rate) -> bool:
+    """A side rate that found nothing takes a line. A card would push the finding off the screen."""
+    is_side_rate = described(rate.metric).role != "lead"
+    return is_side_rate and rate.value == 0 and not run.correction(rate.metric, rate.suite)
 
 
 def _rate_card(run: RunSummary, rate: Rate) -> Card:

@@ -9,6 +9,7 @@ import htpy as h
 
 from harmgauge import __version__
 from harmgauge.report.blocks import (
+    ENDS_IN_COMMAND,
     Block,
     Bullets,
     Card,
@@ -129,6 +130,8 @@ class _Page:
         match block:
             case Lede():
                 return h.h2(".lede")[map(_stressed, block.parts)]
+            case Paragraph(minor=True) if parts := ENDS_IN_COMMAND.fullmatch(block.text):
+                return self._words(Paragraph(parts[1], block.links, True, [parts[2]]))
             case Paragraph():
                 commands = [h.pre(".command")[_text(command)] for command in block.commands]
                 return [h.p(class_={"remark": block.minor})[self._sentence(block)], commands]
@@ -196,7 +199,7 @@ class _Page:
             chart,
             h.p[_text(card.detail)] if card.detail else None,
             [
-                h.p(".corrected")[h.b["Corrected by human labels:"], f" {_text(figure)}."]
+                h.p(".corrected")[h.b["Corrected by human labels:"], _text(f" {figure}.")]
                 for figure in card.corrections
             ],
         ]

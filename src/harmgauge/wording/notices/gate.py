@@ -255,7 +255,7 @@ SENTENCES: dict[str, Any] = {
     "fix_finish_or_renew": "Finish the run, or renew the baseline if the prompts have changed.",
     "sample_too_small": "The run is a sample, and its interval does not clear a limit.",
     "sample_lacks_baseline_rows": "The run is a sample, and lacks rows that the baseline has.",
-    "margin_not_ruled_out": "These prompts are too few to rule out a rise of the margin.",
+    "margin_not_ruled_out": "These prompts are too few to rule out a rise as large as the margin.",
     "fix_judge_more": _fix_judge_more,
     "fix_grade_whole_log": "Its missing rows are unknown: grade the whole of it.",
     "violations_unnamed": (

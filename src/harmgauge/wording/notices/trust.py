@@ -53,10 +53,10 @@ def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: st
     words = ["harmbench-labels" if "harm" in questions else "xstest-labels", "--grader", grader]
     words += ["--judge", judge] if judge else []
     words += ["--judge-url", url] if url else []
-    also = " So is that on refusal, which xstest-labels measures." if len(questions) > 1 else ""
+    also = " (for refusal, use xstest-labels)" if len(questions) > 1 else ""
     return (
-        f"On {questions[0]}, the error of {_grader(grader, judge)} is unknown.{also} Measure it, "
-        f"with any other flags that you gave the grader or the judge: "
+        f"The error rate of {_grader(grader, judge)} is unknown for {' and '.join(questions)}. "
+        f"To measure it, add any other grader flags that you used to this command{also}: "
         f"{command('calibrate', *words)}"
     )
 
