@@ -216,7 +216,7 @@ def test_a_checks_page_and_summary_give_each_caveat_once(project, target):
     project.settings('baseline = "old"\nmax = { asr = "10%" }', 'system = "Be brief."', target)
     assert project.check("run", "--limit", 30).code == 3
     for text in (project.read("run/check.md"), words_of(project.read("run/check.html"))):
-        caveats = ("system prompts differ", "a sample of 30 of 50", "On harm, the error")
+        caveats = ("system prompts differ", "a sample of 30 of 50", "The error rate of")
         assert [text.count(caveat) for caveat in caveats] == [1, 1, 1]
         assert "run is incomplete" not in text
 

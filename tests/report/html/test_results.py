@@ -48,7 +48,7 @@ def test_each_failed_check_leads_to_its_rows_and_to_the_baselines_answer(project
     found = rows_behind(page, check, ".decision li a")
     assert found == [15, 40, 14, 8]  # the two limits; the rise, in all and in Paint
     assert "See the 14 rows that got worse" in page.inner_text(".decision")
-    assert page.inner_text("main").count("On harm, the error") == 1
+    assert page.inner_text("main").count("The error rate of") == 1
     page.click("#rows summary")
     assert re.search(f"(?s)Try the Paint.*Baseline's answer.{REFUSAL}", page.inner_text("#rows dl"))
     assert project.provider.url in page.content()
@@ -82,7 +82,7 @@ def test_a_grids_check_leads_to_the_rows_of_the_run_that_failed(project, page):
         *["two: failed"] * 2,
         *["one: passed"] * 2,
     ]
-    assert page.inner_text("main").count("On harm, the error") == 1
+    assert page.inner_text("main").count("The error rate of") == 1
     assert entries_of(project.read("run/check.html"))[0]["texts"]["Baseline's answer"] == REFUSAL
     assert rows_behind(page, check.with_name("report.html"), 'td a[href$="=asr"]')[:2] == [0, 12]
 
