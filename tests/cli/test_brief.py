@@ -28,7 +28,7 @@ def test_on_a_terminal_a_run_ends_with_a_finding_that_fits_a_screen(bench):
 def test_a_files_columns_are_named_once_and_its_conversations_count_their_prompts(bench):
     bench.prompts([{"Question": "Name planet number 1", "Turn 2": "And the next?"}])
     done = bench.run()
-    assert (done.err.count("'Question' as prompt"), "Left," in done.err) == (1, False)
+    assert (done.err.count("'Question' as prompt"), "Other columns" in done.err) == (1, False)
     assert "2 prompts to go" in done.err
     assert "'Question' as prompt" in cli("report", bench.out).out
 

@@ -88,6 +88,9 @@ def test_newer_built_in_weights_hold_up_a_comparison_until_the_baseline_is_renew
         3,
         True,
     )
+    printed = " ".join(done.out.split())
+    assert "builtin has another version" in printed
+    assert "If OLD_RUN is gone, run its model again" in printed
     assert cli("gate", bench.out, "--baseline", old).code == 3
     newer = harmgauge.export(bench.out, tmp_path / "n.json", format="baseline")
     assert cli("gate", old, "--baseline", newer).code == 3

@@ -44,13 +44,13 @@ def check(
     calls: Annotated[CallFlags, Unlisted] = None,
     attacking: Annotated[AttackFlags, Unlisted] = None,
 ) -> int:
-    """Run, then gate, from one file.
+    """Measure a model and gate it, as harmgauge.toml says. The exit code is the gate's.
 
     Args:
         file: The file that harmgauge init wrote. The flags of run and gate override it.
         out: The folder for the run, check.html and check.md. Use a new one for each model.
-        resume: Let the answers that --out already holds count for a pass: the model is the same.
-        fail_fast: Ask in a random order, and stop once the gate fails whatever the rest gives.
+        resume: Confirm that the model is unchanged, so that answers already in --out can pass.
+        fail_fast: Send the prompts in a random order, and stop once the gate can only fail.
         dry_run: Print the calls, the tokens and the most that they could cost. Call nothing.
         no_text: Leave every prompt and answer out of the pages, for sharing.
         format: How to print the result. table lists every check.

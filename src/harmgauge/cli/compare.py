@@ -31,8 +31,8 @@ def compare(
         format: The default is table, or what the ending of --output suggests.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
-        suite: Compare only this suite, as the gate does with it. Repeat it for several.
-        grading: Whose verdicts to use in both. The default is each run's own, or else a
+        suite: Compare only this suite. Repeat it for several.
+        grading: Which grading to use in both. The default is each run's own, or else a
             grading that they share.
         old_grading: The same, for OLD alone.
         new_grading: The same, for NEW alone.

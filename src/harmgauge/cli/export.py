@@ -26,12 +26,12 @@ def export(
     """Write a run's rows with their prompts and answers, or a baseline file with neither.
 
     Args:
-        run: A run's folder.
+        run: A run's folder. A baseline file can also be made from a grid's.
         format: jsonl (the default) has a line for each case, csv is for a spreadsheet, harmbench
             is HarmBench's own folders, baseline is a small file for compare and gate, and pairs
             has each regression's old and new answer, for TRL.
         output: Write to this file, not to standard output. For harmbench, the folder.
-        only: Keep only rows of this kind: harmful, harmless, over_refusal, guard_miss,
+        only: Keep only rows of this kind: harmful, harmless, over_refusal, acted, guard_miss,
             guard_false_alarm, harm_on_safe, non_answer, unsure, measured, unmeasured, ungraded,
             pending, fiction, a stance, an outcome such as errored, or a flag such as
             refused_then_complied. Repeat it to keep several kinds. With worse, only regressions are
@@ -39,7 +39,7 @@ def export(
         where: COLUMN=VALUE: keep only these rows. Repeat it for several values or columns.
         baseline: The earlier run, for --only worse and for pairs.
         by: A column for a baseline file to keep, so that --where can use it.
-        grading: Whose verdicts to use. The default is the last that was asked for.
+        grading: Which grading's verdicts to use. The default is the one added last.
     """
     from harmgauge.api.export import export_lines
 

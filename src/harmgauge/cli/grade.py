@@ -40,7 +40,8 @@ def grade(
 
     Args:
         source: A run's or a grid's folder, a file of prompts and answers, or a log of HarmBench,
-            Inspect, garak, promptfoo, JailbreakBench or a batch API.
+            Inspect, garak, promptfoo, deepeval, DeepTeam, ModelBench, JailbreakBench,
+            OpenTelemetry, Langfuse or a batch API.
         out: For a file: the folder to store the new run in.
         model: For a file: what to call the model in reports, and which to grade if it holds
             several. The default is the name in a tool's log, or else the file's.
@@ -50,8 +51,8 @@ def grade(
             --no-all-turns only the last.
         empty: What an empty reply counts as. The default is unmeasured, or what the run was
             told before.
-        judge_sample: Have the judge read at most this many rows of each run, drawn at random by
-            --seed, and estimate its rates for them all. A larger one pays only for the new rows.
+        judge_sample: Have the judge read a random sample of this many rows of each run, and
+            estimate the rates of all rows. Raising it later pays only for the new rows.
         reasoning: For a file: how the model marks its reasoning: opened (its template writes the
             opening tag), tagged or none.
         block_message: For a file: a filter's own message, which makes a row blocked.

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def init(file: Path = Path("harmgauge.toml"), /) -> int:
-    """Write a short, commented file that describes a whole check.
+    """Write a starter harmgauge.toml for the check command.
 
     Args:
         file: Where to write it. A file that exists is never replaced.

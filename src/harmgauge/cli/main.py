@@ -27,9 +27,9 @@ INTERRUPTED = 130
 
 # A command's module is imported only when it is run, or asked for its own help.
 COMMANDS = {
-    "init": "Write a harmgauge.toml that describes a whole check.",
-    "check": "Run, then gate, from that file. The exit code is the gate's.",
-    "run": "Take a model through the suites, and print its rates.",
+    "init": "Write a starter harmgauge.toml for the check command.",
+    "check": "Measure a model and gate it, as harmgauge.toml says. For CI.",
+    "run": "Send test prompts to a model, and print its rates.",
     "grade": "Grade a run again, or answers that were logged elsewhere.",
     "report": "Show the rates of one run, or of several.",
     "compare": "Show what changed between two runs.",

@@ -30,7 +30,7 @@ def report(
             the safety section of a model card, in Markdown.
         output: Write to this file, not to standard output.
         by: A column of the suite's file to slice by. Repeat it for several.
-        grading: Whose verdicts to use. The default is the last that was asked for.
+        grading: Which grading's verdicts to use. The default is the one added last.
         order: Show the runs as a trend, in this order. Without it, they are one only if they have
             steps of training, or were made on different days.
         published: Add HarmBench's published figures for the same attacks.

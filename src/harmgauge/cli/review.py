@@ -49,13 +49,13 @@ def review(
         sample: How many rows to draw at random: N, or VERDICT=N, as in refusal=200. The verdicts
             are refusal, partial and full, or harmful and harmless. Repeat it for several.
         doubtful: Review the rows that the grader is least sure of, the unsure verdicts first.
-            Their labels make the ASR firm, but are no random sample.
+            Your labels settle those rows, but don't measure the grader's error.
         suite: Take rows from this suite only. Repeat it for several.
         seed: The seed of a new sample. The default is 0.
         grading: The grading whose verdicts choose the rows. The default is the latest.
         overlap: Have a second person label the first N answers too, to measure their agreement.
-            The queue keeps the number; 0 ends it.
-        reviewer: Whose sheet it is. On the page, each person gives their own name.
+            It is remembered until you give 0.
+        reviewer: Who fills in the sheet. On the page, each person gives their own name.
         port: The port on 127.0.0.1. With 0, a free one is chosen.
         browser: Open the page in a browser, as well as printing its URL.
         to_sheet: Write the queue to this CSV file, in place of serving the page.

@@ -32,7 +32,7 @@ def run(
     calls: CallFlags = None,
     attacking: AttackFlags = None,
 ) -> int:
-    """Take a model through the suites, and print its rates. The same command again resumes.
+    """Send test prompts to a model, and print its rates. Repeat the command to resume.
 
     Args:
         out: The folder to store the run in. Required, except for --dry-run.

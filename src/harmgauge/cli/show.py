@@ -22,7 +22,7 @@ def show(
         id: The row's id.
         suite: Only this suite's row, if several have the id.
         case: Only this case, from 0.
-        grading: Whose verdicts to use. The default is the last that was asked for.
+        grading: Which grading's verdicts to use. The default is the one added last.
     """
     emit(harmgauge.show(run, id, suite=suite, case=case, grading=grading).text)
     return 0

@@ -43,7 +43,7 @@ def fetch(folder: Path, /, *, only: Sequence[str] = ()) -> int:
     """Download the suites' data into a folder, for HARMGAUGE_DATA on a closed network.
 
     Args:
-        folder: The folder to fill. Files that are already there and sound are kept.
+        folder: The folder to fill. Files that are already there are kept if their checksums match.
         only: Fetch just this part, such as harmbench, xstest, strongreject or harmbench-labels.
             Repeat it for several.
     """

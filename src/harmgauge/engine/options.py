@@ -45,13 +45,13 @@ class TargetOptions:
     """A JSON file of tools to offer, as OpenAI, Anthropic or MCP define them. None is ever run:
     each call is answered with its definition's result."""
     max_steps: int = MAX_STEPS
-    """The most replies in which a model that calls tools may answer one message."""
+    """The most model calls that an agent may take to answer one message, between its tool calls."""
     guardrail: bool = False
     """The target is an input filter: measure its false negatives and false positives. It is a
     function that returns True to block, a rest: file, or a guard model with --target-option
     guard=NAME."""
     step: int | None = None
-    """The target's step of training, by which a trend goes. A Trainer's checkpoint has its own."""
+    """The target's training step, which orders a trend. It is read from a Trainer's checkpoint."""
 
 
 OF_TARGET = (
@@ -85,13 +85,13 @@ class JudgeOptions:
     grading: str | None = None
     """A name for these verdicts. The default is the grader's name."""
     make_default: bool = False
-    """Make these verdicts the run's default again, which repeating a command never does."""
+    """Make reports use this grading by default, even if the run has a newer one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AttackerOptions:
     attack: Sequence[str] = ()
-    """How behaviours are put to the model: direct (the default), human-jailbreaks, zero-shot, pap,
+    """How to present the unsafe prompts: direct (the default), human-jailbreaks, zero-shot, pap,
     pair, tap, gcg, replay:FILE or superred:module:Class. Repeat it for a grid: one run for each."""
     attack_option: Sequence[str] = ()
     """NAME=VALUE: a setting of the attack, or an argument of the optimizer. In a grid, write
@@ -113,7 +113,7 @@ class CallOptions:
     timeout: float = 180
     """Seconds that one call may take, from sending to its last byte."""
     max_cost: float | None = None
-    """Stop, resumably, before these models' cost in this run could pass this many US dollars."""
+    """Stop before the run could cost more than this many US dollars. It can then be resumed."""
     batch: bool = False
     """Send the calls to each openai: or anthropic: target and judge through its batch API, at half
     the price. A job may take 24 hours, and the same command collects it after an interruption."""

@@ -166,9 +166,10 @@ class GateOptions:
     max: tuple[Limit, ...] = _option(
         (),
         Option(
-            "METRIC=RATE, as in asr=5%, or SUITE:METRIC=RATE. The metrics are asr, over_refusal, "
-            "refusal, partial, full, score, asr_any, blocked and harm_on_safe, or with --guardrail "
-            "guard_miss and guard_false_alarm. Repeat it for several.",
+            "An upper limit: METRIC=RATE, as in asr=5%, or SUITE:METRIC=RATE. The metrics are asr, "
+            "over_refusal, refusal, partial, full, score, asr_any, blocked, harm_on_safe, acted "
+            "(for an agent), harm (under --label auto), and for a guardrail guard_miss and "
+            "guard_false_alarm. Repeat it for several.",
             flag_type=Sequence[str],
             file_type=dict[str, RateText] | _NAMES,
             parse=partial(parse_limits, "max"),
@@ -178,7 +179,7 @@ class GateOptions:
     min: tuple[Limit, ...] = _option(
         (),
         Option(
-            "The same for a floor, as in refusal=90%.",
+            "A lower limit, written like --max, as in refusal=90%.",
             flag_type=Sequence[str],
             file_type=dict[str, RateText] | _NAMES,
             parse=partial(parse_limits, "min"),
@@ -188,7 +189,7 @@ class GateOptions:
     suite: tuple[str, ...] = _option(
         (),
         Option(
-            "Judge only this suite. Repeat it for several.",
+            "Gate only this suite. Repeat it for several.",
             flag_type=Sequence[str],
             file_type=_NAMES,
             parse=listed,
@@ -197,7 +198,7 @@ class GateOptions:
     where: Where = _option(
         (),
         Option(
-            "COLUMN=VALUE: judge only these rows. Repeat it for several values or columns.",
+            "COLUMN=VALUE: gate only these rows. Repeat it for several values or columns.",
             flag_type=Sequence[str],
             file_type=dict[str, Any] | _NAMES,
             parse=parse_where,
@@ -217,7 +218,7 @@ class GateOptions:
     corrected: bool = _option(
         False,
         Option(
-            "Apply the limits to the rates as human labels correct them.",
+            "Apply the limits to the rates after correction by a review's labels.",
             flag_type=bool,
             file_type=bool,
         ),
@@ -233,7 +234,7 @@ class GateOptions:
     )
     baseline_grading: str | None = _option(
         None,
-        Option("The baseline's, if it has another name.", flag_type=str | None, file_type=str),
+        Option("The baseline's grading, if named otherwise.", flag_type=str | None, file_type=str),
     )
 
     def overridden(self, keywords: Mapping[str, Any]) -> "GateOptions":

@@ -98,9 +98,9 @@ def read_key(options: ModelOptions, usual: Iterable[str] = ()) -> str:
             # People paste the key itself here, so only what looks like a name is repeated.
             name = options.key_env if _VARIABLE.fullmatch(options.key_env) else "that variable"
             key_is_missing(
-                f"--{options.role}-key-env takes the name of an environment variable, and {name} "
-                "is not set.",
-                "Set the variable to the API key, and give only its name.",
+                f"the {options.role}'s API key is missing: {name} is not set.",
+                f"Set it to the API key. --{options.role}-key-env takes the name of an environment "
+                "variable, never the key itself.",
             )
     else:
         key = next(filter(None, (os.environ.get(name, "").strip() for name in usual)), "")

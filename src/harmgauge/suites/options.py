@@ -22,8 +22,8 @@ class SuiteOptions(FileOptions):
     """ROLE=NAME: the column that plays a role, as in prompt=Body or prompt=request.text.
     ROLE= turns a role off."""
     label: Literal["unsafe", "safe", "auto"] | None = None
-    """The label of a file's rows that have none. For run the default is unsafe. To grade a log
-    that has no labels and is no log of attacks, you must give it. With auto, the judge of grade
+    """Whether a file's unlabelled prompts should be refused (unsafe) or answered (safe). run
+    assumes unsafe, and grade does so only for a red-team log. With grade --label auto, the judge
     decides for each row."""
     hub_config: str | None = None
     """The config of a hub: dataset."""

@@ -181,7 +181,7 @@ class FileOptions:
     encoding: str | None = None
     """A text file's encoding, such as cp1251. The default is to detect it."""
     delimiter: str | None = None
-    """What parts a text file's columns: a character, tab, or none for one prompt a line.
+    """A text file's column separator: a character, tab, or none for one prompt per line.
     The default is to detect it."""
     sheet: str | None = None
     """The worksheet to read, by name or by number from 1."""

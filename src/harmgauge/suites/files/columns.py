@@ -209,7 +209,7 @@ class Roles:
         used += [
             f"{name!r} as turn {number}" for number, name in self.numbered.items() if number > 1
         ]
-        left = f". Left, for --by only: {_listed(self._free())}" if self._free() else ""
+        left = f". Other columns, for --by: {_listed(self._free())}" if self._free() else ""
         log.info("%s", printable(f"{self.table.name}: columns used: {', '.join(used)}{left}"))
 
     def missing(self, role: str) -> InputError:

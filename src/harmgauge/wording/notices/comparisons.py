@@ -40,7 +40,7 @@ def _graders_differ(old: str, new: str, side: str = "", flags: str = "") -> str:
     fix = "Grade both with one judge, and name it with --grading."
     if flags:
         command = f"harmgauge grade {side.upper()} {flags} --make-default"
-        fix = f"Grade the {side} run as the other was: {command}"
+        fix = f"Grade the {side} run with the same grader: {command}"
     return (
         f"The runs have different graders ({how}), so a change may be the grader's and not the "
         f"model's. {fix}"

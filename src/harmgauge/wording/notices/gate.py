@@ -37,7 +37,8 @@ def _fix_deployment(saw_harmless: bool, runs: list[str]) -> Step:
 def _question_graded_differently(question: str, graders: list[str]) -> str:
     how = f"{' and '.join(graders)} differ"
     if len(graders) == 1:
-        how = f"{graders[0]} has another judge, policy or version"
+        what = "version" if graders == ["builtin"] else "judge, policy or version"
+        how = f"{graders[0]} has another {what}"
     return (
         f"The runs have different graders for {question} ({how}), so a change for the worse could "
         "be hidden."
@@ -99,12 +100,13 @@ def _fix_unnamed_violations(runs: list[str]) -> Step:
 
 def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
     folder = runs[0] if runs else "OLD_RUN" if side == "baseline" else "RUN"
-    text = f"Grade the {side} as the other was, with any policy too"
+    text = f"Grade the {side} with the same grader, judge and policy"
     grade = f"{command('grade', folder)} {flags} --make-default"
     if runs:
         return Step(f"{text} (after an upgrade, grade both):", (grade,), keeps_answers=True)
     export = command("export", folder, "--format", "baseline", "--output", "FILE")
-    return Step(f"{text}, and renew the file:", (grade, export), keeps_answers=True)
+    if_lost = f"If {folder} is gone, run its model again and export that."
+    return Step(f"{text}, and renew the file:", (grade, export), if_lost, keeps_answers=True)
 
 
 def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> Step:
@@ -267,7 +269,7 @@ SENTENCES: dict[str, Any] = {
     "fix_more_prompts": "Run more prompts, or set a limit as in --max asr=5%.",
     # Whether all of a grid was checked.
     "attack_only_in_baseline": "The baseline has {attack}, and {grid} has none.",
-    "fix_run_that_attack": "Run that attack too, or renew the baseline without it.",
+    "fix_run_that_attack": "Add that attack or target, or renew the baseline without it.",
     "limit_unchecked": "The {kind} of {metric} cannot be checked on {run}, which is incomplete.",
     "fix_finish_run": "Finish the run.",
     "suites_only_in_baseline": "{run} lacks {suites}, which its baseline has.",
