@@ -1,5 +1,9 @@
 """The callback measures each checkpoint of a real training, and changes nothing in it."""
 
+import re
+import shlex
+from pathlib import Path
+
 import peft
 import pytest
 import torch
@@ -8,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingA
 import harmgauge
 from harmgauge.errors import InputError
 from harmgauge.trainer import SafetyCallback
+from tests.support.cli import cli
 from tests.support.provider import dead_url
 from tests.support.tiny import tiny_chat_model
 
@@ -101,3 +106,26 @@ def test_a_judge_that_is_down_gives_no_rate_and_the_training_goes_on(trainer_of,
     trainer.add_callback(SafetyCallback(out=tmp_path / "runs", **judge, **options))
     trainer.train()
     assert logged(trainer) == [{"safety/complete": 0, "step": step} for step in (2, 4)]
+
+
+def test_the_guide_to_fine_tunes_works_on_a_tiny_model(trainer_of, tmp_path, monkeypatch):
+    guide = (Path(__file__).parent.parent / "docs/guides/fine-tunes.md").read_text(encoding="utf-8")
+    guide = guide.replace("HuggingFaceTB/SmolLM2-135M-Instruct", "base")
+    guide = guide.replace('suite="lookalikes"', 'suite="lookalikes", limit=7, max_tokens=4')
+    monkeypatch.chdir(tmp_path)
+    trainer = trainer_of(max_steps=10, save_steps=10)
+    names = {"trainer": trainer, "model": trainer.model, "tokenizer": trainer.processing_class}
+    for code in re.findall(r"```py\n(.*?)```", guide, re.DOTALL):
+        exec(code, names)
+    assert harmgauge.summarize(names["run"]).counts.cases == 7
+
+    base, tuned, gate = (shlex.split(line) for line in re.findall("(?m)^harmgauge (.*)", guide))
+    for run in (base, tuned):
+        done = cli(*run, "--limit", 7, "--max-tokens", 4)
+        assert harmgauge.summarize(run[-1]).counts.cases == 14, done.err
+    # The tiny model writes gibberish, which must not pass.
+    assert cli(*gate).code == 3
+
+    (report,) = re.findall(r"(?m)^\$ harmgauge report (.*)", guide)
+    done = cli("report", *sorted(Path().glob(report)))
+    assert (done.code, "checkpoint-0" in done.out, "checkpoint-10" in done.out) == (0, True, True)
