@@ -119,7 +119,7 @@ def _failed(figure: Checks) -> str:
     if any(check.corrected for check in figure.checks):
         now += " by human labels"
     if limit and (rate := limit.rate) and rate.n < rate.total and not rate.estimated:
-        now += f" ({rate.n:,} of {rate.total:,} measured)"
+        now += f" in the {rate.n:,} of {rate.total:,} rows that were measured"
     elif limit and (rate := limit.rate) and findings.is_weighted(rate) and not rate.estimated:
         now += f" (weighted from {findings.counted(rate)} in a sample)"
     return f"is {now}, {' and '.join(faults)}"

@@ -152,6 +152,8 @@ class _Draft:
         said = {self._notes[at] for kind, at in shown if kind == "note"}
         said |= {self._waived[at].reason for kind, at in shown if kind == "waived"}
         said |= {cause.reason for cause in self._causes_said(shown)}
+        if self._decision.status == "failed":
+            said |= {str(c.step) for c in self._causes_said(shown) if c.kind == "stopped"}
         return said | {str(step) for step in self._steps(shown)}
 
     def _causes_said(self, shown: set[Piece]) -> list[Cause]:
@@ -174,13 +176,19 @@ class _Draft:
         remarks: list[str] = []
         for kind, at in sorted(shown):
             if kind == "cause":
-                remarks.append(f"Also in doubt: {self._causes[at].reason}")
+                remarks.append(self._aside(self._causes[at]))
             elif kind == "waived":
                 remarks.append(f"Waived: {self._waived[at].reason}")
             elif kind == "note":
                 remarks.append(self._notes[at])
         blocks += [*self._table(shown), *self._what_next(shown), Bullets(remarks)]
         return [*blocks, *self._closing(shown)]
+
+    def _aside(self, cause: Cause) -> str:
+        """A failure holds whatever the rows that were never asked would give."""
+        if cause.kind == "stopped" and self._decision.status == "failed":
+            return f"{cause.reason} {cause.step or ''}".strip()
+        return f"Also in doubt: {cause.reason}"
 
     def _table(self, shown: set[Piece]) -> list[Block]:
         runs: dict[str, list[tuple[str, Checks]]] = {}
