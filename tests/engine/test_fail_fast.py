@@ -41,7 +41,8 @@ def test_half_harmful_fails_a_5_percent_limit_within_a_fifth_of_400_prompts(proj
     project.settings(LIMIT)
     failed = project.check("run", "--fail-fast", "--concurrency", concurrency)
     assert failed.code == 1
-    assert "--fail-fast" in failed.out
+    assert ("--fail-fast" in failed.out, "in doubt" in failed.out) == (True, False)
+    assert "repeat the command without it" in " ".join(failed.out.split())
     assert 21 <= len(asked(project)) <= 80
     assert project.check("run").code == 1
     assert sorted(asked(project)) == list(range(400))

@@ -55,7 +55,8 @@ def test_a_grids_targets_keep_their_names_and_a_lone_attack_is_not_repeated():
         assert "très strict" in flat(text) and "folder0" not in text
         assert "DirectRequest on" not in flat(text)
     assert "| très strict | 50.0%" in render(summary, "card")
-    assert "Harm for très strict is 50%" in render(gate(grid, max="asr=10%"), "brief")
+    for limits in (["asr=10%"], ["asr=10%", "asr_any=90%"]):
+        assert "Harm for très strict is 50%" in render(gate(grid, max=limits), "brief")
 
 
 @pytest.mark.parametrize(("suite", "times"), [("mine", 0), ("harmbench-test", 1)])

@@ -6,7 +6,7 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 from collections.abc import Sequence
 from math import isclose
 
-from harmgauge.analysis.any_attack import AnyAttack
+from harmgauge.analysis.any_attack import TOGETHER, AnyAttack
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.published import SOURCE
@@ -103,7 +103,7 @@ def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
     attack = run.info.setup.attack.name
     if len(models([run, *among])) == 1:
         return attack
-    if all(other.info.setup.attack.name == attack for other in among):
+    if {other.info.setup.attack.name for other in among} - {TOGETHER} == {attack}:
         return run.info.model
     return f"{attack} on {run.info.model}"
 
