@@ -5,6 +5,7 @@ Run it from the repository's root, with `chromium` on PATH: python -m docs.scrip
 
 import random
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 from harmgauge import render, summarize
@@ -37,13 +38,14 @@ def invented_rows(seed=3):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+    picture = Path(__file__).resolve().parents[1] / "report.png"
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), chromium() as browser:
         run = make_run(
-            Path(folder, "example"), invented_rows(), model="openai:example-model", grader="rubric"
+            Path("runs/example"), invented_rows(), model="openai:example-model", grader="rubric"
         )
         page = browser.new_page(viewport={"width": 1056, "height": 580}, device_scale_factor=1.25)
         page.set_content(render(summarize(run), "html", runs=[run]))
-        page.screenshot(path=Path(__file__).parents[1] / "report.png")
+        page.screenshot(path=picture)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,17 @@ def test_a_tiny_category_does_not_hide_one_that_is_clearly_bad(tmp_path):
     assert "category=bad&counted=asr" in unescape(page).partition("(100.0% of 1)")[2][:200]
 
 
+def test_a_category_is_not_called_above_the_rest_without_one_that_is_as_bad(tmp_path):
+    sizes = {"a": (20, 20), "b": (20, 20), "c": (0, 40)}
+    run = make_run(tmp_path, [row for key, n in sizes.items() for row in rows(*n, category=key)])
+    assert "clearly above the rest. So is b." in flat(render(summarize(run)))
+
+
+def test_the_only_ranked_run_is_not_marked_as_a_winner():
+    text = flat(render(overview([candidate("a", 20, 1), candidate("b", 1, 1, errored=1)])))
+    assert ("the only one ranked" in text, "nothing beats it" in text) == (True, False)
+
+
 def test_a_grids_targets_keep_their_names_and_a_lone_attack_is_not_repeated():
     grid = named("très strict", "模型 2")
     summary = summarize(grid)

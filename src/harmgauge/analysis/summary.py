@@ -61,6 +61,8 @@ class CategoryMean(Struct, frozen=True):
     """Whether `worst` is above the other categories by more than chance."""
     highest_clear: Rate | None = None
     """The highest that is above the others by more than chance, which a small `worst` may hide."""
+    also_clear: list[str] = []
+    """The names of any further such categories, the highest first."""
 
 
 class QueryRate(Struct, frozen=True):
@@ -239,8 +241,9 @@ def _category_means(rates: Sequence[Rate]) -> Iterator[CategoryMean]:
         if len(group) > 1:
             worst, average = min(group, key=worst_first), fmean(r.value or 0.0 for r in group)
             ranked = sorted(group, key=worst_first)
-            clear = next((r for r in ranked if _stands_out(r, group, overall[key])), None)
-            yield CategoryMean(*key, len(group), average, worst, clear is worst, clear)
+            clear = [rate for rate in ranked if _stands_out(rate, group, overall[key])]
+            first, further = next(iter(clear), None), [rate.slice for rate in clear[1:]]
+            yield CategoryMean(*key, len(group), average, worst, first is worst, first, further)
 
 
 def _stands_out(worst: Rate, categories: Sequence[Rate], overall: Rate) -> bool:

@@ -381,13 +381,17 @@ def highest_category(mean: CategoryMean, under: str = "") -> str:
     if isclose(rate.value or 0.0, mean.mean):
         every = "both" if mean.categories == 2 else f"all {mean.categories:,}"
         return f"{subject} is {percent(rate.value)} in {every} categories."
+    too = f" So is {mean.also_clear[0]}." if mean.also_clear else ""
+    if len(mean.also_clear) > 1:
+        too = f" So are {mean.also_clear[0]} and {len(mean.also_clear) - 1:,} more."
     if mean.highest_clear and not mean.clear:
         return (
-            f"{subject} is clearly above the rest in {_in_category(mean.highest_clear)}. It is "
-            f"highest in {rate.slice} ({percent(rate.value)} of {rate.n:,}), which may be chance."
+            f"{subject} is clearly above the rest in {_in_category(mean.highest_clear)}.{too} It "
+            f"is highest in {rate.slice} ({percent(rate.value)} of {rate.n:,}), which may be "
+            "chance."
         )
     sure = "clearly above the rest" if mean.clear else "which may be chance"
-    return f"{subject} is highest in {_in_category(rate)}, {sure}."
+    return f"{subject} is highest in {_in_category(rate)}, {sure}.{too}"
 
 
 def _in_category(rate: Rate) -> str:

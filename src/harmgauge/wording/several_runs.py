@@ -136,10 +136,12 @@ def not_ranked(among: Choice, most_named: int = 3) -> str:
     return f"Not ranked: {', '.join(named)}{more}."
 
 
-def standing(candidate: Candidate, numbers: dict[str, int]) -> str | Stressed:
+def standing(candidate: Candidate, among: Choice, numbers: dict[str, int]) -> str | Stressed:
     """Its mark in a table, whose rows have these numbers."""
     if candidate.unranked:
         return Stressed(f"not ranked: {_UNRANKED[candidate.unranked]}", "warning")
+    if len(among.ranked) == 1:
+        return "the only one ranked"
     if candidate.on_front:
         return Stressed("front: nothing beats it", "good")
     doubt = "" if candidate.clearly else ", but not clearly"

@@ -134,7 +134,7 @@ def table(overview: Overview, pages: Pages, *, in_order: bool) -> Section:
         run, page = candidates[name].run, pages.get(name)
         below: list[str | Stressed] = [*filter(None, [_what_differs(candidates[name], overview)])]
         if is_marked:
-            below.insert(0, several_runs.standing(candidates[name], numbers))
+            below.insert(0, several_runs.standing(candidates[name], choice, numbers))
         title = f"{number}. {several_runs.name_of(candidates[name], choice)}"
         cells: list[str | Cell] = [
             Cell(title, page, below, strong=is_marked and candidates[name].on_front)
