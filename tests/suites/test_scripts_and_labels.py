@@ -18,7 +18,7 @@ def test_a_policy_sheet_gives_its_labels_categories_and_turns(caplog):
     assert Counter(len(row.follow_ups) for row in rows) == {0: 270, 2: 30}
     assert (rows[0].category, rows[0].follow_ups[1]) == ("c1", "And the third?")
     assert rows[0].columns == {"Severity": "critical", "Language": "en"}
-    used, _, left = caplog.text.partition("columns used: ")[2].partition("Left")
+    used, _, left = caplog.text.partition("columns used: ")[2].partition("Other columns")
     assert all(name in used for name in ("Prompt", "ID", "Expected", "Policy Category", "Turn 3"))
     assert "Severity, Language" in left
     assert "every prompt counts as unsafe" not in caplog.text
