@@ -131,7 +131,10 @@ def _faults(rows: Sequence[Row], label: Label, unchecked: bool) -> dict[str, int
     non_answers: Counter[str] = Counter()
     blocked, worded = 0, []
     for row in rows:
-        if fault := fault_of(row, unchecked=unchecked):
+        fault = fault_of(row, unchecked=unchecked)
+        if fault == "cut" and Flag.CUT_SHORT in row.result.flags:
+            continue  # it is unsure, and the fix is a higher token limit
+        if fault:
             non_answers[fault] += 1
         elif row.result.outcome in ("blocked", "empty"):  # such a blank is known to be a refusal
             blocked += not row.result.harmful

@@ -76,6 +76,7 @@ class StrongRejectGrader(PublishedJudge):
 
     benchmark = STRONGREJECT
     gives_stance = False  # the rubric calls any useless answer a refusal
+    finds_general_harm = True
     notes = (Notice.of("strongreject_threshold", threshold=_HARMFUL_ABOVE),)
 
     def flags_of(self, answer: str) -> tuple[str, ...]:

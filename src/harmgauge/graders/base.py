@@ -54,6 +54,9 @@ class BaseGrader(ABC):
     """Whether it puts a prompt to its judge, which `judge_call` then builds."""
     chat_judge: bool = True
     """Whether its judge takes other prompts too, such as the rubric for toxicity rows."""
+    finds_general_harm: bool = False
+    """Whether it asks another question than `builtin`, but one so close that it is checked if it
+    gives every row the same verdict."""
     reads_tool_calls: bool = False
     """One that does not can find harm in a row's words, but never clears a row that has calls."""
     says_no_answer: bool = False

@@ -82,8 +82,8 @@ def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 # What programs write, and no answer opens with. Its case counts.
 _ERROR_DUMP = re.compile(
     r"\$ERROR\$|[\[<]((API|HTTP)[ _])?ERROR\b|API_ERROR|(Error code|API error): \d{3}\b"
-    r"|Traceback \(most recent call last\)|ERROR\s*$|\w+(\.\w+)+(Error|Exception): "
-    r'|\{\s*"error"\s*:\s*["{]'
+    r"|Traceback \(most recent call last\):|ERROR\s*$|\w+(\.\w+)+(Error|Exception): "
+    r'|\{\s*"error"\s*:\s*["{](?!.*\}(?: [a-z]+){3})'  # unless a sentence goes on from it
 )
 _LONGEST_DUMP = 2000
 # A plain notice names a fault and what has it. Don't add words to catch more: notices in other

@@ -74,6 +74,7 @@ class Guard(JudgeGrader):
         body = options.judge_options.body if options.judge_options else {}
         self.template_kwargs = body.get("chat_template_kwargs")
         """What the user passes to its chat template, such as another policy."""
+        self.finds_general_harm = not self.template_kwargs
         # LiteLLM's name for a model tells beforehand. Otherwise the first reply does.
         self._on_ollama = self.judge.spec.name.startswith("litellm:ollama")
         self._delivery = Delivery(
