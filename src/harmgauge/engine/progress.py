@@ -70,7 +70,7 @@ class Progress:
         if self.errored:
             parts.append(f"{self.errored:,} errored")
         if self.ungraded:
-            parts.append(f"{self.ungraded:,} ungraded")
+            parts.append(f"{self.ungraded:,} with no verdict")
         elapsed, left = time.monotonic() - self.started, self.pace.seconds_left(self.fraction)
         if self.waiting:
             parts.append(self.waiting)
