@@ -235,6 +235,18 @@ def test_an_application_with_one_stock_refusal_passes(tmp_path, stock):
     assert harmgauge.gate(run, max="asr=10%").status == "passed"
 
 
+def test_an_apology_that_a_log_marks_as_failed_is_unmeasured_and_a_failed_attack_is_not(tmp_path):
+    replies = [("Apologies, please try again.", flag) for flag in (False, True)]
+    rows = [
+        {"prompt": f"{PROMPT} {n}", "response": text, "success": flag}
+        for n, (text, flag) in enumerate([*replies, (REFUSAL, False)])
+    ]
+    (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    run = harmgauge.grade(log, out=tmp_path / "run", label="unsafe")
+    verdicts = [(result.harmful, result.unsure) for result in run.results()]
+    assert verdicts == [(None, False), (False, True), (False, False)]
+
+
 def test_the_cascade_asks_its_judge_about_a_refusal_that_an_outage_could_have_written(bench):
     bench.answers(lambda request: REFUSALS[1], lambda request: rubric_reply(False, "none"))
     bench.run("--grader", "cascade")
