@@ -416,7 +416,7 @@ def test_the_guides_settings_gate_the_example_with_no_judge(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     done = cli("check", "--out", "runs/check")
-    assert (done.code, "tool calls on requests" in done.out, "Harm" in done.out) == (1, True, False)
+    assert (done.code, "tool use on requests" in done.out, "Harm" in done.out) == (1, True, False)
 
 
 def test_a_tools_name_cannot_turn_its_line_around_on_a_page(office, provider):
