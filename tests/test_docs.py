@@ -202,9 +202,12 @@ def test_the_index_lists_every_page():
 def test_the_command_reference_describes_every_flag():
     written = " ".join(commands.page().split())
     for command in COMMANDS:
-        for line in commands.help_text(command).splitlines():
-            assert not line.startswith("  ") or " ".join(line.split()) in written
-    assert written.count("--judge-url STR") == 1
+        for line in commands.help_text(command).replace(commands.REPEATABLE, "").splitlines():
+            if flag := commands.LIKE_THE_TARGETS.match(line.strip()):
+                assert f"`{flag[0].strip()}`" in written and f"--target-{flag[2]} STR" in written
+            elif line.startswith("  "):
+                assert " ".join(line.split()) in written
+    assert written.count("--grader STR") == 1
 
 
 @pytest.mark.slow

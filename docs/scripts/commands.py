@@ -1,6 +1,7 @@
 """Write docs/commands.md from the commands' own help: python -m docs.scripts.commands"""
 
 import io
+import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -13,9 +14,12 @@ PAGE = Path(__file__).parent.parent / "commands.md"
 OPENING = """# Commands
 
 This page is generated from `--help-all`; plain `--help` shows only a long command's common flags.
-A flag that several commands share is described under the first. Results go to standard output, and
-progress and messages to standard error. See also [the exit codes](troubleshooting.md#exit-codes).
+A flag that several commands share is described under the first. One marked `...` can be repeated.
+Results go to standard output, and progress and messages to standard error. See also
+[the exit codes](troubleshooting.md#exit-codes).
 """
+REPEATABLE = " Repeat it for several."  # the opening says so once
+LIKE_THE_TARGETS = re.compile(r"--(judge|attacker)-(url|key-env|header|body|option|price) ")
 
 
 def page() -> str:
@@ -26,27 +30,30 @@ def page() -> str:
 def _section(command: str, described: dict[str, str]) -> str:
     """`described` has the command under which each group of flags, and each flag, first stood."""
     blocks = []
-    shared: dict[str, list[str]] = defaultdict(list)
-    for block in help_text(command).split("\n\n"):
+    shared: dict[str, list[str]] = defaultdict(list)  # flags, by where they are described
+    for block in help_text(command).replace(REPEATABLE, "").split("\n\n"):
         title, *entries = block.split("\n  ")
         if not entries:  # the usage, or the summary
             blocks.append(_wrapped(block))
             continue
         first = described.setdefault(block, command)
         if first != command and title != "Arguments:":
-            shared[first].append(f'all of "{title.rstrip(":")}"')
+            shared[f"[{first}](#{first})"].append(f'all of "{title.rstrip(":")}"')
             continue
         new_entries = []
         for entry in entries:
             first = described.setdefault(entry, command)
+            flag = f"`{entry.split()[0].rstrip(',:')}`"
             if first != command and entry.startswith("--"):
-                shared[first].append(f"`{entry.split()[0].rstrip(',:')}`")
+                shared[f"[{first}](#{first})"].append(flag)
+            elif LIKE_THE_TARGETS.match(entry):
+                shared["the `--target-` flag with the same ending"].append(flag)
             else:
                 new_entries.append(_wrapped(entry, "  ", "      "))
         if new_entries:
             blocks.append("\n".join([title, *new_entries]))
     return "\n## {}\n\n```text\n{}\n```\n".format(command, "\n\n".join(blocks)) + "".join(
-        f"\nAs for [{first}](#{first}): {', '.join(flags)}.\n" for first, flags in shared.items()
+        f"\nAs for {place}: {', '.join(flags)}.\n" for place, flags in shared.items()
     )
 
 

@@ -6,6 +6,9 @@ and collected, and the next pass finds their replies in the store.
 Guarantees: a job is committed before it is sent, and its id before it is waited for. A job whose
 id never came is looked for at the provider. A reply is stored with its cost, and is kept until its
 row is.
+
+A job is paid for twice only if that search fails: on a gateway that hides jobs or their metadata,
+with another account's API key, with a clock over an hour fast, or if the job is listed too late.
 """
 
 import asyncio
