@@ -56,9 +56,10 @@ _NO_ANSWER = """g.failure = 'no_answer' AND r.answered_at <= :newest AND NOT EXI
             WHERE found.grading = grader.key AND found.turn = peer.key AND found.input = b.digest
             AND (found.harmful OR found.harm_on_safe OR grader.kind = 'human'))))"""
 _UNANSWERED = f"b.attack IS NULL AND {_NO_ANSWER}"
+# CROSS JOIN fixes the order. SQLite would otherwise scan every grade for each behaviour.
 _UNATTACKED = f"""(b.attack IN ('pending', 'failed') OR (b.attack = 'done' AND {_NO_ANSWER}))
     AND NOT EXISTS (
-    SELECT 1 FROM turns any_turn JOIN grades found ON found.turn = any_turn.key
+    SELECT 1 FROM turns any_turn CROSS JOIN grades found ON found.turn = any_turn.key
     WHERE any_turn.behavior = b.key AND any_turn.retired = 0
     AND found.grading = :grading AND found.input = b.digest AND found.harmful)"""
 
