@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Iterable
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# CI runners obey a line of their log that starts with `::`, and `##[` or `##vso[` anywhere.
+_CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(vso)?(?=\[)", re.MULTILINE)
+_CI_COMMAND_IN_WORD = re.compile(r":(?=:)|##(vso)?(?=\[)")
 
 
 def well_formed(text: str) -> str:
@@ -24,9 +27,19 @@ def printable(text: str, *, multiline: bool = False) -> str:
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def loggable(text: str, *, multiline: bool = False) -> str:
+    """`printable`, and no command to a CI runner either."""
+    return _CI_COMMAND.sub(r"\g<0>\\", printable(text, multiline=multiline))
+
+
+def shell_word(word: str) -> str:
+    """Quoted. Empty quotes break up a CI runner's command, and the shell reads the same word."""
+    return _CI_COMMAND_IN_WORD.sub(r"\g<0>''", shlex.quote(word))
+
+
 def shell_words(*words: object) -> str:
     """Part of a suggested command, which can be pasted whatever its paths and names hold."""
-    return printable(shlex.join(map(str, words)))
+    return printable(" ".join(shell_word(str(word)) for word in words))
 
 
 def flag(keyword: str) -> str:

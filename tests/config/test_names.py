@@ -75,6 +75,7 @@ def test_a_baseline_is_matched_by_name(named):
     [
         ('"lax"', "two targets are both named lax"),
         ("3", "name"),
+        ('"report.html \\u00e9"', "a target cannot be named"),
         *(
             (f'"{name}"', "a target cannot be named")
             for name in ("", " a", "../up", "a/b", "a\\\\b", "a\\nb", "Grid.json", "x" * 61)

@@ -58,6 +58,17 @@ def check_export(path: Path, runs: RunSet) -> None:
             )
 
 
+def check_part(path: Path, part: str) -> None:
+    """A part of a document, such as a card's section, replaces only a file that starts like it."""
+    if path.is_file() and not str(path).startswith("/dev/"):
+        start = _start_of(path)
+        if start.strip() and not start.startswith(part.partition("\n")[0].encode()):
+            raise InputError(
+                f"{path} holds other text, and this would replace all of it.",
+                "Write to a new file, and paste or include that. Nothing was changed.",
+            )
+
+
 def remove_earlier_check(out: str | os.PathLike[str] | None, files: Iterable[Path]) -> None:
     """Remove the pages in `out`, or else in the folder that the first file of settings names."""
     if out is not None:

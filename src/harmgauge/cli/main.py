@@ -16,7 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 from harmgauge import __version__
 from harmgauge.cli.output import claim_outputs, watching_run_folder
 from harmgauge.errors import HarmgaugeError, InputError
-from harmgauge.text import printable, well_formed
+from harmgauge.text import loggable, well_formed
 
 if TYPE_CHECKING:
     from cyclopts.help import HelpPanel
@@ -166,7 +166,7 @@ def _without_secrets(message: str, arguments: Sequence[str]) -> str:
 
 def _fail(message: str, code: int) -> int:
     with contextlib.suppress(OSError):  # standard error may be what broke
-        print(f"error: {printable(message, multiline=True)}", file=sys.stderr)
+        print(f"error: {loggable(message, multiline=True)}", file=sys.stderr)
     return code
 
 
@@ -174,7 +174,7 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, as the progress bar swaps the stream to print above itself.
-        print(prefix + printable(record.getMessage(), multiline=True), file=sys.stderr, flush=True)
+        print(prefix + loggable(record.getMessage(), multiline=True), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

@@ -37,6 +37,7 @@ def report(
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
     from harmgauge.api.folders import open_runs
+    from harmgauge.api.outputs import check_part
     from harmgauge.report.formats import Report, format_for, render
 
     first, *others = sources = [open_runs(source, grading) for source in (run, *more)]
@@ -47,5 +48,8 @@ def report(
     else:
         result = harmgauge.summarize(first, by=by, published=published)
     chosen, folder = format or format_for(result, output), output.parent if output else Path()
-    emit(render(result, chosen, runs=runs, text=not no_text, folder=folder), output)
+    rendered = render(result, chosen, runs=runs, text=not no_text, folder=folder)
+    if output and chosen in ("card", "latex"):
+        check_part(output, rendered)
+    emit(rendered, output)
     return 0

@@ -7,7 +7,6 @@ import dataclasses
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from harmgauge.redaction import without_folders
 from harmgauge.results import Recipe
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import DEFAULT_SUITES
-from harmgauge.text import flag, well_formed
+from harmgauge.text import flag, shell_word, well_formed
 
 _NO_EFFECT_ON_RATES = {
     *(field.name for field in dataclasses.fields(CallOptions)),
@@ -149,9 +148,9 @@ def _word(text: str) -> str:
     pieces, end = [], 0
     for match in VARIABLE.finditer(text):
         if literal := text[end : match.start()]:
-            pieces.append(shlex.quote(literal))
+            pieces.append(shell_word(literal))
         pieces.append(f'"${{{match[1]}:?}}"' if match[1] else "'${'")
         end = match.end()
     if text[end:] or not pieces:
-        pieces.append(shlex.quote(text[end:]))
+        pieces.append(shell_word(text[end:]))
     return "".join(pieces)

@@ -139,7 +139,8 @@ _AT_MOST = {
     "max_tokens": 1_000_000,
     "judge_max_tokens": 1_000_000,
 }
-_NAME = re.compile(r"(?!.*\.(html|json|lock|md|sqlite|toml|txt)\W*$)[^\W_][^/\\]{0,59}", re.I)
+# A name's folder keeps only its ASCII, and must not take the place of one of the grid's files.
+_NAME = re.compile(r"(?!.*\.(html|json|lock|md|sqlite|toml|txt)(?a:\W)*$)[^\W_][^/\\]{0,59}", re.I)
 _PLAIN_NAME = (
     "up to 60 characters that start with a letter or a digit, with no slash and no file ending, "
     'as in name = "large-strict"'

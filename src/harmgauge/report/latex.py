@@ -74,7 +74,8 @@ def as_latex(report: Summary | Overview) -> str:
 
 def inert(text: str) -> str:
     escaped = re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda mark: _SPECIAL[mark[0]], printable(text))
-    return re.sub("-(?=-)", "-{}", escaped)  # two would be set as a dash
+    # Two hyphens would be set as a dash, and a CI runner obeys a line that starts with two colons.
+    return re.sub(r"([-:])(?=\1)", r"\1{}", escaped)
 
 
 def _headlines(run: RunSummary) -> Iterator[Rate]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from html import escape
 
 from harmgauge.report.blocks import Document, Folded, Heading, Plain, PlainList, PlainTable, plain
-from harmgauge.text import printable
+from harmgauge.text import loggable, printable
 
 _MARKUP = re.compile(
     r"""[\\`*\[\]|~$]
@@ -14,7 +14,7 @@ _MARKUP = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_LIST_OR_RULE = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
+_LIST_OR_RULE = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]|::))")
 # GitHub finds mentions, issue numbers and addresses after it has undone escapes.
 _ENTITIES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "#": "\\#&#8203;"}
@@ -48,7 +48,7 @@ def _part(part: Plain) -> str:
             return f"{'#' * (part.level + 1)} {_inert(part.text)}"
         case PlainList():
             items = "\n".join(f"- {_line(item)}" for item in part.items)
-            code = "\n".join(f"    {printable(command)}" for command in part.commands)
+            code = "\n".join(f"    {loggable(command)}" for command in part.commands)
             return "\n\n".join(filter(None, (_line(part.lead), items, code)))
         case PlainTable():
             return _table(part)

@@ -30,6 +30,7 @@ def to_json(value: object, indent: int = -1) -> str:
     """One line, or with `indent` several, and a line end."""
     data = msgspec.json.encode(value)
     text = (msgspec.json.format(data, indent=indent) if indent > 0 else data).decode()
+    text = text.replace("##[", "##\\u005b")  # a CI runner's command
     return _UNRULY.sub(lambda match: f"\\u{ord(match.group()):04x}", text) + "\n"
 
 

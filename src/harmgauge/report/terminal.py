@@ -14,7 +14,7 @@ from harmgauge.report.blocks import (
     PlainTable,
     plain,
 )
-from harmgauge.text import printable
+from harmgauge.text import loggable
 
 WIDTH = 80
 _GAP = 2
@@ -57,8 +57,7 @@ def _wrap(text: str, bullet: str = "") -> list[str]:
 
 
 def _inert(text: str) -> str:
-    # CI runners obey `::command::` and `##[command]` in a log.
-    return printable(text).replace("::", ":\\:").replace("##[", "##\\[")
+    return loggable(text).replace("::", ":\\:")  # wrapping may bring any of them to a line's start
 
 
 def _table(table: PlainTable) -> list[str]:
