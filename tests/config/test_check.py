@@ -104,6 +104,16 @@ def test_a_page_for_sharing_does_not_quote_the_error_that_stopped_the_run(projec
         assert not re.search(r"You exceeded|127\.0\.0\.1", project.read(name))
 
 
+def test_markdown_and_junit_never_quote_that_error_as_it_may_quote_a_prompt(project):
+    project.settings()
+    project.provider.answer = lambda request: shapes.quota()
+    assert project.check("run", "--junit", project.folder / "out.xml").code == 3
+    assert "You exceeded" in project.read("run/check.html")
+    for name in ("run/check.md", "out.xml"):
+        assert "stopped early" in project.read(name)
+        assert "You exceeded" not in project.read(name)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("gate", "said"),

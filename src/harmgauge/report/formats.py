@@ -1,6 +1,7 @@
 """Render a report, a comparison, a decision or a calibration in a format of the user's choice."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -86,11 +87,7 @@ def render(
     report = as_report(report)
     if format not in formats_of(report):
         raise unknown_name("format", format, formats_of(report))
-    keep_errors = format in ("brief", "table", "json")  # whoever ran the command must see them
-    if not text and isinstance(report, Decision):
-        report = for_sharing(report, keep_errors=keep_errors)
-    elif not text and isinstance(report, Checked):
-        report = replace(report, decision=for_sharing(report.decision, keep_errors=keep_errors))
+    report = _as_shared(report, format, text=text)
     match format, report:
         case "json", _:
             return serializers.to_json(serializers.serialized(report), indent=2)
@@ -113,6 +110,17 @@ def render(
 
         return as_page(document)
     return as_markdown(document) if format == "markdown" else as_text(document)
+
+
+def _as_shared(report: Report, format: str, *, text: bool) -> Report:
+    """Whoever ran the command must see its errors. But they may quote a prompt or an answer."""
+    keep_errors = format in ("brief", "table", "json") or (text and format == "html")
+    if text and keep_errors:
+        return report
+    shared = partial(for_sharing, keep_urls=text, keep_errors=keep_errors)
+    if isinstance(report, Checked):
+        return replace(report, decision=shared(report.decision))
+    return shared(report) if isinstance(report, Decision) else report
 
 
 def _decided(report: Decision | Checked, format: str, view: View) -> str:

@@ -8,6 +8,7 @@ from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import ASR
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import described_as
+from harmgauge.errors import FAILED_EARLY
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Checked, Decision, RunDecision
@@ -86,15 +87,15 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
     return Document(blocks, "check", _name(decision), title, of_summary.facts(summary))
 
 
-def for_sharing(decision: Decision, *, keep_errors: bool) -> Decision:
-    """Without the servers' URLs, and perhaps the error messages, that its doubts hold."""
+def for_sharing(decision: Decision, *, keep_urls: bool, keep_errors: bool) -> Decision:
+    """Without the servers' URLs or the error messages that its doubts hold."""
 
     def public(notice: Notice) -> Notice:
         values = {
-            name: without_urls(value) if isinstance(value, str) else value
+            name: without_urls(value) if isinstance(value, str) and not keep_urls else value
             for name, value in notice.values.items()
         }
-        if notice.code == "run_stopped" and not keep_errors:
+        if notice.code == "run_stopped" and not keep_errors and values["cause"] != FAILED_EARLY:
             values["cause"] = "its error message is left out here."
         return replace(notice, values=values)
 
