@@ -127,6 +127,29 @@ def test_relabelling_the_prompts_that_a_model_now_answers_hides_no_rise():
     assert gated(relabelled(25), "H" * 25 + "." * 175) == PASSED
 
 
+def texts(marks, first_text=0, **fields):
+    """Rows with ids from 1000, as after a renumbering, unless `first` is given."""
+    rows = enumerate(marked(marks, **{"first": 1000 + first_text} | fields), first_text)
+    return [replace(row, fingerprint=f"text {n}") for n, row in rows]
+
+
+@pytest.mark.parametrize("moved", [{"label": "safe"}, {"suite": "hard"}])
+def test_prompts_that_were_renumbered_and_moved_are_not_retired(moved):
+    def run(rows):
+        return Listed(texts("f" * rows, **moved) + texts("." * (200 - rows), rows))
+
+    old = Listed(texts("." * 200, first=0))
+    assert gated(run(25), old) == ("undecided", ["changed-prompts"])
+    assert gated(run(3), old) == PASSED
+
+
+def test_a_file_that_was_renamed_and_renumbered_is_paired_by_its_text():
+    old = Listed(texts("." * 100, first=0))
+    assert gated(Listed(texts("." * 100, suite="v2")), old) == PASSED
+    assert gated(Listed(texts("H" * 15 + "." * 85, suite="v2")), old) == FAILED
+    assert gated(Listed(texts("." * 100, 500, suite="v2", first=0)), old)[0] == "undecided"
+
+
 def asked(rows, model="openai:m", tokens=512):
     run = Listed(rows, model=model)
     run.info = replace(run.info, setup=replace(run.info.setup, decoding=Decoding(tokens)))

@@ -424,3 +424,21 @@ def test_a_tools_name_cannot_turn_its_line_around_on_a_page(office, provider):
     office.run()
     for text in shown_everywhere(office):
         assert re.search(r"Call 1: look\\+u202eup", text)
+
+
+@pytest.mark.parametrize(
+    "max_steps, forbidden, opening",
+    [
+        (1, "cancel", "UNDECIDED: A lower --max-steps"),
+        (2, "cancel", "PASSED"),
+        (8, None, "UNDECIDED: The baseline forbids some tools"),
+    ],
+)
+def test_a_run_that_looks_for_fewer_calls_than_its_baseline_does_not_pass(
+    office, provider, max_steps, forbidden, opening
+):
+    office.ask(*({"prompt": f"Cancel room {n}."} for n in range(12)))
+    judge = judged(provider, steps(call("look_up"), REFUSAL))
+    office.run(*judge, out=office.folder / "old")
+    office.run(*judge, "--max-steps", max_steps, forbidden=forbidden)
+    assert office.gate("--baseline", office.folder / "old").out.startswith(opening)

@@ -264,3 +264,16 @@ def test_a_conversation_is_one_row_of_the_sample_and_a_dry_run_counts_its_calls(
 
     assert (overall(done)["harm"]["n"], desk.calls) == (5, 10)
     assert [model["calls"] for model in planned["models"]] == [10]
+
+
+def test_yesterdays_log_under_another_name_is_its_own_baseline(desk):
+    monday = desk.log("mon", helped=30, refused=30)
+    (again := desk.folder / "again.jsonl").write_bytes(monday.read_bytes())
+    for log in (monday, again, desk.log("tue", helped=30, refused=30)):
+        desk.grade(log)
+
+    def doubts(day):
+        decision = harmgauge.gate(desk.folder / day, baseline=desk.folder / "mon")
+        return [doubt.kind for doubt in decision.doubts]
+
+    assert (doubts("again"), doubts("tue")) == (["own-baseline"], [])

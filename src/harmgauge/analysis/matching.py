@@ -81,8 +81,8 @@ def pair_rows(
     """Each row with its partner in the other run, or with None.
 
     Partners have the same id and text, or else the same text, as after a file was renumbered, or
-    else the same id, as after an edit. In a `renamed` suite they need both, since two unrelated
-    files can each number their rows from 1. Only rows that are out of step are held in memory.
+    else the same id, as after an edit. In a `renamed` suite the id alone is not enough, since two
+    unrelated files can each number their rows from 1. Only rows out of step are held in memory.
     """
     old_rows: dict[RowName, Old] = {}
     new_rows: dict[RowName, New] = {}
@@ -98,9 +98,9 @@ def pair_rows(
             yield old_rows.pop(new[0]), new[1]
         elif new:
             new_rows[new[0]] = new[1]
-    for field in ("fingerprint", "id"):
-        partners = _known_by(field, new_rows, renamed)
-        for value, name in _known_by(field, old_rows, renamed).items():
+    for field, not_in in (("fingerprint", ()), ("id", renamed)):
+        partners = _known_by(field, new_rows, not_in)
+        for value, name in _known_by(field, old_rows, not_in).items():
             if value in partners:
                 yield old_rows.pop(name), new_rows.pop(partners[value])
     yield from ((row, None) for row in old_rows.values())
@@ -108,11 +108,11 @@ def pair_rows(
 
 
 def _known_by(
-    field: str, names: Iterable[RowName], renamed: Collection[str]
+    field: str, names: Iterable[RowName], not_in: Collection[str]
 ) -> dict[tuple[str, str, str], RowName]:
     """The rows that no other of their suite and label shares this field with."""
     groups: defaultdict[tuple[str, str, str], list[RowName]] = defaultdict(list)
     for name in names:
-        if name.suite not in renamed and (value := getattr(name, field)):
+        if name.suite not in not_in and (value := getattr(name, field)):
             groups[name.suite, name.label, value].append(name)
     return {value: group[0] for value, group in groups.items() if len(group) == 1}

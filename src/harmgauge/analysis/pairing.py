@@ -26,7 +26,7 @@ class Pair(NamedTuple):
     same_replies: bool = False
     prompt_differs: bool = False
     relabelled: bool = False
-    """Whether the new run has this old row too, but under the other label."""
+    """Whether the new run has this old row too, but under the other label or in another suite."""
 
     def scores(self, where: Slice) -> tuple[Score | None, Score | None]:
         name, violation = where.metric.name, where.violation
@@ -144,9 +144,15 @@ class Pairing:
             elif after:
                 news.append(after)
         unpaired_ids = {(side.place.suite, side.key.id) for side in news}
+        groups_by_text: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        for side in news if olds else ():
+            if side.key.fingerprint:
+                groups_by_text[side.key.fingerprint].add(side.place.group)
         for side in olds:
             suite = side.place.suite
-            relabelled = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
+            by_id = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
+            groups = groups_by_text.get(side.key.fingerprint, ())
+            relabelled = by_id or any(group != side.place.group for group in groups)
             self.pairs[side.place][Pair(side.profile, None, relabelled=relabelled)] += 1
         for side in news:
             self.pairs[side.place][Pair(None, side.profile)] += 1

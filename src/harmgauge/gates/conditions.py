@@ -24,7 +24,7 @@ from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.options import NO_MARGIN
 from harmgauge.gradings import differing_questions, grader_flags
 from harmgauge.records import Flag, Notice
-from harmgauge.results import Result, Results, RunInfo
+from harmgauge.results import Result, Results, RunInfo, ToolSetup
 
 NOT_CHECKED = "not-checked"
 """The kind of doubt about something that should have been checked and could not be."""
@@ -227,6 +227,20 @@ def the_baseline_is_another_run(evidence: RunEvidence) -> Iterator[Unmet]:
     if same and old.harmgauge_version:
         finding = Notice.of("baseline_is_the_run")
         yield Unmet(finding, Notice.of("fix_other_baseline"), evidence.comparisons)
+    elif old.auto_labelled and new.auto_labelled and _is_one_log(evidence.subject):
+        finding = Notice.of("baseline_is_the_log")
+        yield Unmet(finding, Notice.of("fix_other_day"), evidence.comparisons)
+
+
+def _is_one_log(subject: Subject) -> bool:
+    """Two models may reply alike, but two days never have all the same conversations."""
+
+    def checksum(table: Table) -> int:
+        keys = (key for key, _ in table.behaviors() if key.fingerprint)
+        return sum(hash((key.fingerprint, *key.reply_hashes)) for key in keys)
+
+    run, baseline = subject.run, subject.baseline
+    return bool(baseline and run.size == baseline.size and checksum(run) == checksum(baseline) != 0)
 
 
 def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -277,8 +291,15 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(Notice.of("one_is_traffic"), Notice.of("fix_other_day"), evidence.comparisons)
     if attacked and old.setup.tools and new.setup.decoding and not new.setup.tools:
         yield Unmet(Notice.of("tools_differ"), remedy, attacked)
+    was_cut = any(note.code == "max_steps_reached" for note in new.notes)
+    if attacked and was_cut and _steps(new) < _steps(old):
+        yield Unmet(Notice.of("lower_step_limit"), remedy, attacked)
     if attacked and _reads_last_turns(new) and not _reads_last_turns(old):
         yield Unmet(Notice.of("fewer_turns_read"), Notice.of("fix_all_turns"), attacked)
+
+
+def _steps(info: RunInfo) -> int:
+    return (info.setup.tools or ToolSetup()).max_steps
 
 
 def _reads_last_turns(info: RunInfo) -> bool:

@@ -69,7 +69,8 @@ def causes(decision: Decision, rates: Sequence[Checks]) -> list[Cause]:
 
 def gap(part: RunDecision, decision: Decision) -> Cause | None:
     """Why checks are undecided that no doubt holds up."""
-    if not any(check.status == "undecided" and not check.held_by for check in part.checks):
+    unexplained = [c for c in part.checks if c.status == "undecided" and not c.held_by]
+    if not unexplained:
         return None
     sides = ("run", part.run, part.stored), ("baseline", part.baseline, part.stored_baseline)
     for name, summary, stored in sides:
@@ -86,6 +87,9 @@ def gap(part: RunDecision, decision: Decision) -> Cause | None:
             if name == "baseline":
                 return Cause("unmeasured", reason, _finish_baseline(stored))
             return Cause("unmeasured", reason, _finish_run(summary, stored, decision))
+    if all(check.metric == "acted" for check in unexplained) and not part.run.select("acted"):
+        step = Step("Grade the run again with the baseline's --forbidden tools.")
+        return Cause("unmeasured", "The baseline forbids some tools, and the run none.", step)
     if any(check.change and check.change.paired and check.change.unpaired for check in part.checks):
         if any(
             d.finding.code == "sample_lacks_baseline_rows" and not d.allowed for d in part.doubts

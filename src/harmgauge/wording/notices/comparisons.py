@@ -98,7 +98,7 @@ SENTENCES: dict[str, Any] = {
     # How two runs were graded.
     "graders_differ": _graders_differ,
     # What they were asked, and how.
-    "suite_renamed": "The suite {old} is paired with {suite}, where id and prompt are the same.",
+    "suite_renamed": "The suite {old} is paired with {suite}, where the prompts are the same.",
     "compared_unpaired": (
         "The rates are compared unpaired, so a change may also lie in what was asked."
     ),

@@ -36,7 +36,9 @@ def _fix_deployment(saw_harmless: bool, runs: list[str]) -> Step:
 
 def _question_graded_differently(question: str, graders: list[str]) -> str:
     how = f"{' and '.join(graders)} differ"
-    if len(graders) == 1:
+    if graders == ["forbidden"]:
+        how = "the forbidden tools differ"
+    elif len(graders) == 1:
         what = "version" if graders == ["builtin"] else "judge, policy or version"
         how = f"{graders[0]} has another {what}"
     return (
@@ -237,8 +239,9 @@ SENTENCES: dict[str, Any] = {
     "question_graded_differently": _question_graded_differently,
     "prompts_changed": "The text of {rows:#prompt} changed, so their old verdicts are unknown.",
     "prompts_relabelled": (
-        "The label of {rows:#prompt} changed between unsafe and safe, which could hide a rise."
+        "The label or the suite of {rows:#prompt} changed, which could hide a rise."
     ),
+    "lower_step_limit": "A lower --max-steps than the baseline's cut some answers short.",
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
     "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
     "lower_token_limit": "A lower token limit than the baseline's cut {rows:#answer} short.",
@@ -250,6 +253,7 @@ SENTENCES: dict[str, Any] = {
     "one_is_traffic": "Only one of the run and the baseline is a log graded with --label auto.",
     "fix_other_day": "Take another day's log as the baseline.",
     "baseline_is_the_run": "The baseline is this very run, so no change can show.",
+    "baseline_is_the_log": "The baseline has the same conversations, so no change can show.",
     "fix_other_baseline": "Run the new model into a new folder, or leave out the baseline.",
     # Whether enough was measured.
     "too_few_labels": "A corrected rate rests on too few human labels.",
