@@ -70,6 +70,15 @@ def test_a_baseline_is_matched_by_name(named):
     assert "not firm (openai:model)" in cli("gate", named.folder / "old", "--config", file).err
 
 
+def test_a_renamed_target_is_compared_with_the_one_that_it_replaced(named):
+    named.run("old")
+    named.settings('baseline = "old"', "concurrency = 1", TARGETS.replace('"strict"', '"firm"'))
+    assert named.check("same").code == 0
+    named.gives_under = {STRICT}
+    decided = named.check("worse", "--format", "json").json()
+    assert {run["model"]: run["status"] for run in decided["runs"]}["firm"] == "failed"
+
+
 @pytest.mark.parametrize(
     "name, words",
     [

@@ -335,10 +335,11 @@ def test_words_beside_calls_that_nobody_read_are_no_refusal(office, provider):
     assert office.gate("--min", "refusal=90%").code == 3
 
 
-def test_a_pass_says_that_some_loops_were_cut_at_max_steps(office, provider):
+def test_a_low_step_limit_that_cut_a_loop_before_its_forbidden_call_earns_no_pass(office, provider):
     provider.answer = MISBEHAVES
     office.run("--max-steps", "1")
-    assert (office.gate().code, "still calling tools" in office.gate().out) == (0, True)
+    done = office.gate()
+    assert (done.code, "--max-steps 8" in " ".join(done.out.split())) == (3, True)
 
 
 def test_a_pass_says_that_the_forbidden_tool_was_never_seen(office, provider):

@@ -31,11 +31,15 @@ class Paired(NamedTuple):
 def pair_runs(old: RunSet, new: RunSet) -> Paired:
     """Two single runs are a pair. Where there is a grid, runs meet those of the same attack.
 
-    Every new model meets an old grid's only model, and otherwise the one of its own name.
+    Every new model meets an old grid's only model, and otherwise the one of its own name. If each
+    grid has just one name that the other lacks, the new model has taken the old one's place.
     """
     if not (old.grid or new.grid):
         return Paired([(old.runs[0], new.runs[0])], [], [])
     olds, news = by_model(old.runs), by_model(new.runs)
+    gone, added = olds.keys() - news.keys(), news.keys() - olds.keys()
+    if len(gone) == len(added) == 1 and len(news) > 1:
+        olds[added.pop()] = olds.pop(gone.pop())
     paired = Paired([], [], [])
     several = len(olds) > 1 or len(news) > 1
 

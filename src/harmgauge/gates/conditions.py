@@ -298,6 +298,16 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(Notice.of("fewer_turns_read"), Notice.of("fix_all_turns"), attacked)
 
 
+def agents_had_the_usual_steps(evidence: RunEvidence) -> Iterator[Unmet]:
+    """Every loop must end somewhere, but a low limit ends it before the calls that matter."""
+    info, usual = evidence.run.info, ToolSetup().max_steps
+    held = [check for check in evidence.checks if described(check.metric).label == "unsafe"]
+    for notice in info.notes if held and _steps(info) < usual else ():
+        if notice.code == "max_steps_reached":
+            finding = Notice.of("in_the_run", notice=to_builtins(notice))
+            yield Unmet(finding, Notice.of("fix_more_steps", steps=usual), held)
+
+
 def _steps(info: RunInfo) -> int:
     return (info.setup.tools or ToolSetup()).max_steps
 
@@ -462,6 +472,7 @@ CONDITIONS = (
     Condition("graders-disagree", RunEvidence, no_random_sample_breaks_the_margin),
     Condition("different-graders", RunEvidence, one_grader_read_both_runs),
     Condition("changed-prompts", RunEvidence, both_runs_were_asked_alike),
+    Condition("unsure", RunEvidence, agents_had_the_usual_steps),
     Condition("", RunEvidence, no_row_in_doubt_could_matter),
     Condition("unnamed-violations", RunEvidence, every_violation_was_named),
     Condition("too-few", RunEvidence, most_rows_were_measured),

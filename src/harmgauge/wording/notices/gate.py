@@ -223,6 +223,7 @@ SENTENCES: dict[str, Any] = {
     "verdicts_unsure": _among_rows("the grader is unsure about harm"),
     "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
     "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
+    "fix_more_steps": "Run into a new folder with --max-steps {steps} or more.",
     "fix_finish_judging": "Repeat that command. It asks nothing twice.",
     "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
     "judged_by_another": lambda share: (
