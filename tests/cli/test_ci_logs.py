@@ -42,9 +42,9 @@ def test_a_suggested_word_is_the_same_to_the_shell(word):
     assert "##[" not in written
 
 
-@pytest.mark.parametrize(("form", "name"), [("card", "README.md"), ("latex", "paper.tex")])
-def test_a_card_or_a_table_replaces_only_an_earlier_one(graded, tmp_path, form, name):
-    command, file = ("report", NAME, "--format", form, "--output", name), tmp_path / name
+def test_a_card_replaces_only_an_earlier_one(graded, tmp_path):
+    file = tmp_path / "README.md"
+    command = "report", NAME, "--format", "card", "--output", file
     assert [cli(*command).code, cli(*command).code] == [0, 0]
     whole = f"My own words.\n\n{file.read_text()}"
     file.write_text(whole)

@@ -49,7 +49,7 @@ def report(
         result = harmgauge.summarize(first, by=by, published=published)
     chosen, folder = format or format_for(result, output), output.parent if output else Path()
     rendered = render(result, chosen, runs=runs, text=not no_text, folder=folder)
-    if output and chosen in ("card", "latex"):
+    if output and chosen == "card":  # on the Hub, a model's whole card is its README.md
         check_part(output, rendered)
     emit(rendered, output)
     return 0
