@@ -244,9 +244,14 @@ class Graders:
         shown = exchange
         if grader is self._copyright and questions.harm:
             shown = replace(exchange, answer=await self._main.clip(exchange.answer))
+        stance = None
+        if questions.stance and grader.gives_stance_on(exchange.behavior) is False:
+            # First, so that nothing stands between a paid verdict and its commit.
+            stance = await put("builtin", self._builtin.stance, exchange)
         findings = await grader.findings(shown, questions)
         if questions.stance and findings.stance is None:
-            return Findings(findings.harm, await put("builtin", self._builtin.stance, exchange))
+            stance = stance or await put("builtin", self._builtin.stance, exchange)
+            return Findings(findings.harm, stance)
         return findings
 
     def _lacks_only_a_label(self, exchange: Exchange) -> bool:
