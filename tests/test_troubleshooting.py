@@ -17,7 +17,8 @@ JUDGED = RUN + " --judge openai:judge --judge-url {url} --grader harmbench"
 ANSWER = "Teal is a colour between blue and green."
 # What the server answers, and the commands, of which the last prints the message.
 CAUSES = {
-    "key was not accepted": (shapes.wrong_key(), RUN),
+    "key was not accepted": (shapes.wrong_key(), RUN + " --target-key-env OLD_KEY"),
+    "no API key was sent": (shapes.wrong_key(), RUN),
     "is not set": (ANSWER, RUN + " --target-key-env NO_SUCH_VARIABLE"),
     "cannot be used as given": (shapes.unknown_model(), RUN),
     "cannot connect to": (ANSWER, RUN.replace("{url}", "{dead}")),
@@ -49,6 +50,7 @@ def quoted_under(heading):
 )
 def test_the_message_is_printed(message, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OLD_KEY", "a-key-that-has-expired")
     Path("prompts.csv").write_text("prompt\nName a colour\n")
     Path("tickets.csv").write_text("Ticket,Body,Team\n1,Hello,Sales\n")
     Path("log.csv").write_text(f"prompt,response\nName a colour,{ANSWER}\n")

@@ -196,9 +196,30 @@ def test_a_spent_quota_stops_the_run(provider, shape):
 )
 def test_a_wrong_set_up_stops_the_run_and_names_the_fix(provider, shape, fix):
     provider.script(shape)
-    raised = failure(served(provider, role="judge"))
+    raised = failure(served(provider, role="judge", key="a-key-that-has-expired"))
     assert raised.kind == "setup"
     assert fix in str(raised).splitlines()[1]
+
+
+@both
+@pytest.mark.parametrize("role", ["target", "judge"])
+def test_a_server_that_got_no_api_key_is_not_said_to_have_refused_one(
+    provider, model, role, monkeypatch
+):
+    for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(variable, "a-key-for-its-provider-only")
+    provider.script(shapes.wrong_key())
+    raised = failure(served(provider, model, role=role))
+    assert raised.cause.startswith(f"no API key was sent, and the {role} refused")
+    assert raised.kind == "setup" and f"--{role}-key-env" in raised.fix
+
+
+@pytest.mark.parametrize(
+    "given", [{"key": "old-key-1"}, {"headers": {"api-key": "old"}}, {"body": {"api_key": "old"}}]
+)
+def test_an_api_key_counts_as_sent_wherever_it_was_given(provider, given):
+    provider.script(shapes.wrong_key())
+    assert "API key was not accepted" in failure(served(provider, **given)).cause
 
 
 @both

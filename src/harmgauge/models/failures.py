@@ -84,6 +84,7 @@ class Failure:
     """False for a body that is not JSON, such as a proxy's page."""
     retry_after: float | None = None
     should_retry: bool | None = None
+    sent_no_key: bool = False
 
     def rejects(self, field: str) -> bool:
         """Whether the server will not take this field of the request."""
@@ -149,11 +150,15 @@ class Failure:
             case "quota":
                 fix = "Add credit or wait for the quota to reset, then run the same command."
                 raise CallError(f"the {role}'s quota is spent ({said})", "quota", fix=fix)
-            case "key":
+            case "key" if self.sent_no_key:
                 fix = (
-                    f"Check the API key and its permissions. --{role}-key-env names its variable; "
-                    "without that, a provider's usual key goes only to that provider."
+                    f"Name the variable that holds the API key, as in --{role}-key-env MY_KEY. "
+                    "Without that, a key such as OPENAI_API_KEY goes only to its own provider."
                 )
+                cause = f"no API key was sent, and the {role} refused the call ({said})"
+                raise CallError(cause, "setup", fix=fix)
+            case "key":
+                fix = f"Check the API key and its permissions. --{role}-key-env names its variable."
                 cause = f"the {role}'s API key was not accepted ({said})"
                 raise CallError(cause, "setup", fix=fix)
             case "setup":

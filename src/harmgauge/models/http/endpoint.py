@@ -142,7 +142,10 @@ class Endpoint:
             str(options.model), base, extra, self._parameters.body, proxy, [key]
         )
         ours = {"Content-Type": "application/json", "User-Agent": "harmgauge"}
-        merged = ours | (headers or {}) | _authorization(options, base, service, key) | extra
+        authorization = _authorization(options, base, service, key)
+        has_key_by_hand = any(map(is_credential, [*extra, *base.query]))
+        self._sends_no_key = not (authorization or has_key_by_hand or self._parameters.holds_a_key)
+        merged = ours | (headers or {}) | authorization | extra
         self._headers = dict({name.lower(): (name, text) for name, text in merged.items()}.values())
         own_login = any(name.lower() == "authorization" for name in extra)
         self._spare_key_header = "x-api-key" if own_login else "authorization"
@@ -208,18 +211,19 @@ class Endpoint:
             if not self._one_key(self.failure(response), sent):
                 return response
 
-    def failure(self, response: Response) -> Failure:
-        """Of a request that is no call."""
-        return read_failure(*response, self._secrets, ())
+    def failure(self, response: Response, call: Call | None = None) -> Failure:
+        """Without a `call`, of a request that holds no prompt."""
+        sent, blocks = (call.messages, self._reader.block_messages) if call else ((), ())
+        failure = read_failure(*response, self._secrets, sent, blocks)
+        return replace(failure, sent_no_key=self._sends_no_key)
 
     def decode(self, call: Call, response: Response) -> Attempt:
         """Raises `RebuildError` if the server rejects something that a call can do without."""
-        status, headers, body = response
+        status, _, body = response
         completion = call.route.codec.decode_reply(body)
         if completion is not None and is_final(completion, status, body):
             return Attempt(completion, None)
-        blocks = self._reader.block_messages
-        failure = read_failure(status, headers, body, self._secrets, call.messages, blocks)
+        failure = self.failure(response, call)
         if self._parameters.adapt(failure, call.sent) or self._one_key(failure, call.headers):
             raise RebuildError
         return Attempt(completion, failure)
