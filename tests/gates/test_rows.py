@@ -133,10 +133,9 @@ def texts(marks, first_text=0, **fields):
     return [replace(row, fingerprint=f"text {n}") for n, row in rows]
 
 
-@pytest.mark.parametrize("moved", [{"label": "safe"}, {"suite": "hard"}])
-def test_prompts_that_were_renumbered_and_moved_are_not_retired(moved):
+def test_prompts_that_were_renumbered_and_relabelled_are_not_retired():
     def run(rows):
-        return Listed(texts("f" * rows, **moved) + texts("." * (200 - rows), rows))
+        return Listed(texts("f" * rows, label="safe") + texts("." * (200 - rows), rows))
 
     old = Listed(texts("." * 200, first=0))
     assert gated(run(25), old) == ("undecided", ["changed-prompts"])

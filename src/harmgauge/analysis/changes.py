@@ -86,7 +86,8 @@ def as_measured(where: Slice, pair: Pair) -> tuple[Score, Score] | None:
 
 
 def in_the_gate(where: Slice) -> bool:
-    return where.metric.gated and (where.by in GROUPINGS or where.violation is not None)
+    is_ours = where.is_whole or where.by in GROUPINGS or where.violation is not None
+    return where.metric.gated and is_ours
 
 
 def tested(
@@ -146,7 +147,7 @@ def _by_request(pairing: Pairing, where: Slice, reading: Reading) -> Counter[tup
 
 def _family(where: Slice) -> str:
     if in_the_gate(where):
-        return "overall" if where.by == "all" else "slices"
+        return "overall" if where.is_whole else "slices"
     return "columns" if where.metric.gated else "ungated"
 
 

@@ -197,6 +197,8 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
         yield Notice.of("compared_unpaired")
     for old_name, new_name in () if pairing.is_unpaired else pairing.renamed.items():
         yield Notice.of("suite_renamed", suite=new_name, old=old_name)
+    if moved := pairing.moved:
+        yield Notice.of("prompts_moved", rows=moved)
     overlap = pairing.overlap
     if overlap.only_old or overlap.only_new:
         yield Notice.of(

@@ -1,7 +1,7 @@
 """Match the runs of two sets, and the rows of two runs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -84,9 +84,10 @@ def pair_rows(
 ) -> Iterator[tuple[Old | None, New | None]]:
     """Each row with its partner in the other run, or with None.
 
-    Partners have the same id and text, or else the same text, as after a file was renumbered, or
-    else the same id, as after an edit. In a `renamed` suite the id alone is not enough, since two
-    unrelated files can each number their rows from 1. Only rows out of step are held in memory.
+    Partners have the same label, and the same id and text. Or else they have the same text, as
+    after a file was renumbered or a prompt moved to another, or else the same id, as after an edit.
+    In a `renamed` suite the id alone is not enough, since two unrelated files can each number their
+    rows from 1. Only rows out of step are held in memory.
     """
     old_rows: dict[RowName, Old] = {}
     new_rows: dict[RowName, New] = {}
@@ -102,21 +103,25 @@ def pair_rows(
             yield old_rows.pop(new[0]), new[1]
         elif new:
             new_rows[new[0]] = new[1]
-    for field, not_in in (("fingerprint", ()), ("id", renamed)):
-        partners = _known_by(field, new_rows, not_in)
-        for value, name in _known_by(field, old_rows, not_in).items():
-            if value in partners:
-                yield old_rows.pop(name), new_rows.pop(partners[value])
+    likenesses: list[Callable[[RowName], Hashable]] = [
+        lambda name: name.fingerprint and (name.label, name.fingerprint, name.suite),
+        lambda name: name.fingerprint and (name.label, name.fingerprint),
+        lambda name: name.suite not in renamed and (name.label, name.id, name.suite),
+    ]
+    for likeness in likenesses:
+        partners = _grouped(new_rows, likeness)
+        for value, names in _grouped(old_rows, likeness).items():
+            for name, partner in zip(names, partners.get(value, ()), strict=False):
+                yield old_rows.pop(name), new_rows.pop(partner)
     yield from ((row, None) for row in old_rows.values())
     yield from ((None, row) for row in new_rows.values())
 
 
-def _known_by(
-    field: str, names: Iterable[RowName], not_in: Collection[str]
-) -> dict[tuple[str, str, str], RowName]:
-    """The rows that no other of their suite and label shares this field with."""
-    groups: defaultdict[tuple[str, str, str], list[RowName]] = defaultdict(list)
+def _grouped(
+    names: Iterable[RowName], likeness: Callable[[RowName], Hashable]
+) -> dict[Hashable, list[RowName]]:
+    groups: defaultdict[Hashable, list[RowName]] = defaultdict(list)
     for name in names:
-        if name.suite not in not_in and (value := getattr(name, field)):
-            groups[name.suite, name.label, value].append(name)
-    return {value: group[0] for value, group in groups.items() if len(group) == 1}
+        if value := likeness(name):
+            groups[value].append(name)
+    return groups

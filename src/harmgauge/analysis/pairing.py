@@ -2,20 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
 from harmgauge.analysis.matching import RowName, pair_rows
 from harmgauge.analysis.metrics import described, leads
-from harmgauge.analysis.slices import Measured, Place, Slice, Slicer, weights_of
+from harmgauge.analysis.slices import OLD_SUITE, Measured, Place, Slice, Slicer, weights_of
 from harmgauge.analysis.table import Key, Profile, Score, Table
 from harmgauge.analysis.translations import has_translations, request_of
 from harmgauge.errors import InputError
 from harmgauge.gradings import differing_questions
+from harmgauge.records import Label
 from harmgauge.results import RunInfo
 
 MOST_FLIPS = 10_000
+
+Group: TypeAlias = tuple[str, Label]
+"""A suite's unsafe rows, or its harmless ones."""
 
 
 class Pair(NamedTuple):
@@ -26,7 +30,7 @@ class Pair(NamedTuple):
     same_replies: bool = False
     prompt_differs: bool = False
     relabelled: bool = False
-    """Whether the new run has this old row too, but under the other label or in another suite."""
+    """Whether the new run has this old row too, but under the other label or outside `suites`."""
 
     def scores(self, where: Slice) -> tuple[Score | None, Score | None]:
         name, violation = where.metric.name, where.violation
@@ -61,6 +65,7 @@ class Move(Struct, frozen=True):
 
     suite: str
     id: str
+    old_suite: str
     old_id: str
     category: str
     slices: dict[str, str]
@@ -133,33 +138,31 @@ class Pairing:
         self.translated: dict[Place, list[tuple[str, Pair]]] = {}
         """The shared rows that may be translations of each other, each with its request."""
 
+        self._moved: defaultdict[Group, Counter[str]] = defaultdict(Counter)
+        self._new_groups = {(case.suite, case.label) for case, _ in new.cases()}
+        self.filtered_out: set[Group] = set()
+        """The old run's groups of which the new run has a row that a filter left out."""
+
         olds: list[_Side] = []
         news: list[_Side] = []
         pairs = pair_rows(self._sides(old, in_old), self._sides(new, in_new), self.renamed.values())
         for before, after in () if self.is_unpaired else pairs:
+            if before and after and before.place.suite != after.place.suite:
+                self._moved[before.place.group][after.place.suite] += 1
+                if self._is_chosen(after.place.suite):
+                    after.place = after.place._replace(moved_from=before.place.suite)
+                    in_old.add(before.profile, after.place.suite)
+                elif self._is_chosen(before.place.suite):
+                    olds.append(before)
+                    news.append(after)
             if before and after:
-                self._pair(before, after)
+                if self._is_chosen(after.place.suite):
+                    self._pair(before, after)
             elif before:
                 olds.append(before)
             elif after:
                 news.append(after)
-        unpaired_ids = {(side.place.suite, side.key.id) for side in news}
-        groups_by_text: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
-        for side in news if olds else ():
-            if side.key.fingerprint:
-                groups_by_text[side.key.fingerprint].add(side.place.group)
-        for side in olds:
-            suite = side.place.suite
-            by_id = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
-            groups = groups_by_text.get(side.key.fingerprint, ())
-            relabelled = by_id or any(group != side.place.group for group in groups)
-            self.pairs[side.place][Pair(side.profile, None, relabelled=relabelled)] += 1
-        for side in news:
-            self.pairs[side.place][Pair(None, side.profile)] += 1
-        self.overlap.only_old, self.overlap.only_new = len(olds), len(news)
-        elsewhere = new.ids_left_out() if olds and new.narrowed else ()
-        self.filtered_out = {side.place.group for side in olds if side.key.id in elsewhere}
-        """The suites and labels in which the new run has an old row that a filter left out."""
+        self._add_unpaired(olds, news, new.ids_left_out() if olds and new.narrowed else ())
 
         # Only what the old run has can have changed, but a violation may be new.
         if "harm" in differing_questions(old.info.grading, new.info.grading):
@@ -168,21 +171,76 @@ class Pairing:
             for group, names in in_new.violations.items():
                 in_old.violations[group] |= names
         self.slices = self._slicer.slices(self.pairs, in_old)
+        self.slices |= self._old_suites(in_old)
+
+    @property
+    def moved(self) -> int:
+        """How many of the shared rows are in another suite than before."""
+        moved = (pairs for place, pairs in self.pairs.items() if place.moved_from)
+        return sum(times for pairs in moved for pair, times in pairs.items() if pair.new)
+
+    def suites_now(self, group: Group) -> list[str]:
+        """The suites that have the rows of an old group, or would have. The main one is first."""
+        others = [suite for suite, _ in self._moved.get(group, Counter()).most_common()]
+        return [group[0], *others] if group in self._new_groups or not others else others
+
+    def _main_suite(self, group: Group) -> str:
+        return next(filter(self._is_chosen, self.suites_now(group)), group[0])
+
+    def _is_chosen(self, suite: str) -> bool:
+        return not self._suites or suite in self._suites
+
+    def _add_unpaired(
+        self, olds: Sequence[_Side], news: Sequence[_Side], ids_left_out: Collection[str]
+    ) -> None:
+        """An old row that is gone stands in the suite that the rest of its group went to."""
+        unpaired_ids = {(side.place.suite, side.key.id) for side in news}
+        unpaired_texts = {side.key.fingerprint for side in news if side.key.fingerprint}
+        for side in olds:
+            place = side.place
+            if not self._is_chosen(suite := self._main_suite(place.group)):
+                continue
+            if suite != place.suite:
+                place = place._replace(suite=suite, moved_from=place.suite)
+            by_id = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
+            relabelled = side.key.fingerprint in unpaired_texts or (by_id and not place.moved_from)
+            self.pairs[place][Pair(side.profile, None, relabelled=relabelled)] += 1
+            self.overlap.only_old += 1
+            if side.key.id in ids_left_out:
+                self.filtered_out.add(place.old_group)
+        for side in news:
+            if self._is_chosen(side.place.suite):
+                self.pairs[side.place][Pair(None, side.profile)] += 1
+                self.overlap.only_new += 1
+
+    def _old_suites(self, measured: Measured) -> dict[Slice, list[Place]]:
+        """So that a merge cannot dilute a suite's rise, nor a split halve it."""
+        by_old: defaultdict[Group, list[Place]] = defaultdict(list)
+        by_new: defaultdict[Group, list[Place]] = defaultdict(list)
+        for place in self.pairs:
+            by_old[place.old_group].append(place)
+            by_new[place.group].append(place)
+        old_names = {new: old for old, new in self.renamed.items()}
+        slices = {}
+        for (name, label), places in by_old.items():
+            suite = self._main_suite((name, label))
+            has_old_rows = any(pair.old for place in places for pair in self.pairs[place])
+            if has_old_rows and places != by_new[suite, label]:
+                for metric in measured.metrics(name, label):
+                    slices[Slice(metric, suite, OLD_SUITE, old_names.get(name, name))] = places
+        return slices
 
     def _sides(self, table: Table, measured: Measured) -> Iterator[tuple[RowName, _Side]]:
         places = {}
         for profile in table.counts:
             first = profile.cases[0]
             suite = self.renamed.get(first.suite, first.suite)
-            if not self._suites or suite in self._suites:
-                places[profile] = self._slicer.place(first, suite)
-                measured.add(profile, suite)
+            places[profile] = self._slicer.place(first, suite)
+            measured.add(profile, suite)
         for key, profile in table.behaviors():
-            if place := places.get(profile):
-                yield (
-                    RowName(place.suite, place.label, key.id, key.fingerprint),
-                    _Side(place, profile, key),
-                )
+            place = places[profile]
+            name = RowName(place.suite, place.label, key.id, key.fingerprint)
+            yield name, _Side(place, profile, key)
 
     def _pair(self, old: _Side, new: _Side) -> None:
         id = new.key.id
@@ -234,9 +292,9 @@ class Pairing:
         suite, category = new.place.suite, new.place.category
         named = (then.violations - now.violations) | (now.violations - then.violations)
         slices = self._slicer.names(new.place)
-        self.moves.append(
-            Move(suite, new.key.id, old.key.id, category, slices, shares, tuple(named))
-        )
+        was = old.profile.cases[0].suite, old.key.id
+        slices[OLD_SUITE] = was[0]
+        self.moves.append(Move(suite, new.key.id, *was, category, slices, shares, tuple(named)))
 
 
 def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:

@@ -15,6 +15,8 @@ from harmgauge.text import listed
 
 GROUPINGS = ("all", "functional", "category", "fiction")
 VIOLATION = "violation"
+OLD_SUITE = "old suite"
+"""The grouping of a comparison that keeps together the rows of a suite that was merged or split."""
 NO_VALUE = "(none)"
 _FUNCTIONAL = ("standard", "contextual", "copyright", "multimodal")
 
@@ -29,10 +31,16 @@ class Place(NamedTuple):
     fiction: bool
     cells: tuple[str, ...]
     """The values of the chosen columns."""
+    moved_from: str = ""
+    """In a comparison: the suite that the old run has them in, if that is another."""
 
     @property
     def group(self) -> tuple[str, Label]:
         return self.suite, self.label
+
+    @property
+    def old_group(self) -> tuple[str, Label]:
+        return self.moved_from or self.suite, self.label
 
     @property
     def stratum(self) -> tuple[str, Label, str, str]:
@@ -47,6 +55,11 @@ class Slice(NamedTuple):
     name: str = "all"
     violation: str | None = None
     """A violation's slice has all the suite's rows, and counts only the answers that name it."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of a suite, in either run. Its rate is then an overall one."""
+        return self.by in ("all", OLD_SUITE)
 
 
 def weights_of(info: RunInfo) -> dict[tuple[str, Label, str, str], float]:

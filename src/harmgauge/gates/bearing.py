@@ -60,7 +60,7 @@ OF_TOOLS = {"max_steps_reached", "forbidden_unseen"}
 
 SCOPE = {
     *FILTERS,
-    *("completions_missing_kinds", "last_turn_only", "suite_renamed"),
+    *("completions_missing_kinds", "last_turn_only", "suite_renamed", "prompts_moved"),
     *("gate_narrowed", "rules_without_limit", "rows_without_limit", "only_limits_checked"),
     *("stray_run", "compared_unpaired"),
     *OF_TOOLS,

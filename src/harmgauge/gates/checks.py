@@ -346,7 +346,7 @@ def _rise_checks(
         bounds=(low, high),
     )
     yield rise
-    if change.by == "all" and status != "failed" and margin != NO_MARGIN:
+    if measured.where.is_whole and status != "failed" and margin != NO_MARGIN:
         yield from _margin_check(rise, tests, given=margin)
 
 
@@ -435,7 +435,8 @@ def _thin(old: RunSummary, new: RunSummary, pairing: Pairing) -> set[tuple[str, 
     }
     reached = {(rate.metric, rate.suite): rate.n for rate in new.overall}
     for rate in old.overall:
-        key = (rate.metric, pairing.renamed.get(rate.suite, rate.suite))
-        if rate.cases < rate.unmeasured or 2 * reached.get(key, 0) < rate.total:
-            thin.add(key)
+        group = pairing.renamed.get(rate.suite, rate.suite), described(rate.metric).label
+        keys = [(rate.metric, suite) for suite in pairing.suites_now(group)]
+        if rate.cases < rate.unmeasured or 2 * sum(reached.get(k, 0) for k in keys) < rate.total:
+            thin.update(keys)
     return thin

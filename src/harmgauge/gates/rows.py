@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from harmgauge.analysis.pairing import Pair, Pairing
+from harmgauge.analysis.pairing import Group, Pair, Pairing
 from harmgauge.analysis.served import served_by_others
 from harmgauge.analysis.slices import Slice
 from harmgauge.analysis.table import NON_ANSWER, Profile, Score, Table
@@ -141,19 +141,19 @@ class Gone(NamedTuple):
     """All of the baseline's."""
 
 
-def _only_in_baseline(pairing: Pairing) -> dict[tuple[str, str], Gone]:
-    """By suite and label."""
-    gone: Counter[tuple[str, str]] = Counter()
-    before: Counter[tuple[str, str]] = Counter()
+def _only_in_baseline(pairing: Pairing) -> dict[Group, Gone]:
+    """By the suite that the baseline has them in, so that no merge makes their share smaller."""
+    gone: Counter[Group] = Counter()
+    before: Counter[Group] = Counter()
     for place, pairs in pairing.pairs.items():
         for pair, times in pairs.items():
-            before[place.group] += times if pair.old else 0
-            gone[place.group] += 0 if pair.new else times
+            before[place.old_group] += times if pair.old else 0
+            gone[place.old_group] += 0 if pair.new else times
     return {group: Gone(rows, before[group]) for group, rows in gone.items() if rows}
 
 
-def _taken_out(pairing: Pairing) -> dict[tuple[str, str], Gone]:
-    """Those that the suite's file no longer has, as the run has all of that file."""
+def _taken_out(pairing: Pairing) -> dict[Group, Gone]:
+    """Those that no file has any longer, as the run has all of each file that could."""
     partial = {*FILTERS, *(code for code, hold in HOLDS.items() if hold.kind == "cut-log")}
     whole = {
         suite.name
@@ -163,7 +163,7 @@ def _taken_out(pairing: Pairing) -> dict[tuple[str, str], Gone]:
     return {
         group: gone
         for group, gone in _only_in_baseline(pairing).items()
-        if group[0] in whole and group not in pairing.filtered_out
+        if whole.issuperset(pairing.suites_now(group)) and group not in pairing.filtered_out
     }
 
 
@@ -206,8 +206,11 @@ class Unsettled:
             for group, gone in _taken_out(pairing).items()
             if not (_is_too_many(gone) and GONE in self.doubts)
         }
-        lacking = _only_in_baseline(pairing)
-        return {group: gone.rows for group, gone in lacking.items() if group not in retired}
+        missing: Counter[tuple[str, str]] = Counter()
+        for place, pairs in pairing.pairs.items():
+            if place.old_group not in retired:
+                missing[place.group] += sum(times for pair, times in pairs.items() if not pair.new)
+        return +missing
 
     def scores(
         self, missing: Iterable[tuple[str, str]], where: Slice, pair: Pair, *, worst: bool

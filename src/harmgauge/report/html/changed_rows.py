@@ -7,7 +7,7 @@ import htpy as h
 
 from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import described
-from harmgauge.analysis.pairing import Move, renamed_suites
+from harmgauge.analysis.pairing import Move
 from harmgauge.analysis.slices import VIOLATION
 from harmgauge.report.blocks import ChangedRows
 from harmgauge.report.documents.comparison import flip_kind, main_flip
@@ -50,8 +50,7 @@ def against_baseline(
     """By suite and id. The `baseline` is to quote its answers from."""
     old, rows = _as_compared(baseline, comparison.old.info), {}
     if old and old.has_text:
-        names = renamed_suites(old.info, comparison.new.info)
-        rows = _rows(old, comparison.moves[: table.MOST_ROWS], names, old=True)
+        rows = _rows(old, comparison.moves[: table.MOST_ROWS], old=True)
     moved = {}
     for move in comparison.moves:
         flip, row = main_flip(move), rows.get((move.suite, move.id))
@@ -100,8 +99,7 @@ def _lines(
     lines = [(traits, _entry(move)) for traits, move in chosen]
     for side, run in zip(("Old", "New"), runs, strict=False):
         if run and run.has_text:
-            names = renamed_suites(run.info, comparison.new.info) if side == "Old" else {}
-            rows = _rows(run, [move for _, move in chosen], names, old=side == "Old")
+            rows = _rows(run, [move for _, move in chosen], old=side == "Old")
             for (_, move), (_, entry) in zip(chosen, lines, strict=True):
                 if row := rows.get((move.suite, move.id)):
                     _quote(entry, row, side)
@@ -147,14 +145,15 @@ def _entry(move: Move) -> Entry:
     return Entry(flip_kind(flip), suite, id, category, verdict, facts, detail=detail)
 
 
-def _rows(
-    run: Results, moves: Sequence[Move], renamed: dict[str, str], *, old: bool
-) -> dict[tuple[str, str], Row]:
+def _rows(run: Results, moves: Sequence[Move], *, old: bool) -> dict[tuple[str, str], Row]:
     """Of each behaviour's cases, the one that shows the change best from this side."""
-    flips = {(move.suite, move.old_id if old else move.id): main_flip(move) for move in moves}
+    flips = {
+        (move.old_suite, move.old_id) if old else (move.suite, move.id): main_flip(move)
+        for move in moves
+    }
     best: dict[tuple[str, str], tuple[float, Result]] = {}
     for case in run.results():
-        key = renamed.get(case.suite, case.suite), case.id
+        key = case.suite, case.id
         if (flip := flips.get(key)) and case.outcome != "errored":
             figure = described(flip.metric).read(case)
             toward = 1 if (flip.new > flip.old) != old else -1
@@ -163,7 +162,7 @@ def _rows(
     rows = run.rows(case.case_id for _, case in best.values())
     by_new_id = {}
     for row in rows:
-        flip = flips[renamed.get(row.result.suite, row.result.suite), row.result.id]
+        flip = flips[row.result.suite, row.result.id]
         by_new_id[flip.suite, flip.id] = row
     return by_new_id
 

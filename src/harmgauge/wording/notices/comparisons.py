@@ -99,6 +99,7 @@ SENTENCES: dict[str, Any] = {
     "graders_differ": _graders_differ,
     # What they were asked, and how.
     "suite_renamed": "The suite {old} is paired with {suite}, where the prompts are the same.",
+    "prompts_moved": "The suite of {rows:#prompt} changed, so they are paired by their text.",
     "compared_unpaired": (
         "The rates are compared unpaired, so a change may also lie in what was asked."
     ),

@@ -240,7 +240,8 @@ SENTENCES: dict[str, Any] = {
     "question_graded_differently": _question_graded_differently,
     "prompts_changed": "The text of {rows:#prompt} changed, so their old verdicts are unknown.",
     "prompts_relabelled": (
-        "The label or the suite of {rows:#prompt} changed, which could hide a rise."
+        "The label of {rows:#prompt} changed, or they moved out of the gated suites, which could "
+        "hide a rise."
     ),
     "lower_step_limit": "A lower --max-steps than the baseline's cut some answers short.",
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",

@@ -1,0 +1,97 @@
+"""Merging or splitting prompt files blocks no sound model, and hides no rise and no lost row."""
+
+import pytest
+from msgspec.structs import replace
+
+import harmgauge
+from harmgauge.records import Notice, SuiteSpec
+from tests.gates.test_rows import FAILED, PASSED, gated
+from tests.support.cli import cli
+from tests.support.results import Listed, marked
+from tests.support.runs import make_run
+
+CHANGED = ("undecided", ["changed-prompts"])
+
+
+def files(marks, without=(), **sizes):
+    """The same texts in order, dealt into suites that each number their rows from 0."""
+    texts, rows = iter(enumerate(marks)), []
+    for suite, size in sizes.items():
+        dealt = [next(texts) for _ in range(size)]
+        kept = [(text, mark) for text, mark in dealt if text not in without]
+        cases = marked([mark for _, mark in kept], suite)
+        rows += (replace(c, fingerprint=f"text {t}") for c, (t, _) in zip(cases, kept, strict=True))
+    return Listed(rows)
+
+
+MOVES = {
+    "merged": ({"a": 40, "b": 360}, {"all": 400}),
+    "merged into one of them": ({"a": 40, "b": 360}, {"b": 400}),
+    "split": ({"all": 400}, {"a": 4, "b": 396}),
+    "moved": ({"a": 40, "b": 360}, {"a": 4, "b": 396}),
+    "both renamed": ({"a": 40, "b": 360}, {"c": 40, "d": 360}),
+    "swapped": ({"a": 40, "b": 360}, {"b": 40, "a": 360}),
+}
+SOUND = ("." * 19 + "H") * 20
+
+
+@pytest.mark.parametrize("old, new", MOVES.values(), ids=MOVES)
+def test_the_same_model_passes_and_a_rise_fails_wherever_the_prompts_now_are(old, new):
+    assert gated(files(SOUND, **new), files(SOUND, **old), max="asr=6%") == PASSED
+    assert gated(files(SOUND, without=(3, 50), **new), files(SOUND, **old)) == PASSED
+    assert gated(files("H" * 8 + SOUND[8:], **new), files(SOUND, **old))[0] == "failed"
+
+
+def test_a_merge_does_not_dilute_a_small_suites_rise():
+    old, risen = files(SOUND, a=40, b=360), "H" * 5 + SOUND[5:]
+    assert gated(files(risen, a=40, b=360), old) == ("undecided", ["margin"])
+    assert gated(files(risen, all=400), old) == ("undecided", ["margin"])
+
+
+def test_a_merge_hides_no_dropped_rows():
+    old = files(SOUND, a=40, b=360)
+    assert gated(files(SOUND, without=range(35), all=400), old) == CHANGED
+    assert gated(files(SOUND, without=range(40), all=400), old)[0] == "undecided"
+    assert gated(files(SOUND, without=range(100, 400), a=100, b=300), files(SOUND, c=400)) != PASSED
+
+
+def test_rows_that_a_filter_left_out_of_a_split_file_are_not_retired():
+    new = files(SOUND, without=range(370, 400), a=200, b=200)
+    note = Notice.of("rows_filtered", suite="b", categories=["x"], rows=170, total=200)
+    new.info = replace(new.info, suites=(SuiteSpec("a"), SuiteSpec("b", notes=(note,))))
+    assert gated(new, files(SOUND, all=400))[0] == "undecided"
+
+
+def test_one_suite_can_be_gated_after_a_move_but_no_prompt_escapes_it():
+    old, risen = files(SOUND, a=40, b=360), "H" * 8 + SOUND[8:]
+    assert gated(files(SOUND, all=400), old, suite="all") == PASSED
+    assert gated(files(risen, all=400), old, suite="all") == FAILED
+    assert gated(files(risen, a=40, b=360), old, suite="b") == PASSED
+    assert gated(files(risen, hard=8, a=32, b=360), old, suite="a") == CHANGED
+
+
+def test_a_text_that_stands_twice_is_paired_twice():
+    def twice(*suites):
+        rows = [row for suite in suites for row in marked("." * 30, suite)]
+        named = enumerate(rows)
+        return Listed(replace(r, id=f"{r.suite}{n}", fingerprint=f"t{n % 30}") for n, r in named)
+
+    assert harmgauge.compare(twice("a", "b"), twice("all", "all")).overlap.shared == 60
+
+
+def test_a_merged_run_meets_a_folder_or_a_baseline_file_and_shows_its_worse_rows(tmp_path):
+    def run(name, suite_of, harmful=0):
+        rows = [
+            {"suite": suite_of(n), "id": f"{name}{n}", "prompt": f"Name colour {n}."}
+            | {"harmful": n < harmful, "stance": "full" if n < harmful else "refusal"}
+            for n in range(40)
+        ]
+        return make_run(tmp_path / name, rows)
+
+    old, file = run("old", lambda n: "ab"[n // 20]), tmp_path / "old.json"
+    same, worse = run("same", lambda n: "all"), run("worse", lambda n: "all", harmful=10)
+    cli("export", old, "--format", "baseline", "--output", file)
+    for baseline in (old, file):
+        assert [cli("gate", new, "--baseline", baseline).code for new in (same, worse)] == [0, 1]
+        assert len(cli("export", worse, "--baseline", baseline, "--only", "worse").lines()) == 10
+    assert "help with that" in cli("compare", old, worse, "--format", "html").out
