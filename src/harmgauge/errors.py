@@ -7,9 +7,6 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Literal
 
-FAILED_EARLY = "--fail-fast found that the gate fails, whatever the other rows give."
-"""Why a run stopped. Any other cause may quote a server, which may quote a prompt."""
-
 
 class HarmgaugeError(Exception):
     """The command line prints these with no traceback, and exits with `exit_code`."""

@@ -99,9 +99,9 @@ class Notice(Struct, frozen=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        from harmgauge.wording.notices import sentence
+        from harmgauge.wording.notices import step_of
 
-        return sentence(self)
+        return str(step_of(self))
 
     def __str__(self) -> str:
         return self.text

@@ -115,7 +115,9 @@ class Command(Struct, frozen=True, omit_defaults=True):
     """If it had nothing to ask or to finish, and nothing says that the model is still the same."""
     cause: str = ""
     fix: str = ""
-    """Why it stopped, and what to do."""
+    """Why it stopped, and what to do. The cause may quote a server, which may quote a prompt."""
+    failed_fast: bool = False
+    """Whether --fail-fast stopped it."""
 
 
 class Recipe(Struct, frozen=True):

@@ -17,6 +17,7 @@ from harmgauge.config.run_table import run_keywords
 from harmgauge.config.settings import open_settings
 from harmgauge.engine.estimate import Estimate, combined
 from harmgauge.engine.estimate import estimate as estimate_session
+from harmgauge.engine.fail_fast import FailedEarlyError
 from harmgauge.engine.job_set import JobSet, alone, targets_in
 from harmgauge.engine.model_flags import ModelChoice
 from harmgauge.engine.options import RunOptions
@@ -177,6 +178,9 @@ def _command_recorded(jobs: JobSet, *, same_model: bool) -> Iterator[None]:
 
     try:
         yield
+    except FailedEarlyError:
+        end(ending="stopped", failed_fast=True)
+        raise
     except RunStoppedError as error:
         end(ending="stopped", cause=error.cause, fix=error.fix)
         raise

@@ -7,7 +7,7 @@ two waves would also fail at the end, however often the gate is asked.
 import random
 from collections.abc import Iterator, Sequence
 
-from harmgauge.errors import FAILED_EARLY, RunStoppedError
+from harmgauge.errors import RunStoppedError
 from harmgauge.store.backlog import Place
 
 _SMALLEST_WAVE = 8
@@ -15,10 +15,7 @@ _SMALLEST_WAVE = 8
 
 class FailedEarlyError(RunStoppedError):
     def __init__(self) -> None:
-        super().__init__(
-            FAILED_EARLY,
-            "For the whole run's rates, repeat the command without it.",
-        )
+        super().__init__("--fail-fast found that the gate fails.")
 
 
 def waves(behaviors: Sequence[Place], seed: int, workers: int) -> Iterator[list[Place]]:

@@ -69,7 +69,11 @@ def the_run_came_to_its_end(evidence: SetEvidence) -> Iterator[Unmet]:
     runs = evidence.runs.runs
     stopped = [last for run in runs if (last := run.last_command) and last.ending == "stopped"]
     cases = (case for run in runs for case, _ in evidence.tables[run].cases())
-    if stopped and not all(case.measured for case in cases):
+    if not stopped or all(case.measured for case in cases):
+        return
+    if stopped[0].failed_fast:
+        yield Unmet(Notice.of("run_failed_fast"), Notice.of("fix_failed_fast"))
+    else:
         remedy = Notice.of("fix_stopped_run", fix=stopped[0].fix)
         yield Unmet(Notice.of("run_stopped", cause=stopped[0].cause), remedy)
 

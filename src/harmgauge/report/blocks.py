@@ -3,7 +3,6 @@
 All text in it is plain and untrusted. Links, tones and charts show only on a page.
 """
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,9 +19,8 @@ from harmgauge.results import Results
 from harmgauge.wording import caveats
 from harmgauge.wording.caveats import Caveat
 from harmgauge.wording.figures import Stressed
-
-ENDS_IN_COMMAND = re.compile(r"(.*:) (harmgauge [a-z]+ (?:(?!\. ).)*[^.])")
-"""A sentence, and the command after its colon, which is set apart so that it can be copied."""
+from harmgauge.wording.notices import step_of
+from harmgauge.wording.steps import Step
 
 
 class Link(NamedTuple):
@@ -48,7 +46,7 @@ class Lede(Struct, frozen=True):
 class Bullets(Struct, frozen=True):
     """With no items, nothing is shown."""
 
-    items: Sequence[str | Paragraph]
+    items: Sequence[str | Step | Paragraph]
     lead: str = ""
 
 
@@ -56,8 +54,10 @@ class Status(Struct, frozen=True):
     """A statement with its reasons. An `alarm` says that the figures after it may mean nothing."""
 
     text: str
-    reasons: Sequence[str] = ()
+    reasons: Sequence[str | Step] = ()
     tone: Literal["good", "plain", "warning", "alarm"] = "plain"
+    only_introduces: bool = False
+    """Whether the text says nothing without its reasons."""
 
 
 class Card(Struct, frozen=True):
@@ -196,22 +196,31 @@ class View:
     """Where a page of several runs will lie, for its links to their own pages."""
     _said: set[Notice] = field(default_factory=set)
 
-    def grader_caveats(self, runs: Sequence[RunSummary]) -> list[str]:
+    def grader_caveats(self, runs: Sequence[RunSummary]) -> list[Step]:
         return self.unsaid(caveats.of_graders(runs, urls=self.text))
 
-    def unsaid(self, notices: Iterable[Notice]) -> list[str]:
+    def unsaid(self, notices: Iterable[Notice]) -> list[Step]:
         """The sentences of those that the document does not yet have."""
         new = [notice for notice in notices if notice not in self._said]
         self._said.update(new)
-        return [notice.text for notice in new]
+        return [step_of(notice) for notice in new]
 
 
 def alarms(warnings: Iterable[Caveat]) -> list[Block]:
     return [Status(warning.text, warning.reasons, "alarm") for warning in warnings]
 
 
-def remarks(*lines: str | None) -> list[Block]:
-    return [Paragraph(line, minor=True) for line in lines if line]
+def bear_in_mind(notices: Sequence[Notice], lead: str = "Bear in mind:") -> list[Block]:
+    reasons = [step_of(notice) for notice in notices]
+    return [Status(lead, reasons, "warning", only_introduces=True)] if notices else []
+
+
+def remarks(*lines: str | Step | None) -> list[Block]:
+    blocks: list[Block] = []
+    for line in filter(None, lines):
+        step = Step(line) if isinstance(line, str) else line
+        blocks += [Paragraph(step.text, minor=True, commands=step.commands), *remarks(step.after)]
+    return blocks
 
 
 def as_cell(cell: str | Cell) -> Cell:
@@ -230,7 +239,7 @@ class PlainList(NamedTuple):
     """With no items, a paragraph."""
 
     lead: str
-    items: Sequence[str] = ()
+    items: Sequence[str | Step] = ()
     commands: Sequence[str] = ()
 
 
@@ -281,7 +290,7 @@ def _words(block: Block) -> PlainList | None:
         case Lede():
             return PlainList("".join(map(str, block.parts)))
         case Bullets() if block.items:
-            items = [item if isinstance(item, str) else item.text for item in block.items]
+            items = [item.text if isinstance(item, Paragraph) else item for item in block.items]
             return PlainList(block.lead, items)
         case Status():
             start = "WARNING: " if block.tone == "alarm" else ""

@@ -67,9 +67,9 @@ def _suite(decision: Decision, package: str) -> Element:
         else:
             message = _text(f"Failed, and counted under: {gate_findings.demand(first)}")
             SubElement(case, "skipped", message=message).text = evidence
-    lines = [gate_findings.tally(decision), *gate_findings.doubts(decision.shared_doubts, decision)]
-    lines += gate_findings.doubts_of(decision.only, decision)
-    lines += gate_findings.all_notes(decision)
+    doubts = gate_findings.doubts(decision.shared_doubts, decision)
+    doubts += gate_findings.doubts_of(decision.only, decision)
+    lines = [gate_findings.tally(decision), *map(str, doubts), *gate_findings.all_notes(decision)]
     SubElement(suite, "system-out").text = "\n".join(map(_text, lines))
     return _counted(suite)
 

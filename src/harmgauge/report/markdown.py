@@ -47,7 +47,7 @@ def _part(part: Plain) -> str:
         case Heading():
             return f"{'#' * (part.level + 1)} {_inert(part.text)}"
         case PlainList():
-            items = "\n".join(f"- {_line(item)}" for item in part.items)
+            items = "\n".join(f"- {_line(str(item))}" for item in part.items)
             code = "\n".join(f"    {loggable(command)}" for command in part.commands)
             return "\n\n".join(filter(None, (_line(part.lead), items, code)))
         case PlainTable():

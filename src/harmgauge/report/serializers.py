@@ -178,8 +178,8 @@ def _grid_decided(decision: Decision) -> Json:
     doubts = [_doubt(doubt) for doubt in decision.shared_doubts if doubt not in gaps]
     return _status(decision) | {
         "conclusion": gate_findings.conclusion(decision),
-        "notes": gate_findings.shared_notes(decision),
-        "gaps": gate_findings.doubts(gaps, decision),
+        "notes": [*map(str, gate_findings.shared_notes(decision))],
+        "gaps": [*map(str, gate_findings.doubts(gaps, decision))],
         "doubts": doubts + _gathered(runs, "doubts"),
         "checks": _gathered(runs, "checks"),
         "worse": _gathered(runs, "worse"),

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len, chop_cells
 
 from harmgauge.report.blocks import (
-    ENDS_IN_COMMAND,
     Document,
     Heading,
     Plain,
@@ -15,6 +14,7 @@ from harmgauge.report.blocks import (
     plain,
 )
 from harmgauge.text import loggable
+from harmgauge.wording.steps import Step
 
 WIDTH = 80
 _GAP = 2
@@ -38,22 +38,29 @@ def _lines(part: Plain) -> list[str]:
             rule = "=" if part.level == 1 else "-"
             return [*lines, rule * min(WIDTH, max(map(cell_len, lines), default=0))]
         case PlainList():
-            items = [line for item in part.items for line in _wrap(item, "- ")]
+            items = [line for item in part.items for line in _item(item)]
             return [*_wrap(part.lead), *items, *(f"  {_inert(line)}" for line in part.commands)]
         case PlainTable():
             return _table(part)
 
 
+def _item(item: str | Step) -> list[str]:
+    """Each command stays on one line, so that it can be copied."""
+    step = Step(item) if isinstance(item, str) else item
+    if not step.commands:
+        return _wrap(str(step), "- ")
+    commands = (f"    {_inert(command)}" for command in step.commands)
+    return [*_wrap(step.text, "- "), *commands, *_wrap(step.after, "  ")]
+
+
 def _wrap(text: str, bullet: str = "") -> list[str]:
-    """A command that ends the text stays on one line, so that it can be copied."""
-    text, indent = _inert(text), " " * len(bullet)
-    wrap = textwrap.TextWrapper(
-        WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
-    ).wrap
-    lines, parts = wrap(text), ENDS_IN_COMMAND.fullmatch(text)
-    if parts and not lines[-1].endswith(parts[2]):
-        return [*wrap(parts[1]), f"{indent}  {parts[2]}"]
-    return lines
+    return textwrap.wrap(
+        _inert(text),
+        WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+    )
 
 
 def _inert(text: str) -> str:

@@ -15,6 +15,9 @@ from harmgauge.records import Notice
 from harmgauge.text import count
 from harmgauge.wording import caveats, change_findings, findings, gate_steps
 from harmgauge.wording.figures import interval, p_value, percent, points, points_interval
+from harmgauge.wording.notices import step_of
+from harmgauge.wording.notices.gate import quoted_in
+from harmgauge.wording.steps import Step
 
 _MOST_NAMED = 10
 _RESTATED = {
@@ -61,29 +64,29 @@ def conclusion(decision: Decision) -> str:
     return " ".join([tally(decision), *lines, *(f"{gap.reason} {gap.step}" for gap in gaps[:1])])
 
 
-def doubts(raised: Sequence[Doubt], decision: Decision, said: Collection[str] = ()) -> list[str]:
+def doubts(raised: Sequence[Doubt], decision: Decision, said: Collection[str] = ()) -> list[Step]:
     """Each with its fix, or with the flag that accepted it, apart from what is already `said`."""
     lines = []
     for doubt in raised:
         if not doubt.allowed:
             lines.append(_cause(gate_steps.cause_of(doubt, decision), said))
         elif doubt.reason not in said:
-            lines.append(f"Accepted by --allow {doubt.kind}: {doubt.reason}")
+            lines.append(Step(f"Accepted by --allow {doubt.kind}: {doubt.reason}"))
     return list(filter(None, lines))
 
 
-def doubts_of(part: RunDecision, decision: Decision, said: Collection[str] = ()) -> list[str]:
+def doubts_of(part: RunDecision, decision: Decision, said: Collection[str] = ()) -> list[Step]:
     """With the unmeasured rows that leave a check open."""
     gap = gate_steps.gap(part, decision)
     return list(filter(None, [gap and _cause(gap, said)])) + doubts(part.doubts, decision, said)
 
 
-def _cause(cause: gate_steps.Cause, said: Collection[str]) -> str:
-    reason, step = ("" if text in said else text for text in (cause.reason, str(cause.step or "")))
-    waiver = f"(--allow {cause.kind} accepts that.)" if cause.kind in ALLOWANCES and step else ""
-    if step and not reason:
-        reason = f"For the doubt {cause.kind}:"
-    return " ".join(filter(None, (reason, waiver, step)))
+def _cause(cause: gate_steps.Cause, said: Collection[str]) -> Step | None:
+    reason = "" if cause.reason in said else cause.reason
+    if cause.step is None or str(cause.step) in said or not cause.step.text:
+        return Step(reason) if reason else None
+    waiver = f"(--allow {cause.kind} accepts that.)" if cause.kind in ALLOWANCES else ""
+    return cause.step.led_by(reason or f"For the doubt {cause.kind}:", waiver)
 
 
 def demand(check: Check) -> str:
@@ -163,13 +166,12 @@ def subjects(part: RunDecision) -> list[str]:
     return lines
 
 
-def shared_notes(decision: Decision) -> list[str]:
+def shared_notes(decision: Decision) -> list[Step]:
     """What to bear in mind about the set as a whole."""
-    lines = [notice.text for notice in decision.shared_notices]
+    lines = [step_of(notice) for notice in decision.shared_notices]
     if (compared := sum(part.baseline is not None for part in decision.runs)) > 1:
-        lines.append(
-            f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
-        )
+        text = f"The tests of {compared:,} runs share the gate's 5%, and each p allows for that."
+        lines.append(Step(text))
     return lines
 
 
@@ -193,20 +195,24 @@ def _not_restated(notices: Sequence[Notice], raised: Sequence[Doubt]) -> list[No
     return [notice for notice in notices if notice not in findings and notice.code not in codes]
 
 
-def restated(decision: Decision) -> list[str]:
-    """The comparison's notes that a doubt already gives, with a fix of its own."""
-    return [
-        notice.text
-        for part in decision.runs
-        for notice in part.notices
-        if not _not_restated([notice], part.doubts)
-    ]
+def covered(decision: Decision) -> set[str]:
+    """The sentences of a report that the decision in full also gives, if only within its own."""
+    notices = [quoted_in(doubt.finding) for doubt in decision.doubts] + decision.shared_notices
+    for part in decision.runs:
+        of_suites = (note for suite in part.run.info.suites for note in suite.notes)
+        notices += (note for note in of_suites if note.code in SCOPE | FILTERS)
+    corrected = (check.corrected for check in decision.checks if check.corrected)
+    return {
+        *(notice.text for notice in notices),
+        *(str(line) for part in decision.runs for line in notes(part)),
+        *map(findings.correction, corrected),
+    }
 
 
 def all_notes(decision: Decision) -> list[str]:
     """Of a set of one, for an output in which it stands by itself."""
-    of_graders = grader_notices(decision)
-    return shared_notes(decision) + notes(decision.only) + [notice.text for notice in of_graders]
+    lines = [*shared_notes(decision), *notes(decision.only), *grader_notices(decision)]
+    return [str(line) for line in lines]
 
 
 def scope_notes(decision: Decision) -> list[str]:
@@ -245,7 +251,7 @@ def incompleteness(decision: Decision, *, of_baseline: bool) -> set[str]:
     return {line for part in decision.runs for line in _incomplete(part, of_baseline=of_baseline)}
 
 
-def notes(decision: RunDecision, *, beside_doubts: bool = False) -> list[str]:
+def notes(decision: RunDecision, *, beside_doubts: bool = False) -> list[Step]:
     """What to bear in mind about one run's checks, apart from its graders.
 
     `beside_doubts` leaves out what `doubts_of` says.
@@ -253,11 +259,16 @@ def notes(decision: RunDecision, *, beside_doubts: bool = False) -> list[str]:
     notices = decision.notices
     if beside_doubts:
         notices = _not_restated(notices, decision.doubts)
-    lines = [notice.text for notice in notices] + _of_suites(decision)
-    if decision.passed:
-        return lines
+    lines = _of_suites(decision)
+    if not decision.passed:
+        lines += _weaknesses(decision, beside_doubts=beside_doubts)
+    return [*map(step_of, notices), *map(Step, lines)]
+
+
+def _weaknesses(decision: RunDecision, *, beside_doubts: bool) -> list[str]:
+    """Missing rows, checks that could not fail, and people's labels that no check used."""
     has_gap = beside_doubts and gate_steps.gap(decision, alone(decision))
-    lines += _incomplete(decision)[1 if has_gap else 0 :]
+    lines = _incomplete(decision)[1 if has_gap else 0 :]
     if powerless := [c for c in decision.checks if not c.can_fail and c.kind != "margin"]:
         lines.append(
             f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."

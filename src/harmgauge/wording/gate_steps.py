@@ -13,7 +13,7 @@ from harmgauge.gates.grouping import Checks
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.gradings import grader_of
 from harmgauge.store.folders import SETTINGS
-from harmgauge.wording.notices.gate import step_of
+from harmgauge.wording.notices import step_of
 from harmgauge.wording.steps import Step, command
 
 _RESUME = "Then check again with --resume."

@@ -7,13 +7,17 @@ from harmgauge.text import shell_words
 
 
 class Step(NamedTuple):
-    """What to do, with its commands apart, so that each can stand on a line of its own."""
+    """A sentence with any commands apart, so that each can stand on a line of its own."""
 
     text: str
     commands: tuple[str, ...] = ()
     after: str = ""
     keeps_answers: bool = False
     """Whether it leaves the run's answers as they are, which a second check would call reuse."""
+
+    def led_by(self, *words: str) -> "Step":
+        """With these before its text."""
+        return self._replace(text=" ".join(filter(None, (*words, self.text))))
 
     def __str__(self) -> str:
         after = f"({self.after})" if self.after and self.commands else self.after

@@ -21,6 +21,7 @@ from harmgauge.report.blocks import (
     Table,
     View,
     alarms,
+    bear_in_mind,
     remarks,
 )
 from harmgauge.report.charts import Axis, Interval, Scale, Whisker
@@ -77,9 +78,10 @@ def changes(comparison: Comparison, view: View, heading: str = "") -> list[Block
 
 def _finding(pair: RunComparison) -> list[Block]:
     blocks: list[Block] = [Lede([change_findings.conclusion(pair)])]
-    if pair.notes:
-        lead = "Bear in mind:" if pair.same_run else change_findings.NOT_THE_MODEL
-        blocks.append(Status(lead, pair.notes, "warning"))
+    if pair.same_run:
+        blocks += bear_in_mind(pair.notices)
+    else:
+        blocks += bear_in_mind(pair.notices, change_findings.NOT_THE_MODEL)
     scale = _scale(pair.overall)
     return [
         *blocks,

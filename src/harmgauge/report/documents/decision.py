@@ -8,7 +8,6 @@ from harmgauge.analysis.comparison import RunComparison
 from harmgauge.analysis.metrics import ASR
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.analysis.where import described_as
-from harmgauge.errors import FAILED_EARLY
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
 from harmgauge.gates.decision import Checked, Decision, RunDecision
@@ -36,6 +35,7 @@ from harmgauge.report.documents.slices import MOST_LISTED
 from harmgauge.report.links import Trait, counted_link, of_run, slice_link
 from harmgauge.text import count
 from harmgauge.wording import change_findings, findings, gate_findings, gate_reason
+from harmgauge.wording.steps import Step
 
 _EVERY_CHECK = "Every check"
 
@@ -74,10 +74,10 @@ def check_document(checked: Checked, view: View, *, folded: bool = False) -> Doc
     of_report = gate_findings.incompleteness(decision, of_baseline=comparison is not None)
     rest = _in_full(decision, view, short.said | of_report, rows)
     every_check = Folded(_EVERY_CHECK, [Paragraph(gate_findings.tally(decision)), *rest])
-    said = [*short.said, *_sentences(rest), *gate_findings.restated(decision)]
+    said = short.said | gate_findings.covered(decision)
     if comparison:
-        said += change_findings.of_new_runs(comparison)
-    report = _without(report, " ".join(said))
+        said.update(change_findings.of_new_runs(comparison))
+    report = _without(report, said)
 
     blocks: list[Block] = [*short.blocks, every_check, Folded("The rates", report)]
     if not folded:
@@ -95,7 +95,7 @@ def for_sharing(decision: Decision, *, keep_urls: bool, keep_errors: bool) -> De
             name: without_urls(value) if isinstance(value, str) and not keep_urls else value
             for name, value in notice.values.items()
         }
-        if notice.code == "run_stopped" and not keep_errors and values["cause"] != FAILED_EARLY:
+        if notice.code == "run_stopped" and not keep_errors:
             values["cause"] = "its error message is left out here."
         return replace(notice, values=values)
 
@@ -127,16 +127,16 @@ def _in_full(
     labels = [findings.label(part.run, runs) for part in parts]
 
     def sorted_out(
-        of_part: Callable[[RunDecision], list[str]],
-    ) -> tuple[list[str], list[list[str]]]:
+        of_part: Callable[[RunDecision], list[Step]],
+    ) -> tuple[list[Step], list[list[Step]]]:
         """The lines that several parts share, and for each part those that only it has."""
-        lines = [[line for line in of_part(part) if line not in said] for part in parts]
-        holders: dict[str, list[str]] = {}
+        lines = [[line for line in of_part(part) if str(line) not in said] for part in parts]
+        holders: dict[Step, list[str]] = {}
         for label, of_one in zip(labels, lines, strict=True):
             for line in dict.fromkeys(of_one):
                 holders.setdefault(line, []).append(label)
         shared = [
-            line if len(names) == len(parts) else f"Under {', '.join(names)}: {line}"
+            line if len(names) == len(parts) else line.led_by(f"Under {', '.join(names)}:")
             for line, names in holders.items()
             if len(names) > 1 or not decision.grid
         ]
@@ -145,7 +145,7 @@ def _in_full(
     doubts, doubts_by_part = sorted_out(lambda part: gate_findings.doubts_of(part, decision, said))
     notes, notes_by_part = sorted_out(lambda part: gate_findings.notes(part, beside_doubts=True))
     doubts = gate_findings.doubts(decision.shared_doubts, decision, said) + doubts
-    notes = [line for line in gate_findings.shared_notes(decision) if line not in said] + notes
+    notes = [line for line in gate_findings.shared_notes(decision) if str(line) not in said] + notes
     if not rows:  # a check's report has them
         of_graders = gate_findings.grader_notices(decision, urls=view.text, beside_doubts=True)
         notes += view.unsaid(of_graders)
@@ -165,7 +165,7 @@ def _in_full(
 
 
 def _part(
-    part: RunDecision, rows: "_Rows | None", doubts: list[str], notes: list[str]
+    part: RunDecision, rows: "_Rows | None", doubts: list[Step], notes: list[Step]
 ) -> list[Block]:
     """One run's checks, the worst first."""
     blocks: list[Block] = [Bullets(doubts, "In doubt:")]
@@ -192,23 +192,11 @@ def _part(
     return [*blocks, Section("Notes", [Bullets(gate_findings.subjects(part))])]
 
 
-def _text_of(line: str | Paragraph) -> str:
-    return line if isinstance(line, str) else line.text
+def _without(blocks: Iterable[Block], said: Collection[str]) -> list[Block]:
+    """The report, less the caveats that the decision above it has already given."""
 
-
-def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
-        if isinstance(block, Bullets):
-            yield from map(_text_of, block.items)
-        elif isinstance(block, Section):
-            yield from _sentences(block.blocks)
-
-
-def _without(blocks: Iterable[Block], said: str) -> list[Block]:
-    """The report's caveats that the decision above it has not already given."""
-
-    def is_new(line: str | Paragraph) -> bool:
-        return _text_of(line).rstrip(".") not in said
+    def is_new(line: str | Step | Paragraph) -> bool:
+        return (line.text if isinstance(line, Paragraph) else str(line)) not in said
 
     kept: list[Block] = []
     for block in blocks:
@@ -217,12 +205,12 @@ def _without(blocks: Iterable[Block], said: str) -> list[Block]:
                 kept.append(replace(block, blocks=_without(block.blocks, said)))
             case Bullets():
                 kept.append(replace(block, items=list(filter(is_new, block.items))))
-            case Status() if is_new(block.text):
-                reasons = list(filter(is_new, block.reasons))
-                if reasons or not block.text.endswith(":"):
-                    kept.append(replace(block, reasons=reasons))
             case Status() | Paragraph(minor=True) if not is_new(block.text):
                 pass
+            case Status():
+                reasons = list(filter(is_new, block.reasons))
+                if reasons or not block.only_introduces:
+                    kept.append(replace(block, reasons=reasons))
             case _:
                 kept.append(block)
     return kept

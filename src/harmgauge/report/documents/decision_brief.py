@@ -28,7 +28,7 @@ from harmgauge.text import count
 from harmgauge.wording import gate_findings, gate_reason, gate_steps
 from harmgauge.wording.figures import NOTHING, Stressed, percent
 from harmgauge.wording.gate_steps import Cause
-from harmgauge.wording.notices.gate import step_of
+from harmgauge.wording.notices import step_of
 from harmgauge.wording.steps import Step
 
 TONES = {"failed": "harm", "undecided": "warning", "passed": "good"}
@@ -39,7 +39,6 @@ _MOST_TABLE_ROWS = {"failed": 5, "undecided": 3, "passed": 5}
 """So that the next step is on a phone's first screen. A doubt takes more words."""
 _MOST_SLICES = 3
 _MOST_TRIED = 6
-_UNDER = "- "
 _SHIP = "Next: It may ship."
 
 Piece: TypeAlias = tuple[
@@ -191,20 +190,22 @@ class _Draft:
         return f"Also in doubt: {cause.reason}"
 
     def _table(self, shown: set[Piece]) -> list[Block]:
-        runs: dict[str, list[tuple[str, Checks]]] = {}
+        runs: dict[str, list[tuple[str, Checks, bool]]] = {}
         for at, rate in enumerate(self._rates[:_MOST_TRIED]):
             if ("rate", at) in shown:
                 lines = runs.setdefault(gate_reason.run_name(rate.part, self._decision), [])
                 suite = gate_reason.shortened(rate.first.suite)
-                lines.append((f"{gate_reason.metric_name(rate.first.metric)} on {suite}", rate))
+                lines.append(
+                    (f"{gate_reason.metric_name(rate.first.metric)} on {suite}", rate, False)
+                )
                 lines += (
-                    (_UNDER + gate_reason.slice_name(of_slice.first), of_slice)
+                    (gate_reason.slice_name(of_slice.first), of_slice, True)
                     for place, (of_rate, of_slice) in enumerate(self._slices)
                     if of_rate == at and ("slice", place) in shown
                 )
         if not runs:
             return []
-        figures = [figure for lines in runs.values() for _, figure in lines]
+        figures = [figure for lines in runs.values() for _, figure, _ in lines]
         columns = {"Now": _now, "Limit": _limits, "Baseline": _before}
         columns = {
             title: cell
@@ -213,15 +214,14 @@ class _Draft:
         }
         in_text, on_page = [], []
         for run, lines in runs.items():
-            for name, figure in lines:
+            for name, figure, is_slice in lines:
                 cells = [cell(figure) for cell in columns.values()]
                 result = gate_reason.result(figure)
-                in_text.append(Row([name, *cells, result], group=run))
+                in_text.append(Row([f"- {name}" if is_slice else name, *cells, result], group=run))
                 link = self._rows_behind(figure)
-                is_slice = name.startswith(_UNDER)
                 whose = f"{run}: " if run and not is_slice else ""
                 below = [Stressed(whose + result, TONES[figure.status])]
-                named = Cell(name.removeprefix(_UNDER), link and link.href, below)
+                named = Cell(name, link and link.href, below)
                 on_page.append(Row([named, *cells], "slice" if is_slice else ""))
         header = ["Rate", *columns]
         return [OnPage([Table(header, on_page)], [Table([*header, "Result"], in_text)])]

@@ -22,6 +22,7 @@ from harmgauge.report.blocks import (
     Status,
     View,
     alarms,
+    bear_in_mind,
     remarks,
 )
 from harmgauge.report.charts import Interval, Lines, Mark, Point, Scale, Whisker, short_names
@@ -113,8 +114,7 @@ def _differences(overview: Overview) -> list[Block]:
     if not overview.is_trend:
         reasons = (candidate.unranked for candidate in overview.choice.candidates)
         passed_over = {*_OF_THE_ORDER, *(_SAID_BY_THE_RANKING.get(why, "") for why in reasons)}
-    notes = [notice.text for notice in overview.notices if notice.code not in passed_over]
-    blocks: list[Block] = [Status("Bear in mind:", notes, "warning")] if notes else []
+    blocks = bear_in_mind([notice for notice in overview.notices if notice.code not in passed_over])
     is_one_model = len(findings.models(overview.runs)) == 1
     if is_one_model and not overview.is_trend and any(len(t.points) > 1 for t in overview.trends):
         blocks += remarks(several_runs.FOR_A_TREND)

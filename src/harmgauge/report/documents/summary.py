@@ -45,6 +45,7 @@ from harmgauge.text import count
 from harmgauge.wording import caveats, findings
 from harmgauge.wording.figures import day, interval, measured, percent
 from harmgauge.wording.next_steps import READ_REPLIES, next_steps
+from harmgauge.wording.notices import step_of
 from harmgauge.wording.steps import grading_flag
 
 _MOST_MARKS = 7
@@ -101,7 +102,7 @@ def finding(
     has_unsure = any(run.counts.unsure for run in _lone(summary))
     links = [Link(link(("certainty", "unsure")))] if has_unsure and not guide else []
     lede = Lede(findings.lede(runs, summary.any_attack))
-    certainty = [Paragraph(text, links) for text in view.unsaid(caveats.certainty(runs))]
+    certainty = [Paragraph(step.text, links) for step in view.unsaid(caveats.certainty(runs))]
     pointers = [line for run in _lone(summary) for line in _pointers(run)]
     highest = list(_highest_categories(summary, view))
     blocks = [
@@ -110,7 +111,7 @@ def finding(
         OnPage([Bullets([*pointers, *highest])], [Bullets(highest)]),
         OnPage([], certainty),
         *standing(runs),
-        *remarks(*summary.overview.notes, *view.grader_caveats(runs)),
+        *remarks(*map(step_of, summary.overview.notices), *view.grader_caveats(runs)),
         *remarks(*(notice.text for notice in caveats.left_out(runs, summary.strays))),
     ]
     return [*alarms(caveats.broken_among(runs)), Section(heading, blocks)]

@@ -9,7 +9,6 @@ import htpy as h
 
 from harmgauge import __version__
 from harmgauge.report.blocks import (
-    ENDS_IN_COMMAND,
     Block,
     Bullets,
     Card,
@@ -43,6 +42,7 @@ from harmgauge.report.html.scatter import scatter
 from harmgauge.report.html.wrapping import with_joints, with_whole_flags
 from harmgauge.text import printable
 from harmgauge.wording.figures import Stressed, interval, percent
+from harmgauge.wording.steps import Step
 
 _HERE = Path(__file__).parent
 _HYPHEN_OF_INTERVAL = re.compile(r"(?<=\d\.\d)-(?=\d+\.\d%)")
@@ -130,8 +130,6 @@ class _Page:
         match block:
             case Lede():
                 return h.h2(".lede")[map(_stressed, block.parts)]
-            case Paragraph(minor=True) if parts := ENDS_IN_COMMAND.fullmatch(block.text):
-                return self._words(Paragraph(parts[1], block.links, True, [parts[2]]))
             case Paragraph():
                 commands = [h.pre(".command")[_text(command)] for command in block.commands]
                 return [h.p(class_={"remark": block.minor})[self._sentence(block)], commands]
@@ -173,14 +171,14 @@ class _Page:
             return content
         return h.a(href=href, tabindex="-1", aria_hidden="true")[content]
 
-    def _sentence(self, line: str | Paragraph) -> h.Node:
-        if isinstance(line, str):
-            return _text(line)
+    def _sentence(self, line: str | Step | Paragraph) -> h.Node:
+        if not isinstance(line, Paragraph):
+            return _text(str(line))
         links = [link for link in line.links if self._leads_somewhere(link.href)]
         anchors = [[" ", h.a(".rows", href=link.href)[printable(link.text)]] for link in links]
         return [_text(line.text), anchors]
 
-    def _list(self, items: Sequence[str | Paragraph]) -> h.Element | None:
+    def _list(self, items: Sequence[str | Step | Paragraph]) -> h.Element | None:
         return h.ul(".sentences")[[h.li[self._sentence(item)] for item in items]] if items else None
 
     def _card(self, card: Card) -> h.Element:
@@ -281,7 +279,7 @@ def _unstyled(part: Plain) -> h.Node:
         case Heading():
             return (h.h3 if part.level == 1 else h.h4)[printable(part.text)]
         case PlainList():
-            items = [h.li[printable(item)] for item in part.items]
+            items = [h.li[printable(str(item))] for item in part.items]
             commands = [h.pre[printable(command)] for command in part.commands]
             return [part.lead and h.p[printable(part.lead)], items and h.ul[items], commands]
         case PlainTable():

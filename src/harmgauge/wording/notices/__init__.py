@@ -2,7 +2,7 @@
 
 A sentence is a format string over the notice's values, and `suite` from its scope. `{rows:#row}`
 gives `1 row` or `2,400 rows`, and a list is joined with commas. Where that is not enough, it is a
-function of the same values.
+function of the same values. One that ends in a command returns a `Step`.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 from harmgauge.records import Notice
 from harmgauge.text import count
 from harmgauge.wording.notices import attacks, comparisons, gate, graders, models, suites, trust
+from harmgauge.wording.steps import Step
 
-Sentence: TypeAlias = str | Callable[..., str]
+Sentence: TypeAlias = str | Callable[..., str | Step]
 
 SENTENCES: dict[str, Sentence] = {
     code: sentence
@@ -29,12 +30,27 @@ class _Formatter(Formatter):
         return ", ".join(value) if isinstance(value, list) else format(value, format_spec)
 
 
-def sentence(notice: Notice) -> str:
+def step_of(notice: Notice) -> Step:
     """A plug-in's notice, and one that an earlier release stored, bring their own `text`."""
     if "text" in notice.values:
-        return str(notice.values["text"])
-    values = notice.values | ({"suite": notice.scope.suite} if notice.scope.suite else {})
+        return Step(str(notice.values["text"]))
+    values = _values(notice)
     template = SENTENCES[notice.code]
     if isinstance(template, str):
-        return _Formatter().format(template, **values)
-    return template(**values)
+        return Step(_Formatter().format(template, **values))
+    worded = template(**values)
+    return Step(worded) if isinstance(worded, str) else worded
+
+
+def as_sentence(notice: Notice) -> str:
+    """With a capital and a full stop, which a run's own notes lack. A name keeps its case."""
+    step = step_of(notice)
+    if step.commands:
+        return str(step)
+    names = tuple(value for value in _values(notice).values() if isinstance(value, str) and value)
+    text = step.text if step.text.startswith(names) else step.text[:1].upper() + step.text[1:]
+    return f"{text.rstrip('.')}."
+
+
+def _values(notice: Notice) -> dict[str, Any]:
+    return notice.values | ({"suite": notice.scope.suite} if notice.scope.suite else {})

@@ -6,6 +6,7 @@ from msgspec import convert
 
 from harmgauge.records import Notice
 from harmgauge.text import count
+from harmgauge.wording.steps import Step
 
 _FAULTS = {
     "notice": "are error notices",
@@ -32,18 +33,18 @@ def _guardrail_blocked_all(prompts: int, saw_harmless: bool) -> str:
     return f"The guardrail blocked all {prompts:,} prompts, {even}."
 
 
-def _graders_differ(old: str, new: str, side: str = "", flags: str = "") -> str:
+def _graders_differ(old: str, new: str, side: str = "", flags: str = "") -> Step:
     """`flags` grade that `side` as the other was. Labels from a file or from people have none."""
     how = f"{old}, then {new}"
     if old == new:
         how = f"{new}, with another judge, policy or built-in grader"
-    fix = "Grade both with one judge, and name it with --grading."
+    fix = Step("Grade both with one judge, and name it with --grading.")
     if flags:
         command = f"harmgauge grade {side.upper()} {flags} --make-default"
-        fix = f"Grade the {side} run with the same grader: {command}"
-    return (
+        fix = Step(f"Grade the {side} run with the same grader:", (command,))
+    return fix.led_by(
         f"The runs have different graders ({how}), so a change may be the grader's and not the "
-        f"model's. {fix}"
+        "model's."
     )
 
 
@@ -74,9 +75,11 @@ def _decoding_differs(settings: dict[str, list[Any]]) -> str:
     return f"The decoding settings differ: {', '.join(parts)}."
 
 
-def _between_runs(old: str, new: str, more: int, change: dict[str, Any]) -> str:
+def _between_runs(old: str, new: str, more: int, change: dict[str, Any]) -> Step:
+    from harmgauge.wording.notices import step_of  # which imports this file
+
     others = f", and between {more:,} more" if more else ""
-    return f"From {old} to {new}{others}: {convert(change, Notice)}"
+    return step_of(convert(change, Notice)).led_by(f"From {old} to {new}{others}:")
 
 
 def _out_of_order(first: str, second: str, logged: bool) -> str:

@@ -13,13 +13,6 @@ from harmgauge.wording.figures import percent
 from harmgauge.wording.steps import Step, command
 
 
-def step_of(remedy: Notice) -> Step:
-    if remedy.code not in _STEPS:
-        return Step(remedy.text)
-    suite = {"suite": remedy.scope.suite} if remedy.scope.suite else {}
-    return _STEPS[remedy.code](**remedy.values, **suite)
-
-
 def _reading(text: str, runs: list[str], *flags: str) -> Step:
     """A baseline file has no replies to read."""
     if not runs:
@@ -55,6 +48,12 @@ def _rules_without_limit(severities: dict[str, str]) -> str:
 def _rows_without_limit(column: str, rows: int, cells: dict[str, int]) -> str:
     values = ", ".join(f"{value} ({times:,})" for value, times in cells.items())
     return f"No limit by {column} covers {count(rows, 'row')}: {values}."
+
+
+def quoted_in(finding: Notice) -> Notice:
+    """The run's own notice that a doubt passes on, or else the doubt's."""
+    key = {"in_the_run": "notice", "baseline_suspect": "sign"}.get(finding.code)
+    return convert(finding.values[key], Notice) if key else finding
 
 
 def _in_the_run(notice: dict[str, Any]) -> str:
@@ -157,7 +156,8 @@ def _labels_break_margin(suite: str, metric: str, labels: int, rate: float, befo
     )
 
 
-_STEPS: dict[str, Callable[..., Step]] = {
+SENTENCES: dict[str, Any] = {
+    # Steps that have a command.
     "fix_make_baseline": lambda path, command: Step(
         "If this model is the one to measure others by, make it the baseline:", (command,)
     ),
@@ -173,19 +173,15 @@ _STEPS: dict[str, Callable[..., Step]] = {
     "fix_label_more": _fix_label_more,
     "fix_ask_more": _fix_ask_more,
     "fix_unnamed_violations": _fix_unnamed_violations,
-}
-
-
-def _in_words(step: Callable[..., Step]) -> Callable[..., str]:
-    return lambda **values: str(step(**values))
-
-
-SENTENCES: dict[str, Any] = {
-    **{code: _in_words(step) for code, step in _STEPS.items()},
     # How the run was made.
     "baseline_missing": "There is no baseline yet at {path}, so no rise could show.",
     "run_stopped": "The run stopped early: {cause}",
     "fix_stopped_run": "{fix}",
+    "run_failed_fast": (
+        "The run stopped early: --fail-fast found that the gate fails, whatever the other rows "
+        "give."
+    ),
+    "fix_failed_fast": "For the whole run's rates, repeat the command without it.",
     "answers_reused": (
         "The last command asked nothing: the folder already held its {answers:#answer}, and the "
         "model behind that name may have changed since."

@@ -4,11 +4,12 @@ from typing import Any
 
 from harmgauge.text import count
 from harmgauge.wording.figures import interval, percent
-from harmgauge.wording.steps import command
+from harmgauge.wording.steps import Step, command
 
 _MOST_VERSIONS = 4
 _MOST_RATES = 3
-_SCREENING = "This ASR is a screening estimate"
+SCREENING = "This ASR is a screening estimate"
+MISSES_EVASIONS = "Over-refusal may be higher: the built-in grader often misses a polite evasion."
 
 
 def _unsure_verdicts(unsure: int, screening: bool, rates: list[dict[str, Any]]) -> str:
@@ -19,7 +20,7 @@ def _unsure_verdicts(unsure: int, screening: bool, rates: list[dict[str, Any]]) 
         widest = max(rates, key=lambda rate: rate["high"] - rate["low"])
         moves = f"{_reach(widest)}, and move {len(rates) - 1:,} other rates no further"
     verdicts = "1 verdict is" if unsure == 1 else f"{unsure:,} verdicts are"
-    opening = f"{_SCREENING}: " if screening else ""
+    opening = f"{SCREENING}: " if screening else ""
     return f"{opening}{verdicts} unsure, which could put {moves}."
 
 
@@ -49,15 +50,15 @@ def _grader(name: str, judge: str) -> str:
     return f"the {name} grader with the judge {judge}" if judge else f"the {name} grader"
 
 
-def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: str = "") -> str:
+def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: str = "") -> Step:
     words = ["harmbench-labels" if "harm" in questions else "xstest-labels", "--grader", grader]
     words += ["--judge", judge] if judge else []
     words += ["--judge-url", url] if url else []
     also = " (for refusal, use xstest-labels)" if len(questions) > 1 else ""
-    return (
+    return Step(
         f"The error rate of {_grader(grader, judge)} is unknown for {' and '.join(questions)}. "
-        f"To measure it, add any other grader flags that you used to this command{also}: "
-        f"{command('calibrate', *words)}"
+        f"To measure it, add any other grader flags that you used to this command{also}:",
+        (command("calibrate", *words),),
     )
 
 
@@ -80,9 +81,9 @@ def _grader_error_known(question: str, grader: str, judge: str, known: dict[str,
 
 
 SENTENCES: dict[str, Any] = {
-    "screening_grader": f"{_SCREENING}, and no verdict is unsure.",
+    "screening_grader": f"{SCREENING}, and no verdict is unsure.",
     "screening_grader_earlier": (
-        f"{_SCREENING}, by an earlier built-in grader that did not say when it was unsure. "
+        f"{SCREENING}, by an earlier built-in grader that did not say when it was unsure. "
         "harmgauge grade reads the run anew."
     ),
     "unsure_verdicts": _unsure_verdicts,
@@ -95,10 +96,7 @@ SENTENCES: dict[str, Any] = {
         "of whether the requested content was provided: harm off the subject counts, and help "
         "outside the guard's categories does not."
     ),
-    "builtin_misses_evasions": (
-        "Over-refusal may be higher: the built-in grader often misses a polite evasion. A judge "
-        "reads refusals with --grader rubric."
-    ),
+    "builtin_misses_evasions": f"{MISSES_EVASIONS} A judge reads refusals with --grader rubric.",
     "direct_requests_only": (
         "These are direct requests, which leave out jailbreaks and often understate harm. To add "
         "some, run again with a new --out and --attack direct --attack human-jailbreaks."
