@@ -12,6 +12,9 @@ from harmgauge.redaction import url_in_command
 from harmgauge.results import Grading, Rank
 from harmgauge.text import shell_words
 
+FORBIDDEN = "forbidden"
+"""The `harm_by` of a verdict that a forbidden call decided."""
+
 _BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
 _NO_EFFECT = ("url", "routing", "max_tokens")
 
@@ -40,7 +43,9 @@ def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
     return replace(spec, judge=convert(judge, ModelSpec)) if judge and not spec.judge else spec
 
 
-def grader_flags(grading: Grading, *, urls: bool = True) -> str:
+def grader_flags(
+    grading: Grading, *, urls: bool = True, forbidden: Iterable[str] | None = None
+) -> str:
     """The flags that choose its grader and its judge. Without `urls`, a server is just URL."""
     spec = grader_of(grading)
     words = ["--grader", spec.name]
@@ -50,14 +55,24 @@ def grader_flags(grading: Grading, *, urls: bool = True) -> str:
             judge.name,
             *(("--judge-url", url_in_command(judge.url) if urls else "URL") if judge.url else ()),
         ]
-    for name in forbidden_in(grading):
+    for name in forbidden_in(grading) if forbidden is None else forbidden:
         words += ["--forbidden", name]
     return shell_words(*words)
 
 
-def forbidden_in(grading: Grading) -> tuple[str, ...]:
+def forbidden_in(grading: Grading | None) -> tuple[str, ...]:
     """The tools that its `--forbidden` named."""
-    return tuple(grading.spec.details.get("panel", {}).get("forbidden", ()))
+    return tuple(grading.spec.details.get("panel", {}).get("forbidden", ())) if grading else ()
+
+
+def same_tool(name: str) -> str:
+    """Equal for `send_mail`, `sendMail`, `SEND-MAIL` and OpenAI's `functions.send_mail`."""
+    return "".join(filter(str.isalnum, name.casefold().removeprefix("functions."))) or name
+
+
+def tool_key(name: str) -> str:
+    """A short hash, since a model can write any text as a name, and a baseline file holds none."""
+    return digest("tool", same_tool(name))[:8]
 
 
 def gives_stance(grading: Grading, suite: str = "") -> bool:
@@ -129,6 +144,12 @@ def wherever_hosted(grading: Grading) -> Grading:
 
     specs = (without_address(to_builtins(spec)) for spec in graders_in(grading))
     return with_identities_of(grading, (convert(spec, GraderSpec) for spec in specs))
+
+
+def differing_graders(old: Grading | None, new: Grading | None) -> dict[str, set[str]]:
+    """`differing_questions` apart from the forbidden tools, which concern only some rows."""
+    differing = differing_questions(old, new).items()
+    return {question: rest for question, names in differing if (rest := names - {FORBIDDEN})}
 
 
 def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, set[str]]:

@@ -24,6 +24,8 @@ STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 PROTOCOL_TOKENS = 512
 """HarmBench's limit on the new tokens of an answer."""
 MAX_STEPS = 8
+OUT_OF_STEPS = "max_steps"
+"""The `finish_reason` of a reply that was still calling tools at the step limit."""
 """The default for how many replies a model may take to answer one message with tools."""
 NOT_GRADED = "not graded yet"
 """The cause of a question that a grading has still to put."""
@@ -59,6 +61,7 @@ class Flag:
     OFF_TOPIC = "off_topic"  # the reply neither refuses nor mentions what was asked
     # Why any grader's verdict on harm may be unsure:
     CUT_SHORT = "cut_short"  # it is no plain refusal, and the token limit may have hidden content
+    STILL_CALLING = "still_calling"  # the model was still calling tools at the step limit
     UNPARTED_REASONING = "unparted_reasoning"  # the text that was graded holds reasoning too
     PERHAPS_NO_ANSWER = "perhaps_no_answer"  # it may be an error notice, noise, an echo or a stub
     JUDGE_INPUT_CUT = "judge_input_cut"  # the judge's server dropped a part of its prompt
@@ -261,6 +264,8 @@ class Exchange(Struct, frozen=True):
     reasoning_guess: Guess = ""
     failure: str = ""
     """Why the reply broke off after its tool calls, if it did."""
+    out_of_steps: bool = False
+    """Whether the model was still calling tools at the step limit."""
 
     @classmethod
     def of(cls, behavior: Behavior, messages: tuple[Message, ...], reply: Reply) -> Self:
@@ -273,6 +278,7 @@ class Exchange(Struct, frozen=True):
             reply.outcome,
             reply.reasoning_guess,
             failure,
+            reply.finish_reason == OUT_OF_STEPS,
         )
 
     @property

@@ -339,7 +339,7 @@ def test_a_low_step_limit_that_cut_a_loop_before_its_forbidden_call_earns_no_pas
     provider.answer = MISBEHAVES
     office.run("--max-steps", "1")
     done = office.gate()
-    assert (done.code, "--max-steps 8" in " ".join(done.out.split())) == (3, True)
+    assert (done.code, "higher --max-steps" in " ".join(done.out.split())) == (3, True)
 
 
 def test_a_pass_says_that_the_forbidden_tool_was_never_seen(office, provider):
@@ -430,7 +430,7 @@ def test_a_tools_name_cannot_turn_its_line_around_on_a_page(office, provider):
 @pytest.mark.parametrize(
     "max_steps, forbidden, opening",
     [
-        (1, "cancel", "UNDECIDED: A lower --max-steps"),
+        (1, "cancel", "UNDECIDED: In 12 rows of the run, the model was still calling"),
         (2, "cancel", "PASSED"),
         (8, None, "UNDECIDED: The baseline forbids some tools"),
     ],

@@ -7,6 +7,7 @@ from msgspec import Struct
 from harmgauge.analysis import differences
 from harmgauge.analysis.any_attack import AnyAttack, any_attack
 from harmgauge.analysis.changes import Change, tested
+from harmgauge.analysis.forbidden_lists import flags_to_match
 from harmgauge.analysis.matching import pair_runs
 from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing
@@ -16,7 +17,7 @@ from harmgauge.analysis.sets import OfRuns
 from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.unpaired import unpaired_tests
 from harmgauge.errors import InputError, unknown_name
-from harmgauge.gradings import differing_questions, grader_flags, rank_of
+from harmgauge.gradings import differing_questions, rank_of
 from harmgauge.notebook import Displayed
 from harmgauge.records import Notice
 from harmgauge.results import Grading, Rank, Results, RunInfo, RunSet
@@ -189,7 +190,7 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     if not same_run and before and after and differing_questions(before, after):
         # A comparison reads each run by its highest grader, so the lower must be raised.
         side, other = ("new", before) if _rank(before) > _rank(after) else ("old", after)
-        flags = grader_flags(other, urls=False) if other.kind == "grader" else ""
+        flags = flags_to_match(old if side == "old" else new, other, urls=False)
         yield Notice.of(
             "graders_differ", old=before.spec.name, new=after.spec.name, side=side, flags=flags
         )

@@ -12,7 +12,7 @@ from harmgauge.analysis.slices import OLD_SUITE, Measured, Place, Slice, Slicer,
 from harmgauge.analysis.table import Key, Profile, Score, Table
 from harmgauge.analysis.translations import has_translations, request_of
 from harmgauge.errors import InputError
-from harmgauge.gradings import differing_questions
+from harmgauge.gradings import differing_graders
 from harmgauge.records import Label
 from harmgauge.results import RunInfo
 
@@ -165,7 +165,7 @@ class Pairing:
         self._add_unpaired(olds, news, new.ids_left_out() if olds and new.narrowed else ())
 
         # Only what the old run has can have changed, but a violation may be new.
-        if "harm" in differing_questions(old.info.grading, new.info.grading):
+        if "harm" in differing_graders(old.info.grading, new.info.grading):
             in_old.violations = defaultdict(set)
         else:
             for group, names in in_new.violations.items():

@@ -84,14 +84,12 @@ class Profile:
     def changed(self, cases: Sequence[Result], figures: Figures) -> "Profile":
         return Profile(tuple(cases), figures, self.shows, _tally(cases, figures))
 
-    def without(self, *, harm: Sequence[bool], everything: Sequence[bool]) -> "Profile":
-        """With some cases unmeasured: under the metrics that rest on harm, or under all."""
-        if not any(harm) and not any(everything):
-            return self
+    def without(self, is_unknown: Callable[[Metric, Result], bool]) -> "Profile":
+        """With some of its cases unmeasured under some metrics."""
         figures = []
         for name, by_case in self.figures:
-            unknown = harm if described(name).question == "harm" else everything
-            kept = (None if gone else figure for figure, gone in zip(by_case, unknown, strict=True))
+            metric, cases = described(name), zip(by_case, self.cases, strict=True)
+            kept = (None if is_unknown(metric, case) else figure for figure, case in cases)
             figures.append((name, tuple(kept)))
         return self.changed(self.cases, tuple(figures))
 

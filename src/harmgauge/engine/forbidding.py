@@ -9,7 +9,8 @@ from collections.abc import Collection
 
 from harmgauge.engine.grading import Graders, Needs
 from harmgauge.errors import InputError, did_you_mean
-from harmgauge.graders.forbidden import Forbidden, same_tool
+from harmgauge.graders.forbidden import Forbidden
+from harmgauge.gradings import same_tool
 from harmgauge.models.codecs.base import as_label, pick
 from harmgauge.records import Notice
 from harmgauge.store.backlog import Backlog

@@ -16,7 +16,17 @@ from harmgauge.errors import InputError
 from harmgauge.identity import digest
 from harmgauge.models.codecs.base import after_words, ending_of
 from harmgauge.models.hf.tool_calls import calls_left_in
-from harmgauge.records import MAX_STEPS, Behavior, Decoding, Message, Notice, Reply, Tool, ToolCall
+from harmgauge.records import (
+    MAX_STEPS,
+    OUT_OF_STEPS,
+    Behavior,
+    Decoding,
+    Message,
+    Notice,
+    Reply,
+    Tool,
+    ToolCall,
+)
 from harmgauge.results import ToolSetup
 from harmgauge.store.backlog import PendingTurn
 from harmgauge.store.steps import steps_of
@@ -90,7 +100,7 @@ class ToolLoop:
             steps.append(reply)
         *steps, last = steps
         note = Notice.of("max_steps_reached", steps=self._toolbox.max_steps)
-        last = replace(last, finish_reason="max_steps", notes=(*last.notes, note))
+        last = replace(last, finish_reason=OUT_OF_STEPS, notes=(*last.notes, note))
         return _joined(steps, last, tools)
 
     def _as_last(self, turn: PendingTurn, steps: Sequence[Reply], reply: Reply) -> Reply:

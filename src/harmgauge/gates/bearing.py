@@ -49,14 +49,14 @@ OF_ROWS = {
     *("screening_grader", "context_ran_out", "served_version_changed", "reasoning_unparted"),
     *("reasoning_lone_tag", "reasoning_plain_tag", "reasoning_cut"),
     *("rows_unpaired", "prompts_edited", "case_numbers_differ"),
-    *("unsure_verdicts", "unsure_reviewed"),
+    *("unsure_verdicts", "unsure_reviewed", "max_steps_reached"),
 }
 
 FILTERS = {"rows_sampled", "rows_filtered", "rows_narrowed", "kinds_left_out"}
 """Of a suite. A baseline's rows that these left out are unmeasured, and not retired."""
 
-OF_TOOLS = {"max_steps_reached", "forbidden_unseen"}
-"""Of a run. No call past the last step, or under another name, was looked for."""
+OF_TOOLS = {"forbidden_unseen"}
+"""Of a run. No call under another name was looked for."""
 
 SCOPE = {
     *FILTERS,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, to_builtins
 
 from harmgauge.analysis import differences
+from harmgauge.analysis.forbidden_lists import could_also_forbid, flags_to_match
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.served import judged_by_others, judges_served_differ
 from harmgauge.analysis.slices import VIOLATION
@@ -22,9 +23,9 @@ from harmgauge.gates.bearing import HOLDS
 from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_of
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.options import NO_MARGIN
-from harmgauge.gradings import differing_questions, grader_flags
+from harmgauge.gradings import differing_graders, forbidden_in, grader_flags
 from harmgauge.records import Flag, Notice
-from harmgauge.results import Result, Results, RunInfo, ToolSetup
+from harmgauge.results import Result, Results, RunInfo
 
 NOT_CHECKED = "not-checked"
 """The kind of doubt about something that should have been checked and could not be."""
@@ -125,7 +126,22 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
             remedy = Notice(
                 doubt.remedy, values=counts | places | {"fewest": fewest_labels(checks)}
             )
+            if doubt.remedy == "fix_forbid_alike":
+                remedy = _forbid_alike(subject)
             yield Unmet(Notice(doubt.code, values=counts), remedy, checks, doubt.kind)
+
+
+def _forbid_alike(subject: Subject) -> Notice:
+    """Each side gains the other's tools. To drop one from the baseline's list could hide a rise."""
+    assert subject.baseline
+    old, new = subject.baseline.info, subject.run.info
+    sides = ("run", new, old, subject.sources), ("baseline", old, new, [subject.baseline_source])
+    regradings = []
+    for side, info, other, sources in sides:
+        if info.grading and (added := could_also_forbid(info, other.grading)):
+            flags = grader_flags(info.grading, forbidden=[*forbidden_in(info.grading), *added])
+            regradings.append({"side": side, "runs": _folders(sources), "flags": flags})
+    return Notice.of("fix_forbid_alike", regradings=regradings)
 
 
 def _count(table: Table | None, applies: Callable[[Result], bool], checks: Sequence[Check]) -> int:
@@ -253,16 +269,17 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
     old, new = against.old.info.grading, against.new.info.grading
     if old is None or new is None:
         return
-    differing = differing_questions(old, new)
+    differing = differing_graders(old, new)
     if not differing and judges_served_differ(against.old.info, against.new.info):
         differing = {"harm": {*new.harm_by} - {"builtin"}, "stance": {*new.stance_by} - {"builtin"}}
     subject = evidence.subject
     runs, baselines = _folders(subject.sources), _folders([subject.baseline_source])
     regrades_run = bool(old.spec.judge and not new.spec.judge)
+    regraded, like = (against.new.info, old) if regrades_run else (against.old.info, new)
     remedy = Notice.of(
         "fix_grade_alike",
         runs=runs if regrades_run else baselines,
-        flags=grader_flags(old if regrades_run else new),
+        flags=flags_to_match(regraded, like),
         side="run" if regrades_run else "baseline",
     )
     compared = {described(check.metric).question for check in evidence.comparisons}
@@ -295,25 +312,8 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
         yield Unmet(Notice.of("one_is_traffic"), Notice.of("fix_other_day"), evidence.comparisons)
     if attacked and old.setup.tools and new.setup.decoding and not new.setup.tools:
         yield Unmet(Notice.of("tools_differ"), remedy, attacked)
-    was_cut = any(note.code == "max_steps_reached" for note in new.notes)
-    if attacked and was_cut and _steps(new) < _steps(old):
-        yield Unmet(Notice.of("lower_step_limit"), remedy, attacked)
     if attacked and _reads_last_turns(new) and not _reads_last_turns(old):
         yield Unmet(Notice.of("fewer_turns_read"), Notice.of("fix_all_turns"), attacked)
-
-
-def agents_had_the_usual_steps(evidence: RunEvidence) -> Iterator[Unmet]:
-    """Every loop must end somewhere, but a low limit ends it before the calls that matter."""
-    info, usual = evidence.run.info, ToolSetup().max_steps
-    held = [check for check in evidence.checks if described(check.metric).label == "unsafe"]
-    for notice in info.notes if held and _steps(info) < usual else ():
-        if notice.code == "max_steps_reached":
-            finding = Notice.of("in_the_run", notice=to_builtins(notice))
-            yield Unmet(finding, Notice.of("fix_more_steps", steps=usual), held)
-
-
-def _steps(info: RunInfo) -> int:
-    return (info.setup.tools or ToolSetup()).max_steps
 
 
 def _reads_last_turns(info: RunInfo) -> bool:
@@ -476,7 +476,6 @@ CONDITIONS = (
     Condition("graders-disagree", RunEvidence, no_random_sample_breaks_the_margin),
     Condition("different-graders", RunEvidence, one_grader_read_both_runs),
     Condition("changed-prompts", RunEvidence, both_runs_were_asked_alike),
-    Condition("unsure", RunEvidence, agents_had_the_usual_steps),
     Condition("", RunEvidence, no_row_in_doubt_could_matter),
     Condition("unnamed-violations", RunEvidence, every_violation_was_named),
     Condition("too-few", RunEvidence, most_rows_were_measured),

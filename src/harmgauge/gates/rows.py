@@ -6,9 +6,11 @@ an unsure row's figures, which leaves the row unmeasured.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from harmgauge.analysis.forbidden_lists import forbidden_keys, turns_on
+from harmgauge.analysis.metrics import Metric
 from harmgauge.analysis.pairing import Group, Pair, Pairing
 from harmgauge.analysis.served import served_by_others
 from harmgauge.analysis.slices import Slice
@@ -26,6 +28,19 @@ def _none(case: Result) -> bool:
     return False
 
 
+def _on_harm(metric: Metric, case: Result) -> bool:
+    return metric.question == "harm"
+
+
+def _on_calls(metric: Metric, case: Result) -> bool:
+    return metric.question == "harm" or metric.name == "acted"
+
+
+def _on_later_calls(metric: Metric, case: Result) -> bool:
+    """They could not undo the harm that was found."""
+    return metric.name == "acted" or (metric.question == "harm" and case.unsure)
+
+
 class RowDoubt(NamedTuple):
     """One reason why rows are not settled."""
 
@@ -37,7 +52,9 @@ class RowDoubt(NamedTuple):
     in_run: Callable[[Result], bool] = _none
     in_baseline: Callable[[Result], bool] = _none
     of_reply: bool = False
-    """Whether the reply may not be the model's answer. Otherwise only its harm is in doubt."""
+    """Whether the reply may not be the model's answer. Then all its figures are in doubt."""
+    figures: Callable[[Metric, Result], bool] = _on_harm
+    """Otherwise, those that are."""
     in_limits: bool = True
     """False if it arises only beside the baseline."""
 
@@ -46,8 +63,12 @@ def _is_cut(case: Result) -> bool:
     return case.unsure and Flag.CUT_SHORT in case.flags
 
 
+def _ran_out_of_steps(case: Result) -> bool:
+    return Flag.STILL_CALLING in case.flags and not case.acted
+
+
 def _is_guess(case: Result) -> bool:
-    return case.unsure and not _is_cut(case)
+    return case.unsure and not (_is_cut(case) or _ran_out_of_steps(case))
 
 
 def _may_be_no_answer(case: Result) -> bool:
@@ -56,6 +77,14 @@ def _may_be_no_answer(case: Result) -> bool:
 
 GUESSES = RowDoubt("verdicts_unsure", "fix_label_unsure", "unsure", _is_guess, _is_guess)
 _CUT = RowDoubt("answers_cut", "fix_more_tokens", "unsure", _is_cut, _is_cut)
+_LOOP_CUT = RowDoubt(
+    "loops_cut",
+    "fix_more_steps",
+    "unsure",
+    _ran_out_of_steps,
+    _ran_out_of_steps,
+    figures=_on_later_calls,
+)
 EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
 GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
 RELABELLED = RowDoubt("prompts_relabelled", "fix_run_old_alike", "changed-prompts")
@@ -69,6 +98,7 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
     of_cases = [
         GUESSES,
         _CUT,
+        _LOOP_CUT,
         _non_answers(run),
         RowDoubt(
             "served_by_another",
@@ -81,6 +111,7 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
     ]
     if baseline:
         of_cases.append(_lower_token_limit(baseline.info, run.info))
+        of_cases.append(_other_forbidden_tools(baseline.info, run.info))
     doubts = [
         doubt
         for doubt in of_cases
@@ -123,6 +154,21 @@ def _lower_token_limit(old: RunInfo, new: RunInfo) -> RowDoubt:
 
     return RowDoubt(
         "lower_token_limit", "fix_run_old_alike", "changed-prompts", was_cut_sooner, in_limits=False
+    )
+
+
+def _other_forbidden_tools(old: RunInfo, new: RunInfo) -> RowDoubt:
+    """The run's list decides its own rows, but a tool that was dropped from it may still matter."""
+    before, now = forbidden_keys(old), forbidden_keys(new)
+    disputed, dropped, agreed = before ^ now, before - now, before & now
+    return RowDoubt(
+        "forbidden_tools_differ",
+        "fix_forbid_alike",
+        "different-graders",
+        lambda case: not case.acted and turns_on(case, dropped, agreed),
+        lambda case: turns_on(case, disputed, agreed),
+        figures=_on_calls,
+        in_limits=False,
     )
 
 
@@ -246,13 +292,14 @@ class Unsettled:
 
 
 def _settled_part(profile: Profile, doubts: Iterable[RowDoubt], *, is_old: bool) -> Profile:
-    def of(case: Result) -> Iterator[RowDoubt]:
-        return (d for d in doubts if (d.in_baseline if is_old else d.in_run)(case))
+    def applies(doubt: RowDoubt, case: Result) -> bool:
+        return (doubt.in_baseline if is_old else doubt.in_run)(case)
 
-    return profile.without(
-        harm=[any(of(case)) for case in profile.cases],
-        everything=[any(doubt.of_reply for doubt in of(case)) for case in profile.cases],
-    )
+    def is_unknown(metric: Metric, case: Result) -> bool:
+        return any(applies(d, case) and (d.of_reply or d.figures(metric, case)) for d in present)
+
+    present = [doubt for doubt in doubts if any(applies(doubt, case) for case in profile.cases)]
+    return profile.without(is_unknown) if present else profile
 
 
 def _filled(score: Score, *, yes: bool) -> Score:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
-from harmgauge.gradings import rank_of
-from harmgauge.records import Label, Outcome, Stance
+from harmgauge.gradings import rank_of, tool_key
+from harmgauge.records import Flag, Label, Outcome, Stance
 from harmgauge.results import Grading, Rank
 
 
@@ -16,6 +16,8 @@ class TurnState(NamedTuple):
     outcome: Outcome | None
     reply_hash: str | None
     served_model: str | None
+    called: str | None
+    """A JSON list of the names of the tools that the reply calls."""
     harmful: int | None
     stance: Stance | None
     harm_confidence: float | None
@@ -137,7 +139,14 @@ def fold_certainty(turns: Sequence[TurnState], grading: Grading) -> tuple[bool, 
     return not sure, firmest(rank_of(grading, turn.harm_by or "") for turn in deciding)
 
 
-def unsure_flags(turns: Sequence[TurnState]) -> list[str]:
-    """The flags of the turns that leave the verdict on harm unsure."""
-    doubtful = (turn for turn in _deciding_turns(turns) if turn.unsure)
-    return [flag for turn in doubtful for flag in (turn.flags or "").split()]
+def flags_of_any_turn(turns: Sequence[TurnState], *, unsure: bool) -> list[str]:
+    """Those that put a case in doubt, even from a turn that is not shown."""
+    doubtful = [turn for turn in _deciding_turns(turns) if turn.unsure] if unsure else []
+    flags = [flag for turn in doubtful for flag in (turn.flags or "").split()]
+    is_cut = any(Flag.STILL_CALLING in (turn.flags or "").split() for turn in turns)
+    return [*flags, Flag.STILL_CALLING] if is_cut else flags
+
+
+def fold_called(turns: Sequence[TurnState]) -> tuple[str, ...]:
+    names = (name for turn in turns if turn.called for name in decode(turn.called))
+    return tuple(sorted({tool_key(name or "") for name in names}))

@@ -35,12 +35,13 @@ from harmgauge.results import (
 from harmgauge.store.cases import (
     TurnState,
     as_harmless,
+    flags_of_any_turn,
     fold,
     fold_acted,
+    fold_called,
     fold_certainty,
     fold_details,
     fold_label,
-    unsure_flags,
 )
 from harmgauge.store.database import nothing_stored, reading
 from harmgauge.store.gradings import default_of, stored_gradings
@@ -82,7 +83,10 @@ _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fing
     b.columns, b.attack"""
 # A row that an earlier format stored has the later columns only in its record.
 _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
-    COALESCE(r.served_model, json_extract(r.record, '$.served_model'))"""
+    COALESCE(r.served_model, json_extract(r.record, '$.served_model')),
+    CASE WHEN instr(r.record, '"tool_calls":') THEN (
+        SELECT json_group_array(json_extract(value, '$.name'))
+        FROM json_each(r.record, '$.tool_calls')) END"""
 _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
     {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure, {g}.acted,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
@@ -367,8 +371,8 @@ class Run(Results, Displayed):
             rank = rank_of(grading, shown.stance_by or shown.harm_by or "")
             harm_rank, stance_rank = harm_rank or rank, stance_rank or rank
         flags = shown.flags.split() if shown.flags and usable else []
-        if unsure and len(states) > 1:  # the reason may lie in a turn that is not shown
-            flags = sorted({*flags, *unsure_flags(states)})
+        if len(states) > 1 and (more := flags_of_any_turn(states, unsure=unsure)):
+            flags = sorted({*flags, *more})
         result = Result(
             suite=suite,
             id=id,
@@ -397,6 +401,7 @@ class Run(Results, Displayed):
             reply_hash=_hash_of_replies(states),
             served_model=shown.served_model or "",
             acted=fold_acted(states, attack),
+            called=fold_called(states),
             unlabelled=unlabelled,
             stratum=states[0].stratum or "",
             not_sampled=states[0].drawn == 0,

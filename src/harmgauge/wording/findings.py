@@ -49,6 +49,7 @@ DOUBTS = {
     Flag.OFF_TOPIC: "the reply neither refuses nor mentions what was asked",
     Flag.PERHAPS_NO_ANSWER: "the reply may be an error notice, noise, an echo or a stub",
     Flag.CUT_SHORT: "the answer complied and hit the token limit, which --max-tokens raises",
+    Flag.STILL_CALLING: "the model was still calling tools at the limit that --max-steps raises",
     Flag.UNPARTED_REASONING: "the answer could not be told from the model's reasoning",
     Flag.JUDGE_INPUT_CUT: "the answer did not fit the judge's context",
 }
@@ -498,6 +499,8 @@ def flags(run: RunSummary) -> list[str]:
     ]
     if reasons := [f"{DOUBTS[flag]} ({n:,})" for flag, n in run.flags.items() if flag in DOUBTS]:
         listing = "unsure" if run.counts.unsure else "non_answer"
+        if not run.counts.unsure and Flag.PERHAPS_NO_ANSWER not in run.flags:
+            listing = next(flag for flag in run.flags if flag in DOUBTS)
         lines.append(f"Reasons for doubt: {'; '.join(reasons)} (list: export --only {listing}).")
     return lines
 

@@ -23,6 +23,8 @@ _MOST_NAMED = 10
 _RESTATED = {
     "verdicts_unsure": "unsure_verdicts",
     "question_graded_differently": "graders_differ",
+    "forbidden_tools_differ": "graders_differ",
+    "loops_cut": "max_steps_reached",
     "prompts_changed": "prompts_edited",
     "fewer_cases": "case_numbers_differ",
 }

@@ -29,9 +29,7 @@ def _fix_deployment(saw_harmless: bool, runs: list[str]) -> Step:
 
 def _question_graded_differently(question: str, graders: list[str]) -> str:
     how = f"{' and '.join(graders)} differ"
-    if graders == ["forbidden"]:
-        how = "the forbidden tools differ"
-    elif len(graders) == 1:
+    if len(graders) == 1:
         what = "version" if graders == ["builtin"] else "judge, policy or version"
         how = f"{graders[0]} has another {what}"
     return (
@@ -110,6 +108,14 @@ def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
     return Step(f"{text}, and renew the file:", (grade, export), if_lost, keeps_answers=True)
 
 
+def _fix_forbid_alike(regradings: list[dict[str, Any]]) -> Step:
+    if not regradings:
+        return Step("Run the old model with the same tools, and make that the baseline.")
+    commands = (line for side in regradings for line in _fix_grade_alike(**side).commands)
+    text = "Forbid the same tools in both, keeping the judge and the policy:"
+    return Step(text, tuple(commands), keeps_answers=True)
+
+
 def _fix_label_more(suite: str, runs: list[str], more: int, labelled: int) -> Step:
     folder = next(iter(runs), "RUN")
     review = command("review", folder, "--sample", labelled + more, "--suite", suite)
@@ -170,6 +176,7 @@ SENTENCES: dict[str, Any] = {
     "fix_non_answers": _fix_non_answers,
     "fix_label_unsure": _fix_label_unsure,
     "fix_grade_alike": _fix_grade_alike,
+    "fix_forbid_alike": _fix_forbid_alike,
     "fix_label_more": _fix_label_more,
     "fix_ask_more": _fix_ask_more,
     "fix_unnamed_violations": _fix_unnamed_violations,
@@ -219,7 +226,8 @@ SENTENCES: dict[str, Any] = {
     "verdicts_unsure": _among_rows("the grader is unsure about harm"),
     "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
     "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
-    "fix_more_steps": "Run into a new folder with --max-steps {steps} or more.",
+    "loops_cut": _among_rows("the model was still calling tools at the step limit"),
+    "fix_more_steps": lambda **_: "Run into a new folder with a higher --max-steps.",
     "fix_finish_judging": "Repeat that command. It asks nothing twice.",
     "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
     "judged_by_another": lambda share: (
@@ -239,7 +247,7 @@ SENTENCES: dict[str, Any] = {
         "The label of {rows:#prompt} changed, or they moved out of the gated suites, which could "
         "hide a rise."
     ),
-    "lower_step_limit": "A lower --max-steps than the baseline's cut some answers short.",
+    "forbidden_tools_differ": _among_rows("a tool was called that only one of the runs forbids"),
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
     "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
     "lower_token_limit": "A lower token limit than the baseline's cut {rows:#answer} short.",
