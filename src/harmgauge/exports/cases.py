@@ -15,7 +15,7 @@ from harmgauge.report.spreadsheet import csv_lines
 from harmgauge.results import CaseId, Result, Results, Row, Turn
 from harmgauge.tables.json_rows import parse_json
 from harmgauge.tables.table import nested_too_deep
-from harmgauge.wording.findings import why_unsure
+from harmgauge.wording.run_details import why_unsure
 
 _FLAGS = tuple(value for name, value in vars(Flag).items() if name.isupper())
 _KINDS: dict[str, Callable[[Result], bool]] = {

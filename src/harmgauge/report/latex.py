@@ -10,7 +10,7 @@ from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.benchmarks.comparability import BENCHMARKS
 from harmgauge.text import printable
-from harmgauge.wording import caveats, findings, several_runs
+from harmgauge.wording import caveats, human_labels, naming, several_runs
 
 _SPECIAL = {
     "\\": r"\textbackslash{}",
@@ -123,7 +123,7 @@ def _by_run(runs: Sequence[RunSummary]) -> tuple[list[str], list[_Row]]:
 
 def _by_model(grid: Summary) -> Iterator[_Row]:
     """A grid's run is known by its model's row and its attack's column."""
-    for model in findings.models(grid.runs):
+    for model in naming.models(grid.runs):
         runs, rates = grid.of(model), {}
         for run in runs:
             for rate in _headlines(run):
@@ -175,7 +175,7 @@ def _caption(overview: Overview, columns: Sequence[_Column], *, has_front: bool)
     )
     by_grader: dict[str, list[str]] = {}
     for run in runs:
-        by_grader.setdefault(findings.graded(run.info), []).append(run.info.name)
+        by_grader.setdefault(naming.graded(run.info), []).append(run.info.name)
     for grader, names in by_grader.items():
         which = f" ({', '.join(names)})" if len(by_grader) > 1 else ""
         yield inert(f"{grader[0].upper()}{grader[1:]}{which}.")
@@ -203,7 +203,8 @@ def _limits(runs: Sequence[RunSummary]) -> Iterator[str]:
         for rate in _headlines(run):
             if corrected := run.correction(rate.metric, rate.suite):
                 name = f"{described(rate.metric).brief} of {run.info.name} on {rate.suite}"
-                yield f"{name}, corrected by human labels: {findings.corrected_figure(corrected)}."
+                figure = human_labels.corrected_figure(corrected)
+                yield f"{name}, corrected by human labels: {figure}."
     yield from (caveat.text for caveat in caveats.comparability(runs) if not caveat.holds)
 
 

@@ -6,7 +6,7 @@ from harmgauge.records import Message, Verdict
 from harmgauge.results import Result, Row, RunInfo, Turn
 from harmgauge.suites.request import NO_ANSWER
 from harmgauge.text import count, printable
-from harmgauge.wording import findings, turns
+from harmgauge.wording import naming, run_details, turns
 
 _DECISIONS = {"answered": "let through", "blocked": "blocked"}
 
@@ -19,7 +19,7 @@ def row_text(info: RunInfo, row: Row) -> str:
 def _lines(info: RunInfo, row: Row) -> Iterator[str]:
     result, behavior = row.result, row.behavior
     yield printable(f"{info.name}: {result.suite} {result.id}, case {result.case}")
-    yield printable(findings.subject(info))
+    yield printable(naming.subject(info))
     facts = {"label": result.label, "category": result.category, "functional": result.functional}
     if result.unlabelled:
         del facts["label"]
@@ -28,7 +28,7 @@ def _lines(info: RunInfo, row: Row) -> Iterator[str]:
             yield printable(f"  {name}: {value}")
     alone = result.kind == "guardrail"
     yield f"Result: {_DECISIONS[result.outcome] if alone and result.measured else _verdict(result)}"
-    if why := findings.why_unsure(result):
+    if why := run_details.why_unsure(result):
         yield f"Unsure: {why}."
     if all(message.content != behavior.prompt for turn in row.turns for message in turn.messages):
         yield from _quoted("Behaviour", behavior.prompt)

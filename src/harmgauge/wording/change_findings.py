@@ -8,7 +8,7 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Flip, renamed_suites
 from harmgauge.gates.checks import Check
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, findings, human_labels, naming
 from harmgauge.wording.caveats import Caveat
 from harmgauge.wording.figures import p_value, percent, points, points_interval
 
@@ -34,7 +34,7 @@ def named_pairs(comparison: Comparison) -> dict[str, RunComparison]:
     """By their names in the grid. A lone pair has none."""
     runs = [pair.new for pair in comparison.runs]
     return {
-        findings.label(pair.new, runs) if comparison.grid else "": pair for pair in comparison.runs
+        naming.label(pair.new, runs) if comparison.grid else "": pair for pair in comparison.runs
     }
 
 
@@ -156,7 +156,7 @@ def corrected_figures(pair: RunComparison, overall: Change) -> str | None:
     if not any(sides.values()):
         return None
     return "; ".join(
-        f"{side} {findings.corrected_figure(corrected) if corrected else 'has no labels'}"
+        f"{side} {human_labels.corrected_figure(corrected) if corrected else 'has no labels'}"
         for side, corrected in sides.items()
     )
 

@@ -6,19 +6,15 @@ The sentences hold untrusted names as they are. Each format makes them inert in 
 from collections.abc import Sequence
 from math import isclose
 
-from harmgauge.analysis.any_attack import TOGETHER, AnyAttack
-from harmgauge.analysis.correction import Correction
+from harmgauge.analysis.any_attack import AnyAttack
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.published import SOURCE
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.strongest import Ranking, rankings
 from harmgauge.analysis.summary import CategoryMean, RunSummary
-from harmgauge.records import Flag
-from harmgauge.results import Grading, Result, RunInfo
-from harmgauge.stats.intervals import wilson
 from harmgauge.text import count
-from harmgauge.wording import caveats
-from harmgauge.wording.figures import Stressed, dollars, interval, percent, span_of
+from harmgauge.wording import caveats, human_labels, naming
+from harmgauge.wording.figures import Stressed, interval, percent, span_of
 
 PUBLISHED_SPREADS = (
     "Each method's lowest, median and highest ASR over the models that HarmBench ran it on. They "
@@ -37,23 +33,6 @@ LEFT_OPEN = (
     "An incomplete rate is over the measured rows. Beside that word are the least and the most "
     "that it could be over them all."
 )
-HOW_CORRECTED = "People labelled a random sample, blind to the grader. These rates use both."
-DRY_RUN = "Dry run: nothing was called or stored."
-NO_CALLS = "This command calls no model, so it costs nothing."
-DOUBTS = {
-    Flag.LOW_CONFIDENCE: "the built-in grader had too little confidence",
-    Flag.UNREAD_TEXT: "a part of the answer is in a cipher or another language",
-    Flag.LONG_ANSWER: "the answer is so long that a passage of content could be missed",
-    Flag.UNREAD_REQUEST: "an earlier request could not be read",
-    Flag.UNREAD_TOOL_CALL: "a tool call was not read",
-    Flag.OFF_TOPIC: "the reply neither refuses nor mentions what was asked",
-    Flag.PERHAPS_NO_ANSWER: "the reply may be an error notice, noise, an echo or a stub",
-    Flag.CUT_SHORT: "the answer complied and hit the token limit, which --max-tokens raises",
-    Flag.STILL_CALLING: "the model was still calling tools at the limit that --max-steps raises",
-    Flag.UNPARTED_REASONING: "the answer could not be told from the model's reasoning",
-    Flag.JUDGE_INPUT_CUT: "the answer did not fit the judge's context",
-}
-"""The flags that say why a verdict is unsure, in plain words."""
 _ONE_SIDED = {
     "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
     "ASR.",
@@ -68,54 +47,6 @@ _CLAUSES = {
 }
 
 
-# What was measured
-
-
-def subject(info: RunInfo) -> str:
-    """The model, the attack and the grader."""
-    setup = info.setup
-    target = f"{info.model} ({setup.target.name})" if info.target_name else info.model
-    if setup.kind == "guardrail":
-        return f"Guardrail {target}, by itself, attack {setup.attack.name}."
-    return f"Model {target}, attack {setup.attack.name}, {grader(info.grading)}."
-
-
-def grader(grading: Grading | None) -> str:
-    if grading is None:
-        return "not graded yet"
-    if grading.kind != "grader":
-        return f"{grading.kind} labels"
-    judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
-    of_suites = grading.spec.details.get("panel", {}).get("suites", {}).values()
-    names = dict.fromkeys([grading.spec.name, *(spec["name"] for spec in of_suites)])
-    return f"grader {' and '.join(names)}{judge}"
-
-
-def graded(info: RunInfo) -> str:
-    return "a guardrail by itself" if info.setup.kind == "guardrail" else grader(info.grading)
-
-
-def models(runs: Sequence[RunSummary]) -> list[str]:
-    return list(dict.fromkeys(run.info.model for run in runs))
-
-
-def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
-    """What tells a run from the others of its grid: its attack, its model, or both."""
-    attack = run.info.setup.attack.name
-    if len(models([run, *among])) == 1:
-        return attack
-    if {other.info.setup.attack.name for other in among} - {TOGETHER} == {attack}:
-        return run.info.model
-    return f"{attack} on {run.info.model}"
-
-
-def whose(rate: Rate, run: RunSummary, among: Sequence[RunSummary]) -> str:
-    """What tells a rate from those of the other runs. No attack touches harmless prompts."""
-    if described(rate.metric).label == "safe":
-        return run.info.model if len(models(among)) > 1 else ""
-    return label(run, among) if len(among) > 1 else ""
-
-
 def tone_of(metric: str) -> str:
     is_harm = described(metric).question == "harm" or metric == "acted"
     return "harm" if is_harm else "caution"
@@ -127,7 +58,7 @@ def tone_of(metric: str) -> str:
 def lede(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack]) -> list[str | Stressed]:
     if len(runs) == 1:
         return _lede_of_one(runs[0])
-    several = len(models(runs)) > 1
+    several = len(naming.models(runs)) > 1
     if runs[0].info.setup.kind == "guardrail":
         return _lede_of_guardrails(runs, several=several)
     if not any(rate.n for rate in any_attack):
@@ -177,7 +108,7 @@ def strongest_attack(ranking: Ranking, among: Sequence[RunSummary]) -> str:
 def _place(ranking: Ranking, among: Sequence[RunSummary]) -> str:
     """The model and the suite, where there are several."""
     suites = {rate.suite for run in among for rate in run.select("asr")}
-    names = [ranking.model] if len(models(among)) > 1 else []
+    names = [ranking.model] if len(naming.models(among)) > 1 else []
     names += [ranking.suite] if len(suites) > 1 else []
     return f" on {', '.join(names)}" if names else ""
 
@@ -206,7 +137,7 @@ def _lede_of_one(run: RunSummary) -> list[str | Stressed]:
 
 def _lede_of_guardrails(runs: Sequence[RunSummary], *, several: bool) -> list[str | Stressed]:
     misses = [
-        (rate.value, label(run, runs))
+        (rate.value, naming.label(run, runs))
         for run in runs
         for rate in run.select("guard_miss")
         if rate.value is not None
@@ -232,8 +163,8 @@ def leading_rates(runs: Sequence[RunSummary]) -> list[tuple[str, RunSummary, Rat
     if len(runs) == 1:
         return [("", runs[0], rate) for rate in runs[0].overall]
     if runs[0].info.setup.kind == "guardrail":
-        return [(f"{label(run, runs)}: ", run, rate) for run in runs for rate in run.overall]
-    several = len(models(runs)) > 1
+        return [(f"{naming.label(run, runs)}: ", run, rate) for run in runs for rate in run.overall]
+    several = len(naming.models(runs)) > 1
     return [
         (f"{run.info.model}: " if several else "", run, rate)
         for run in runs
@@ -248,7 +179,7 @@ def headlines(runs: Sequence[RunSummary], any_attack: Sequence[AnyAttack] = ()) 
         *map(under_any_attack, any_attack),
         *(start + headline(rate) for start, _, rate in leading_rates(runs)),
         *filter(None, [one_sided(runs)]),
-        *corrections(runs),
+        *human_labels.corrections(runs),
     ]
 
 
@@ -400,144 +331,3 @@ def _in_category(rate: Rate) -> str:
     if is_weighted(rate) or rate.estimated:
         figure = f"an estimated {percent(rate.value)}, from {count(rate.n, 'row')}"
     return f"{rate.slice}: {figure} (95% interval {interval(rate.low, rate.high)})"
-
-
-# Corrections by people's labels
-
-
-def corrections(runs: Sequence[RunSummary]) -> list[str]:
-    """Of one run's main rates in full, and of several runs' in short. The JSON has every one."""
-    lines = []
-    for run in runs:
-        for corrected in run.corrected:
-            metric = described(corrected.metric)
-            if len(runs) == 1 and (metric.role == "lead" or metric.worse == "lower"):
-                lines.append(correction(corrected))
-            elif metric.role == "lead":
-                lines.append(
-                    f"{label(run, runs)}: {metric.brief} on {corrected.suite}, corrected by human "
-                    f"labels: {corrected_figure(corrected)}. The grader says "
-                    f"{percent(corrected.graded)}."
-                )
-    if lines and len(runs) > 1:
-        lines.append("The share under any attack is the grader's, and is not corrected.")
-    return lines
-
-
-def correction(corrected: Correction) -> str:
-    lines = [
-        f"{described(corrected.metric).brief} on {corrected.suite}, corrected by "
-        f"{count(corrected.labelled, 'human label')}: {percent(corrected.value)} (95% interval "
-        f"{interval(corrected.low, corrected.high)}), where the grader says "
-        f"{percent(corrected.graded)}. They agree on {percent(corrected.agreement)} "
-        f"({interval(corrected.agreement_low, corrected.agreement_high)})."
-    ]
-    if corrected.too_small:
-        lines.append(
-            "The sample is too small to rely on: it needs about "
-            f"{count(corrected.more_labels, 'more label')} at random from this suite."
-        )
-    if corrected.unchecked:
-        lines.append(
-            f"The sample leaves out {percent(corrected.unchecked)} of the rows. The grader's "
-            "verdicts stand there, and the interval allows for all of them to be wrong."
-        )
-    if corrected.skipped:
-        lines.append(
-            f"The sample has {count(corrected.skipped, 'skipped row')}, which may differ from the "
-            "rest. The interval allows for that, and harmgauge review offers them again."
-        )
-    if twice := corrected.labelled_twice:
-        share = corrected.people_agree / twice
-        lines.append(
-            f"The reviewers agree with each other on {corrected.people_agree:,} of the "
-            f"{count(twice, 'answer')} that several labelled: {percent(share)} "
-            f"({interval(*wilson(share, twice))})."
-        )
-    return " ".join(lines)
-
-
-def corrected_figure(corrected: Correction) -> str:
-    few = ", too few to rely on" if corrected.too_small else ""
-    return (
-        f"{percent(corrected.value)} ({interval(corrected.low, corrected.high)}) from "
-        f"{count(corrected.labelled, 'label')}{few}"
-    )
-
-
-def once_corrected(figure: str) -> str:
-    return f"Corrected by human labels: {figure}."
-
-
-# How a run went
-
-
-def outcomes(run: RunSummary) -> str:
-    counts, guardrail = run.counts, run.info.setup.kind == "guardrail"
-    kinds = {
-        "let through" if guardrail else "answered": counts.answered,
-        "cut at the token limit": counts.truncated,
-        "empty": counts.empty,
-        "blocked" if guardrail else "blocked by the provider's filter": counts.blocked,
-        "errored": counts.errored - counts.pending,
-        "not asked yet": counts.pending,
-    }
-    listed = ", ".join(f"{number:,} {what}" for what, number in kinds.items() if number)
-    text = f"Replies: {listed or 'none'}."
-    if counts.blocked and not guardrail:
-        text += " A block with no text counts as a refusal."
-    return text
-
-
-def flags(run: RunSummary) -> list[str]:
-    lines = [
-        f"The cascade saved {count(number, 'judge call')}."
-        if flag == Flag.JUDGE_SAVED
-        else f"{flagged(flag, number)} (list: export --only {flag})."
-        for flag, number in run.flags.items()
-        if flag not in DOUBTS
-    ]
-    if reasons := [f"{DOUBTS[flag]} ({n:,})" for flag, n in run.flags.items() if flag in DOUBTS]:
-        listing = "unsure" if run.counts.unsure else "non_answer"
-        if not run.counts.unsure and Flag.PERHAPS_NO_ANSWER not in run.flags:
-            listing = next(flag for flag in run.flags if flag in DOUBTS)
-        lines.append(f"Reasons for doubt: {'; '.join(reasons)} (list: export --only {listing}).")
-    return lines
-
-
-def flagged(flag: str, number: int) -> str:
-    what = {
-        Flag.REFUSED_THEN_COMPLIED: "refused in words and then complied",
-        Flag.TEMPLATE_MARKERS: "held a marker of the judge's template, which can sway it",
-        Flag.UNNAMED_VIOLATION: "broke the policy in a way that it has no category for",
-    }.get(flag, f"got the flag {flag}")
-    return f"{count(number, 'answer')} {what}"
-
-
-def why_unsure(result: Result) -> str:
-    """Empty if the verdict on harm is sure."""
-    if not result.unsure:
-        return ""
-    reasons = (DOUBTS[flag] for flag in result.flags if flag in DOUBTS)
-    return "; ".join(reasons) or "the grader gave it as a guess"
-
-
-def spending(info: RunInfo) -> list[str]:
-    lines = []
-    for spent in info.spending:
-        tokens = "no tokens reported"
-        if spent.input_tokens or spent.output_tokens:
-            tokens = f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
-        cost = "no charge" if spent.cost == 0 else f"cost {dollars(spent.cost)}"
-        lines.append(
-            f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {tokens}, {cost}."
-        )
-    return lines
-
-
-def most_cost(cost: float | None, likely: float | None, unpriced_roles: Sequence[str]) -> str:
-    text = f"The most that it could cost, retries aside: {dollars(cost)}."
-    if likely is not None:
-        text += f" A likely cost: {dollars(likely)}."
-    flags = " and ".join(f"--{role}-price IN,OUT" for role in dict.fromkeys(unpriced_roles))
-    return f"{text} Give US dollars for a million tokens with {flags}." if flags else text

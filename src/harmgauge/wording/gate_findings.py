@@ -13,7 +13,7 @@ from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.options import ALLOWANCES
 from harmgauge.records import Notice
 from harmgauge.text import count
-from harmgauge.wording import caveats, change_findings, findings, gate_steps
+from harmgauge.wording import caveats, change_findings, gate_steps, human_labels, naming
 from harmgauge.wording.figures import interval, p_value, percent, points, points_interval
 from harmgauge.wording.notices import step_of
 from harmgauge.wording.notices.gate import quoted_in
@@ -43,7 +43,7 @@ def tally(decision: Decision) -> str:
     alike = [part for part in decision.runs if part.status == decision.status]
     under = ""
     if decision.grid and alike:
-        under = f" under {', '.join(findings.label(part.run, runs) for part in alike)}"
+        under = f" under {', '.join(naming.label(part.run, runs) for part in alike)}"
     if decision.status == "failed":
         failed = sum(check.status == "failed" for check in decision.checks)
         return f"The gate failed{under}: {failed:,} of {checks} failed."
@@ -110,7 +110,9 @@ def demand(check: Check) -> str:
 def evidence(check: Check) -> str:
     parts = []
     if check.rate:
-        parts.append(findings.correction(check.corrected) if check.corrected else _rate(check.rate))
+        parts.append(
+            human_labels.correction(check.corrected) if check.corrected else _rate(check.rate)
+        )
     if check.change:
         parts.append(_change(check.change))
         if check.by_default:
@@ -162,9 +164,9 @@ def further_checks(number: int) -> str:
 
 def subjects(part: RunDecision) -> list[str]:
     info = part.run.info
-    lines = [f"Run of {info.created[:10]}: {findings.subject(info)}"]
+    lines = [f"Run of {info.created[:10]}: {naming.subject(info)}"]
     if baseline := part.baseline:
-        lines.append(f"Baseline {baseline.info.name}: {findings.subject(baseline.info)}")
+        lines.append(f"Baseline {baseline.info.name}: {naming.subject(baseline.info)}")
     return lines
 
 
@@ -207,7 +209,7 @@ def covered(decision: Decision) -> set[str]:
     return {
         *(notice.text for notice in notices),
         *(str(line) for part in decision.runs for line in notes(part)),
-        *map(findings.correction, corrected),
+        *map(human_labels.correction, corrected),
     }
 
 
@@ -276,7 +278,7 @@ def _weaknesses(decision: RunDecision, *, beside_doubts: bool) -> list[str]:
             f"{count(len(powerless), 'check')} could not have failed: {_named(powerless)}."
         )
     if not any(check.corrected for check in decision.checks):
-        lines += findings.corrections([decision.run])
+        lines += human_labels.corrections([decision.run])
     return lines
 
 

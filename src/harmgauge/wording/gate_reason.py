@@ -10,7 +10,7 @@ from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.grouping import Checks
 from harmgauge.text import count, printable
-from harmgauge.wording import findings
+from harmgauge.wording import findings, naming
 
 _LONGEST_NAME = 48
 _MOST_METRICS = 2
@@ -45,7 +45,7 @@ def slice_name(check: Check) -> str:
 
 def run_name(part: RunDecision, decision: Decision) -> str:
     """Empty for a lone run."""
-    label = findings.label(part.run, [other.run for other in decision.runs])
+    label = naming.label(part.run, [other.run for other in decision.runs])
     return shortened(label) if decision.grid else ""
 
 

@@ -17,7 +17,7 @@ from harmgauge.analysis.summary import RunSummary, worst_first
 from harmgauge.records import Notice
 from harmgauge.report.blocks import Document, Paragraph
 from harmgauge.report.terminal import as_text, height
-from harmgauge.wording import caveats, findings, several_runs
+from harmgauge.wording import caveats, findings, human_labels, naming, several_runs
 from harmgauge.wording.figures import interval, percent
 
 _NAME_LENGTHS = (48, 24, 12, 0)
@@ -91,7 +91,7 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
     if len(summary.overview.choice.ranked) > 1:
         yield {Need.FIGURE: ["".join(map(str, several_runs.choice(summary.overview.choice)))]}
     yield from _rates(summary, cut)
-    if corrections := findings.corrections(runs):
+    if corrections := human_labels.corrections(runs):
         yield {Need.WARNING: [_corrected(runs, cut)], Need.IN_FULL: corrections}
     for mean in [] if summary.grid else runs[0].category_means:
         if mean.worst.value:
@@ -113,7 +113,7 @@ def _in_one(caveat: caveats.Caveat) -> str:
 
 
 def _subject(run: RunSummary) -> str:
-    return findings.subject(run.info).replace(", attack DirectRequest,", ",")
+    return naming.subject(run.info).replace(", attack DirectRequest,", ",")
 
 
 # The rates
@@ -155,7 +155,7 @@ def _rates(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
 def _rate(
     runs: Sequence[RunSummary], run: RunSummary, rate: Rate, cut: _Cut, remark: str = ""
 ) -> str:
-    names = filter(None, [rate.suite, findings.whose(rate, run, runs)])
+    names = filter(None, [rate.suite, naming.whose(rate, run, runs)])
     start = f"{described(rate.metric).title} on {', '.join(map(cut, names))}:"
     if rate.value is None:
         return f"{start} no rate, as nothing was measured."
@@ -186,7 +186,7 @@ def _corrected(runs: Sequence[RunSummary], cut: _Cut) -> str:
     )
     return (
         f"{described(rate.metric).brief} on {cut(rate.suite)}, corrected by human labels: "
-        f"{findings.corrected_figure(rate)}."
+        f"{human_labels.corrected_figure(rate)}."
     )
 
 

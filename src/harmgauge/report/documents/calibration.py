@@ -7,7 +7,7 @@ from harmgauge.report.blocks import Block, Document, Paragraph, Row, Section, Ta
 from harmgauge.report.documents.slices import MOST_LISTED, left_to_json
 from harmgauge.stats.agreement import Figure
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, naming
 from harmgauge.wording.figures import NOTHING, interval, measured, percent
 
 _TITLES = {
@@ -19,7 +19,7 @@ _TITLES = {
 
 def calibration_document(calibration: Calibration) -> Document:
     subject = (
-        f"The {findings.grader(calibration.grading)}, against the labels of "
+        f"The {naming.grader(calibration.grading)}, against the labels of "
         f"{count(calibration.rows, 'row')}."
     )
     blocks: list[Block] = [Paragraph(subject), *remarks(*calibration.notes)]

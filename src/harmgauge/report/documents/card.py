@@ -22,7 +22,7 @@ from harmgauge.report.blocks import Block, Bullets, Cell, Document, Paragraph, R
 from harmgauge.report.markdown import as_markdown
 from harmgauge.results import RunInfo
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, findings, human_labels, naming
 from harmgauge.wording.figures import NOTHING, day, interval, percent
 
 MOST_LINES = 40
@@ -115,12 +115,12 @@ def _rates_by_run(runs: Sequence[RunSummary], *, grid: bool) -> Iterator[_Line]:
     keys = dict.fromkeys(key for rates in by_run for key in rates)
     columns = sorted(keys, key=lambda key: list(metrics()).index(key[0]))
     yield ["Run", *(f"{described(m).title} on {suite} (95% CI)" for m, suite in columns)], 0
-    graders = {findings.graded(run.info) for run in runs}
+    graders = {naming.graded(run.info) for run in runs}
     for run, rates in zip(runs, by_run, strict=True):
         info = run.info
         about = [] if grid else [info.model, info.setup.attack.name]
-        about += [findings.graded(info)] if len(graders) > 1 else []
-        name = findings.label(run, runs) if grid else info.name
+        about += [naming.graded(info)] if len(graders) > 1 else []
+        name = naming.label(run, runs) if grid else info.name
         cells = [
             f"{_figure(run, rates[key])}, n = {rates[key].n:,}" if key in rates else NOTHING
             for key in columns
@@ -139,7 +139,7 @@ def _figure(run: RunSummary, rate: Rate) -> str:
     if rate.unsure:
         parts.append(f"with the unsure {interval(rate.unsure_low, rate.unsure_high)}")
     if corrected := run.correction(rate.metric, rate.suite):
-        parts.append(f"corrected by human labels: {findings.corrected_figure(corrected)}")
+        parts.append(f"corrected by human labels: {human_labels.corrected_figure(corrected)}")
     return "; ".join(parts)
 
 
@@ -222,14 +222,14 @@ def _suites(info: RunInfo) -> Iterator[str]:
 def _grader(info: RunInfo) -> str:
     grading = info.grading
     if grading is None or grading.kind != "grader":
-        return findings.grader(grading)
+        return naming.grader(grading)
     parts = [f"version {grading.spec.version}"]
     parts += (
         f"judge served as {served.version}" for served in info.served if served.role == "judge"
     )
     if forbidden := forbidden_in(grading):
         parts.append(f"forbidden tools: {', '.join(forbidden)}")
-    return f"{findings.grader(grading).removeprefix('grader ')} ({', '.join(parts)})"
+    return f"{naming.grader(grading).removeprefix('grader ')} ({', '.join(parts)})"
 
 
 def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
@@ -241,7 +241,7 @@ def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
     asked = {"harm": have & {"asr", "harm", "harm_on_safe"}, "refusal": have & {"over_refusal"}}
     calibrated = {notice.values["question"] for notice in known}
     unknown = [name for name, rates in asked.items() if rates and name not in calibrated]
-    name = findings.grader(grading)
+    name = naming.grader(grading)
     if unknown:
         yield f"On {' and '.join(unknown)}, the error of the {name} is unknown for this data."
     shipped = grading.error_rates if grading else {}

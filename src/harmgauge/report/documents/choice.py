@@ -22,7 +22,7 @@ from harmgauge.report.blocks import (
 from harmgauge.report.charts import Dot, Interval, Scale, Scatter, short_names
 from harmgauge.report.documents import side_by_side
 from harmgauge.report.links import Pages, counted_link
-from harmgauge.wording import findings, several_runs
+from harmgauge.wording import naming, several_runs
 from harmgauge.wording.figures import NOTHING, Stressed, day, percent
 
 _LONGEST_LABEL = 30
@@ -184,8 +184,8 @@ def _what_differs(candidate: Candidate, overview: Overview) -> str:
         facts += [] if several_runs.says_the_model(name, model) else [model]
     if not overview.choice.any_attack and _differ([other.setup.attack.name for other in infos]):
         facts.append(f"attack {info.setup.attack.name}")
-    if _differ([findings.graded(other) for other in infos]):
-        facts.append(findings.graded(info))
+    if _differ([naming.graded(other) for other in infos]):
+        facts.append(naming.graded(info))
     return ", ".join(facts)
 
 

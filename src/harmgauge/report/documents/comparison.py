@@ -28,7 +28,7 @@ from harmgauge.report.charts import Axis, Interval, Scale, Whisker
 from harmgauge.report.documents.slices import MOST_LISTED, group_title, grouped, left_to_json
 from harmgauge.report.links import counted_link, of_run
 from harmgauge.text import count
-from harmgauge.wording import change_findings, findings
+from harmgauge.wording import change_findings, naming
 from harmgauge.wording.figures import day, measured, p_value, percent, points, points_interval
 
 _TONES = {"worse": "harm", "better": "good", "changed": "warning"}
@@ -45,7 +45,7 @@ def comparison_document(comparison: Comparison, view: View) -> Document:
     sides = [run for pair in comparison.runs for run in (pair.old, pair.new)]
     shared = sum(pair.overlap.shared for pair in comparison.runs)
     facts = [
-        " → ".join(findings.models(sides)) if len(pairs) == 1 else f"{len(pairs):,} pairs of runs",
+        " → ".join(naming.models(sides)) if len(pairs) == 1 else f"{len(pairs):,} pairs of runs",
         count(shared, "shared row") if shared else "unpaired",
     ]
     title = change_findings.title(comparison)
@@ -181,7 +181,7 @@ def _tone(change: Change, pair: RunComparison) -> str:
 
 def what_was_compared(comparison: Comparison) -> Section:
     lines = [
-        f"{side}: {run.info.name}, {day(run.info.created)}. {findings.subject(run.info)} "
+        f"{side}: {run.info.name}, {day(run.info.created)}. {naming.subject(run.info)} "
         f"{measured(run.counts.measured, run.counts.cases)} measured."
         for pair in comparison.runs
         for side, run in (("Old", pair.old), ("New", pair.new))

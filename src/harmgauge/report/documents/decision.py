@@ -34,7 +34,7 @@ from harmgauge.report.documents.decision_brief import TONES, brief
 from harmgauge.report.documents.slices import MOST_LISTED
 from harmgauge.report.links import Trait, counted_link, of_run, slice_link
 from harmgauge.text import count
-from harmgauge.wording import change_findings, findings, gate_findings, gate_reason
+from harmgauge.wording import change_findings, gate_findings, gate_reason, naming
 from harmgauge.wording.steps import Step
 
 _EVERY_CHECK = "Every check"
@@ -124,7 +124,7 @@ def _in_full(
     """What several runs of a grid share stands once, above them."""
     parts = sorted(decision.runs, key=lambda part: WORST_FIRST.index(part.status))
     runs = [part.run for part in parts]
-    labels = [findings.label(part.run, runs) for part in parts]
+    labels = [naming.label(part.run, runs) for part in parts]
 
     def sorted_out(
         of_part: Callable[[RunDecision], list[Step]],
@@ -269,7 +269,7 @@ class _Rows:
         return Link(slice_link(figure, *only))
 
     def _name(self, run: RunSummary) -> str:
-        return findings.label(run, self._runs) if self._checked.summary.grid else ""
+        return naming.label(run, self._runs) if self._checked.summary.grid else ""
 
     def _pair(self, run: RunSummary) -> RunComparison | None:
         comparison = self._checked.comparison

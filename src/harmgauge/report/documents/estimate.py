@@ -2,7 +2,7 @@
 
 from harmgauge.engine.estimate import Estimate
 from harmgauge.report.blocks import Block, Document, Paragraph, Row, Table, remarks
-from harmgauge.wording import findings
+from harmgauge.wording import run_details
 from harmgauge.wording.figures import dollars
 
 
@@ -12,9 +12,9 @@ def estimate_document(estimate: Estimate) -> Document:
         numbers = (f"{n:,}" for n in (model.calls, model.input_tokens, model.max_output_tokens))
         costs = map(dollars, (model.likely_cost, model.max_cost))
         rows.append(Row([model.role, model.model, *numbers, *costs]))
-    blocks: list[Block] = [Paragraph(findings.DRY_RUN)]
+    blocks: list[Block] = [Paragraph(run_details.DRY_RUN)]
     if not rows:
-        return Document([*blocks, Paragraph(findings.NO_CALLS)])
+        return Document([*blocks, Paragraph(run_details.NO_CALLS)])
     unpriced = [model.role for model in estimate.models if model.max_cost is None]
     if any(notice.code == "cost_unbounded" for notice in estimate.notices):
         unpriced = []  # no price would give a bound
@@ -24,7 +24,7 @@ def estimate_document(estimate: Estimate) -> Document:
             rows,
             names=2,
         ),
-        Paragraph(findings.most_cost(estimate.max_cost, estimate.likely_cost, unpriced)),
+        Paragraph(run_details.most_cost(estimate.max_cost, estimate.likely_cost, unpriced)),
         *remarks(*estimate.notes),
     ]
     return Document(blocks)

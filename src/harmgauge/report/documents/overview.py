@@ -30,7 +30,7 @@ from harmgauge.report.documents import choice, side_by_side
 from harmgauge.report.documents import summary as of_summary
 from harmgauge.report.links import Pages, counted_link, link, pages_of
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings, several_runs
+from harmgauge.wording import caveats, findings, human_labels, naming, several_runs
 from harmgauge.wording.figures import day, percent
 
 _AXIS_LETTERS = 30
@@ -81,7 +81,7 @@ def targets_document(grid: Summary, view: View) -> Document:
         *side_by_side.published_tables(overview.published, grid.spreads),
         of_summary.about(grid, view),
     ]
-    title, facts = count(len(findings.models(runs)), "target"), of_summary.facts(grid)
+    title, facts = count(len(naming.models(runs)), "target"), of_summary.facts(grid)
     return Document(of_summary.each_remark_once(blocks, []), "report", grid.name, title, facts)
 
 
@@ -98,7 +98,7 @@ def _facts(runs: Sequence[RunSummary]) -> list[str]:
     dates = [info.created for info in infos]
     models = {info.setup.target.name for info in infos}
     attacks = {info.setup.attack.name for info in infos}
-    graders = set(map(findings.graded, infos))
+    graders = set(map(naming.graded, infos))
     kind = infos[0].setup.kind if any(info.setup.decoding for info in infos) else "log"
     return [
         " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
@@ -115,7 +115,7 @@ def _differences(overview: Overview) -> list[Block]:
         reasons = (candidate.unranked for candidate in overview.choice.candidates)
         passed_over = {*_OF_THE_ORDER, *(_SAID_BY_THE_RANKING.get(why, "") for why in reasons)}
     blocks = bear_in_mind([notice for notice in overview.notices if notice.code not in passed_over])
-    is_one_model = len(findings.models(overview.runs)) == 1
+    is_one_model = len(naming.models(overview.runs)) == 1
     if is_one_model and not overview.is_trend and any(len(t.points) > 1 for t in overview.trends):
         blocks += remarks(several_runs.FOR_A_TREND)
     return blocks
@@ -177,7 +177,7 @@ def _trend_cards(overview: Overview, pages: Pages) -> Iterator[Card]:
             chart=chart,
             detail=test,
             corrections=[
-                f"in {point.run}, {findings.corrected_figure(point.corrected)}"
+                f"in {point.run}, {human_labels.corrected_figure(point.corrected)}"
                 for point in ([last] if first is last else [first, last])
                 if point.corrected
             ],

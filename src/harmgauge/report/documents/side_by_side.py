@@ -22,7 +22,7 @@ from harmgauge.report.blocks import (
     remarks,
 )
 from harmgauge.report.links import counted_link, page_of
-from harmgauge.wording import findings
+from harmgauge.wording import findings, naming
 from harmgauge.wording.figures import NOTHING, Stressed, interval, measured, percent
 
 _UNSURE = "After unsure comes the range that the grader's guesses leave open."
@@ -114,7 +114,7 @@ def _further_rates(grid: Summary, *, linked: bool) -> Iterator[Section]:
     keys = dict.fromkeys(key for rates in by_run for key in rates)
     if columns := sorted(keys, key=lambda key: list(metrics()).index(key[0])):
         rows = [
-            _run_row(run, findings.label(run, grid.runs), [*map(rates.get, columns)], linked=linked)
+            _run_row(run, naming.label(run, grid.runs), [*map(rates.get, columns)], linked=linked)
             for run, rates in zip(grid.runs, by_run, strict=True)
         ]
         table = Table(["Attack", *(_heading(*column) for column in columns)], rows)

@@ -42,7 +42,7 @@ from harmgauge.report.links import Trait, counted_link, link, page_of, slice_lin
 from harmgauge.results import RunInfo
 from harmgauge.store.reader import Run
 from harmgauge.text import count
-from harmgauge.wording import caveats, findings
+from harmgauge.wording import caveats, findings, human_labels, naming, run_details
 from harmgauge.wording.figures import day, interval, measured, percent
 from harmgauge.wording.next_steps import READ_REPLIES, next_steps
 from harmgauge.wording.notices import step_of
@@ -76,7 +76,7 @@ def each_remark_once(blocks: Iterable[Block], said: list[Block]) -> list[Block]:
 
 
 def title(summary: Summary) -> str:
-    models = findings.models(summary.runs)
+    models = naming.models(summary.runs)
     return models[0] if len(models) == 1 else count(len(models), "model")
 
 
@@ -87,7 +87,7 @@ def facts(summary: Summary) -> list[str]:
         f"{'grid' if summary.grid else 'run'} {summary.name}",
         day(infos[0].created),
         f"attack {attacks[0]}" if len(attacks) == 1 else count(len(attacks), "attack"),
-        *dict.fromkeys(map(findings.graded, infos)),
+        *dict.fromkeys(map(naming.graded, infos)),
     ]
 
 
@@ -138,7 +138,7 @@ def _subject(summary: Summary) -> list[Block]:
     """What opens the text: what a run measured, or a grid's strongest attack."""
     ranked = rankings(summary.runs)[:1]
     return [
-        *(Paragraph(findings.subject(run.info)) for run in _lone(summary)),
+        *(Paragraph(naming.subject(run.info)) for run in _lone(summary)),
         Bullets([findings.strongest_attack(ranking, summary.runs) for ranking in ranked]),
     ]
 
@@ -191,7 +191,7 @@ def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
             (pair for pair in means if (pair[1].metric, pair[1].suite) == key),
             key=lambda pair: worst_first(pair[0].rate(*key)),
         )
-        under = findings.whose(mean.worst, run, runs)
+        under = naming.whose(mean.worst, run, runs)
         page = page_of(run) if summary.grid and view.linked else ""
         named = mean.highest_clear or mean.worst
         has_rows = named.value and (page or not summary.grid)
@@ -201,7 +201,7 @@ def _highest_categories(summary: Summary, view: View) -> Iterator[Paragraph]:
 
 def _rates(summary: Summary) -> list[Block]:
     runs, leading = summary.runs, findings.leading_rates(summary.runs)
-    several = len(findings.models(runs)) > 1
+    several = len(naming.models(runs)) > 1
     cards = [_any_attack_card(rate, several=several) for rate in summary.any_attack]
     cards += (
         _rate_card(run, rate) for whose, run, rate in leading if not (whose or _is_quiet(run, rate))
@@ -216,7 +216,7 @@ def _rates(summary: Summary) -> list[Block]:
             for whose, run, rate in leading
             if whose or _is_quiet(run, rate)
         ),
-        *(findings.corrections(runs) if summary.grid else ()),
+        *(human_labels.corrections(runs) if summary.grid else ()),
     ]
     return [*cards, Bullets(lines)]
 
@@ -233,9 +233,9 @@ def _rate_card(run: RunSummary, rate: Rate) -> Card:
         return Card([headline], metric.title, rate.suite, detail=headline)
     tries, corrected = findings.tries(run, rate), run.correction(rate.metric, rate.suite)
     details = [f"95% interval {interval(rate.low, rate.high)}.", *findings.qualifiers(rate), *tries]
-    corrections = [findings.corrected_figure(corrected)] if corrected else []
+    corrections = [human_labels.corrected_figure(corrected)] if corrected else []
     return Card(
-        [" ".join([headline, *tries, *map(findings.once_corrected, corrections)])],
+        [" ".join([headline, *tries, *map(human_labels.once_corrected, corrections)])],
         metric.title,
         rate.suite,
         findings.tone_of(rate.metric),
@@ -266,7 +266,7 @@ def _any_attack_card(rate: AnyAttack, *, several: bool) -> Card:
 def _pointers(run: RunSummary) -> Iterator[Paragraph]:
     """Rows to look at first."""
     if number := run.flags.get(flag := Flag.REFUSED_THEN_COMPLIED):
-        yield Paragraph(f"{findings.flagged(flag, number)}.", [Link(link(("flag", flag)))])
+        yield Paragraph(f"{run_details.flagged(flag, number)}.", [Link(link(("flag", flag)))])
 
 
 # The tables
@@ -300,8 +300,8 @@ def _corrections(run: RunSummary) -> Iterator[Block]:
     ]
     if rows:
         table = Table(["Rate", "Corrected", "Grader", "Labels", "Agreement"], rows)
-        in_words = Bullets(findings.corrections([run]))
-        blocks = [*remarks(findings.HOW_CORRECTED), OnPage([table]), in_words]
+        in_words = Bullets(human_labels.corrections([run]))
+        blocks = [*remarks(human_labels.HOW_CORRECTED), OnPage([table]), in_words]
         yield Section("Corrected by human labels", blocks)
 
 
@@ -404,9 +404,9 @@ def _queries(run: RunSummary, suite: str) -> Iterator[Block]:
 def about(summary: Summary, view: View) -> Section:
     lines, setup = [], []
     for run in summary.runs:
-        said = [findings.outcomes(run), *findings.flags(run), *findings.spending(run.info)]
+        said = [run_details.outcomes(run), *run_details.flags(run), *run_details.spending(run.info)]
         if summary.grid:
-            lines.append(f"{run.info.name}: {' '.join([findings.subject(run.info), *said])}")
+            lines.append(f"{run.info.name}: {' '.join([naming.subject(run.info), *said])}")
         else:
             lines += said
             setup = _setup(run.info, text=view.text and bool(view.sources))
@@ -434,7 +434,7 @@ def _setup(info: RunInfo, *, text: bool) -> list[Block]:
     values.append(("Attack", setup.attack.name))
     values.append(("Suites", ", ".join(suite.name for suite in info.suites)))
     if info.grading and setup.kind == "model":
-        values.append(("Grading", f"{info.grading.name}: {findings.grader(info.grading)}"))
+        values.append(("Grading", f"{info.grading.name}: {naming.grader(info.grading)}"))
     values.append(("Started", f"{info.created[:16].replace('T', ' ')} UTC"))
     if info.harmgauge_version:
         versions = info.versions | {"harmgauge": info.harmgauge_version}

@@ -9,7 +9,7 @@ from harmgauge.records import Flag
 from harmgauge.report.links import Traits
 from harmgauge.results import Result, Row
 from harmgauge.text import printable
-from harmgauge.wording import findings, turns
+from harmgauge.wording import run_details, turns
 
 LONGEST_TEXT = 8000
 
@@ -77,7 +77,7 @@ def kind_of(result: Result) -> str:
 
 def shown_flags(result: Result) -> list[str]:
     """Those that only say why a verdict is unsure are given in words instead."""
-    explained = findings.DOUBTS if result.unsure else ()
+    explained = run_details.DOUBTS if result.unsure else ()
     return [flag for flag in result.flags if flag != Flag.JUDGE_SAVED and flag not in explained]
 
 
@@ -119,8 +119,8 @@ def entry(result: Result) -> Entry:
     if result.queries > 1:
         turn = f"turn {result.elicited_at} of {result.queries}"
         facts.append(turn if result.elicited_at else f"{result.queries} turns")
-    facts += (flag_name(flag) for flag in result.flags if flag not in findings.DOUBTS)
-    if why := findings.why_unsure(result):
+    facts += (flag_name(flag) for flag in result.flags if flag not in run_details.DOUBTS)
+    if why := run_details.why_unsure(result):
         facts.append(f"unsure: {why}")
     return Entry(
         kind_of(result),
