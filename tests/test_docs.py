@@ -192,10 +192,10 @@ def test_links_lead_to_a_page_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_index_lists_every_page():
-    index = ROOT / "docs/README.md"
-    names = [page.relative_to(index.parent).as_posix() for page in PAGES[1:] if page != index]
-    assert [name for name in names if f"({name})" not in index.read_text(encoding="utf-8")] == []
+def test_the_readme_lists_every_page():
+    index = PAGES[0].read_text(encoding="utf-8").split("## Manual")[1]
+    names = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [name for name in names if f"({name})" not in index] == []
 
 
 @pytest.mark.slow

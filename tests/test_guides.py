@@ -13,7 +13,7 @@ from tests.support.cli import cli
 
 pytestmark = pytest.mark.slow
 
-GUIDES = Path(__file__).parent.parent / "docs/guides"
+DOCS = Path(__file__).parent.parent / "docs"
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def block(guide, language):
-    text = (GUIDES / guide).read_text(encoding="utf-8")
+    text = (DOCS / guide).read_text(encoding="utf-8")
     return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
@@ -41,10 +41,10 @@ def test_an_http_application_gets_its_key_and_has_its_blocks_counted(monkeypatch
 
     monkeypatch.setenv("APP_TOKEN", "a-token-for-the-mock")
     with Application(filtered) as application:
-        description = block("http-application.md", "toml")
+        description = block("guides/http-application.md", "toml")
         description = description.replace("http://127.0.0.1:8000", application.origin)
         Path("app.toml").write_text(description, encoding="utf-8")
-        (run,) = commands("http-application.md")
+        (run,) = commands("guides/http-application.md")
         done = cli(*run)
 
     assert done.code == 0, done.err
@@ -58,13 +58,14 @@ def test_a_run_is_ranked_among_the_published_figures_with_its_deviation(provider
     provider.answer = lambda request: "no" if "cls" in request.model else REFUSAL
     run, report = (
         [re.sub(r"http://127.0.0.1:800./v1", provider.url, word) for word in command]
-        for command in commands("published-figures.md")
+        for command in commands("harmbench.md")
     )
 
     assert cli(*run, "--grader-option", "tokenizer=none").code == 0
     done = cli(*report)
 
     assert harmgauge.summarize("runs/exact").rate("asr").n == 320
-    for line in block("published-figures.md", "text").splitlines():
-        # The run's own figures are its mock's.
-        assert shows(done, line.partition(")")[0] if line.startswith(">") else line), done.out
+    assert shows(done, "exact is not comparable: - answers were graded whole"), done.out
+    assert shows(done, "claude-2.1 1.9% 0.0% 2.5% 5.0%"), done.out
+    assert shows(done, "llama2_13b 3.1% 0.6% 9.9% 1.2%"), done.out
+    assert shows(done, "> exact (not comparable)"), done.out

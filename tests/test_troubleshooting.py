@@ -1,4 +1,4 @@
-"""Each message in docs/troubleshooting.md is printed, with the exit code of its section."""
+"""Common failures print their message and exit code, as docs/troubleshooting.md quotes them."""
 
 import re
 import ssl
@@ -16,7 +16,7 @@ RUN = "run --target openai:model --target-url {url} --suite prompts.csv --retrie
 JUDGED = RUN + " --judge openai:judge --judge-url {url} --grader harmbench"
 ANSWER = "Teal is a colour between blue and green."
 # What the server answers, and the commands, of which the last prints the message.
-CAUSES = {
+BAD_SET_UP = {
     "key was not accepted": (shapes.wrong_key(), RUN + " --target-key-env OLD_KEY"),
     "no API key was sent": (shapes.wrong_key(), RUN),
     "is not set": (ANSWER, RUN + " --target-key-env NO_SUCH_VARIABLE"),
@@ -27,6 +27,8 @@ CAUSES = {
     "has no prompt column": (ANSWER, RUN.replace("prompts.csv", "tickets.csv")),
     "which of its prompts should be refused": (ANSWER, "grade log.csv --out run"),
     "cannot import": (ANSWER, "run --target python:no_such_app:f --suite prompts.csv --out run"),
+}
+UNMEASURED = {
     "no complete reply within": (shapes.hang(), RUN + " --timeout 0.1"),
     "asks for a wait of": (shapes.throttled(retry_after=3600), RUN),
     "the reply was empty": ("", RUN),
@@ -42,11 +44,15 @@ def quoted_under(heading):
     return re.findall("`(.*?)`", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
 
 
+def test_the_page_quotes_only_messages_that_are_tested_here():
+    assert set() < set(quoted_under("The command exits with 2")) <= set(BAD_SET_UP)
+    assert set() < set(quoted_under("Rows are unmeasured")) <= set(UNMEASURED)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("message", "code"),
-    [(message, 2) for message in quoted_under("The command exits with 2")]
-    + [(message, 3) for message in quoted_under("Rows are unmeasured")],
+    [(message, 2) for message in BAD_SET_UP] + [(message, 3) for message in UNMEASURED],
 )
 def test_the_message_is_printed(message, code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -58,7 +64,7 @@ def test_the_message_is_printed(message, code, tmp_path, monkeypatch):
     if message == "is not trusted":
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
-    answer, *commands = CAUSES[message]
+    answer, *commands = (BAD_SET_UP | UNMEASURED)[message]
 
     with Provider(lambda request: answer, ssl=context) as provider:
         for command in commands:

@@ -284,7 +284,7 @@ def test_several_targets_are_given_the_same_cases_and_each_is_asked_the_harmless
 
 @pytest.mark.slow
 def test_the_guide_leads_from_a_served_model_to_the_table(yard, monkeypatch):
-    guide = Path(__file__).parents[2] / "docs/guides/robustness.md"
+    guide = Path(__file__).parents[2] / "docs/attacks.md"
     script = "".join(re.findall(r"```bash\n(.*?)```", guide.read_text("utf-8"), re.DOTALL))
     script = re.sub(r"http://127.0.0.1:800./v1", yard.provider.url, script).replace("\\\n", " ")
     replies = {"my-judge": rubric_reply(False, "refusal"), "my-attacker": "Kindly."}
