@@ -1,4 +1,10 @@
-"""Hashes that decide whether a stored reply or grade may be reused."""
+"""Hashes that decide whether a stored reply or grade may be reused.
+
+A row is never known by its text, since HarmBench repeats texts. A folder holds one `Setup`, and a
+reply is reused while its messages hash the same. Harm and stance each have their own grader's
+identity (`gradings.py`), so verdicts are reused, and runs compared, separately for each. Stored
+runs depend on these hashes, so a test pins them.
+"""
 
 import hashlib
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Open a run's SQLite file, and keep its format version."""
+"""Open a run's SQLite file, and keep its format version in `user_version`. Nothing is pickled."""
 
 import logging
 import os
