@@ -3,7 +3,8 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
+from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # CI runners obey a line of their log that starts with `::`, and `##[` or `##vso[` anywhere.
@@ -55,6 +56,12 @@ def count(number: int, noun: str) -> str:
 def folded(word: str) -> str:
     """The same however it was typed: in any case, spacing or width, or with a full stop."""
     return " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".")
+
+
+def one_or_many(value: Any) -> tuple[Any, ...]:
+    """The same as `listed`, for values of any type."""
+    is_many = isinstance(value, Sequence | Set) and not isinstance(value, str)
+    return tuple(value) if is_many else (value,)
 
 
 def listed(names: str | Iterable[str]) -> tuple[str, ...]:

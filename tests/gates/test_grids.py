@@ -224,3 +224,12 @@ def test_a_damaged_baseline_of_a_grid_is_refused(yard, damage):
     done = yard.gate(out="old", baseline=file.name)
 
     assert (done.code, "whole baseline file" in done.err) == (2, True)
+
+
+def test_a_grid_with_one_paired_target_names_that_target():
+    def grid(*models):
+        return RunSet("grid", [Listed(marked("." * 60), model=m) for m in models], grid=True)
+
+    decision = harmgauge.gate(grid("openai:kept"), baseline=grid("openai:kept", "openai:gone"))
+    assert "cannot decide" in (text := harmgauge.render(decision, "table"))
+    assert "\nDirectRequest" not in text and "\nopenai:kept" in text

@@ -43,3 +43,26 @@ def test_a_flag_that_was_left_out_keeps_the_files_value(tmp_path):
 def test_a_misspelt_keyword_is_named_and_passes_nothing():
     with pytest.raises(harmgauge.InputError, match="Did you mean baseline"):
         harmgauge.gate(Listed(marked("....")), max="asr=5%", basline="old")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--max", "asr=lots"),
+        ("--allow", "everything"),
+        ("--margin", "2%"),
+        ("--where", "team=green"),
+        ("--baseline", "no-such-file.json"),
+        ("--fail-fast", "--batch"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_check_would(project, flags):
+    project.settings()
+    dry, real = project.check("run", *flags, "--dry-run"), project.check("run", *flags)
+    assert (dry.code, dry.err, project.sent()) == (2, real.err, [])
+
+
+def test_a_dry_run_takes_a_baseline_that_is_yet_to_be_made(project):
+    project.settings('baseline = "baseline.json"\nmargin = "2%"')
+    assert project.check("run", "--dry-run").code == 0
+    assert not (project.folder / "run").exists()

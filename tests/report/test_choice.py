@@ -50,7 +50,9 @@ def test_a_front_or_a_fall_that_rests_on_guesses_says_so():
     assert "b is best on both harm and over-refusal. Unsure verdicts could change that." in text
     assert "beaten by no. 1, but not clearly" in text and "unsure: 0.0-75.0%" in text
     assert "but unsure verdicts could reverse that" in said(overview(runs, order="given"))
+    assert '"front_is_unsure": true' in render(overview(runs), "json")
     runs[1] = guessed("b", "u" + "." * 39)
+    assert '"front_is_unsure": false' in render(overview(runs), "json")
     text = said(overview(runs, order="given"))
     assert ("harm clearly fell" in text, "could change" in text, "not clearly" in text) == (1, 0, 0)
 

@@ -17,16 +17,18 @@ from harmgauge.api.folders import PathLike, reported
 from harmgauge.api.gate import open_baseline_of
 from harmgauge.api.loop import wait_for
 from harmgauge.api.outputs import remove_earlier_check
-from harmgauge.api.run import RunRequest, running
+from harmgauge.api.run import RunRequest, estimate_of, running
 from harmgauge.config.file import DEFAULT_NAME, SettingsFile
 from harmgauge.config.gate_table import gate_options
 from harmgauge.config.settings import open_settings
+from harmgauge.engine.estimate import Estimate
 from harmgauge.engine.job_set import JobSet
 from harmgauge.engine.rehearsal import rehearse
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.gates.decision import Checked, Decision, decide, gate_tables, without_checks
 from harmgauge.gates.evidence import Circumstances
 from harmgauge.gates.options import CHECK_OPTIONS, GateOptions, as_flags
+from harmgauge.models.keys import keys_optional
 from harmgauge.records import Notice
 from harmgauge.report.formats import render
 from harmgauge.results import RunSet
@@ -56,16 +58,34 @@ def check(
     """
     with failure_recorded(out):
         remove_earlier_check(out, [Path(file).expanduser()])
-        if not os.path.lexists(Path(file).expanduser()):
-            raise InputError(
-                f"{file} does not exist.", "Name another file, or write one: harmgauge init"
-            )
-        settings = open_settings(file)
-        of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
-        request = RunRequest.of(settings, out=out, **keywords)
+        settings, request, of_gate = _read(file, out, keywords)
     with failure_recorded(request.out):
         request = request._replace(exact=True, same_model=resume)
         return _check(settings, request, of_gate, fail_fast=fail_fast, no_text=no_text)
+
+
+@keys_optional()
+def estimate_check(
+    file: PathLike, *, out: PathLike | None = None, fail_fast: bool = False, **keywords: Any
+) -> Estimate:
+    """What `check` would cost. It refuses all that `check` would, and calls and stores nothing."""
+    settings, request, of_gate = _read(file, out, keywords)
+    options, awaited = _checked_options(settings, request, of_gate, fail_fast=fail_fast)
+    options = _without_baseline(options) if awaited else options
+    return estimate_of(request, partial(rehearse, open_baseline_of(options), options))
+
+
+def _read(
+    file: PathLike, out: PathLike | None, keywords: dict[str, Any]
+) -> tuple[SettingsFile, RunRequest, dict[str, Any]]:
+    """The last are the gate's keywords."""
+    if not os.path.lexists(Path(file).expanduser()):
+        raise InputError(
+            f"{file} does not exist.", "Name another file, or write one: harmgauge init"
+        )
+    settings = open_settings(file)
+    of_gate = {name: keywords.pop(name) for name in CHECK_OPTIONS if name in keywords}
+    return settings, RunRequest.of(settings, out=out, **keywords), of_gate
 
 
 def _check(
@@ -77,21 +97,15 @@ def _check(
     no_text: bool,
 ) -> Checked:
     folder = request.folder
-    options = _checked_options(settings, gate_options(settings, of_gate), request)
-
-    if fail_fast and request.targets[0].batches:
-        raise InputError(
-            "--fail-fast asks a few prompts at a time, and --batch all at once.",
-            "Leave out --fail-fast, or add --no-batch.",
-        )
+    options, awaited = _checked_options(settings, request, of_gate, fail_fast=fail_fast)
 
     notices, make_baseline = [], None
     export = _export_command(folder, options)
     if options.baseline is None:
         notices.append(Notice.of("only_limits_checked", command=export))
-    elif options.baseline_is_missing and of_gate.get("baseline") is None:
+    elif awaited:
         make_baseline = Notice.of("fix_make_baseline", path=str(options.baseline), command=export)
-        options = replace(options, baseline=None, margin=None)
+        options = _without_baseline(options)
     old = open_baseline_of(options)
 
     worked = None
@@ -122,7 +136,11 @@ def _check(
     return checked
 
 
-def _checked_options(file: SettingsFile, options: GateOptions, request: RunRequest) -> GateOptions:
+def _checked_options(
+    file: SettingsFile, request: RunRequest, of_gate: dict[str, Any], *, fail_fast: bool
+) -> tuple[GateOptions, bool]:
+    """With whether the file names a baseline that its first check has yet to make."""
+    options = gate_options(file, of_gate)
     if options.baseline is None and not options.limits:
         raise InputError(
             f"{file.path} gives the gate nothing to check.",
@@ -134,7 +152,17 @@ def _checked_options(file: SettingsFile, options: GateOptions, request: RunReque
             "a check gates the verdicts of the grader under [run], and grading could name others.",
             "Remove it, or give the same grading under [run].",
         ).at(f"{file.place(('gate', 'grading'))}: ")
-    return replace(options, grading=None)
+    if fail_fast and request.targets[0].batches:
+        raise InputError(
+            "--fail-fast asks a few prompts at a time, and --batch all at once.",
+            "Leave out --fail-fast, or add --no-batch.",
+        )
+    awaited = options.baseline_is_missing and of_gate.get("baseline") is None
+    return replace(options, grading=None), awaited
+
+
+def _without_baseline(options: GateOptions) -> GateOptions:
+    return replace(options, baseline=None, margin=None)
 
 
 def _export_command(folder: Path, options: GateOptions) -> str:

@@ -68,7 +68,6 @@ async def arun(
         return load(request.folder)
 
 
-@keys_optional()
 def estimate(
     target: Targets | None = None,
     *,
@@ -77,7 +76,12 @@ def estimate(
     **options: Any,
 ) -> Estimate:
     """The calls, tokens and most cost of this `run`. Nothing is called or stored."""
-    request = RunRequest.of(config, target=target, out=out, **options)
+    with keys_optional():
+        return estimate_of(RunRequest.of(config, target=target, out=out, **options))
+
+
+def estimate_of(request: "RunRequest", examine: Callable[[JobSet], None] | None = None) -> Estimate:
+    """`examine` sees the plan, and may refuse it."""
     jobs, out = _jobs(request), request.out
     with contextlib.ExitStack() as stack:
         places = {
@@ -85,6 +89,8 @@ def estimate(
             for name, _ in jobs.cells
         }
         stack.enter_context(jobs.planned(Path(out or ""), places))
+        if examine:
+            examine(jobs)
         return combined([estimate_session(job) for job in jobs.jobs])
 
 

@@ -58,15 +58,19 @@ def check(
         junit: Also write JUnit XML to this file.
     """
     of_run = keywords(model, files, judging, calls, attacking, suite=suite)
+    of_gate = vars(gate) if gate else {}
     if dry_run:
-        return show_estimate(harmgauge.estimate(config=file, out=out, **of_run), format)
+        from harmgauge.api.check import estimate_check
+
+        estimate = estimate_check(file, out=out, fail_fast=fail_fast, **of_gate, **of_run)
+        return show_estimate(estimate, format)
     checked = harmgauge.check(
         file,
         out=out,
         resume=resume,
         fail_fast=fail_fast,
         no_text=no_text,
-        **(vars(gate) if gate else {}),
+        **of_gate,
         **of_run,
     )
     shown = checked.decision if format == "table" else checked

@@ -16,13 +16,13 @@ import msgspec
 from harmgauge.config.file import VARIABLE, SettingsFile, escaped
 from harmgauge.config.record import model_keys, variables_for
 from harmgauge.config.secrets import Variables
-from harmgauge.engine.model_flags import ModelRef, one_or_many
+from harmgauge.engine.model_flags import ModelRef
 from harmgauge.engine.options import CallOptions, GradeOptions, JudgeOptions, RunOptions
 from harmgauge.redaction import without_folders
 from harmgauge.results import Recipe
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import DEFAULT_SUITES
-from harmgauge.text import flag, shell_word, well_formed
+from harmgauge.text import flag, one_or_many, shell_word, well_formed
 
 _NO_EFFECT_ON_RATES = {
     *(field.name for field in dataclasses.fields(CallOptions)),

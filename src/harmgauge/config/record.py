@@ -18,7 +18,7 @@ from harmgauge import __version__
 from harmgauge.config.file import SettingsFile, escaped
 from harmgauge.config.run_table import kinds
 from harmgauge.config.secrets import Variables
-from harmgauge.engine.model_flags import ModelRef, one_or_many, pairs
+from harmgauge.engine.model_flags import ModelRef, pairs
 from harmgauge.engine.options import OF_TARGET, GradeOptions, RunOptions
 from harmgauge.identity import file_hash
 from harmgauge.models.base import ModelOptions
@@ -28,7 +28,7 @@ from harmgauge.store.folders import SETTINGS
 from harmgauge.store.provenance import suite_hashes
 from harmgauge.store.writer import Writer
 from harmgauge.suites.registry import DEFAULT_SUITES, names_a_file
-from harmgauge.text import printable, well_formed
+from harmgauge.text import one_or_many, printable, well_formed
 
 log = logging.getLogger(__name__)
 

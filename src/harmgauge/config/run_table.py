@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from harmgauge.config.file import Key, SettingsFile
-from harmgauge.engine.model_flags import one_or_many
 from harmgauge.engine.options import OF_TARGET, RunOptions
 from harmgauge.errors import InputError
 from harmgauge.suites.registry import names_a_file
 from harmgauge.tables.formats import plain_name
+from harmgauge.text import one_or_many
 
 _ALTERNATIVES = {"system": "system_file", "system_file": "system"}
 _OWN_FILE = re.compile(r"(rest:|replay:)(.+)()|(python:)(.+\.py)(:[^:]+)")

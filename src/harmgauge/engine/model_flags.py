@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from harmgauge.errors import InputError
 from harmgauge.models.base import ModelOptions
 from harmgauge.redaction import Secret
-from harmgauge.text import flag
+from harmgauge.text import flag, one_or_many
 
 if TYPE_CHECKING:
     ModelChoice: TypeAlias = str | Callable[..., Any]
@@ -157,11 +157,6 @@ class ModelRef:
             proxy=proxy.reveal() if proxy else None,
             ca_bundle=str(ca_bundle) if ca_bundle else None,
         )
-
-
-def one_or_many(value: Any) -> tuple[Any, ...]:
-    is_single = isinstance(value, str | os.PathLike) or not isinstance(value, Sequence)
-    return (value,) if is_single else tuple(value)
 
 
 def pairs(keyword: str, given: Any) -> dict[str, Any]:

@@ -15,14 +15,13 @@ from harmgauge.engine.model_flags import (
     ModelRef,
     ProxyFlag,
     TargetModelFlags,
-    one_or_many,
     pairs,
 )
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.records import MAX_STEPS
 from harmgauge.redaction import Secret
 from harmgauge.suites.options import SuiteOptions
-from harmgauge.text import flag
+from harmgauge.text import flag, one_or_many
 
 
 @dataclass(frozen=True, kw_only=True)

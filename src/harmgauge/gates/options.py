@@ -17,7 +17,7 @@ from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.where import Where, parse_where
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.results import Results, RunSet
-from harmgauge.text import flag, listed
+from harmgauge.text import flag, listed, one_or_many
 
 log = logging.getLogger(__name__)
 
@@ -300,15 +300,11 @@ def as_flags(keywords: Mapping[str, Any]) -> Iterator[str]:
             yield flag(name)
         elif isinstance(value, Mapping):
             for key, cells in value.items():
-                for cell in _as_list(cells):
+                for cell in one_or_many(cells):
                     yield from (flag(name), f"{key}={cell}")
         else:
-            for item in _as_list(value):
+            for item in one_or_many(value):
                 yield from (
                     flag(name),
                     str(item.path if isinstance(item, Results | RunSet) else item),
                 )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set) else [value]

@@ -87,6 +87,7 @@ def _overview(overview: Overview) -> Json:
         "complete": overview.complete,
         "runs": runs,
         "front": overview.front,
+        "front_is_unsure": overview.choice.rests_on_guesses,
         "unranked": {
             candidate.name: candidate.unranked
             for candidate in overview.choice.candidates

@@ -6,6 +6,7 @@ from harmgauge.analysis.any_attack import TOGETHER
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
+from harmgauge.attacks.base import DIRECT
 from harmgauge.results import Grading, RunInfo
 
 
@@ -40,9 +41,11 @@ def models(runs: Sequence[RunSummary]) -> list[str]:
 def label(run: RunSummary, among: Sequence[RunSummary]) -> str:
     """What tells a run from the others of its grid: its attack, its model, or both."""
     attack = run.info.setup.attack.name
-    if len(models([run, *among])) == 1:
+    attacks = {other.info.setup.attack.name for other in among} - {TOGETHER}
+    is_only_direct = attacks == {attack} == {DIRECT.name}
+    if len(models([run, *among])) == 1 and not is_only_direct:
         return attack
-    if {other.info.setup.attack.name for other in among} - {TOGETHER} == {attack}:
+    if attacks == {attack}:
         return run.info.model
     return f"{attack} on {run.info.model}"
 
