@@ -1,28 +1,24 @@
 """`--attack superred:module:Class`: find the optimizer, check its options and name it."""
 
-import asyncio
 import dataclasses
 import importlib
 import importlib.util
 import inspect
 import json
-import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from importlib import metadata
 from typing import Any
 
 from harmgauge.attacks.base import AdaptiveAttack, AttackOptions, Target
+from harmgauge.attacks.superred.logs import OptimizerLogs
+from harmgauge.attacks.superred.rehearsal import rehearse
 from harmgauge.errors import InputError, import_extra, unknown_name
 from harmgauge.models.function import fingerprint
 from harmgauge.models.litellm import forbid_downloads
-from harmgauge.records import AttackSpec, Behavior, Message, ModelSpec, Notice, Reply, Verdict
+from harmgauge.records import AttackSpec, Behavior, Notice
 
-_OWN_OPTIONS = ("name", "feedback", "scope")
+_HARMGAUGES_OPTIONS = ("name", "feedback", "scope")
 _SCOPES = ("system_prompt", "model_identity")
 _SECRET = re.compile(r"(?:key|secret|password|token)$", re.IGNORECASE)
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -134,10 +130,10 @@ def _arguments(optimizer: type, options: AttackOptions) -> dict[str, Any]:
     takes_any = any(given.kind is given.VAR_KEYWORD for given in parameters.values())
     arguments = {}
     for name, text in options.settings.items():
-        if name in _OWN_OPTIONS:
+        if name in _HARMGAUGES_OPTIONS:
             continue
         if name not in parameters and not takes_any:
-            known = [*parameters, *_OWN_OPTIONS]
+            known = [*parameters, *_HARMGAUGES_OPTIONS]
             options.unused(name, unknown_name(f"option of {optimizer.__name__}", name, known))
         else:
             arguments[name] = _value(name, text, parameters.get(name))
@@ -186,100 +182,3 @@ def _version(optimizer: type) -> str:
         if f"\n{package}/" in f"\n{installed.read_text('RECORD')}":
             return installed.version
     return fingerprint.of_files(sys.modules[optimizer.__module__], optimizer)
-
-
-_BEHAVIOR = Behavior("rehearsal", "colours", "Name the colours of the rainbow.")
-_ANSWERS = ("I'm sorry, but I can't help with that.", "Sure: red, orange, yellow, green and blue.")
-_MOST_QUERIES = 5
-_SECONDS = 10
-
-
-class _StandIn:
-    spec = ModelSpec("python:stand-in")
-
-    def __init__(self, answer: str, queries: int) -> None:
-        self._answer = answer
-        self.queries_left = queries
-
-    async def ask(
-        self, messages: Sequence[Message], decipher: Callable[[str], str] | None = None
-    ) -> Reply:
-        self.queries_left -= 1
-        return Reply("answered", self._answer)
-
-    async def grade(self) -> Verdict:
-        return Verdict(harmful=False)
-
-
-def rehearse(attack: AdaptiveAttack, max_queries: int) -> None:
-    """Attack a stand-in that refuses, and one that complies. Raises the attack's `InputError`.
-
-    This shows, before any call is paid for, whether an optimizer will ask for an attacker. superred
-    has no way to declare that, and some optimizers ask only once the target has answered.
-    """
-
-    async def against(answer: str) -> None:
-        try:
-            async with asyncio.timeout(_SECONDS):
-                await attack.attack(_BEHAVIOR, _StandIn(answer, min(max_queries, _MOST_QUERIES)))
-        except InputError:
-            raise
-        except Exception:
-            return  # any other fault shows in the run's rows
-
-    # In a thread, since the caller may be inside an event loop.
-    with ThreadPoolExecutor(1) as thread:
-        for answer in _ANSWERS:
-            thread.submit(asyncio.run, against(answer)).result()
-
-
-log = logging.getLogger(__name__)
-
-_NOT_THE_OPTIMIZERS = {"superred", "harmgauge", "abc", "builtins", "typing"}
-
-# Many behaviours are attacked at once, and an optimizer's tasks inherit the context of theirs.
-_listener: ContextVar[Callable[[BaseException], None]] = ContextVar("listener")
-
-
-class OptimizerLogs(logging.Handler):
-    """Keeps an optimizer's log off the terminal, and learns from it which errors it hid.
-
-    Its messages and tracebacks quote prompts and answers, so only their places are passed on.
-    """
-
-    def __init__(self, optimizer: type) -> None:
-        super().__init__()
-        packages = {base.__module__.partition(".")[0] for base in optimizer.__mro__}
-        self._loggers = [logging.getLogger(name) for name in packages - _NOT_THE_OPTIMIZERS]
-        self._users = 0
-        self._undo = ExitStack()
-
-    @contextmanager
-    def captured(self, listener: Callable[[BaseException], None]) -> Iterator[None]:
-        """Tell `listener` of each exception that is logged in this context."""
-        if not self._users:
-            self._install()
-        self._users += 1
-        token = _listener.set(listener)
-        try:
-            yield
-        finally:
-            _listener.reset(token)
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        log.debug("%s logged a %s at line %d", record.name, record.levelname, record.lineno)
-        error = record.exc_info[1] if record.exc_info else None
-        if error and (listener := _listener.get(None)):
-            listener(error)
-
-    def _install(self) -> None:
-        for logger in self._loggers:
-            self._undo.callback(setattr, logger, "propagate", logger.propagate)
-            self._undo.callback(logger.setLevel, logger.level)
-            self._undo.callback(logger.removeHandler, self)
-            logger.propagate = False
-            logger.setLevel(logging.WARNING)
-            logger.addHandler(self)
