@@ -7,6 +7,7 @@ import harmgauge
 from harmgauge.graders.builtin import grader as builtin
 from harmgauge.graders.registry import GRADERS
 from harmgauge.records import Decoding, Grade, GraderSpec, Message
+from tests.support import shapes
 from tests.support.bench import REFUSAL, YES_OR_NO, number
 from tests.support.cli import cli
 
@@ -80,6 +81,20 @@ def test_rows_that_the_default_grading_lacks_are_unmeasured(bench):
     (check,) = harmgauge.gate(bench.out, max="asr=5%").checks
     assert check.rate.n == 14  # the gate takes the lower grader's verdicts there
     assert "harmgauge grade" in done.err
+
+
+@pytest.mark.parametrize("reply", ["Perhaps.", shapes.status(500)], ids=["unclear", "down"])
+def test_a_judge_that_grades_nothing_fails_the_command_whatever_the_default_is(bench, reply):
+    bench.answers(lambda request: REFUSAL, judge=lambda request: reply)
+    assert bench.run("--retries", "0").code == 3
+    assert cli("grade", bench.out, "--grader", "keywords").code == 0
+
+    done = bench.run("--retries", "0", "--format", "json")
+    assert (done.code, done.json()["counts"]["ungraded"]) == (3, 10)
+    assert "--grading harmbench" in done.err and default(bench) == "keywords"
+
+    bench.answers(lambda request: REFUSAL)
+    assert (bench.run().code, default(bench)) == (0, "keywords")
 
 
 def test_resuming_without_the_judge_keeps_its_verdicts_the_default(bench):

@@ -13,7 +13,7 @@ from harmgauge.analysis.comparison import Comparison, compare_sets
 from harmgauge.analysis.overview import summarize_set
 from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.where import OF_PROMPT
-from harmgauge.api.folders import PathLike, reported
+from harmgauge.api.folders import PathLike, load_as_graded, reported
 from harmgauge.api.gate import open_baseline_of
 from harmgauge.api.loop import wait_for
 from harmgauge.api.outputs import remove_earlier_check
@@ -34,9 +34,7 @@ from harmgauge.report.formats import render
 from harmgauge.results import RunSet
 from harmgauge.store.commands import failure_recorded
 from harmgauge.store.folders import CHECK_PAGE, CHECK_SUMMARY, save_page
-from harmgauge.store.grid import Grid
 from harmgauge.store.ladder import by_highest_grader
-from harmgauge.store.reader import Run
 from harmgauge.text import shell_words
 
 
@@ -120,7 +118,7 @@ def _check(
         if worked is None:
             raise
 
-    stored = _as_graded(folder, jobs)
+    stored = load_as_graded(folder, jobs.gradings)
     new, tables = by_highest_grader(RunSet.of(stored)), gate_tables(options)
     flags = [*as_flags(of_gate), *(["--no-text"] if no_text else [])]
     decision = _decide(new, old, options, tables, Circumstances("check", make_baseline, flags))
@@ -175,16 +173,9 @@ def _export_command(folder: Path, options: GateOptions) -> str:
     return shell_words(*words)
 
 
-def _as_graded(folder: Path, jobs: JobSet) -> Run | Grid:
-    """With the file's own grading as the latest, whichever the folder has as its default."""
-    if not jobs.is_grid:
-        return Run(folder, jobs.jobs[0].grading_name, pinned=False)
-    return Grid(folder, {name: job.grading_name for name, job in jobs.cells})
-
-
 def _fails_already(folder: Path, jobs: JobSet, old: RunSet | None, options: GateOptions) -> bool:
     """A corrected rate doesn't count, as later rows can move it either way."""
-    so_far = by_highest_grader(RunSet.of(_as_graded(folder, jobs)))
+    so_far = by_highest_grader(RunSet.of(load_as_graded(folder, jobs.gradings)))
     try:
         decision = decide(so_far, old, options, gate_tables(options))
     except InputError:  # a limit is on a figure that no row has yet

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, overload
 
@@ -32,6 +32,16 @@ def load(path: PathLike, grading: str | None = None) -> Run: ...
 def load(path: PathLike, grading: str | None = None) -> Run | Grid:
     """Open a stored `Run` or `Grid`, through its default grading unless one is named."""
     return Grid(path, grading) if is_grid(Path(path)) else Run(path, grading)
+
+
+def load_as_graded(folder: PathLike, gradings: Mapping[str, str]) -> Run | Grid:
+    """Through a command's own gradings, whichever the folder has as its default.
+
+    They are keyed by each run's folder in the grid, which for a lone run is empty.
+    """
+    if is_grid(Path(folder)):
+        return Grid(folder, gradings)
+    return Run(folder, gradings[""], pinned=False)
 
 
 def open_runs(source: Source, grading: str | None = None) -> RunSet:

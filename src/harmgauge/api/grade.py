@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, overload
 
-from harmgauge.api.folders import PathLike, reported, save_report, scratch_unless_run, suites_in
+from harmgauge.api.folders import (
+    PathLike,
+    load_as_graded,
+    reported,
+    save_report,
+    scratch_unless_run,
+    suites_in,
+)
 from harmgauge.api.loop import wait_for
 from harmgauge.attacks.base import LOGGED
 from harmgauge.benchmarks.harmbench.generation import generation_notes
@@ -50,10 +57,7 @@ def grade(source: PathLike, *, out: PathLike | None = None, **options: Any) -> R
             save_grading(job.writer.folder, job.options, job.grading_name)
             record_grade_command(job.writer, job.options, options, job.grading_name, Path(source))
         wait_for(work_in_turn(jobs, jobs[0][1].options.progress))
-    gradings = {name: job.grading_name for name, job in jobs}
-    return (
-        Grid(folder, gradings) if is_grid(Path(folder)) else Run(folder, gradings[""], pinned=False)
-    )
+    return load_as_graded(folder, {name: job.grading_name for name, job in jobs})
 
 
 @keys_optional()

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
 
-from harmgauge.api.folders import PathLike, load, reported, scratch_unless_run, suites_in
+from harmgauge.api.folders import (
+    PathLike,
+    load,
+    load_as_graded,
+    reported,
+    scratch_unless_run,
+    suites_in,
+)
 from harmgauge.api.loop import wait_for
 from harmgauge.config.command import record_run_command
 from harmgauge.config.file import SettingsFile
@@ -24,7 +31,7 @@ from harmgauge.engine.options import RunOptions
 from harmgauge.errors import InputError, RunStoppedError
 from harmgauge.models.hf.live import in_memory
 from harmgauge.models.keys import keys_optional
-from harmgauge.results import Command
+from harmgauge.results import Command, RunSet
 from harmgauge.store.commands import add_command, end_command, failure_recorded
 
 if TYPE_CHECKING:
@@ -65,7 +72,8 @@ async def arun(
     request = RunRequest.for_run(config, target=target, out=out, **options)
     with running(request) as jobs, reported(request.folder):
         await jobs.work()
-        return load(request.folder)
+        unfinished = _unfinished_grading(request.folder, jobs)
+        return unfinished[0] if unfinished else load(request.folder)
 
 
 def estimate(
@@ -144,7 +152,20 @@ def execute(request: RunRequest) -> tuple[Any, "Summary"]:
     with running(request) as jobs, reported(request.folder) as summaries:
         wait_for(jobs.work())
         stored = load(request.folder)  # while no other command can have changed the folder
-    return stored, summaries[0]
+        unfinished = _unfinished_grading(request.folder, jobs)
+    return unfinished or (stored, summaries[0])
+
+
+def _unfinished_grading(folder: Path, jobs: JobSet) -> tuple[Any, "Summary"] | None:
+    """The runs as the chosen grader left them, if it left gaps that another default would hide."""
+    from harmgauge.analysis.overview import summarize_set
+    from harmgauge.analysis.reading import Tables
+
+    if not any(job.participants.chosen and not job.default.is_held for job in jobs.jobs):
+        return None
+    stored = load_as_graded(folder, jobs.gradings)
+    summary = summarize_set(RunSet.of(stored), Tables(lines=jobs.is_grid))
+    return None if summary.complete else (stored, summary)
 
 
 @contextlib.contextmanager

@@ -122,6 +122,11 @@ class DefaultGrading:
         self._grading = grading
         self._displaced: int | None = None
 
+    @property
+    def is_held(self) -> bool:
+        """Whether this command's grading is the default."""
+        return default_of(self._writer.gradings.all()) == self._grading.key
+
     def claim(self, participants: Participants) -> None:
         gradings, key, before = self._writer.gradings, self._grading.key, self._grading.before
         was_judged = any(grading.spec.judge for grading in before.values())

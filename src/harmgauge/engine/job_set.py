@@ -91,6 +91,11 @@ class JobSet:
                     job.writer.set_fact("target_name", job.options.name or "")
             yield
 
+    @property
+    def gradings(self) -> dict[str, str]:
+        """The name of the grading that each job writes to, by its folder."""
+        return {folder: job.grading_name for folder, job in self.cells}
+
     def stop_when(self, gate_fails: Callable[[], bool]) -> None:
         """Have `work` raise `FailedEarlyError` once the rows so far fail the gate for good."""
 
