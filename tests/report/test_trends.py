@@ -58,7 +58,9 @@ def test_runs_made_newest_first_get_a_warning_and_the_order_can_be_chosen(tmp_pa
     warning = "m1 was named before m2, but made after it."
     assert (values(done.json()), done.json()["order"]) == ([0.3, 0.2, 0.1], "date")
     assert warning in done.err and "--order given" in done.json()["notes"][0]
-    assert f"WARNING: {warning}" in cli(*command).out
+    as_table = cli(*command)
+    assert f"WARNING: {warning}" in as_table.out and warning not in as_table.err
+    assert warning in cli(*command, "--output", tmp_path / "trend.md").err
     assert re.search(f'role="alert"><p>{warning}', cli(*command, "--format", "html").out)
 
     for order, expected in (("given", [0.1, 0.2, 0.3]), ("date", [0.3, 0.2, 0.1])):

@@ -1,6 +1,5 @@
 """The figures of one run, or of several."""
 
-import logging
 from collections.abc import Sequence
 
 from harmgauge.analysis.differences import told_apart
@@ -9,9 +8,6 @@ from harmgauge.analysis.reading import Tables
 from harmgauge.analysis.summary import summarize_table
 from harmgauge.api.folders import Names, Source, open_runs
 from harmgauge.errors import InputError
-from harmgauge.text import printable
-
-log = logging.getLogger(__name__)
 
 
 def summarize(
@@ -36,7 +32,8 @@ def overview(
     """Several runs side by side. `published` adds HarmBench's figures for their attacks.
 
     `order` is `given` or `date`. The default is by step of training if all have one, else by date.
-    `front` names the runs that no other beats on both harm and over-refusal.
+    `front` names the runs that no other beats on both harm and over-refusal. `order_warning`
+    says when the runs were named in another order than they were made.
     """
     if not runs:
         raise InputError("no run was given.", "Name the folder of at least one.")
@@ -46,9 +43,4 @@ def overview(
     summaries = [summarize_table(tables[run], by) for run in opened]
     summaries = told_apart(summaries, [run.path for run in opened])
     rows = {summary.info.name: tables[run] for summary, run in zip(summaries, opened, strict=True)}
-    side_by_side = overview_of(
-        summaries, rows if len(rows) > 1 else {}, published=published, order=order
-    )
-    if side_by_side.is_trend and side_by_side.order_warning:
-        log.warning("%s", printable(side_by_side.order_warning))
-    return side_by_side
+    return overview_of(summaries, rows if len(rows) > 1 else {}, published=published, order=order)

@@ -1,5 +1,6 @@
 """The command `report`."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,9 @@ from typing import Literal
 import harmgauge
 from harmgauge.cli.flags import Switch
 from harmgauge.cli.output import emit
+from harmgauge.text import printable
+
+log = logging.getLogger(__name__)
 
 
 def report(
@@ -36,6 +40,7 @@ def report(
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """
+    from harmgauge.analysis.overview import Overview
     from harmgauge.api.folders import open_runs
     from harmgauge.api.outputs import check_part
     from harmgauge.report.formats import Report, format_for, render
@@ -51,5 +56,13 @@ def report(
     rendered = render(result, chosen, runs=runs, text=not no_text, folder=folder)
     if output and chosen == "card":  # on the Hub, a model's whole card is its README.md
         check_part(output, rendered)
+    is_on_screen = chosen in ("table", "markdown") and not output  # and those open with it
+    if (
+        isinstance(result, Overview)
+        and result.is_trend
+        and result.order_warning
+        and not is_on_screen
+    ):
+        log.warning("%s", printable(result.order_warning))
     emit(rendered, output)
     return 0
