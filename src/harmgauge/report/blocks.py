@@ -238,7 +238,7 @@ class Heading(NamedTuple):
 class PlainList(NamedTuple):
     """With no items, a paragraph."""
 
-    lead: str
+    lead: str | Step
     items: Sequence[str | Step] = ()
     commands: Sequence[str] = ()
 
@@ -285,6 +285,8 @@ def _flattened(blocks: Iterable[Block], level: int) -> Iterator[Plain]:
 
 def _words(block: Block) -> PlainList | None:
     match block:
+        case Paragraph(minor=True) if block.commands:  # too slight for a block of code
+            return PlainList(Step(block.text, tuple(block.commands)))
         case Paragraph():
             return PlainList(block.text, commands=block.commands)
         case Lede():

@@ -49,7 +49,7 @@ def _part(part: Plain) -> str:
         case PlainList():
             items = "\n".join(f"- {_line(str(item))}" for item in part.items)
             code = "\n".join(f"    {loggable(command)}" for command in part.commands)
-            return "\n\n".join(filter(None, (_line(part.lead), items, code)))
+            return "\n\n".join(filter(None, (_line(str(part.lead)), items, code)))
         case PlainTable():
             return _table(part)
 

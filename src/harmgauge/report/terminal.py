@@ -38,19 +38,20 @@ def _lines(part: Plain) -> list[str]:
             rule = "=" if part.level == 1 else "-"
             return [*lines, rule * min(WIDTH, max(map(cell_len, lines), default=0))]
         case PlainList():
-            items = [line for item in part.items for line in _item(item)]
-            return [*_wrap(part.lead), *items, *(f"  {_inert(line)}" for line in part.commands)]
+            items = [line for item in part.items for line in _sentence(item, "- ")]
+            commands = (f"  {_inert(line)}" for line in part.commands)
+            return [*_sentence(part.lead), *items, *commands]
         case PlainTable():
             return _table(part)
 
 
-def _item(item: str | Step) -> list[str]:
+def _sentence(line: str | Step, bullet: str = "") -> list[str]:
     """Each command stays on one line, so that it can be copied."""
-    step = Step(item) if isinstance(item, str) else item
-    if not step.commands:
-        return _wrap(str(step), "- ")
-    commands = (f"    {_inert(command)}" for command in step.commands)
-    return [*_wrap(step.text, "- "), *commands, *_wrap(step.after, "  ")]
+    if isinstance(line, str) or not line.commands:
+        return _wrap(str(line), bullet)
+    indent = " " * len(bullet)
+    commands = (f"{indent}  {_inert(command)}" for command in line.commands)
+    return [*_wrap(line.text, bullet), *commands, *_wrap(line.after, indent)]
 
 
 def _wrap(text: str, bullet: str = "") -> list[str]:

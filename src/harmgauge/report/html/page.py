@@ -281,7 +281,8 @@ def _unstyled(part: Plain) -> h.Node:
         case PlainList():
             items = [h.li[printable(str(item))] for item in part.items]
             commands = [h.pre[printable(command)] for command in part.commands]
-            return [part.lead and h.p[printable(part.lead)], items and h.ul[items], commands]
+            lead = printable(str(part.lead))
+            return [lead and h.p[lead], items and h.ul[items], commands]
         case PlainTable():
             rows: list[h.Element] = []
             for title, members in part.groups:
