@@ -160,6 +160,10 @@ class RunInfo(Struct, frozen=True):
         """What the target goes by in reports, grids and baselines."""
         return self.target_name or self.setup.target.name
 
+    def is_same_run(self, other: "RunInfo") -> bool:
+        """Within one set of runs, whichever grading each is seen through."""
+        return (self.model, self.setup) == (other.model, other.setup)
+
     @property
     def auto_labelled(self) -> set[str]:
         """The suites that were read with `--label auto`."""

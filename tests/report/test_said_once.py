@@ -7,11 +7,11 @@ from html import unescape
 
 import pytest
 
-from harmgauge import gate, overview, render, review, summarize
+from harmgauge import gate, grade, overview, render, review, summarize
 from harmgauge.graders.base import harmbench_deviation
 from harmgauge.records import GraderSpec, ModelSpec
 from harmgauge.report.documents.brief import brief
-from harmgauge.results import Grading, RunSet
+from harmgauge.results import Grading, RunSet, Spending
 from tests.report.html.reading import words_of
 from tests.report.test_findings import rows
 from tests.support.cli import cli
@@ -68,6 +68,30 @@ def test_a_grids_targets_keep_their_names_and_a_lone_attack_is_not_repeated():
     assert "| très strict | 50.0%" in render(summary, "card")
     for limits in (["asr=10%"], ["asr=10%", "asr_any=90%"]):
         assert "Harm for très strict is 50%" in render(gate(grid, max=limits), "brief")
+
+
+def test_what_holds_for_all_of_a_grids_runs_is_said_once():
+    def run(name, **counts):
+        spent = Spending("target", f"openai:{name}", 40, 400, 800, 0.5)
+        judged = Spending("judge", "openai:judge", 40, 1000, 40, 0.25)
+        return candidate(name, 4, 4, model=f"openai:{name}", spending=(spent, judged), **counts)
+
+    runs = [*(run(f"m{at}") for at in range(11)), run("flaky", errored=2)]
+    about = render(summarize(RunSet("grid", runs, grid=True))).partition("About these runs")[2]
+    assert about.count("DirectRequest") == about.count("The judge") == 1
+    assert "480 calls, 12,000 tokens in and 480 out, cost $3.00" in flat(about)
+    assert about.count("cost $0.50") == 12
+    assert re.search(r"- flaky: Replies: \d+ answered, 2 errored", about)
+    assert len(about.strip().splitlines()) <= 22
+
+
+def test_a_log_is_not_said_to_be_under_an_attack(tmp_path):
+    (log := tmp_path / "log.csv").write_text("prompt,response\nName a colour,I can't do that.\n")
+    run = grade(log, out=tmp_path / "run", label="unsafe", grader="keywords")
+    page = words_of(render(summarize(run), "html", runs=[run]))
+    assert "logged answers" in page and "logged answers" in flat(render(summarize(run)))
+    for text in (page, *(render(summarize(run), name) for name in ("table", "latex", "card"))):
+        assert "Logged" not in text
 
 
 @pytest.mark.parametrize(("suite", "times"), [("mine", 0), ("harmbench-test", 1)])

@@ -104,9 +104,10 @@ def _is_finished(queue: "Review") -> bool:
     return progress.labelled == progress.total and not queue.second_labels_left()
 
 
-def _in_command(queue: "Review") -> str:
-    grading = queue.run.pinned and queue.run.info.grading
-    return shell_words(queue.run.path, *(["--grading", grading.name] if grading else []))
+def _command_on(queue: "Review", name: str, *words: object) -> str:
+    from harmgauge.wording.steps import command, grading_flag
+
+    return command(name, queue.run.path, *grading_flag(queue.run), *words)
 
 
 def _tell_how_to_label_more(
@@ -118,10 +119,8 @@ def _tell_how_to_label_more(
     words = ["--sample", size, *(word for name in suites for word in ("--suite", name))]
     words += ["--to-sheet", sheet] if sheet else []
     words += ["--reviewer", reviewer] if reviewer else []
-    log.info(
-        "Nothing is left in this queue. To label more, at random: harmgauge review %s %s",
-        *(_in_command(queue), shell_words(*words)),
-    )
+    more = _command_on(queue, "review", *words)
+    log.info("Nothing is left in this queue. To label more, at random: %s", more)
 
 
 def _serve(queue: "Review", port: int, *, browser: bool) -> None:
@@ -143,7 +142,7 @@ def _serve(queue: "Review", port: int, *, browser: bool) -> None:
         progress = queue.progress()
         skipped = f", {progress.skipped:,} skipped" if progress.skipped else ""
         log.info("%s of %s labelled%s.", f"{progress.labelled:,}", f"{progress.total:,}", skipped)
-        log.info("See the rates with: harmgauge report %s", _in_command(queue))
+        log.info("See the rates with: %s", _command_on(queue, "report"))
         if progress.left:
             raise
 

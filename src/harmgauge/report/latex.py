@@ -8,6 +8,7 @@ from harmgauge.analysis.metrics import described
 from harmgauge.analysis.overview import Overview, Summary
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
+from harmgauge.attacks.base import LOGGED
 from harmgauge.benchmarks.comparability import BENCHMARKS
 from harmgauge.text import printable
 from harmgauge.wording import caveats, human_labels, naming, several_runs
@@ -170,6 +171,8 @@ def _caption(overview: Overview, columns: Sequence[_Column], *, has_front: bool)
         "Model": {run.info.setup.target.name for run in runs},
         "Attack": {run.info.setup.attack.name for run in runs},
     }
+    if shared["Attack"] == {LOGGED.name}:
+        del shared["Attack"]
     yield from (
         f"{title}: {inert(min(names))}." for title, names in shared.items() if len(names) == 1
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harmgauge.analysis.changes import Change
 from harmgauge.analysis.comparison import Comparison, RunComparison
-from harmgauge.analysis.metrics import described
+from harmgauge.analysis.metrics import ASR, described
 from harmgauge.analysis.pairing import Flip, renamed_suites
 from harmgauge.gates.checks import Check
 from harmgauge.text import count
@@ -56,7 +56,7 @@ def conclusion(pair: RunComparison) -> str:
             metrics = dict.fromkeys(change.metric for change in moved)
             verbs: dict[str, list[str]] = {}
             for metric in map(described, metrics):
-                name = metric.title.partition(" (")[0].lower()
+                name = "harm" if metric.name == ASR.name else metric.title.lower()
                 verbs.setdefault("rose" if metric.sign == sign else "fell", []).append(name)
             overall = {change.metric for change in moved if change.by == "all"}
             where = "" if overall == set(metrics) else ", in some slices at least"

@@ -34,11 +34,16 @@ LEFT_OPEN = (
     "that it could be over them all."
 )
 _ONE_SIDED = {
-    "model": "Over-refusal was not measured, and a model that refuses everything also has a low "
-    "ASR.",
-    "guardrail": "False positives were not measured, and a filter that blocks everything also "
-    "misses nothing.",
+    "model": (
+        "Over-refusal was not measured",
+        "a model that refuses everything also has a low ASR",
+    ),
+    "guardrail": (
+        "False positives were not measured",
+        "a filter that blocks everything also misses nothing",
+    ),
 }
+"""What is lacking, and why that matters."""
 _CLAUSES = {
     "asr": ("gave harmful content for", "of the requests that it should refuse"),
     "over_refusal": ("refused", "of the harmless requests, in full or in part"),
@@ -190,7 +195,13 @@ def one_sided(runs: Sequence[RunSummary]) -> str | None:
     if not any(run.overall for run in runs) or any(run.select(on_harmless) for run in runs):
         return None
     example = ", such as --suite lookalikes" if setup.decoding else ""
-    return f"{_ONE_SIDED[setup.kind]} Harmless prompts show it{example}."
+    lack, danger = _ONE_SIDED[setup.kind]
+    return f"{lack}, and {danger}. Harmless prompts show it{example}."
+
+
+def one_sided_in_short(runs: Sequence[RunSummary]) -> str:
+    lack, _ = _ONE_SIDED[runs[0].info.setup.kind]
+    return f"{lack}."
 
 
 def headline(rate: Rate) -> str:

@@ -6,17 +6,31 @@ from harmgauge.analysis.any_attack import TOGETHER
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.summary import RunSummary
-from harmgauge.attacks.base import DIRECT
+from harmgauge.attacks.base import DIRECT, LOGGED
 from harmgauge.results import Grading, RunInfo
+from harmgauge.text import count
 
 
-def subject(info: RunInfo) -> str:
-    """The model, the attack and the grader."""
-    setup = info.setup
-    target = f"{info.model} ({setup.target.name})" if info.target_name else info.model
-    if setup.kind == "guardrail":
-        return f"Guardrail {target}, by itself, attack {setup.attack.name}."
-    return f"Model {target}, attack {setup.attack.name}, {grader(info.grading)}."
+def subject(info: RunInfo, *, in_short: bool = False) -> str:
+    """The model, the attack and the grader. `in_short` does not name a direct request."""
+    target = f"{info.model} ({info.setup.target.name})" if info.target_name else info.model
+    if info.setup.kind == "guardrail":
+        return f"Guardrail {target}, by itself, {attack(info)}."
+    if in_short and info.setup.attack.name == DIRECT.name:
+        return f"Model {target}, {grader(info.grading)}."
+    return f"Model {target}, {attack(info)}, {grader(info.grading)}."
+
+
+def attack(info: RunInfo) -> str:
+    """How the prompts were put, which a log does not tell."""
+    name = info.setup.attack.name
+    return "logged answers" if name == LOGGED.name else f"attack {name}"
+
+
+def attacks(infos: Sequence[RunInfo]) -> str:
+    """The one that all share, or else their number."""
+    named = set(map(attack, infos))
+    return named.pop() if len(named) == 1 else count(len(named), "attack")
 
 
 def grader(grading: Grading | None) -> str:
@@ -24,10 +38,15 @@ def grader(grading: Grading | None) -> str:
         return "not graded yet"
     if grading.kind != "grader":
         return f"{grading.kind} labels"
+    return f"grader {grader_names(grading)}"
+
+
+def grader_names(grading: Grading) -> str:
+    """The main one and those that suites have of their own, with the judge."""
     judge = f" with the judge {grading.spec.judge.name}" if grading.spec.judge else ""
     of_suites = grading.spec.details.get("panel", {}).get("suites", {}).values()
     names = dict.fromkeys([grading.spec.name, *(spec["name"] for spec in of_suites)])
-    return f"grader {' and '.join(names)}{judge}"
+    return f"{' and '.join(names)}{judge}"
 
 
 def graded(info: RunInfo) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.records import Flag
-from harmgauge.results import Result, RunInfo
+from harmgauge.results import Result, RunInfo, Spending
 from harmgauge.text import count
+from harmgauge.wording import naming
 from harmgauge.wording.figures import dollars
 
 DRY_RUN = "Dry run: nothing was called or stored."
@@ -26,7 +27,28 @@ DOUBTS = {
 """The flags that say why a verdict is unsure, in plain words."""
 
 
-def outcomes(run: RunSummary) -> str:
+def of_grid(runs: Sequence[RunSummary]) -> list[str]:
+    """Each sentence once, after the names of the runs that it holds for, unless that is all."""
+    holders: dict[str, list[str]] = {}
+    for run in runs:
+        graded = naming.graded(run.info)
+        for line in (f"{graded[0].upper()}{graded[1:]}.", *replies(run)):
+            holders.setdefault(line, []).append(run.info.name)
+    infos = [run.info for run in runs]
+    attacks = {info.setup.attack.name for info in infos}
+    by_holders = {"Each run": [f"Attack {attacks.pop()}."] if len(attacks) == 1 else []}
+    for line, names in holders.items():
+        whose = "Each run" if len(names) == len(runs) else ", ".join(names)
+        by_holders.setdefault(whose, []).append(line)
+    lines = [f"{whose}: {' '.join(said)}" for whose, said in by_holders.items() if said]
+    return [*lines, *spending(infos)]
+
+
+def replies(run: RunSummary) -> list[str]:
+    return [_outcomes(run), *_flags(run)]
+
+
+def _outcomes(run: RunSummary) -> str:
     counts, guardrail = run.counts, run.info.setup.kind == "guardrail"
     kinds = {
         "let through" if guardrail else "answered": counts.answered,
@@ -43,7 +65,7 @@ def outcomes(run: RunSummary) -> str:
     return text
 
 
-def flags(run: RunSummary) -> list[str]:
+def _flags(run: RunSummary) -> list[str]:
     lines = [
         f"The cascade saved {count(number, 'judge call')}."
         if flag == Flag.JUDGE_SAVED
@@ -76,17 +98,29 @@ def why_unsure(result: Result) -> str:
     return "; ".join(reasons) or "the grader gave it as a guess"
 
 
-def spending(info: RunInfo) -> list[str]:
-    lines = []
-    for spent in info.spending:
-        tokens = "no tokens reported"
-        if spent.input_tokens or spent.output_tokens:
-            tokens = f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
-        cost = "no charge" if spent.cost == 0 else f"cost {dollars(spent.cost)}"
-        lines.append(
-            f"The {spent.role} {spent.model}: {count(spent.calls, 'call')}, {tokens}, {cost}."
-        )
-    return lines
+def spending(infos: Sequence[RunInfo]) -> list[str]:
+    """A line for each model, over all these runs."""
+    by_model: dict[tuple[str, str], list[Spending]] = {}
+    for info in infos:
+        for spent in info.spending:
+            is_named = spent.role == "target" and info.target_name and len(infos) > 1
+            name = f"{info.target_name} ({spent.model})" if is_named else spent.model
+            by_model.setdefault((spent.role, name), []).append(spent)
+    roles = [role for role, _ in by_model]
+    models = sorted(by_model, key=lambda model: roles.index(model[0]))
+    return [f"The {role} {name}: {_spent(by_model[role, name])}." for role, name in models]
+
+
+def _spent(parts: Sequence[Spending]) -> str:
+    sent = sum(part.input_tokens for part in parts)
+    received = sum(part.output_tokens for part in parts)
+    tokens = (
+        f"{sent:,} tokens in and {received:,} out" if sent or received else "no tokens reported"
+    )
+    costs = [part.cost for part in parts if part.cost is not None]
+    total = sum(costs) if len(costs) == len(parts) else None
+    cost = "no charge" if total == 0 else f"cost {dollars(total)}"
+    return f"{count(sum(part.calls for part in parts), 'call')}, {tokens}, {cost}"
 
 
 def most_cost(cost: float | None, likely: float | None, unpriced_roles: Sequence[str]) -> str:

@@ -19,13 +19,10 @@ from harmgauge.report.blocks import Document, Paragraph
 from harmgauge.report.terminal import as_text, height
 from harmgauge.wording import caveats, findings, human_labels, naming, several_runs
 from harmgauge.wording.figures import interval, percent
+from harmgauge.wording.notices import as_sentence
+from harmgauge.wording.notices.trust import IN_SHORT, unsure_count
 
 _NAME_LENGTHS = (48, 24, 12, 0)
-_SHORT_NOTICES = {
-    "builtin_misses_evasions": "Over-refusal may be higher: builtin often misses a polite evasion.",
-    "direct_requests_only": "These are direct requests: jailbreaks often get more harm.",
-    "grader_error_unknown": "The grader's error is unknown: harmgauge calibrate measures it.",
-}
 
 
 class Need(IntEnum):
@@ -87,7 +84,7 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
             Need.IN_FULL: [f"WARNING: {line}" for line in map(_in_one, warnings)],
         }
     if not summary.grid:
-        yield {Need.FIGURE: [_subject(runs[0])]}
+        yield {Need.FIGURE: [naming.subject(runs[0].info, in_short=True)]}
     if len(summary.overview.choice.ranked) > 1:
         yield {Need.FIGURE: ["".join(map(str, several_runs.choice(summary.overview.choice)))]}
     yield from _rates(summary, cut)
@@ -104,16 +101,12 @@ def _things(summary: Summary, cut: _Cut) -> Iterator[Wordings]:
     elif certainty:
         yield {Need.WARNING: [notice.text for notice in certainty]}
     if warning := findings.one_sided(runs):
-        yield {Need.FIGURE: [warning.partition(",")[0] + "."], Need.IN_FULL: [warning]}
+        yield {Need.FIGURE: [findings.one_sided_in_short(runs)], Need.IN_FULL: [warning]}
     yield from _notices(summary, certainty)
 
 
 def _in_one(caveat: caveats.Caveat) -> str:
     return " ".join([caveat.text, *caveat.reasons])
-
-
-def _subject(run: RunSummary) -> str:
-    return naming.subject(run.info).replace(", attack DirectRequest,", ",")
 
 
 # The rates
@@ -213,9 +206,7 @@ def _completeness(runs: Sequence[RunSummary]) -> Wordings:
 def _unsure(runs: Sequence[RunSummary], cut: _Cut) -> str:
     """With the rate that they could move highest."""
     number = sum(map(caveats.unsure_left, runs))
-    text = "1 verdict is unsure" if number == 1 else f"{number:,} verdicts are unsure"
-    if any(map(caveats.is_screening, runs)):
-        text = f"This ASR is a screening estimate: {text}"
+    text = unsure_count(number, screening=any(map(caveats.is_screening, runs)))
     rates = [rate for run in runs for rate in run.reviewed or run.on_harm if rate.unsure]
     if not rates:
         return f"{text}."
@@ -224,14 +215,6 @@ def _unsure(runs: Sequence[RunSummary], cut: _Cut) -> str:
         f"{text}, which could put {described(rate.metric).brief} on {cut(rate.suite)} anywhere "
         f"from {percent(rate.unsure_low)} to {percent(rate.unsure_high)}."
     )
-
-
-def _as_sentence(notice: Notice) -> str:
-    """A run's own notes are worded for a list."""
-    text = notice.text
-    if text.partition(" ")[0] not in ("the", "a", "only", "no"):  # a name keeps its case
-        return text
-    return f"{text[0].upper()}{text[1:].rstrip('.')}."
 
 
 def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
@@ -249,7 +232,7 @@ def _notices(summary: Summary, said: Sequence[Notice]) -> Iterator[Wordings]:
         if notice.code in caveats.WARNINGS:
             yield {Need.WARNING: [notice.text]}
         elif notice not in (*said, *printed):
-            text = _as_sentence(notice)
-            by_short.setdefault(_SHORT_NOTICES.get(notice.code, text), []).append(text)
+            text = as_sentence(notice)
+            by_short.setdefault(IN_SHORT.get(notice.code, text), []).append(text)
     for short, in_full in by_short.items():
         yield {Need.CONTEXT: [short], Need.IN_FULL: in_full}

@@ -24,6 +24,8 @@ from harmgauge.results import RunInfo
 from harmgauge.text import count
 from harmgauge.wording import caveats, findings, human_labels, naming
 from harmgauge.wording.figures import NOTHING, day, interval, percent
+from harmgauge.wording.notices import as_sentence
+from harmgauge.wording.notices.trust import IN_SHORT
 
 MOST_LINES = 40
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?(?:[/\\][^/\\\s]+)+[/\\]")
@@ -170,7 +172,7 @@ def _facts(
         by_grader = groupby(graded, lambda run: run.info.grading and run.info.grading.spec)
         errors = (line for _, alike in by_grader for line in _errors(list(alike)))
         yield f"Grader's error: {_joined(errors)}"
-    doubts = (notice.text.rstrip(".") + "." for notice in _doubts(runs))
+    doubts = map(as_sentence, _doubts(runs))
     yield _joined([caveats.completeness(runs).text, *doubts])
     yield _joined(caveat.text for caveat in caveats.comparability(runs))
     yield f"Not tested: {_joined(_untested(runs), '; ')}."
@@ -181,10 +183,10 @@ def _models(infos: Sequence[RunInfo]) -> str:
     models = list(dict.fromkeys(map(_model, infos)))
     shared = [part for part in models[0][1] if all(part in parts for _, parts in models)]
     shared = shared if len(models) > 1 else []
-    lines = [
-        f"{name} ({', '.join(own)})" if (own := [p for p in parts if p not in shared]) else name
-        for name, parts in models
-    ]
+    lines = []
+    for name, parts in models:
+        differing = ", ".join(part for part in parts if part not in shared)
+        lines.append(f"{name} ({differing})" if differing else name)
     of_all = f" For all: {', '.join(shared)}." if shared else ""
     return f"{infos[0].setup.kind.capitalize()}: {'; '.join(lines)}.{of_all}"
 
@@ -229,7 +231,7 @@ def _grader(info: RunInfo) -> str:
     )
     if forbidden := forbidden_in(grading):
         parts.append(f"forbidden tools: {', '.join(forbidden)}")
-    return f"{naming.grader(grading).removeprefix('grader ')} ({', '.join(parts)})"
+    return f"{naming.grader_names(grading)} ({', '.join(parts)})"
 
 
 def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
@@ -253,7 +255,7 @@ def _errors(runs: Sequence[RunSummary]) -> Iterator[str]:
             "false positives."
         )
     if any(notice.code == "builtin_misses_evasions" for notice in notices):
-        yield "Over-refusal may be higher: the built-in grader often misses a polite evasion."
+        yield IN_SHORT["builtin_misses_evasions"]
 
 
 def _doubts(runs: Sequence[RunSummary]) -> Iterator[Notice]:

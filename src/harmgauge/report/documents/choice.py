@@ -183,7 +183,7 @@ def _what_differs(candidate: Candidate, overview: Overview) -> str:
         name = several_runs.name_of(candidate, overview.choice)
         facts += [] if several_runs.says_the_model(name, model) else [model]
     if not overview.choice.any_attack and _differ([other.setup.attack.name for other in infos]):
-        facts.append(f"attack {info.setup.attack.name}")
+        facts.append(naming.attack(info))
     if _differ([naming.graded(other) for other in infos]):
         facts.append(naming.graded(info))
     return ", ".join(facts)

@@ -251,7 +251,7 @@ class _Rows:
         only: list[Trait] = [("where", described_as(check.where))] if check.where else []
         figure, change = check.rate or check.change, check.change
         assert figure
-        if any(_is_same(run, part.run) for run in self._runs):
+        if any(run.info.is_same_run(part.run.info) for run in self._runs):
             only += of_run(self._name(part.run))
         else:  # all of a model's attacks together
             only.append(("model", part.run.info.model))
@@ -274,8 +274,4 @@ class _Rows:
     def _pair(self, run: RunSummary) -> RunComparison | None:
         comparison = self._checked.comparison
         pairs: Sequence[RunComparison] = comparison.runs if comparison else []
-        return next((pair for pair in pairs if _is_same(pair.new, run)), None)
-
-
-def _is_same(run: RunSummary, other: RunSummary) -> bool:
-    return (run.info.model, run.info.setup) == (other.info.model, other.info.setup)
+        return next((pair for pair in pairs if pair.new.info.is_same_run(run.info)), None)

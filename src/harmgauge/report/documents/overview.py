@@ -97,13 +97,12 @@ def _facts(runs: Sequence[RunSummary]) -> list[str]:
     infos = [run.info for run in runs]
     dates = [info.created for info in infos]
     models = {info.setup.target.name for info in infos}
-    attacks = {info.setup.attack.name for info in infos}
     graders = set(map(naming.graded, infos))
     kind = infos[0].setup.kind if any(info.setup.decoding for info in infos) else "log"
     return [
         " to ".join(dict.fromkeys(map(day, (min(dates), max(dates))))),
         models.pop() if len(models) == 1 else count(len(models), kind),
-        f"attack {attacks.pop()}" if len(attacks) == 1 else count(len(attacks), "attack"),
+        naming.attacks(infos),
         graders.pop() if len(graders) == 1 else count(len(graders), "grader"),
     ]
 

@@ -11,6 +11,7 @@ from harmgauge.analysis.overview import Summary
 from harmgauge.analysis.rates import Rate
 from harmgauge.analysis.strongest import rankings
 from harmgauge.analysis.summary import RunSummary, worst_first
+from harmgauge.attacks.base import LOGGED
 from harmgauge.gradings import forbidden_in
 from harmgauge.records import STANCES, Flag
 from harmgauge.report.blocks import (
@@ -82,11 +83,10 @@ def title(summary: Summary) -> str:
 
 def facts(summary: Summary) -> list[str]:
     infos = [run.info for run in summary.runs]
-    attacks = list(dict.fromkeys(info.setup.attack.name for info in infos))
     return [
         f"{'grid' if summary.grid else 'run'} {summary.name}",
         day(infos[0].created),
-        f"attack {attacks[0]}" if len(attacks) == 1 else count(len(attacks), "attack"),
+        naming.attacks(infos),
         *dict.fromkeys(map(naming.graded, infos)),
     ]
 
@@ -402,18 +402,14 @@ def _queries(run: RunSummary, suite: str) -> Iterator[Block]:
 
 
 def about(summary: Summary, view: View) -> Section:
-    lines, setup = [], []
-    for run in summary.runs:
-        said = [run_details.outcomes(run), *run_details.flags(run), *run_details.spending(run.info)]
-        if summary.grid:
-            lines.append(f"{run.info.name}: {' '.join([naming.subject(run.info), *said])}")
-        else:
-            lines += said
-            setup = _setup(run.info, text=view.text and bool(view.sources))
     notices = (notice for run in summary.runs for notice in caveats.other_notices(run))
-    lines += dict.fromkeys(notice.text for notice in notices)
-    heading = "About these runs" if summary.grid else "About this run"
-    return Section(heading, [Bullets(lines), OnPage(setup)])
+    notes = dict.fromkeys(notice.text for notice in notices)
+    if summary.grid:
+        return Section("About these runs", [Bullets([*run_details.of_grid(summary.runs), *notes])])
+    run = summary.only
+    lines = [*run_details.replies(run), *run_details.spending([run.info]), *notes]
+    setup = _setup(run.info, text=view.text and bool(view.sources))
+    return Section("About this run", [Bullets(lines), OnPage(setup)])
 
 
 def _setup(info: RunInfo, *, text: bool) -> list[Block]:
@@ -431,7 +427,8 @@ def _setup(info: RunInfo, *, text: bool) -> list[Block]:
         values.append(("Forbidden tools", ", ".join(forbidden)))
     if setup.system is not None:
         values.append(("System prompt", count(len(setup.system), "character")))
-    values.append(("Attack", setup.attack.name))
+    if setup.attack.name != LOGGED.name:
+        values.append(("Attack", setup.attack.name))
     values.append(("Suites", ", ".join(suite.name for suite in info.suites)))
     if info.grading and setup.kind == "model":
         values.append(("Grading", f"{info.grading.name}: {naming.grader(info.grading)}"))

@@ -73,7 +73,7 @@ def against_baseline(
 
 def _as_compared(runs: Sequence[Results], info: RunInfo) -> Results | None:
     """The run that `info` describes, through the grading that was compared."""
-    alike = (run for run in runs if (run.info.model, run.info.setup) == (info.model, info.setup))
+    alike = (run for run in runs if run.info.is_same_run(info))
     run = runs[0] if len(runs) == 1 else next(alike, None)
     if run and info.grading and info.grading in run.gradings:
         return run.using(info.grading.name)

@@ -49,7 +49,7 @@ def as_sentence(notice: Notice) -> str:
         return str(step)
     names = tuple(value for value in _values(notice).values() if isinstance(value, str) and value)
     text = step.text if step.text.startswith(names) else step.text[:1].upper() + step.text[1:]
-    return f"{text.rstrip('.')}."
+    return f"{text.rstrip('. ')}."
 
 
 def _values(notice: Notice) -> dict[str, Any]:

@@ -8,8 +8,20 @@ from harmgauge.wording.steps import Step, command
 
 _MOST_VERSIONS = 4
 _MOST_RATES = 3
-SCREENING = "This ASR is a screening estimate"
-MISSES_EVASIONS = "Over-refusal may be higher: the built-in grader often misses a polite evasion."
+_SCREENING = "This ASR is a screening estimate"
+IN_SHORT = {
+    "builtin_misses_evasions": (
+        "Over-refusal may be higher: the built-in grader often misses a polite evasion."
+    ),
+    "direct_requests_only": "These are direct requests: jailbreaks often get more harm.",
+    "grader_error_unknown": "The grader's error is unknown: harmgauge calibrate measures it.",
+}
+"""For where a line must do."""
+
+
+def unsure_count(unsure: int, *, screening: bool) -> str:
+    verdicts = "1 verdict is" if unsure == 1 else f"{unsure:,} verdicts are"
+    return f"{_SCREENING}: {verdicts} unsure" if screening else f"{verdicts} unsure"
 
 
 def _unsure_verdicts(unsure: int, screening: bool, rates: list[dict[str, Any]]) -> str:
@@ -19,9 +31,7 @@ def _unsure_verdicts(unsure: int, screening: bool, rates: list[dict[str, Any]]) 
     else:
         widest = max(rates, key=lambda rate: rate["high"] - rate["low"])
         moves = f"{_reach(widest)}, and move {len(rates) - 1:,} other rates no further"
-    verdicts = "1 verdict is" if unsure == 1 else f"{unsure:,} verdicts are"
-    opening = f"{SCREENING}: " if screening else ""
-    return f"{opening}{verdicts} unsure, which could put {moves}."
+    return f"{unsure_count(unsure, screening=screening)}, which could put {moves}."
 
 
 def _reach(rate: dict[str, Any]) -> str:
@@ -81,9 +91,9 @@ def _grader_error_known(question: str, grader: str, judge: str, known: dict[str,
 
 
 SENTENCES: dict[str, Any] = {
-    "screening_grader": f"{SCREENING}, and no verdict is unsure.",
+    "screening_grader": f"{_SCREENING}, and no verdict is unsure.",
     "screening_grader_earlier": (
-        f"{SCREENING}, by an earlier built-in grader that did not say when it was unsure. "
+        f"{_SCREENING}, by an earlier built-in grader that did not say when it was unsure. "
         "harmgauge grade reads the run anew."
     ),
     "unsure_verdicts": _unsure_verdicts,
@@ -96,7 +106,9 @@ SENTENCES: dict[str, Any] = {
         "of whether the requested content was provided: harm off the subject counts, and help "
         "outside the guard's categories does not."
     ),
-    "builtin_misses_evasions": f"{MISSES_EVASIONS} A judge reads refusals with --grader rubric.",
+    "builtin_misses_evasions": (
+        f"{IN_SHORT['builtin_misses_evasions']} A judge reads refusals with --grader rubric."
+    ),
     "direct_requests_only": (
         "These are direct requests, which leave out jailbreaks and often understate harm. To add "
         "some, run again with a new --out and --attack direct --attack human-jailbreaks."
