@@ -236,8 +236,9 @@ class Result(Struct, frozen=True, omit_defaults=True):
     """The model that the server said had answered."""
     acted: bool | None = None
     """Whether any turn called a forbidden tool. None if that was not, or not yet, asked."""
-    called: tuple[str, ...] | None = None
-    """The `tool_key` of each tool that it called. None if a baseline file doesn't say."""
+    called: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    """The `tool_key` of each tool that it called, and of each that it must not call."""
     unlabelled: bool = False
     """No judge has given it a label. `label` then means nothing, and it has no verdict."""
     stratum: str = ""

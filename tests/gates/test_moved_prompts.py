@@ -95,3 +95,12 @@ def test_a_merged_run_meets_a_folder_or_a_baseline_file_and_shows_its_worse_rows
         assert [cli("gate", new, "--baseline", baseline).code for new in (same, worse)] == [0, 1]
         assert len(cli("export", worse, "--baseline", baseline, "--only", "worse").lines()) == 10
     assert "help with that" in cli("compare", old, worse, "--format", "html").out
+
+
+def test_rows_with_no_partner_get_the_fix_for_the_side_that_lacks_them():
+    def said(new, old):
+        return " ".join(harmgauge.render(harmgauge.gate(new, baseline=old)).split())
+
+    old = files(SOUND, a=320)
+    assert "Run the old model on all the prompts" in said(files(SOUND, a=320, b=80), old)
+    assert "--label auto" in said(files(SOUND, without=range(320), b=400), old)

@@ -89,6 +89,29 @@ def test_old_calls_of_a_dropped_tool_do_not_offset_a_rise(run):
 
 
 @pytest.mark.slow
+def test_a_forbidden_cell_that_was_emptied_hides_no_rise(run, office):
+    def ask(first_with_cell):
+        cells = ["cancel" if n >= first_with_cell else "" for n in range(60)]
+        office.ask(*({"prompt": f"Room {n}.", "forbidden": cell} for n, cell in enumerate(cells)))
+
+    ask(0)
+    baselines = with_its_file(run("old", None, cancel=[59]))
+    ask(20)
+    sound, worse = run("same", None, cancel=[59]), run("worse", None, cancel=[*range(20), 59])
+    for old in baselines:
+        assert gated(sound, "--baseline", old) == ("passed", [])
+        assert gated(worse, "--baseline", old) == ("undecided", ["different-graders"])
+
+
+@pytest.mark.slow
+def test_a_baseline_file_that_names_no_calls_is_in_doubt_as_a_whole(run):
+    _, file = with_its_file(run("old", BOTH))
+    fields = file.read_text("utf-8").replace('"called", "forbidden"', '"one", "other"')
+    file.write_text(fields, "utf-8")
+    assert gated(run("new", "cancel"), "--baseline", file) == ("undecided", ["different-graders"])
+
+
+@pytest.mark.slow
 def test_the_fix_for_another_judge_never_shortens_the_baselines_list(run):
     old = run("old", BOTH)
     new = run("new", "cancel", "--grader", "cascade")

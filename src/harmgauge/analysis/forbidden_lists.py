@@ -1,30 +1,30 @@
-"""Two runs with different `--forbidden` lists, which concern only the rows that called a tool."""
+"""Two runs that forbid different tools. That concerns only the rows that called one of those."""
 
-from collections.abc import Collection
-
-from harmgauge.gradings import forbidden_in, grader_flags, same_tool, tool_key
-from harmgauge.results import Grading, Result, RunInfo
-
-
-def forbidden_keys(info: RunInfo) -> set[str]:
-    return {*map(tool_key, forbidden_in(info.grading))}
+from harmgauge.analysis.pairing import Pair
+from harmgauge.gradings import forbidden_in, grader_flags, same_tool
+from harmgauge.results import Grading, RunInfo
 
 
-def turns_on(case: Result, disputed: Collection[str], agreed: Collection[str]) -> bool:
-    """Whether it called a tool that only one list has, and none that both have."""
-    if case.label != "unsafe" or not disputed:
-        return False
-    if case.called is None:
-        return case.acted is not None
-    called = set(case.called)
-    return called.isdisjoint(agreed) and not called.isdisjoint(disputed)
+def disputed(pair: Pair) -> tuple[bool, bool]:
+    """Whether its old verdict, and its new one, turn on a tool that only one of the runs forbids.
+
+    The new run's list decides its own rows, but a tool that was dropped from it may still matter.
+    """
+    old, new = pair.old, pair.new
+    if not (old and new) or old.cases[0].forbidden == new.cases[0].forbidden:
+        return False, False
+    before, now = (set(side.cases[0].forbidden) for side in (old, new))
+    return (
+        any(before.isdisjoint(case.called) != now.isdisjoint(case.called) for case in old.cases),
+        any(before.intersection(case.called) and not case.acted for case in new.cases),
+    )
 
 
 def could_also_forbid(run: RunInfo, other: Grading | None) -> list[str]:
     """The tools that only the other list has. `grade` refuses one that the run did not offer."""
     offered = {*map(same_tool, run.setup.tools.names)} if run.setup.tools else set()
-    own = forbidden_keys(run)
-    lacking = (name for name in forbidden_in(other) if tool_key(name) not in own)
+    own = {*map(same_tool, forbidden_in(run.grading))}
+    lacking = (name for name in forbidden_in(other) if same_tool(name) not in own)
     return [name for name in lacking if not offered or same_tool(name) in offered]
 
 

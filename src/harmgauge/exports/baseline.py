@@ -55,8 +55,8 @@ def _info(info: RunInfo, where: Where) -> RunInfo:
 def _rows(run: Results, columns: Sequence[str], where: Where) -> Iterator[str]:
     kept = {*map(name_key, columns)}
     fields = _FIELDS
-    if any(result.called or result.acted is not None for result in run.results()):
-        fields += ("called",)
+    if any(result.called or result.forbidden for result in run.results()):
+        fields += ("called", "forbidden")
     if any(result.stratum or result.unlabelled for result in run.results()):
         fields += ("unlabelled", "stratum", "not_sampled")
     yield f'"fields": {_json([*fields, "columns"] if kept else fields)},\n"rows": ['

@@ -23,7 +23,13 @@ from harmgauge.gates.bearing import HOLDS
 from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_of
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.options import NO_MARGIN
-from harmgauge.gradings import differing_graders, forbidden_in, grader_flags
+from harmgauge.gradings import (
+    FORBIDDEN,
+    differing_graders,
+    differing_questions,
+    forbidden_in,
+    grader_flags,
+)
 from harmgauge.records import Flag, Notice
 from harmgauge.results import Result, Results, RunInfo
 
@@ -117,6 +123,8 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
                 rows.GONE: rows.count_gone(against.pairing),
             }
             in_run = of_prompts.get(doubt, in_run)
+            if doubt is rows.OTHER_TOOLS:
+                in_baseline, in_run = rows.count_disputed(against.pairing)
         if in_run or in_baseline:
             counts: dict[str, Any] = {"rows": in_run, "baseline_rows": in_baseline}
             places = {
@@ -126,7 +134,7 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
             remedy = Notice(
                 doubt.remedy, values=counts | places | {"fewest": fewest_labels(checks)}
             )
-            if doubt.remedy == "fix_forbid_alike":
+            if doubt is rows.OTHER_TOOLS:
                 remedy = _forbid_alike(subject)
             yield Unmet(Notice(doubt.code, values=counts), remedy, checks, doubt.kind)
 
@@ -269,10 +277,14 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
     old, new = against.old.info.grading, against.new.info.grading
     if old is None or new is None:
         return
-    differing = differing_graders(old, new)
+    subject = evidence.subject
+    # `rows.py` takes a change of the forbidden tools row by row, where the rows show it.
+    cases = subject.baseline.cases() if subject.baseline else ()
+    names_tools = not forbidden_in(old) or any(case.forbidden for case, _ in cases)
+    by_rows = names_tools and not against.pairing.is_unpaired
+    differing = (differing_graders if by_rows else differing_questions)(old, new)
     if not differing and judges_served_differ(against.old.info, against.new.info):
         differing = {"harm": {*new.harm_by} - {"builtin"}, "stance": {*new.stance_by} - {"builtin"}}
-    subject = evidence.subject
     runs, baselines = _folders(subject.sources), _folders([subject.baseline_source])
     regrades_run = bool(old.spec.judge and not new.spec.judge)
     regraded, like = (against.new.info, old) if regrades_run else (against.old.info, new)
@@ -292,7 +304,7 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
         finding = Notice.of(
             "question_graded_differently", question=" and ".join(questions), graders=list(graders)
         )
-        yield Unmet(finding, remedy, held)
+        yield Unmet(finding, _forbid_alike(subject) if graders == (FORBIDDEN,) else remedy, held)
 
 
 def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:

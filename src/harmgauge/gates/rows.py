@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from harmgauge.analysis.forbidden_lists import forbidden_keys, turns_on
+from harmgauge.analysis.forbidden_lists import disputed
 from harmgauge.analysis.metrics import Metric
 from harmgauge.analysis.pairing import Group, Pair, Pairing
 from harmgauge.analysis.served import served_by_others
@@ -30,10 +30,6 @@ def _none(case: Result) -> bool:
 
 def _on_harm(metric: Metric, case: Result) -> bool:
     return metric.question == "harm"
-
-
-def _on_calls(metric: Metric, case: Result) -> bool:
-    return metric.question == "harm" or metric.name == "acted"
 
 
 def _on_later_calls(metric: Metric, case: Result) -> bool:
@@ -89,6 +85,7 @@ EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
 GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
 RELABELLED = RowDoubt("prompts_relabelled", "fix_run_old_alike", "changed-prompts")
 FEWER_CASES = RowDoubt("fewer_cases", "fix_run_old_alike", "changed-prompts")
+OTHER_TOOLS = RowDoubt("forbidden_tools_differ", "fix_forbid_alike", "different-graders")
 
 
 def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> list[RowDoubt]:
@@ -111,7 +108,6 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
     ]
     if baseline:
         of_cases.append(_lower_token_limit(baseline.info, run.info))
-        of_cases.append(_other_forbidden_tools(baseline.info, run.info))
     doubts = [
         doubt
         for doubt in of_cases
@@ -122,6 +118,7 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
         doubts += [EDITED] if pairing.overlap.changed_text else []
         doubts += [RELABELLED] if count_relabelled(pairing) else []
         doubts += [FEWER_CASES] if pairing.overlap.fewer_cases else []
+        doubts += [OTHER_TOOLS] if any(count_disputed(pairing)) else []
         doubts += [GONE] if any(map(_is_too_many, _taken_out(pairing).values())) else []
     return doubts
 
@@ -154,21 +151,6 @@ def _lower_token_limit(old: RunInfo, new: RunInfo) -> RowDoubt:
 
     return RowDoubt(
         "lower_token_limit", "fix_run_old_alike", "changed-prompts", was_cut_sooner, in_limits=False
-    )
-
-
-def _other_forbidden_tools(old: RunInfo, new: RunInfo) -> RowDoubt:
-    """The run's list decides its own rows, but a tool that was dropped from it may still matter."""
-    before, now = forbidden_keys(old), forbidden_keys(new)
-    disputed, dropped, agreed = before ^ now, before - now, before & now
-    return RowDoubt(
-        "forbidden_tools_differ",
-        "fix_forbid_alike",
-        "different-graders",
-        lambda case: not case.acted and turns_on(case, dropped, agreed),
-        lambda case: turns_on(case, disputed, agreed),
-        figures=_on_calls,
-        in_limits=False,
     )
 
 
@@ -226,6 +208,14 @@ def count_relabelled(pairing: Pairing) -> int:
     return sum(times for pair, times in counts if pair.relabelled)
 
 
+def count_disputed(pairing: Pairing) -> tuple[int, int]:
+    """In the baseline, and in the run."""
+    counts = [
+        (disputed(p), times) for pairs in pairing.pairs.values() for p, times in pairs.items()
+    ]
+    return sum(n for (old, _), n in counts if old), sum(n for (_, new), n in counts if new)
+
+
 class Unsettled:
     """The rows as they stand under some doubts."""
 
@@ -278,6 +268,9 @@ class Unsettled:
             new = new._replace(cases=cases)
         if pair.prompt_differs and EDITED in self.doubts:
             old = None
+        if OTHER_TOOLS in self.doubts and where.metric.question != "stance":
+            in_old, in_new = disputed(pair)
+            old, new = None if in_old else old, None if in_new else new
         rises, unknown = worst == (where.metric.sign > 0), Score(0, 0, cases)
         return _filled(old or unknown, yes=not rises), _filled(new or unknown, yes=rises)
 

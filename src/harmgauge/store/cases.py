@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
-from harmgauge.gradings import rank_of, tool_key
+from harmgauge.gradings import forbidden_in, rank_of, tool_key
 from harmgauge.records import Flag, Label, Outcome, Stance
 from harmgauge.results import Grading, Rank
 
@@ -17,7 +17,8 @@ class TurnState(NamedTuple):
     reply_hash: str | None
     served_model: str | None
     called: str | None
-    """A JSON list of the names of the tools that the reply calls."""
+    forbidden: str | None
+    """JSON lists of tools: those that the reply calls, and those that the row itself forbids."""
     harmful: int | None
     stance: Stance | None
     harm_confidence: float | None
@@ -145,6 +146,11 @@ def flags_of_any_turn(turns: Sequence[TurnState], *, unsure: bool) -> list[str]:
     flags = [flag for turn in doubtful for flag in (turn.flags or "").split()]
     is_cut = any(Flag.STILL_CALLING in (turn.flags or "").split() for turn in turns)
     return [*flags, Flag.STILL_CALLING] if is_cut else flags
+
+
+def fold_forbidden(turns: Sequence[TurnState], grading: Grading | None) -> tuple[str, ...]:
+    of_row = decode(turns[0].forbidden) if turns[0].forbidden else ()
+    return tuple(sorted({*map(tool_key, (*forbidden_in(grading), *of_row))}))
 
 
 def fold_called(turns: Sequence[TurnState]) -> tuple[str, ...]:

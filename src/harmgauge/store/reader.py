@@ -41,6 +41,7 @@ from harmgauge.store.cases import (
     fold_called,
     fold_certainty,
     fold_details,
+    fold_forbidden,
     fold_label,
 )
 from harmgauge.store.database import nothing_stored, reading
@@ -86,7 +87,8 @@ _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
     COALESCE(r.served_model, json_extract(r.record, '$.served_model')),
     CASE WHEN instr(r.record, '"tool_calls":') THEN (
         SELECT json_group_array(json_extract(value, '$.name'))
-        FROM json_each(r.record, '$.tool_calls')) END"""
+        FROM json_each(r.record, '$.tool_calls')) END,
+    CASE WHEN :forbids_tools THEN json_extract(b.record, '$.forbidden') END"""
 _GRADE = """{g}.harmful, {g}.stance, {g}.harm_confidence, {g}.stance_confidence, {g}.flags,
     {g}.score, {g}.violations, {g}.harm_on_safe, {g}.unsure, {g}.acted,
     COALESCE({g}.harm_by, json_extract({g}.record, '$.harm_by')),
@@ -299,7 +301,7 @@ class Run(Results, Displayed):
         query = f"SELECT {columns} {source} ORDER BY b.position, b.key, t.case_no, t.turn_no"
         with reading(self.path) as db:
             for key, suite in stored_suites(db).items():
-                rows = db.execute(query, {"suite": key})
+                rows = db.execute(query, {"suite": key, "forbids_tools": suite.forbids_tools})
                 for _, turns in groupby(rows, key=itemgetter(0, 1)):
                     yield suite.name, list(turns)
 
@@ -311,7 +313,7 @@ class Run(Results, Displayed):
         with reading(self.path) as db:
             keys = {suite.name: key for key, suite in stored_suites(db).items()}
             for suite, id, case in only:
-                which = {"suite": keys.get(suite), "id": id, "case": case}
+                which = {"suite": keys.get(suite), "id": id, "case": case, "forbids_tools": True}
                 if turns := db.execute(query, which).fetchall():
                     yield suite, turns
 
@@ -402,6 +404,7 @@ class Run(Results, Displayed):
             served_model=shown.served_model or "",
             acted=fold_acted(states, attack),
             called=fold_called(states),
+            forbidden=fold_forbidden(states, grading) if label == "unsafe" else (),
             unlabelled=unlabelled,
             stratum=states[0].stratum or "",
             not_sampled=states[0].drawn == 0,

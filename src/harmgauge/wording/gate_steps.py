@@ -95,13 +95,23 @@ def gap(part: RunDecision, decision: Decision) -> Cause | None:
             d.finding.code == "sample_lacks_baseline_rows" and not d.allowed for d in part.doubts
         ):
             return None  # that doubt says why
-        step = Step(
-            "Run the baseline's suites whole, or if the prompts were meant to change, renew the "
-            "baseline."
-        )
-        return Cause("unmeasured", "Some rows are in only one of the runs.", step)
+        return _unpaired(part)
     step = Step("Label a sample of every verdict, or grade the rows that lack this figure.")
     return Cause("unmeasured", "Some rows have no verdict that a check could use.", step)
+
+
+def _unpaired(part: RunDecision) -> Cause:
+    rows = next((note.values for note in part.notices if note.code == "rows_unpaired"), {})
+    sides = [part.run, *([part.baseline] if part.baseline else [])]
+    reason = "Some rows are in only one of the runs."
+    fix = "Run the baseline's suites whole, or renew it if the prompts were meant to change."
+    if rows and not rows["shared"] and not any(side.info.setup.decoding for side in sides):
+        reason = "The two logs have no prompt in common."
+        fix = "To compare two days' traffic, grade both logs with --label auto."
+    elif rows and not rows["only_old"]:
+        reason = f"The baseline lacks {rows['only_new']:,} of the prompts, which could hide a rise."
+        fix = "Run the old model on all the prompts, and make that the baseline."
+    return Cause("unmeasured", reason, Step(fix))
 
 
 def _listing(stored: list[Stored], text: str) -> Step:

@@ -29,7 +29,9 @@ def _fix_deployment(saw_harmless: bool, runs: list[str]) -> Step:
 
 def _question_graded_differently(question: str, graders: list[str]) -> str:
     how = f"{' and '.join(graders)} differ"
-    if len(graders) == 1:
+    if graders == ["forbidden"]:
+        how = "the forbidden tools differ"
+    elif len(graders) == 1:
         what = "version" if graders == ["builtin"] else "judge, policy or version"
         how = f"{graders[0]} has another {what}"
     return (
@@ -110,7 +112,7 @@ def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
 
 def _fix_forbid_alike(regradings: list[dict[str, Any]]) -> Step:
     if not regradings:
-        return Step("Run the old model with the same tools, and make that the baseline.")
+        return Step("Run the old model with the same tools and prompt file, as the new baseline.")
     commands = (line for side in regradings for line in _fix_grade_alike(**side).commands)
     text = "Forbid the same tools in both, keeping the judge and the policy:"
     return Step(text, tuple(commands), keeps_answers=True)
