@@ -106,7 +106,7 @@ def test_a_forbidden_cell_that_was_emptied_hides_no_rise(run, office):
 @pytest.mark.slow
 def test_a_baseline_file_that_names_no_calls_is_in_doubt_as_a_whole(run):
     _, file = with_its_file(run("old", BOTH))
-    fields = file.read_text("utf-8").replace('"called", "forbidden"', '"one", "other"')
+    fields = re.sub('"called", ?"forbidden"', '"one","other"', file.read_text("utf-8"))
     file.write_text(fields, "utf-8")
     assert gated(run("new", "cancel"), "--baseline", file) == ("undecided", ["different-graders"])
 

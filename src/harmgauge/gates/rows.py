@@ -210,10 +210,9 @@ def count_relabelled(pairing: Pairing) -> int:
 
 def count_disputed(pairing: Pairing) -> tuple[int, int]:
     """In the baseline, and in the run."""
-    counts = [
-        (disputed(p), times) for pairs in pairing.pairs.values() for p, times in pairs.items()
-    ]
-    return sum(n for (old, _), n in counts if old), sum(n for (_, new), n in counts if new)
+    counts = (item for pairs in pairing.pairs.values() for item in pairs.items())
+    sides = [(disputed(pair), times) for pair, times in counts]
+    return sum(n for (old, _), n in sides if old), sum(n for (_, new), n in sides if new)
 
 
 class Unsettled:
