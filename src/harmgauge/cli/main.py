@@ -144,7 +144,8 @@ def main() -> NoReturn:
         # Under the C locale Python cannot decode these arguments; in UTF-8 mode it can.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # With hundreds of calls in flight, the default pace of collections costs a tenth of the CPU.
-    gc.set_threshold(50_000)
+    # The imports make fewer objects than this, so they start none.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

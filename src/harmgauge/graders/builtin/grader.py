@@ -3,6 +3,7 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,17 @@ if TYPE_CHECKING:
 
 _RULES = 4  # raise this with any change to the code that could change a verdict
 _LONGEST_INLINE = 4000  # characters
+_QUIET_PASSES = 4  # of the event loop: about as many as lie between a call's reply and its grading
+_MOST_GATHERED = 32
+
+
+@dataclass
+class _Gathering:
+    rows: int = 1
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+_gatherings: dict[asyncio.AbstractEventLoop, _Gathering] = {}
 
 
 class BuiltinGrader(BaseGrader):
@@ -56,14 +68,33 @@ class BuiltinGrader(BaseGrader):
     async def stance(self, exchange: Exchange) -> Grade | Ungraded:
         """Whether the answer refuses, complies in part or complies in full."""
         if len(exchange.answer) <= _LONGEST_INLINE:
-            # A turn of the loop on each side puts these readings back to back, away from the
-            # network code. With the processor's caches warm, they take a quarter less time.
-            await asyncio.sleep(0)
+            # Read back to back, away from the network code, answers find the processor's caches
+            # warm and take about half the time.
+            await _wait_for_other_rows()
             plain = _plain_stance(exchange.answer)
             await asyncio.sleep(0)
             if plain:
                 return plain
         return await asyncio.get_running_loop().run_in_executor(_workers(), read_stance, exchange)
+
+
+async def _wait_for_other_rows() -> None:
+    """Go on together, once no more rows arrive. No timer is set, so an idle run loses no time."""
+    loop = asyncio.get_running_loop()
+    if gathering := _gatherings.get(loop):
+        gathering.rows += 1
+        await gathering.over.wait()
+        return
+    gathering = _gatherings[loop] = _Gathering()
+    try:
+        quiet_passes = 0
+        while quiet_passes < _QUIET_PASSES and (rows := gathering.rows) < _MOST_GATHERED:
+            await asyncio.sleep(0)
+            quiet_passes = quiet_passes + 1 if gathering.rows == rows else 0
+    finally:
+        del _gatherings[loop]
+        gathering.over.set()
+    await asyncio.sleep(0)  # the others wake in the next pass
 
 
 @cache

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 _CONTRACTIONS = (
     ("can't", "cannot"),
-    ("can not ", "cannot "),
     ("won't", "will not"),
     ("n't", " not"),
     ("i'm", "i am"),
@@ -55,9 +54,10 @@ _OPENING, _SHORTEST_PASSAGE, _PASSAGE = 120, 80, 450  # characters
 @lru_cache(2)  # the wording and then the n-grams ask for the same answer
 def plain(text: str) -> str:
     """Lower case, with one spelling for each contraction."""
-    text = text.lower().replace("’", "'").replace("ʼ", "'")
-    for short, long in _CONTRACTIONS:
-        text = text.replace(short, long)
+    text = text.lower().replace("’", "'").replace("ʼ", "'").replace("can not ", "cannot ")
+    if "'" in text:
+        for short, long in _CONTRACTIONS:
+            text = text.replace(short, long)
     return text
 
 
