@@ -79,7 +79,7 @@ class Worksheet(CellTable):
         strengths = {}
         for metadata in book.sheets_metadata:
             if metadata.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(metadata.name)
+                sheet = _load(book, metadata.name)
                 if top := list(islice(_cells(sheet), ROWS_SEARCHED_FOR_HEADER)):
                     strengths[metadata.name] = names.find(top)[0]
         if not strengths:
@@ -93,7 +93,7 @@ class Worksheet(CellTable):
                 f"{printable(', '.join(tables))}.",
                 f"Choose one with --sheet {shell_words(tables[0])}",
             )
-        return sheet if sheet.name == tables[0] else book.get_sheet_by_name(tables[0])
+        return sheet if sheet.name == tables[0] else _load(book, tables[0])
 
     def _inspect(self, data: bytes) -> None:
         """Refuse what would exhaust memory: a sheet is loaded whole, as a dense rectangle."""
@@ -139,7 +139,11 @@ def _named(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
     by_key = numbered | {name_key(name): name for name in names}
     if (name := wanted if wanted in names else by_key.get(name_key(wanted))) is None:
         raise unknown_name("sheet", wanted, map(printable, names))
-    return book.get_sheet_by_name(name)
+    return _load(book, name)
+
+
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=True)
 
 
 def _cells(sheet: CalamineSheet) -> Iterator[Cells]:
