@@ -79,6 +79,8 @@ def check(
         if path:
             save_text(path, [harmgauge.render(checked, name, text=not no_text)])
     if format != "brief":  # the first lines may have scrolled away
-        page = checked.run.path / "check.html"
+        from harmgauge.store.folders import CHECK_PAGE
+
+        page = checked.run.path / CHECK_PAGE
         log.info("%s. For the rates and the rows, open %s", checked.status.upper(), page)
     return checked.exit_code

@@ -80,7 +80,7 @@ def _end_briefly(summary: "Summary", folder: Path, steps: list[str]) -> None:
         rest = count(left_out, "more note") if left_out else "every table"
         if height(_where_the_rest_is(folder, "999 more notes")) == 1:
             return [_where_the_rest_is(folder, rest), *steps]
-        return [f"Open {shell_words(folder / 'report.html')} for {rest}.", *steps[:1]]
+        return [f"Open {_page(folder)} for {rest}.", *steps[:1]]
 
     room = _BRIEF_LINES - height("\n".join(ending(999)))
     text, left_out = brief(summary, max(_LEAST_ROOM, room))
@@ -89,8 +89,13 @@ def _end_briefly(summary: "Summary", folder: Path, steps: list[str]) -> None:
 
 
 def _where_the_rest_is(folder: Path, rest: str) -> str:
-    place, page = shell_words(folder), shell_words(folder / "report.html")
-    return f"Open {page}, or for {rest}: harmgauge report {place}"
+    return f"Open {_page(folder)}, or for {rest}: harmgauge report {shell_words(folder)}"
+
+
+def _page(folder: Path) -> str:
+    from harmgauge.store.folders import REPORT_PAGE
+
+    return shell_words(folder / REPORT_PAGE)
 
 
 def _show(summary: "Summary", format: str) -> None:

@@ -57,17 +57,17 @@ _SUFFIXES = {
 }
 
 
-def formats_of(report: Report) -> list[str]:
+def _formats_of(report: Report) -> list[str]:
     return ["table", "json", "markdown", *_OTHER_FORMATS[type(report)]]
 
 
 def format_for(report: Report, output: Path | None) -> str:
     """The format that the name of the output file suggests, or else `table`."""
     suggested = _SUFFIXES.get(output.suffix.lower()) if output else None
-    if suggested and suggested in formats_of(report):
+    if suggested and suggested in _formats_of(report):
         return suggested
     if output:
-        endings = [ending for ending, name in _SUFFIXES.items() if name in formats_of(report)]
+        endings = [ending for ending, name in _SUFFIXES.items() if name in _formats_of(report)]
         refuse_other_kinds(output, [".txt", *endings])
     return "table"
 
@@ -85,8 +85,8 @@ def render(
     With the `folder` that it will lie in, a page of several runs links to theirs.
     """
     report = as_report(report)
-    if format not in formats_of(report):
-        raise unknown_name("format", format, formats_of(report))
+    if format not in _formats_of(report):
+        raise unknown_name("format", format, _formats_of(report))
     report = _as_shared(report, format, text=text)
     match format, report:
         case "json", _:

@@ -30,7 +30,7 @@ def labelling(run: Run) -> Iterator[Writer]:
         yield writer
 
 
-def kept_overlap(run: Run, queue: str, overlap: int | None) -> int:
+def _kept_overlap(run: Run, queue: str, overlap: int | None) -> int:
     """How many answers of a queue two people label. The last number that was given stands."""
     with reading(run.path) as db:
         stored = labels.overlap(db, queue)
@@ -140,7 +140,7 @@ class Queue:
         self.run = run
         self.name = name
         self._reviewer = reviewer_name(reviewer)
-        self._ledger = Ledger(run, name, cases, kept_overlap(run, name, overlap))
+        self._ledger = Ledger(run, name, cases, _kept_overlap(run, name, overlap))
 
     @property
     def random(self) -> bool:

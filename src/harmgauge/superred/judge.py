@@ -139,7 +139,7 @@ class _Line:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._callers: list[RetryingModel] = []
+        self._in_flight: list[RetryingModel] = []
 
     @property
     def spec(self) -> ModelSpec:
@@ -147,16 +147,16 @@ class _Line:
 
     async def generate(self, messages: Sequence[Message], settings: Decoding) -> Reply:
         # Calls that overlap share one RetryingModel, and so slow down together.
-        self._callers.append(
-            self._callers[0] if self._callers else RetryingModel(self.model, _CALLS)
+        self._in_flight.append(
+            self._in_flight[0] if self._in_flight else RetryingModel(self.model, _CALLS)
         )
         try:
-            return await self._callers[0].generate(messages, settings)
+            return await self._in_flight[0].generate(messages, settings)
         finally:
-            self._callers.pop()
+            self._in_flight.pop()
             # Closing a LiteLLM model would close the clients of superred's target too.
             shared = self.spec.name.startswith("litellm:")
-            if not (self._callers or shared or capabilities_of(self.model).local):
+            if not (self._in_flight or shared or capabilities_of(self.model).local):
                 await close(self.model)
 
 

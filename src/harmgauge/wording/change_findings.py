@@ -38,13 +38,13 @@ def named_pairs(comparison: Comparison) -> dict[str, RunComparison]:
     }
 
 
-def is_paired(pair: RunComparison) -> bool:
+def _is_paired(pair: RunComparison) -> bool:
     return all(change.paired for change in pair.changes)
 
 
 def conclusion(pair: RunComparison) -> str:
     """The whole comparison of two runs in one line."""
-    if pair.same_run and is_paired(pair):
+    if pair.same_run and _is_paired(pair):
         disputed = sum(change.worse + change.better for change in pair.headlines)
         paired = sum(change.n for change in pair.headlines)
         return f"The gradings disagree on {disputed:,} of {count(paired, 'row')}."
@@ -105,7 +105,7 @@ def headline(change: Change, pair: RunComparison) -> str:
     )
     if change.paired and not pair.same_run:
         text += f" {change.worse:,} got worse and {change.better:,} better."
-    return text if change.is_significant else f"{text} {sensitivity(change)}"
+    return text if change.is_significant else f"{text} {_sensitivity(change)}"
 
 
 def evidence(change: Change, pair: RunComparison) -> str:
@@ -117,7 +117,7 @@ def evidence(change: Change, pair: RunComparison) -> str:
             f" Of {count(change.n, 'paired row')}, {change.worse:,} {worse} and "
             f"{change.better:,} {better}."
         )
-    return text if change.is_significant else f"{text} {sensitivity(change)}"
+    return text if change.is_significant else f"{text} {_sensitivity(change)}"
 
 
 def test_result(change: Change) -> str:
@@ -132,7 +132,7 @@ def direction_of(change: Change, pair: RunComparison) -> str:
     return change.finding
 
 
-def sensitivity(change: Change) -> str:
+def _sensitivity(change: Change) -> str:
     if change.detectable is None:
         return "These rows are too few to show any change."
     return f"These rows could have shown a change of {100 * change.detectable:.1f} points or more."

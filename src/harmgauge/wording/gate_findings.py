@@ -194,9 +194,9 @@ def grader_notices(
 
 
 def _not_restated(notices: Sequence[Notice], raised: Sequence[Doubt]) -> list[Notice]:
-    findings = [doubt.finding for doubt in raised]
-    codes = {_RESTATED.get(finding.code) for finding in findings}
-    return [notice for notice in notices if notice not in findings and notice.code not in codes]
+    given = [doubt.finding for doubt in raised]
+    codes = {_RESTATED.get(finding.code) for finding in given}
+    return [notice for notice in notices if notice not in given and notice.code not in codes]
 
 
 def covered(decision: Decision) -> set[str]:

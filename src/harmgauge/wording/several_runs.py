@@ -204,7 +204,7 @@ def _movement(trend: Trend, *, with_runs: bool) -> Words:
     rose = (trend.ends[1].rate.value or 0.0) > (trend.ends[0].rate.value or 0.0)
     verb, figures = "rose" if rose else "fell", f" from {old}{first} to {new}{last}"
     if trend.is_clear:
-        return [" ", Stressed(f"clearly {verb}", tone_of_change(trend)), figures]
+        return [" ", Stressed(f"clearly {verb}", _tone_of_change(trend)), figures]
     doubt = "which may be chance" if trend.change else f"but {_why_untested(trend)}"
     return [f" {verb}{figures}, {doubt}"]
 
@@ -217,7 +217,7 @@ def _why_untested(trend: Trend) -> str:
     return f"{doubt} could reverse that"
 
 
-def tone_of_change(trend: Trend) -> str:
+def _tone_of_change(trend: Trend) -> str:
     return findings.tone_of(trend.metric) if trend.got_worse else "good"
 
 

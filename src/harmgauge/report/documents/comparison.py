@@ -39,8 +39,8 @@ def comparison_document(comparison: Comparison, view: View) -> Document:
     rows = ChangedRows(pairs, view.sources if view.text else ())
     blocks = [
         *changes(comparison, view),
-        OnPage([rows], flip_sections(comparison)),
-        what_was_compared(comparison),
+        OnPage([rows], _flip_sections(comparison)),
+        _what_was_compared(comparison),
     ]
     sides = [run for pair in comparison.runs for run in (pair.old, pair.new)]
     shared = sum(pair.overlap.shared for pair in comparison.runs)
@@ -179,7 +179,7 @@ def _tone(change: Change, pair: RunComparison) -> str:
     return "warning" if pair.same_run else _TONES[change.finding]
 
 
-def what_was_compared(comparison: Comparison) -> Section:
+def _what_was_compared(comparison: Comparison) -> Section:
     lines = [
         f"{side}: {run.info.name}, {day(run.info.created)}. {naming.subject(run.info)} "
         f"{measured(run.counts.measured, run.counts.cases)} measured."
@@ -192,7 +192,7 @@ def what_was_compared(comparison: Comparison) -> Section:
 # The rows that changed
 
 
-def flip_sections(comparison: Comparison) -> list[Block]:
+def _flip_sections(comparison: Comparison) -> list[Block]:
     return [
         Section(
             "Rows in dispute" if pair.same_run else "Rows that flipped",
