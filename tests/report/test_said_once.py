@@ -118,6 +118,14 @@ def test_two_graders_are_one_doubt_whose_fix_can_be_shared(format):
     assert "127.0.0.1" not in render(decision, format, text=False)
 
 
+def test_each_command_of_a_fix_has_a_line_to_itself():
+    decision = gate(
+        candidate("new", 4, 4, grading=MILD), baseline=candidate("old", 4, 4, grading=JUDGED)
+    )
+    commands = re.findall(r"^ +(harmgauge (?:grade|export) .*)$", render(decision), re.MULTILINE)
+    assert [command.split()[-1] for command in commands] == ["--make-default", "FILE"]
+
+
 def test_a_corrected_rate_reads_as_a_sentence_on_the_page(tmp_path):
     run = make_run(tmp_path, rows(3, 10))
     queue = review(run, sample=2)
