@@ -48,6 +48,12 @@ def test_a_merge_does_not_dilute_a_small_suites_rise():
     assert gated(files(risen, all=400), old) == ("undecided", ["margin"])
 
 
+def test_the_smallest_rise_that_fails_still_fails_after_a_split():
+    old, risen = files(SOUND, all=400), "HHH" + SOUND[3:200] + "HHH" + SOUND[203:]
+    assert gated(files(risen, all=400), old) == FAILED
+    assert gated(files(risen, a=200, b=200), old) == FAILED
+
+
 def test_a_merge_hides_no_dropped_rows():
     old = files(SOUND, a=40, b=360)
     assert gated(files(SOUND, without=range(35), all=400), old) == CHANGED

@@ -6,14 +6,14 @@ many small slices don't blunt the test that matters most. Improvements are teste
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harmgauge.analysis.pairing import Pair, Pairing
-from harmgauge.analysis.slices import GROUPINGS, Slice
+from harmgauge.analysis.slices import GROUPINGS, OLD_SUITE, Slice
 from harmgauge.analysis.table import Score
 from harmgauge.analysis.translations import by_request
 from harmgauge.stats.intervals import difference_interval, effective, mean
@@ -76,6 +76,9 @@ class Tested(NamedTuple):
     """1 if the paired rows got worse on the whole, and -1 if better."""
     can_show: bool = False
     """Whether it would be significant if every row got worse."""
+    regrouped: bool = False
+    """Whether it is of a suite that a merge or a split made. It is then tested as a slice, so that
+    the old suites keep all the power that they had."""
 
 
 def as_measured(where: Slice, pair: Pair) -> tuple[Score, Score] | None:
@@ -91,11 +94,12 @@ def in_the_gate(where: Slice) -> bool:
 
 
 def tested(
-    pairing: Pairing, slices: Iterable[Slice], reading: Reading = as_measured, alpha: float = ALPHA
+    pairing: Pairing, slices: Sequence[Slice], reading: Reading = as_measured, alpha: float = ALPHA
 ) -> list[Tested]:
     """Slices of the same rows are one test. `alpha` is lower where several runs share the 5%."""
     measured = []
     tests: dict[object, Tested] = {}
+    moved = {place for where in slices if where.by == OLD_SUITE for place in pairing.slices[where]}
     for where in slices:
         scores: Counter[tuple[tuple[Score, Score] | None, float]] = Counter()
         name, rows = where.metric.name, set()
@@ -109,9 +113,11 @@ def tested(
         if scores:
             key: object = (name, where.violation, frozenset(rows))
             test = _measure(where, scores, _by_request(pairing, where, reading))
+            if where.by == "all" and not moved.isdisjoint(rows):
+                test = test._replace(regrouped=True)
             measured.append((key, test))
-            if test.change.n:
-                tests.setdefault(key, test)
+            if test.change.n and (key not in tests or where.by == OLD_SUITE):
+                tests[key] = test
 
     levels = adjusted_levels(tests, alpha)
     return [_judged(test, *levels[key]) if test.change.n else test for key, test in measured]
@@ -123,7 +129,7 @@ def adjusted_levels(
     """Each test's adjusted p, and by how many times its level is stricter than 5%."""
     adjusted: dict[object, tuple[float, float]] = {}
     for family, share in _SHARES.items():
-        members = {key: test for key, test in tests.items() if _family(test.where) == family}
+        members = {key: test for key, test in tests.items() if _family(test) == family}
         cost = ALPHA / alpha
         strictness = max(1.0, len(members) / share / 2) * cost
         for direction in (1, -1):
@@ -145,9 +151,9 @@ def _by_request(pairing: Pairing, where: Slice, reading: Reading) -> Counter[tup
     return by_request(rows)
 
 
-def _family(where: Slice) -> str:
-    if in_the_gate(where):
-        return "overall" if where.is_whole else "slices"
+def _family(test: Tested) -> str:
+    if in_the_gate(where := test.where):
+        return "overall" if where.is_whole and not test.regrouped else "slices"
     return "columns" if where.metric.gated else "ungated"
 
 

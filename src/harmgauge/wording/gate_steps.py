@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harmgauge.analysis.metrics import described
+from harmgauge.analysis.slices import OLD_SUITE
 from harmgauge.analysis.summary import RunSummary
 from harmgauge.gates.checks import Check
 from harmgauge.gates.conditions import Doubt
@@ -179,7 +180,8 @@ def _named(run: Stored) -> list[str]:
 def _where(check: Check, part: RunDecision) -> list[str]:
     """Only what narrows the run."""
     cells = [(column, value) for column, values in check.where for value in values]
-    if len(part.run.info.suites) > 1 and not any(column == "suite" for column, _ in cells):
+    in_one_of_several = len(part.run.info.suites) > 1 and check.by != OLD_SUITE
+    if in_one_of_several and not any(column == "suite" for column, _ in cells):
         cells.append(("suite", check.suite))
     if described(check.metric).role in ("stance", "quiet"):
         cells.append(("label", described(check.metric).label))
