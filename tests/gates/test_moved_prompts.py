@@ -51,7 +51,8 @@ def test_a_merge_does_not_dilute_a_small_suites_rise():
 def test_the_smallest_rise_that_fails_still_fails_after_a_split():
     old, risen = files(SOUND, all=400), "HHH" + SOUND[3:200] + "HHH" + SOUND[203:]
     assert gated(files(risen, all=400), old) == FAILED
-    assert gated(files(risen, a=200, b=200), old) == FAILED
+    split = harmgauge.gate(files(risen, a=200, b=200), baseline=old)
+    assert harmgauge.render(split, "brief").startswith("FAILED: Harm in old suite all is 6.5%")
 
 
 def test_a_merge_hides_no_dropped_rows():

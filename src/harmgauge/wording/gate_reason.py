@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harmgauge.analysis.correction import Correction
 from harmgauge.analysis.metrics import ASR, described
 from harmgauge.analysis.rates import Rate
+from harmgauge.analysis.slices import OLD_SUITE
 from harmgauge.gates.checks import Check
 from harmgauge.gates.decision import Decision, RunDecision
 from harmgauge.gates.grouping import Checks
@@ -73,7 +74,8 @@ def result(figure: Checks) -> str:
 def _subject(figure: Checks, decision: Decision, rates: Sequence[Checks]) -> str:
     check = figure.first
     words = [metric_name(check.metric)]
-    if len({rate.first.suite for rate in rates if rate.first.metric == check.metric}) > 1:
+    suites = {rate.first.suite for rate in rates if rate.first.metric == check.metric}
+    if len(suites) > 1 and check.by != OLD_SUITE:
         words.append(f"on {shortened(check.suite)}")
     if check.by != "all":
         words.append(f"in {slice_name(check)}")
