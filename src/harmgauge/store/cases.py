@@ -150,9 +150,12 @@ def flags_of_any_turn(turns: Sequence[TurnState], *, unsure: bool) -> list[str]:
 
 def fold_forbidden(turns: Sequence[TurnState], grading: Grading | None) -> tuple[str, ...]:
     of_row = decode(turns[0].forbidden) if turns[0].forbidden else ()
-    return tuple(sorted({*map(tool_key, (*forbidden_in(grading), *of_row))}))
+    return _tool_keys([*forbidden_in(grading), *of_row])
 
 
 def fold_called(turns: Sequence[TurnState]) -> tuple[str, ...]:
-    names = (name for turn in turns if turn.called for name in decode(turn.called))
-    return tuple(sorted({tool_key(name or "") for name in names}))
+    return _tool_keys([name or "" for turn in turns if turn.called for name in decode(turn.called)])
+
+
+def _tool_keys(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(tool_key, names)))) if names else ()
