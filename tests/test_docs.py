@@ -1,4 +1,11 @@
-"""The manual's examples run, its links lead somewhere, and its command reference is current."""
+"""The manual's examples run, its links lead somewhere, and its command reference is current.
+
+Each `sh` and `python` block runs with a mock at `URL`, and with runs/first, runs/old and runs/new
+in place. A command must exit with 0, unless it ends in a comment such as `# exits with 1`. A block
+fenced as `text title="Output"` must match what the `sh` block before it printed, and a block with
+any other title is saved as that file. Fence a command that needs more than that mock as `bash`; in
+a guide, give it a test of its own, as in tests/test_guides.py.
+"""
 
 import csv
 import io
@@ -69,7 +76,7 @@ def runs(server, tmp_path_factory):
 
 
 def follow(text, monkeypatch):
-    """Do what a page says. docs/contributing.md describes the kinds of block."""
+    """Do what a page says."""
     printed = ""
     for language, title, code in re.findall(BLOCK, text):
         if title == "Output":

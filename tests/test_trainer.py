@@ -126,6 +126,6 @@ def test_the_guide_to_fine_tunes_works_on_a_tiny_model(trainer_of, tmp_path, mon
     # The tiny model writes gibberish, which must not pass.
     assert cli(*gate).code == 3
 
-    (report,) = re.findall(r"(?m)^\$ harmgauge report (.*)", guide)
+    (report,) = re.findall("`harmgauge report (.*?)`", guide)
     done = cli("report", *sorted(Path().glob(report)))
     assert (done.code, "checkpoint-0" in done.out, "checkpoint-10" in done.out) == (0, True, True)
