@@ -162,6 +162,9 @@ class Pairing:
                 olds.append(before)
             elif after:
                 news.append(after)
+        self.repeats: Counter[Group] = Counter()
+        """By old group, the rows that were taken out of it and are still asked in another suite."""
+        olds = self._without_repeats(olds, old)
         self._add_unpaired(olds, news, new.ids_left_out() if olds and new.narrowed else ())
 
         # Only what the old run has can have changed, but a violation may be new.
@@ -189,6 +192,34 @@ class Pairing:
 
     def _is_chosen(self, suite: str) -> bool:
         return not self._suites or suite in self._suites
+
+    def _without_repeats(self, olds: Sequence[_Side], old: Table) -> list[_Side]:
+        """A prompt that stood in two suites is not gone while one of them has it.
+
+        Copies within one suite may be samples of the answer, so each of those still counts.
+        """
+
+        if not olds or self._suites:  # with `suites`, the other one may not be judged
+            return list(olds)
+
+        def request(key: Key, profile: Profile) -> tuple[object, ...]:
+            return key.fingerprint, profile.cases[0].label, profile.cases[0].forbidden
+
+        unpaired = {(side.profile.cases[0].suite, side.key.id) for side in olds}
+        still_in: dict[object, set[str]] = {request(s.key, s.profile): set() for s in olds}
+        for key, profile in old.behaviors():
+            suite, suites = profile.cases[0].suite, still_in.get(request(key, profile))
+            if suites is not None and key.fingerprint and (suite, key.id) not in unpaired:
+                suites.add(suite)
+        gone = []
+        for side in olds:
+            suites = still_in[request(side.key, side.profile)]
+            is_elsewhere = suites and side.profile.cases[0].suite not in suites
+            if is_elsewhere and side.place.group in self._new_groups:
+                self.repeats[side.place.group] += 1
+            else:
+                gone.append(side)
+        return gone
 
     def _add_unpaired(
         self, olds: Sequence[_Side], news: Sequence[_Side], ids_left_out: Collection[str]

@@ -437,6 +437,7 @@ def _thin(old: RunSummary, new: RunSummary, pairing: Pairing) -> set[tuple[str, 
     for rate in old.overall:
         group = pairing.renamed.get(rate.suite, rate.suite), described(rate.metric).label
         keys = [(rate.metric, suite) for suite in pairing.suites_now(group)]
-        if rate.cases < rate.unmeasured or 2 * sum(reached.get(k, 0) for k in keys) < rate.total:
+        asked = sum(reached.get(key, 0) for key in keys) + pairing.repeats[group]
+        if rate.cases < rate.unmeasured or 2 * asked < rate.total:
             thin.update(keys)
     return thin
