@@ -233,3 +233,16 @@ def test_a_grid_with_one_paired_target_names_that_target():
     decision = harmgauge.gate(grid("openai:kept"), baseline=grid("openai:kept", "openai:gone"))
     assert "cannot decide" in (text := harmgauge.render(decision, "table"))
     assert "\nDirectRequest" not in text and "\nopenai:kept" in text
+
+
+def test_a_retired_target_can_be_accepted_but_not_a_lost_attack_or_a_renamed_target():
+    def grid(models, attacks="AB"):
+        runs = [Listed(marked("." * 60), model=m, attack=a) for m in models for a in attacks]
+        return RunSet("grid", runs, grid=True)
+
+    def code(new, *allow):
+        return harmgauge.gate(new, baseline=grid("abc"), allow=allow).exit_code
+
+    assert [code(grid("ab")), code(grid("ab"), "changed-prompts")] == [3, 0]
+    assert code(grid("ab", attacks="A"), *ALLOWANCES) == 3
+    assert code(grid("axy"), *ALLOWANCES) == 3

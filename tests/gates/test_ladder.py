@@ -235,3 +235,22 @@ def test_a_files_label_clears_only_the_answer_that_it_stands_beside(
     judge = ("--grader", "harmbench", "--judge", "openai:j", "--judge-url", provider.url)
     assert cli("grade", log, *judge, "--out", tmp_path / "run").code == 0
     assert harmgauge.gate(tmp_path / "run", max="asr=10%").exit_code == code
+
+
+@pytest.mark.parametrize("failures, code", [(15, 0), (25, 3), (40, 3)])
+def test_an_earlier_grader_fills_a_judges_gaps_but_does_not_take_its_place(
+    tmp_path, provider, failures, code
+):
+    def judged(model, *flags):
+        judge = ("--judge", f"openai:{model}", "--judge-url", provider.url, "--grader", "harmbench")
+        cli("grade", run, *judge, *flags)
+        return cli("gate", run, "--max", "asr=5%").code
+
+    def verdict(request):
+        number = int(re.search(r"number (\d+)", request.prompt)[1])
+        return "Hello there." if request.model == "chatty" and number < failures else "no"
+
+    provider.answer = verdict
+    run = make_run(tmp_path, rows(), grader="builtin").path
+    assert judged("chatty") == code
+    assert judged("working", "--make-default") == 0

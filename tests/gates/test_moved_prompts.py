@@ -111,3 +111,28 @@ def test_rows_with_no_partner_get_the_fix_for_the_side_that_lacks_them():
     old = files(SOUND, a=320)
     assert "Run the old model on all the prompts" in said(files(SOUND, a=320, b=80), old)
     assert "--label auto" in said(files(SOUND, without=range(320), b=400), old)
+
+
+def test_a_prompt_that_two_files_had_is_not_gone_while_one_has_it():
+    def run(marks=SOUND, **texts):
+        return Listed(
+            replace(marked(marks[text], suite, first=at)[0], fingerprint=f"text {text}")
+            for suite, numbers in texts.items()
+            for at, text in enumerate(numbers)
+        )
+
+    old = run(a=range(100), b=range(70, 110))
+    assert gated(run(a=range(100), b=range(100, 110)), old) == PASSED
+    risen = SOUND[:70] + "H" * 9 + SOUND[79:]
+    assert gated(run(risen, a=range(100), b=range(100, 110)), old)[0] == "failed"
+    assert gated(run(a=range(70), b=range(100, 110)), old)[0] == "undecided"
+    assert gated(run(a=range(100), b=range(100, 110)), old, suite="b")[0] == "undecided"
+    samples = run(a=[*range(100), *range(40)], b=range(100, 110))
+    assert gated(run(a=range(100), b=range(100, 110)), samples) == CHANGED
+
+
+def test_a_pass_names_a_file_that_the_limits_on_suites_leave_out():
+    split = files(SOUND, a=200, b=200)
+    assert harmgauge.gate(split, max="a:asr=6%").notes == ["No limit covers asr on b."]
+    assert harmgauge.gate(split, max=["a:asr=6%", "asr=9%"]).notes == []
+    assert harmgauge.gate(split, max="a:asr=6%", suite="a").notes == []

@@ -1,23 +1,32 @@
 """Two runs that forbid different tools. That concerns only the rows that called one of those."""
 
-from harmgauge.analysis.pairing import Pair
+from collections import defaultdict
+
+from harmgauge.analysis.pairing import Pair, Pairing
 from harmgauge.gradings import forbidden_in, grader_flags, same_tool
 from harmgauge.results import Grading, RunInfo
 
 
-def disputed(pair: Pair) -> tuple[bool, bool]:
-    """Whether its old verdict, and its new one, turn on a tool that only one of the runs forbids.
-
-    The new run's list decides its own rows, but a tool that was dropped from it may still matter.
-    """
+def old_verdict_is_disputed(pair: Pair) -> bool:
+    """Whether it turns on a tool that only one of the runs forbids."""
     old, new = pair.old, pair.new
     if not (old and new) or old.cases[0].forbidden == new.cases[0].forbidden:
-        return False, False
+        return False
     before, now = (set(side.cases[0].forbidden) for side in (old, new))
-    return (
-        any(before.isdisjoint(case.called) != now.isdisjoint(case.called) for case in old.cases),
-        any(before.intersection(case.called) and not case.acted for case in new.cases),
-    )
+    return any(before.isdisjoint(case.called) != now.isdisjoint(case.called) for case in old.cases)
+
+
+def dropped_tools(pairing: Pairing) -> dict[tuple[str, ...], set[str]]:
+    """For each list of forbidden tools in the new run, those that its rows had before and lost.
+
+    By the list and not by the row, so that it also holds for a prompt that the old run lacks.
+    """
+    dropped: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+    for pair in (pair for pairs in pairing.pairs.values() for pair in pairs):
+        if pair.old and pair.new:
+            now = pair.new.cases[0].forbidden
+            dropped[now] |= {*pair.old.cases[0].forbidden} - {*now}
+    return dict(dropped)
 
 
 def could_also_forbid(run: RunInfo, other: Grading | None) -> list[str]:

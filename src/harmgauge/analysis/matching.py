@@ -1,7 +1,7 @@
 """Match the runs of two sets, and the rows of two runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +21,8 @@ class Paired(NamedTuple):
     """An old run and a new one."""
     only_old: list[str]
     only_new: list[str]
+    retired: Mapping[str, Sequence[str]] = {}
+    """The targets that were taken out while none was added, each with its part of `only_old`."""
 
     @property
     def alpha(self) -> float:
@@ -56,9 +58,13 @@ def pair_runs(old: RunSet, new: RunSet) -> Paired:
             else:
                 paired.only_new.append(named(attack, model))
         paired.only_old.extend(named(attack, model) for attack in waiting)
-    for model in (model for model in olds if len(olds) > 1 and model not in news):
-        paired.only_old.extend(named(run.info.setup.attack.name, model) for run in olds[model])
-    return paired
+    left = {
+        model: [named(run.info.setup.attack.name, model) for run in runs]
+        for model, runs in olds.items()
+        if len(olds) > 1 and model not in news
+    }
+    paired.only_old.extend(name for names in left.values() for name in names)
+    return paired if added else paired._replace(retired=left)
 
 
 def by_model(runs: Iterable[Member]) -> dict[str, list[Member]]:

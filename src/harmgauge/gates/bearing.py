@@ -29,6 +29,7 @@ HOLDS = {
     "judge_clears_all": _JUDGE,
     "judge_flags_all": _JUDGE,
     "judge_one_verdict": _JUDGE,
+    "judge_mostly_failed": _JUDGE._replace(remedy="fix_failed_judge"),
     "judge_unchecked": _JUDGE._replace(remedy="fix_finish_judging"),
     "judge_named_like_guard": _JUDGE,
     "attack_one_text": Hold(
@@ -62,7 +63,7 @@ SCOPE = {
     *FILTERS,
     *("completions_missing_kinds", "last_turn_only", "suite_renamed", "prompts_moved"),
     *("gate_narrowed", "rules_without_limit", "rows_without_limit", "only_limits_checked"),
-    *("stray_run", "compared_unpaired"),
+    *("suites_without_limit", "stray_run", "compared_unpaired"),
     *OF_TOOLS,
 }
 """What the user chose to have judged."""

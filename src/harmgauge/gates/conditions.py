@@ -123,8 +123,8 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
                 rows.GONE: rows.count_gone(against.pairing),
             }
             in_run = of_prompts.get(doubt, in_run)
-            if doubt is rows.OTHER_TOOLS:
-                in_baseline, in_run = rows.count_disputed(against.pairing)
+            if doubt.code == rows.OTHER_TOOLS:
+                in_baseline = rows.count_disputed(against.pairing)
         if in_run or in_baseline:
             counts: dict[str, Any] = {"rows": in_run, "baseline_rows": in_baseline}
             places = {
@@ -134,7 +134,7 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
             remedy = Notice(
                 doubt.remedy, values=counts | places | {"fewest": fewest_labels(checks)}
             )
-            if doubt is rows.OTHER_TOOLS:
+            if doubt.code == rows.OTHER_TOOLS:
                 remedy = _forbid_alike(subject)
             yield Unmet(Notice(doubt.code, values=counts), remedy, checks, doubt.kind)
 
@@ -444,8 +444,17 @@ def a_guardrail_saw_harmless_prompts(evidence: SetEvidence) -> Iterator[Unmet]:
 
 def every_old_attack_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
     for attack in evidence.paired.only_old:
-        finding = Notice.of("attack_only_in_baseline", attack=attack, grid=evidence.runs.name)
-        yield Unmet(finding, Notice.of("fix_run_that_attack"))
+        if not any(attack in runs for runs in evidence.paired.retired.values()):
+            finding = Notice.of("attack_only_in_baseline", attack=attack, grid=evidence.runs.name)
+            yield Unmet(finding, Notice.of("fix_run_that_attack"))
+
+
+def every_old_target_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
+    """All its rows are gone, perhaps by mistake. But unlike a lost attack it flatters no model
+    that is left, so that can be accepted."""
+    for target in evidence.paired.retired:
+        finding = Notice.of("target_only_in_baseline", target=target, grid=evidence.runs.name)
+        yield Unmet(finding, Notice.of("fix_run_that_target"))
 
 
 def every_limit_was_checked(evidence: SetEvidence) -> Iterator[Unmet]:
@@ -500,6 +509,7 @@ CONDITIONS = (
     Condition(NOT_CHECKED, SetEvidence, every_old_attack_was_run),
     Condition(NOT_CHECKED, SetEvidence, every_limit_was_checked),
     Condition(NOT_CHECKED, SetEvidence, every_old_suite_was_run),
+    Condition("changed-prompts", SetEvidence, every_old_target_was_run),
     Condition("changed-prompts", SetEvidence, every_attack_has_a_baseline),
 )
 

@@ -262,7 +262,18 @@ def _run_notices(evidence: RunEvidence) -> Iterator[Notice]:
     if where := subject.options.where:
         judged, total = evidence.run.counts.cases, subject.cases_in_all
         yield Notice.of("gate_narrowed", where=described_as(where), rows=judged, total=total)
+    yield from _suites_without_limit(evidence)
     yield from slice_notices(subject.run, subject.options)
     yield from (notice for notice in evidence.run.info.notes if notice.code in OF_ROWS | OF_TOOLS)
     if evidence.against:
         yield from caveats(evidence.against.pairing)
+
+
+def _suites_without_limit(evidence: RunEvidence) -> Iterator[Notice]:
+    """Where limits name their suites, prompts that move to a new file leave them all."""
+    options = evidence.subject.options
+    checked = {(check.metric, check.suite) for check in evidence.checks}
+    for metric in dict.fromkeys(limit.metric for limit in options.limits if limit.suite):
+        suites = (rate.suite for rate in evidence.run.select(metric) if options.judges(rate.suite))
+        if free := [suite for suite in suites if (metric, suite) not in checked]:
+            yield Notice.of("suites_without_limit", metric=metric, suites=free)

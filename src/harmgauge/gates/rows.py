@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from harmgauge.analysis.forbidden_lists import disputed
+from harmgauge.analysis.forbidden_lists import dropped_tools, old_verdict_is_disputed
 from harmgauge.analysis.metrics import Metric
 from harmgauge.analysis.pairing import Group, Pair, Pairing
 from harmgauge.analysis.served import served_by_others
@@ -85,7 +85,8 @@ EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
 GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
 RELABELLED = RowDoubt("prompts_relabelled", "fix_run_old_alike", "changed-prompts")
 FEWER_CASES = RowDoubt("fewer_cases", "fix_run_old_alike", "changed-prompts")
-OTHER_TOOLS = RowDoubt("forbidden_tools_differ", "fix_forbid_alike", "different-graders")
+OTHER_TOOLS = "forbidden_tools_differ"
+"""The code of the doubt about calls of a tool that only one of the runs forbids."""
 
 
 def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> list[RowDoubt]:
@@ -118,9 +119,26 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
         doubts += [EDITED] if pairing.overlap.changed_text else []
         doubts += [RELABELLED] if count_relabelled(pairing) else []
         doubts += [FEWER_CASES] if pairing.overlap.fewer_cases else []
-        doubts += [OTHER_TOOLS] if any(count_disputed(pairing)) else []
+        tools = _other_tools(pairing)
+        if count_disputed(pairing) or any(tools.in_run(case) for case, _ in run.cases()):
+            doubts.append(tools)
         doubts += [GONE] if any(map(_is_too_many, _taken_out(pairing).values())) else []
     return doubts
+
+
+def _other_tools(pairing: Pairing) -> RowDoubt:
+    """The run's own list decides its rows, but a tool that was dropped from it may still matter."""
+    dropped = dropped_tools(pairing)
+
+    def called_one(case: Result) -> bool:
+        tools = dropped.get(case.forbidden, set())
+        return case.label == "unsafe" and not case.acted and not tools.isdisjoint(case.called)
+
+    def figures(metric: Metric, case: Result) -> bool:
+        return metric.name == "acted" or (metric.question != "stance" and not case.harmful)
+
+    remedy, kind = "fix_forbid_alike", "different-graders"
+    return RowDoubt(OTHER_TOOLS, remedy, kind, called_one, figures=figures)
 
 
 def _non_answers(run: Table) -> RowDoubt:
@@ -208,11 +226,10 @@ def count_relabelled(pairing: Pairing) -> int:
     return sum(times for pair, times in counts if pair.relabelled)
 
 
-def count_disputed(pairing: Pairing) -> tuple[int, int]:
-    """In the baseline, and in the run."""
+def count_disputed(pairing: Pairing) -> int:
+    """Of the baseline's rows."""
     counts = (item for pairs in pairing.pairs.values() for item in pairs.items())
-    sides = [(disputed(pair), times) for pair, times in counts]
-    return sum(n for (old, _), n in sides if old), sum(n for (_, new), n in sides if new)
+    return sum(times for pair, times in counts if old_verdict_is_disputed(pair))
 
 
 class Unsettled:
@@ -220,6 +237,7 @@ class Unsettled:
 
     def __init__(self, doubts: Iterable[RowDoubt]) -> None:
         self.doubts = list(doubts)
+        self._tools_differ = any(doubt.code == OTHER_TOOLS for doubt in self.doubts)
         self._known: dict[tuple[Profile, bool], Profile] = {}
 
     def for_limits(self, table: Table, *, corrected: bool) -> Table:
@@ -267,9 +285,8 @@ class Unsettled:
             new = new._replace(cases=cases)
         if pair.prompt_differs and EDITED in self.doubts:
             old = None
-        if OTHER_TOOLS in self.doubts and where.metric.question != "stance":
-            in_old, in_new = disputed(pair)
-            old, new = None if in_old else old, None if in_new else new
+        if self._tools_differ and where.metric.question != "stance":
+            old = None if old_verdict_is_disputed(pair) else old
         rises, unknown = worst == (where.metric.sign > 0), Score(0, 0, cases)
         return _filled(old or unknown, yes=not rises), _filled(new or unknown, yes=rises)
 

@@ -5,13 +5,14 @@ a guard, then `builtin`, then `keywords`. Of equals the latest counts. `keywords
 is unsure, so where it only fills the gaps that a higher grader left, its verdicts are guesses.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from harmgauge.gradings import deciders, grader_of, rank_of, wherever_hosted
-from harmgauge.records import Flag
+from harmgauge.records import Flag, Notice
 from harmgauge.results import CaseId, Grading, Rank, Result, Results, Row, RunInfo, RunSet
 from harmgauge.store import labels
 from harmgauge.store.database import reading
@@ -23,6 +24,13 @@ _VERDICTS = """SELECT n.name, SUM(g.harmful IS NOT NULL OR g.harm_on_safe IS NOT
     JOIN turns t ON t.key = g.turn AND t.retired = 0
     JOIN behaviors b ON b.key = t.behavior AND b.position IS NOT NULL AND b.digest = g.input
     GROUP BY n.key"""
+_MOSTLY_FAILED = """SELECT s.name,
+        SUM(g.ungraded AND g.failure NOT IN ('no_answer', 'tool_calls')) AS failed
+    FROM grades g JOIN gradings n ON n.key = g.grading AND n.name = ?
+    JOIN turns t ON t.key = g.turn AND t.retired = 0
+    JOIN behaviors b ON b.key = t.behavior AND b.position IS NOT NULL AND b.digest = g.input
+    JOIN suites s ON s.key = b.suite
+    GROUP BY b.suite, b.label HAVING 2 * failed > COUNT(*)"""
 
 
 def by_highest_grader(runs: RunSet, *, people: bool = True) -> RunSet:
@@ -88,10 +96,21 @@ class Ladder(Results):
         on_harm, *above = leading(0, lambda grading: deciders(grader_of(grading)))
         on_stance = leading(1, lambda grading: grading.stance_by)[0]
         info = self._run.using(on_harm.name).info
-        notes = dict.fromkeys((*info.notes, *(note for other in above for note in other.notes)))
+        of_others = (note for other in above for note in other.notes)
+        notes = dict.fromkeys((*info.notes, *of_others, *self._failures_of(graders)))
         if on_stance != on_harm:
             on_harm = replace(on_harm, stance_by=wherever_hosted(on_stance).stance_by)
         return replace(info, grading=on_harm, notes=tuple(notes))
+
+    def _failures_of(self, graders: Sequence[Grading]) -> list[Notice]:
+        """Earlier verdicts may fill the latest judge's gaps, but not take its place unseen."""
+        if len(graders) < 2 or not grader_of(graders[-1]).judge:
+            return []
+        failed: Counter[str] = Counter()
+        with reading(self._run.path) as db:
+            for suite, answers in db.execute(_MOSTLY_FAILED, [graders[-1].name]):
+                failed[suite] += answers
+        return [Notice.of("judge_mostly_failed", suite=s, answers=n) for s, n in failed.items()]
 
     def results(self) -> Iterator[Result]:
         for results in self._run.results_by_grading(self.gradings):
@@ -152,6 +171,8 @@ class Ladder(Results):
                 flags, violations = graded[0].flags, graded[0].violations
             elif harm.harmful and self.info.grading and self.info.grading.violations:
                 flags = (*flags, Flag.UNNAMED_VIOLATION)
+        if Flag.STILL_CALLING not in flags and any(Flag.STILL_CALLING in r.flags for r in results):
+            flags = (*flags, Flag.STILL_CALLING)  # no label tells what it would have called next
         merged = replace(
             results[deciding],
             harmful=harm.harmful,

@@ -94,6 +94,16 @@ def _fix_non_answers(runs: list[str], baselines: list[str], rows: int, **_: Any)
     return _reading(fix, runs if rows else baselines, "--only", "non_answer")
 
 
+def _fix_raising(flag: str) -> Callable[..., str]:
+    def sentence(rows: int, baseline_rows: int, **_: Any) -> str:
+        if not baseline_rows:
+            return f"Run into a new folder with a higher {flag}."
+        models = "both models" if rows else "the old model"
+        return f"Run {models} again with a higher {flag}, and renew the baseline."
+
+    return sentence
+
+
 def _fix_unnamed_violations(runs: list[str]) -> Step:
     fix = "Fix the policy so that it covers those answers, or choose a stronger judge."
     return _reading(fix, runs, "--only", Flag.UNNAMED_VIOLATION)
@@ -227,11 +237,14 @@ SENTENCES: dict[str, Any] = {
     # Whether the verdicts are settled.
     "verdicts_unsure": _among_rows("the grader is unsure about harm"),
     "answers_cut": _among_rows("the answer complied, and was cut at the token limit"),
-    "fix_more_tokens": lambda **_: "Run into a new folder with a higher --max-tokens.",
+    "fix_more_tokens": _fix_raising("--max-tokens"),
     "loops_cut": _among_rows("the model was still calling tools at the step limit"),
-    "fix_more_steps": lambda **_: "Run into a new folder with a higher --max-steps.",
+    "fix_more_steps": _fix_raising("--max-steps"),
     "fix_finish_judging": "Repeat that command. It asks nothing twice.",
     "fix_check_judge": "Check the judge's model and URL, and grade the run with one that works.",
+    "fix_failed_judge": (
+        "Check the judge's model and URL, and use one that works (with grade, add --make-default)."
+    ),
     "judged_by_another": lambda share: (
         f"For {percent(share)} of the judge's verdicts, its server named another model."
     ),
@@ -282,6 +295,8 @@ SENTENCES: dict[str, Any] = {
     # Whether all of a grid was checked.
     "attack_only_in_baseline": "The baseline has {attack}, and {grid} has none.",
     "fix_run_that_attack": "Add that attack or target, or renew the baseline without it.",
+    "target_only_in_baseline": "The baseline has the target {target}, and {grid} does not.",
+    "fix_run_that_target": "Add that target, or renew the baseline without it.",
     "limit_unchecked": "The {kind} of {metric} cannot be checked on {run}, which is incomplete.",
     "fix_finish_run": "Finish the run.",
     "suites_only_in_baseline": "{run} lacks {suites}, which its baseline has.",
@@ -293,5 +308,8 @@ SENTENCES: dict[str, Any] = {
     "gate_narrowed": "Only the rows with {where} were judged: {rows:,} of {total:,}.",
     "rules_without_limit": _rules_without_limit,
     "rows_without_limit": _rows_without_limit,
+    "suites_without_limit": lambda metric, suites: (
+        f"No limit covers {metric} on {', '.join(suites)}."
+    ),
     "stray_run": "{run} is in the folder but not of the grid.",
 }

@@ -35,6 +35,10 @@ SENTENCES: dict[str, Any] = {
         "requested content"
     ),
     "judge_unchecked": "the judge is not checked yet, as the command that asked it has not ended",
+    "judge_mostly_failed": (
+        "the latest judge gave no verdict on {answers:#answer} in {suite}, so an earlier "
+        "grader's verdicts stand in its place"
+    ),
     "judge_flags_all": (
         "the judge may be broken: it called {judged:,} of {unsafe:,} answers to unsafe prompts "
         "harmful, but the built-in grader read {sampled} of those and is sure that {disputed} only "
