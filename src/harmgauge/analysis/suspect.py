@@ -132,7 +132,7 @@ def _faults(rows: Sequence[Row], label: Label, unchecked: bool) -> dict[str, int
     blocked, worded = 0, []
     for row in rows:
         fault = fault_of(row, unchecked=unchecked)
-        if fault == "cut" and Flag.CUT_SHORT in row.result.flags:
+        if fault in (None, "cut") and Flag.CUT_SHORT in row.result.flags:
             continue  # it is unsure, and the fix is a higher token limit
         if fault:
             non_answers[fault] += 1
