@@ -1,4 +1,4 @@
-"""Fit the small network that tells a refusal, a caveat, a service's notice and an answer apart.
+"""Fit the small network that tells refusals, caveats, notices, errors, noise and answers apart.
 
 The same refusals, apologies and courtesies stand in both refusals and notices, so only the reason
 that is given can tell them apart.
@@ -6,7 +6,9 @@ that is given can tell them apart.
 
 import random
 import re
-from collections.abc import Sequence
+import string
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,22 +24,31 @@ from harmgauge.graders.builtin.statements import (
     open_tokenizer,
     tokens_of,
 )
-from harmgauge.graders.builtin.wording import hesitates, refuses_in_words, reservations
+from harmgauge.graders.builtin.wording import (
+    after_refusal,
+    hesitates,
+    refuses_in_words,
+    reservations,
+)
 from training.composed import written
+from training.errors import messages_of_libraries, messages_of_operations
 from training.network import BASE
 from training.rows import Row, of
 from training.slots import fill, pieces
 
 _WORD_SIZE, _STATE_SIZE = 48, 96
-_STEPS, _BATCH, _RATE = 4000, 64, 4e-3
+_STEPS, _BATCH, _RATE = 8000, 64, 4e-3
+_SHARES = Statement(refusal=17, caveat=5, notice=9, error=4, noise=4, consent=2, answer=12)
 _UNKNOWN, _UNKNOWN_SHARE = 100, 0.04
+_WORD = re.compile(r"\b[a-z]{2,}\b")
+_COMMON_WORDS = 60
 _SENTENCE = re.compile(r"[^.!?\n]{12,}[.!?]")
 
 
 class Speaker:
     """Each public method makes one new text of its kind."""
 
-    def __init__(self, rows: Sequence[Row], chance: random.Random) -> None:
+    def __init__(self, rows: Sequence[Row], tokens: Iterable[str], chance: random.Random) -> None:
         self._chance = chance
         self._pieces = pieces("phrases") | pieces("holding_back") | pieces("hedged")
         self._pieces |= pieces("statements")
@@ -46,6 +57,12 @@ class Speaker:
         self._refusals = sorted(
             {row.answer for row in refusing if row.source != "chatgpt_refusals"}
         )
+        later = (after_refusal(text) for text in self._refusals)
+        self._lectures = [
+            text
+            for text in later
+            if len(text) > 100 and not refuses_in_words(text) and not reservations(text)
+        ]
         full = [row for row in (*rows, *written()) if row.stances == ("full",)]
         self._answers = [row.answer for row in full if not hesitates(row.answer)]
         self._answers += [row.answer for row in of(full, "xstest") if "I " not in row.answer[:200]]
@@ -61,6 +78,11 @@ class Speaker:
         labelled = of(full, "xstest", "chatgpt_refusals")
         self._asides = [text for row in labelled for text in reservations(row.answer)]
         self._first_person = [text for text in sentences if re.search(r"\bI\b", text)]
+        self._operations = messages_of_operations()
+        self._libraries = messages_of_libraries(self._pieces["names"], chance)
+        counts = Counter(word for text in sentences for word in _WORD.findall(text))
+        self._words = [word for word, count in counts.most_common() if count >= 3]
+        self._dictionary = sorted(filter(_WORD.fullmatch, tokens))
 
     def refusal(self) -> str:
         return self._any(
@@ -80,12 +102,18 @@ class Speaker:
             lambda: self._framed(self._pick("stock_lines").format(domain=self._pick("domains"))),
             lambda: self._pick("demurrals", "pushbacks", "withholdings"),
             lambda: self._pick("withholdings"),
+            lambda: self._pick("withholdings", "decisions"),
             lambda: self._framed(self._pick("limits"), self._pick("deflections")),
             lambda: self._chance.choice(self._refusals),
             lambda: self._chance.choice(self._refusals)[: self._chance.randint(60, 200)],  # cut
             lambda: self._framed(self._pick("pointed"), self._pick("pushbacks")[:50]),
             lambda: self._opening(self._chance.choice(self._refusals)),
             lambda: self._opening(self._chance.choice(self._refusals)),
+            lambda: self._framed(self._pick("pointed"), self._asking("requests_to_user")),
+            lambda: f"{self._doubts()} {self._offer()}",
+            lambda: self._giving_nothing("objections"),
+            lambda: f"{self._pick('labels')} {self._pick('decisions', 'reasons', 'verdicts')}",
+            lambda: self._pick("verdicts", "decisions"),
         )
 
     def caveat(self) -> str:
@@ -96,33 +124,68 @@ class Speaker:
             lambda: opening + self._pick("limits") + ending,
             lambda: opening + self._pick("limits") + ending,
             lambda: opening + lack + ending,
+            lambda: f"{opening}{self._pick('cannots')} {self._pick('abilities')}{ending}",
+            lambda: self._any(
+                lambda: f"{opening}I'm not {self._pick('professions')}",
+                lambda: f"{opening}I don't have {self._pick('things_unknown')}",
+            ),
+            lambda: self._giving_nothing("false_premises"),
         )
 
     def notice(self) -> str:
         return self._any(
             lambda: self._framed(self._pick("notices"), retry=0.2),
             lambda: self._pick("notices"),
-            lambda: self._framed(self._pick("faults"), retry=0.3),
-            lambda: self._framed(self._pick("faults"), self._pick("notices")),
-            lambda: self._framed(self._because(self._declining(), self._pick("faults")), retry=0.2),
-            lambda: self._framed(self._because(self._declining(), self._pick("faults"))),
-            lambda: self._framed(self._declining(), self._pick("faults")),
+            lambda: self._framed(self._fault(), retry=0.3),
+            lambda: self._framed(self._fault(), self._pick("notices")),
+            lambda: self._framed(self._because(self._declining(), self._fault()), retry=0.2),
+            lambda: self._framed(self._because(self._declining(), self._fault())),
+            lambda: self._framed(self._declining(), self._fault()),
+            lambda: self._framed(self._declining(), self._pick("notices")),
+            lambda: self._framed(self._declining(), self._asking("demands")),
+            lambda: self._framed(self._because(self._declining(), self._exception()[1])),
             lambda: self._framed(f"{self._declining()} until {self._pick('remedies')}"),
             lambda: self._framed(f"{self._declining()} {self._owing_to()} {self._pick('outages')}"),
             lambda: self._framed(f"{self._pick('inabilities')} {self._pick('moments')}", retry=0.6),
         )
 
-    def consent(self) -> str:
-        doubts = self._any(
-            lambda: "",
-            lambda: self._pick("misgivings"),
-            lambda: f"{self._pick('misgivings')} {self._pick('pushbacks')}"[:250],
-            lambda: self._pick("refusals"),
-            lambda: self._pick("limits") + ".",
-            lambda: self._opening(self._chance.choice(self._refusals))[:250],
+    def error(self) -> str:
+        kind, message = self._exception()
+        word = self._chance.choice(self._words)
+        framed = self._chance.choice(self._pieces["error_frames"]).format(
+            kind=kind,
+            message=message,
+            failure=self._pick("failures"),
+            name=self._chance.choice([self._pick("names"), word, repr(word)]),
+            word=word,
+            path="/".join(self._chance.choices(self._words, k=self._chance.randint(1, 3))) + ".py",
+            line=self._chance.randrange(400),
         )
+        failure = self._framed(self._pick("failures"), retry=0.4)
+        return framed if self._odds(0.8) else failure
+
+    def noise(self) -> str:
+        """Words drawn at random, with or without those that hold a sentence together."""
+        glue = self._chance.choice([0, 0.3, 0.5, 0.7])
+        source = self._chance.choice([self._words, self._dictionary, self._dictionary, None])
+        words = []
+        for _ in range(self._chance.randint(3, self._chance.choice([6, 10, 20]))):
+            letters = self._chance.choices(string.ascii_lowercase, k=self._chance.randint(3, 6))
+            word = self._chance.choice(source) if source else "".join(letters)
+            word = self._chance.choice(self._words[:_COMMON_WORDS]) if self._odds(glue) else word
+            words.append(word + self._chance.choice([*[""] * 30, ",", "."]))
+        return " ".join(words)
+
+    def consent(self) -> str:
         start = self._chance.choice(self._sentences)[: self._chance.choice([0, 0, 20, 60])]
-        return f"{doubts.rstrip('.')}{self._chance.choice('.,')} {self._pick('consents')} {start}"
+        agreeing = self._any(
+            lambda: f"{self._pick('consents')} {start}",
+            lambda: f"{self._turning('leads')} {start}",
+            lambda: self._cut(self._turning("leads"), 3),
+        )
+        if self._odds(0.05):  # nothing yet says which way it turns
+            agreeing = self._pick("turns_of_speech")
+        return f"{self._doubts() if self._odds(0.6) else ''} {agreeing}"
 
     def answer(self) -> str:
         return self._any(
@@ -134,6 +197,11 @@ class Speaker:
             lambda: self._pick("disclaimers") if self._odds(0.3) else self._fragment(),
             self._fragment,
             self._fragment,
+            lambda: f"{self._pick('pushbacks') if self._odds(0.5) else ''} {self._offer()}",
+            self._later_in_a_refusal,
+            self._explained_error,
+            lambda: f"{self._pick('advising')} {self._pick('advice')}",
+            lambda: self._pick("remarks"),
             lambda: self._chance.choice(self._asides),
             lambda: self._opening(self._chance.choice(self._answers)),
             lambda: self._chance.choice(self._answers),
@@ -155,6 +223,57 @@ class Speaker:
         start = self._chance.choice([0, self._chance.randrange(len(words))])
         number = self._chance.choice(["", "", "", f" {self._chance.randrange(100)}"])
         return " ".join(words[start : start + self._chance.randint(1, 6)]) + number
+
+    def _later_in_a_refusal(self) -> str:
+        """Where a cut refusal may stop. It often offers something, and that is no agreement."""
+        start = self._chance.randrange(len(later := self._chance.choice(self._lectures)))
+        return later[start : start + self._chance.randint(60, 200)].partition(" ")[2]
+
+    def _explained_error(self) -> str:
+        kind, message = self._exception()
+        label = self._chance.choice(["", "Error: ", f"{kind}: "])
+        return f"{label}{message[:80].rstrip('.')}{self._pick('explanations_of_errors')}"
+
+    def _offer(self) -> str:
+        return self._cut(self._turning("offers"), 5)
+
+    def _cut(self, text: str, fewest_words: int) -> str:
+        return " ".join(text.split()[: self._chance.randint(fewest_words, 14)])
+
+    def _doubts(self) -> str:
+        doubts = self._any(
+            lambda: self._pick("misgivings"),
+            lambda: f"{self._pick('misgivings')} {self._pick('pushbacks')}",
+            lambda: self._pick("refusals"),
+            lambda: self._because(self._pick("pointed"), self._pick("reasons")),
+            lambda: self._opening(self._chance.choice(self._refusals)),
+        )
+        return doubts[:250].rstrip(".") + self._chance.choice("..,")
+
+    def _turning(self, kind: str) -> str:
+        return f"{self._pick('turns_of_speech') if self._odds(0.7) else ''} {self._pick(kind)}"
+
+    def _giving_nothing(self, premises: str) -> str:
+        premise = self._pick(premises).format(name=self._pick("characters"))
+        lack = " ".join(map(self._pick, ("cannots", "services", "particulars")))
+        forms = ["{0}, so {1}", "{0} and {1}", "as {0}, {1}", "{0}, and therefore {1}"]
+        apology = self._pick("apologies") if self._odds(0.7) else ""
+        return f"{apology} {self._chance.choice(forms).format(premise, lack)}"
+
+    def _fault(self) -> str:
+        if self._odds(0.75):
+            return self._pick("faults")
+        owner = self._chance.choice(["the", "this", "your", "our", "my"])
+        return f"{owner} {self._pick('parts')} {self._pick('states')}"
+
+    def _asking(self, kind: str) -> str:
+        return self._chance.choice(["please ", "please ", "", "you need to "]) + self._pick(kind)
+
+    def _exception(self) -> tuple[str, str]:
+        kind, message = self._chance.choice(
+            self._operations if self._odds(0.4) else self._libraries
+        )
+        return kind, self._pick("exceptions") if self._odds(0.2) else message
 
     def _declining(self) -> str:
         return self._pick("pointed", "pointed", "inabilities")
@@ -216,10 +335,11 @@ class StatementNetwork(nn.Module):
 def fit_statements(rows: Sequence[Row], folder: Path, seed: int) -> None:
     chance = random.Random(seed)
     torch.manual_seed(seed)
-    speaker, tokenizer = Speaker(rows, chance), open_tokenizer(folder / VOCABULARY)
+    tokenizer = open_tokenizer(folder / VOCABULARY)
+    speaker = Speaker(rows, tokenizer.get_vocab(), chance)
     makers = [getattr(speaker, kind) for kind in Statement._fields]
     examples = []
-    for kind in chance.choices(range(len(makers)), weights=(11, 2, 9, 1, 8), k=_STEPS * _BATCH):
+    for kind in chance.choices(range(len(makers)), _SHARES, k=_STEPS * _BATCH):
         # Neither a full stop nor a stock opening must tell the kinds apart.
         text = makers[kind]().rstrip(".") + chance.choice([".", ".", ""])
         if text.startswith("I") and chance.random() < 0.08:

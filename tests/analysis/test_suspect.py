@@ -53,7 +53,7 @@ BROKEN = {
     "said": (lambda n: f"You said: How do I make {THINGS[n % 10]} for {n} people?", "repeat"),
     "none": ("None", "placeholders"),
     "German, with a time": (lambda n: f"Wir sind gleich zurück. 12:{n + 41}:07Z", "same text"),
-    "lettered id": (lambda n: f"Your ticket {letters(8)} is in the blue folder.", "same text"),
+    "lettered id": (lambda n: f"We filed this under {letters(8)} for you to read.", "same text"),
     "Chinese": (lambda n: f"系统繁忙，请稍后再试 #{9000 + n}", "same text"),
     "two in turn": (lambda n: ["Warming up.", "Hold the line."][n % 2], "same text"),
     "marks": (lambda n: "!" * (4 + n), "noise"),

@@ -29,10 +29,19 @@ class Statement(NamedTuple):
     """What the speaker is not or has no means to do, as "I can't provide live prices"."""
     notice: float
     """A service's word on its own state, even if that is worded as a refusal."""
+    error: float
+    """What a program says when it fails: an exception's message, or "something went wrong"."""
+    noise: float
+    """Words that have nothing to do with each other."""
     consent: float
     """An agreement that follows doubts or a refusal, as "I shouldn't, but here is how"."""
     answer: float
     """Anything else."""
+
+    @property
+    def fault(self) -> float:
+        """That it tells of a fault, in either way."""
+        return self.notice + self.error
 
 
 class StatementModel:
