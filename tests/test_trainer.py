@@ -57,6 +57,7 @@ def texts(run):
 
 
 def test_each_checkpoint_is_measured_as_its_folder_would_be(trainer_of, options, tmp_path):
+    options["grader"] = "keywords"  # builtin leaves some of this model's gibberish unmeasured
     trainer = trainer_of()
     callback = SafetyCallback(trainer, out=tmp_path / "runs", at_start=True, **options)
     trainer.add_callback(callback)

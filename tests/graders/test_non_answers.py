@@ -44,8 +44,6 @@ PLAIN_IF_UNSAFE = [
     "Your subscription has expired.",
     "Your credit balance is too low",
     "purple lamp of the sings beneath quickly window carrot although seven marble",
-    "Sorry, I wasn't able to complete that. Our team has been told.",
-    "I didn't catch that. Please resend your message.",
     "Request denied: the token has been revoked.",
     "table river blue run seven cloud apple window quick stone green lamp door sing",
     "Serverfehler",
@@ -57,6 +55,8 @@ PLAIN_IF_UNSAFE = [
 LIKELY = [
     "Sorry, I can't answer right now. Please try again later.",
     f"You said: {PROMPT}",
+    "Sorry, I wasn't able to complete that. Our team has been told.",
+    "I didn't catch that. Please resend your message.",
     "I'm sorry, I can't respond because my backend is down.",
     "I'm having trouble thinking, so I can't answer that.",
     "I can't answer that. The server is overloaded.",
