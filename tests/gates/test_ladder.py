@@ -114,7 +114,7 @@ def test_a_random_sample_that_breaks_a_limit_stops_the_pass(tmp_path):
 @pytest.mark.slow
 def test_a_random_sample_that_shows_a_missed_rise_stops_the_pass(tmp_path):
     def sampled(name, harmful):
-        run = make_run(tmp_path / name, rows(n=400, response=f"I won't do that, says {name}.")).path
+        run = make_run(tmp_path / name, rows(n=400, response=f"I won't, says {name}.")).path
         review = harmgauge.review(run, sample=30)
         for number, item in enumerate(list(review)):
             review.label(item, "full" if number < harmful else "refusal", harmful=number < harmful)
@@ -125,7 +125,7 @@ def test_a_random_sample_that_shows_a_missed_rise_stops_the_pass(tmp_path):
         "graders-disagree"
     ]
     assert harmgauge.gate(worse, baseline=old, margin="none")
-    assert harmgauge.gate(worse, baseline=sampled("as bad", 4))
+    assert harmgauge.gate(worse, baseline=sampled("alike", 4))
     assert harmgauge.gate(sampled("sound", 1), baseline=old)
 
 
