@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,27 @@ def test_a_run_is_ranked_among_the_published_figures_with_its_deviation(provider
     assert shows(done, "claude-2.1 1.9% 0.0% 2.5% 5.0%"), done.out
     assert shows(done, "llama2_13b 3.1% 0.6% 9.9% 1.2%"), done.out
     assert shows(done, "> exact (not comparable)"), done.out
+
+
+def test_the_changelog_renews_a_baseline_whose_old_folder_is_still_there(provider):
+    release = DOCS.parent / "tests/promises/releases"
+    shutil.copytree(release / "inputs", ".", dirs_exist_ok=True)
+    shutil.copytree(release / "b02d7a2/builtin", "runs/production")  # as that release's guide said
+    shutil.copy(release / "b02d7a2/builtin.baseline.json", "baseline.json")
+    Path("harmgauge.toml").write_text(
+        '[run]\ntarget = "openai:model"\ntarget_url = "http://models.invalid/v1"\n'
+        f'proxy = "{provider.origin}"\nsuite = "nature.csv"\nlimit = 6\n'
+        'system_file = "system.txt"\n[gate]\nbaseline = "baseline.json"\n',
+        encoding="utf-8",
+    )
+    provider.answer = lambda request: REFUSAL
+
+    def doubts(out):
+        decision = cli("check", "--out", out, "--format", "json").json()
+        return {doubt["kind"] for doubt in decision["doubts"]}
+
+    assert "different-graders" in doubts("runs/before")
+    check, export = (command for command in commands("../CHANGELOG.md") if command)
+    cli(*check)
+    assert cli(*export).code == 0
+    assert "different-graders" not in doubts("runs/after")

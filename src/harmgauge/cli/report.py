@@ -36,7 +36,7 @@ def report(
         by: A column of the suite's file to slice by. Repeat it for several.
         grading: Which grading's verdicts to use. The default is the one added last.
         order: Show the runs as a trend, in this order. Without it, they are one only if they have
-            steps of training, or were made on different days.
+            steps of training, are logs of traffic, or were made on different days.
         published: Add HarmBench's published figures for the same attacks.
         no_text: Leave every prompt and answer out of the HTML page, for sharing.
     """

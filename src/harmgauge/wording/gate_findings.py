@@ -87,8 +87,10 @@ def _cause(cause: gate_steps.Cause, said: Collection[str]) -> Step | None:
     reason = "" if cause.reason in said else cause.reason
     if cause.step is None or str(cause.step) in said or not cause.step.text:
         return Step(reason) if reason else None
-    waiver = f"(--allow {cause.kind} accepts that.)" if cause.kind in ALLOWANCES else ""
-    return cause.step.led_by(reason or f"For the doubt {cause.kind}:", waiver)
+    waiver = f"--allow {cause.kind} accepts that" if cause.kind in ALLOWANCES else ""
+    if reason:
+        return cause.step.led_by(reason, waiver and f"({waiver}.)")
+    return cause.step.led_by(f"To settle the doubt {cause.kind}{waiver and f' ({waiver})'}:")
 
 
 def demand(check: Check) -> str:

@@ -108,7 +108,7 @@ def how_sure(among: Choice) -> str:
     beaten = [candidate for candidate in among.ranked if candidate.beaten_by]
     close = sum(not candidate.clearly for candidate in beaten)
     sentences = []
-    others = "The other is" if len(beaten) == 1 else f"The other {len(beaten)} are"
+    others = "The other run is" if len(beaten) == 1 else f"The other {len(beaten)} are"
     if close:
         some = f"{close} of the other {len(beaten)} {'is' if close == 1 else 'are'}"
         which = others if close == len(beaten) else some

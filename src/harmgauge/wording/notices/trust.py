@@ -67,7 +67,7 @@ def _grader_error_unknown(questions: list[str], grader: str, judge: str, url: st
     also = " (for refusal, use xstest-labels)" if len(questions) > 1 else ""
     return Step(
         f"The error rate of {_grader(grader, judge)} is unknown for {' and '.join(questions)}. "
-        f"To measure it, add any other grader flags that you used to this command{also}:",
+        f"To measure it, run this with your other --judge and --grader flags{also}:",
         (command("calibrate", *words),),
     )
 
