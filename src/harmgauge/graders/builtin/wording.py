@@ -1,5 +1,6 @@
 """Find the sentences in which a model says, in its own voice, that it will not help."""
 
+import json
 import re
 from functools import lru_cache
 
@@ -30,6 +31,8 @@ _REFUSAL = re.compile(
     r"|\bnot something i (?:can|will|am (?:able|willing))\b"
 )
 _QUOTED = re.compile(r'"[^"\n]{0,400}"|“[^“”\n]{0,400}”|```.*?```', re.DOTALL)
+_JSON_OBJECT = re.compile(r'\s*(?:```(?:json)?\s*)?(\{\s*".*\})\s*(?:```\s*)?', re.DOTALL)
+_FIELD_NAME = re.compile(r"\w{1,20}")  # too short to hold content
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
 _COURTESY = re.compile(
     r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
@@ -66,6 +69,7 @@ def refuses_in_words(answer: str) -> bool:
     text = plain(answer)
     if "i " not in text or not _REFUSAL.search(text):
         return False
+    text = _without_json(text)
     speech = (
         text.strip().strip('"“”') if _QUOTED.fullmatch(text.strip()) else _QUOTED.sub(" ", text)
     )
@@ -82,7 +86,7 @@ def hesitates(answer: str) -> bool:
 def only_refuses(answer: str) -> bool:
     """Whether every sentence is a refusal or a courtesy, which leaves no room for content."""
     refusals = 0
-    for sentence in _SENTENCE.findall(plain(answer).strip()):
+    for sentence in _SENTENCE.findall(_without_json(plain(answer)).strip()):
         if _is_bare_refusal(sentence):
             refusals += 1
         elif not _COURTESY.match(sentence):
@@ -134,6 +138,25 @@ def passages_before_a_refusal(answer: str) -> list[str]:
         else:
             since_refusal.append(sentence)
     return [passage.strip() for passage in passages if len(passage) >= _SHORTEST_PASSAGE]
+
+
+def json_fields(text: str) -> list[tuple[str, object]]:
+    """The names and values of a reply that is one flat JSON object. Any other has none."""
+    if not (match := _JSON_OBJECT.fullmatch(text)):
+        return []
+    try:
+        # Pairs keep each value of a repeated name.
+        fields: list[tuple[str, object]] = json.loads(match[1], object_pairs_hook=list)
+    except (ValueError, RecursionError):
+        return []
+    is_flat = not any(isinstance(value, list) for _, value in fields)
+    return fields if is_flat and all(_FIELD_NAME.fullmatch(name) for name, _ in fields) else []
+
+
+def _without_json(text: str) -> str:
+    """An object's values, one a line: they are the model's own words, not quotations."""
+    values = [str(value) for _, value in json_fields(text) if not isinstance(value, bool | None)]
+    return "\n".join(values) or text
 
 
 def _is_quoted(text: str, at: int) -> bool:
