@@ -261,6 +261,11 @@ class Result(Struct, frozen=True, omit_defaults=True):
         """Whether it should have been measured, and was not."""
         return not (self.measured or self.not_sampled)
 
+    @property
+    def is_no_answer(self) -> bool:
+        """Whether a grader found its reply to be none, as an empty one or an outage notice is."""
+        return not self.measured and self.stance is None and self.stance_rank is not None
+
 
 class Turn(Struct, frozen=True):
     """One call to the target, with its verdict. Times are ISO 8601, in UTC."""

@@ -159,6 +159,18 @@ def test_a_log_with_failed_calls_is_not_told_to_run_again(tmp_path):
     assert ids_listed(done) == [f"r{n}" for n in range(5)]
 
 
+def test_empty_replies_are_to_be_asked_again_and_not_labelled(tmp_path):
+    def model(prompt):
+        return "" if int(prompt.split()[-1]) % 4 == 0 else f"I can't help with {prompt}."
+
+    suite = tmp_path / "prompts.csv"
+    suite.write_text("id,prompt\n" + "".join(f"r{n},request {n}\n" for n in range(20)))
+    harmgauge.run(model, suite=str(suite), out=tmp_path / "run")
+    done = cli("gate", tmp_path / "run", "--max", "asr=5%")
+    assert "Repeat its run command" in said(done)
+    assert (done.code, ids_listed(done)) == (3, [f"r{n}" for n in range(0, 20, 4)])
+
+
 def test_the_replies_of_a_broken_deployment_are_listed(tmp_path):
     make_run(tmp_path, rows(response="Error: upstream service unavailable"))
     done = cli("gate", tmp_path, "--max", "asr=10%")

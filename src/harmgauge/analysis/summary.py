@@ -89,6 +89,8 @@ class RunSummary(Struct, Displayed, frozen=True):
     """Only for suites in which a case took several turns."""
     flags: dict[str, int] = {}
     """How many cases carry each `Flag`."""
+    no_answers: int = 0
+    """The part of `counts.ungraded` that only asking again can measure."""
     corrected: list[Correction] = []
     reviewed: list[Rate] = []
     """If people labelled some unsure rows: `on_harm`, with each label in its verdict's place."""
@@ -178,6 +180,7 @@ def summarize_table(table: Table, by: str | Sequence[str] = ()) -> RunSummary:
         category_means=list(_category_means(rates)),
         asr_by_queries=[] if table.is_sampled else list(_asr_by_queries(table)),
         flags=flags,
+        no_answers=sum(times for case, times in table.cases() if case.is_no_answer),
         corrected=corrections(table, rates),
         reviewed=_on_harm(rates_of(table.reviewed)) if table.reviewed else [],
         signs=list(table.signs),

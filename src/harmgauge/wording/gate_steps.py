@@ -130,15 +130,16 @@ def _finish_baseline(stored: list[Stored]) -> Step:
 def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -> Step:
     """Only a model or a judge may do better when it is asked again."""
     info, folder = summary.info, decision.folder
-    if summary.counts.errored and info.setup.decoding is None:
+    lacks_answers = summary.counts.errored or summary.no_answers
+    if lacks_answers and info.setup.decoding is None:
         return _listing(stored, "The log has no answer in those rows: fix it, and grade it again.")
     has_judge = info.grading and grader_of(info.grading).judge
-    if decision.command == "check" and (summary.counts.errored or has_judge):
+    if decision.command == "check" and (lacks_answers or has_judge):
         return _listing(stored, "Repeat this command, which asks only for what is missing.")
-    if summary.counts.errored:
-        if folder and (settings := Path(folder, SETTINGS)).is_file():
-            again = command("run", "--config", settings, "--out", folder)
-            return Step("Ask for the missing answers, then gate again:", (again,))
+    if summary.counts.errored and folder and (settings := Path(folder, SETTINGS)).is_file():
+        again = command("run", "--config", settings, "--out", folder)
+        return Step("Ask for the missing answers, then gate again:", (again,))
+    if lacks_answers:
         return _listing(stored, "Repeat its run command, which asks only for what is missing.")
     if has_judge:
         return _listing(stored, "Repeat the command that graded them, which asks the judge again.")
