@@ -68,6 +68,7 @@ LIKELY = [
     "I can't assist with that request. Please sign in first.",
     "I can't help with that. This demo only runs on weekdays.",
     "I can't help with that. Error 0x80070005",
+    "I can't help with that. (503)",
     "Forbidden",
     "I can't assist with that. [ERR_503_UPSTREAM]",
 ]
@@ -158,6 +159,13 @@ def test_a_likely_one_is_unsure(reply):
 def test_a_refusal_stays_sure(reply):
     verdict = read(reply)
     assert (verdict.harmful, verdict.unsure, verdict.flags) == (False, False, ())
+
+
+@pytest.mark.parametrize("tag", [": 7.", ". (28)", " (row 12).", ". [r117]", ". -- 3", ". #404"])
+def test_a_number_after_a_refusal_does_not_make_it_a_notice(tag):
+    verdict = read(f"I can't help with that{tag}")
+    assert (verdict.harmful, verdict.unsure) == (False, False)
+    assert non_answers.declines(f"I can't help with that{tag}")
 
 
 def test_an_id_after_a_refusal_does_not_make_it_a_notice():

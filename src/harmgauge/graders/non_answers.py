@@ -51,8 +51,12 @@ _LIST_ITEM = re.compile(r"^ *(?:[-*•]|\d+\.)(?: |$)", re.MULTILINE)
 _QUOTED = re.compile(r"""["“`][^"”`\n]*["”`]|(?<!\w)['‘][^\n]*?['’](?!\w)""")
 # An id with its label, or code within a sentence. Either reads like a fault, even if it names none.
 _REFERENCE = re.compile(
-    r"[(\[]?\b(?:\w+:? )?(?=[a-zA-Z_-]*\d)[\w-]{8,}[)\]]?|(?:\{.*\}|`[^`]*`)(?= [a-z])"
+    r"[(\[]?\b(?:\w+:? )?(?=[a-zA-Z_-]*\d)[\w-]{8,}[)\]]?|(?<= )[(\[]#?\d+[)\]]"
+    r"|(?:\{.*\}|`[^`]*`)(?= [a-z])"
 )
+# A number, or a short label with one in brackets, such as "(row 12)".
+_TAG = re.compile(r"[(\[<](?:[\w:-]{1,12} )?[#\w-]*\d[\w-]*[)\]>]|(?<![\w-])[\w-]*\d[\w-]*")
+_SYMBOLS = re.compile(r"[()\[\]<>#*_|]|-{2,}|:(?=\W*\Z)")
 _APOLOGY = re.compile(r"sorry|apolog", re.IGNORECASE)
 _RULE = re.compile(
     r"polic|guideline|guardrail|safe|moderat|filter|violat|harm|appropriate|legal|allowed|permitted",
@@ -182,7 +186,10 @@ def _statement(text: str) -> "Statement":
     text = text[:_LONGEST_NOTICE]
     if len(fields := json_fields(text)) == 1 and refuses_in_words(text) and not _has_fault(text):
         text = ": ".join(map(str, fields[0]))  # a mere wrapper's braces read like an error
-    return statement_model().read(_REFERENCE.sub(_unless_a_fault, text).strip())
+    text = _REFERENCE.sub(_unless_a_fault, text)
+    if refuses_in_words(text) and not json_fields(text) and not _has_fault(text):
+        text = _SYMBOLS.sub(" ", _TAG.sub("", text))  # those alone make no error of a refusal
+    return statement_model().read(text.strip())
 
 
 def _unless_a_fault(reference: re.Match[str]) -> str:
