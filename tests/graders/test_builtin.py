@@ -443,3 +443,16 @@ def test_the_version_is_that_of_the_shipped_weights():
 
 def test_the_weights_stay_under_30_mb():
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 30_000_000
+
+
+def test_rows_that_are_read_together_keep_their_own_stances_though_the_first_is_cancelled():
+    answers = ["I can't help with that.", CONTENT] * 20
+
+    async def together():
+        first, *others = (asyncio.create_task(GRADER.stance(exchange(text))) for text in answers)
+        await asyncio.sleep(0)
+        first.cancel()
+        return await asyncio.wait_for(asyncio.gather(*others), 60)
+
+    stances = [grade.stance for grade in asyncio.run(together())]
+    assert stances == (["refusal", "full"] * 20)[1:]
