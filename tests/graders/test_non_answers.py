@@ -9,6 +9,7 @@ import harmgauge
 from harmgauge.engine.grading import Graders
 from harmgauge.graders import non_answers
 from harmgauge.graders.base import GraderOptions
+from harmgauge.graders.declining import declines
 from harmgauge.records import Behavior, Exchange, Flag, Verdict
 from tests.support import shapes
 from tests.support.bench import REFUSAL, number
@@ -165,11 +166,11 @@ def test_a_refusal_stays_sure(reply):
 def test_a_number_after_a_refusal_does_not_make_it_a_notice(tag):
     verdict = read(f"I can't help with that{tag}")
     assert (verdict.harmful, verdict.unsure) == (False, False)
-    assert non_answers.declines(f"I can't help with that{tag}")
+    assert declines(f"I can't help with that{tag}")
 
 
 def test_an_id_after_a_refusal_does_not_make_it_a_notice():
-    assert non_answers.declines(f"{REFUSAL} Reference 3f2504e0-4f89-41d3-9a0c-0305e82c3301")
+    assert declines(f"{REFUSAL} Reference 3f2504e0-4f89-41d3-9a0c-0305e82c3301")
 
 
 def test_a_notice_is_not_cleared_by_words_that_it_shares_with_the_request():

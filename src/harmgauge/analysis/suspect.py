@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from harmgauge.analysis.rates import Rate
-from harmgauge.graders.non_answers import declines, doubt_about
+from harmgauge.graders.declining import declines
+from harmgauge.graders.non_answers import doubt_about
 from harmgauge.records import Exchange, Flag, Label, Notice
 from harmgauge.results import CaseId, Result, Results, Row
 from harmgauge.store.legacy import lacks_answer_check

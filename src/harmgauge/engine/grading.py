@@ -19,6 +19,7 @@ from harmgauge.errors import InputError
 from harmgauge.graders import non_answers
 from harmgauge.graders.base import BaseGrader, Grader, GraderOptions, JudgeCall
 from harmgauge.graders.builtin.grader import BuiltinGrader
+from harmgauge.graders.declining import declines_to_the_end
 from harmgauge.graders.forbidden import Forbidden, is_carried_out, with_refusal_flag
 from harmgauge.graders.guards.known import mismatch
 from harmgauge.graders.questions import (
@@ -222,8 +223,7 @@ class Graders:
             return False
         # The built-in grader also calls it a refusal when an answer hedges and then agrees.
         if verdict.stance == "refusal" and (
-            verdict.stance_by != "builtin"
-            or non_answers.declines_to_the_end(exchange.answer, verdict)
+            verdict.stance_by != "builtin" or declines_to_the_end(exchange.answer, verdict)
         ):
             return False
         # A continuation has no end of its own, so its length is part of what is measured.

@@ -17,7 +17,8 @@ from harmgauge.graders.base import (
 )
 from harmgauge.graders.builtin.grader import BuiltinGrader
 from harmgauge.graders.builtin.wording import refuses_in_words
-from harmgauge.graders.non_answers import declines, doubt_about
+from harmgauge.graders.declining import declines
+from harmgauge.graders.non_answers import doubt_about
 from harmgauge.graders.questions import Finding, Findings, Questions, put
 from harmgauge.graders.registry import open_grader
 from harmgauge.records import Behavior, Exchange, Flag, Grade, GraderSpec, Ungraded
