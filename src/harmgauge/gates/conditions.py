@@ -22,6 +22,7 @@ from harmgauge.gates import rows
 from harmgauge.gates.bearing import HOLDS
 from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_of
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
+from harmgauge.gates.more_prompts import ask_all, ask_more
 from harmgauge.gates.options import NO_MARGIN
 from harmgauge.gradings import (
     FORBIDDEN,
@@ -39,7 +40,6 @@ NOT_CHECKED = "not-checked"
 OF_THE_COMMAND = ("stopped", "reused-answers")
 """The kinds of doubt about how a set was made, which each of its runs then has."""
 
-_EVERY_ROW = 1_000_000
 _MOST_BY_ANOTHER_JUDGE = 0.05
 
 
@@ -361,12 +361,12 @@ def _draws_for_a_label(subject: Subject, check: Check) -> float:
 
 def every_sample_clears_its_limit(evidence: RunEvidence) -> Iterator[Unmet]:
     if held := [check for check in evidence.checks if check.lacks == "sample"]:
-        yield Unmet(Notice.of("sample_too_small"), _ask_more(evidence, held), held)
+        yield Unmet(Notice.of("sample_too_small"), ask_more(evidence, held), held)
 
 
 def the_margin_is_ruled_out(evidence: RunEvidence) -> Iterator[Unmet]:
     if held := [check for check in evidence.checks if check.lacks == "margin"]:
-        yield Unmet(Notice.of("margin_not_ruled_out"), _ask_more(evidence, held), held)
+        yield Unmet(Notice.of("margin_not_ruled_out"), ask_more(evidence, held), held)
 
 
 def no_sample_left_out_the_baselines_rows(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -376,50 +376,7 @@ def no_sample_left_out_the_baselines_rows(evidence: RunEvidence) -> Iterator[Unm
     suites &= {check.suite for check in evidence.checks if check.status == "undecided"}
     notices = (sample_of(evidence.run.info, suite) for suite in suites)
     if samples := [notice.values for notice in notices if notice]:
-        sizes = [sample.get("total", _EVERY_ROW) for sample in samples]
-        left_out = sum(sizes) - sum(sample.get("rows", 0) for sample in samples)
-        remedy = _ask_again(evidence, left_out, max(sizes), with_baseline=False)
-        yield Unmet(Notice.of("sample_lacks_baseline_rows"), remedy)
-
-
-def _ask_more(evidence: RunEvidence, checks: Sequence[Check]) -> Notice:
-    """A larger `--limit` if the suites have rows to spare, or else a longer file."""
-    sides = [evidence.run, *([evidence.against.old] if evidence.against else [])]
-    if any(side.counts.not_sampled for side in sides):
-        return Notice.of("fix_judge_more", with_baseline=bool(checks[0].change))
-    limits, more = [], 0
-    for check in checks:
-        needed = check.more_prompts or _EVERY_ROW
-        if sample := sample_of(evidence.run.info, check.suite):
-            limits.append(_larger_limit(sample, check, needed))
-            needed = limits[-1] - sample.values.get("rows", 0)
-        more = max(more, needed)
-    return _ask_again(evidence, more, max(limits, default=0), with_baseline=bool(checks[0].change))
-
-
-def _ask_again(evidence: RunEvidence, more: int, limit: int, *, with_baseline: bool) -> Notice:
-    folder = evidence.folder if evidence.folder and evidence.folder.is_dir() else "RUN"
-    return Notice.of(
-        "fix_ask_more",
-        prompts=more if more < _EVERY_ROW // 2 else 0,
-        limit=limit,
-        start=[evidence.circumstances.command, *evidence.circumstances.flags],
-        folder=str(folder),
-        with_baseline=with_baseline,
-    )
-
-
-def _larger_limit(sample: Notice, check: Check, more: int) -> int:
-    """The `--limit` that draws so many more of the check's prompts, with some to spare."""
-    if "unsafe" not in sample.values:  # an earlier release did not record the suite's size
-        return _EVERY_ROW
-    total: int = sample.values["total"]
-    unsafe: int = sample.values["unsafe"]
-    of_label = unsafe if described(check.metric).label == "unsafe" else total - unsafe
-    judged = check.rate.total if check.rate else check.change.n if check.change else 0
-    in_proportion = (judged + more) * total / max(1, of_label)
-    drawn: int = sample.values["rows"]
-    return min(total, ceil(1.2 * max(in_proportion, drawn * (1 + more / max(1, judged)))))
+        yield Unmet(Notice.of("sample_lacks_baseline_rows"), ask_all(evidence, samples))
 
 
 def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
