@@ -52,13 +52,20 @@ def _info(info: RunInfo, where: Where) -> RunInfo:
     return replace(info, suites=suites, notes=(*info.notes, replace(note, deviation=True)))
 
 
+def _fields_of(run: Results) -> tuple[str, ...]:
+    """Those of tools and of traffic are written only if some row has them."""
+    has_tools = is_traffic = False
+    for result in run.results():
+        has_tools |= bool(result.called or result.forbidden)
+        is_traffic |= bool(result.stratum or result.unlabelled)
+    of_tools = ("called", "forbidden") if has_tools else ()
+    of_traffic = ("unlabelled", "stratum", "not_sampled") if is_traffic else ()
+    return (*_FIELDS, *of_tools, *of_traffic)
+
+
 def _rows(run: Results, columns: Sequence[str], where: Where) -> Iterator[str]:
     kept = {*map(name_key, columns)}
-    fields = _FIELDS
-    if any(result.called or result.forbidden for result in run.results()):
-        fields += ("called", "forbidden")
-    if any(result.stratum or result.unlabelled for result in run.results()):
-        fields += ("unlabelled", "stratum", "not_sampled")
+    fields = _fields_of(run)
     yield f'"fields": {_json([*fields, "columns"] if kept else fields)},\n"rows": ['
     for number, result in enumerate(filter(matcher(run.info, where), run.results())):
         cells = [getattr(result, field) for field in fields]
