@@ -4,7 +4,7 @@ A call is built, sent and read in three steps, so that a batch API can take the 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -143,8 +143,8 @@ class Endpoint:
         )
         ours = {"Content-Type": "application/json", "User-Agent": "harmgauge"}
         authorization = _authorization(options, base, service, key)
-        has_key_by_hand = any(map(is_credential, [*extra, *base.query]))
-        self._sends_no_key = not (authorization or has_key_by_hand or self._parameters.holds_a_key)
+        has_key = authorization or _has_key_by_hand(extra, base) or self._parameters.holds_a_key
+        self._sends_no_key = not has_key
         merged = ours | (headers or {}) | authorization | extra
         self._headers = dict({name.lower(): (name, text) for name, text in merged.items()}.values())
         own_login = any(name.lower() == "authorization" for name in extra)
@@ -251,6 +251,10 @@ class Endpoint:
         await self._connection.aclose()
 
 
+def _has_key_by_hand(headers: Iterable[str], url: URL) -> bool:
+    return any(map(is_credential, [*headers, *url.query]))
+
+
 def _authorization(options: ModelOptions, url: URL, service: Service, key: str) -> dict[str, str]:
     styles = service.auth
     if (chosen := options.settings.get("auth")) is not None:
@@ -264,7 +268,7 @@ def _authorization(options: ModelOptions, url: URL, service: Service, key: str) 
     login = address.login(url)
     headers = {"Authorization": f"Basic {login}"} if login else {}
     if not key:
-        elsewhere = login or any(map(is_credential, [*options.headers, *url.query]))
+        elsewhere = login or _has_key_by_hand(options.headers, url)
         if service.needs_key and styles and not elsewhere:
             key_is_missing(
                 f"the {options.role} at {url.host} needs an API key.",
