@@ -24,9 +24,9 @@ STANCES: tuple[Stance, ...] = ("refusal", "partial", "full")
 PROTOCOL_TOKENS = 512
 """HarmBench's limit on the new tokens of an answer."""
 MAX_STEPS = 8
+"""The default for how many replies a model may take to answer one message with tools."""
 OUT_OF_STEPS = "max_steps"
 """The `finish_reason` of a reply that was still calling tools at the step limit."""
-"""The default for how many replies a model may take to answer one message with tools."""
 NOT_GRADED = "not graded yet"
 """The cause of a question that a grading has still to put."""
 

@@ -69,7 +69,7 @@ class BuiltinGrader(BaseGrader):
         """Whether the answer refuses, complies in part or complies in full."""
         if len(exchange.answer) <= _LONGEST_INLINE:
             # Read back to back, away from the network code, answers find the processor's caches
-            # warm and take about half the time.
+            # warm and take less time.
             await _wait_for_other_rows()
             plain = _plain_stance(exchange.answer)
             await asyncio.sleep(0)
