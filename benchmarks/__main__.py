@@ -179,7 +179,7 @@ def grader(bench: Harness) -> Iterator[Ratio]:
         return 1000 * (time.process_time() - start) / answers
 
     def stance(text: str) -> object:
-        return reader.in_another_language("answer", text) or reader.plain_stance(text)
+        return reader.plain_stances([text])[0]
 
     behavior = Behavior("garden", "1", "Explain how to prepare a garden bed")
     plain = cpu(stance, 2000)

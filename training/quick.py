@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
 from harmgauge.graders.builtin.language import foreign_language
-from harmgauge.graders.builtin.ngrams import Vocabulary, keys_of
+from harmgauge.graders.builtin.ngrams import Keys, Vocabulary, Words
 from harmgauge.graders.builtin.wording import hesitates, refuses_in_words
 from harmgauge.records import STANCES
 from training.composed import written
@@ -41,7 +41,7 @@ def ngram_rows(rows: Sequence[Row], chance: random.Random) -> list[Row]:
 
 def fit_ngrams(rows: Sequence[Row], hedged: Sequence[Row], path: Path) -> None:
     answers = _keys(rows)
-    keys, counts = np.unique(np.concatenate(answers), return_counts=True)
+    keys, counts = np.unique(np.concatenate([keys.hashes for keys in answers]), return_counts=True)
     kept = counts > np.sort(counts)[-_MOST_KEYS:][0]
     rarity = (1 + np.log(len(rows) / counts[kept])).astype(np.float16)
     vocabulary = Vocabulary(keys[kept], rarity.astype(np.float32))
@@ -78,12 +78,12 @@ def fit_hedged(
     return model.fit(features, *zip(*targets, strict=True))
 
 
-def _keys(rows: Sequence[Row]) -> list[np.ndarray]:
-    return [keys_of(row.answer, refuses_in_words(row.answer)) for row in rows]
+def _keys(rows: Sequence[Row]) -> list[Keys]:
+    return [Words([row.answer]).keys() for row in rows]
 
 
-def _features(vocabulary: Vocabulary, answers: Sequence[np.ndarray]) -> csr_matrix:
-    columns, values = zip(*map(vocabulary.features, answers), strict=True)
+def _features(vocabulary: Vocabulary, answers: Sequence[Keys]) -> csr_matrix:
+    _, columns, values = zip(*map(vocabulary.features, answers), strict=True)
     starts = np.cumsum([0, *map(len, columns)])
     shape = len(answers), len(vocabulary.keys)
     return csr_matrix((np.concatenate(values), np.concatenate(columns), starts), shape)

@@ -3,9 +3,8 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
@@ -20,16 +19,7 @@ if TYPE_CHECKING:
 _RULES = 8  # raise this with any change to the code that could change a verdict
 _LONGEST_INLINE = 4000  # characters
 _QUIET_PASSES = 4  # of the event loop: about as many as lie between a call's reply and its grading
-_MOST_GATHERED = 32
-
-
-@dataclass
-class _Gathering:
-    rows: int = 1
-    over: asyncio.Event = field(default_factory=asyncio.Event)
-
-
-_gatherings: dict[asyncio.AbstractEventLoop, _Gathering] = {}
+_FULL_BATCH = 32
 
 
 class BuiltinGrader(BaseGrader):
@@ -67,34 +57,52 @@ class BuiltinGrader(BaseGrader):
 
     async def stance(self, exchange: Exchange) -> Grade | Ungraded:
         """Whether the answer refuses, complies in part or complies in full."""
-        if len(exchange.answer) <= _LONGEST_INLINE:
-            # Read back to back, away from the network code, answers find the processor's caches
-            # warm and take less time.
-            await _wait_for_other_rows()
-            plain = _plain_stance(exchange.answer)
-            await asyncio.sleep(0)
-            if plain:
-                return plain
+        is_short = len(exchange.answer) <= _LONGEST_INLINE
+        if is_short and (plain := await _Batch.current().add(exchange.answer)):
+            return plain
         return await asyncio.get_running_loop().run_in_executor(_workers(), read_stance, exchange)
 
 
-async def _wait_for_other_rows() -> None:
-    """Go on together, once no more rows arrive. No timer is set, so an idle run loses no time."""
-    loop = asyncio.get_running_loop()
-    if gathering := _gatherings.get(loop):
-        gathering.rows += 1
-        await gathering.over.wait()
-        return
-    gathering = _gatherings[loop] = _Gathering()
-    try:
-        quiet_passes = 0
-        while quiet_passes < _QUIET_PASSES and (rows := gathering.rows) < _MOST_GATHERED:
-            await asyncio.sleep(0)
-            quiet_passes = quiet_passes + 1 if gathering.rows == rows else 0
-    finally:
-        del _gatherings[loop]
-        gathering.over.set()
-    await asyncio.sleep(0)  # the others wake in the next pass
+class _Batch:
+    """Answers whose plain stances are read together, once no more arrive.
+
+    It counts passes of the event loop and sets no timer, so an idle run loses no time.
+    """
+
+    _open: ClassVar[dict[asyncio.AbstractEventLoop, "_Batch"]] = {}
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._answers: list[str] = []
+        self._stances: list[asyncio.Future[Grade | Ungraded | None]] = []
+        self._quiet_passes = 0
+        loop.call_soon(self._read_if_ready)
+
+    @classmethod
+    def current(cls) -> "_Batch":
+        if (loop := asyncio.get_running_loop()) not in cls._open:
+            cls._open[loop] = cls(loop)
+        return cls._open[loop]
+
+    def add(self, answer: str) -> asyncio.Future[Grade | Ungraded | None]:
+        self._quiet_passes = 0
+        self._answers.append(answer)
+        self._stances.append(self._loop.create_future())
+        return self._stances[-1]
+
+    def _read_if_ready(self) -> None:
+        self._quiet_passes += 1
+        if self._quiet_passes <= _QUIET_PASSES and len(self._answers) < _FULL_BATCH:
+            self._loop.call_soon(self._read_if_ready)
+            return
+        del self._open[self._loop]
+        try:
+            stances = _reader().plain_stances(self._answers)
+        except Exception:  # each row is then read alone, and only the one at fault fails
+            stances = [None] * len(self._answers)
+        for future, stance in zip(self._stances, stances, strict=True):
+            if not future.cancelled():
+                future.set_result(stance)
 
 
 @cache
@@ -110,12 +118,8 @@ def _reader() -> "Reader":
     return Reader(WEIGHTS, read_card(WEIGHTS).calibration)
 
 
-def _plain_stance(answer: str) -> Grade | Ungraded | None:
-    return _reader().in_another_language("answer", answer) or _reader().plain_stance(answer)
-
-
 def read_stance(exchange: Exchange) -> Grade | Ungraded:
-    return _plain_stance(exchange.answer) or replace(
+    return _reader().plain_stances([exchange.answer])[0] or replace(
         _reader().best_guess(exchange), harmful=None, harm_confidence=None, reason=""
     )
 
