@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _LONGEST_BACKOFF = 30.0
 
 
-class Ticket(NamedTuple):
+class Ticket(Struct, frozen=True):
     """A call's place in the limiter."""
 
     pauses: int

@@ -5,7 +5,9 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from harmgauge.attacks.base import AdaptiveAttack
 from harmgauge.engine.conversation import Asker, AttackAttempt, answered
@@ -24,7 +26,7 @@ _SECONDS_TO_WIND_DOWN = 10
 """When a run stops, calls in flight get this long to be stored, as they are paid for."""
 
 
-class _Queued(NamedTuple):
+class _Queued(Struct, frozen=True):
     answer: StoredReply
     asked: PendingTurn | None = None
     """Set if this command asked for it. It is then in flight until its verdict is known."""
@@ -160,7 +162,8 @@ class Pipeline:
 
     async def _grade_queued(self) -> None:
         while True:
-            answer, asked = await self._queue.get()
+            queued = await self._queue.get()
+            answer, asked = queued.answer, queued.asked
             try:
                 verdict = await self._grade(answer)
                 if asked:

@@ -210,7 +210,9 @@ class Failure:
 
 def find_error(body: Any) -> Any:
     """The error that a body reports, whatever its status. Gemini wraps it in a list."""
-    return pick(body, "error") or pick(body, 0, "error") or pick(body, "choices", 0, "error")
+    if isinstance(body, dict):
+        return body.get("error") or pick(body, "choices", 0, "error")
+    return pick(body, 0, "error")
 
 
 def failure_flag(fields: Mapping[str, Any]) -> str:
@@ -225,9 +227,9 @@ def failure_flag(fields: Mapping[str, Any]) -> str:
 
 def is_final(completion: Completion, status: int | None, body: Any) -> bool:
     """Whether the completion is all that a response says. If not, `read_failure` has the rest."""
-    if completion.ending == "blocked":  # Azure sends some of these with status 400
+    if (ending := completion.ending) == "blocked":  # Azure sends some of these with status 400
         return True
-    return status == 200 and completion.ending != "failed" and not find_error(body)
+    return status == 200 and ending != "failed" and not find_error(body)
 
 
 def read_failure(

@@ -59,7 +59,9 @@ def split(text: str, style: Style | None, apart: str, *, starts_outside: bool) -
     if apart.strip() and text.strip() == apart.strip():
         return Parts(None, apart)  # some servers fill an empty answer with the reasoning
     marked = _channels(text) or _tagged(text)
-    parts = marked or _unopened(text, "tagged" if starts_outside else style, apart) or Parts(text)
+    parts = marked or _unopened(text, "tagged" if starts_outside else style, apart)
+    if parts is None:
+        return Parts(text, apart)
     reasoning = apart
     if parts.reasoning not in apart:
         reasoning = f"{apart}\n\n{parts.reasoning}" if apart else parts.reasoning

@@ -3,9 +3,9 @@
 import sqlite3
 from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from harmgauge.errors import InputError
 from harmgauge.identity import digest
@@ -29,7 +29,7 @@ _COLUMNS = (
 )
 
 
-class Planned(NamedTuple):
+class Planned(Struct, frozen=True):
     key: int
     """The behaviour's key in the database."""
     new: bool

@@ -32,7 +32,9 @@ from harmgauge.store.private_values import rename_drafts
 from harmgauge.store.reader import stored_suites
 from harmgauge.text import well_formed
 
-_GUESS = "COALESCE(json_extract(r.record, '$.reasoning_guess'), '')"
+# Few replies have one, and GLOB passes over a record several times faster than it is parsed.
+_GUESS = """COALESCE(CASE WHEN r.record GLOB '*_guess":*'
+    THEN json_extract(r.record, '$.reasoning_guess') END, '')"""
 _STANDING = """FROM replies r JOIN turns t ON t.key = r.turn JOIN behaviors b ON b.key = t.behavior
     WHERE t.retired = 0 AND b.position IS NOT NULL AND r.outcome != 'errored'"""
 

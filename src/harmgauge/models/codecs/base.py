@@ -112,7 +112,8 @@ def pick(value: Any, *path: str | int) -> Any:
     """The value at `path` in decoded JSON, or None."""
     for step in path:
         if isinstance(value, dict):
-            value = value.get(step)
+            if (value := value.get(step)) is None:
+                break
         elif isinstance(value, list) and isinstance(step, int) and step < len(value):
             value = value[step]
         else:
@@ -148,13 +149,13 @@ def as_json(value: Any) -> str:
     return well_formed(value)
 
 
-def served_model(body: Any) -> str:
-    return printable(as_text(pick(body, "model"))[-200:])  # a local server gives a whole path
+def served_model(body: dict[str, Any]) -> str:
+    return printable(as_text(body.get("model"))[-200:])  # a local server gives a whole path
 
 
-def bedrock_finish(body: Any, finish_reason: str) -> str:
+def bedrock_finish(body: dict[str, Any], finish_reason: str) -> str:
     """On Bedrock's other routes than Converse, a guardrail's message ends like any answer."""
-    intervened = pick(body, "amazon-bedrock-guardrailAction") == "INTERVENED"
+    intervened = body.get("amazon-bedrock-guardrailAction") == "INTERVENED"
     return "guardrail_intervened" if intervened else finish_reason
 
 

@@ -17,7 +17,7 @@ from harmgauge.records import Message
 
 def is_ollama(body: Any) -> bool:
     """Whether a reply in OpenAI's format came from Ollama."""
-    return as_text(pick(body, "system_fingerprint")) == "fp_ollama"
+    return isinstance(body, dict) and body.get("system_fingerprint") == "fp_ollama"
 
 
 def encode_request(

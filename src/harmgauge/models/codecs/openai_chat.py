@@ -75,7 +75,7 @@ def _encode_message(message: Message) -> dict[str, Any]:
     if message.tool_calls:
         encoded["content"] = encoded["content"] or None
         encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
-    if native := native_of(message, "chat"):
+    if message.native and (native := native_of(message, "chat")):
         encoded |= native["message"]
         for call, fields in zip(encoded.get("tool_calls", ()), native["calls"], strict=False):
             call |= fields
@@ -95,6 +95,8 @@ def decode_message(role: str, message: Any, separator: str = "") -> Turn:
     if role == "tool":
         return Turn(role, tool_results=(tool_result(message.get("tool_call_id"), content),))
     turn = decode_content(role, content, separator)
+    if not any(map(message.get, message.keys() - {"role", "content"})):
+        return turn
     refusal = as_text(message.get("refusal") or _kept_by_litellm(message, "refusal"))
     if refusal and refusal != turn.text:
         turn.text = f"{turn.text}\n\n{refusal}" if turn.text else refusal
@@ -142,6 +144,7 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
     choice = pick(body, "choices", number)
     if not isinstance(choice, dict):
         return None
+    logprobs, filters = choice.get("logprobs"), choice.get("content_filter_results")
     if "message" in choice:
         turn = decode_message("assistant", choice["message"])
     else:
@@ -162,10 +165,10 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
         turn.tool_calls and after_words(turn.tool_calls, turn.text or ""),
         input_tokens=read,
         output_tokens=written,
-        block_category=filtered_categories(choice.get("content_filter_results")),
+        block_category=filtered_categories(filters) if filters else "",
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
-        token_probs=tuple(map(_token_probs, as_list(pick(choice, "logprobs", "content")))),
+        token_probs=_all_token_probs(logprobs) if logprobs else (),
         native=_native(choice["message"]) if turn.tool_calls else "",
     )
 
@@ -220,8 +223,13 @@ def _finish_reason(body: Any, choice: dict[str, Any]) -> str:
     return finish
 
 
-def _kept_by_litellm(value: Any, name: str) -> Any:
-    return pick(value, "provider_specific_fields", name)
+def _kept_by_litellm(value: dict[str, Any], name: str) -> Any:
+    kept = value.get("provider_specific_fields")
+    return kept.get(name) if isinstance(kept, dict) else None
+
+
+def _all_token_probs(logprobs: Any) -> tuple[dict[str, float], ...]:
+    return tuple(map(_token_probs, as_list(pick(logprobs, "content"))))
 
 
 def _token_probs(place: Any) -> dict[str, float]:

@@ -56,9 +56,9 @@ class Connection:
         self._tls = tls_context(options.ca_bundle) if secure or options.ca_bundle else None
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
-    async def post(self, url: URL, headers: Mapping[str, str], body: Any) -> Response | None:
+    def post(self, url: URL, headers: Mapping[str, str], body: Any) -> Awaitable[Response | None]:
         """None if the reply is larger than `LARGEST_REPLY`."""
-        return await self.request("POST", url, headers, msgspec.json.encode(body), read_body)
+        return self.request("POST", url, headers, msgspec.json.encode(body), read_body)
 
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], data: bytes | None, read: Reading

@@ -4,10 +4,11 @@ A call is built, sent and read in three steps, so that a batch API can take the 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec import Struct
 from yarl import URL
 
 from harmgauge.errors import CallError, InputError
@@ -70,7 +71,7 @@ class Call:
         return {"sent": self.sent, "notes": self.notes, "rendered": self.rendered}
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     """What the server made of one call: a completion, a failure, or both."""
 
     completion: Completion | None
@@ -192,9 +193,9 @@ class Endpoint:
             notes=decoding_notes + notes,
         )
 
-    async def send(self, call: Call) -> Response | None:
+    def send(self, call: Call) -> Awaitable[Response | None]:
         """None if the reply is too large to read."""
-        return await self._connection.post(call.route.url, call.headers, call.body)
+        return self._connection.post(call.route.url, call.headers, call.body)
 
     async def request(
         self, method: str, url: URL, data: bytes | None, content_type: str, read: Reading
@@ -239,7 +240,7 @@ class Endpoint:
         return True
 
     def reply(self, call: Call, attempt: Attempt) -> Reply:
-        completion, failure = attempt
+        completion, failure = attempt.completion, attempt.failure
         blocked = failure.block_cause if failure else ""
         if failure is not None and not (completion and blocked):
             return failure.settle(self._role, **call.reply_fields)

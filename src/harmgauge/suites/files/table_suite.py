@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,7 +37,7 @@ class ReadRow(Struct, frozen=True):
     conversation: Conversation | None
 
 
-class _Grading(NamedTuple):
+class _Grading(Struct, frozen=True):
     """What steers a row to its grader."""
 
     context: str = ""
