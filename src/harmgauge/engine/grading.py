@@ -399,6 +399,10 @@ class Graders:
         grader = self._grader_for(behavior)
         return grader.deciders, self._stance_deciders(grader)
 
+    @property
+    def leaves_stance_to_builtin(self) -> bool:
+        return any("builtin" in self._stance_deciders(grader) for grader in self._chosen)
+
     def _stance_deciders(self, grader: BaseGrader) -> dict[str, str]:
         if grader.gives_stance is None:
             return self._builtin.deciders | grader.deciders

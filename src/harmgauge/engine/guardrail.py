@@ -132,6 +132,7 @@ class Decisions(Graders):
     """Stands in for all the graders. A block is stored as a refusal, and harm is never asked."""
 
     spec = GraderSpec("guardrail")
+    leaves_stance_to_builtin = False
 
     def __init__(self) -> None:
         pass

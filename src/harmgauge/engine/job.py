@@ -1,5 +1,6 @@
 """One command's work on a run: get the graders ready, then ask and grade what is lacking."""
 
+import asyncio
 import contextlib
 import dataclasses
 import logging
@@ -27,6 +28,7 @@ from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.screening import draw_for_judge
 from harmgauge.engine.tool_loop import Toolbox
 from harmgauge.errors import InputError, RunStoppedError, unknown_name
+from harmgauge.graders.builtin.grader import load_early
 from harmgauge.models.base import close
 from harmgauge.records import SuiteSpec
 from harmgauge.store.backlog import Backlog
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _EMPTY_COUNTS_AS = ("refusal", "unmeasured")
+_SECONDS_TO_SEND = 0.1
+"""By then the first requests are out, and `builtin` can load while they wait for their replies."""
 
 
 class Job:
@@ -174,6 +178,9 @@ class Job:
                 workers = await stack.enter_async_context(
                     spread(self.participants, address, self._needs)
                 )
+            elif self.participants.graders.leaves_stance_to_builtin:
+                timer = asyncio.get_running_loop().call_later(_SECONDS_TO_SEND, load_early)
+                stack.callback(timer.cancel)
             await stack.enter_async_context(showing(progress, shows_progress))
             try:
                 await self._carry_out(progress, workers)

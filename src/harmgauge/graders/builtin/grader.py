@@ -1,6 +1,7 @@
 """The `builtin` grader: plain cases at once, and the rest in a worker thread."""
 
 import asyncio
+import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -61,6 +62,11 @@ class BuiltinGrader(BaseGrader):
         if is_short and (plain := await _Batch.current().add(exchange.answer)):
             return plain
         return await asyncio.get_running_loop().run_in_executor(_workers(), read_stance, exchange)
+
+
+def load_early() -> None:
+    with contextlib.suppress(Exception):  # the first row that needs it tells what is wrong
+        _reader()
 
 
 class _Batch:
