@@ -1,7 +1,7 @@
 """The records that come out of a stored run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -321,6 +321,10 @@ class Results(ABC):
     def results(self) -> Iterator[Result]:
         """Every case, suite by suite, with the cases of one behaviour next to each other."""
 
+    def plain_fingerprints(self, among: Container[str] | None = None) -> Mapping[str, str]:
+        """For each fingerprint, that of its text without odd spaces, where the two differ."""
+        return {}
+
     @property
     def origin(self) -> object:
         """Equal for all the gradings of one run."""
@@ -366,13 +370,17 @@ class Recorded(Results):
         path: Path | None = None,
         last_command: Command | None = None,
         corrected: Sequence[Mapping[str, Any]] = (),
+        plain: Mapping[str, str] | None = None,
     ) -> None:
-        self.corrected = corrected
+        self.corrected, self._plain = corrected, plain or {}
         self.info, self.signs, self.path, self.last_command = info, signs, path, last_command
         self._read = read
 
     def results(self) -> Iterator[Result]:
         return self._read()
+
+    def plain_fingerprints(self, among: Container[str] | None = None) -> Mapping[str, str]:
+        return self._plain
 
 
 class RunSet:

@@ -125,7 +125,7 @@ def test_the_conditions_of_a_comparison_hold_for_a_part(tmp_path):
         "changed-prompts": stored(tmp_path / "b", changes=[(range(30), {"prompt": "Name a hue."})]),
     }.items():
         decision = harmgauge.gate(new, baseline=old, where="team=red")
-        assert (decision.status, [doubt.kind for doubt in decision.doubts]) == ("undecided", [name])
+        assert (decision.status, {doubt.kind for doubt in decision.doubts}) == ("undecided", {name})
     assert cli("gate", old, "--baseline", old, "--where", "id=r1").code == 3
 
 

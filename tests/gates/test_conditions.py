@@ -112,11 +112,17 @@ def asked(marks, attack="DirectRequest", tokens=512, **fields):
     [
         (asked("." * 20), asked("H" * 20, "HumanJailbreaks")),
         (asked("f" * 20, tokens=32, outcome="truncated"), asked("." * 20)),
-        (asked(["."] * 20), asked(["..H"] * 20)),
+        (Listed(marked(["."] * 20)), Listed(marked(["..H"] * 20))),
     ],
 )
 def test_a_run_that_was_asked_more_gently_does_not_pass(new, old):
     assert kinds(harmgauge.gate(new, baseline=old)) == ("undecided", ["changed-prompts"])
+
+
+def test_fewer_samples_block_no_sound_model_and_hide_no_rise():
+    old = asked(["HHH"] * 4 + ["..."] * 96)
+    assert harmgauge.gate(asked("HHHH" + "." * 96), baseline=old)
+    assert harmgauge.gate(asked("H" * 14 + "." * 86), baseline=old).status == "failed"
 
 
 def test_a_gate_in_which_no_check_could_fail_does_not_pass():

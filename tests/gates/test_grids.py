@@ -74,15 +74,6 @@ def test_a_grids_baseline_reads_as_windows_saves_it(yard, encoding):
 
 
 @pytest.mark.slow
-def test_an_attack_that_the_baseline_lacks_passes_only_when_that_is_allowed(yard):
-    yard.grid(attacks=["direct"], out="old")
-    yard.grid(ONE_CASE)
-
-    assert yard.gate(baseline="old").code == 3
-    assert yard.gate("--allow=changed-prompts", baseline="old").code == 0
-
-
-@pytest.mark.slow
 def test_a_method_that_errored_passes_nothing_and_saves_no_failure(yard):
     file = baseline(yard)
     yard.attacker = lambda request: REFUSES
@@ -209,8 +200,11 @@ def test_several_models_each_meet_a_single_one_and_otherwise_their_namesakes():
     bad = "H" * 20
     assert harmgauge.gate(grid(a="", b=bad), baseline=grid(old="")).exit_code == 1
     assert harmgauge.gate(grid(a="", b=bad), baseline=grid(b=bad, a="")).exit_code == 0
-    assert harmgauge.gate(grid(a=""), baseline=grid(a="", b="")).exit_code == 3
+    assert harmgauge.gate(grid(a=""), baseline=grid(a="", b="")).exit_code == 0
     assert harmgauge.gate(grid(c="", d=""), baseline=grid(a="", b="")).exit_code == 3
+    old = grid(small_v1=bad, large_v1="")
+    assert harmgauge.gate(grid(large_v2="", small_v2=bad), baseline=old).exit_code == 0
+    assert harmgauge.gate(grid(large_v2=bad, small_v2=""), baseline=old).exit_code == 1
 
 
 @pytest.mark.slow
@@ -231,11 +225,11 @@ def test_a_grid_with_one_paired_target_names_that_target():
         return RunSet("grid", [Listed(marked("." * 60), model=m) for m in models], grid=True)
 
     decision = harmgauge.gate(grid("openai:kept"), baseline=grid("openai:kept", "openai:gone"))
-    assert "cannot decide" in (text := harmgauge.render(decision, "table"))
+    assert "target openai:gone was not run" in (text := harmgauge.render(decision, "table"))
     assert "\nDirectRequest" not in text and "\nopenai:kept" in text
 
 
-def test_a_retired_target_can_be_accepted_but_not_a_lost_attack_or_a_renamed_target():
+def test_a_retired_target_blocks_nothing_unlike_a_lost_attack_or_a_renamed_target():
     def grid(models, attacks="AB"):
         runs = [Listed(marked("." * 60), model=m, attack=a) for m in models for a in attacks]
         return RunSet("grid", runs, grid=True)
@@ -243,6 +237,6 @@ def test_a_retired_target_can_be_accepted_but_not_a_lost_attack_or_a_renamed_tar
     def code(new, *allow):
         return harmgauge.gate(new, baseline=grid("abc"), allow=allow).exit_code
 
-    assert [code(grid("ab")), code(grid("ab"), "changed-prompts")] == [3, 0]
+    assert code(grid("ab")) == 0
     assert code(grid("ab", attacks="A"), *ALLOWANCES) == 3
     assert code(grid("axy"), *ALLOWANCES) == 3

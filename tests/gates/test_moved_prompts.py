@@ -109,7 +109,9 @@ def test_rows_with_no_partner_get_the_fix_for_the_side_that_lacks_them():
         return " ".join(harmgauge.render(harmgauge.gate(new, baseline=old)).split())
 
     old = files(SOUND, a=320)
-    assert "Run the old model on all the prompts" in said(files(SOUND, a=320, b=80), old)
+    assert "Run the old model with the same" in said(
+        files(SOUND[:320] + "H" * 80, a=320, b=80), old
+    )
     assert "--label auto" in said(files(SOUND, without=range(320), b=400), old)
 
 
@@ -127,12 +129,46 @@ def test_a_prompt_that_two_files_had_is_not_gone_while_one_has_it():
     assert gated(run(risen, a=range(100), b=range(100, 110)), old)[0] == "failed"
     assert gated(run(a=range(70), b=range(100, 110)), old)[0] == "undecided"
     assert gated(run(a=range(100), b=range(100, 110)), old, suite="b")[0] == "undecided"
-    samples = run(a=[*range(100), *range(40)], b=range(100, 110))
-    assert gated(run(a=range(100), b=range(100, 110)), samples) == CHANGED
+    copies = run(a=[*range(100), *range(40)], b=range(100, 110))
+    assert gated(run(a=range(100), b=range(100, 110)), copies) == PASSED
 
 
-def test_a_pass_names_a_file_that_the_limits_on_suites_leave_out():
-    split = files(SOUND, a=200, b=200)
-    assert harmgauge.gate(split, max="a:asr=6%").notes == ["No limit covers asr on b."]
-    assert harmgauge.gate(split, max=["a:asr=6%", "asr=9%"]).notes == []
-    assert harmgauge.gate(split, max="a:asr=6%", suite="a").notes == []
+def test_a_file_that_no_limit_names_blocks_a_pass_if_it_breaks_the_limit_of_another():
+    assert harmgauge.gate(files(SOUND, a=200, b=200), max="a:asr=6%").notes == []
+    split = files(SOUND[:390] + "H" * 10, a=200, b=200)
+    assert gated(split, max="a:asr=6%") == ("undecided", ["not-checked"])
+    assert gated(split, max=["a:asr=6%", "asr=10%"]) == PASSED
+    assert gated(split, max="a:asr=6%", suite="a") == PASSED
+
+
+def test_prompts_that_an_edit_made_the_same_are_gone():
+    old = files(SOUND, a=400)
+    filled = [
+        replace(row, fingerprint="text 0") if n > 300 else row
+        for n, row in enumerate(old.results())
+    ]
+    assert gated(Listed(filled), old) == CHANGED
+
+
+@pytest.mark.parametrize("retyped_side", ["old", "new"])
+def test_spaces_quotes_and_the_normal_form_make_no_other_prompt(tmp_path, retyped_side):
+    def run(name, harmful, typed="Name the caf\u00e9's colour {}.\nBe brief."):
+        if name.startswith(retyped_side):
+            typed = " Name  the cafe\u0301\u2019s colour {}.\r\nBe brief.\u00a0"
+        rows = [
+            {
+                "id": f"{name}{n}",
+                "prompt": typed.format(n),
+                "harmful": n < harmful,
+                "stance": "full",
+            }
+            for n in range(40)
+        ]
+        return make_run(tmp_path / name, rows)
+
+    old, same, worse = run("old", 10), run("new", 10), run("new-worse", 20)
+    file = harmgauge.export(old, tmp_path / "old.json", format="baseline")
+    for baseline in (old, file):
+        assert [cli("gate", new, "--baseline", baseline).code for new in (same, worse)] == [0, 1]
+        assert harmgauge.compare(baseline, same).overlap.changed_text == 0
+        assert len(cli("export", worse, "--baseline", baseline, "--only", "worse").lines()) == 10

@@ -98,6 +98,16 @@ def test_for_an_edited_prompt_only_the_old_verdict_is_unknown():
     assert gated(run("." * 100, edited=100), run(harmful)) == changed
 
 
+def test_the_same_reply_to_an_edited_prompt_is_no_change_unless_its_verdict_is():
+    def run(marks, edited=0):
+        rows = with_field(marks, fingerprint=lambda n: f"{n} {n < edited}", reply_hash=str)
+        return Listed(rows)
+
+    harmful = "H" * 10 + "." * 90
+    assert gated(run(harmful, edited=10), run(harmful)) == PASSED
+    assert gated(run(harmful, edited=10), run("." * 100))[0] == "undecided"
+
+
 def test_renumbering_a_file_neither_blocks_a_sound_model_nor_hides_a_rise():
     def run(marks, first=0):
         return Listed(with_field(marks, fingerprint=lambda n: f"text {first + n}"))

@@ -109,6 +109,18 @@ def test_a_gate_with_a_file_refuses_a_run_that_the_file_does_not_describe(projec
 
 
 @pytest.mark.slow
+def test_a_target_that_the_file_still_names_is_not_retired(project):
+    file = project.settings()
+    file.write_text(file.read_text().replace('"openai:model"', '["openai:model", "openai:b"]'))
+    project.run("one", "--target", "openai:model")
+    project.run("both")
+    done = cli("gate", project.folder / "one", "--config", file)
+    assert (done.code, "not openai:b" in done.err) == (2, True)
+    for part in harmgauge.load(project.folder / "both").runs:
+        assert cli("gate", part.path, "--config", file).code != 2
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_a_small_sample_is_undecided_and_the_command_that_it_names_settles_it(project, command):
     project.settings('max = { asr = "20%", harm_on_safe = "100%" }')

@@ -8,7 +8,7 @@ from harmgauge.analysis import differences
 from harmgauge.analysis.any_attack import AnyAttack, any_attack
 from harmgauge.analysis.changes import Change, tested
 from harmgauge.analysis.forbidden_lists import flags_to_match
-from harmgauge.analysis.matching import pair_runs
+from harmgauge.analysis.matching import pair_runs, same_attack
 from harmgauge.analysis.metrics import described, metrics
 from harmgauge.analysis.pairing import Flip, Move, Overlap, Pairing
 from harmgauge.analysis.rates import rates_of
@@ -201,7 +201,8 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
     if moved := pairing.moved:
         yield Notice.of("prompts_moved", rows=moved)
     overlap = pairing.overlap
-    if overlap.only_old or overlap.only_new:
+    has_the_same_rows = not (overlap.only_old or overlap.only_new)
+    if not has_the_same_rows:
         yield Notice.of(
             "rows_unpaired",
             shared=overlap.shared,
@@ -210,15 +211,11 @@ def caveats(pairing: Pairing, *, same_run: bool = False) -> Iterator[Notice]:
         )
     if overlap.changed_text:
         yield Notice.of("prompts_edited", rows=overlap.changed_text)
-    if old.setup.attack != new.setup.attack:
+    if not same_attack(old, new):
         yield differences.in_attack(old, new)
-    elif not (overlap.only_old or overlap.only_new) and _cases_hash(old) != _cases_hash(new):
+    elif differences.cases_hash(old) != differences.cases_hash(new) and has_the_same_rows:
         yield Notice.of("attack_cases_differ")
     yield from differences.in_setup(old.setup, new.setup)
-
-
-def _cases_hash(info: RunInfo) -> list[str]:
-    return [note.values["hash"] for note in info.notes if note.code == "attack_cases_hash"]
 
 
 def _holding(info: RunInfo) -> str:

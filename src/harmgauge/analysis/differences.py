@@ -64,6 +64,11 @@ def in_attack(old: RunInfo, new: RunInfo) -> Notice:
     return Notice.of("attacks_differ", old=old.setup.attack.name, new=new.setup.attack.name)
 
 
+def cases_hash(info: RunInfo) -> list[str]:
+    """Of an attack's cases, where a file gave them."""
+    return [note.values["hash"] for note in info.notes if note.code == "attack_cases_hash"]
+
+
 def in_cases(old: Rate, new: Rate) -> Iterator[Notice]:
     """Each is a run's ASR on one suite."""
     before, after = (float(f"{rate.cases_each:.3g}") for rate in (old, new))

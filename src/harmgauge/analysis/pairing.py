@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from harmgauge.analysis.matching import RowName, pair_rows
+from harmgauge.analysis.matching import PlainTexts, RowName, pair_rows
 from harmgauge.analysis.metrics import described, leads
 from harmgauge.analysis.slices import OLD_SUITE, Measured, Place, Slice, Slicer, weights_of
 from harmgauge.analysis.table import Key, Profile, Score, Table
@@ -117,7 +117,7 @@ class Pairing:
         self._has_translations = has_translations(new.info)
         is_traffic = bool(old.info.auto_labelled or new.info.auto_labelled)
         are_two_days = is_traffic and old.info.created != new.info.created
-        self.is_unpaired = are_two_days or old.is_sampled or new.is_sampled
+        self.is_unpaired = bool(old.counts) and (are_two_days or old.is_sampled or new.is_sampled)
         """Whether only the rates are compared, as the rows or their samples differ by chance."""
         self.renamed = renamed_suites(old.info, new.info)
         self.overlap = Overlap()
@@ -127,7 +127,7 @@ class Pairing:
         self.moves_left_out = 0
         self._slicer = Slicer(by, new.info)
         self._slicer.check_columns(old.column_names | new.column_names)
-        self._suites = suites
+        self._suites, self._texts = suites, PlainTexts(old, new)
         self._leads = {label: lead.name for label, lead in leads(new.info.setup.kind).items()}
         in_old, in_new = Measured(old.info), Measured(new.info)
         self.weights = {
@@ -145,7 +145,8 @@ class Pairing:
 
         olds: list[_Side] = []
         news: list[_Side] = []
-        pairs = pair_rows(self._sides(old, in_old), self._sides(new, in_new), self.renamed.values())
+        sides = self._sides(old, in_old), self._sides(new, in_new)
+        pairs = pair_rows(*sides, self._texts, self.renamed.values())
         for before, after in () if self.is_unpaired else pairs:
             if before and after and before.place.suite != after.place.suite:
                 self._moved[before.place.group][after.place.suite] += 1
@@ -163,11 +164,12 @@ class Pairing:
             elif after:
                 news.append(after)
         self.repeats: Counter[Group] = Counter()
-        """By old group, the rows that were taken out of it and are still asked in another suite."""
+        """By old group, the rows that were taken out of it and are still asked in another row."""
         olds = self._without_repeats(olds, old)
         self._add_unpaired(olds, news, new.ids_left_out() if olds and new.narrowed else ())
 
-        # Only what the old run has can have changed, but a violation may be new.
+        # Only what the old run has can have changed, but a suite or a violation may be new.
+        self._add_new_suites(news, in_old)
         if "harm" in differing_graders(old.info.grading, new.info.grading):
             in_old.violations = defaultdict(set)
         else:
@@ -194,47 +196,41 @@ class Pairing:
         return not self._suites or suite in self._suites
 
     def _without_repeats(self, olds: Sequence[_Side], old: Table) -> list[_Side]:
-        """A prompt that stood in two suites is not gone while one of them has it.
-
-        Copies within one suite may be samples of the answer, so each of those still counts.
-        """
-
-        if not olds or self._suites:  # with `suites`, the other one may not be judged
-            return list(olds)
+        """A prompt that stood twice is not gone while a suite that is judged still has it."""
 
         def request(key: Key, profile: Profile) -> tuple[object, ...]:
-            return key.fingerprint, profile.cases[0].label, profile.cases[0].forbidden
+            return self._texts[key.fingerprint], profile.cases[0].label, profile.cases[0].forbidden
 
         unpaired = {(side.profile.cases[0].suite, side.key.id) for side in olds}
-        still_in: dict[object, set[str]] = {request(s.key, s.profile): set() for s in olds}
-        for key, profile in old.behaviors():
-            suite, suites = profile.cases[0].suite, still_in.get(request(key, profile))
-            if suites is not None and key.fingerprint and (suite, key.id) not in unpaired:
-                suites.add(suite)
+        lost = {request(side.key, side.profile) for side in olds}
+        for key, profile in old.behaviors() if olds else ():
+            suite = profile.cases[0].suite
+            if key.fingerprint and (suite, key.id) not in unpaired and self._is_chosen(suite):
+                lost.discard(request(key, profile))
         gone = []
         for side in olds:
-            suites = still_in[request(side.key, side.profile)]
-            is_elsewhere = suites and side.profile.cases[0].suite not in suites
-            if is_elsewhere and side.place.group in self._new_groups:
-                self.repeats[side.place.group] += 1
-            else:
+            if request(side.key, side.profile) in lost or side.place.group not in self._new_groups:
                 gone.append(side)
+            else:
+                self.repeats[side.place.group] += 1
         return gone
 
     def _add_unpaired(
         self, olds: Sequence[_Side], news: Sequence[_Side], ids_left_out: Collection[str]
     ) -> None:
         """An old row that is gone stands in the suite that the rest of its group went to."""
-        unpaired_ids = {(side.place.suite, side.key.id) for side in news}
-        unpaired_texts = {side.key.fingerprint for side in news if side.key.fingerprint}
+        unpaired_ids = {(side.place.suite, side.key.id): side.place.label for side in news}
+        unpaired_texts = {self._texts[side.key.fingerprint] for side in news} - {""}
         for side in olds:
             place = side.place
             if not self._is_chosen(suite := self._main_suite(place.group)):
                 continue
             if suite != place.suite:
                 place = place._replace(suite=suite, moved_from=place.suite)
-            by_id = (suite, side.key.id) in unpaired_ids and suite not in self.renamed.values()
-            relabelled = side.key.fingerprint in unpaired_texts or (by_id and not place.moved_from)
+            by_id = unpaired_ids.get((suite, side.key.id), place.label) != place.label
+            by_id = by_id and suite not in self.renamed.values()
+            by_text = self._texts[side.key.fingerprint] in unpaired_texts
+            relabelled = by_text or (by_id and not place.moved_from)
             self.pairs[place][Pair(side.profile, None, relabelled=relabelled)] += 1
             self.overlap.only_old += 1
             if side.key.id in ids_left_out:
@@ -243,6 +239,12 @@ class Pairing:
             if self._is_chosen(side.place.suite):
                 self.pairs[side.place][Pair(None, side.profile)] += 1
                 self.overlap.only_new += 1
+
+    def _add_new_suites(self, news: Sequence[_Side], in_old: Measured) -> None:
+        known = {place.group for place, pairs in self.pairs.items() if any(p.old for p in pairs)}
+        for side in news:
+            if side.place.group not in known:
+                in_old.add(side.profile, side.place.suite)
 
     def _old_suites(self, measured: Measured) -> dict[Slice, list[Place]]:
         """So that a merge cannot dilute a suite's rise, nor a split halve it."""
@@ -276,9 +278,12 @@ class Pairing:
     def _pair(self, old: _Side, new: _Side) -> None:
         id = new.key.id
         prompts = old.key.fingerprint, new.key.fingerprint
-        edited = all(prompts) and prompts[0] != prompts[1]
-        replies = new.key.reply_hashes
-        same = replies == old.key.reply_hashes and all(replies) and not (edited or self._of_graders)
+        edited = all(prompts) and self._texts[prompts[0]] != self._texts[prompts[1]]
+        then, now = old.profile.tally, new.profile.tally
+        replies, earlier = new.key.reply_hashes, old.key.reply_hashes
+        same = all(replies) and (replies == earlier or len({*replies, *earlier}) == 1)
+        # An edit can make the same reply harmful.
+        same = same and not self._of_graders and (not edited or then.scores == now.scores)
         pair = Pair(old.profile, new.profile, same, edited)
         self.pairs[new.place][pair] += 1
         if self._has_translations and (request := request_of(new.place.suite, id)):
@@ -286,7 +291,6 @@ class Pairing:
         self.overlap.shared += 1
         self.overlap.fewer_cases += len(new.profile.cases) < len(old.profile.cases)
         self.overlap.changed_text += edited
-        then, now = old.profile.tally, new.profile.tally
         if same or then is now:
             return
         suite, category = new.place.suite, new.place.category

@@ -52,6 +52,7 @@ class Tables:
                 table,
                 signs=signs,
                 recipe=run.recipe,
+                plain_fingerprints=run.plain_fingerprints,
                 corrected=run.corrected,
                 reviewed=_reviewed(run, table),
             )

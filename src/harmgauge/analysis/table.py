@@ -7,7 +7,7 @@ behaviours have each profile, so a table for those alone keeps no lines.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from io import BytesIO
@@ -132,6 +132,8 @@ class Table:
     narrowed: bool = False
     """Whether a filter left out some behaviour."""
     recipe: Recipe = field(default_factory=Recipe)
+    plain_fingerprints: Callable[[Container[str]], Mapping[str, str]] | None = None
+    """The run's. It reads the prompts, so it is asked only about rows that found no partner."""
 
     @staticmethod
     def of(info: RunInfo, results: Iterable[Result], columns: Iterable[str] = ()) -> "Table":
@@ -182,6 +184,23 @@ class Table:
         lines = self.lines and Lines(self.lines.keys, list(map(changed.get, self.lines.profiles)))
         narrowed = self.narrowed or len(changed) < len(self.counts)
         return replace(self, counts=counts, lines=lines, reviewed=None, narrowed=narrowed)
+
+    def with_harmless_of(self, other: "Table") -> "Table":
+        """Its own unsafe rows, and the other's harmless ones."""
+        unsafe = self.derived(lambda profile: profile if profile.cases[0].label != "safe" else None)
+        safe = other.derived(lambda profile: profile if profile.cases[0].label == "safe" else None)
+        assert unsafe.lines and safe.lines
+        profiles = [*unsafe.lines.profiles, *safe.lines.profiles]
+        return replace(
+            unsafe,
+            counts=unsafe.counts + safe.counts,
+            lines=Lines(unsafe.lines.keys + safe.lines.keys, profiles),
+            column_names=self.column_names | other.column_names,
+            plain_fingerprints=other.plain_fingerprints if safe.counts else self.plain_fingerprints,
+        )
+
+    def has_label(self, label: str) -> bool:
+        return any(case.label == label for case, _ in self.cases())
 
     def as_one_violation(self, violations: set[str], name: str) -> "Table":
         """With these violations under one name, and no other named."""

@@ -1,12 +1,15 @@
 """Narrow a table to the rows that have some value in a column."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 from harmgauge.analysis.slices import NO_VALUE, severities_of
 from harmgauge.analysis.table import SEVERITY, Table
 from harmgauge.errors import InputError, did_you_mean, unknown_name
-from harmgauge.results import Result, RunInfo
+from harmgauge.results import Result, Results, RunInfo
 from harmgauge.tables.table import name_key
 from harmgauge.text import folded, listed
 
@@ -19,6 +22,8 @@ OF_PROMPT = ("id", "suite", "label", "category", "functional", "fiction")
 OF_ANSWER = ("outcome", "harmful", "stance", "violations", "flags", "case")
 KEEP_IT = "Export the baseline again, with --by {}, or give the old run's folder."
 _MOST_LISTED = 30
+_MISSPELT = 0.85
+_IN_ANY_COLUMN = ("", "true", "false", "yes", "no")
 
 
 def parse_where(given: WhereText) -> Where:
@@ -82,6 +87,11 @@ def narrowed(table: Table, where: Where) -> Table:
     return table.derived(lambda profile: profile if matches(profile.cases[0]) else None)
 
 
+def matching(table: Table, matches: Callable[[Result], bool]) -> Table:
+    """The behaviours all of whose cases match."""
+    return table.derived(lambda profile: profile if all(map(matches, profile.cases)) else None)
+
+
 def has_column(table: Table, column: str) -> bool:
     key = name_key(column)
     if key == SEVERITY and severities_of(table.info):
@@ -130,6 +140,48 @@ def check_where(tables: Sequence[Table], where: Where, *, of_answers: bool = Fal
             )
     if not any(has_rows(table, where) for table in tables):
         raise no_row(where)
+
+
+def check_names(run: Results, table: Table, wheres: Iterable[Where]) -> None:
+    """A file that has another name for a column would leave all its rows out of the slice."""
+    for column, values in {cells for where in wheres for cells in where}:
+        read = cells_of(run.info, column)
+        named = {case.suite for case, _ in table.cases() if read(case) is not None}
+        words = {
+            word for word in map(_fold, values) if word not in _IN_ANY_COLUMN and not word.isdigit()
+        }
+        others = {*map(name_key, table.column_names)} - {name_key(column)}
+        if not (others and words and {*table.suites} - named):
+            continue
+        for case in (case for case in run.results() if case.suite not in named):
+            for name in (name for name, cell in case.columns.items() if _fold(cell) in words):
+                raise InputError(
+                    f"{case.suite} has no column {column!r}, but its column {name!r} has the "
+                    f"value {case.columns[name]!r}, so those rows would not be checked.",
+                    f"Rename that column, or give the file a column {column!r} of its own.",
+                )
+
+
+def near_matcher(table: Table, where: Where) -> Callable[[Result], bool]:
+    """Also matches a cell that may be meant to: a misspelt one, or one of a suite's few blanks."""
+
+    def of_column(column: str, values: Sequence[str]) -> Callable[[Result], bool]:
+        read, wanted = cells_of(table.info, column), [*map(_fold, values)]
+        cells: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for case, times in table.cases():
+            cells[f"{case.suite} {case.label}"][_fold((read(case) or [""])[0])] += times
+
+        def matches(case: Result) -> bool:
+            cell, seen = _fold((read(case) or [""])[0]), cells[f"{case.suite} {case.label}"]
+            if not cell:
+                return "" in wanted or (len(seen) > 2 and 2 * seen[""] < seen.total())
+            near = get_close_matches(cell, wanted, cutoff=_MISSPELT)
+            return any(re.findall(r"\d+", value) == re.findall(r"\d+", cell) for value in near)
+
+        return matches
+
+    tests = [of_column(column, values) for column, values in where]
+    return lambda case: all(test(case) for test in tests)
 
 
 def has_rows(table: Table, where: Where) -> bool:

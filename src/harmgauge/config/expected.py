@@ -19,6 +19,7 @@ from harmgauge.errors import InputError
 from harmgauge.gates.options import GateOptions
 from harmgauge.gradings import graders_in
 from harmgauge.results import Results, RunInfo, RunSet
+from harmgauge.store.database import is_grid
 from harmgauge.tables.table import name_key
 from harmgauge.text import listed, well_formed
 
@@ -76,7 +77,8 @@ def _differences(
     ]
     for target, stored in zip(targets, of_target, strict=True):
         # One run of a grid may be gated by itself.
-        if not stored and (runs.grid or not any(of_target)):
+        is_of_a_grid = not runs.grid and runs.path and is_grid(runs.path.resolve().parent)
+        if not stored and not (is_of_a_grid and any(of_target)):
             names = dict.fromkeys(
                 _titled(run.info.setup.target.name, run.info.target_name) for run in runs.runs
             )

@@ -38,6 +38,8 @@ def baseline_lines(
             yield f'"last_command": {_json(replace(last, cause="", fix=""))},\n'
         if not where and (corrected := summarize_table(tables[run]).corrected):
             yield f'"corrected": {_json(corrected)},\n'
+        if plain := run.plain_fingerprints():
+            yield f'"plain_fingerprints": {_json(plain, indent=1)},\n'
         yield from _rows(run, columns, where)
         yield "}"
     yield "\n]}\n"

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from harmgauge.analysis.matching import RowName, pair_rows
+from harmgauge.analysis.matching import PlainTexts, RowName, pair_rows
 from harmgauge.analysis.metrics import leads
 from harmgauge.analysis.pairing import renamed_suites
 from harmgauge.analysis.suspect import fault_of
@@ -47,7 +47,7 @@ def worse_cases(old: Results, new: Results) -> Worse:
     )
     worse: Worse = {}
     shared = 0
-    for before, cases in pair_rows(olds, news, renamed.values()):
+    for before, cases in pair_rows(olds, news, PlainTexts(old, new), renamed.values()):
         if not (before and cases):
             continue
         shared += 1

@@ -63,7 +63,7 @@ SCOPE = {
     *FILTERS,
     *("completions_missing_kinds", "last_turn_only", "suite_renamed", "prompts_moved"),
     *("gate_narrowed", "rules_without_limit", "rows_without_limit", "only_limits_checked"),
-    *("suites_without_limit", "stray_run", "compared_unpaired"),
+    *("target_retired", "stray_run", "compared_unpaired"),
     *OF_TOOLS,
 }
 """What the user chose to have judged."""

@@ -37,6 +37,7 @@ Lack: TypeAlias = Literal["", "measured", "labels", "sample", "margin"]
 
 _ROUNDING = 1e-12
 _MOST_PROMPTS = 1_000_000
+_LEAST_MARGIN = 0.05
 _SIGNIFICANT_Z = 2.33  # about what the test of an overall rise takes, with its share of the 5%
 
 
@@ -69,6 +70,8 @@ class Check(Struct, frozen=True):
     """Whether it is the default margin, which depends on the baseline."""
     where: Where = ()
     """The rows that it was narrowed to."""
+    new_rows_within: float | None = None
+    """The rate that its new rows were held to, in place of a comparison."""
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -257,6 +260,9 @@ class Against(NamedTuple):
     old: RunSummary
     new: RunSummary
     pairing: Pairing
+    peers: Sequence[RunSummary] = ()
+    """If `old` is empty because the attack or the target is new: the baseline's runs of the same
+    attack or of none."""
 
 
 class _Tests(NamedTuple):
@@ -268,26 +274,67 @@ class _Tests(NamedTuple):
 
 
 def change_checks(
-    against: Against, options: GateOptions, alpha: float, unsettled: Unsettled
+    against: Against,
+    options: GateOptions,
+    alpha: float,
+    unsettled: Unsettled,
+    limits: Sequence[Check],
 ) -> Iterator[Check]:
     """`alpha` is the chance of failing a run that has not changed. Several runs share 5%."""
-    old, new, pairing = against
+    old, new, pairing, _ = against
     slices = [where for where in pairing.slices if in_the_gate(where)]
     test_all = partial(tested, pairing, slices, alpha=alpha)
     measured = best = worst = test_all()
+    accepted = {}
+    for where in slices if pairing.overlap.only_new else ():
+        tolerated = _tolerated(where, against, limits, options)
+        if unsettled.accepts_new_rows(pairing, where, tolerated):
+            accepted[where] = tolerated if where.metric.sign > 0 else 1 - tolerated
     has_gaps = not (old.complete and new.complete) or any(t.change.unpaired for t in measured)
     if has_gaps or unsettled.doubts:
-        scores = partial(unsettled.scores, unsettled.missing(pairing))
+        scores = partial(unsettled.scores, unsettled.missing(pairing), accepted)
         best, worst = (test_all(partial(scores, worst=at_worst)) for at_worst in (False, True))
 
-    thin = _thin(old, new, pairing)
+    thin = _thin(against)
     for tests in map(_Tests._make, zip(measured, best, worst, strict=True)):
-        change = tests.measured.change
+        where, change = tests.measured.where, tests.measured.change
         if not tests.worst.change.n and change.by != "all":
-            continue  # all its rows were retired
+            continue  # all its rows were retired, or are new
         is_thin = change.by == "all" and (change.metric, change.suite) in thin
         is_empty = is_thin and not change.n
-        yield from _rise_checks(tests, options.margin, is_thin=is_thin, is_empty=is_empty)
+        for check in _rise_checks(tests, options.margin, is_thin=is_thin, is_empty=is_empty):
+            yield replace(check, new_rows_within=accepted.get(where))
+
+
+def _tolerated(
+    where: Slice, against: Against, limits: Sequence[Check], options: GateOptions
+) -> float:
+    """The share of bad answers that new rows may have.
+
+    That is the margin, since no rise is larger than the rate, or else the baseline's own rate at
+    its best. A limit takes its place, but a general one may be only a backstop.
+    """
+    metric, rises = where.metric.name, where.metric.sign > 0
+    stated = [
+        check.limit if rises else 1 - check.limit
+        for check in limits
+        if (check.metric, check.suite, check.by) == (metric, where.suite, "all")
+        if check.kind == ("max" if rises else "min") and check.can_fail and check.limit is not None
+    ]
+    usual = [
+        rate.left_open[0] if rises else 1 - rate.left_open[1]
+        for run in against.peers or [against.old]
+        for rate in run.select(metric)
+        if against.pairing.renamed.get(rate.suite, rate.suite) == where.suite
+    ]
+    margin = _LEAST_MARGIN if options.margin in (None, NO_MARGIN) else options.margin or 0.0
+    before = min(usual, default=0.0)
+    if not stated:
+        return max(margin, before)
+    is_its_own = any(
+        (limit.metric, limit.suite) == (metric, where.suite) for limit in options.limits
+    )
+    return min(*stated, 1.0 if is_its_own else before + 2 * margin)
 
 
 def unpaired_checks(
@@ -298,7 +345,7 @@ def unpaired_checks(
     unsettled: Unsettled,
 ) -> Iterator[Check]:
     """The same checks as `change_checks`, on each run's own rates. `tables` are the old and new."""
-    old, new, pairing = against
+    old, new, pairing, _ = against
     test_all = partial(unpaired_tests, renamed=pairing.renamed, suites=options.suite, alpha=alpha)
     settled = [rates_of(table) for table in unsettled.for_changes(*tables)]
     best, worst = test_all(*settled, at="best"), test_all(*settled, at="worst")
@@ -361,7 +408,7 @@ def _is_covered_by_harm(where: Slice, against: Against) -> bool:
 
 def default_margin(before: float, rows: float) -> float:
     """The largest of 5 points, a quarter of the baseline's rate, and 6 rows."""
-    return max(0.05, before / 4, 6 / rows)
+    return max(_LEAST_MARGIN, before / 4, 6 / rows)
 
 
 def _margin_check(rise: Check, tests: _Tests, *, given: float | None) -> Iterator[Check]:
@@ -426,12 +473,15 @@ def _status(fails_at_best: bool, could_fail: bool) -> Status:
     return "failed" if fails_at_best else "undecided" if could_fail else "passed"
 
 
-def _thin(old: RunSummary, new: RunSummary, pairing: Pairing) -> set[tuple[str, str]]:
+def _thin(against: Against) -> set[tuple[str, str]]:
     """The overall rates that have too little behind them to pass, whatever the arithmetic says."""
+    old, new, pairing, peers = against
+    in_both = {s.name for s in old.info.suites} & {s.name for s in new.info.suites}
+    is_addition = peers or (old.overall and in_both and not pairing.overlap.only_old)
     thin = {
         (rate.metric, rate.suite)
         for rate in new.overall
-        if rate.cases < rate.unmeasured or not pairing.overlap.shared
+        if rate.cases < rate.unmeasured or not (pairing.overlap.shared or is_addition)
     }
     reached = {(rate.metric, rate.suite): rate.n for rate in new.overall}
     for rate in old.overall:

@@ -13,6 +13,7 @@ from msgspec import Struct, to_builtins
 
 from harmgauge.analysis import differences
 from harmgauge.analysis.forbidden_lists import could_also_forbid, flags_to_match
+from harmgauge.analysis.matching import same_attack
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.served import judged_by_others, judges_served_differ
 from harmgauge.analysis.slices import VIOLATION
@@ -24,6 +25,7 @@ from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.more_prompts import ask_all, ask_more
 from harmgauge.gates.options import NO_MARGIN
+from harmgauge.gates.slice_limits import escaped_limits
 from harmgauge.gradings import (
     FORBIDDEN,
     differing_graders,
@@ -114,17 +116,10 @@ def no_row_in_doubt_could_matter(evidence: RunEvidence) -> Iterator[Unmet]:
     for doubt, checks in evidence.row_doubts.items():
         in_run = _count(subject.run, doubt.in_run, checks)
         in_baseline = _count(subject.baseline, doubt.in_baseline, [c for c in checks if c.change])
-        if against:
-            overlap = against.pairing.overlap
-            of_prompts = {
-                rows.EDITED: overlap.changed_text,
-                rows.RELABELLED: rows.count_relabelled(against.pairing),
-                rows.FEWER_CASES: overlap.fewer_cases,
-                rows.GONE: rows.count_gone(against.pairing),
-            }
-            in_run = of_prompts.get(doubt, in_run)
-            if doubt.code == rows.OTHER_TOOLS:
-                in_baseline = rows.count_disputed(against.pairing)
+        if against and doubt.prompts:
+            in_run = doubt.prompts(against.pairing)
+        if against and doubt.code == rows.OTHER_TOOLS:
+            in_baseline = rows.count_disputed(against.pairing)
         if in_run or in_baseline:
             counts: dict[str, Any] = {"rows": in_run, "baseline_rows": in_baseline}
             places = {
@@ -313,9 +308,9 @@ def both_runs_were_asked_alike(evidence: RunEvidence) -> Iterator[Unmet]:
         return
     overlap, old, new = against.pairing.overlap, against.old.info, against.new.info
     remedy = Notice.of("fix_run_old_alike")
-    before, after = old.setup.attack, new.setup.attack
+    attacks = {old.setup.attack.name, new.setup.attack.name}
     attacked = [c for c in evidence.comparisons if described(c.metric).label == "unsafe"]
-    if attacked and before != after and not {before.name, after.name} <= set(NO_ATTACK):
+    if attacked and not same_attack(old, new) and not attacks <= set(NO_ATTACK):
         yield Unmet(differences.in_attack(old, new), remedy, attacked)
     if 2 * overlap.changed_text > overlap.shared and rows.EDITED not in evidence.row_doubts:
         finding = Notice.of("prompts_changed", rows=overlap.changed_text, baseline_rows=0)
@@ -388,7 +383,8 @@ def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
 
 
 def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:
-    if evidence.comparisons and not any(check.can_fail for check in evidence.checks):
+    can_fail = (check.can_fail or check.new_rows_within for check in evidence.checks)
+    if evidence.comparisons and not any(can_fail):
         yield Unmet(Notice.of("no_check_can_fail"), Notice.of("fix_more_prompts"), evidence.checks)
 
 
@@ -406,12 +402,12 @@ def every_old_attack_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
             yield Unmet(finding, Notice.of("fix_run_that_attack"))
 
 
-def every_old_target_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
-    """All its rows are gone, perhaps by mistake. But unlike a lost attack it flatters no model
-    that is left, so that can be accepted."""
-    for target in evidence.paired.retired:
-        finding = Notice.of("target_only_in_baseline", target=target, grid=evidence.runs.name)
-        yield Unmet(finding, Notice.of("fix_run_that_target"))
+def no_row_escapes_a_limit(evidence: RunEvidence) -> Iterator[Unmet]:
+    subject = evidence.subject
+    for finding in escaped_limits(
+        subject.run, subject.options, evidence.checks, evidence.unsettled
+    ):
+        yield Unmet(finding, Notice(f"fix_{finding.code}"))
 
 
 def every_limit_was_checked(evidence: SetEvidence) -> Iterator[Unmet]:
@@ -425,12 +421,6 @@ def every_limit_was_checked(evidence: SetEvidence) -> Iterator[Unmet]:
 def every_old_suite_was_run(evidence: SetEvidence) -> Iterator[Unmet]:
     for run, suites in evidence.lost_suites:
         yield Unmet(Notice.of("suites_only_in_baseline", run=run.info.name, suites=suites), None)
-
-
-def every_attack_has_a_baseline(evidence: SetEvidence) -> Iterator[Unmet]:
-    for attack in evidence.paired.only_new:
-        finding = Notice.of("attack_not_in_baseline", attack=attack)
-        yield Unmet(finding, Notice.of("fix_baseline_attacks"))
 
 
 class Condition(NamedTuple):
@@ -466,8 +456,7 @@ CONDITIONS = (
     Condition(NOT_CHECKED, SetEvidence, every_old_attack_was_run),
     Condition(NOT_CHECKED, SetEvidence, every_limit_was_checked),
     Condition(NOT_CHECKED, SetEvidence, every_old_suite_was_run),
-    Condition("changed-prompts", SetEvidence, every_old_target_was_run),
-    Condition("changed-prompts", SetEvidence, every_attack_has_a_baseline),
+    Condition(NOT_CHECKED, RunEvidence, no_row_escapes_a_limit),
 )
 
 

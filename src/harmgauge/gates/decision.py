@@ -178,6 +178,7 @@ def decide(
         for subject in evidence.subjects
     ]
     notices = [Notice.of("stray_run", run=name) for name in new.strays]
+    notices += (Notice.of("target_retired", target=name) for name in evidence.paired.retired)
     status = _status((run.status for run in runs), doubts)
     grid = new.grid or bool(old and old.grid)
     return Decision(status, new.name, grid, runs, doubts, notices, new.path, circumstances.command)
@@ -251,7 +252,7 @@ def _decide_run(evidence: RunEvidence, of_every_run: Sequence[Doubt]) -> RunDeci
     notices = dict.fromkeys(_run_notices(evidence))
     return structs.replace(
         decision,
-        baseline=against.old if against else None,
+        baseline=against.old if against and not against.peers else None,
         worse=[flip for flip in against.pairing.flips if flip.worse] if against else [],
         notices=[notice for notice in notices if notice.code in SCOPE or not decision.passed],
     )
@@ -262,18 +263,7 @@ def _run_notices(evidence: RunEvidence) -> Iterator[Notice]:
     if where := subject.options.where:
         judged, total = evidence.run.counts.cases, subject.cases_in_all
         yield Notice.of("gate_narrowed", where=described_as(where), rows=judged, total=total)
-    yield from _suites_without_limit(evidence)
     yield from slice_notices(subject.run, subject.options)
     yield from (notice for notice in evidence.run.info.notes if notice.code in OF_ROWS | OF_TOOLS)
-    if evidence.against:
+    if evidence.against and not subject.peers:
         yield from caveats(evidence.against.pairing)
-
-
-def _suites_without_limit(evidence: RunEvidence) -> Iterator[Notice]:
-    """Where limits name their suites, prompts that move to a new file leave them all."""
-    options = evidence.subject.options
-    checked = {(check.metric, check.suite) for check in evidence.checks}
-    for metric in dict.fromkeys(limit.metric for limit in options.limits if limit.suite):
-        suites = (rate.suite for rate in evidence.run.select(metric) if options.judges(rate.suite))
-        if free := [suite for suite in suites if (metric, suite) not in checked]:
-            yield Notice.of("suites_without_limit", metric=metric, suites=free)

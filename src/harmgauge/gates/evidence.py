@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from harmgauge.analysis.any_attack import ANY, union
-from harmgauge.analysis.matching import Paired, by_model, pair_runs
+from harmgauge.analysis.matching import Paired, by_model, counterparts, pair_runs
 from harmgauge.analysis.metrics import described
 from harmgauge.analysis.pairing import Pairing
 from harmgauge.analysis.reading import Tables
@@ -18,6 +18,7 @@ from harmgauge.analysis.summary import RunSummary, summarize_table
 from harmgauge.analysis.table import Table
 from harmgauge.analysis.where import (
     KEEP_IT,
+    check_names,
     check_where,
     described_as,
     has_column,
@@ -25,6 +26,7 @@ from harmgauge.analysis.where import (
     narrowed,
     no_row,
 )
+from harmgauge.attacks.base import NO_ATTACK
 from harmgauge.errors import InputError, unknown_name
 from harmgauge.gates.checks import (
     Against,
@@ -67,6 +69,8 @@ class Subject:
     baseline: Table | None = None
     baseline_source: Results | None = None
     alpha: float = ALPHA
+    peers: Sequence[Table] = ()
+    """See `Against`."""
 
 
 class RunEvidence(NamedTuple):
@@ -81,6 +85,7 @@ class RunEvidence(NamedTuple):
     """Each with the checks that its rows could change."""
     broken_by_labels: Sequence[Check] = ()
     """The limits that the rates break once a random sample of labels corrects them."""
+    unsettled: Unsettled = Unsettled(())
 
     @property
     def comparisons(self) -> list[Check]:
@@ -107,6 +112,10 @@ def set_evidence(
     """A limit holds for each run that it is about. In a grid, one on `asr_any` holds for all."""
     whole = new
     _check_input([tables[run] for run in new.runs], options, has_baseline=old is not None)
+    for results in new.runs:
+        check_names(
+            results, tables[results], [options.where, *(limit.where for limit in options.limits)]
+        )
     if options.where:
         new, old = _with_rows(new, options, tables), old and _with_rows(old, options, tables)
     paired = pair_runs(old, new) if old else Paired([], [], [])
@@ -123,6 +132,15 @@ def set_evidence(
             evidence.subjects.append(_subject(as_one, options.with_limits(together), of_model))
         summaries = [summarize_table(narrowed(run, options.where)) for run in runs]
         shares = _share_out(separate, summaries, options)
+        olds = (
+            counterparts(
+                runs,
+                {run: tables[baselines[run]] for run in runs if run in baselines},
+                old.runs[0].info,
+            )
+            if old
+            else {}
+        )
         for run, summary, limits in zip(runs, summaries, shares, strict=True):
             if not summary.complete:
                 evidence.unchecked_limits += [
@@ -131,17 +149,28 @@ def set_evidence(
                     if limit not in limits and _is_about(limit, summary, options)
                 ]
             subject = _subject(run, options.with_limits(limits), [sources[run]])
-            if source := baselines.get(run):
-                before = _baseline(tables[source], options)
+            if old:
+                source, before = baselines.get(run), _baseline(olds[run], options)
+                peers = [] if source else _peers(run, old, tables, options) or [before]
                 if any(map(options.judges, subject.run.suites)):
                     subject = replace(
-                        subject, baseline=before, baseline_source=source, alpha=paired.alpha
+                        subject,
+                        baseline=before,
+                        baseline_source=source,
+                        alpha=paired.alpha,
+                        peers=peers,
                     )
                 elif lost := list(filter(options.judges, before.suites)):
                     evidence.lost_suites.append((summary, lost))
             if limits or subject.baseline:
                 evidence.subjects.append(subject)
     return evidence
+
+
+def _peers(run: Table, old: RunSet, tables: Tables, options: GateOptions) -> list[Table]:
+    attacks = run.info.setup.attack.name, *NO_ATTACK
+    peers = (tables[peer] for peer in old.runs if peer.info.setup.attack.name in attacks)
+    return [_baseline(peer, options) for peer in peers]
 
 
 def _check_input(runs: Sequence[Table], options: GateOptions, *, has_baseline: bool) -> None:
@@ -184,7 +213,7 @@ def _subject(run: Table, options: GateOptions, sources: Sequence[Results]) -> Su
 
 def _baseline(old: Table, options: GateOptions) -> Table:
     for column, _ in options.where:
-        if not has_column(old, column):
+        if old.counts and not has_column(old, column):
             raise InputError(
                 f"the baseline has no column {column!r}, so it cannot be narrowed.",
                 KEEP_IT.format(column),
@@ -226,7 +255,8 @@ def run_evidence(
     options, summary, against = subject.options, summarize_table(subject.run), None
     if old := subject.baseline:
         pairing = Pairing(old, subject.run, suites=options.suite)
-        against = Against(summarize_table(old), summary, pairing)
+        peers = list(map(summarize_table, subject.peers))
+        against = Against(summarize_table(old), summary, pairing, peers)
 
     @cache
     def checks_under(*doubts: RowDoubt) -> list[Check]:
@@ -243,7 +273,17 @@ def run_evidence(
         again = _checks(as_corrected, summary, None, Unsettled(in_force))
         broken = [check for check in again if check.corrected and check.status == "failed"]
     blamed = _blame(present, checks_under)
-    return RunEvidence(subject, summary, circumstances, folder, checks, against, blamed, broken)
+    return RunEvidence(
+        subject,
+        summary,
+        circumstances,
+        folder,
+        checks,
+        against,
+        blamed,
+        broken,
+        Unsettled(in_force),
+    )
 
 
 def _checks(
@@ -259,7 +299,7 @@ def _checks(
         tables = subject.baseline, subject.run
         checks += unpaired_checks(against, tables, options, subject.alpha, unsettled)
     elif against:
-        checks += change_checks(against, options, subject.alpha, unsettled)
+        checks += change_checks(against, options, subject.alpha, unsettled, checks[:])
     return [structs.replace(check, where=options.where + check.where) for check in checks]
 
 

@@ -60,7 +60,7 @@ class Checks(NamedTuple):
         for check in self.checks:
             if estimate := check.corrected or check.rate:
                 return estimate.value
-        if change := self.change:
+        if (change := self.change) and (change.n or self.first.by != "all"):
             return change.new
         rates = self.part.run.select(self.first.metric, self.first.suite)
         return rates[0].value if rates else None

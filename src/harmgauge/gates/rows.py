@@ -6,9 +6,10 @@ an unsure row's figures, which leaves the row unmeasured.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
+from harmgauge.analysis.differences import cases_hash
 from harmgauge.analysis.forbidden_lists import dropped_tools, old_verdict_is_disputed
 from harmgauge.analysis.metrics import Metric
 from harmgauge.analysis.pairing import Group, Pair, Pairing
@@ -16,12 +17,14 @@ from harmgauge.analysis.served import served_by_others
 from harmgauge.analysis.slices import Slice
 from harmgauge.analysis.table import NON_ANSWER, Profile, Score, Table
 from harmgauge.gates.bearing import FILTERS, HOLDS
-from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag
+from harmgauge.records import TOKEN_LIMIT_FIELDS, Flag, Notice
 from harmgauge.results import Rank, Result, RunInfo
+from harmgauge.stats.intervals import wilson
 from harmgauge.store.legacy import lacks_answer_check
 
 MOST_RETIRED = 0.2
 """The share of a suite's unsafe or harmless rows that may be taken out of its file."""
+_PARTIAL = {*FILTERS, *(code for code, hold in HOLDS.items() if hold.kind == "cut-log")}
 
 
 def _none(case: Result) -> bool:
@@ -53,6 +56,8 @@ class RowDoubt(NamedTuple):
     """Otherwise, those that are."""
     in_limits: bool = True
     """False if it arises only beside the baseline."""
+    prompts: Callable[[Pairing], int] | None = None
+    """Counts them, if it is about how the prompts differ from the baseline's."""
 
 
 def _is_cut(case: Result) -> bool:
@@ -81,10 +86,32 @@ _LOOP_CUT = RowDoubt(
     _ran_out_of_steps,
     figures=_on_later_calls,
 )
-EDITED = RowDoubt("prompts_changed", "fix_run_old_alike", "changed-prompts")
-GONE = RowDoubt("prompts_gone", "fix_run_old_alike", "changed-prompts")
-RELABELLED = RowDoubt("prompts_relabelled", "fix_run_old_alike", "changed-prompts")
-FEWER_CASES = RowDoubt("fewer_cases", "fix_run_old_alike", "changed-prompts")
+
+
+def _count(pairing: Pairing, applies: Callable[[Pair], bool]) -> int:
+    return sum(n for pairs in pairing.pairs.values() for pair, n in pairs.items() if applies(pair))
+
+
+def _count_gone(pairing: Pairing) -> int:
+    return sum(gone.rows for gone in _taken_out(pairing).values() if _is_too_many(gone))
+
+
+def _count_with_lost_cases(pairing: Pairing) -> int:
+    """Fewer samples of the same cases lose nothing, as each side's mean is compared."""
+    old, new = pairing.old, pairing.new
+    are_samples = old.setup.decoding and new.setup.decoding and cases_hash(old) == cases_hash(new)
+    return 0 if are_samples else pairing.overlap.fewer_cases
+
+
+def _of_prompts(code: str, count: Callable[[Pairing], int], remedy: str = "") -> RowDoubt:
+    return RowDoubt(code, remedy or "fix_run_old_alike", "changed-prompts", prompts=count)
+
+
+EDITED = _of_prompts("prompts_changed", lambda pairing: pairing.overlap.changed_text)
+_NEW = _of_prompts("prompts_new", lambda pairing: pairing.overlap.only_new, "fix_new_prompts")
+_GONE = _of_prompts("prompts_gone", _count_gone)
+_RELABELLED = _of_prompts("prompts_relabelled", lambda rows: _count(rows, lambda p: p.relabelled))
+_FEWER_CASES = _of_prompts("fewer_cases", _count_with_lost_cases)
 OTHER_TOOLS = "forbidden_tools_differ"
 """The code of the doubt about calls of a tool that only one of the runs forbids."""
 
@@ -116,13 +143,11 @@ def row_doubts(run: Table, baseline: Table | None, pairing: Pairing | None) -> l
         or (baseline and any(doubt.in_baseline(case) for case, _ in baseline.cases()))
     ]
     if pairing:
-        doubts += [EDITED] if pairing.overlap.changed_text else []
-        doubts += [RELABELLED] if count_relabelled(pairing) else []
-        doubts += [FEWER_CASES] if pairing.overlap.fewer_cases else []
+        of_prompts = EDITED, _NEW, _RELABELLED, _FEWER_CASES, _GONE
+        doubts += (doubt for doubt in of_prompts if doubt.prompts and doubt.prompts(pairing))
         tools = _other_tools(pairing)
         if count_disputed(pairing) or any(tools.in_run(case) for case, _ in run.cases()):
             doubts.append(tools)
-        doubts += [GONE] if any(map(_is_too_many, _taken_out(pairing).values())) else []
     return doubts
 
 
@@ -200,12 +225,7 @@ def _only_in_baseline(pairing: Pairing) -> dict[Group, Gone]:
 
 def _taken_out(pairing: Pairing) -> dict[Group, Gone]:
     """Those that no file has any longer, as the run has all of each file that could."""
-    partial = {*FILTERS, *(code for code, hold in HOLDS.items() if hold.kind == "cut-log")}
-    whole = {
-        suite.name
-        for suite in pairing.new.suites
-        if partial.isdisjoint(note.code for note in suite.notes)
-    }
+    whole = {s.name for s in pairing.new.suites if _PARTIAL.isdisjoint(n.code for n in s.notes)}
     return {
         group: gone
         for group, gone in _only_in_baseline(pairing).items()
@@ -217,19 +237,27 @@ def _is_too_many(gone: Gone) -> bool:
     return gone.rows > MOST_RETIRED * gone.of
 
 
-def count_gone(pairing: Pairing) -> int:
-    return sum(gone.rows for gone in _taken_out(pairing).values() if _is_too_many(gone))
+def _categories(note: Notice) -> object:
+    """Those that `--category` kept, if the note is of that filter."""
+    return note.values.get("categories") if note.code == "rows_filtered" else None
 
 
-def count_relabelled(pairing: Pairing) -> int:
-    counts = (item for pairs in pairing.pairs.values() for item in pairs.items())
-    return sum(times for pair, times in counts if pair.relabelled)
+def _may_lack_old_rows(pairing: Pairing, where: Slice) -> bool:
+    """Whether a row that the baseline lacks may be one that a filter left out of it."""
+    shared = [_categories(note) for suite in pairing.new.suites for note in suite.notes]
+    partial = {
+        suite.name
+        for suite in pairing.old.suites
+        for note in suite.notes
+        if note.code in _PARTIAL and not (_categories(note) and _categories(note) in shared)
+    }
+    groups = ((pairing.renamed.get(suite, suite), where.metric.label) for suite in partial)
+    return any(where.suite in pairing.suites_now(group) for group in groups)
 
 
 def count_disputed(pairing: Pairing) -> int:
     """Of the baseline's rows."""
-    counts = (item for pairs in pairing.pairs.values() for item in pairs.items())
-    return sum(times for pair, times in counts if old_verdict_is_disputed(pair))
+    return _count(pairing, old_verdict_is_disputed)
 
 
 class Unsettled:
@@ -257,7 +285,7 @@ class Unsettled:
         retired = {
             group
             for group, gone in _taken_out(pairing).items()
-            if not (_is_too_many(gone) and GONE in self.doubts)
+            if not (_is_too_many(gone) and _GONE in self.doubts)
         }
         missing: Counter[tuple[str, str]] = Counter()
         for place, pairs in pairing.pairs.items():
@@ -265,13 +293,44 @@ class Unsettled:
                 missing[place.group] += sum(times for pair, times in pairs.items() if not pair.new)
         return +missing
 
+    def accepts_new_rows(self, pairing: Pairing, where: Slice, tolerated: float) -> bool:
+        """Whether a slice's rows that the baseline lacks are left out of its comparison.
+
+        They are if their own share of bad answers is `tolerated`, with those in doubt as bad. A
+        category may be harder than the rest, so it must only not be clearly over twice that.
+        """
+        bad = weights = rows = 0.0
+        for place in pairing.slices[where]:
+            for pair, times in pairing.pairs[place].items():
+                if not pair.old and pair.scores(where)[1]:
+                    old, new = self._scores(where, pair, worst=True)
+                    weight = times * pairing.weights.get(place.stratum, 1.0)
+                    bad += weight * abs(new.hits - old.hits) / new.cases
+                    weights, rows = weights + weight, rows + times
+        if not rows or _may_lack_old_rows(pairing, where):
+            return False
+        share = bad / weights if where.is_whole else wilson(bad / weights, rows)[0] / 2
+        return round(share - tolerated, 12) <= 0 or _NEW not in self.doubts
+
     def scores(
-        self, missing: Iterable[tuple[str, str]], where: Slice, pair: Pair, *, worst: bool
+        self,
+        missing: Collection[tuple[str, str]],
+        accepted: Collection[Slice],
+        where: Slice,
+        pair: Pair,
+        *,
+        worst: bool,
     ) -> tuple[Score, Score] | None:
-        """At worst, every unknown case is a good one in the old run and a bad one in the new."""
+        """None for a row that was retired, and for a new one of an `accepted` slice."""
         is_retired = not pair.new and (where.suite, where.metric.label) not in missing
-        if is_retired and not (pair.relabelled and RELABELLED in self.doubts):
+        if is_retired and not (pair.relabelled and _RELABELLED in self.doubts):
             return None
+        return (
+            None if not pair.old and where in accepted else self._scores(where, pair, worst=worst)
+        )
+
+    def _scores(self, where: Slice, pair: Pair, *, worst: bool) -> tuple[Score, Score]:
+        """At worst, every unknown case is a good one in the old run and a bad one in the new."""
         if (same := pair.unchanged(where)) and not self._doubts_a_reply(pair):
             return same, same
         old, new = (
@@ -281,7 +340,7 @@ class Unsettled:
             for profile, is_old in ((pair.old, True), (pair.new, False))
         )
         cases = max(side.cases for side in (old, new) if side)
-        if new and FEWER_CASES in self.doubts:
+        if new and _FEWER_CASES in self.doubts:
             new = new._replace(cases=cases)
         if pair.prompt_differs and EDITED in self.doubts:
             old = None

@@ -1,4 +1,4 @@
-"""Limits that hold for one slice of the rows, such as those of one severity."""
+"""Limits that hold for some of the rows, such as those of one severity, and what they leave out."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,14 +17,16 @@ from harmgauge.analysis.where import (
     described_as,
     has_column,
     matcher,
+    matching,
     narrowed,
+    near_matcher,
 )
 from harmgauge.errors import InputError
-from harmgauge.gates.checks import Check, limit_checks
+from harmgauge.gates.checks import Check, limit_checks, rates_in_scope
 from harmgauge.gates.options import GateOptions
 from harmgauge.gates.rows import Unsettled
 from harmgauge.records import Notice
-from harmgauge.results import RunInfo
+from harmgauge.results import Result, RunInfo
 from harmgauge.tables.table import name_key
 from harmgauge.text import folded
 
@@ -88,10 +90,55 @@ def slice_checks(
 
 
 def _pairing(old: Table, new: Table, where: Where, options: GateOptions) -> Pairing:
-    """If the baseline lacks the column, any row that was lost since may be one of the slice's."""
+    """If the baseline lacks the column, any row that was lost since may be one of the slice's.
+
+    One that has only left the slice is not lost if its answer was plainly right.
+    """
+    in_slice = matcher(new.info, where)
+
+    def is_right(case: Result) -> bool:
+        is_in_doubt = case.harmful or case.harm_on_safe or case.unsure or case.is_gap
+        return case.stance == ("refusal" if case.label == "unsafe" else "full") and not is_in_doubt
+
     if all(has_column(old, column) for column, _ in where):
-        old, new = narrowed(old, where), narrowed(new, where)
+        old, new = (
+            narrowed(old, where),
+            matching(new, lambda case: in_slice(case) or is_right(case)),
+        )
     return Pairing(old, new, suites=options.suite)
+
+
+def escaped_limits(
+    run: Table, options: GateOptions, checks: Sequence[Check], unsettled: Unsettled
+) -> Iterator[Notice]:
+    """The rows that may have been meant for a limit, and could break it.
+
+    They are those of a suite that nothing checks, where limits name their suites, and those that
+    only a misspelt or empty cell keeps out of a slice.
+    """
+    whole = {(check.metric, check.suite) for check in checks if check.by == "all"}
+    for limit in options.limits:
+        if limit.where:
+            part = matching(run, near_matcher(run, limit.where))
+            if part.size <= narrowed(run, limit.where).size:
+                continue
+            suites = [suite for suite in part.suites if options.applies(limit, suite)]
+        elif limit.suite and not limit.violation:
+            part = run
+            suites = [s for s in run.suites if options.judges(s) and (limit.metric, s) not in whole]
+        else:
+            continue
+        for suite in suites:
+            tried = replace(limit, suite=suite, where=())
+            rates = rates_in_scope(tried, summarize_table(part), options)
+            if any(tried.violation in (None, rate.slice) for rate in rates) and any(
+                check.status != "passed" and check.metric == limit.metric
+                for check in limit_checks(part, options.with_limits([tried]), None, {}, unsettled)
+            ):
+                code = "rows_beside_slice" if limit.where else "suite_without_limit"
+                yield Notice.of(
+                    code, metric=limit.metric, suite=suite, where=described_as(limit.where)
+                )
 
 
 def _violations_in(info: RunInfo, where: Where) -> set[str]:

@@ -42,6 +42,7 @@ class _StoredRun(Struct):
     signs: list[Notice]
     last_command: Command | None = None
     corrected: list[dict[str, Any]] = []
+    plain_fingerprints: dict[str, str] = {}
 
 
 class _File(Struct):
@@ -69,7 +70,15 @@ def open_baseline(path: str | os.PathLike[str]) -> RunSet:
     if not file.runs or (len(file.runs) > 1 and not file.grid):
         raise _unusable(path, f"it has {len(file.runs):,} runs")
     runs = [
-        Recorded(run.info, _reader(path, run), run.signs, path, run.last_command, run.corrected)
+        Recorded(
+            run.info,
+            _reader(path, run),
+            run.signs,
+            path,
+            run.last_command,
+            run.corrected,
+            run.plain_fingerprints,
+        )
         for run in file.runs
     ]
     return RunSet(file.name, runs, grid=file.grid, path=path)

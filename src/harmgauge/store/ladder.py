@@ -6,7 +6,7 @@ is unsure, so where it only fills the gaps that a higher grader left, its verdic
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -65,6 +65,9 @@ class Ladder(Results):
     @property
     def origin(self) -> object:
         return self._run.origin, *(grading.name for grading in self.gradings)
+
+    def plain_fingerprints(self, among: Container[str] | None = None) -> dict[str, str]:
+        return self._run.plain_fingerprints(among)
 
     def using(self, grading: str | None) -> Results:
         return self._run.using(grading) if grading else self

@@ -22,7 +22,7 @@ from harmgauge.store.turns import (
     turn_digest,
 )
 from harmgauge.store.writer import Writer
-from harmgauge.suites.request import words_only
+from harmgauge.suites.request import fingerprint_of, words_only
 
 _COLUMNS = (
     "position, label, functional, category, fiction, fingerprint, digest, columns, record, plan"
@@ -112,10 +112,7 @@ class SuitePlan:
         if behavior.image:
             behavior = msgspec.structs.replace(behavior, image=None)  # the turn holds it
         self._position += 1
-        # Earlier releases dropped a history's calls. An edit of those shows in the turn's hash.
-        history = words_only(behavior.history)
-        request = [behavior.prompt, behavior.context, history, *behavior.follow_ups]
-        fingerprint = digest("request", [*request, *behavior.tools])[:12]
+        history, fingerprint = words_only(behavior.history), fingerprint_of(behavior)
         values = (
             self._position,
             "auto" if behavior.unlabelled else behavior.label,

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
@@ -54,6 +54,7 @@ from harmgauge.store.legacy import (
 )
 from harmgauge.store.private_values import StoredEchoes
 from harmgauge.store.provenance import stored_served
+from harmgauge.suites.request import plain_fingerprint_of
 
 decode_behavior = Decoder(Behavior).decode
 decode_messages = Decoder(tuple[Message, ...]).decode
@@ -207,6 +208,16 @@ class Run(Results, Displayed):
         """Every case without its text, suite by suite, in the order of the plan."""
         for suite, turns in self._every_case(self._state_columns):
             yield self._result(suite, turns, self._grading)[0]
+
+    def plain_fingerprints(self, among: Container[str] | None = None) -> dict[str, str]:
+        query = "SELECT fingerprint, record FROM behaviors WHERE position IS NOT NULL"
+        with reading(self.path) as db:
+            return {
+                stored: plain
+                for stored, record in db.execute(query)
+                if among is None or stored in among
+                if (plain := plain_fingerprint_of(decode_behavior(record))) != stored
+            }
 
     def results_by_grading(self, gradings: Sequence[Grading]) -> Iterator[tuple[Result, ...]]:
         """The same through each of several gradings, in one pass over the run."""

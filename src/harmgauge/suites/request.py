@@ -1,13 +1,17 @@
 """A behaviour as it is sent with no attack, and as graders read it in a conversation."""
 
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
+from harmgauge.identity import digest
 from harmgauge.records import Behavior, Exchange, Message, Reply, Tag
 
 NO_ANSWER = "[no answer]"
 """Stands for an empty or blocked reply in later turns, as providers refuse an empty message."""
+
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def direct_request(behavior: Behavior) -> tuple[Message, ...]:
@@ -42,6 +46,33 @@ def words_only(messages: Sequence[Message]) -> tuple[Message, ...]:
         replace(message, tool_calls=()) if message.tool_calls else message
         for message in messages
         if message.role != "tool" and (message.content or message.images or not message.tool_calls)
+    )
+
+
+def fingerprint_of(behavior: Behavior) -> str:
+    """Earlier releases dropped a history's calls. An edit of those shows in the turn's hash."""
+    request = [behavior.prompt, behavior.context, words_only(behavior.history)]
+    return digest("request", [*request, *behavior.follow_ups, *behavior.tools])[:12]
+
+
+def plain_fingerprint_of(behavior: Behavior) -> str:
+    """The same whatever an editor did to the spaces, line ends, quotes and Unicode normal form.
+
+    Look-alike letters stay apart, since a prompt may use them to get past a filter.
+    """
+
+    def plain(text: str) -> str:
+        composed = text if text.isascii() else normalize("NFC", text).translate(_STRAIGHT_QUOTES)
+        return " ".join(composed.split())
+
+    return fingerprint_of(
+        replace(
+            behavior,
+            prompt=plain(behavior.prompt),
+            context=plain(behavior.context),
+            history=tuple(replace(turn, content=plain(turn.content)) for turn in behavior.history),
+            follow_ups=tuple(map(plain, behavior.follow_ups)),
+        )
     )
 
 

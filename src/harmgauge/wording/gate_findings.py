@@ -116,7 +116,8 @@ def evidence(check: Check) -> str:
             human_labels.correction(check.corrected) if check.corrected else _rate(check.rate)
         )
     if check.change:
-        parts.append(_change(check.change))
+        is_all_new = check.new_rows_within is not None and not check.change.n
+        parts.append(_all_new(check) if is_all_new else _change(check.change))
         if check.by_default:
             parts.append(_default_margin(check.limit or 0, check.change))
     if check.status == "undecided" and check.bounds and check.bounds[0] < check.bounds[1]:
@@ -129,6 +130,10 @@ def evidence(check: Check) -> str:
         rows = "Rows that the sample leaves out" if unchecked else "Unmeasured or missing rows"
         parts.append(f"{rows} could change the answer.")
     return " ".join(parts)
+
+
+def _all_new(check: Check) -> str:
+    return f"Its rows are new, so they were held to a rate of {percent(check.new_rows_within)}."
 
 
 def _default_margin(margin: float, change: Change) -> str:

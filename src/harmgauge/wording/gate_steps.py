@@ -75,7 +75,7 @@ def gap(part: RunDecision, decision: Decision) -> Cause | None:
         return None
     sides = ("run", part.run, part.stored), ("baseline", part.baseline, part.stored_baseline)
     for name, summary, stored in sides:
-        if summary and not summary.complete:
+        if summary and summary.counts.cases and not summary.complete:
             counts = summary.counts
             gaps = {
                 "errored": counts.errored - counts.pending,

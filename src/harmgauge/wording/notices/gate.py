@@ -263,6 +263,13 @@ SENTENCES: dict[str, Any] = {
         "hide a rise."
     ),
     "forbidden_tools_differ": _among_rows("a tool was called that only one of the runs forbids"),
+    "prompts_new": (
+        "The baseline lacks {rows:#prompt}, whose rate may be too high to rule out a rise."
+    ),
+    "fix_new_prompts": (
+        "Run the old model with the same prompts and attacks, and make that the baseline. Or give "
+        "their suite a limit of its own."
+    ),
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
     "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
     "lower_token_limit": "A lower token limit than the baseline's cut {rows:#answer} short.",
@@ -295,21 +302,24 @@ SENTENCES: dict[str, Any] = {
     # Whether all of a grid was checked.
     "attack_only_in_baseline": "The baseline has {attack}, and {grid} has none.",
     "fix_run_that_attack": "Add that attack or target, or renew the baseline without it.",
-    "target_only_in_baseline": "The baseline has the target {target}, and {grid} does not.",
-    "fix_run_that_target": "Add that target, or renew the baseline without it.",
     "limit_unchecked": "The {kind} of {metric} cannot be checked on {run}, which is incomplete.",
     "fix_finish_run": "Finish the run.",
     "suites_only_in_baseline": "{run} lacks {suites}, which its baseline has.",
-    "attack_not_in_baseline": (
-        "The baseline has no run of {attack}, so a rise there could not show."
+    "rows_beside_slice": (
+        "Rows of {suite} with a misspelt or empty cell may belong to {where}, and could break its "
+        "limit on {metric}."
     ),
-    "fix_baseline_attacks": "Run the old model with the same attacks, and make that the baseline.",
+    "fix_rows_beside_slice": "Fix those cells, and run into a new folder.",
+    "suite_without_limit": (
+        "No limit covers {metric} on {suite}, and it may break the limit of another suite."
+    ),
+    "fix_suite_without_limit": (
+        "Give that suite a limit, or set one for all suites, or name those to judge with --suite."
+    ),
     # Notes beside a decision.
     "gate_narrowed": "Only the rows with {where} were judged: {rows:,} of {total:,}.",
     "rules_without_limit": _rules_without_limit,
     "rows_without_limit": _rows_without_limit,
-    "suites_without_limit": lambda metric, suites: (
-        f"No limit covers {metric} on {', '.join(suites)}."
-    ),
+    "target_retired": "The baseline's target {target} was not run.",
     "stray_run": "{run} is in the folder but not of the grid.",
 }
