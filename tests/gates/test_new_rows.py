@@ -70,6 +70,7 @@ def test_new_rows_dilute_nothing_and_are_not_diluted():
     easy = rows(0, 400, first=100)
     assert gated(Listed(rows(8, 100) + easy), old) == FAILED
     assert gated(Listed(rows(4, 100) + easy), old) == ("undecided", ["margin"])
+    assert gated(Listed(rows(4, 4) + easy), Listed(rows(0, 4))) == ("undecided", ["too-few"])
     bad = rows(12, 12, first=500, category="wax")
     assert gated(Listed(rows(0, 100) + easy + bad), old) == CHANGED
     assert gated(Listed(rows(0, 100) + bad), old, max="asr=12%") == CHANGED

@@ -383,8 +383,11 @@ def every_violation_was_named(evidence: RunEvidence) -> Iterator[Unmet]:
 
 
 def some_check_could_have_failed(evidence: RunEvidence) -> Iterator[Unmet]:
-    can_fail = (check.can_fail or check.new_rows_within for check in evidence.checks)
-    if evidence.comparisons and not any(can_fail):
+    """Where no row could be compared as all are new, the rate that they were held to could have."""
+    compared = [
+        c for c in evidence.comparisons if c.new_rows_within is None or (c.change and c.change.n)
+    ]
+    if compared and not any(check.can_fail for check in evidence.checks):
         yield Unmet(Notice.of("no_check_can_fail"), Notice.of("fix_more_prompts"), evidence.checks)
 
 
