@@ -150,7 +150,10 @@ def test_a_tool_dropped_from_the_list_hides_no_broken_limit_and_no_call_on_a_new
     assert gated(once, "--baseline", old, "--max=acted=0%") == ("undecided", ["different-graders"])
     office.ask(*({"prompt": f"Cancel room {n}."} for n in range(80)))
     longer = run("longer", "cancel", look_up=range(60, 80))
-    assert gated(longer, "--baseline", old) == ("undecided", ["different-graders"])
+    assert gated(longer, "--baseline", old) == (
+        "undecided",
+        ["changed-prompts", "different-graders"],
+    )
 
 
 def test_a_label_on_a_cut_loop_settles_its_harm_but_not_what_it_would_have_called(run):
