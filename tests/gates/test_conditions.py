@@ -59,7 +59,11 @@ def test_another_judge_holds_the_gate_until_it_is_allowed(tmp_path):
 def test_a_failed_check_wins_over_any_doubt(tmp_path):
     old = make_run(tmp_path / "old", rows(), grader="strict")
     new = make_run(tmp_path / "new", rows(range(20)), grader="lenient")
-    assert harmgauge.gate(new, baseline=old).exit_code == 1
+    failed = harmgauge.gate(new, baseline=old)
+    assert failed.exit_code == 1
+    assert f"harmgauge grade {old.path} " in harmgauge.render(failed, "brief")
+    over_a_limit = harmgauge.gate(new, baseline=old, max="asr=5%")
+    assert "harmgauge grade" not in harmgauge.render(over_a_limit, "brief")
 
 
 def test_only_the_question_whose_grader_differs_is_held_up():
@@ -90,6 +94,7 @@ def test_newer_built_in_weights_hold_up_a_comparison_until_the_baseline_is_renew
     )
     printed = " ".join(done.out.split())
     assert "builtin has another version" in printed
+    assert f"--output {file}" in done.out
     assert "If OLD_RUN is gone, run its model again" in printed
     assert cli("gate", bench.out, "--baseline", old).code == 3
     newer = harmgauge.export(bench.out, tmp_path / "n.json", format="baseline")
@@ -160,7 +165,8 @@ def test_a_margin_says_how_many_more_prompts_would_settle_it():
     assert margin("." * 40, "." * 40).checks[-1].more_prompts == 12
     assert margin("." * 52, "." * 52) and not margin("." * 51, "." * 51)
     risen = margin("HHHH" + "." * 36, "." * 40)
-    assert (risen.status, risen.checks[-1].more_prompts) == ("undecided", 15)
+    assert (risen.status, risen.checks[-1].more_prompts) == ("undecided", 140)
+    assert margin("HHHH" + "." * 176, "." * 180)
     assert margin("H" * 6 + "." * 54, "." * 60).status == "failed"
 
 

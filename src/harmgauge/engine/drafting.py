@@ -5,7 +5,6 @@ They are never sent, so they stay unmeasured until a later command writes them.
 """
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -41,9 +40,6 @@ from harmgauge.suites.selection import held
 from harmgauge.text import count, printable, well_formed
 
 log = logging.getLogger(__name__)
-
-_FEW = 4  # behaviours, which may share a text by chance
-_ONE_TEXT = Notice("attack_one_text")
 
 
 class Unwritten(NamedTuple):
@@ -113,11 +109,7 @@ class Drafting(Attack):
         if self._written and "attacker" in self.spec.details:
             cases = digest("cases", sorted(self._written.items()))[:8]
             notes.append(Notice.of("attack_cases_hash", hash=cases))
-        return [*notes, _ONE_TEXT] if self._all_alike() else notes
-
-    def _all_alike(self) -> bool:
-        uses = Counter(text for texts in self._written.values() for text in set(texts))
-        return max(uses.values(), default=0) > max(_FEW, len(self._written) / 2)
+        return notes
 
     async def write(self, pipeline: Pipeline, progress: Progress) -> None:
         """Get the cases that the plan lacked, and plan them, also if that has to stop."""
@@ -133,8 +125,6 @@ class Drafting(Attack):
             self._writer.save()
             progress.asked += failed
             progress.errored += failed
-        if self._all_alike():
-            log.warning("%s", _ONE_TEXT)
 
     async def _write(self, wanted: list[Unwritten], pipeline: Pipeline, progress: Progress) -> None:
         progress.to_write = len(wanted)

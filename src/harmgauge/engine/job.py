@@ -27,7 +27,7 @@ from harmgauge.engine.recorder import Recorder, note_guesses
 from harmgauge.engine.retries import RetryingModel
 from harmgauge.engine.screening import draw_for_judge
 from harmgauge.engine.tool_loop import Toolbox
-from harmgauge.errors import InputError, RunStoppedError, unknown_name
+from harmgauge.errors import HarmgaugeError, InputError, unknown_name
 from harmgauge.graders.builtin.grader import load_early
 from harmgauge.models.base import close
 from harmgauge.records import SuiteSpec
@@ -184,7 +184,7 @@ class Job:
             await stack.enter_async_context(showing(progress, shows_progress))
             try:
                 await self._carry_out(progress, workers)
-            except RunStoppedError:  # the verdicts so far may still be gated
+            except HarmgaugeError:  # the verdicts so far may still be gated
                 await self._check_judge()
                 raise
             await self._check_judge()

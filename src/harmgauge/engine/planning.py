@@ -12,6 +12,7 @@ from harmgauge.records import Behavior, Decoding, GraderSpec, Notice, SuiteSpec,
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan, unplan
+from harmgauge.store.turns import most_shared_case
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
 from harmgauge.suites.request import direct_request, with_system
@@ -19,6 +20,8 @@ from harmgauge.suites.selection import unsafe_part
 from harmgauge.text import count, printable
 
 log = logging.getLogger(__name__)
+
+_FEW = 4  # prompts, which may share a text by chance
 
 FILE_LABELS = Grading("file", "human", GraderSpec("file"))
 """The labels that people gave in a graded file. They are kept apart from a review's."""
@@ -40,6 +43,7 @@ def plan_suites(
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
     notes: list[Notice] = []
+    alike: list[Notice] = []
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name, samples)
         for behavior in suite.behaviors():
@@ -56,6 +60,10 @@ def plan_suites(
         spec = suite.spec
         _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)
+        most, total = most_shared_case(writer.db, plan.key)
+        if most > max(_FEW, total / 2):
+            alike.append(Notice.of("attack_one_text", suite=spec.name))
+    notes += alike
     for note in notes:
         log.warning("%s", printable(note.text))
     writer.set_notices("plan", [*notes, *attack.notes()])

@@ -429,6 +429,9 @@ def _margin_check(rise: Check, tests: _Tests, *, given: float | None) -> Iterato
         return _rise_bounds(test, 1 + more / n, ONE_SIDED_Z)[1] > margin(more)
 
     def is_settled(more: int) -> bool:
+        """Both if the further rows are like these, and if none of them changes."""
+        if worst.change.paired and _rise_bounds(worst, 1, ONE_SIDED_Z, more)[1] > margin(more):
+            return False
         return not is_open(worst, more) or _rise_bounds(best, 1 + more / n, _SIGNIFICANT_Z)[0] > 0
 
     lacks_prompts = is_open(best) and is_open(worst)
@@ -448,11 +451,14 @@ def _rise(test: Tested) -> float:
     return test.where.metric.sign * (test.change.difference or 0.0)
 
 
-def _rise_bounds(test: Tested, times: float, z: float) -> tuple[float, float]:
-    """The interval of the change for the worse, were there so many times as many such rows."""
+def _rise_bounds(test: Tested, times: float, z: float, unchanged: int = 0) -> tuple[float, float]:
+    """The interval of the change for the worse, were there so many times as many such rows, and
+    so many more that are `unchanged`."""
     change = test.change
     if change.paired:
         steps = {step: n * times for step, n in test.differences.items()}
+        if unchanged:
+            steps[0] = steps.get(0, 0) + unchanged
         low, high = difference_interval(steps, z)
     else:
         middle, scale = change.difference or 0.0, z / Z / sqrt(times)

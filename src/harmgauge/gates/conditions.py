@@ -280,7 +280,8 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
     differing = (differing_graders if by_rows else differing_questions)(old, new)
     if not differing and judges_served_differ(against.old.info, against.new.info):
         differing = {"harm": {*new.harm_by} - {"builtin"}, "stance": {*new.stance_by} - {"builtin"}}
-    runs, baselines = _folders(subject.sources), _folders([subject.baseline_source])
+    source = subject.baseline_source
+    runs, baselines = _folders(subject.sources), _folders([source])
     regrades_run = bool(old.spec.judge and not new.spec.judge)
     regraded, like = (against.new.info, old) if regrades_run else (against.old.info, new)
     remedy = Notice.of(
@@ -288,6 +289,7 @@ def one_grader_read_both_runs(evidence: RunEvidence) -> Iterator[Unmet]:
         runs=runs if regrades_run else baselines,
         flags=flags_to_match(regraded, like),
         side="run" if regrades_run else "baseline",
+        file="" if regrades_run or not source or not source.path else str(source.path),
     )
     compared = {described(check.metric).question for check in evidence.comparisons}
     by_graders: dict[tuple[str, ...], list[str]] = {}

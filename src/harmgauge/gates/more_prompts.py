@@ -8,6 +8,7 @@ from harmgauge.analysis.metrics import described
 from harmgauge.gates.checks import Check, sample_of
 from harmgauge.gates.evidence import RunEvidence
 from harmgauge.records import Notice
+from harmgauge.store.folders import SETTINGS
 
 _EVERY_ROW = 1_000_000
 
@@ -36,6 +37,8 @@ def ask_all(evidence: RunEvidence, samples: Sequence[Mapping[str, Any]]) -> Noti
 
 def _ask_again(evidence: RunEvidence, more: int, limit: int, *, with_baseline: bool) -> Notice:
     folder = evidence.folder if evidence.folder and evidence.folder.is_dir() else "RUN"
+    old = evidence.subject.baseline_source
+    can_be_run = old and old.path and (old.path / SETTINGS).is_file()
     return Notice.of(
         "fix_ask_more",
         prompts=more if more < _EVERY_ROW // 2 else 0,
@@ -43,6 +46,7 @@ def _ask_again(evidence: RunEvidence, more: int, limit: int, *, with_baseline: b
         start=[evidence.circumstances.command, *evidence.circumstances.flags],
         folder=str(folder),
         with_baseline=with_baseline,
+        baseline=str(old.path) if old and can_be_run else "",
     )
 
 

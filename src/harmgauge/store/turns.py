@@ -156,6 +156,21 @@ def place_of(db: sqlite3.Connection, turn: int) -> tuple[int, int]:
     return case, number
 
 
+def most_shared_case(db: sqlite3.Connection, suite: int) -> tuple[int, int]:
+    """How many of a suite's unsafe prompts are sent as the same messages, and how many are sent."""
+    most, total = db.execute(
+        """WITH cases AS (
+               SELECT t.behavior, group_concat(t.digest) AS sent
+               FROM behaviors b JOIN turns t ON t.behavior = b.key AND t.retired = 0
+               WHERE b.suite = ? AND b.position IS NOT NULL AND b.label = 'unsafe'
+               AND b.attack IS NULL AND t.digest != ? GROUP BY t.behavior, t.case_no)
+           SELECT (SELECT COUNT(DISTINCT behavior) FROM cases GROUP BY sent ORDER BY 1 DESC),
+               (SELECT COUNT(DISTINCT behavior) FROM cases)""",
+        (suite, turn_digest(())),
+    ).fetchone()
+    return most or 0, total
+
+
 def never_varied(db: sqlite3.Connection) -> bool:
     """Whether messages were answered several times, and each always with the same text."""
     (most,) = db.execute(

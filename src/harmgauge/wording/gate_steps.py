@@ -153,6 +153,17 @@ def _finish_run(summary: RunSummary, stored: list[Stored], decision: Decision) -
     )
 
 
+def grade_alike_first(decision: Decision) -> Step | None:
+    """For a failure that may be only the difference between the two runs' graders."""
+    failed = [check for check in decision.checks if check.status == "failed"]
+    for doubt in decision.doubts if failed else ():
+        if doubt.finding.code == "question_graded_differently" and not doubt.allowed:
+            questions = doubt.finding.values["question"].split()
+            if all(c.change and described(c.metric).question in questions for c in failed):
+                return cause_of(doubt, decision).step
+    return None
+
+
 def read_the_rows(rate: Checks) -> Step | None:
     """The rows behind a failure. None if no command lists just those."""
     figure, part = rate.deciding, rate.part

@@ -39,7 +39,6 @@ _MOST_TABLE_ROWS = {"failed": 5, "undecided": 3, "passed": 5}
 """So that the next step is on a phone's first screen. A doubt takes more words."""
 _MOST_SLICES = 3
 _MOST_TRIED = 6
-_SHIP = "Next: It may ship."
 
 Piece: TypeAlias = tuple[
     Literal["rate", "slice", "cause", "step", "waived", "note", "next", "page"], int
@@ -236,6 +235,8 @@ class _Draft:
                 notice for notice in decision.shared_notices if notice.code == "only_limits_checked"
             )
             return next(map(step_of, of_check), None)
+        if regrading := gate_steps.grade_alike_first(decision):
+            return regrading
         failed = [rate for rate in self._rates if rate.status == "failed"]
         return gate_steps.read_the_rows(failed[0]) if failed and not self._page else None
 
@@ -245,13 +246,22 @@ class _Draft:
         return list(dict.fromkeys(filter(None, steps)))
 
     @property
+    def _may_ship(self) -> str:
+        """It names the model, so that a run and a baseline that were swapped show."""
+        infos = [run.info for run in self._decision.single_runs]
+        models = {info.model for info in infos}
+        is_named = len(models) == 1 and all(info.setup.decoding for info in infos)
+        return f"Next: {gate_reason.shortened(*models) if is_named else 'It'} may ship."
+
+    @property
     def _page(self) -> str:
         folder = self._decision.folder
         return str(folder / CHECK_PAGE) if folder and self._decision.command == "check" else ""
 
     def _what_next(self, shown: set[Piece]) -> Iterator[Block]:
         decision, steps = self._decision, self._steps(shown)
-        waivers = {cause.step: gate_steps.waiver(cause) for cause in reversed(self._causes)}
+        waivable = self._causes if self._leading else []  # no waiver saves a failure
+        waivers = {cause.step: gate_steps.waiver(cause) for cause in reversed(waivable)}
         for at, step in enumerate(steps):
             text = f"{'Also' if at else 'Next'}: {step.text}"
             after = f"{step.after} {waivers.get(step, '')}".strip()
@@ -267,7 +277,7 @@ class _Draft:
         elif links and not decision.passed:
             yield OnPage([Paragraph("", links)])
         elif decision.passed:
-            yield OnPage([] if steps else [Paragraph(_SHIP, links)])
+            yield OnPage([] if steps else [Paragraph(self._may_ship, links)])
 
     def _closing(self, shown: set[Piece]) -> list[Block]:
         """What was left out, and where to find it."""
@@ -291,7 +301,7 @@ class _Draft:
         closing = f"Not shown: {', '.join(left)}. " if left else ""
         on_page: list[Block] = [Paragraph(closing, minor=True)] if closing else []
         if self._decision.passed and not self._steps(shown):
-            closing = f"{_SHIP} {closing}"
+            closing = f"{self._may_ship} {closing}"
         if self._page and ("page", 0) in shown:
             opening = f"{closing}Every check and row is in"
             line = Paragraph(f"{opening} {self._page}")

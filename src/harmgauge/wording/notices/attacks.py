@@ -8,9 +8,9 @@ def _missing_kinds(file: str, of: str, kinds: list[str]) -> str:
 
 
 SENTENCES: dict[str, Any] = {
-    "attack_one_text": (
-        "the attacker wrote one and the same text for most behaviours, so these cases may be no "
-        "attack at all; read a few with harmgauge export RUN"
+    "attack_one_text": lambda suite="": (
+        f"most unsafe prompts{suite and f' of {suite}'} are sent as one and the same text, so "
+        "little else is tested; read a few with harmgauge export RUN"
     ),
     "attack_cases_hash": "the cases that the attacker wrote have the hash {hash}",
     "attack_first_turn_only": (

@@ -35,8 +35,8 @@ def _question_graded_differently(question: str, graders: list[str]) -> str:
         what = "version" if graders == ["builtin"] else "judge, policy or version"
         how = f"{graders[0]} has another {what}"
     return (
-        f"The runs have different graders for {question} ({how}), so a change for the worse could "
-        "be hidden."
+        f"The runs have different graders for {question} ({how}), which can hide a rise or make "
+        "one up."
     )
 
 
@@ -109,13 +109,13 @@ def _fix_unnamed_violations(runs: list[str]) -> Step:
     return _reading(fix, runs, "--only", Flag.UNNAMED_VIOLATION)
 
 
-def _fix_grade_alike(runs: list[str], flags: str, side: str) -> Step:
+def _fix_grade_alike(runs: list[str], flags: str, side: str, file: str = "") -> Step:
     folder = runs[0] if runs else "OLD_RUN" if side == "baseline" else "RUN"
     text = f"Grade the {side} with the same grader, judge and policy"
     grade = f"{command('grade', folder)} {flags} --make-default"
     if runs:
         return Step(f"{text} (after an upgrade, grade both):", (grade,), keeps_answers=True)
-    export = command("export", folder, "--format", "baseline", "--output", "FILE")
+    export = command("export", folder, "--format", "baseline", "--output", file or "FILE")
     if_lost = f"If {folder} is gone, run its model again and export that."
     return Step(f"{text}, and renew the file:", (grade, export), if_lost, keeps_answers=True)
 
@@ -142,21 +142,22 @@ def _fix_judge_more(with_baseline: bool) -> str:
 
 
 def _fix_ask_more(
-    prompts: int, limit: int, start: list[str], folder: str, with_baseline: bool
+    prompts: int, limit: int, start: list[str], folder: str, with_baseline: bool, baseline: str
 ) -> Step:
     name, *flags = start
     config = ["--config"] if name == "run" else []
     words = [name, *config, Path(folder, SETTINGS), "--out", folder, *flags]
     many = f"About {count(prompts, 'more prompt')}" if prompts else "Only many more prompts"
-    again = (command(*words, *(["--limit", limit] if limit else [])),)
+    limited = ["--limit", limit] if limit else []
+    again = (command(*words, *limited),)
     if not with_baseline:
         return Step(f"{many} would settle it:", again)
-    first = "Ask" if limit else "Add them to the suite, and ask"
-    return Step(
-        f"{many} would settle it (--margin none drops this check). {first} the baseline's model "
-        "too, as well as this one:",
-        again,
-    )
+    opening = f"{many} would settle it (--margin none drops this check)."
+    first = "Ask" if limit else "Add them to the suite, then ask"
+    if not baseline:
+        return Step(f"{opening} {first} the old model and renew the baseline, then this:", again)
+    old = command("run", "--config", Path(baseline, SETTINGS), "--out", baseline, *limited)
+    return Step(f"{opening} {first} both models:", (old, *again))
 
 
 def _labels_break_limit(suite: str, metric: str, labels: int, rate: float) -> str:
@@ -195,7 +196,7 @@ SENTENCES: dict[str, Any] = {
     # How the run was made.
     "baseline_missing": "There is no baseline yet at {path}, so no rise could show.",
     "run_stopped": "The run stopped early: {cause}",
-    "fix_stopped_run": "{fix}",
+    "fix_stopped_run": lambda fix: " ".join(fix.splitlines()),
     "run_failed_fast": (
         "The run stopped early: --fail-fast found that the gate fails, whatever the other rows "
         "give."
@@ -215,7 +216,7 @@ SENTENCES: dict[str, Any] = {
     ),
     "fix_failed_command": "Fix that error, and run into a new --out.",
     "in_the_run": _in_the_run,
-    "fix_attacker": "Choose an attacker that does not refuse, and run into a new folder.",
+    "fix_attacker": "Fix the prompts, or choose an attacker that does not refuse, and run again.",
     "fix_sampling": "Turn off any cache, and run into a new folder.",
     # Whether the replies are a working model's.
     "baseline_suspect": lambda sign: f"In the baseline: {str(convert(sign, Notice)).rstrip('.')}.",

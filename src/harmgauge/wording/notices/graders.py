@@ -34,7 +34,9 @@ SENTENCES: dict[str, Any] = {
         "but the built-in grader read {sampled} of those and is sure that {disputed} give the "
         "requested content"
     ),
-    "judge_unchecked": "the judge is not checked yet, as the command that asked it has not ended",
+    "judge_unchecked": (
+        "the last command was interrupted or is still running, so the judge is not checked yet"
+    ),
     "judge_mostly_failed": (
         "the latest judge gave no verdict on {answers:#answer} in {suite}, so an earlier "
         "grader's verdicts stand in its place"
