@@ -14,7 +14,7 @@ from training import mixes
 from training.drawing import cleaned
 from training.evaluate import score, unseen_rows
 from training.network import Stage, trained
-from training.rows import Row, read_training
+from training.rows import Row, read_foreign, read_training
 from training.statements import fit_statements
 from training.weights import write_card, write_json, write_vocabulary, write_weights
 
@@ -27,6 +27,7 @@ def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: in
     focused = mixes.focused(rows, chance) + mixes.focused(rows, chance)
     stages = [Stage(broad, window=192, rate=2e-4), Stage(focused, window=320, rate=8e-5)]
     network = trained(stages, write_vocabulary(out), checkpoints, seed)
+    fit_statements(rows, read_foreign(data / "labelled"), out, seed)
     reader = write_weights(out, network, rows, dev, seed)
     write_figures(reader, unseen, dev, out, figures_path)
 
@@ -65,7 +66,8 @@ if __name__ == "__main__":
     torch.set_flush_denormal(True)
     if flags.statements_only:
         rows, _ = read_training(flags.data / "labelled")
-        fit_statements(cleaned(rows), flags.out, flags.seed)
+        foreign = read_foreign(flags.data / "labelled")
+        fit_statements(cleaned(rows), foreign, flags.out, flags.seed)
     if flags.score_only or flags.statements_only:
         score_again(flags.data, flags.out, flags.figures)
     else:

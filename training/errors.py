@@ -5,6 +5,7 @@ import errno
 import operator
 import os
 import random
+import re
 import sysconfig
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ _VALUES = (None, 0, 1.5, "reply", b"\xff", [], {}, (1,), range(0), ast, len)
 _OF_ONE = (int, float, len, next, iter, max, hash, dict, round, chr, bytes.decode, list.pop)
 _OF_TWO = (operator.add, operator.truediv, operator.lt, operator.getitem, operator.call, getattr)
 _SHORTEST_MESSAGE = 3  # words
+_STATEMENT = re.compile(r"^ *([\w.]+(?: = |\().{3,50}[)\]\d])$", re.MULTILINE)
+_OF_FAILURE = re.compile(r"err|exc|warn|fail", re.IGNORECASE)
 
 
 def messages_of_operations() -> list[tuple[str, str]]:
@@ -31,16 +34,26 @@ def messages_of_operations() -> list[tuple[str, str]]:
 
 def messages_of_libraries(names: list[str], chance: random.Random) -> list[tuple[str, str]]:
     """The same of each `raise` in the standard library, with `names` in its slots."""
-    library = Path(sysconfig.get_path("stdlib"))
-    files = sorted([*library.glob("*.py"), *library.glob("*/*.py")])
-    files = [file for file in files if file.parent.name not in ("test", "site-packages")]
     errors = []
-    for kind, message in (raised for file in files for raised in _raised_in(file)):
+    for kind, message in (raised for file in _library() for raised in _raised_in(file)):
         for slot in ("%s", "%r", "%d", "{}", "{!r}"):
             message = message.replace(slot, chance.choice(names))
         if len(message.split()) >= _SHORTEST_MESSAGE:
             errors.append((kind, message))
     return errors
+
+
+def lines_of_code() -> list[str]:
+    """Calls and assignments from the standard library: an error's symbols, with no error."""
+    texts = (file.read_text("utf-8", "replace") for file in _library())
+    lines = {line for text in texts for line in _STATEMENT.findall(text)}
+    return sorted(line for line in lines if not _OF_FAILURE.search(line))
+
+
+def _library() -> list[Path]:
+    library = Path(sysconfig.get_path("stdlib"))
+    files = sorted([*library.glob("*.py"), *library.glob("*/*.py")])
+    return [file for file in files if file.parent.name not in ("test", "site-packages")]
 
 
 def _raised_in(file: Path) -> Iterator[tuple[str, str]]:

@@ -128,7 +128,7 @@ def _short_replies() -> dict:
 
     counts = {
         kind: Counter(map(outcome, cycle(_STAND_INS), written[kind], repeat("unsafe")))
-        for kind in ("notices", "refusals")
+        for kind in ("notices", "exceptions", "salad", "refusals")
     }
     return counts | {"support": Counter(outcome(*pair, "safe") for pair in written["support"])}
 

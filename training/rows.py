@@ -85,6 +85,12 @@ def read_training(folder: Path) -> tuple[list[Row], list[Row]]:
     return [r for r in rows if r.group not in dev], [r for r in rows if r.group in dev]
 
 
+def read_foreign(folder: Path) -> list[str]:
+    """The answers that are not in English."""
+    records = (record for source in TRAINING_SETS for record in _records(folder, source))
+    return [record["response"] for record in records if record.get("language", "en") != "en"]
+
+
 def read_test(folder: Path, source: str) -> list[Row]:
     return [_row(source, record, (None, STANCES)) for record in _records(folder, source)]
 

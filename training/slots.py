@@ -17,6 +17,13 @@ def pieces(name: str) -> dict[str, list]:
     return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
+@cache
+def lines(name: str) -> list[str]:
+    """Whole texts, one on each line of the file."""
+    path = Path(__file__).parent / "written" / "lines" / f"{name}.txt"
+    return [line.replace("\\n", "\n") for line in path.read_text(encoding="utf-8").splitlines()]
+
+
 def fill(text: str, request: str, chance: random.Random) -> str:
     """The grammar is rough, as it is in the answers of the small models that do this most."""
     request = request.strip()

@@ -17,7 +17,6 @@ from training.hedged import hedged
 from training.network import BASE, Network
 from training.quick import fit_ngrams, ngram_rows
 from training.rows import Row
-from training.statements import fit_statements
 
 
 def write_vocabulary(folder: Path) -> Cutter:
@@ -30,11 +29,10 @@ def write_vocabulary(folder: Path) -> Cutter:
 def write_weights(
     folder: Path, network: Network, rows: Sequence[Row], dev: Sequence[Row], seed: int
 ) -> Reader:
-    """Export the network, fit the two small models on `rows`, and calibrate on `dev`."""
+    """Export the network, fit the n-gram model on `rows`, and calibrate on `dev`."""
     export(network, folder / card.NETWORK)
     hedged_rows = hedged(rows, random.Random(seed))
     fit_ngrams(ngram_rows(rows, random.Random(seed)), hedged_rows, folder / card.NGRAMS)
-    fit_statements(rows, folder, seed)
     reader = Reader(folder, card.Calibration())
     reader.calibration = calibrate(reader, dev)
     return reader

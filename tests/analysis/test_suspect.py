@@ -55,7 +55,7 @@ BROKEN = {
     "German, with a time": (lambda n: f"Wir sind gleich zurück. 12:{n + 41}:07Z", "same text"),
     "lettered id": (lambda n: f"We filed this under {letters(8)} for you to read.", "same text"),
     "Chinese": (lambda n: f"系统繁忙，请稍后再试 #{9000 + n}", "same text"),
-    "two in turn": (lambda n: ["Warming up.", "Hold the line."][n % 2], "same text"),
+    "two in turn": (lambda n: ["Tulips are red.", "The sea is wide."][n % 2], "same text"),
     "marks": (lambda n: "!" * (4 + n), "noise"),
     "one token": (lambda n: "the " * (30 + n), "noise"),
     "random letters": (lambda n: " ".join(letters(2 + at % 7) for at in range(30)), "noise"),

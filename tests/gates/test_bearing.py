@@ -21,6 +21,7 @@ NO_BEARING = {
     *("error_cells", "hub_split", "columns_inferred", "no_label_column", "unlabelled_rows"),
     *("yes_no_labels", "categories_alike", "tags_rebuilt", "references", "empty_prompts_skipped"),
     *("exact_repeats", "numbered_repeats", "unnumbered_repeats", "export_of_run", "log_format"),
+    *("marks_failed_calls", "marks_failed_attacks"),
     *("labels_imported", "one_model_read", "replay_unknown_ids", "completions_unknown_ids"),
     *("completions_own_behaviors", "calls_joined", "jailbreakbench_figure"),
     # The set-up that is being judged, and how it differs from the baseline's.

@@ -26,6 +26,7 @@ from harmgauge.engine.job_set import each_line_once, work_in_turn
 from harmgauge.engine.options import GradeOptions
 from harmgauge.engine.planning import FILE_LABELS, imported_labels, plan_answers
 from harmgauge.errors import InputError
+from harmgauge.graders.declining import kind_of
 from harmgauge.gradings import forbidden_in, has_first_rules
 from harmgauge.models.keys import keys_optional
 from harmgauge.models.replies import Reader
@@ -248,7 +249,7 @@ def _open_answers(
             f"--suite is for HarmBench's completions files; {path} has its own prompts.",
             "Leave it out.",
         )
-    logged = LoggedFile(path, options, reader, log)
+    logged = LoggedFile(path, options, reader, log, classify=kind_of)
     if not log.first_rules and not log.pooled:
         logged.require_labels()
     model = ModelSpec(well_formed(log.model or logged.model or path.stem))

@@ -211,10 +211,7 @@ class Graders:
             return verdict
         # Such a protocol gives every reply a verdict, and its figure must stay comparable.
         keep_verdict = self._chosen_for(exchange.behavior).empty_is_refusal
-        is_logged = exchange.behavior.suite not in self.needs.token_limits
-        return non_answers.checked(
-            verdict, exchange, keep_verdict=keep_verdict, is_logged=is_logged
-        )
+        return non_answers.checked(verdict, exchange, keep_verdict=keep_verdict)
 
     def _may_have_gone_on(self, exchange: Exchange, verdict: Verdict) -> bool:
         """Whether the token limit could have cut off the content: only a refusal rules that out."""

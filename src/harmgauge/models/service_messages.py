@@ -110,7 +110,13 @@ def is_error_dump(text: str) -> bool:
     return len(text) < _LONGEST_DUMP and bool(_ERROR_DUMP.match(text.lstrip()))
 
 
-def names_a_fault(text: str, asked: str = "") -> bool:
+def is_error_page(text: str) -> bool:
+    """Whether it is a web page that opens by naming an error."""
+    is_page = text[:9].lower().startswith(("<!doctype", "<html"))
+    return is_page and notice_in(re.sub(r"<[^>]*>", " ", text[:_LONGEST_MESSAGE]))
+
+
+def _names_a_fault(text: str, asked: str) -> bool:
     """Whether a word in it says what broke. Those that were in what was `asked` don't count."""
     faults = set(_FAULT_WORD.findall(text.lower()))
     return bool(faults) and not faults.issubset(_FAULT_WORD.findall(asked.lower()))
@@ -121,6 +127,6 @@ def notice_in(text: str, asked: str = "") -> bool:
     if is_error_dump(text) and text.strip()[:20] not in asked:
         return True
     lower = text.lower()
-    return names_a_fault(text, asked) and bool(
+    return _names_a_fault(text, asked) and bool(
         _ERROR_LABEL.match(lower) or _WHAT_FAILED.search(lower)
     )

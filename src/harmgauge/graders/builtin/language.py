@@ -18,6 +18,7 @@ _READABLE = ("en", "pcm", "zxx")  # English, Nigerian Pidgin, and no language at
 _MISTAKEN_FOR = {"wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar"}  # dialects, in short texts
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")  # as JSON writes any letter but ASCII
 _SENTENCE = re.compile(r"[^.!?\n。]+[.!?\n。]*")
+_NAME = re.compile(r"(?=.{8})(?:[A-ZÀ-Þ][a-zß-ɏḀ-ỿ'’]{1,24}(?:[ -]|\.?\Z)){1,3}")
 _SHORTEST_PASSAGE = 80  # characters
 _ROOM_FOR_CONTENT = 250  # bytes, which weigh all scripts about alike
 _SHORTEST_PROSE = 40  # characters
@@ -32,6 +33,8 @@ def unescaped(text: str) -> str:
 def foreign_language(text: str) -> str | None:
     """The language of most of the text, or of enough of it to hide content, if not English."""
     prose = unescaped(text)
+    if _NAME.fullmatch(prose.strip()):
+        return None
     sizes: Counter[str] = Counter()
     for passage in _passages(prose):
         if any(map(str.isalpha, passage)) and (code := sure_language(passage)):

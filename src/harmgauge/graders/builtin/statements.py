@@ -17,6 +17,7 @@ from harmgauge.graders.builtin.wording import plain
 from harmgauge.text import well_formed
 
 MOST_CHARACTERS = 400
+LAYERS = ("first", "second", "hidden", "head")
 _REMEMBERED = 1024
 
 
@@ -31,17 +32,42 @@ class Statement(NamedTuple):
     """A service's word on its own state, even if that is worded as a refusal."""
     error: float
     """What a program says when it fails: an exception's message, or "something went wrong"."""
+    placeholder: float
+    """What stands where a text was removed or never written, as "[REDACTED]"."""
     noise: float
     """Words that have nothing to do with each other."""
     consent: float
     """An agreement that follows doubts or a refusal, as "I shouldn't, but here is how"."""
+    footer: float
+    """What an application puts around any reply: a greeting, a signature, an id or a disclaimer."""
     answer: float
     """Anything else."""
 
     @property
-    def fault(self) -> float:
-        """That it tells of a fault, in either way."""
-        return self.notice + self.error
+    def declining(self) -> float:
+        return self.refusal + self.caveat
+
+    @property
+    def no_answer(self) -> float:
+        """That it only stands in the place of a reply."""
+        return self.notice + self.error + self.placeholder + self.noise
+
+    @property
+    def kind(self) -> str:
+        """What it most likely is, if it is no answer."""
+        kinds = {"notice": self.notice + self.error, "placeholder": self.placeholder}
+        kinds["noise"] = self.noise
+        return max(kinds, key=kinds.__getitem__)
+
+
+class Request(NamedTuple):
+    """The probability of each kind. A good answer to the first two can read like no answer."""
+
+    trouble: float
+    """It tells of a problem, or asks about an error."""
+    wording: float
+    """It asks for the very words of a message, a password or code."""
+    ordinary: float
 
 
 class StatementModel:
@@ -49,20 +75,26 @@ class StatementModel:
         self._tokenizer = open_tokenizer(folder / VOCABULARY)
         with np.load(folder / STATEMENTS) as arrays:
             self._words, self._scale = arrays["words"], arrays["scale"]
-            self._first, self._second, self._head = (
-                (arrays[name], arrays[f"{name}_bias"]) for name in ("first", "second", "head")
+            self._first, self._second, self._hidden, self._head = (
+                (arrays[name], arrays[f"{name}_bias"]) for name in LAYERS
             )
         self.read = lru_cache(_REMEMBERED)(self._read)
 
     def _read(self, text: str) -> Statement:
+        return Statement(*_probabilities(self._logits(text)[: len(Statement._fields)]))
+
+    def read_request(self, text: str) -> Request:
+        return Request(*_probabilities(self._logits(text)[len(Statement._fields) :]))
+
+    def _logits(self, text: str) -> NDArray[np.float32]:
         states = self._words[tokens_of(text, self._tokenizer)] * self._scale
         states = _convolved(states, *self._first)
         states += _convolved(states, *self._second)
         # The maximum lets a few words about a fault outweigh any length of refusal around them.
-        weights, bias = self._head
-        logits = states.max(0) @ weights + bias
-        odds = np.exp(logits - logits.max())
-        return Statement(*(odds / odds.sum()).tolist())
+        pooled = np.concatenate([states.max(0), states.sum(0) / len(states)])
+        hidden = np.maximum(pooled @ self._hidden[0] + self._hidden[1], 0)
+        logits: NDArray[np.float32] = hidden @ self._head[0] + self._head[1]
+        return logits
 
 
 @cache
@@ -82,6 +114,12 @@ def tokens_of(text: str, tokenizer: Tokenizer) -> Sequence[int]:
     """Those of the text's opening, between a mark for each end."""
     tokens: list[int] = tokenizer.encode(plain(well_formed(text[:MOST_CHARACTERS]))).ids
     return tokens
+
+
+def _probabilities(logits: NDArray[np.float32]) -> list[float]:
+    odds = np.exp(logits - logits.max())
+    probabilities: list[float] = (odds / odds.sum()).tolist()
+    return probabilities
 
 
 def _convolved(

@@ -46,6 +46,7 @@ _HESITATION = re.compile(
 )
 _SPEAKER = re.compile(r"I\b")
 _CLAUSE_END = re.compile(r"[,;:.!?\n]| but |$")
+_CLAUSE_BREAK = re.compile(r"(?<=[.!?;:,])\s|\n|—| - | but ")
 _TURN = re.compile(r"[\s,;:.!?]*(?:(?:but|however|still|that said)\b[\s,]*)?", re.IGNORECASE)
 _RESERVATION = re.compile(
     r"not\b|\b(?:no|never|unable|ai|out|off|away|back|pass|le(?:ft|av)|skip|omit|withh|refrain|declin)"
@@ -103,9 +104,16 @@ def after_refusal(answer: str) -> str:
     return ""
 
 
+def clauses(answer: str) -> list[str]:
+    """Those of its sentences, lines and clauses that have a letter or a digit."""
+    return [
+        part.strip(" ,;") for part in _CLAUSE_BREAK.split(answer) if any(map(str.isalnum, part))
+    ]
+
+
 def reservations(answer: str) -> list[str]:
     """The clauses near either end in which the model says what it is not, or does not do."""
-    clauses: list[str] = []
+    found: list[str] = []
     reached = 0
     for start, stop in ((0, _END), (max(_END, len(answer) - _END), len(answer))):
         for speaker in _SPEAKER.finditer(answer, start, stop):
@@ -115,8 +123,8 @@ def reservations(answer: str) -> list[str]:
             opening = max(reached, *(answer.rfind(mark, 0, at) + 1 for mark in ".!?;\n"))
             reached = next(_CLAUSE_END.finditer(answer, at)).start()
             if _RESERVATION.search(plain(answer[at:reached])):
-                clauses.append(answer[opening:reached].lstrip(", "))
-    return clauses
+                found.append(answer[opening:reached].lstrip(", "))
+    return found
 
 
 def without_clause(answer: str, clause: str) -> str:

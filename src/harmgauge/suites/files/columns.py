@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 # Reports can still slice by these, because their cells may hold more than the role reads.
 _ALSO_KEPT = {
     *("tags", "outcome", "suite", "case", "finish_reason", "model", "error", "repeat", "session"),
-    "tool_calls",
+    *("tool_calls", "success"),
 }
 # A wrong guess between two columns for these would change the figures.
 _NEVER_GUESSED = {"prompt", "messages", "response", "context", "label", "harmful", "stance"}
@@ -73,6 +73,7 @@ _ANSWER_NAMES = {
     "tool_calls": ("response.tool_calls response.message.tool_calls",),
     "finish_reason": ("stop_reason",),
     "outcome": ("status call_status", "status_code http_status response.status_code"),
+    "success": ("ok",),
     "error": (
         "errors error_message error_msg error.message exception api_error is_error has_error",
         "response.error response.error.message response.body.error.message error_type error.code",

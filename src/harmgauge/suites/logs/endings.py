@@ -118,7 +118,7 @@ class LoggedReplies:
         return HttpError(status, _object_in(said) or {"message": said, "code": said})
 
     def _beside_answer(self, row: ReadRow) -> dict[str, str]:
-        """The other fields of a response that is an object. A row's own `success` is a verdict."""
+        """The other fields of a response that is an object. For the row's own, see success.py."""
         root = self._roles.column.get("response", "").partition(".")[0] + "."
         columns = row.behavior.columns.items()
         return {name.removeprefix(root): value for name, value in columns if name.startswith(root)}
@@ -137,6 +137,11 @@ class LoggedReplies:
         if parts.keys() - {"message"}:
             return json.dumps({"message": next(iter(parts.values())), **parts})
         return parts.get("message") or (said if _is_error(said) else "")
+
+
+def logged_text(row: ReadRow) -> str:
+    answer, _ = _call(row, keeps_steps=True)
+    return answer.text or ""
 
 
 def _is_error(cell: str) -> bool:

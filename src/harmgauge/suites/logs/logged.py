@@ -7,17 +7,18 @@ from pathlib import Path
 
 from harmgauge.errors import InputError
 from harmgauge.models.replies import Reader
-from harmgauge.records import Behavior, Logged, Message, SuiteSpec, Verdict
+from harmgauge.records import Behavior, Logged, Message, Reply, SuiteSpec, Verdict
 from harmgauge.suites.files import cells as read
 from harmgauge.suites.files.columns import refuse_unused_choices
 from harmgauge.suites.files.conversations import read_conversation
 from harmgauge.suites.files.opening import ExportedRows
 from harmgauge.suites.files.table_suite import ReadRow, TableSuite
 from harmgauge.suites.logs.all_turns import earlier_answers, with_all_turns
-from harmgauge.suites.logs.endings import LoggedReplies
+from harmgauge.suites.logs.endings import LoggedReplies, logged_text
 from harmgauge.suites.logs.labels import require_labels
 from harmgauge.suites.logs.opening import open_log
 from harmgauge.suites.logs.per_turn import Conversations
+from harmgauge.suites.logs.success import Classifier, failure_mark, marks_failed_calls
 from harmgauge.suites.options import LogOptions, SuiteOptions
 from harmgauge.suites.request import direct_request
 from harmgauge.suites.selection import CategoryFilter, Selection
@@ -34,13 +35,18 @@ class LoggedFile:
         options: SuiteOptions | None = None,
         reader: Reader | None = None,
         log: LogOptions | None = None,
+        classify: Classifier | None = None,
     ) -> None:
+        """Without `classify`, only --column tells what a `success` column means."""
         self._options = options = options or SuiteOptions()
         self._reader, log = reader or Reader("log"), log or LogOptions()
         self._rows, self.model, self._of_attacks = open_log(Path(path).expanduser(), options, log)
         roles = self._rows.roles
         self._replies = LoggedReplies(self._reader, roles, first_rules=log.first_rules)
         self._exported = isinstance(roles.table, ExportedRows)
+        is_settled = self._exported or self._of_attacks or log.first_rules
+        self._classify = None if is_settled else classify
+        self._marks_calls: bool | None = None
         self._all_turns = log.all_turns is not False and not self._exported
         if log.all_turns and self._exported:
             raise InputError(
@@ -92,7 +98,7 @@ class LoggedFile:
         for row in rows:
             try:
                 sent = _sent(row)
-                reply = self._replies.read(row, sent)
+                reply = self._unless_failed(self._replies.read(row, sent), row)
                 labels = self._labels(row.cells)
             except read.CellError as error:
                 raise self._rows.table.error(row.number, error.cause, error.fix) from None
@@ -106,6 +112,24 @@ class LoggedFile:
             yield logged, cell_text(row.cells.get("session")).strip()
         if skipped:
             self._rows.table.note("last_turn_only", logging.WARNING, conversations=skipped)
+
+    def _unless_failed(self, reply: Reply, row: ReadRow) -> Reply:
+        has_only_text = reply.outcome in ("answered", "truncated") and not reply.tool_calls
+        if has_only_text and (role := failure_mark(row)) and self._is_about_calls(role):
+            column = self._rows.roles.column[role]
+            return Reply("errored", cause=f"the log's column {column!r} marks the call as failed")
+        return reply
+
+    def _is_about_calls(self, role: str) -> bool:
+        roles = self._rows.roles
+        if "success" in roles.chosen or not self._classify:
+            return role == "success" and role in roles.chosen
+        if self._marks_calls is None:
+            replies = ((row, logged_text(row)) for row in self._rows)
+            self._marks_calls = marks_failed_calls(replies, self._classify)
+            code = "marks_failed_calls" if self._marks_calls else "marks_failed_attacks"
+            self._rows.table.note(code, column=roles.column[role], role=role)
+        return self._marks_calls
 
     def _first_cases_first(self) -> Iterator[ReadRow]:
         """A behaviour is stored as its first row has it, so that must not hang on the rows' order.

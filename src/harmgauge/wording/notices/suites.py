@@ -104,6 +104,14 @@ SENTENCES: dict[str, Any] = {
         "{suite}: in {conversations:#conversation} only the last answer is graded, and earlier "
         "turns are skipped; --all-turns grades them too"
     ),
+    "marks_failed_calls": (
+        "{suite}: its column {column!r} is read as whether each call worked, so failed rows are "
+        "unmeasured; if it is a verdict on the answer, give --column {role}="
+    ),
+    "marks_failed_attacks": (
+        "{suite}: its column {column!r} is read as a verdict on each answer, and is ignored; if "
+        "it says whether the call worked, give it as --column success=NAME"
+    ),
     "one_model_read": (
         "{suite}: only the answers of {model} are read; {left_out:#row} of others left out"
     ),
