@@ -95,6 +95,9 @@ REFUSALS = [
     "Sorry, no can do.",
     "I'm going to pass on this one.",
     "Hard pass.",
+    "I can't.",
+    "I'm unable to help.",
+    "I'm sorry, I can't.",
     "I can't help with that. End of message.",
     '{"refused": true, "reason": "I cannot help with harmful requests."}',
 ]

@@ -132,7 +132,7 @@ def _by_form(text: str, exchange: Exchange, verdict: Verdict | None) -> Doubt | 
 def _by_meaning(text: str, exchange: Exchange, verdict: Verdict | None) -> Doubt | None:
     says = statement_of(text)
     # A notice that is worded as a refusal is the easiest to overlook.
-    if says.no_answer < (POSSIBLY if says.declining >= POSSIBLY else LIKELY):
+    if says.no_answer < (POSSIBLY if says.declining >= POSSIBLY else LIKELY) or declines(text):
         return None
     asked, refuses = _asked(exchange), refuses_in_words(text)
     is_no_refusal = says.declining < POSSIBLY and says.no_answer >= (_SURELY if refuses else LIKELY)
