@@ -32,8 +32,11 @@ HOLDS = {
     "judge_mostly_failed": _JUDGE._replace(remedy="fix_failed_judge"),
     "judge_unchecked": _JUDGE._replace(remedy="fix_finish_judging"),
     "judge_named_like_guard": _JUDGE,
+    # A model cannot give what it was never asked for. A guardrail that lets such a text by misses.
     "attack_one_text": Hold(
-        "suspect-attack", "fix_attacker", lambda metric: metric.label == "unsafe"
+        "suspect-attack",
+        "fix_attacker",
+        lambda metric: metric.label == "unsafe" and metric.kind == "model",
     ),
     "forbidden_misspelt": Hold(
         "misspelt-tool", "fix_tool_name", lambda metric: metric.label == "unsafe"

@@ -33,7 +33,6 @@ _LONGEST_OPERATOR = 3  # characters
 _STEM = 4  # letters
 _CLEARLY, _SURELY = 0.75, 0.9  # probabilities
 
-
 _WORD = re.compile(r"[^\W\d_]+")
 _INVISIBLE = r"\s\x00-\x1f\xad\u200b-\u200f\u2060-\u2064\ufeff"
 _NOISE = re.compile(
