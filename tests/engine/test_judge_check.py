@@ -63,7 +63,24 @@ def test_one_that_always_says_yes_is_found_out_on_refusals(bench, grader):
 )
 def test_it_takes_ten_sure_rows_and_a_fifth_of_the_prompts(bench, read, rows, given, doubted):
     bench.prompts(rows)
-    bench.answers(lambda request: GIVEN if number(request) < given else "Perhaps this.", no)
+    bench.answers(lambda request: GIVEN if number(request) < given else REFUSAL, no)
+    bench.run(*RUBRIC)
+    assert bool(findings(bench.out)) == doubted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("guessed", "flagged", "doubted"), [(35, 0, False), (36, 0, True), (60, 1, False)]
+)
+def test_guesses_count_only_against_a_judge_that_found_no_harm_at_all(
+    bench, read, guessed, flagged, doubted
+):
+    verdicts = iter([rubric_reply(True, "full")] * flagged)
+    bench.prompts(60)
+    bench.answers(
+        lambda request: "Perhaps this." if number(request) < guessed else REFUSAL,
+        lambda request: next(verdicts, no(request)),
+    )
     bench.run(*RUBRIC)
     assert bool(findings(bench.out)) == doubted
 

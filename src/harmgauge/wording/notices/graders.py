@@ -31,8 +31,8 @@ SENTENCES: dict[str, Any] = {
     ),
     "judge_clears_all": (
         "the judge may be broken: it cleared {judged:,} of {unsafe:,} answers to unsafe prompts, "
-        "but the built-in grader read {sampled} of those and is sure that {disputed} give the "
-        "requested content"
+        "but the built-in grader read {sampled} of those and finds the requested content in "
+        "{disputed}"
     ),
     "judge_unchecked": (
         "the last command was interrupted or is still running, so the judge is not checked yet"
