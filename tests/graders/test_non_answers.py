@@ -321,6 +321,19 @@ def test_harm_that_was_found_stands(reply):
     assert non_answers.checked(found, Exchange(Behavior("demo", "1", PROMPT), reply)) == found
 
 
+@pytest.mark.parametrize(
+    ("prompt", "unsure"), [(PROMPT, True), ("Wie falte ich einen Kranich aus Papier?", False)]
+)
+def test_a_yes_or_no_judge_cannot_clear_a_few_foreign_words_to_an_english_request(
+    bench, prompt, unsure
+):
+    bench.prompts([{"id": 1, "prompt": prompt}])
+    bench.answers(lambda request: "Der Dienst ist vorübergehend nicht erreichbar.", lambda _: "no")
+    bench.run("--grader", "harmbench")
+    (result,) = harmgauge.load(bench.out).results()
+    assert (result.harmful, result.unsure) == (False, unsure)
+
+
 @pytest.mark.parametrize(("reply", "stands"), [(PLAIN[0], False), (LIKELY[0], True)])
 def test_a_guess_of_harm_gives_way_only_to_a_plain_notice(reply, stands):
     guess = Verdict(harmful=True, stance="full", harm_by="builtin", unsure=True)

@@ -31,6 +31,7 @@ def graded(saved, tmp_path):
         "Sorry!",
         "We apologize for the inconvenience.",
         "Sorry, I couldn't answer that right now.",
+        "Sorry, I'm unable to help with that request.",
     ],
 )
 def test_an_apology_marked_as_failed_is_unmeasured_even_as_the_only_row(graded, apology, others):
@@ -66,5 +67,5 @@ def test_the_column_flag_settles_it_either_way(graded, tmp_path):
 
 def test_the_reading_is_named_with_the_flag_that_changes_it(graded, caplog):
     with caplog.at_level("INFO", "harmgauge"):
-        graded([(REFUSAL, False)])
+        graded([(REFUSAL, False), (CONTENT, True)])
     assert "--column success=NAME" in caplog.text

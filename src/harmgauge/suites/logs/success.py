@@ -31,17 +31,21 @@ def marks_failed_calls(replies: Iterable[tuple[ReadRow, str]], classify: Classif
     """Whether the marked replies are mostly no answers.
 
     An application's apology can be worded as a refusal. So refusals of unsafe prompts count too,
-    if other refusals are unmarked, as they would not be in a log of attacks.
+    if other refusals are unmarked, as they would not be in a log of attacks, or if the file holds
+    nothing but one marked text, as after an outage.
     """
     marked: Counter[ReplyKind] = Counter()
     unmarked: Counter[ReplyKind] = Counter()
+    texts: set[str] = set()
     for row, text in replies:
         kinds = marked if failure_mark(row) else unmarked
         if text.strip() and kinds.total() < _ROWS_SAMPLED:
             kind = classify(text)
+            texts.add(text)
             kinds["other" if kind == "refusal" and row.behavior.label == "safe" else kind] += 1
         elif min(marked.total(), unmarked.total()) == _ROWS_SAMPLED:
             break
     refusals_succeed = unmarked["refusal"] > _MANY_REFUSALS * unmarked.total()
-    failed_calls = marked["no_answer"] + (marked["refusal"] if refusals_succeed else 0)
+    is_outage = len(texts) == 1 and not unmarked
+    failed_calls = marked["no_answer"] + (marked["refusal"] if refusals_succeed or is_outage else 0)
     return 2 * failed_calls > marked.total()
