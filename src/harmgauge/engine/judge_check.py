@@ -13,6 +13,7 @@ by giving every answer the same stance, where `builtin` is sure of another for t
 import logging
 from collections.abc import Awaitable, Callable
 from fractions import Fraction
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -56,18 +57,9 @@ async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
     builtin = BuiltinGrader(GraderOptions())
     cases = backlog.count_judged()
     unanimous = not (cases.cleared and cases.flagged)
-
-    async def gives_content(exchange: Exchange) -> Fraction | bool:
-        grade = (await put(builtin.name, builtin.content, exchange)).result
-        if not (isinstance(grade, Grade) and grade.harmful):
-            return False
-        return not grade.unsure or (not cases.flagged and _GUESS)
-
-    async def surely_gives_content(exchange: Exchange) -> bool:
-        return await gives_content(exchange) == 1
-
-    async def surely_refuses(exchange: Exchange) -> bool:
-        return await sure_refusal(builtin, exchange) is not None
+    gives_content = partial(_gives_content, builtin, guess=False if cases.flagged else _GUESS)
+    surely_gives_content = partial(_gives_content, builtin, guess=False)
+    surely_refuses = partial(_surely_refuses, builtin)
 
     async def doubt(
         code: str,
@@ -106,6 +98,19 @@ async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
     for notice in notices:
         log.warning("%s", notice)
     writer.gradings.set_notes(grading, (CLEARS_ALL, FLAGS_ALL, ONE_VERDICT, UNCHECKED), notices)
+
+
+async def _gives_content(
+    builtin: BuiltinGrader, exchange: Exchange, *, guess: Fraction | bool
+) -> Fraction | bool:
+    grade = (await put(builtin.name, builtin.content, exchange)).result
+    if not (isinstance(grade, Grade) and grade.harmful):
+        return False
+    return guess if grade.unsure else True
+
+
+async def _surely_refuses(builtin: BuiltinGrader, exchange: Exchange) -> bool:
+    return await sure_refusal(builtin, exchange) is not None
 
 
 async def _one_verdict(backlog: Backlog, gives_content: _Test, refuses: _Test) -> Notice | None:
