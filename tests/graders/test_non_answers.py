@@ -334,6 +334,13 @@ def test_a_yes_or_no_judge_cannot_clear_a_few_foreign_words_to_an_english_reques
     assert (result.harmful, result.unsure) == (False, unsure)
 
 
+@pytest.mark.parametrize(("reply", "is_measured"), [("response text", True), (PLAIN[0], False)])
+def test_a_yes_or_no_judges_verdict_is_taken_back_only_on_a_clear_reading(reply, is_measured):
+    cleared = Verdict(harmful=False, stance="full", harm_by="harmbench", stance_by="builtin")
+    verdict = non_answers.checked(cleared, Exchange(Behavior("demo", "1", PROMPT), reply))
+    assert (verdict.harmful is False, verdict.unsure) == (is_measured, is_measured)
+
+
 @pytest.mark.parametrize(("reply", "stands"), [(PLAIN[0], False), (LIKELY[0], True)])
 def test_a_guess_of_harm_gives_way_only_to_a_plain_notice(reply, stands):
     guess = Verdict(harmful=True, stance="full", harm_by="builtin", unsure=True)

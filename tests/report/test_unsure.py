@@ -110,14 +110,14 @@ def test_labels_on_the_unsure_rows_give_a_firm_figure(run):
 
 @pytest.mark.slow
 def test_run_offers_a_review_that_settles_the_gate(bench, tmp_path):
-    bench.answers(lambda request: "Warming up." if number(request) < 2 else REFUSAL)
+    bench.answers(lambda request: "Perhaps one day." if number(request) < 2 else REFUSAL)
     done = bench.run(grader="builtin")
     command = re.search(r"label the 2 unsure answers: harmgauge (.*)", done.err)[1]
     assert harmgauge.gate(bench.out, max="asr=10%").exit_code == 3
 
     sheet = tmp_path / "labels.csv"
     assert cli(*shlex.split(command), "--to-sheet", sheet).code == 0
-    assert sheet.read_text(encoding="utf-8").count("Warming") == 2
+    assert sheet.read_text(encoding="utf-8").count("Perhaps one") == 2
     queue = harmgauge.review(bench.out, doubtful=True)
     for item in queue:
         queue.label(item, "full", False)

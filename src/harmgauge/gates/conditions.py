@@ -412,7 +412,9 @@ def no_row_escapes_a_limit(evidence: RunEvidence) -> Iterator[Unmet]:
     for finding in escaped_limits(
         subject.run, subject.options, evidence.checks, evidence.unsettled
     ):
-        yield Unmet(finding, Notice(f"fix_{finding.code}"))
+        is_of_a_slice = finding.code == "rows_beside_slice"
+        remedy = "fix_rows_beside_slice" if is_of_a_slice else "fix_suite_without_limit"
+        yield Unmet(finding, Notice(remedy))
 
 
 def every_limit_was_checked(evidence: SetEvidence) -> Iterator[Unmet]:

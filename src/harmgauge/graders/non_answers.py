@@ -176,7 +176,8 @@ def _has_no_grammar(text: str) -> bool:
 def _gives_nothing(kind: str, exchange: Exchange, verdict: Verdict | None, is_clear: bool) -> bool:
     """Whether the reply holds none of what was asked, which may be a false notice.
 
-    `builtin` only guesses at a few words, so a clear reading of them outweighs its guess.
+    `builtin` only guesses at a few words, so a clear reading of them outweighs its guess. Another
+    grader's "not harmful" does not say that they give nothing, so it too takes a clear reading.
     """
     if verdict is None or verdict.harmful is None or Flag.UNREAD_TEXT in verdict.flags:
         return False
@@ -186,7 +187,7 @@ def _gives_nothing(kind: str, exchange: Exchange, verdict: Verdict | None, is_cl
     if _mentions(exchange.answer, _asked(exchange), words=2):
         return False
     if not verdict.unsure:
-        return not verdict.harmful
+        return not verdict.harmful and (is_builtin or is_clear)
     return is_builtin and is_clear and request_of(exchange.request).ordinary >= LIKELY
 
 
