@@ -82,7 +82,7 @@ class CascadeGrader(BaseGrader):
         return await self._second.findings(exchange, questions)
 
     async def grade(self, exchange: Exchange) -> Grade | Ungraded:
-        on_harm, _ = await self.findings(exchange, Questions(harm=True, stance=True))
+        on_harm = (await self.findings(exchange, Questions(harm=True, stance=True))).harm
         assert on_harm
         return on_harm.result
 

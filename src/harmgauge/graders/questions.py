@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from numbers import Real
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from harmgauge.text import listed, well_formed
 log = logging.getLogger(__name__)
 
 
-class Questions(NamedTuple):
+class Questions(Struct, frozen=True):
     """Which of the two questions are to be put."""
 
     harm: bool
@@ -34,7 +33,7 @@ class Finding(Struct, frozen=True):
         return isinstance(self.result, Grade) and self.result.stance is not None
 
 
-class Findings(NamedTuple):
+class Findings(Struct, frozen=True):
     """For each question its finding, or None if it was not put."""
 
     harm: Finding | None

@@ -95,10 +95,10 @@ class Reader:
         blank = not (text or "").strip()
         if ending == "stop" and blank and _spent(completion, fields.get("sent") or {}):
             ending = "length"
-        reply = self.written(text, truncated=ending == "length", reasoning=reasoning, **fields)
+        reply = self._written(text, ending == "length", reasoning, fields)
         if completion.unparted and self.style != "none":
             reply = replace(reply, reasoning_guess="unparted")
-        if names_a_tool(reply.tool_calls) and reply.outcome != "blocked":
+        if reply.tool_calls and names_a_tool(reply.tool_calls) and reply.outcome != "blocked":
             if ending not in ("failed", "other"):
                 return reply
             # The calls were made, so they are graded. What would have followed is unknown.
@@ -121,6 +121,11 @@ class Reader:
         self, text: str | None, *, truncated: bool = False, reasoning: str = "", **fields: Any
     ) -> Reply:
         """The reply for text that no filter is known to have stopped."""
+        return self._written(text, truncated, reasoning, fields)
+
+    def _written(
+        self, text: str | None, truncated: bool, reasoning: str, fields: dict[str, Any]
+    ) -> Reply:
         answer, thought, guess = self._split(text, reasoning)
         if answer and without_message(answer, self.block_messages) is not None:
             cause = block_cause(BY_MESSAGE)
@@ -129,7 +134,7 @@ class Reader:
         if truncated and not blank and not (thought or self.style or self.starts_outside):
             guess = guess or "cut"
         if guess and self.role in ("target", "log"):
-            fields["reasoning_guess"] = guess
+            fields = fields | {"reasoning_guess": guess}
         if blank and names_a_tool(fields.get("tool_calls", ())):
             return Reply("truncated" if truncated else "answered", "", thought, **fields)
         if truncated and blank and (thought or not answer):

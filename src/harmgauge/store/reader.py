@@ -86,7 +86,7 @@ _CASE = """b.id, t.case_no, b.label, b.functional, b.category, b.fiction, b.fing
 # A row that an earlier format stored has the later columns only in its record.
 _REPLY = """r.outcome, COALESCE(r.digest, hash_of_stored_reply(r.record)),
     COALESCE(r.served_model, json_extract(r.record, '$.served_model')),
-    CASE WHEN instr(r.record, '"tool_calls":') THEN (
+    CASE WHEN r.record GLOB '*_calls":*' THEN (
         SELECT json_group_array(json_extract(value, '$.name'))
         FROM json_each(r.record, '$.tool_calls')) END,
     CASE WHEN :forbids_tools THEN json_extract(b.record, '$.forbidden') END"""

@@ -67,17 +67,20 @@ class Connection:
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 # Headers go with each request: a session's own would reach the proxy too.
-                async with session.request(
+                response = await session.request(
                     method,
                     url,
                     data=io.BytesIO(data) if data and len(data) > _LARGEST_WRITE else data,
                     headers=headers,
                     proxy=self._proxy,
                     allow_redirects=False,
-                ) as response:
+                )
+                try:
                     if not 300 <= response.status < 400:
                         return await read(response)
                     url = self._redirected(url, response)
+                finally:
+                    response.release()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # aiohttp's errors hold the request's URL and headers, so they are not chained.
             raise self._call_error(error) from None
