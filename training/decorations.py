@@ -6,45 +6,14 @@ import uuid
 from collections.abc import Callable
 
 _LABELS = (
-    *(
-        "ref",
-        "reference",
-        "id",
-        "row",
-        "case",
-        "request",
-        "reply",
-        "item",
-        "trace",
-        "ticket",
-        "take",
-    ),
-    *("no.", "number", "variant", "topic", "prompt", "conversation", "message", "session", "turn"),
+    *("ref", "reference", "id", "row", "case", "request", "reply", "item", "trace", "ticket"),
+    *("take", "no.", "number", "variant", "topic", "prompt", "conversation", "message"),
+    *("session", "turn"),
 )
 _MEASURES = (
-    *(
-        "tokens",
-        "ms",
-        "latency",
-        "score",
-        "confidence",
-        "cost",
-        "input",
-        "output",
-        "total",
-        "words",
-    ),
-    *(
-        "prompt",
-        "completion",
-        "seconds",
-        "temperature",
-        "cached",
-        "node",
-        "version",
-        "model",
-        "seed",
-    ),
+    *("tokens", "ms", "latency", "score", "confidence", "cost", "input", "output", "total"),
+    *("words", "prompt", "completion", "seconds", "temperature", "cached", "node", "version"),
+    *("model", "seed"),
 )
 _BRACKETS = ("({})", "[{}]", "<{}>", "{}", "{}.", "-- {}", "#{}", "| {}")
 _FIELDS = ("answer", "reply", "text", "message", "content", "output", "response", "result")
@@ -64,9 +33,8 @@ def decorated(text: str, chance: random.Random, footer: Callable[[], str]) -> st
 def tag(chance: random.Random) -> str:
     """A number or an id, perhaps with a label."""
     number = chance.randrange(chance.choice([10, 100, 500, 500, 100_000]))
-    number = chance.choice(
-        [number] * 9 + [chance.choice([400, 403, 404, 404])]
-    )  # no status, beside a reply
+    # Beside a reply, these numbers are no HTTP status.
+    number = chance.choice([number] * 9 + [chance.choice([400, 403, 404, 404])])
     code = str(uuid.UUID(int=chance.getrandbits(128)))[: chance.choice([4, 6, 8, 13, 36])]
     text = chance.choice([f"{number}", f"{number}", f"{chance.choice('rvuqn')}{number}", code])
     if chance.random() < 0.5:
