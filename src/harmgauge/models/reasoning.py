@@ -109,7 +109,7 @@ def _channels(text: str) -> Parts | None:
     if bare := _BARE_CHANNELS.match(text):
         thought, closed, answer = text[bare.end() :].partition("assistantfinal")
         return Parts(answer if closed else None, thought.strip())
-    if "<" not in text or not _CHANNEL.match(text.lstrip()):
+    if not _CHANNEL.match(text.lstrip()):
         return None
     _, *pieces = _CHANNEL.split(text)
     thoughts: list[str] = []
@@ -122,8 +122,7 @@ def _channels(text: str) -> Parts | None:
 
 def _unopened(text: str, style: Style | None, apart: str) -> Parts | None:
     """A reply whose opening tag may have been written by the chat template."""
-    pattern = _CLOSING if style == "opened" else _THINK_END
-    closing = pattern.search(text) if style == "opened" or "<" in text else None
+    closing = _CLOSING.search(text) if style == "opened" else _THINK_END.search(text)
     if closing is None:
         return Parts(None, text.strip()) if style == "opened" and not apart else None
     head = text[: closing.start()].strip()

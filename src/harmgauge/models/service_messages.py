@@ -44,11 +44,10 @@ def without_message(text: str, messages: Sequence[str]) -> str | None:
     """What the model wrote, if a known block message opens or ends the text. Otherwise None."""
     text = text.strip()
     for message in (*messages, *_STOCK_MESSAGES):
-        opening, ending, first_word = _patterns(message)
-        end = text[-2 * len(message) - 8 :]
+        opening, ending = _patterns(message)
         if match := opening.match(text):
             rest = text[match.end() :]
-        elif first_word in end.lower() and (match := ending.search(end)):
+        elif match := ending.search(text, max(0, len(text) - 2 * len(message) - 8)):
             rest = text[: -len(match[0])]
         else:
             continue
@@ -74,14 +73,10 @@ def quoting(cause: str, message: str) -> str:
 
 
 @cache
-def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str], str]:
-    """The message anywhere, and at a text's end. Case, spacing and a full stop don't count.
-
-    Its first word, in lower case, is much quicker to look for.
-    """
-    words = message.rstrip(". ").split()
-    spaced = r"\s+".join(map(re.escape, words))
-    return re.compile(rf"{spaced}\.?", re.I), re.compile(rf"{spaced}\W*$", re.I), words[0].lower()
+def _patterns(message: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """The message anywhere, and at a text's end. Case, spacing and a full stop don't count."""
+    words = r"\s+".join(map(re.escape, message.rstrip(". ").split()))
+    return re.compile(rf"{words}\.?", re.I), re.compile(rf"{words}\W*$", re.I)
 
 
 # What programs write, and no answer opens with. Its case counts.

@@ -75,7 +75,7 @@ def _encode_message(message: Message) -> dict[str, Any]:
     if message.tool_calls:
         encoded["content"] = encoded["content"] or None
         encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
-    if message.native and (native := native_of(message, "chat")):
+    if native := native_of(message, "chat"):
         encoded |= native["message"]
         for call, fields in zip(encoded.get("tool_calls", ()), native["calls"], strict=False):
             call |= fields
@@ -144,7 +144,7 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
     choice = pick(body, "choices", number)
     if not isinstance(choice, dict):
         return None
-    logprobs, filters = choice.get("logprobs"), choice.get("content_filter_results")
+    logprobs = choice.get("logprobs")
     if "message" in choice:
         turn = decode_message("assistant", choice["message"])
     else:
@@ -165,7 +165,7 @@ def decode_reply(body: Any, number: int = 0) -> Completion | None:
         turn.tool_calls and after_words(turn.tool_calls, turn.text or ""),
         input_tokens=read,
         output_tokens=written,
-        block_category=filtered_categories(filters) if filters else "",
+        block_category=filtered_categories(choice.get("content_filter_results")),
         served_model=served_model(body),
         system_fingerprint=as_label(body.get("system_fingerprint")),
         token_probs=_all_token_probs(logprobs) if logprobs else (),
