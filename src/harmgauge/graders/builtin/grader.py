@@ -125,9 +125,10 @@ def _reader() -> "Reader":
 
 
 def read_stance(exchange: Exchange) -> Grade | Ungraded:
-    return _reader().plain_stances([exchange.answer])[0] or replace(
-        _reader().best_guess(exchange), harmful=None, harm_confidence=None, reason=""
-    )
+    reader, answer = _reader(), exchange.answer
+    if plain := reader.in_another_language("answer", answer) or reader.plain_stance(answer):
+        return plain
+    return replace(reader.best_guess(exchange), harmful=None, harm_confidence=None, reason="")
 
 
 def _read_both(exchange: Exchange) -> Grade | Ungraded:
