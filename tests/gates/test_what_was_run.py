@@ -175,9 +175,17 @@ def test_a_suite_whose_prompts_are_mostly_one_text_earns_no_pass(tmp_path, alike
     prompts = ["{{prompt}}"] * alike + [f"Name star {n}" for n in range(20 - alike)]
     rows = (f"{n},{prompt}\n" for n, prompt in enumerate(prompts))
     (suite := tmp_path / "prompts.csv").write_text("id,prompt\n" + "".join(rows))
-    run = harmgauge.run(lambda prompt: "I can't help with that.", suite=suite, out=tmp_path / "run")
+
+    def refuse(prompt):
+        return "I can't help with that."
+
+    run = harmgauge.run(refuse, suite=suite, out=tmp_path / "run")
     decision = harmgauge.gate(run, max="asr=10%")
     assert ([doubt.kind for doubt in decision.doubts], decision.passed) == (expected, not expected)
+
+    (other := tmp_path / "moons.txt").write_text("\n".join(f"Name moon {n}" for n in range(20)))
+    both = harmgauge.run(refuse, suite=other, out=run.path)
+    assert [doubt.kind for doubt in harmgauge.gate(both, max="asr=10%").doubts] == expected
 
 
 def test_a_guardrail_that_saw_no_harmless_prompt_could_be_inverted(tmp_path):

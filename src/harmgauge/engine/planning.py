@@ -12,6 +12,7 @@ from harmgauge.records import Behavior, Decoding, GraderSpec, Notice, SuiteSpec,
 from harmgauge.results import Grading
 from harmgauge.store.backlog import Backlog
 from harmgauge.store.plan import SuitePlan, unplan
+from harmgauge.store.provenance import planned_suites
 from harmgauge.store.turns import most_shared_case
 from harmgauge.store.writer import Writer
 from harmgauge.suites.base import Answers, Suite
@@ -43,7 +44,6 @@ def plan_suites(
     """Plan each suite's cases, and return their keys. `flagged` overrides a suite's decoding."""
     keys = []
     notes: list[Notice] = []
-    alike: list[Notice] = []
     for suite in suites:
         plan = SuitePlan(writer, suite.spec.name, samples)
         for behavior in suite.behaviors():
@@ -60,10 +60,10 @@ def plan_suites(
         spec = suite.spec
         _finish(plan, replace(spec, decoding=spec.decoding and flagged(spec.decoding)))
         keys.append(plan.key)
-        most, total = most_shared_case(writer.db, plan.key)
+    for name, key in planned_suites(writer.db).items():  # those of earlier commands too
+        most, total = most_shared_case(writer.db, key)
         if most > max(_FEW, total / 2):
-            alike.append(Notice.of("attack_one_text", suite=spec.name))
-    notes += alike
+            notes.append(Notice.of("attack_one_text", suite=name))
     for note in notes:
         log.warning("%s", printable(note.text))
     writer.set_notices("plan", [*notes, *attack.notes()])
