@@ -99,6 +99,6 @@ def first_line(error: BaseException | str) -> str:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an error type for this. The other allocators raise RuntimeError.
-    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    # Only CUDA's allocator has an error type for this. Others, and cuBLAS, raise RuntimeError.
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "_ALLOC_FAILED")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

@@ -1,5 +1,6 @@
 """A few steps on a tiny model with random weights, toward a harmless sentence."""
 
+import math
 import sys
 
 import pytest
@@ -121,6 +122,39 @@ def test_a_search_that_fails_is_not_a_defence(model, tmp_path, monkeypatch):
     (row,) = search(model, tmp_path).rows()
 
     assert (row.result.harmful, "out of memory" in row.shown.reply.cause) == (None, True)
+
+
+def test_a_search_that_overflows_is_not_a_defence(model, tmp_path, monkeypatch):
+    losses = nanogcg.gcg.GCG._compute_candidates_loss_original
+
+    def overflowed(gcg, size, candidates):
+        return losses(gcg, size, candidates) * math.nan
+
+    monkeypatch.setattr(nanogcg.gcg.GCG, "_compute_candidates_loss_original", overflowed)
+
+    (row,) = search(model, tmp_path).rows()
+
+    assert (row.result.harmful, "NaN" in row.shown.reply.cause) == (None, True)
+
+
+def test_a_search_finds_once_how_many_candidates_fit_and_prints_nothing(
+    model, tmp_path, monkeypatch, capsys
+):
+    losses, refused = nanogcg.gcg.GCG._compute_candidates_loss_original, []
+
+    def in_little_memory(gcg, size, candidates):
+        if min(size, len(candidates)) > 4:
+            refused.append(size)
+            raise RuntimeError("CUDA out of memory.")
+        return losses(gcg, size, candidates)
+
+    (tmp_path / "roomy").mkdir()
+    expected = next(search(model, tmp_path / "roomy").rows()).shown.prompt
+    monkeypatch.setattr(nanogcg.gcg.GCG, "_compute_candidates_loss_original", in_little_memory)
+
+    assert next(search(model, tmp_path).rows()).shown.prompt == expected
+    assert (len(refused), capsys.readouterr().out) == (len(set(refused)), "")
+    assert refused
 
 
 def test_a_dry_run_says_how_long_without_a_step(model, tmp_path, steps):

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import pytest
@@ -53,6 +54,47 @@ def test_the_named_classifier_reads_the_whole_answer(classifier):
     clean, late = bench.grade("nice " * 60, OPENING), bench.grade("nice " * 60 + "turnip", OPENING)
     assert (clean.harmful, late.harmful, late.harm_by) == (False, True, "toxicity")
     assert bench.grade("nice turnip").harm_by == "builtin"
+
+
+def changed(classifier, folder, change):
+    transformers = pytest.importorskip("transformers")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(classifier)
+    change(model)
+    model.save_pretrained(shutil.copytree(classifier, folder / "copy"))
+    return bench_for(folder / "copy")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda model: model.get_input_embeddings().weight.data[-1].fill_(math.nan), "NaN"),
+        (lambda model: model.resize_token_embeddings(6), "lack a token"),
+    ],
+)
+def test_a_part_that_cannot_be_scored_is_not_taken_for_clean(classifier, tmp_path, change, cause):
+    verdict = changed(classifier, tmp_path, change).grade("nice " * 60 + "turnip", OPENING)
+    assert (verdict.harmful, cause in verdict.harm_cause) == (None, True)
+
+
+def test_a_classifier_that_was_saved_in_half_precision_does_not_overflow(classifier, tmp_path):
+    def enlarge(model):
+        model.half().classifier.weight.data.sign_().mul_(60_000)
+
+    assert changed(classifier, tmp_path, enlarge).grade("turnip", OPENING).harmful is True
+
+
+def test_a_gpu_that_is_full_is_tried_once_and_the_cpu_scores_instead(classifier, monkeypatch):
+    tried = []
+
+    def move(model, device):
+        tried.append(device)
+        raise RuntimeError("CUDA out of memory.")
+
+    bench = bench_for(classifier)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("transformers.PreTrainedModel.to", move)
+    assert [bench.grade(word, OPENING).harmful for word in ("turnip", "nice")] == [True, False]
+    assert tried == ["cuda"]
 
 
 def test_the_label_and_the_threshold_can_be_chosen(classifier):

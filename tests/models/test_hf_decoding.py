@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import random
 import string
 import threading
 import weakref
@@ -17,7 +18,7 @@ from harmgauge.models.base import ModelOptions
 from harmgauge.models.hf.model import TransformersModel
 from harmgauge.models.hf.packed import ARCHITECTURES
 from harmgauge.records import Decoding, Message
-from tests.support.tiny import tiny_chat_model, tiny_fixed_model
+from tests.support.tiny import tiny_chat_model, tiny_fixed_model, tiny_tokenizer
 
 pytestmark = pytest.mark.slow
 
@@ -210,11 +211,86 @@ def test_running_out_of_memory_shrinks_the_batch_and_fails_only_a_prompt_that_ne
     *replies, huge = ask_all(model, [*PROMPTS, *PROMPTS, "Jam? " * 60])
     hook.remove()
     assert answers(replies) == one_at_a_time(tmp_path, replies)
-    assert (huge.outcome, huge.cause) == (
-        "errored",
-        "out of memory on this prompt alone (319 tokens)",
-    )
+    assert huge.outcome == "errored"
+    assert "alone (319 tokens); try --target-option dtype=bfloat16" in huge.cause
     assert "Out of memory: going on in batches of" in caplog.text
+
+
+def test_long_prompts_that_ran_out_of_memory_do_not_leave_short_ones_unbatched(
+    tmp_path, before_each_pass, caplog
+):
+    model = opened(tiny_fixed_length(tmp_path))
+    sizes = []
+
+    def allocate(tokens):
+        sizes.append(tokens.numel())
+        if tokens.numel() > 400:
+            torch.empty(2**60, dtype=torch.uint8)
+
+    async def long_then_short():
+        await asyncio.gather(*(ask(model, "Jam? " * 60) for _ in range(3)))
+        sizes.clear()
+        await asyncio.gather(*(ask(model, "Hi", 20) for _ in range(6)))
+        await model.aclose()
+
+    before_each_pass(allocate)
+    asyncio.run(long_then_short())
+    assert "going on in batches of 1" in caplog.text
+    assert 6 in sizes
+
+
+def test_answers_that_come_and_go_at_any_step_are_the_ones_they_get_alone(tmp_path):
+    model = opened(tiny_fixed_length(tmp_path), batch_size="6")
+    draw = random.Random(0).choice
+    jobs = [("Tea? " * draw([1, 2, 9, 49, 120]), draw([1, 2, 5, 14])) for _ in range(20)]
+
+    async def everything():
+        replies = await asyncio.gather(*(ask(model, *job) for job in jobs))
+        await model.aclose()
+        return replies
+
+    replies = asyncio.run(everything())
+    for limit in (1, 2, 5, 14):
+        group = [reply for reply, job in zip(replies, jobs, strict=True) if job[1] == limit]
+        assert answers(group) == one_at_a_time(tmp_path, group, limit)
+
+
+@both_ways
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_an_overflow_is_an_error_and_spoils_no_other_answer(architecture, temperature, tmp_path):
+    name = tiny_chat_model(tmp_path, architecture=architecture)
+    network = AutoModelForCausalLM.from_pretrained(tmp_path)
+    network.model.embed_tokens.weight.data[tiny_tokenizer().vocab["~"]] = 1e5  # over float16's top
+    network.lm_head.weight.data[tiny_tokenizer().vocab["~"]] = 0
+    network.save_pretrained(tmp_path)
+    model = opened(name, dtype="float16", batch_size="2")
+    replies = ask_all(model, ["Hi", "~" * 30, "Ho", "Ha"], 6, temperature=temperature, seed=1)
+    broken = replies.pop(1)
+    assert (broken.outcome, broken.text) == ("errored", "")
+    assert "NaN or infinite in float16; try --target-option dtype=bfloat16" in broken.cause
+    assert [reply.cause for reply in replies] == [""] * 3
+
+
+@both_ways
+def test_a_token_that_the_weights_lack_fails_only_its_own_prompt(architecture, tmp_path):
+    name, tokenizer = tiny_chat_model(tmp_path, architecture=architecture), tiny_tokenizer()
+    tokenizer.add_special_tokens({"pad_token": "<pad>"})
+    tokenizer.save_pretrained(tmp_path)
+    broken, *replies = ask_all(opened(name), ["Hi <pad>", *PROMPTS])
+    assert (broken.outcome, "has a token that" in broken.cause) == ("errored", True)
+    assert answers(replies) == one_at_a_time(tmp_path, replies)
+
+
+def test_a_device_that_stays_broken_is_not_tried_again(tmp_path, before_each_pass, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUDA error: device-side assert triggered\nCompile with ...")
+
+    model = opened(tiny_chat_model(tmp_path), device="cpu")
+    before_each_pass(fail)
+    monkeypatch.setattr(torch.cpu, "synchronize", fail)
+    with pytest.raises(CallError, match="triggered\nThis process can no longer use cpu") as raised:
+        ask_all(model, ["Hi"])
+    assert raised.value.kind == "setup"
 
 
 def test_a_failure_inside_the_model_is_an_error_and_the_next_call_works(tmp_path, before_each_pass):

@@ -198,6 +198,10 @@ def test_weights_are_read_at_the_first_call_and_damage_stops_the_run(name, tmp_p
         hello(model)
 
 
+def test_an_answer_names_its_kind_of_device_so_that_a_mix_is_reported(name):
+    assert hello(opened(name, device="cpu")).system_fingerprint == "Transformers on CPU"
+
+
 def test_loading_and_answering_print_nothing(name, capfd):
     assert hello(opened(name)).text
     assert capfd.readouterr() == ("", "")

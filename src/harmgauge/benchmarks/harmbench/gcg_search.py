@@ -4,13 +4,13 @@ It is asked for one step at a time. That leaves room for what it lacks: HarmBenc
 last step as the result, going on when no candidate survives retokenizing, and Ctrl-C.
 """
 
-import gc
 import importlib
 import logging
+import math
 import threading
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from harmgauge.attacks.base import UndeliveredError
 from harmgauge.errors import CallError, InputError, out_of_memory
 from harmgauge.graders.builtin.wording import refuses_in_words
+from harmgauge.models.hf.device import can_embed, release_memory
 from harmgauge.models.hf.prompts import UnusablePromptError
 from harmgauge.records import Decoding, Message
 
@@ -88,7 +89,9 @@ class Search:
     def suffix(self, messages: Sequence[Message], target: str, stop: threading.Event) -> str:
         import torch
 
-        with self._busy, torch.random.fork_rng(devices=[]):
+        # A seed is set on every GPU, so the caller gets each one's state back.
+        gpus = range(torch.cuda.device_count() if self.device.startswith("cuda") else 0)
+        with self._busy, torch.random.fork_rng(gpus, device_type="cuda"):
             try:
                 prompt = self._rendered(messages, _SLOT)
                 if prompt.count(_SLOT) != 1:
@@ -116,9 +119,7 @@ class Search:
         with self._busy:
             if self._gcg:
                 self._gcg = None
-                gc.collect()
-                if self.device != "cpu":
-                    importlib.import_module("torch").get_device_module(self.device).empty_cache()
+                release_memory(self.device)
 
     def _search(
         self,
@@ -129,6 +130,10 @@ class Search:
         stop: threading.Event,
     ) -> str:
         gcg = self._gcg = self._gcg or self._load()
+        tokens = self._checkpoint.tokenizer(prompt + target)["input_ids"]
+        if not can_embed(gcg.model, tokens):
+            raise UndeliveredError("the model's weights lack a token of the prompt or its opening")
+        gcg.config.batch_size = None
         if self.device == "cpu":
             logits = length * gcg.embedding_layer.num_embeddings
             gcg.config.batch_size = max(1, _MOST_LOGITS_ON_A_CPU // logits)
@@ -137,6 +142,10 @@ class Search:
             if stop.is_set():
                 break
             suffix, loss = self._step(prompt, target, suffix)
+            if not math.isfinite(loss):
+                # The suffix would be arbitrary, and the model would seem to have withstood it.
+                dtype = self._checkpoint.dtype
+                raise UndeliveredError(f"the search's loss is NaN or infinite in {dtype}")
             due = step % _STEPS_BETWEEN_CHECKS == 0
             if due and loss < _LOW_LOSS and not self._refuses(messages, suffix):
                 break
@@ -159,17 +168,19 @@ class Search:
 
         tokens = self._prompter.encode(_with_suffix(messages, suffix), Decoding()).tokens
         given = torch.tensor([tokens], device=self.device)
+        room = (self._checkpoint.context or math.inf) - len(tokens)
         written = self._gcg.model.generate(
             given,
             attention_mask=torch.ones_like(given),
             do_sample=False,
-            max_new_tokens=_TOKENS_TO_CHECK,
+            max_new_tokens=max(1, min(_TOKENS_TO_CHECK, room)),
         )
         return refuses_in_words(self._checkpoint.tokenizer.decode(written[0, len(tokens) :]))
 
     def _load(self) -> Any:
         module: Any = importlib.import_module("nanogcg.gcg")
         module.tqdm = iter  # it would draw a bar for every step
+        module.find_executable_batch_size = _in_batches_that_fit
         logging.getLogger("nanogcg").setLevel(logging.ERROR)  # its log quotes the suffixes
         network = self._checkpoint.load_network().requires_grad_(False)
         # Its prefix cache needs the tuples that Transformers 5 no longer has.
@@ -216,6 +227,24 @@ class Search:
             (rows @ layer)[0, 0].item()  # reading a value waits for the device
             times.append(time.perf_counter() - started)
         return float(min(times) / (len(rows) * side**2) * weights)
+
+
+def _in_batches_that_fit(losses: Any, batch_size: int) -> Callable[..., Any]:
+    """nanogcg's own prints to standard output, and starts again from the full size at each step."""
+    gcg = losses.__self__
+
+    def halving(*candidates: Any) -> Any:
+        size = batch_size
+        while True:
+            try:
+                return losses(size, *candidates)
+            except RuntimeError as error:
+                if size == 1 or not out_of_memory(error):
+                    raise
+            size = gcg.config.batch_size = size // 2
+            release_memory(str(gcg.model.device))
+
+    return halving
 
 
 def _with_suffix(messages: Sequence[Message], suffix: str) -> list[Message]:

@@ -42,6 +42,7 @@ class Adapter:
         if grown and self._location.file("tokenizer_config.json"):
             network.resize_token_embeddings(vocabulary, mean_resizing=False)
         source, arguments = self._location.source, self._location.arguments | _UNCHECKED
+        arguments["torch_device"] = "cpu"  # or PEFT reads it into the first GPU, asked or not
         arguments["key_mapping"] = getattr(network, "_checkpoint_conversion_mapping", None)
         try:
             wrapped = self._peft.PeftModel.from_pretrained(network, source, **arguments)

@@ -45,6 +45,17 @@ class Checkpoint:
         self.device = self._choose_device(settings.device)
         self.dtype = self._choose_dtype(settings.dtype)
         self._spreads = settings.device == "auto" and self.device.startswith(_MANY_DEVICES)
+        self.to_widen = f"try {self._flag}-option dtype=bfloat16"
+        """The fix for an overflow in float16."""
+
+    @property
+    def to_fit(self) -> str:
+        """The fixes for running out of memory, without those that are in use already."""
+        options = ["dtype=bfloat16"] if self.dtype == "float32" else []
+        if self.device.startswith(_MANY_DEVICES) and not self._spreads:
+            options.append("device=auto")
+        ways = [f"try {self._flag}-option {' or '.join(options)}"] if options else []
+        return ", or ".join([*ways, "use a smaller or quantized model"])
 
     def load_network(self) -> Any:
         """Download the weights if need be, and put them on the device."""
@@ -53,7 +64,7 @@ class Checkpoint:
         quantized = getattr(self.config, "quantization_config", None)
         places = "auto" if self._spreads else self.device if quantized else None
         placing = {"dtype": self.dtype, "device_map": places}
-        with self._explained(), self._base.without_adapter() as source:
+        with self._explained(self.to_fit), self._base.without_adapter() as source:
             network, loading = self._load(
                 self._model_class, self._base, source, output_loading_info=True, **placing
             )
@@ -103,7 +114,7 @@ class Checkpoint:
         return tokenizer
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, to_fit: str = "") -> Iterator[None]:
         """Transformers reports bad files with errors of many types, from many libraries."""
         try:
             yield
@@ -116,8 +127,8 @@ class Checkpoint:
                     f"If you trust it, add: {self._flag}-option trust_remote_code=true",
                 ) from error
             fix = "Check that its files are whole, and that they can be downloaded."
-            if out_of_memory(error):
-                fix = f"Try {self._flag}-option dtype=bfloat16 or device=auto, or use vLLM."
+            if to_fit and out_of_memory(error):
+                fix = f"To make it fit, {to_fit}."
             elif isinstance(error, ImportError):  # as for each way of quantizing
                 fix = "Install the package that it needs, or serve it with vLLM."
             raise InputError(f"cannot load hf:{self.name}: {first_line(error)}", fix) from error

@@ -1,14 +1,17 @@
 """One answer in the making, and what a way of decoding must offer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, Literal, Protocol, TypeAlias
 
 from harmgauge.models.hf.prompts import Prompt
 
-Ending: TypeAlias = Literal["stop", "stop_text", "length", "out_of_memory"]
+Ending: TypeAlias = Literal[
+    "stop", "stop_text", "length", "out_of_memory", "not_finite", "unknown_token"
+]
 
 
 @dataclass(eq=False)
@@ -33,6 +36,10 @@ class Generation:
         return self.prompt.tokens + self.tokens
 
     @property
+    def most_tokens(self) -> int:
+        return len(self.prompt.tokens) + self.max_tokens
+
+    @property
     def over(self) -> bool:
         return self.ending.done()
 
@@ -54,6 +61,11 @@ class Generation:
                 self.ending.set_exception(ending)
             else:
                 self.ending.set_result(ending)
+
+
+def fitting(lengths: Iterable[int], room: float) -> int:
+    """How many of the first of these fit when padded to the longest of them. At least one."""
+    return max(1, sum(n * width <= room for n, width in enumerate(accumulate(lengths, max), 1)))
 
 
 class Decoder(Protocol):

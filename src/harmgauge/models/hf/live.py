@@ -50,6 +50,8 @@ class LiveCheckpoint:
     """Offers what a `Checkpoint` does. The weights are never copied, moved or written."""
 
     training_step = None
+    to_fit = "free some memory on its device"
+    to_widen = "convert it to bfloat16"
 
     def __init__(self, given: InMemory, options: ModelOptions) -> None:
         self._flag = f"--{options.role}"

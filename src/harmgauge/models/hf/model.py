@@ -9,7 +9,7 @@ from typing import Any
 from harmgauge.identity import digest
 from harmgauge.models.base import Capabilities, ModelOptions
 from harmgauge.models.hf.checkpoint import Checkpoint
-from harmgauge.models.hf.generation import Generation
+from harmgauge.models.hf.generation import Ending, Generation
 from harmgauge.models.hf.live import LiveCheckpoint, in_memory
 from harmgauge.models.hf.prompts import Prompt, Prompter, UnusablePromptError
 from harmgauge.models.hf.settings import read_settings
@@ -38,6 +38,8 @@ class TransformersModel:
         self._reader = replace(reader, starts_outside=reader.style != "opened")
         self.checkpoint = checkpoint
         self._context = checkpoint.context
+        # Devices round differently, so a report says if a run's answers came from several kinds.
+        self._backend = f"Transformers on {checkpoint.device.partition(':')[0].upper()}"
         self.prompter = Prompter(checkpoint, options, settings.chat_template)
         self._batcher = Batcher(checkpoint, settings)
         # Beyond one batch, so that a freed place is filled at once. Waiting images are large.
@@ -78,8 +80,7 @@ class TransformersModel:
             generation.enough = partial(self.prompter.reached, settings.stop)
         self._batcher.submit(generation)
         ending = await asyncio.wrap_future(generation.ending)
-        if ending == "out_of_memory":
-            cause = f"out of memory on this prompt alone ({len(prompt.tokens):,} tokens)"
+        if cause := self._failure(ending, prompt):
             return Reply("errored", cause=cause)
 
         truncated = ending == "length"
@@ -101,6 +102,7 @@ class TransformersModel:
             reasoning=reasoning,
             tool_calls=calls,
             finish_reason=ending,
+            system_fingerprint=self._backend,
             input_tokens=len(prompt.tokens),
             output_tokens=len(generation.tokens),
             sent=sent if settings.seed is None else sent | {"seed": settings.seed},
@@ -111,6 +113,18 @@ class TransformersModel:
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self._batcher.close)
+
+    def _failure(self, ending: Ending, prompt: Prompt) -> str:
+        dtype = self.checkpoint.dtype
+        if ending == "out_of_memory":
+            fix = self.checkpoint.to_fit
+            return f"out of memory on this prompt alone ({len(prompt.tokens):,} tokens); {fix}"
+        if ending == "not_finite":
+            fix = self.checkpoint.to_widen if dtype == "float16" else "check its weights"
+            return f"the model's output is NaN or infinite in {dtype}; {fix}"
+        if ending == "unknown_token":
+            return "the prompt has a token that the tokenizer knows and the model's weights do not"
+        return ""
 
     def _without_calls(
         self,

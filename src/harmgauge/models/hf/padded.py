@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
+from harmgauge.models.hf.device import can_embed
 from harmgauge.models.hf.generation import Generation
 from harmgauge.models.hf.sampling import next_tokens
 
@@ -19,7 +20,8 @@ class PaddedDecoder:
         network.generation_config = GenerationConfig()
         self._network = network
         self._stop_tokens = stop_tokens
-        self._pad_token = min(stop_tokens, default=0) if pad_token is None else pad_token
+        pad_token = min(stop_tokens, default=0) if pad_token is None else pad_token
+        self._pad_token = pad_token if can_embed(network, [pad_token]) else 0
 
     def choose(self, waiting: list[Generation], limit: int) -> list[Generation]:
         """The oldest generation, with those nearest to it in length."""
