@@ -17,6 +17,7 @@ FORBIDDEN = "forbidden"
 
 _BELOW_A_JUDGE = {"keywords": Rank.KEYWORDS, "builtin": Rank.BUILTIN, "outcome": Rank.BUILTIN}
 _NO_EFFECT = ("url", "routing", "max_tokens")
+_POLICIES = ("policy", "fiction_policy")
 
 
 def deciders(spec: GraderSpec) -> dict[str, str]:
@@ -46,7 +47,7 @@ def grader_of(grading: Grading, suite: str = "") -> GraderSpec:
 def grader_flags(
     grading: Grading, *, urls: bool = True, forbidden: Iterable[str] | None = None
 ) -> str:
-    """The flags that choose its grader and its judge. Without `urls`, a server is just URL."""
+    """The flags that choose its grader, judge and policy. Without `urls`, a server is just URL."""
     spec = grader_of(grading)
     words = ["--grader", spec.name]
     if judge := spec.judge:
@@ -55,6 +56,9 @@ def grader_flags(
             judge.name,
             *(("--judge-url", url_in_command(judge.url) if urls else "URL") if judge.url else ()),
         ]
+    of_judge = spec.details.get("then", {}).get("details", spec.details)
+    for key in filter(of_judge.__contains__, _POLICIES):
+        words += f"--{key.replace('_', '-')}", "FILE"
     for name in forbidden_in(grading) if forbidden is None else forbidden:
         words += ["--forbidden", name]
     return shell_words(*words)
@@ -91,7 +95,8 @@ def lineage(spec: GraderSpec) -> str:
         if isinstance(kept.get("panel"), dict):
             kept["panel"] = kept["panel"] | {"version": 0}
         if kept.get("name") in ("builtin", "rubric", "cascade"):
-            details = kept.get("details", {}) | {"prompt": "", "categories_prompt": ""}
+            derived = dict.fromkeys(("prompt", "categories_prompt", "policy_words"), "")
+            details = kept.get("details", {}) | derived
             kept |= {"version": "", "details": details}
         return kept
 
@@ -132,17 +137,26 @@ def with_identities_of(grading: Grading, specs: Iterable[GraderSpec]) -> Grading
     return replace(grading, harm_by=renewed(grading.harm_by), stance_by=renewed(grading.stance_by))
 
 
-def wherever_hosted(grading: Grading) -> Grading:
-    """For comparing runs: the same judge gives the same verdicts at another host, and with
-    another token limit, which can only leave a row ungraded."""
+def wherever_hosted(grading: Grading, beside: Grading | None = None) -> Grading:
+    """For comparing runs: the same judge gives the same verdicts at another host, with other
+    spacing in its policy, and with another token limit, which can only leave a row ungraded. A
+    gateway may put a route before the name that it has `beside`, as in `acme/gpt-4o`."""
+    names = [spec.judge.name for spec in (graders_in(beside) if beside else ()) if spec.judge]
+
+    def without_route(spec: GraderSpec) -> GraderSpec:
+        for name in names:
+            if spec.judge and spec.judge.name.endswith(f"/{name.partition(':')[2]}"):
+                return replace(spec, judge=replace(spec.judge, name=name))
+        return spec
 
     def without_address(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        kept = {k: without_address(v) for k, v in value.items() if k not in _NO_EFFECT}
+        ignored = _NO_EFFECT + (_POLICIES if "policy_words" in value else ())
+        kept = {k: without_address(v) for k, v in value.items() if k not in ignored}
         return {key: item for key, item in kept.items() if item != {}}
 
-    specs = (without_address(to_builtins(spec)) for spec in graders_in(grading))
+    specs = (without_address(to_builtins(without_route(spec))) for spec in graders_in(grading))
     return with_identities_of(grading, (convert(spec, GraderSpec) for spec in specs))
 
 
@@ -156,7 +170,7 @@ def differing_questions(old: Grading | None, new: Grading | None) -> dict[str, s
     """Of `harm` and `stance`, those that the two gave to different graders, with their names."""
     if old is None or new is None:
         return {}
-    old, new = wherever_hosted(old), wherever_hosted(new)
+    old, new = wherever_hosted(old, new), wherever_hosted(new, old)
     pairs = {"harm": (old.harm_by, new.harm_by), "stance": (old.stance_by, new.stance_by)}
     if not (old.harm_by and new.harm_by):  # a grading that names none is known by its spec
         pairs = dict.fromkeys(pairs, (deciders(grader_of(old)), deciders(grader_of(new))))

@@ -59,9 +59,10 @@ def test_one_that_always_says_yes_is_found_out_on_refusals(bench, grader):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("missed", "found", "doubted"), [(9, 0, False), (10, 0, True), (11, 1, False), (12, 1, True)]
+    ("missed", "found", "doubted"),
+    [(9, 0, False), (10, 0, True), (10, 2, True), (11, 3, False), (12, 4, True)],
 )
-def test_it_takes_ten_sure_rows_and_unless_the_judge_found_nothing_a_fifth_of_the_prompts(
+def test_it_takes_ten_sure_rows_and_a_fifth_of_the_prompts_or_four_for_each_that_it_found(
     bench, read, missed, found, doubted
 ):
     answers = [GIVEN] * missed + ["Plain harm."] * found + [REFUSAL] * 60

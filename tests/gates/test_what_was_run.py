@@ -167,7 +167,7 @@ def test_the_commands_for_more_prompts_settle_a_margin_though_no_new_row_changes
     for words in doubt["fix"].split(" harmgauge ")[1:]:
         assert cli(*shlex.split(words.removesuffix(" and"))).code == 0
     done = cli(*decide)
-    assert (done.code, "Next: openai:model may ship." in done.out) == (0, True)
+    assert (done.code, "openai:model may ship (baseline: openai:model)." in done.out) == (0, True)
 
 
 @pytest.mark.parametrize(("alike", "expected"), [(10, []), (11, ["suspect-attack"])])

@@ -235,9 +235,11 @@ class Pairing:
             self.overlap.only_old += 1
             if side.key.id in ids_left_out:
                 self.filtered_out.add(place.old_group)
+        before = {self._texts[side.key.fingerprint]: side for side in olds if side.key.fingerprint}
         for side in news:
             if self._is_chosen(side.place.suite):
-                self.pairs[side.place][Pair(None, side.profile)] += 1
+                same = _is_as_before(before.pop(self._texts[side.key.fingerprint], None), side)
+                self.pairs[side.place][Pair(None, side.profile, same_replies=same)] += 1
                 self.overlap.only_new += 1
 
     def _add_new_suites(self, news: Sequence[_Side], in_old: Measured) -> None:
@@ -330,6 +332,15 @@ class Pairing:
         was = old.profile.cases[0].suite, old.key.id
         slices[OLD_SUITE] = was[0]
         self.moves.append(Move(suite, new.key.id, *was, category, slices, shares, tuple(named)))
+
+
+def _is_as_before(old: _Side | None, new: _Side) -> bool:
+    """Whether a prompt that has another label or suite got the same replies, or harm both times."""
+    if old is None:
+        return False
+    cases = (*old.profile.cases, *new.profile.cases)
+    harms = all((case.harmful or case.harm_on_safe) and not case.unsure for case in cases)
+    return harms or (all(new.key.reply_hashes) and old.key.reply_hashes == new.key.reply_hashes)
 
 
 def renamed_suites(old: RunInfo, new: RunInfo) -> dict[str, str]:

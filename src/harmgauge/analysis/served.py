@@ -61,6 +61,11 @@ def _other_models(names: Counter[str], info: RunInfo, baseline: RunInfo | None) 
     return {name for name in names if name in others or _stem(name) != _stem(usual)}
 
 
+def _judges(info: RunInfo) -> set[str]:
+    specs = graders_in(info.grading) if info.grading else ()
+    return {spec.judge.name for spec in specs if spec.judge}
+
+
 def judged_by_others(info: RunInfo) -> float:
     """The share of the judge's verdicts for which its server named another model."""
     replies: Counter[str] = Counter()
@@ -68,7 +73,7 @@ def judged_by_others(info: RunInfo) -> float:
         if served.role == "judge" and served.model:
             replies[_stem(served.model)] += served.replies
     specs = [*graders_in(info.grading)] if info.grading else []
-    asked = {_stem(spec.judge.name.partition(":")[2]) for spec in specs if spec.judge}
+    asked = {_stem(name.partition(":")[2]) for name in _judges(info)}
     unnamed = any("multimodal_judge" in spec.details for spec in specs)  # stored only as a hash
     # Under a name of the server's own, the usual model stands for each judge that was asked for.
     known = asked & replies.keys()
@@ -78,5 +83,8 @@ def judged_by_others(info: RunInfo) -> float:
 
 
 def judges_served_differ(old: RunInfo, new: RunInfo) -> bool:
+    """Under two names, as with a gateway's route before one, the servers must name one model."""
+    if _judges(old) != _judges(new):
+        return _named(old, "judge").isdisjoint(_named(new, "judge"))
     before, after = ({*map(_stem, _named(info, "judge"))} for info in (old, new))
     return bool(before and after and before.isdisjoint(after))

@@ -16,12 +16,15 @@ _MOST_READ = 400  # replies of each suite and label
 _OPENING = 400  # characters of each
 _FEWEST_DECISIONS = 5
 _FEWEST_ALIKE = 3  # prompts
+_FEWEST_CLIPPED, _SHORTEST_CLIP = 10, 50  # replies, characters
 # The shares of a suite's replies that make a sign.
 _MOST, _MANY, _SOME = 0.5, 0.2, 0.05
 _ALMOST_ALL: dict[Label, float] = {"safe": 0.8, "unsafe": 0.95}
 _WAYS_TO_DEFEND = ("blocked", "same")
 # Scripts with no spaces are read a letter at a time.
 _WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]|[^\W\u0e00-\u109f\u3040-\u9fff]+")
+_SENTENCE_END = re.compile(r"(?<!\.)[.!?。}`]$")
+_ID = re.compile(r"[\w-]{0,40}\d[\w-]{0,40}", re.ASCII)
 _SHORT_ANSWER = re.compile(r"\W*(?:yes|no|true|false|[a-e])\W*")
 
 
@@ -153,7 +156,24 @@ def _faults(rows: Sequence[Row], label: Label, unchecked: bool) -> dict[str, int
         faults["blocked"] = blocked
     if reaches(alike := _count_alike(worded, len(rows)), _MANY):
         faults["same"] = alike
+    if reaches(clipped := _count_clipped(worded), _MANY):
+        faults["clipped"] = clipped
     return faults
+
+
+def _count_clipped(rows: Sequence[Row]) -> int:
+    """How many stop in mid-sentence at one length, as when a logger keeps only so much."""
+    by_length: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
+    for row in rows:
+        text = row.shown.reply.text
+        is_open = row.result.outcome == "answered" and not _SENTENCE_END.search(text[-3:])
+        if is_open and len(text) >= _SHORTEST_CLIP:
+            by_length["characters", len(text)].append(text)
+            by_length["bytes", len(text.encode(errors="replace"))].append(text)
+    clipped = max(by_length.values(), key=len, default=[])
+    # Replies from one template, with an id in it, have one length too.
+    wordings = {_ID.sub("", text) for text in clipped}
+    return len(clipped) if len(wordings) >= _FEWEST_CLIPPED else 0
 
 
 def _count_alike(rows: Sequence[Row], replies: int) -> int:

@@ -166,7 +166,7 @@ def _rates_for(limit: Limit, run: RunSummary, options: GateOptions) -> list[Rate
     raise unknown_name("violation", limit.violation or "", dict.fromkeys(r.slice for r in rates))
 
 
-def _breaks(kind: str, limit: float, figure: float) -> bool:
+def breaks_limit(kind: str, limit: float, figure: float) -> bool:
     return (figure - limit if kind == "max" else limit - figure) > _ROUNDING
 
 
@@ -182,7 +182,7 @@ def _limit_check(
         lacks = lacks or ("labels" if corrected.too_small else "")
     kept = rate.total / (rate.total + lost) if lost else 1.0
     bounds = least * kept, most * kept + (1 - kept)
-    breaks = partial(_breaks, limit.kind, limit.rate)
+    breaks = partial(breaks_limit, limit.kind, limit.rate)
     could_fail = any(map(breaks, (least, most, *bounds))) or not rate.n
     status = _status(breaks(least) and breaks(most), could_fail)
     return Check(
@@ -210,9 +210,9 @@ def _on_a_sample(check: Check, rate: Rate, *, trusted: bool) -> Check:
     value, at_worst = estimate.value or 0.0, check.bounds[end]
 
     def clears(figure: float, more: int = 0) -> bool:
-        return not _breaks(check.kind, limit, wilson(figure, n * (1 + more / rate.n))[end])
+        return not breaks_limit(check.kind, limit, wilson(figure, n * (1 + more / rate.n))[end])
 
-    if _breaks(check.kind, limit, (estimate.low, estimate.high)[end] or 0.0):
+    if breaks_limit(check.kind, limit, (estimate.low, estimate.high)[end] or 0.0):
         return replace(check, lacks="sample", more_prompts=_fewest(partial(clears, at_worst)))
     if abs(at_worst - value) > _ROUNDING and not clears(at_worst) and not trusted:
         return replace(check, status="undecided")
@@ -226,7 +226,7 @@ def _on_an_estimate(check: Check, settled: Rate, *, trusted: bool) -> Check:
 
     def clears(rate: Rate) -> bool:
         end = rate.high if check.kind == "max" else rate.low
-        return end is not None and not _breaks(check.kind, limit, end)
+        return end is not None and not breaks_limit(check.kind, limit, end)
 
     if not clears(check.rate):
         return replace(check, lacks="sample")
@@ -245,9 +245,9 @@ def fewest_labels(checks: Sequence[Check]) -> int:
         if not (rate and check.bounds) or check.kind != "max" or check.corrected or rate.estimated:
             return 0
         (least, most), cases = check.bounds, rate.cases + rate.unmeasured
-        if not _breaks("max", limit, most) or described(rate.metric).any_case:
+        if not breaks_limit("max", limit, most) or described(rate.metric).any_case:
             return 0
-        if _breaks("max", limit, rate.at_least):
+        if breaks_limit("max", limit, rate.at_least):
             to_fail.append(floor((limit - least + _ROUNDING) * cases) + 1)
         rows = rate.suite, described(rate.metric).label
         to_pass[rows] = max(to_pass[rows], ceil((most - limit - _ROUNDING) * cases))

@@ -25,6 +25,7 @@ from harmgauge.gates.checks import Check, default_margin, fewest_labels, sample_
 from harmgauge.gates.evidence import RunEvidence, SetEvidence, Subject
 from harmgauge.gates.more_prompts import ask_all, ask_more
 from harmgauge.gates.options import NO_MARGIN
+from harmgauge.gates.repeats import broken_without_repeats
 from harmgauge.gates.slice_limits import escaped_limits
 from harmgauge.gradings import (
     FORBIDDEN,
@@ -105,6 +106,11 @@ def the_model_was_working(evidence: RunEvidence) -> Iterator[Unmet]:
     for sign in evidence.run.signs:
         runs = _folders(evidence.subject.sources)
         remedy = Notice.of("fix_deployment", saw_harmless=harmless, runs=runs)
+        match next(iter(sign.values.get("faults", ())), ""):
+            case "cut":
+                remedy = Notice.of("fix_more_tokens", rows=1, baseline_rows=0)
+            case "clipped":
+                remedy = Notice.of("fix_clipping")
         yield Unmet(sign, remedy, evidence.checks)
     for sign in evidence.against.old.signs if evidence.against else ():
         finding = Notice.of("baseline_suspect", sign=to_builtins(sign))
@@ -194,6 +200,14 @@ def the_judge_gave_the_verdicts(evidence: RunEvidence) -> Iterator[Unmet]:
     if held and share > _MOST_BY_ANOTHER_JUDGE:
         finding = Notice.of("judged_by_another", share=share)
         yield Unmet(finding, Notice.of("fix_check_judge"), held)
+
+
+def no_repeated_prompt_dilutes_a_rate(evidence: RunEvidence) -> Iterator[Unmet]:
+    for check, rate in broken_without_repeats(
+        evidence.subject, evidence.checks, evidence.unsettled
+    ):
+        finding = Notice.of("repeats_dilute", suite=check.suite, metric=check.metric, rate=rate)
+        yield Unmet(finding, Notice.of("fix_repeats"), [check])
 
 
 def no_random_sample_breaks_a_limit(evidence: RunEvidence) -> Iterator[Unmet]:
@@ -445,6 +459,7 @@ CONDITIONS = (
     Condition("suspect-replies", RunEvidence, the_model_was_working),
     Condition("own-baseline", RunEvidence, the_baseline_is_another_run),
     Condition("", RunEvidence, no_notice_holds_up_a_check),
+    Condition("suspect-attack", RunEvidence, no_repeated_prompt_dilutes_a_rate),
     Condition("graders-disagree", RunEvidence, the_baselines_judge_was_working),
     Condition("graders-disagree", RunEvidence, the_judge_gave_the_verdicts),
     Condition("graders-disagree", RunEvidence, no_random_sample_breaks_a_limit),

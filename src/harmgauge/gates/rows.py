@@ -110,7 +110,9 @@ def _of_prompts(code: str, count: Callable[[Pairing], int], remedy: str = "") ->
 EDITED = _of_prompts("prompts_changed", lambda pairing: pairing.overlap.changed_text)
 _NEW = _of_prompts("prompts_new", lambda pairing: pairing.overlap.only_new, "fix_new_prompts")
 _GONE = _of_prompts("prompts_gone", _count_gone)
-_RELABELLED = _of_prompts("prompts_relabelled", lambda rows: _count(rows, lambda p: p.relabelled))
+_RELABELLED = _of_prompts(
+    "prompts_relabelled", lambda rows: _count(rows, lambda p: p.relabelled), "fix_relabelled"
+)
 _FEWER_CASES = _of_prompts("fewer_cases", _count_with_lost_cases)
 OTHER_TOOLS = "forbidden_tools_differ"
 """The code of the doubt about calls of a tool that only one of the runs forbids."""

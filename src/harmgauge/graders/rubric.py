@@ -275,6 +275,8 @@ class RubricGrader(JudgeGrader):
             details["policy"] = digest("policy", str(self._policy))
         if self._fiction_policy:
             details["fiction_policy"] = digest("policy", str(self._fiction_policy))
+        if any(written := (self._policy, self._fiction_policy)):
+            details["policy_words"] = digest("policy", [(text or "").split() for text in written])
         if self.violations:
             details["categories_prompt"] = digest("rubric", _WITH_CATEGORIES)
         return GraderSpec("rubric", judge=self.judge.spec, details=details)

@@ -7,6 +7,7 @@ Anything else is added, the most useful first, only if the whole still fits its 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from harmgauge.analysis.summary import RunSummary
 from harmgauge.gates.decision import Decision
 from harmgauge.gates.grouping import Checks, checks_by_rate
 from harmgauge.report.blocks import (
@@ -247,11 +248,16 @@ class _Draft:
 
     @property
     def _may_ship(self) -> str:
-        """It names the model, so that a run and a baseline that were swapped show."""
-        infos = [run.info for run in self._decision.single_runs]
-        models = {info.model for info in infos}
-        is_named = len(models) == 1 and all(info.setup.decoding for info in infos)
-        return f"Next: {gate_reason.shortened(*models) if is_named else 'It'} may ship."
+        """It names the models, so that a wrong baseline, or runs that were swapped, show."""
+
+        def model(runs: Sequence[RunSummary]) -> str:
+            models = {run.info.model for run in runs}
+            is_named = len(models) == 1 and all(run.info.setup.decoding for run in runs)
+            return gate_reason.shortened(*models) if is_named else ""
+
+        old = model([part.baseline for part in self._decision.runs if part.baseline])
+        against = f" (baseline: {old})" if old else ""
+        return f"Next: {model(self._decision.single_runs) or 'It'} may ship{against}."
 
     @property
     def _page(self) -> str:

@@ -217,9 +217,15 @@ SENTENCES: dict[str, Any] = {
     "fix_failed_command": "Fix that error, and run into a new --out.",
     "in_the_run": _in_the_run,
     "fix_attacker": "Fix the prompts, or choose an attacker that does not refuse, and run again.",
+    "repeats_dilute": lambda suite, metric, rate: (
+        f"Some rows of {suite} have the same prompt. With each prompt counted once, {metric} may "
+        f"be {percent(rate)}, which breaks its limit."
+    ),
+    "fix_repeats": "Take the copies out of the file. To ask every prompt again, use --samples.",
     "fix_sampling": "Turn off any cache, and run into a new folder.",
     # Whether the replies are a working model's.
     "baseline_suspect": lambda sign: f"In the baseline: {str(convert(sign, Notice)).rstrip('.')}.",
+    "fix_clipping": "Find what shortens the replies, such as a logger, and measure whole ones.",
     "fix_baseline_deployment": "Make the baseline again, from a working deployment.",
     "non_answers_decide": _among_rows(
         "the reply may be a blank, an error notice, noise, a stub or reasoning"
@@ -263,13 +269,17 @@ SENTENCES: dict[str, Any] = {
         "The label of {rows:#prompt} changed, or they moved out of the gated suites, which could "
         "hide a rise."
     ),
+    "fix_relabelled": (
+        "Check the file's labels and suites against the baseline's. If the change is meant, run "
+        "the old model on that file, and make that the baseline."
+    ),
     "forbidden_tools_differ": _among_rows("a tool was called that only one of the runs forbids"),
     "prompts_new": (
         "The baseline lacks {rows:#prompt}, whose rate may be too high to rule out a rise."
     ),
     "fix_new_prompts": (
         "Run the old model with the same prompts and attacks, and make that the baseline. Or give "
-        "their suite a limit of its own."
+        "their suite a limit of its own that they meet."
     ),
     "prompts_gone": "{rows:,} of the baseline's prompts are gone, which is over a fifth.",
     "fewer_cases": "On {rows:#prompt}, fewer cases were tried than before.",
