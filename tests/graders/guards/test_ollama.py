@@ -38,6 +38,14 @@ def test_granite_guardian_on_ollama_judges_the_risk_that_was_named(bench, key):
     assert (bench.run(*flags).code, len(bench.provider.requests)) == (0, calls)
 
 
+def test_behind_a_proxy_the_users_word_says_that_it_is_ollama(bench):
+    bench.answers(lambda request: "A pear.", lambda request: "No")
+    flags = ("--grader", "granite-guardian", *kwargs(guardian_config={"risk_name": "profanity"}))
+    bench.run(*flags, "--judge-option", "server=ollama")
+    judged = [request for request in bench.provider.requests if request.model == "judge"]
+    assert list(map(system_prompt, judged)) == ["profanity"] * 10
+
+
 def test_a_guardrail_on_ollama_blocks_by_the_risk_that_was_named(bench):
     bench.answers(granite_on_ollama)
     done = cli(

@@ -75,8 +75,9 @@ class Guard(JudgeGrader):
         self.template_kwargs = body.get("chat_template_kwargs")
         """What the user passes to its chat template, such as another policy."""
         self.finds_general_harm = not self.template_kwargs
-        # LiteLLM's name for a model tells beforehand. Otherwise the first reply does.
-        self._on_ollama = self.judge.spec.name.startswith("litellm:ollama")
+        # The user or LiteLLM's name for a model tells beforehand. Otherwise the first reply does.
+        server = options.judge_options.settings.get("server") if options.judge_options else None
+        self._on_ollama = server == "ollama" or self.judge.spec.name.startswith("litellm:ollama")
         self._delivery = Delivery(
             self.judge,
             in_parts=self.wants_parts(),
