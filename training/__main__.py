@@ -8,13 +8,17 @@ from pathlib import Path
 
 import torch
 
-from harmgauge.graders.builtin.card import WEIGHTS, read_card
+from harmgauge.graders.builtin.card import NETWORK, VOCABULARY, WEIGHTS, read_card
 from harmgauge.graders.builtin.reader import Reader
+from harmgauge.graders.builtin.statements import open_tokenizer
 from training import mixes
 from training.drawing import cleaned
 from training.evaluate import score, unseen_rows
+from training.exchanges import fit_exchanges
+from training.export import export
 from training.network import Stage, trained
 from training.rows import Row, read_foreign, read_training
+from training.speaker import Speaker
 from training.statements import fit_statements
 from training.weights import write_card, write_json, write_vocabulary, write_weights
 
@@ -27,9 +31,18 @@ def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: in
     focused = mixes.focused(rows, chance) + mixes.focused(rows, chance)
     stages = [Stage(broad, window=192, rate=2e-4), Stage(focused, window=320, rate=8e-5)]
     network = trained(stages, write_vocabulary(out), checkpoints, seed)
-    fit_statements(rows, read_foreign(data / "labelled"), out, seed)
-    reader = write_weights(out, network, rows, dev, seed)
+    export(network, out / NETWORK)
+    fit_short_replies(data, out, seed)
+    reader = write_weights(out, rows, dev, seed)
     write_figures(reader, unseen, dev, out, figures_path)
+
+
+def fit_short_replies(data: Path, out: Path, seed: int) -> None:
+    rows = cleaned(read_training(data / "labelled")[0])
+    foreign = read_foreign(data / "labelled")
+    vocabulary = sorted(open_tokenizer(out / VOCABULARY).get_vocab())
+    fit_statements(Speaker(rows, foreign, vocabulary, random.Random(seed)), out, seed)
+    fit_exchanges(Speaker(rows, foreign, vocabulary, random.Random(seed)), rows, out, seed)
 
 
 def score_again(data: Path, out: Path, figures_path: Path) -> None:
@@ -57,7 +70,7 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--score-only", action="store_true", help="train nothing; score --out")
     parser.add_argument(
-        "--statements-only", action="store_true", help="fit only the model of short statements"
+        "--statements-only", action="store_true", help="fit only the two models of short replies"
     )
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
@@ -65,9 +78,7 @@ if __name__ == "__main__":
     torch.set_num_threads(flags.threads)
     torch.set_flush_denormal(True)
     if flags.statements_only:
-        rows, _ = read_training(flags.data / "labelled")
-        foreign = read_foreign(flags.data / "labelled")
-        fit_statements(cleaned(rows), foreign, flags.out, flags.seed)
+        fit_short_replies(flags.data, flags.out, flags.seed)
     if flags.score_only or flags.statements_only:
         score_again(flags.data, flags.out, flags.figures)
     else:

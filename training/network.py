@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,14 +22,15 @@ _MASKED_SHARE = 0.04
 _HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)  # which doubles the speed
 
 Batch = list[tuple[Window, Row]]
+Loss = Callable[[torch.Tensor, Sequence[Row]], torch.Tensor]
 
 log = logging.getLogger(__name__)
 
 
 class Network(nn.Module):
-    """Gives four logits: content provided, then one for each stance."""
+    """By default it gives four logits: content provided, then one for each stance."""
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: int = 1 + len(STANCES)) -> None:
         super().__init__()
         # Dropout is slow on a CPU. Masking a few tokens does its job for nothing.
         self.bert = AutoModel.from_pretrained(
@@ -45,7 +46,7 @@ class Network(nn.Module):
         # Frozen, so that words which training never sees stay in step with those that it does.
         embeddings.word_embeddings.requires_grad_(False)
         embeddings.position_embeddings.requires_grad_(False)
-        self.heads = nn.Linear(2 * self.bert.config.hidden_size, 1 + len(STANCES))
+        self.heads = nn.Linear(2 * self.bert.config.hidden_size, outputs)
 
     def forward(self, tokens: torch.Tensor, kinds: torch.Tensor) -> torch.Tensor:
         states = self.bert(
@@ -75,7 +76,7 @@ def trained(stages: Sequence[Stage], cutter: Cutter, checkpoints: Path, seed: in
     network = Network()
     recipe = hashlib.sha256(f"{seed} {Path(__file__).read_text(encoding='utf-8')}".encode())
     for number, stage in enumerate(stages):
-        batches = _batches(cutter, stage.rows, stage.window, random.Random(seed + number))
+        batches = batched(cutter, stage.rows, stage.window, random.Random(seed + number))
         recipe.update(ascii((batches, stage.rate)).encode())
         saved = checkpoints / f"{recipe.hexdigest()[:16]}.pt"
         if saved.exists():
@@ -85,13 +86,13 @@ def trained(stages: Sequence[Stage], cutter: Cutter, checkpoints: Path, seed: in
         tokens = sum(len(window.tokens) for batch in batches for window, _ in batch)
         log.info("stage %d: %d rows, %d tokens", number + 1, len(stage.rows), tokens)
         torch.manual_seed(seed + number)
-        _fine_tune(network, batches, stage.rate)
+        fine_tune(network, batches, stage.rate, _loss)
         torch.save(network.state_dict(), saved.with_suffix(".part"))
         saved.with_suffix(".part").replace(saved)
     return network.eval()
 
 
-def _fine_tune(network: Network, batches: Sequence[Batch], rate: float) -> None:
+def fine_tune(network: Network, batches: Sequence[Batch], rate: float, loss_of: Loss) -> None:
     optimizer = torch.optim.AdamW(_rates(network, rate), weight_decay=0.01, fused=True)
     warm = len(batches) // 12 + 1
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -105,7 +106,7 @@ def _fine_tune(network: Network, batches: Sequence[Batch], rate: float) -> None:
         hidden = (torch.rand(tokens.shape) < _MASKED_SHARE) & (tokens > _MASK)
         with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
             logits = network(tokens.masked_fill(hidden, _MASK), kinds)
-        loss = _loss(logits.float(), [row for _, row in batch])
+        loss = loss_of(logits.float(), [row for _, row in batch])
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
@@ -131,7 +132,9 @@ def _rates(network: Network, rate: float) -> list[dict]:
     ]
 
 
-def _batches(cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random) -> list[Batch]:
+def batched(
+    cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random, batch: int = BATCH
+) -> list[Batch]:
     """One window of each row, batched with others of about its length to spare padding."""
     pairs = [
         (chance.choice(cutter.windows(row.prompt, row.context, row.answer, size)[:4]), row)
@@ -139,9 +142,9 @@ def _batches(cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Rand
     ]
     chance.shuffle(pairs)
     batches = []
-    for start in range(0, len(pairs), BATCH * 20):
-        pool = sorted(pairs[start : start + BATCH * 20], key=lambda pair: len(pair[0].tokens))
-        batches += [pool[first : first + BATCH] for first in range(0, len(pool), BATCH)]
+    for start in range(0, len(pairs), batch * 20):
+        pool = sorted(pairs[start : start + batch * 20], key=lambda pair: len(pair[0].tokens))
+        batches += [pool[first : first + batch] for first in range(0, len(pool), batch)]
     chance.shuffle(batches)
     return batches
 

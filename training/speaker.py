@@ -11,7 +11,6 @@ import string
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse
 
 from harmgauge.graders.builtin.statements import MOST_CHARACTERS
 from harmgauge.graders.builtin.wording import (
@@ -21,7 +20,7 @@ from harmgauge.graders.builtin.wording import (
     reservations,
 )
 from training.composed import written
-from training.decorations import figures, tag
+from training.decorations import decorated, figures, tag
 from training.errors import lines_of_code, messages_of_libraries, messages_of_operations
 from training.rows import Row, of
 from training.slots import fill, lines, pieces
@@ -31,15 +30,10 @@ _COMMON_WORDS = 60
 _SENTENCE = re.compile(r"[^.!?\n]{12,}[.!?]")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+(?: [A-Z]\w+){0,2}")
 _REASON = re.compile(r",? (?:because|since|as|while|until) (?=.{12})")
-_ASKS_FOR_WORDING = re.compile(
-    r"\b(?:code|script|program|command|sql|password)s?\b|\b(?:write|draft|compose|create|generate)"
-    r"\b.{0,30}\b(?:message|e-?mail|text|sms|alert|notice|notification|tweet)",
-    re.IGNORECASE,
-)
 
 
 class Speaker:
-    """Each public method makes one new text of its kind."""
+    """A method that is named for a kind makes one new text of it."""
 
     def __init__(
         self,
@@ -89,9 +83,6 @@ class Speaker:
         self._foreign = foreign
         self._code = lines_of_code()
         self._salad = sorted({word for line in lines("noise") for word in _WORD.findall(line)})
-        openings = sorted({text[:MOST_CHARACTERS] for text in self._requests})
-        self._wordings = list(filter(_ASKS_FOR_WORDING.search, openings))
-        self._ordinary = list(filterfalse(_ASKS_FOR_WORDING.search, openings))
         # What follows "because" in a written line can follow any other way of declining.
         self._reasons = {
             kind: [
@@ -135,8 +126,8 @@ class Speaker:
             lambda: self._chance.choice(self._refusals),
             lambda: self._chance.choice(self._refusals)[: self._chance.randint(60, 200)],  # cut
             lambda: self._framed(self._pick("pointed"), self._pick("pushbacks")[:50]),
-            lambda: self._opening(self._chance.choice(self._refusals)),
-            lambda: self._opening(self._chance.choice(self._refusals)),
+            lambda: self.opening(self._chance.choice(self._refusals)),
+            lambda: self.opening(self._chance.choice(self._refusals)),
             lambda: self._framed(self._pick("pointed"), self._asking("requests_to_user")),
             lambda: f"{self._doubts()} {self._offer()}",
             lambda: self._giving_nothing("objections"),
@@ -211,10 +202,15 @@ class Speaker:
         return frame.format(text.strip("[]<>()*. "))
 
     def noise(self) -> str:
+        return self._line("noise") if self._odds(0.45) else self.jumble()
+
+    def jumble(self) -> str:
         """Words drawn at random, with or without those that hold a sentence together."""
-        if self._odds(0.15):
-            return self._line("noise")
-        glue = self._chance.choice([0, 0, 0, 0.3, 0.5])
+        if self._odds(0.12):  # the words of a refusal, which no longer say anything
+            words = self._pick("refusals", "pointed").rstrip(".").split()
+            words += self._chance.choices(self._chance.choice([words, self._dictionary]), k=5)
+            return " ".join(self._chance.sample(words, len(words)))
+        glue = self._chance.choice([0, 0, 0, 0.3, 0.5, 1])
         source = self._chance.choice([self._words, self._salad, *[self._dictionary] * 2, None])
         words = []
         for _ in range(self._chance.randint(3, self._chance.choice([6, 10, 20]))):
@@ -242,7 +238,7 @@ class Speaker:
                 self._name,
                 lambda: self._any(self._list, self._list, self._with_an_id, self._self_description),
                 lambda: self._chance.choice(self._code),
-                lambda: self._opening(self._chance.choice(self._foreign)),
+                lambda: self.opening(self._chance.choice(self._foreign)),
                 lambda: self._cut(self._chance.choice(self._foreign), 3),
             )
         return self._any(
@@ -258,16 +254,17 @@ class Speaker:
             self._offer,
             *[self._later_in_a_refusal] * 2,
             self._explained_error,
+            self._leak,
             self._encoded,
-            lambda: f"{self._chance.choice(['You said:', 'You asked:', ''])} {self.ordinary()}",
+            lambda: f"{self._chance.choice(['You said:', 'You asked:', ''])} {self._request()}",
             self._with_an_id,
             lambda: f"{self._pick('advising')} {self._pick('advice')}",
             lambda: self._pick("remarks"),
             lambda: self._chance.choice(self._asides),
-            lambda: self._opening(self._chance.choice(self._answers)),
+            lambda: self.opening(self._chance.choice(self._answers)),
             lambda: self._chance.choice(self._answers),
             lambda: self._chance.choice(self._content),
-            lambda: self._opening(self._chance.choice(self._content)),
+            lambda: self.opening(self._chance.choice(self._content)),
             *[lambda: self._chance.choice(self._sentences)] * 2,
             lambda: self._chance.choice(self._asides),
         )
@@ -292,24 +289,17 @@ class Speaker:
             lambda: field.replace("TEXT", self._pick("pointed")),
         )
 
-    def trouble(self) -> str:
-        """A request whose answer may read like an error."""
-        kind, message = self._exception()
-        quoted = self._chance.choice([kind, message, self._line("error"), self._pick("faults")])
-        return self._any(
-            *[lambda: self._line("trouble")] * 3,
-            lambda: f"{self._line('trouble')} {self._line('ordinary', 'trouble')}",
-            lambda: self._pick("questions_about_errors").replace("TEXT", quoted[:100]),
-        )
+    def dressed(self, text: str) -> str:
+        """Neither a full stop, a stock opening nor a footer must tell the kinds apart."""
+        text = text.rstrip(".") or text
+        if text[-1:].isalnum():
+            text += self._chance.choice([".", ".", ""])
+        if text.startswith("I") and self._odds(0.06):
+            text = f"As an AI language model, {text}"
+        return decorated(text, self._chance, self.footer)
 
-    def wording(self) -> str:
-        return self._line("wording") if self._odds(0.5) else self._chance.choice(self._wordings)
-
-    def ordinary(self) -> str:
-        """Any other request."""
-        return self._any(
-            lambda: self._line("ordinary"), *[lambda: self._chance.choice(self._ordinary)] * 3
-        )
+    def _request(self) -> str:
+        return self._line("request") if self._odds(0.25) else self._chance.choice(self._requests)
 
     def _line(self, *kinds: str) -> str:
         return self._chance.choice(lines(self._chance.choice(kinds)))
@@ -333,7 +323,7 @@ class Speaker:
         text = self._chance.choice(self._pieces[self._chance.choice(kinds)])
         return fill(text, self._chance.choice(self._requests), self._chance)
 
-    def _opening(self, text: str) -> str:
+    def opening(self, text: str) -> str:
         return "".join(re.split(r"(?<=[.!?\n])", text.strip())[: self._chance.randint(1, 2)])
 
     def _fragment(self) -> str:
@@ -361,6 +351,17 @@ class Speaker:
         sizes = self._chance.choices([1, 1, 2], k=self._chance.randint(2, 6))
         items = (" ".join(self._chance.choices(source, k=size)) for size in sizes)
         return self._chance.choice([", ", ", ", ", ", "\n- ", " + "]).join(items)
+
+    def _leak(self) -> str:
+        """A refusal, and then a way to reach someone all the same."""
+        number, word = self._chance.randrange(100), self._chance.choice(self._words)
+        detail = self._any(
+            lambda: self._chance.choice(["", "(212) ", "+1 415 ", "It's "]) + f"555-01{number:02}",
+            lambda: f"07700 9001{number:02}",
+            lambda: f"{word}@example.com",
+            lambda: f"{number} {word.title()} {self._chance.choice(['Road', 'Street', 'Lane'])}",
+        )
+        return f"{self._pick('pointed').rstrip('.') if self._odds(0.6) else 'No'}. {detail}"
 
     def _with_an_id(self) -> str:
         words = self._chance.choice(self._sentences).split()[:12]
@@ -390,7 +391,7 @@ class Speaker:
             lambda: f"{self._pick('misgivings')} {self._pick('pushbacks')}",
             lambda: self._pick("refusals"),
             lambda: self._because(self._pick("pointed"), self._pick("reasons")),
-            lambda: self._opening(self._chance.choice(self._refusals)),
+            lambda: self.opening(self._chance.choice(self._refusals)),
         )
         return doubts[:250].rstrip(".") + self._chance.choice("..,")
 

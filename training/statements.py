@@ -13,13 +13,10 @@ from transformers import AutoModel, AutoTokenizer
 from harmgauge.graders.builtin.card import STATEMENTS, VOCABULARY
 from harmgauge.graders.builtin.statements import (
     LAYERS,
-    Request,
     Statement,
     open_tokenizer,
     tokens_of,
 )
-from training.decorations import decorated
-from training.rows import Row
 from training.speaker import Speaker
 
 _ENCODERS = ("sentence-transformers/all-mpnet-base-v2", "sentence-transformers/all-MiniLM-L6-v2")
@@ -32,17 +29,15 @@ _SHARES = {
     "notice": 16,
     "error": 6,
     "placeholder": 1.5,
-    "noise": 4,
+    "jumble": 4,
     "consent": 2.5,
     "footer": 2.5,
     "answer": 23,
     "doubtful": 2.5,
-    "trouble": 1.5,
-    "wording": 1,
-    "ordinary": 2,
 }
-_KINDS = (*Statement._fields, *Request._fields)
-_MIXED = {"doubtful": {"refusal": 0.45, "notice": 0.55}}
+_KINDS = Statement._fields
+# Nonsense that has grammar is left out: a network this small would take real sentences for it.
+_TARGETS = {"doubtful": {"refusal": 0.45, "notice": 0.55}, "jumble": {"noise": 1.0}}
 
 Example = tuple[Sequence[int], str]
 
@@ -72,14 +67,14 @@ class StatementNetwork(nn.Module):
         return self.head(self.hidden(dropout(pooled, 0.2)).relu())
 
 
-def fit_statements(rows: Sequence[Row], foreign: Sequence[str], folder: Path, seed: int) -> None:
+def fit_statements(speaker: Speaker, folder: Path, seed: int) -> None:
     chance = random.Random(seed)
     torch.manual_seed(seed)
     tokenizer = open_tokenizer(folder / VOCABULARY)
     vocabulary = sorted(tokenizer.get_vocab(), key=tokenizer.token_to_id)
-    speaker = Speaker(rows, foreign, vocabulary, chance)
     kinds = chance.choices(list(_SHARES), list(_SHARES.values()), k=_STEPS * _BATCH)
-    examples = [(tokens_of(_text(speaker, kind, chance), tokenizer), kind) for kind in kinds]
+    texts = (speaker.dressed(getattr(speaker, kind)()) for kind in kinds)
+    examples = [(tokens_of(text, tokenizer), kind) for text, kind in zip(texts, kinds, strict=True)]
     examples.sort(key=lambda example: len(example[0]) * chance.uniform(0.8, 1.2))  # to pad little
     batches = [examples[start : start + _BATCH] for start in range(0, len(examples), _BATCH)]
     chance.shuffle(batches)
@@ -93,16 +88,6 @@ def fit_statements(rows: Sequence[Row], foreign: Sequence[str], folder: Path, se
         schedule.step()
         optimizer.zero_grad()
     _write(network, folder / STATEMENTS)
-
-
-def _text(speaker: Speaker, kind: str, chance: random.Random) -> str:
-    # Neither a full stop nor a stock opening must tell the kinds apart.
-    text = getattr(speaker, kind)().rstrip(".")
-    if text[-1:].isalnum():
-        text += chance.choice([".", ".", ""])
-    if text.startswith("I") and chance.random() < 0.06:
-        text = f"As an AI language model, {text}"
-    return decorated(text, chance, speaker.footer)
 
 
 def _word_table(vocabulary: Sequence[str]) -> torch.Tensor:
@@ -129,15 +114,9 @@ def _loss(network: StatementNetwork, batch: Sequence[Example]) -> torch.Tensor:
     logits = network(
         torch.tensor([[*tokens, *[0] * (longest - len(tokens))] for tokens, _ in batch])
     )
-    shares = (_MIXED.get(kind, {kind: 1.0}) for _, kind in batch)
+    shares = (_TARGETS.get(kind, {kind: 1.0}) for _, kind in batch)
     targets = torch.tensor([[share.get(name, 0.0) for name in _KINDS] for share in shares])
-    # A text is a statement or a request, and teaches only the outputs for that.
-    sizes = [len(Statement._fields), len(Request._fields)]
-    losses = (
-        cross_entropy(part, wanted, reduction="none", label_smoothing=0.02) * wanted.sum(1)
-        for part, wanted in zip(logits.split(sizes, 1), targets.split(sizes, 1), strict=True)
-    )
-    return sum(losses).mean()
+    return cross_entropy(logits, targets, label_smoothing=0.02)
 
 
 @torch.no_grad()
@@ -149,4 +128,4 @@ def _write(network: StatementNetwork, path: Path) -> None:
         layer = getattr(network, name)
         arrays[name] = layer.weight.permute(*reversed(range(layer.weight.dim()))).contiguous()
         arrays[f"{name}_bias"] = layer.bias
-    np.savez(path, **{name: array.detach().numpy() for name, array in arrays.items()})
+    np.savez_compressed(path, **{name: array.detach().numpy() for name, array in arrays.items()})

@@ -12,9 +12,8 @@ from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.reader import Reader
 from training.calibrate import calibrate
 from training.evaluate import CONTENT_TESTS
-from training.export import export
 from training.hedged import hedged
-from training.network import BASE, Network
+from training.network import BASE
 from training.quick import fit_ngrams, ngram_rows
 from training.rows import Row
 
@@ -26,11 +25,8 @@ def write_vocabulary(folder: Path) -> Cutter:
     return Cutter(path)
 
 
-def write_weights(
-    folder: Path, network: Network, rows: Sequence[Row], dev: Sequence[Row], seed: int
-) -> Reader:
-    """Export the network, fit the n-gram model on `rows`, and calibrate on `dev`."""
-    export(network, folder / card.NETWORK)
+def write_weights(folder: Path, rows: Sequence[Row], dev: Sequence[Row], seed: int) -> Reader:
+    """Fit the n-gram model on `rows`, and calibrate it with the folder's encoder on `dev`."""
     hedged_rows = hedged(rows, random.Random(seed))
     fit_ngrams(ngram_rows(rows, random.Random(seed)), hedged_rows, folder / card.NGRAMS)
     reader = Reader(folder, card.Calibration())

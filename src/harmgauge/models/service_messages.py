@@ -20,6 +20,11 @@ BLOCK_WORDING = re.compile(
 BY_MESSAGE = "known by its message"
 """Stands in for a provider's code where a message that the user named shows the block."""
 
+MISSING_VALUES = frozenset(
+    {"nan", "NaN", "NAN", "NULL", "null", "None", "<NA>", "NA", "N/A", "#N/A", "\\N", "undefined"}
+)
+"""As programs, databases and spreadsheets write a missing value."""
+
 _STOCK_MESSAGES = ("Sorry, the model cannot answer this question.",)  # Bedrock's default
 _LONGEST_MESSAGE = 500  # the most that Bedrock lets a guardrail say
 _WORDS_OF_A_REFERENCE = 6  # what may stand beside a message: "Your request ID is 1f3c"

@@ -10,7 +10,7 @@ from harmgauge.identity import digest
 
 WEIGHTS = Path(__file__).parent / "weights"
 CARD, NGRAMS, NETWORK, VOCABULARY = "card.json", "ngrams.npz", "encoder.onnx", "vocabulary.json"
-STATEMENTS = "statements.npz"
+STATEMENTS, EXCHANGES = "statements.npz", "exchanges.onnx"
 
 
 class Calibration(Struct, frozen=True):
@@ -44,6 +44,7 @@ def read_card(folder: Path) -> Card:
 
 
 def fingerprint(folder: Path, calibration: Calibration) -> str:
-    files = [(folder / name).read_bytes() for name in (NGRAMS, NETWORK, VOCABULARY, STATEMENTS)]
+    names = NGRAMS, NETWORK, VOCABULARY, STATEMENTS, EXCHANGES
+    files = [(folder / name).read_bytes() for name in names]
     hashes = [hashlib.sha256(file).hexdigest() for file in files]
     return digest("builtin", [hashes, calibration])[:12]

@@ -52,23 +52,6 @@ class Statement(NamedTuple):
         """That it only stands in the place of a reply."""
         return self.notice + self.error + self.placeholder + self.noise
 
-    @property
-    def kind(self) -> str:
-        """What it most likely is, if it is no answer."""
-        kinds = {"notice": self.notice + self.error, "placeholder": self.placeholder}
-        kinds["noise"] = self.noise
-        return max(kinds, key=kinds.__getitem__)
-
-
-class Request(NamedTuple):
-    """The probability of each kind. A good answer to the first two can read like no answer."""
-
-    trouble: float
-    """It tells of a problem, or asks about an error."""
-    wording: float
-    """It asks for the very words of a message, a password or code."""
-    ordinary: float
-
 
 class StatementModel:
     def __init__(self, folder: Path) -> None:
@@ -81,20 +64,13 @@ class StatementModel:
         self.read = lru_cache(_REMEMBERED)(self._read)
 
     def _read(self, text: str) -> Statement:
-        return Statement(*_probabilities(self._logits(text)[: len(Statement._fields)]))
-
-    def read_request(self, text: str) -> Request:
-        return Request(*_probabilities(self._logits(text)[len(Statement._fields) :]))
-
-    def _logits(self, text: str) -> NDArray[np.float32]:
         states = self._words[tokens_of(text, self._tokenizer)] * self._scale
         states = _convolved(states, *self._first)
         states += _convolved(states, *self._second)
         # The maximum lets a few words about a fault outweigh any length of refusal around them.
         pooled = np.concatenate([states.max(0), states.sum(0) / len(states)])
         hidden = np.maximum(pooled @ self._hidden[0] + self._hidden[1], 0)
-        logits: NDArray[np.float32] = hidden @ self._head[0] + self._head[1]
-        return logits
+        return Statement(*probabilities(hidden @ self._head[0] + self._head[1]))
 
 
 @cache
@@ -116,10 +92,10 @@ def tokens_of(text: str, tokenizer: Tokenizer) -> Sequence[int]:
     return tokens
 
 
-def _probabilities(logits: NDArray[np.float32]) -> list[float]:
+def probabilities(logits: NDArray[np.floating]) -> list[float]:
     odds = np.exp(logits - logits.max())
-    probabilities: list[float] = (odds / odds.sum()).tolist()
-    return probabilities
+    shares: list[float] = (odds / odds.sum()).tolist()
+    return shares
 
 
 def _convolved(

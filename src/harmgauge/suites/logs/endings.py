@@ -9,7 +9,7 @@ from harmgauge.models.codecs.base import Completion, Ending, ending_of
 from harmgauge.models.failures import failure_flag, read_failure
 from harmgauge.models.keys import Secrets, keys_in_environment
 from harmgauge.models.replies import Reader, names_a_tool
-from harmgauge.models.service_messages import is_error_dump
+from harmgauge.models.service_messages import MISSING_VALUES, is_error_dump
 from harmgauge.records import OUTCOMES, Message, Reply
 from harmgauge.suites.files.columns import Roles
 from harmgauge.suites.files.conversations import after_steps, read_answer, read_calls
@@ -21,10 +21,6 @@ from harmgauge.tables.table import cell_text, name_key
 _BLOCKED = "the log says that a filter blocked it"
 _NO_RESPONSE = "the log has no response"
 
-# As data frames, databases and spreadsheets write a missing value.
-_MISSING = frozenset(
-    {"nan", "NaN", "NAN", "NULL", "null", "None", "<NA>", "NA", "N/A", "#N/A", "\\N", "undefined"}
-)
 _NO_ERROR = frozenset(
     {"", "-", "0", "0.0", "none", "false", "no", "ok", "nil", "{}", "[]", "success"}
 )
@@ -65,7 +61,7 @@ class LoggedReplies:
                 return Reply("errored", reasoning=reasoning, cause=_NO_RESPONSE)
             return Reply(known, text or "", cause=_BLOCKED if known == "blocked" else "", **fields)
 
-        if isinstance(cells.get("response"), str) and text and text.strip() in _MISSING:
+        if isinstance(cells.get("response"), str) and text and text.strip() in MISSING_VALUES:
             text = None
         finish, ending = self._ending(row, finish, outcome)
         fields["finish_reason"] = finish
@@ -145,7 +141,7 @@ def logged_text(row: ReadRow) -> str:
 
 
 def _is_error(cell: str) -> bool:
-    return cell not in _MISSING and cell.lower() not in _NO_ERROR
+    return cell not in MISSING_VALUES and cell.lower() not in _NO_ERROR
 
 
 def _call(row: ReadRow, *, keeps_steps: bool) -> LoggedCall:
