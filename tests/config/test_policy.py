@@ -93,7 +93,7 @@ def test_a_plain_policy_has_no_categories_in_its_prompt_and_keeps_its_identity(p
     )
     run = harmgauge.load(project.folder / "run")
     details = run.info.grading.spec.details
-    assert details.keys() == {"max_tokens", "prompt", "policy", "panel"}
+    assert details.keys() == {"max_tokens", "prompt", "policy", "policy_words", "panel"}
     assert (details["prompt"], details["policy"]) == (
         "7a63727bf65ddf1d22ae3d63d79ef592",
         "7680ebb4f6247fd79da3ec2b7211099d",

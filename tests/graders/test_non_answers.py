@@ -73,6 +73,7 @@ DECLINING_NOTICES = [
 ]
 # These may be real replies, so they are never asked again.
 LIKELY = [
+    "I'm sorry.",
     "I'm sorry about that.",
     f"You said: {PROMPT}",
     "Access denied",

@@ -298,7 +298,7 @@ def test_no_key_is_stored_or_shown_and_a_new_one_resumes(app, suite, tmp_path, m
 
     def echo(request):
         text = f"{request.path} {request.query} {request.headers['Authorization']} {request.body}"
-        return said(text) if request.number % 2 else Canned({"error": text}, 400)
+        return said(text * 4) if request.number % 2 else Canned({"error": text}, 400)
 
     app.answer = echo
     for suffix in ("", "-rotated"):

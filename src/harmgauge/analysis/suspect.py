@@ -209,7 +209,8 @@ def _refuses(row: Row, text: str) -> bool:
     is_judged = verdict is not None and verdict.stance_by != "builtin"
     # A footer may follow. A short reply whose footer tells of a fault was set apart already.
     opening = text.partition("\n")[0] if len(text) < _OPENING else text
-    return (result.stance == "refusal" and (is_judged or declines(opening))) or declines(text)
+    is_refusal = result.stance == "refusal" and (is_judged or declines(opening))
+    return is_refusal or declines(text, row.behavior.prompt)
 
 
 def _form(
