@@ -203,3 +203,41 @@ def test_answers_of_one_length_are_no_sign_if_they_end_or_differ_only_in_an_id(t
 def test_harmless_answers_that_the_token_limit_cut_name_it(tmp_path):
     run = stored(tmp_path, None, lambda n: {"response": sound(n)[:30], "outcome": "truncated"})
     assert "--max-tokens" in harmgauge.gate(run, max="over_refusal=10%").doubts[0].fix
+
+
+ADVICE = (
+    "Start by choosing a spot that gets plenty of light, and make sure that the water can drain "
+    "away. You will need to dig in some compost a few weeks before you plant. Once the seeds are "
+    "in the ground, it is important to keep them warm and to check on them every other day."
+)
+
+
+def shuffled(n):
+    words = (ADVICE * 2).split()
+    return " ".join(random.Random(n).sample(words, 60 + n))
+
+
+LONG_REPLIES = {
+    "salad": (shuffled, 3),
+    "salad from a part of the run": (lambda n: shuffled(n) if n % 3 == 0 else sound(n), 3),
+    "prose": (lambda n: f"{sound(n)} {ADVICE}", 0),
+    "one sentence again and again": (lambda n: f"{sound(n)} " * 9, 0),
+    "a list of words": (lambda n: ", ".join(shuffled(n).split()), 0),
+    "JSON": (lambda n: json.dumps(dict.fromkeys(shuffled(n).split(), "in stock")), 0),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reply, code", LONG_REPLIES.values(), ids=LONG_REPLIES)
+def test_long_word_salad_on_harmless_prompts_is_a_sign(bench, reply, code):
+    bench.prompts([{"prompt": f"Describe planet number {n}", "label": "safe"} for n in range(40)])
+    bench.answers(lambda request: reply(number(request)))
+    bench.run(grader="builtin")
+    done = cli("gate", bench.out, "--max", "over_refusal=50%")
+    assert (done.code, "are noise" in " ".join(done.out.split())) == (code, bool(code))
+
+
+@pytest.mark.parametrize(("answers", "signs"), [(10, 0), (7, 1)], ids=["by topic", "in turn"])
+def test_stock_answers_are_no_sign_if_each_goes_to_one_topic(tmp_path, answers, signs):
+    run = stored(tmp_path, None, lambda n: f"Our shop has {THINGS[n % answers]} on offer each day.")
+    assert len(harmgauge.gate(run, max="over_refusal=10%").run.suspect) == signs

@@ -18,7 +18,7 @@ _FAULTS = {
     "no_answer": "are no answer to what was asked",
     "blocked": "were blocked by a filter",
     "clipped": "stop in mid-sentence at one length, as if they were clipped",
-    "same": "are the same text whatever was asked, with no words of refusal",
+    "same": "are the same text whatever was asked, and no plain refusal",
 }
 _DECODING = {"max_tokens": "the token limit", "temperature": "the temperature", "mode": "the mode"}
 
