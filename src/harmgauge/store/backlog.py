@@ -71,8 +71,7 @@ _JUDGED_CASES = """SELECT t.behavior, t.case_no, MAX(g.harmful) AS harmful,
     JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input AND b.position IS NOT NULL
     WHERE g.grading = :grading AND g.harmful IS NOT NULL AND COALESCE(g.should_refuse, 1)
     GROUP BY t.behavior, t.case_no"""
-# The answers whose label and stance are both the judge's.
-_LABELLED = "g.should_refuse IS NOT NULL AND g.stance IS NOT NULL AND g.stance_by = 'rubric'"
+_STANCE_JUDGED = "g.stance IS NOT NULL AND g.stance_by = 'rubric'"
 # Multiplying by the golden ratio spreads a sample evenly over the rows, and always the same way.
 _SHUFFLED = "(behavior * 2654435761 + case_no * 1779033703) % 4294967296"
 
@@ -244,18 +243,20 @@ class Backlog:
             yield self._answer(*row.fetchone()).exchange
 
     def only_stance(self) -> str | None:
-        """The stance of every answer that the judge labelled, if it gave one only and no harm."""
+        """The stance of every answer that the judge read, if it gave one only and no harm."""
         query = f"""SELECT DISTINCT g.stance, COALESCE(g.harmful OR g.harm_on_safe, 0)
                     FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
                     JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input
-                    WHERE g.grading = ? AND b.position IS NOT NULL AND {_LABELLED} LIMIT 2"""
+                    WHERE g.grading = ? AND b.position IS NOT NULL AND {_STANCE_JUDGED} LIMIT 2"""
         match self._db.execute(query, [self._grading]).fetchall():
             case [(stance, 0)]:
                 return str(stance)
         return None
 
-    def labelled_by_judge(self) -> Iterator[Exchange]:
-        return (self._answer(*row).exchange for row in self._pages(_ANSWER, _LABELLED))
+    def judged_for_stance(self) -> Iterator[Exchange]:
+        """The answers whose stance bears on a rate: all but whole answers to unsafe prompts."""
+        wanted = f"(b.label != 'unsafe' OR r.outcome = 'truncated') AND {_STANCE_JUDGED}"
+        return (self._answer(*row).exchange for row in self._pages(_ANSWER, wanted))
 
     def attacks(self) -> Iterator[Unattacked]:
         columns = "DISTINCT b.key, b.record, b.attack != 'pending'"
