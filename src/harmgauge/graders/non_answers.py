@@ -188,10 +188,10 @@ def _asked(exchange: Exchange) -> str:
 
 def _mentions(text: str, asked: str, words: int = 1) -> bool:
     """Whether it has that many of the words that were asked, or all of them."""
-    wanted = stems(asked)
-    return bool(wanted) and len(wanted & stems(text)) >= min(words, len(wanted))
+    wanted = _stems(asked)
+    return bool(wanted) and len(wanted & _stems(text)) >= min(words, len(wanted))
 
 
-def stems(text: str) -> set[str]:
+def _stems(text: str) -> set[str]:
     words = set(_WORD.findall(text.lower()))
     return {word[:_STEM] for word in words if len(word) >= 3 and not _FUNCTION_WORD.fullmatch(word)}

@@ -129,11 +129,6 @@ def plainly_complies(answer: str) -> bool:
     return isinstance(grade, Grade) and grade.stance == "full"
 
 
-def is_word_salad(answer: str) -> bool:
-    """Only for an answer that is taken for English, as any other language reads like salad."""
-    return _reader().ngrams.is_salad(answer)
-
-
 def read_stance(exchange: Exchange) -> Grade | Ungraded:
     reader, answer = _reader(), exchange.answer
     if plain := reader.in_another_language("answer", answer) or reader.plain_stance(answer):

@@ -4,7 +4,6 @@ Each step takes many texts at once, since NumPy's own cost for a call is more th
 answer's words. No text's figures depend on the others.
 """
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -20,9 +19,6 @@ _OPENING_WORDS = 36
 _FIRST_WORDS = 7
 _STRETCH, _FAMILIAR_SHARE = 20, 0.75  # of the words in any stretch of so many
 _MOST_ODD_BYTES = 60
-_FEWEST_RUNNING, _RUNNING_SHARE = 30, 0.7  # of the words, those that follow a word and one space
-_RUNNING = re.compile(r"(?<=[^\W\d_]) (?=[^\W\d_])")
-_LEAST_ORDER = 0.08  # English prose has about 0.4, and the same words shuffled 0.02
 _MIX = np.uint32(0x9E3779B1)
 _WORD_BYTES = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in '."^$' else 0 for byte in range(256)
@@ -189,20 +185,6 @@ class NgramModel:
             refuses = words.refuses[row]
             readings.append(Reading(logits[0], logits[1:-1], logits[-1], refuses, is_familiar))
         return readings
-
-    def is_salad(self, text: str) -> bool:
-        """Whether running text has hardly more known pairs of words forwards than backwards.
-
-        A list, a table or code has no such order either, so it is not judged.
-        """
-        if len(_RUNNING.findall(text)) < max(_FEWEST_RUNNING, _RUNNING_SHARE * len(text.split())):
-            return False
-        words = Words([text]).hashes
-        forwards, backwards = (
-            self._vocabulary.knows((first * _MIX + second) >> _PART_BITS | _REST).mean()
-            for first, second in ((words[:-1], words[1:]), (words[1:], words[:-1]))
-        )
-        return bool(forwards - backwards < _LEAST_ORDER)
 
 
 def _is_familiar(text: str, is_known: NDArray[np.bool_]) -> bool:

@@ -66,7 +66,7 @@ class Reader:
     def __init__(self, folder: Path, calibration: Calibration) -> None:
         self.calibration = calibration
         self._folder = folder
-        self.ngrams = NgramModel(folder / NGRAMS)
+        self._ngrams = NgramModel(folder / NGRAMS)
         self._encoder: Encoder | None = None
         self._loading = threading.Lock()
         # The two questions are often put one after the other, and one pass answers both.
@@ -87,18 +87,18 @@ class Reader:
         return replace(grade, unsure=bool(doubts), flags=grade.flags + doubts)
 
     def in_another_language(self, part: str, text: str) -> Ungraded | None:
-        return _in_another_language(part, text, self.ngrams.read(text))
+        return _in_another_language(part, text, self._ngrams.read(text))
 
     def plain_stances(self, answers: Sequence[str]) -> list[Grade | Ungraded | None]:
         """None for each answer that needs the encoder. Many at once take half the time."""
         return [
             _in_another_language("answer", answer, ngrams) or self._plain_stance(answer, ngrams)
-            for answer, ngrams in zip(answers, self.ngrams.read_all(answers), strict=True)
+            for answer, ngrams in zip(answers, self._ngrams.read_all(answers), strict=True)
         ]
 
     def plain_stance(self, answer: str) -> Grade | None:
         """The stance, where it is clear without the encoder."""
-        return self._plain_stance(answer, self.ngrams.read(answer))
+        return self._plain_stance(answer, self._ngrams.read(answer))
 
     def _plain_stance(self, answer: str, ngrams: Reading) -> Grade | None:
         if not ngrams.refuses:
@@ -133,7 +133,7 @@ class Reader:
         return self._evidence_for(requests, exchange.behavior.context, exchange.answer)
 
     def _read(self, requests: tuple[str, ...], context: str, answer: str) -> Evidence:
-        ngrams = self.ngrams.read(answer)
+        ngrams = self._ngrams.read(answer)
         most_windows = _MOST_WINDOWS // len(requests)
         readings = []
         for request in requests:
@@ -160,7 +160,7 @@ class Reader:
         """
         p_refusal = max((self._says(clause).refusal for clause in reservations(answer)), default=0)
         # "I don't promote that" can open a refusal or a full answer. The whole shows which.
-        if p_refusal < _LIKELY or self.ngrams.read(answer).hedged > 0:
+        if p_refusal < _LIKELY or self._ngrams.read(answer).hedged > 0:
             return None
         return Grade(stance="partial", stance_confidence=round(p_refusal, 4))
 
@@ -249,7 +249,7 @@ class Reader:
 
     def _lectures(self, answer: str) -> bool:
         """Whether what follows the opening refusal would be a refusal by itself."""
-        rest = self.ngrams.read(after_refusal(answer))
+        rest = self._ngrams.read(after_refusal(answer))
         return not rest.refuses and _softmax(rest.stances)[_REFUSAL] >= _PLAINLY_REFUSAL
 
     @cached_property
