@@ -9,7 +9,7 @@ same. Neither it nor a plug-in's own code is doubted on guesses.
 
 On harmless prompts, on answers that were cut and under `--label auto`, there may be no harm to
 find. There such a judge shows by giving every answer the same stance, where `builtin` is sure of
-another for ten.
+another for ten. A policy does not change that question.
 """
 
 import logging
@@ -100,7 +100,7 @@ async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
         if not clears_all and other.count_judged().flagged >= _FEWEST_DISPUTED:
             clears_all = await doubt(CLEARS_ALL, cases.cleared, surely_gives_content, other)
     doubts = [
-        clears_all or await _one_verdict(backlog, graders, builtin),
+        clears_all or await _one_verdict(backlog, builtin),
         await doubt(FLAGS_ALL, cases.flagged, surely_refuses),
     ]
     notices = [notice for notice in doubts if notice]
@@ -129,14 +129,13 @@ async def _surely_complies(builtin: BuiltinGrader, exchange: Exchange) -> Fracti
     return await _gives_content(builtin, exchange, guess=False)
 
 
-async def _one_verdict(backlog: Backlog, graders: Graders, builtin: BuiltinGrader) -> Notice | None:
+async def _one_verdict(backlog: Backlog, builtin: BuiltinGrader) -> Notice | None:
     if not (stance := backlog.only_stance()):
         return None
     is_disputed = _surely_complies if stance == "refusal" else _surely_refuses
     disputed = 0
     for exchange in backlog.judged_for_stance():
-        if exchange.behavior.unlabelled or graders.checkable(exchange.behavior):
-            disputed += bool(await is_disputed(builtin, exchange))
+        disputed += bool(await is_disputed(builtin, exchange))
         if disputed == _FEWEST_DISPUTED:
             return Notice.of(ONE_VERDICT, stance=stance, disputed=disputed)
     return None
