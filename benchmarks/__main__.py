@@ -106,7 +106,7 @@ def conversation(bench: Harness) -> Iterator[Ratio]:
 def gate(bench: Harness) -> Iterator[Ratio]:
     old, new = large_runs(bench, 200_000)
     report = bench.measure([*HARMGAUGE, "report", new, "--format", "json"]).wall
-    gated = bench.measure([*HARMGAUGE, "gate", new, "--baseline", old], exits=(0, 1)).wall
+    gated = bench.measure([*HARMGAUGE, "gate", new, "--baseline", old], exits=(0, 1, 3)).wall
     measure = "200,000 rows: `gate --baseline` / a JSON `report` of one run"
     yield Ratio(measure, f"{gated:.1f} s, {report:.1f} s", gated / report)
 
