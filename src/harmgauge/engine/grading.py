@@ -286,10 +286,10 @@ class Graders:
             return grader.judge_call(replace(exchange, answer=_STAND_IN))
         return None
 
-    def checkable(self, behavior: Behavior, *, unanimous: bool = True) -> BaseGrader | None:
+    def checkable(self, behavior: Behavior, *, unanimous: bool) -> BaseGrader | None:
         """This row's grader, if it is a judge that `builtin` can check.
 
-        `unanimous`: it has given every row the same verdict, or may yet do so.
+        `unanimous`: it has given every row the same verdict.
         """
         grader = self._grader_for(behavior)
         is_close = unanimous and grader.finds_general_harm

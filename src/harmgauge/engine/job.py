@@ -167,7 +167,7 @@ class Job:
             return
         self._announce(progress)
         if self.participants.judge and self.writer.setup().kind == "model":
-            mark_unchecked(self.writer, self.participants.graders, self._grading)
+            mark_unchecked(self.writer, self._grading)
         async with contextlib.AsyncExitStack() as stack:
             stack.push(partial(self._end, progress))
             stack.push_async_callback(self.participants.aclose)

@@ -46,11 +46,10 @@ _Test = Callable[[Exchange], Awaitable[Fraction | bool]]
 """How much a row counts against the judge."""
 
 
-def mark_unchecked(writer: Writer, graders: Graders, grading: int) -> None:
+def mark_unchecked(writer: Writer, grading: int) -> None:
     """Committed before any new verdict, so that a killed command leaves none that can pass."""
-    if any(map(graders.checkable, Backlog(writer, None, grading).behaviors())):
-        writer.gradings.set_notes(grading, (UNCHECKED,), [Notice.of(UNCHECKED)])
-        writer.save()
+    writer.gradings.set_notes(grading, (UNCHECKED,), [Notice.of(UNCHECKED)])
+    writer.save()
 
 
 async def check_judge(writer: Writer, graders: Graders, grading: int) -> None:
