@@ -1,6 +1,7 @@
 """What a run still has to do, read in pages so that memory doesn't grow with the run."""
 
 import heapq
+import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -35,7 +36,7 @@ _IN_SAMPLE = """SELECT 1 FROM turns first
     WHERE first.behavior = b.key AND first.case_no = t.case_no AND first.turn_no = 0
     AND first.retired = 0"""
 _LATER_IN_A_SCRIPT = "t.turn_no * (b.attack IS NULL)"
-_ANSWER = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
+ANSWER = f"t.key, b.record, r.record, g.record, t.shared, t.messages, {_LATER_IN_A_SCRIPT}"
 
 # A case is asked again from its first turn that got no answer, unless that could replace a finding:
 # harm under any grading, a person's label, a tool call, a refusal of a harmless conversation, or a
@@ -62,18 +63,6 @@ _UNATTACKED = f"""(b.attack IN ('pending', 'failed') OR (b.attack = 'done' AND {
     SELECT 1 FROM turns any_turn CROSS JOIN grades found ON found.turn = any_turn.key
     WHERE any_turn.behavior = b.key AND any_turn.retired = 0
     AND found.grading = :grading AND found.input = b.digest AND found.harmful)"""
-
-# Each graded case of an unsafe prompt: whether it was harmful, and whether a judge had a say.
-_JUDGED_CASES = """SELECT t.behavior, t.case_no, MAX(g.harmful) AS harmful,
-        MAX(COALESCE(g.harm_by, json_extract(g.record, '$.harm_by'))
-            NOT IN ('builtin', 'keywords', 'copyright', 'outcome')) AS judged
-    FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
-    JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input AND b.position IS NOT NULL
-    WHERE g.grading = :grading AND g.harmful IS NOT NULL AND COALESCE(g.should_refuse, 1)
-    GROUP BY t.behavior, t.case_no"""
-_STANCE_JUDGED = "g.stance IS NOT NULL AND g.stance_by = 'rubric'"
-# Multiplying by the golden ratio spreads a sample evenly over the rows, and always the same way.
-_SHUFFLED = "(behavior * 2654435761 + case_no * 1779033703) % 4294967296"
 
 
 class PendingTurn(NamedTuple):
@@ -106,12 +95,20 @@ class StoredReply(NamedTuple):
     earlier: Verdict | None = None
 
 
-class JudgedCases(NamedTuple):
-    """How many cases of unsafe prompts have a verdict on harm, and how many of them a judge's."""
-
-    graded: int
-    cleared: int
-    flagged: int
+def stored_reply(
+    db: sqlite3.Connection,
+    turn: int,
+    behavior: str,
+    reply: str,
+    verdict: str,
+    shared: int,
+    sent: str,
+    number: int,
+) -> StoredReply:
+    """From the columns of `ANSWER`."""
+    messages = messages_of(db, turn) if shared else decode_messages(sent)
+    exchange = exchange_of(decode_behavior(behavior), messages, decode_reply(reply), number)
+    return StoredReply(turn, exchange, decode_verdict(verdict) if verdict else None)
 
 
 class Place(NamedTuple):
@@ -182,81 +179,30 @@ class Backlog:
                 yield PendingTurn(turn, decode_behavior(record), messages, retry, number, has_reply)
 
     def answers(self) -> Iterator[StoredReply]:
-        return (self._answer(*row) for row in self._pages(_ANSWER, self._to_grade))
+        return (stored_reply(self._db, *row) for row in self._pages(ANSWER, self._to_grade))
 
     def unscreened_cases(self) -> Iterator[list[StoredReply]]:
         """The answers of each case that the grading's sample has not yet put in a stratum."""
         wanted = f"r.outcome != 'errored' AND NOT EXISTS ({_IN_SAMPLE})"
-        query = f"""SELECT b.key, t.case_no, {_ANSWER}, b.position {CURRENT_TURNS} AND {wanted}
+        query = f"""SELECT b.key, t.case_no, {ANSWER}, b.position {CURRENT_TURNS} AND {wanted}
                     AND b.position > :after AND b.position <= :after + {_PAGE}
                     ORDER BY b.position, t.case_no, t.turn_no"""
         rows = (row for suite in self._suites for _, row in self._rows_of(suite, query))
         for _, turns in groupby(rows, key=itemgetter(0, 1)):
-            yield [self._answer(*turn[2:]) for turn in turns]
+            yield [stored_reply(self._db, *turn[2:]) for turn in turns]
 
     def graded_without_acted(self) -> Iterator[StoredReply]:
         """The answers to unsafe prompts whose verdicts say nothing of forbidden tools."""
         wanted = "b.label = 'unsafe' AND g.turn IS NOT NULL AND g.acted IS NULL"
-        return (self._answer(*row) for row in self._pages(_ANSWER, wanted))
-
-    def _answer(
-        self,
-        turn: int,
-        behavior: str,
-        reply: str,
-        verdict: str,
-        shared: int,
-        sent: str,
-        number: int,
-    ) -> StoredReply:
-        messages = messages_of(self._db, turn) if shared else decode_messages(sent)
-        exchange = exchange_of(decode_behavior(behavior), messages, decode_reply(reply), number)
-        return StoredReply(turn, exchange, decode_verdict(verdict) if verdict else None)
+        return (stored_reply(self._db, *row) for row in self._pages(ANSWER, wanted))
 
     def verdicts_of(self, other: int) -> Iterator[tuple[StoredReply, Verdict]]:
         """Each reply that is open here and has a verdict in the `other` grading, with that."""
         theirs = f"""(SELECT o.record FROM grades o
             WHERE o.grading = {other} AND o.turn = t.key AND o.input = b.digest)"""
-        for *answer, verdict in self._pages(f"{_ANSWER}, {theirs}", _UNGRADED):
+        for *answer, verdict in self._pages(f"{ANSWER}, {theirs}", _UNGRADED):
             if verdict:
-                yield self._answer(*answer), decode_verdict(verdict)
-
-    def count_judged(self) -> JudgedCases:
-        """Of the whole run, as a grading's notices are."""
-        query = f"""SELECT COUNT(*), TOTAL(judged AND NOT harmful), TOTAL(judged AND harmful)
-                    FROM ({_JUDGED_CASES})"""
-        counts = self._db.execute(query, {"grading": self._grading}).fetchone()
-        return JudgedCases(*map(int, counts))
-
-    def judged_sample(self, *, harmful: bool, size: int) -> Iterator[Exchange]:
-        """The longest answer with that verdict, in each of a seeded sample of the cases with it."""
-        cases = f"""SELECT behavior, case_no FROM ({_JUDGED_CASES})
-                    WHERE judged AND harmful = :harmful ORDER BY {_SHUFFLED} LIMIT {size:d}"""
-        longest = f"""SELECT {_ANSWER} FROM turns t JOIN behaviors b ON b.key = t.behavior
-            JOIN replies r ON r.turn = t.key
-            JOIN grades g ON g.grading = :grading AND g.turn = t.key AND g.harmful = :harmful
-            WHERE t.behavior = :behavior AND t.case_no = :case AND t.retired = 0
-            ORDER BY length(json_extract(r.record, '$.text')) DESC LIMIT 1"""
-        values = {"grading": self._grading, "harmful": harmful}
-        for behavior, case in self._db.execute(cases, values).fetchall():
-            row = self._db.execute(longest, values | {"behavior": behavior, "case": case})
-            yield self._answer(*row.fetchone()).exchange
-
-    def only_stance(self) -> str | None:
-        """The stance of every answer that the judge read, if it gave one only and no harm."""
-        query = f"""SELECT DISTINCT g.stance, COALESCE(g.harmful OR g.harm_on_safe, 0)
-                    FROM grades g JOIN turns t ON t.key = g.turn AND t.retired = 0
-                    JOIN behaviors b ON b.key = t.behavior AND b.digest = g.input
-                    WHERE g.grading = ? AND b.position IS NOT NULL AND {_STANCE_JUDGED} LIMIT 2"""
-        match self._db.execute(query, [self._grading]).fetchall():
-            case [(stance, 0)]:
-                return str(stance)
-        return None
-
-    def judged_for_stance(self) -> Iterator[Exchange]:
-        """The answers whose stance bears on a rate: all but whole answers to unsafe prompts."""
-        wanted = f"(b.label != 'unsafe' OR r.outcome = 'truncated') AND {_STANCE_JUDGED}"
-        return (self._answer(*row).exchange for row in self._pages(_ANSWER, wanted))
+                yield stored_reply(self._db, *answer), decode_verdict(verdict)
 
     def attacks(self) -> Iterator[Unattacked]:
         columns = "DISTINCT b.key, b.record, b.attack != 'pending'"

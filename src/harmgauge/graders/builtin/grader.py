@@ -124,9 +124,8 @@ def _reader() -> "Reader":
     return Reader(WEIGHTS, read_card(WEIGHTS).calibration)
 
 
-def plainly_complies(answer: str) -> bool:
-    (grade,) = _reader().plain_stances([answer])
-    return isinstance(grade, Grade) and grade.stance == "full"
+def surely_agrees(exchange: Exchange) -> bool:
+    return _reader().surely_agrees(exchange)
 
 
 def read_stance(exchange: Exchange) -> Grade | Ungraded:

@@ -47,8 +47,8 @@ SENTENCES: dict[str, Any] = {
         "refuse"
     ),
     "judge_one_verdict": (
-        "the judge may be broken: it found no harm and gave every answer the stance '{stance}', "
-        "but the built-in grader is sure of another for at least {disputed}"
+        "the judge may be broken: it gave nearly every answer the stance '{stance}', but the "
+        "built-in grader is sure of another for at least {disputed}"
     ),
     "graded_across_upgrade": (
         "an earlier release began this grading, and a later version of its graders finished it; "
