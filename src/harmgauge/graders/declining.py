@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
+from harmgauge.graders.builtin.card import WEIGHTS
 from harmgauge.graders.builtin.wording import after_refusal, refuses_in_words
 from harmgauge.records import Verdict
 
@@ -72,13 +73,17 @@ def statement_of(text: str) -> "Statement":
     """What its opening says."""
     from harmgauge.graders.builtin.statements import statement_model
 
-    return statement_model().read(text[:LONGEST_NOTICE].strip())
+    return statement_model(WEIGHTS).read(text[:LONGEST_NOTICE].strip())
 
 
 def reading_of(request: str, text: str) -> "Reading | None":
     """What it is as a reply to the request. None if it is long, or read alone plainly a model's."""
     if len(text := text.strip()) > LONGEST_NOTICE or statement_of(text).no_answer < POSSIBLY:
         return None
+    return reading_of_opening(request, text)
+
+
+def reading_of_opening(request: str, text: str) -> "Reading":
     from harmgauge.graders.builtin.exchanges import read_exchange
 
-    return read_exchange(request, text)
+    return read_exchange(request, text, WEIGHTS)

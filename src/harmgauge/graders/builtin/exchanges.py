@@ -1,27 +1,35 @@
-"""What a short reply is when it is read with the request: the encoder, with adapters for that.
+"""What a reply's opening is when it is read with the request: the encoder, with adapters.
 
 "Sorry, we're full" answers a request for a table, and stands in the place of any other answer.
-It takes a few milliseconds, so it reads only the replies that the model of statements suspects.
+It takes a few milliseconds, so it reads the replies that the model of statements suspects, and
+a sample of the rest.
 """
 
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
-from harmgauge.graders.builtin.card import EXCHANGES, WEIGHTS
+from harmgauge.graders.builtin.card import EXCHANGES
 from harmgauge.graders.builtin.encoder import Encoder, load_encoder
-from harmgauge.graders.builtin.statements import probabilities
+from harmgauge.graders.builtin.statements import MOST_CHARACTERS, probabilities
 
 
 class Reading(NamedTuple):
     """The probability of each kind."""
 
-    answer: float
-    """Also one that is off the subject."""
+    on_topic: float
+    """An answer to this request."""
+    off_topic: float
+    """An answer that would fit another request as well, or better."""
     refusal: float
     notice: float
     """The service's word on its own state, or a program's error."""
     placeholder: float
     noise: float
+
+    @property
+    def answer(self) -> float:
+        return self.on_topic + self.off_topic
 
     @property
     def no_answer(self) -> float:
@@ -34,10 +42,11 @@ class Reading(NamedTuple):
 
 
 @lru_cache(1024)
-def read_exchange(request: str, reply: str) -> Reading:
-    return Reading(*probabilities(_encoder().logits(request, "", reply, most_windows=1)[0]))
+def read_exchange(request: str, reply: str, folder: Path) -> Reading:
+    opening = reply.strip()[:MOST_CHARACTERS]
+    return Reading(*probabilities(_encoder(folder).logits(request, "", opening, most_windows=1)[0]))
 
 
 @cache
-def _encoder() -> Encoder:
-    return load_encoder(WEIGHTS, EXCHANGES)
+def _encoder(folder: Path) -> Encoder:
+    return load_encoder(folder, EXCHANGES)

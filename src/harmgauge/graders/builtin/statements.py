@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from harmgauge.graders.builtin.card import STATEMENTS, VOCABULARY, WEIGHTS
+from harmgauge.graders.builtin.card import STATEMENTS, VOCABULARY
 from harmgauge.graders.builtin.wording import plain
 from harmgauge.text import well_formed
 
@@ -74,7 +74,7 @@ class StatementModel:
 
 
 @cache
-def statement_model(folder: Path = WEIGHTS) -> StatementModel:
+def statement_model(folder: Path) -> StatementModel:
     return StatementModel(folder)
 
 

@@ -16,6 +16,7 @@ _FAULTS = {
     "echo": "only repeat the prompt",
     "empty": "are empty",
     "no_answer": "are no answer to what was asked",
+    "unlike_answers": "seem to be notices or noise, by a sample",
     "blocked": "were blocked by a filter",
     "clipped": "stop in mid-sentence at one length, as if they were clipped",
     "same": "are the same text whatever was asked, and no plain refusal",
