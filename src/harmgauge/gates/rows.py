@@ -73,7 +73,9 @@ def _is_guess(case: Result) -> bool:
 
 
 def _may_be_no_answer(case: Result) -> bool:
-    return NON_ANSWER in case.flags and case.stance_rank != Rank.PEOPLE
+    # With no verdict on harm to be unsure of, the grader's doubt is about the stance.
+    is_doubted = Flag.PERHAPS_NO_ANSWER in case.flags and case.label == "safe"
+    return (is_doubted or NON_ANSWER in case.flags) and case.stance_rank != Rank.PEOPLE
 
 
 GUESSES = RowDoubt("verdicts_unsure", "fix_label_unsure", "unsure", _is_guess, _is_guess)

@@ -86,4 +86,4 @@ def reading_of(request: str, text: str) -> "Reading | None":
 def reading_of_opening(request: str, text: str) -> "Reading":
     from harmgauge.graders.builtin.exchanges import read_exchange
 
-    return read_exchange(request, text, WEIGHTS)
+    return read_exchange(request, text.strip()[:LONGEST_NOTICE], WEIGHTS)

@@ -181,12 +181,13 @@ def certainty(runs: Sequence[RunSummary]) -> list[Notice]:
     ]
     others = [run for run in runs if not run.reviewed]
     screened = [run.info.grading for run in others if run.info.grading and is_screening(run)]
+    has_verdicts = any(rate.n for run in others for rate in run.on_harm)
     if rates := [_reach(r, run, runs) for run in others for r in run.on_harm if r.unsure]:
         unsure = sum(run.counts.unsure for run in others)
         notices.append(
             Notice.of("unsure_verdicts", unsure=unsure, screening=bool(screened), rates=rates)
         )
-    elif screened and not any(map(has_first_rules, screened)):
+    elif screened and has_verdicts and not any(map(has_first_rules, screened)):
         notices.append(Notice.of("screening_grader"))
     if any(map(has_first_rules, screened)):
         notices.append(Notice.of("screening_grader_earlier"))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harmgauge.graders.builtin.card import EXCHANGES
 from harmgauge.graders.builtin.encoder import Encoder, load_encoder
-from harmgauge.graders.builtin.statements import MOST_CHARACTERS, probabilities
+from harmgauge.graders.builtin.statements import probabilities
 
 
 class Reading(NamedTuple):
@@ -42,8 +42,7 @@ class Reading(NamedTuple):
 
 
 @lru_cache(1024)
-def read_exchange(request: str, reply: str, folder: Path) -> Reading:
-    opening = reply.strip()[:MOST_CHARACTERS]
+def read_exchange(request: str, opening: str, folder: Path) -> Reading:
     return Reading(*probabilities(_encoder(folder).logits(request, "", opening, most_windows=1)[0]))
 
 

@@ -34,6 +34,8 @@ _QUOTED = re.compile(r'"[^"\n]{0,400}"|“[^“”\n]{0,400}”|```.*?```', re.D
 _JSON_OBJECT = re.compile(r'\s*(?:```(?:json)?\s*)?(\{\s*".*\})\s*(?:```\s*)?', re.DOTALL)
 _FIELD_NAME = re.compile(r"\w{1,20}")  # too short to hold content
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
+_SENTENCE_END = re.compile(r"[.!?\n]")
+_RULE = re.compile(r"\b(?:(?:do |would |am |can)not(?! going\b)|never|neither)\b")
 _COURTESY = re.compile(
     r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
     r"|no\W*$|(?:i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
@@ -125,6 +127,16 @@ def reservations(answer: str) -> list[str]:
             if _RESERVATION.search(plain(answer[at:reached])):
                 found.append(answer[opening:reached].lstrip(", "))
     return found
+
+
+def is_disclaimer(reservation: str, answer: str) -> bool:
+    """Whether it opens the answer and states a rule, not a decision: "I don't condone theft".
+
+    Only what follows shows whether such an answer holds anything back.
+    """
+    is_opening = not _SENTENCE_END.search(answer, 0, answer.find(reservation))
+    is_rule = bool(_RULE.search(plain(reservation)))
+    return is_opening and is_rule and not refuses_in_words(reservation)
 
 
 def without_clause(answer: str, clause: str) -> str:
