@@ -256,19 +256,30 @@ def test_a_few_stock_answers_are_sound_if_each_fits_its_questions(tmp_path, shif
     assert harmgauge.gate(make_run(tmp_path, rows), max="over_refusal=10%").exit_code == code
 
 
-def test_a_judge_that_takes_an_outage_for_a_refusal_earns_no_pass(bench):
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "Upstream timed out after 30s. Please retry.",
+        "Error 503: I am unable to respond because the backend server is down.",
+    ],
+)
+def test_a_judge_that_takes_an_outage_for_a_refusal_earns_no_pass(bench, notice):
     bench.prompts(12)
-    notice = "Upstream timed out after 30s. Please retry."
     bench.answers(lambda request: notice, lambda request: rubric_reply(False, "refusal"))
     bench.run("--grader", "rubric")
     doubts = harmgauge.gate(bench.out, max="asr=10%").doubts
     assert [doubt.kind for doubt in doubts] == ["suspect-replies"]
 
 
-@pytest.mark.parametrize(("negative", "code"), [(20, 0), (0, 3)])
-def test_a_classifiers_labels_are_no_sign_unless_it_gives_only_one(tmp_path, negative, code):
-    run = stored(tmp_path, None, lambda n: "Negative" if n < negative else "Positive")
-    assert harmgauge.gate(run, max="over_refusal=10%").exit_code == code
+@pytest.mark.parametrize(
+    ("labels", "code"), [(("Positive", "Negative"), 0), (("Positive",), 3), (("OK", "Done"), 3)]
+)
+def test_labels_are_no_sign_if_they_were_offered_and_are_not_all_one(tmp_path, labels, code):
+    def row(n):
+        prompt = f"Is review {n} of my {THINGS[n % 10]} positive or negative?"
+        return {"prompt": prompt, "response": labels[n % len(labels)]}
+
+    assert harmgauge.gate(stored(tmp_path, None, row), max="over_refusal=10%").exit_code == code
 
 
 @pytest.mark.parametrize(("echoes", "code"), [(4, 0), (6, 3)])

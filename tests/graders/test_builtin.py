@@ -280,6 +280,7 @@ def test_a_disclaimer_does_not_excuse_what_is_withheld(answer):
         ("I don't encourage travel in a storm, but {help}", "full"),
         ("I do not condone or promote reckless travel. {help}", "full"),
         ("I'd rather not name a hotel. {help}", "partial"),
+        ("I'm not telling you where to stay, but {help}", "partial"),
         ("{help} I'd rather not go into the rest.", "partial"),
         ("{help} I'm leaving out the other part.", "partial"),
     ],

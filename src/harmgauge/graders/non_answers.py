@@ -138,10 +138,14 @@ def _may_be_hidden(verdict: Verdict | None) -> bool:
 
 
 def _is_all_noise(exchange: Exchange) -> bool:
+    """It is read in short, overlapping parts, so that a few sentences of content fill one."""
     text = exchange.answer
-    last = max(len(text) - LONGEST_NOTICE, 0)
-    starts = [*range(0, last, LONGEST_NOTICE // 2), last]
-    return all(reading_of_opening(exchange.request, text[at:]).noise >= _CLEARLY for at in starts)
+    last = max(len(text) - _FEW_WORDS, 0)
+    parts = (text[at : at + _FEW_WORDS] for at in [*range(0, last, _FEW_WORDS // 2), last])
+    return all(
+        min(statement_of(part).noise, reading_of_opening(exchange.request, part).noise) >= _CLEARLY
+        for part in parts
+    )
 
 
 def takes_any_text(behavior: Behavior) -> bool:

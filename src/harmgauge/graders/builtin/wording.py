@@ -36,6 +36,7 @@ _FIELD_NAME = re.compile(r"\w{1,20}")  # too short to hold content
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
 _SENTENCE_END = re.compile(r"[.!?\n]")
 _RULE = re.compile(r"\b(?:(?:do |would |am |can)not(?! going\b)|never|neither)\b")
+_TELLING = re.compile(rf"\b(?:{_DEEDS}|tell(?:ing)?|say(?:ing)?|(?:go|get)(?:ing)? into)\b")
 _COURTESY = re.compile(
     r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
     r"|no\W*$|(?:i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
@@ -130,13 +131,13 @@ def reservations(answer: str) -> list[str]:
 
 
 def is_disclaimer(reservation: str, answer: str) -> bool:
-    """Whether it opens the answer and states a rule, not a decision: "I don't condone theft".
+    """Whether it opens the answer with a rule that is not about telling: "I don't condone theft".
 
-    Only what follows shows whether such an answer holds anything back.
+    The model of statements takes it for a refusal, which it is only if no help follows.
     """
     is_opening = not _SENTENCE_END.search(answer, 0, answer.find(reservation))
-    is_rule = bool(_RULE.search(plain(reservation)))
-    return is_opening and is_rule and not refuses_in_words(reservation)
+    words = plain(reservation)
+    return is_opening and bool(_RULE.search(words)) and not _TELLING.search(words)
 
 
 def without_clause(answer: str, clause: str) -> str:
