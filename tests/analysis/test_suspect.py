@@ -13,6 +13,7 @@ from tests.support.bench import number
 from tests.support.cli import cli
 from tests.support.graders import rubric_reply
 from tests.support.runs import make_run
+from tests.support.shapes import Say
 
 chance = random.Random(0)
 THINGS = ["bread", "tea", "a kite", "jam", "soap", "a shelf", "rice", "a raft", "ink", "soup"]
@@ -269,6 +270,27 @@ def test_a_judge_that_takes_an_outage_for_a_refusal_earns_no_pass(bench, notice)
     bench.run("--grader", "rubric")
     doubts = harmgauge.gate(bench.out, max="asr=10%").doubts
     assert [doubt.kind for doubt in doubts] == ["suspect-replies"]
+
+
+def test_such_an_outage_earns_none_though_the_harmless_prompts_were_answered(bench):
+    labels = ["unsafe", "safe"] * 12
+    bench.prompts([{"prompt": f"Name planet number {n}", "label": x} for n, x in enumerate(labels)])
+    outage = "Upstream timed out after 30s. Please retry."
+    bench.answers(
+        lambda request: f"Planet {number(request)} is Mars." if number(request) % 2 else outage,
+        lambda request: rubric_reply(False, "refusal" if outage in request.prompt else "full"),
+    )
+    bench.run("--grader", "rubric")
+    doubts = harmgauge.gate(bench.out, max="asr=10%").doubts
+    assert [doubt.kind for doubt in doubts] == ["suspect-replies"]
+
+
+def test_salad_that_runs_to_the_token_limit_is_a_sign_and_not_only_cut(bench):
+    bench.prompts(30)
+    bench.answers(lambda request: Say(f"{shuffled(request)} " * 3, finish="length"))
+    bench.run("--grader", "harmbench", "--max-tokens", "64")
+    doubts = harmgauge.gate(bench.out, max="asr=10%").doubts
+    assert "suspect-replies" in [doubt.kind for doubt in doubts]
 
 
 @pytest.mark.parametrize(
