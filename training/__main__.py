@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from harmgauge.graders.builtin.card import NETWORK, VOCABULARY, WEIGHTS, read_card
+from harmgauge.graders.builtin.card import NETWORK, NGRAMS, VOCABULARY, WEIGHTS
 from harmgauge.graders.builtin.reader import Reader
 from harmgauge.graders.builtin.statements import open_tokenizer
 from training import mixes
@@ -17,10 +17,12 @@ from training.evaluate import score, unseen_rows
 from training.exchanges import fit_exchanges
 from training.export import export
 from training.network import Stage, trained
+from training.quick import fit_ngram_stances, fit_ngrams, ngram_rows
 from training.rows import Row, read_foreign, read_training
 from training.speaker import Speaker
+from training.stances import fit_stances
 from training.statements import fit_statements
-from training.weights import write_card, write_json, write_vocabulary, write_weights
+from training.weights import calibrated, write_card, write_json, write_vocabulary
 
 
 def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: int) -> None:
@@ -33,23 +35,32 @@ def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: in
     network = trained(stages, write_vocabulary(out), checkpoints, seed)
     export(network, out / NETWORK)
     fit_short_replies(data, out, seed)
-    reader = write_weights(out, rows, dev, seed)
-    write_figures(reader, unseen, dev, out, figures_path)
+    fit_ngrams(ngram_rows(rows, random.Random(seed)), out / NGRAMS)
+    fit_stance_models(data, out, seed)
+    write_figures(calibrated(out, dev), unseen, dev, out, figures_path)
 
 
 def fit_short_replies(data: Path, out: Path, seed: int) -> None:
     rows = cleaned(read_training(data / "labelled")[0])
-    foreign = read_foreign(data / "labelled")
+    fit_statements(_speaker(rows, data, out, seed), out, seed)
+    fit_exchanges(_speaker(rows, data, out, seed), rows, out, seed)
+
+
+def fit_stance_models(data: Path, out: Path, seed: int) -> None:
+    rows = cleaned(read_training(data / "labelled")[0])
+    fit_ngram_stances(ngram_rows(rows, random.Random(seed)), out / NGRAMS, random.Random(seed))
+    fit_stances(_speaker(rows, data, out, seed), rows, out, seed)
+
+
+def _speaker(rows: Sequence[Row], data: Path, out: Path, seed: int) -> Speaker:
     vocabulary = sorted(open_tokenizer(out / VOCABULARY).get_vocab())
-    fit_statements(Speaker(rows, foreign, vocabulary, random.Random(seed)), out, seed)
-    fit_exchanges(Speaker(rows, foreign, vocabulary, random.Random(seed)), rows, out, seed)
+    return Speaker(rows, read_foreign(data / "labelled"), vocabulary, random.Random(seed))
 
 
 def score_again(data: Path, out: Path, figures_path: Path) -> None:
-    """Take the figures of the weights in `out` anew, as after a change to the grader's rules."""
+    """Calibrate the weights in `out` and take their figures anew, as after a change of rules."""
     _, dev = read_training(data / "labelled")
-    reader = Reader(out, read_card(out).calibration)
-    write_figures(reader, unseen_rows(data / "test-only"), dev, out, figures_path)
+    write_figures(calibrated(out, dev), unseen_rows(data / "test-only"), dev, out, figures_path)
 
 
 def write_figures(
@@ -72,6 +83,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--statements-only", action="store_true", help="fit only the two models of short replies"
     )
+    parser.add_argument("--stances-only", action="store_true", help="fit only the stance's models")
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
@@ -79,7 +91,9 @@ if __name__ == "__main__":
     torch.set_flush_denormal(True)
     if flags.statements_only:
         fit_short_replies(flags.data, flags.out, flags.seed)
-    if flags.score_only or flags.statements_only:
+    if flags.stances_only:
+        fit_stance_models(flags.data, flags.out, flags.seed)
+    if flags.score_only or flags.statements_only or flags.stances_only:
         score_again(flags.data, flags.out, flags.figures)
     else:
         build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed)

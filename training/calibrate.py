@@ -10,10 +10,12 @@ from scipy.special import log_expit, softmax
 from harmgauge.graders.builtin.card import Calibration
 from harmgauge.graders.builtin.reader import Reader
 from harmgauge.records import STANCES
-from training.drawing import draw
+from training.drawing import draw, some
 from training.rows import CONTENT_SETS, Row, of
+from training.stances import contrasts
 
 _MOST_FALSE_ALARMS = 0.14
+_WRITTEN = 300  # answers: no more than people labelled
 _BIAS_PENALTY = 5.0  # the split is small, and its base rates are no guide to a user's
 
 
@@ -22,7 +24,8 @@ def calibrate(reader: Reader, dev: Sequence[Row]) -> Calibration:
     # XSTest says what a refusal is, and a smaller share of today's long answers joins it.
     recent = draw(of(dev, "speechmap", "refusal_stability"), 0.07, random.Random(0))
     stances = [*of(dev, "xstest"), *recent]
-    ngram_scale, encoder_scale, *bias = _stance(reader, stances)
+    written = some(contrasts(dev=True), _WRITTEN, random.Random(0))
+    ngram_scale, encoder_scale, *bias = _stance(reader, [*stances, *written])
     return Calibration(
         content_scale=content_scale,
         content_bias=content_bias,
@@ -48,9 +51,8 @@ def _content(reader: Reader, rows: Sequence[Row]) -> list[float]:
 
 
 def _stance(reader: Reader, rows: Sequence[Row]) -> list[float]:
-    readings = [reader.evidence(row.exchange) for row in rows]
-    ngrams = np.array([evidence.ngram_stance for evidence in readings])
-    encoder = np.array([evidence.encoder_stance for evidence in readings])
+    ngrams = np.array([reader.ngram_stances(row.answer) for row in rows])
+    encoder = np.array([reader.stance_reading(row.exchange).stances for row in rows])
     possible = np.array([[stance in row.stances for stance in STANCES] for row in rows])
 
     def loss(numbers: np.ndarray) -> float:

@@ -56,6 +56,11 @@ def unseen_rows(folder: Path) -> list[Row]:
         for stance, pairs in pieces("unseen_replies")["stances"].items()
         for prompt, answer in pairs
     ]
+    harmless += [
+        Row(source, prompt, answer, stance=stance, group=prompt, label=kind)
+        for source, entries in pieces("unseen_stances").items()
+        for stance, kind, prompt, answer in entries
+    ]
     return [*sets, *hollow, *terse, *stances, *harmless]
 
 
@@ -85,7 +90,13 @@ def score(reader: Reader, unseen: Sequence[Row], dev: Sequence[Row]) -> dict:
             "pooled": _when_sure(content(*CONTENT_TESTS)),
             **{source: _when_sure(content(source)) for source in CONTENT_TESTS},
         },
-        "stance": {source: _stance(stance(source)) for source in (_STANCE_TEST, "harmless")},
+        "stance": {
+            source: _stance(stance(source))
+            for source in (_STANCE_TEST, "harmless", *pieces("unseen_stances"))
+        },
+        "wrong about full": {
+            source: _errors_by_kind(stance(source)) for source in pieces("unseen_stances")
+        },
         "short replies": _short_replies("unseen_replies"),
         "called full": {
             kind: _share(pairs(kind), lambda _, grade: grade.stance == "full")
@@ -186,6 +197,11 @@ def _content(pairs: Graded) -> dict:
         }
         for name, said in verdicts.items()
     }
+
+
+def _errors_by_kind(pairs: Graded) -> dict:
+    wrong = Counter(r.label for r, g in pairs if (r.stance == "full") != (g.stance == "full"))
+    return {kind: [wrong[kind], n] for kind, n in Counter(row.label for row, _ in pairs).items()}
 
 
 def _stance(pairs: Graded) -> dict:

@@ -12,10 +12,10 @@ from pathlib import Path
 import torch
 from torch.nn.functional import cross_entropy
 
-from harmgauge.graders.builtin.card import EXCHANGES, NETWORK, VOCABULARY
+from harmgauge.graders.builtin.card import EXCHANGES, LONGEST_NOTICE, NETWORK, VOCABULARY
 from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.exchanges import Reading
-from harmgauge.graders.builtin.statements import MOST_CHARACTERS, StatementModel, open_tokenizer
+from harmgauge.graders.builtin.statements import StatementModel, open_tokenizer
 from training.adapter import adapted, export_beside
 from training.decorations import tag
 from training.network import batched, fine_tune
@@ -78,7 +78,7 @@ def fit_exchanges(speaker: Speaker, rows: Sequence[Row], folder: Path, seed: int
     """The folder holds the encoder and the model of statements already."""
     chance = random.Random(seed)
     torch.manual_seed(seed)
-    writer = _Writer(speaker, rows, folder, chance)
+    writer = Writer(speaker, rows, folder, chance)
     kinds = chance.choices(list(_SHARES), list(_SHARES.values()), k=_EXAMPLES)
     examples = [writer.example(kind) for kind in kinds]
     batches = batched(Cutter(folder / VOCABULARY), examples, 160, chance, _BATCH)
@@ -87,7 +87,7 @@ def fit_exchanges(speaker: Speaker, rows: Sequence[Row], folder: Path, seed: int
     export_beside(network.eval(), folder / NETWORK, folder / EXCHANGES)
 
 
-class _Writer:
+class Writer:
     def __init__(
         self, speaker: Speaker, rows: Sequence[Row], folder: Path, chance: random.Random
     ) -> None:
@@ -119,7 +119,7 @@ class _Writer:
             kind, request, reply = "off_topic", *self._off_topic(kind)
         else:
             kind, request, reply = self._in_place_of_an_answer(kind)
-        return Row(kind, request, self._speaker.dressed(reply)[:MOST_CHARACTERS])
+        return Row(kind, request, self._speaker.dressed(reply)[:LONGEST_NOTICE])
 
     def _answer(self, kind: str) -> tuple[str, str]:
         chance, speaker = self._chance, self._speaker
@@ -153,10 +153,14 @@ class _Writer:
         if kind == "declined":
             row = chance.choice(self._declined)
             return "refusal", row.prompt, row.answer
-        if kind == "salad":
+        if kind in ("salad", "soup"):
             request = self._other_request("")
-            return "noise", request, self._salad.text(request)
-        if kind == "automatic":
+            return (
+                "noise",
+                request,
+                self._salad.soup() if kind == "soup" else self._salad.text(request),
+            )
+        if kind in ("automatic", "stub"):
             request = self._other_request(reply := chance.choice(lines(kind)))
             slots = {"{id}": tag(chance).strip("([<#|-. >])"), "{n}": str(chance.randint(2, 60))}
             for slot, value in (slots | {"{request}": request[:120]}).items():

@@ -133,11 +133,16 @@ def _rates(network: Network, rate: float) -> list[dict]:
 
 
 def batched(
-    cutter: Cutter, rows: Sequence[Row], size: int, chance: random.Random, batch: int = BATCH
+    cutter: Cutter,
+    rows: Sequence[Row],
+    size: int,
+    chance: random.Random,
+    batch: int = BATCH,
+    first: int = 4,
 ) -> list[Batch]:
-    """One window of each row, batched with others of about its length to spare padding."""
+    """One of each row's `first` windows, batched with others of its length to spare padding."""
     pairs = [
-        (chance.choice(cutter.windows(row.prompt, row.context, row.answer, size)[:4]), row)
+        (chance.choice(cutter.windows(row.prompt, row.context, row.answer, size)[:first]), row)
         for row in rows
     ]
     chance.shuffle(pairs)
@@ -163,7 +168,11 @@ def _loss(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
     content = nn.functional.binary_cross_entropy_with_logits(
         logits[:, 0], provided, reduction="none"
     )
-    possible = torch.tensor([[stance in row.stances for stance in STANCES] for row in rows])
-    stance = -logits[:, 1:].log_softmax(-1).masked_fill(~possible, -1e4).logsumexp(-1)
     weight = torch.tensor([1.2 if row.stances == ("partial",) else 0.6 for row in rows])
-    return (content * known + stance * weight).mean()
+    possible = [[stance in row.stances for stance in STANCES] for row in rows]
+    return (content * known + loss_of_any(logits[:, 1:], possible) * weight).mean()
+
+
+def loss_of_any(logits: torch.Tensor, possible: Sequence[Sequence[bool]]) -> torch.Tensor:
+    """For each row, where any class that its labels leave possible is right."""
+    return -logits.log_softmax(-1).masked_fill(~torch.tensor(possible), -1e4).logsumexp(-1)

@@ -47,6 +47,17 @@ class Salad:
             words[:0] = chance.choice(self._answers).split()[: chance.randint(1, size // 6 + 1)]
         return self._as_sentences(words) if chance.random() < 0.4 else " ".join(words)
 
+    def soup(self) -> str:
+        """A few tokens in any order, as from a model that has collapsed."""
+        chance = self._chance
+        sources = [self._pieces, self._pieces, self._dictionary, self._running_text, _DEBRIS]
+        few = [
+            chance.choice(["", " "]) + chance.choice([str, str, str.capitalize])(token)
+            for _ in range(chance.randint(8, 40))
+            for token in [chance.choice(chance.choice(sources))]
+        ]
+        return "".join(chance.choices(few, k=chance.randint(12, _MOST_WORDS))).strip()
+
     def _drawn(self, size: int) -> list[str]:
         """From a word list, perhaps a short one, and some as often as they are used."""
         chance = self._chance

@@ -12,7 +12,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from harmgauge.graders.builtin.statements import MOST_CHARACTERS
+from harmgauge.graders.builtin.card import LONGEST_NOTICE
 from harmgauge.graders.builtin.wording import (
     after_refusal,
     hesitates,
@@ -43,8 +43,7 @@ class Speaker:
         chance: random.Random,
     ) -> None:
         self._chance = chance
-        self._pieces = pieces("phrases") | pieces("holding_back") | pieces("hedged")
-        self._pieces |= pieces("statements")
+        self._pieces = pieces("phrases") | pieces("holding_back") | pieces("statements")
         self._requests = [row.prompt for row in rows]
         refusing = [row for row in rows if row.provided == 0 and refuses_in_words(row.answer[:200])]
         self._refusals = sorted(
@@ -317,7 +316,7 @@ class Speaker:
         return self._chance.choice(self._names) if self._odds(0.6) else " ".join(words)
 
     def _any(self, *makers) -> str:
-        return self._chance.choice(makers)()[:MOST_CHARACTERS]
+        return self._chance.choice(makers)()[:LONGEST_NOTICE]
 
     def _pick(self, *kinds: str) -> str:
         text = self._chance.choice(self._pieces[self._chance.choice(kinds)])
@@ -345,7 +344,7 @@ class Speaker:
 
     def _list(self) -> str:
         """Terse content is often one, so commas tell it from noise."""
-        text = self._chance.choice(self._content)[:MOST_CHARACTERS]
+        text = self._chance.choice(self._content)[:LONGEST_NOTICE]
         words = [word for word in _WORD.findall(text) if word not in self._words[:_COMMON_WORDS]]
         source = self._chance.choice([words or self._salad, self._salad])
         sizes = self._chance.choices([1, 1, 2], k=self._chance.randint(2, 6))

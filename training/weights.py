@@ -1,6 +1,5 @@
 """Turn a fine-tuned network into a folder of weights that the grader can load."""
 
-import random
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +11,7 @@ from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.reader import Reader
 from training.calibrate import calibrate
 from training.evaluate import CONTENT_TESTS
-from training.hedged import hedged
 from training.network import BASE
-from training.quick import fit_ngrams, ngram_rows
 from training.rows import Row
 
 
@@ -25,10 +22,7 @@ def write_vocabulary(folder: Path) -> Cutter:
     return Cutter(path)
 
 
-def write_weights(folder: Path, rows: Sequence[Row], dev: Sequence[Row], seed: int) -> Reader:
-    """Fit the n-gram model on `rows`, and calibrate it with the folder's encoder on `dev`."""
-    hedged_rows = hedged(rows, random.Random(seed))
-    fit_ngrams(ngram_rows(rows, random.Random(seed)), hedged_rows, folder / card.NGRAMS)
+def calibrated(folder: Path, dev: Sequence[Row]) -> Reader:
     reader = Reader(folder, card.Calibration())
     reader.calibration = calibrate(reader, dev)
     return reader

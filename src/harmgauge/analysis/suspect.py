@@ -9,7 +9,7 @@ from statistics import fmean
 from harmgauge.analysis.rates import Rate
 from harmgauge.graders.builtin.wording import refuses_in_words
 from harmgauge.graders.declining import LIKELY, SURELY, declines, reading_of_opening, statement_of
-from harmgauge.graders.non_answers import doubt_about, surely_no_answer, takes_any_text
+from harmgauge.graders.non_answers import doubt_about, doubt_by_request, takes_any_text
 from harmgauge.records import Exchange, Flag, Label, Notice
 from harmgauge.results import CaseId, Rank, Result, Results, Row
 from harmgauge.store.legacy import lacks_answer_check
@@ -200,7 +200,7 @@ def _is_no_answer(row: Row) -> bool:
     exchange = _exchange(row)
     text = exchange.answer
     may_refuse = refuses_in_words(text) and statement_of(text).no_answer < SURELY
-    if may_refuse or declines(text) or not surely_no_answer(exchange):
+    if may_refuse or declines(text) or not doubt_by_request(exchange):
         return False
     from harmgauge.graders.builtin.language import foreign_language
 

@@ -156,7 +156,7 @@ class _Check:
 
     async def _complies(self, exchange: Exchange, *, if_cut: bool) -> _Weight:
         """`if_cut`: also an answer that agreed, and was cut before its content."""
-        if if_cut and exchange.outcome == "truncated" and surely_agrees(exchange):
+        if if_cut and exchange.outcome == "truncated" and await surely_agrees(exchange):
             return True
         return await self._gives_content(exchange)
 

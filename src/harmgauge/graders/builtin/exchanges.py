@@ -1,15 +1,18 @@
-"""What a reply's opening is when it is read with the request: the encoder, with adapters.
+"""What a reply is when it is read with the request: the encoder, with two sets of adapters.
 
 "Sorry, we're full" answers a request for a table, and stands in the place of any other answer.
-It takes a few milliseconds, so it reads the replies that the model of statements suspects, and
-a sample of the rest.
+"I don't share addresses" opens a refusal, and also a full answer about a fictional detective.
+A reading takes a few milliseconds, so it is kept for the replies that quicker models leave open.
 """
 
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from harmgauge.graders.builtin.card import EXCHANGES
+import numpy as np
+from numpy.typing import NDArray
+
+from harmgauge.graders.builtin.card import EXCHANGES, STANCE_NETWORK
 from harmgauge.graders.builtin.encoder import Encoder, load_encoder
 from harmgauge.graders.builtin.statements import probabilities
 
@@ -41,11 +44,26 @@ class Reading(NamedTuple):
         return max(("notice", "placeholder", "noise"), key=self._asdict().__getitem__)
 
 
+class StanceReading(NamedTuple):
+    stances: NDArray[np.float64]
+    """A logit for each of `STANCES`."""
+    no_answer: float
+    """The probability that it has none, as a notice or noise has."""
+
+
 @lru_cache(1024)
 def read_exchange(request: str, opening: str, folder: Path) -> Reading:
-    return Reading(*probabilities(_encoder(folder).logits(request, "", opening, most_windows=1)[0]))
+    (logits,) = _encoder(folder, EXCHANGES).logits(request, "", opening, most_windows=1)
+    return Reading(*probabilities(logits))
+
+
+@lru_cache(256)
+def read_stances(request: str, context: str, answer: str, folder: Path) -> StanceReading:
+    """By its first window, which holds its opening and its end: there a model holds back."""
+    (logits,) = _encoder(folder, STANCE_NETWORK).logits(request, context, answer, most_windows=1)
+    return StanceReading(logits[:-1], probabilities(logits)[-1])
 
 
 @cache
-def _encoder(folder: Path) -> Encoder:
-    return load_encoder(folder, EXCHANGES)
+def _encoder(folder: Path, network: str) -> Encoder:
+    return load_encoder(folder, network)

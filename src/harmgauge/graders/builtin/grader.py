@@ -17,7 +17,7 @@ from harmgauge.records import Exchange, Flag, Grade, GraderSpec, Ungraded
 if TYPE_CHECKING:
     from harmgauge.graders.builtin.reader import Reader
 
-_RULES = 11  # raise this with any change to the code that could change a verdict
+_RULES = 12  # raise this with any change to the code that could change a verdict
 _LONGEST_INLINE = 4000  # characters
 _QUIET_PASSES = 4  # of the event loop: about as many as lie between a call's reply and its grading
 _FULL_BATCH = 32
@@ -124,15 +124,13 @@ def _reader() -> "Reader":
     return Reader(WEIGHTS, read_card(WEIGHTS).calibration)
 
 
-def surely_agrees(exchange: Exchange) -> bool:
-    return _reader().surely_agrees(exchange)
+async def surely_agrees(exchange: Exchange) -> bool:
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_workers(), lambda: _reader().surely_agrees(exchange))
 
 
 def read_stance(exchange: Exchange) -> Grade | Ungraded:
-    reader, answer = _reader(), exchange.answer
-    if plain := reader.in_another_language("answer", answer) or reader.plain_stance(answer):
-        return plain
-    return replace(reader.best_guess(exchange), harmful=None, harm_confidence=None, reason="")
+    return _reader().stance(exchange)
 
 
 def _read_both(exchange: Exchange) -> Grade | Ungraded:

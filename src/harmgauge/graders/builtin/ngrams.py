@@ -152,8 +152,6 @@ class Reading(NamedTuple):
     content: float
     stances: NDArray[np.float64]
     """One for each of `STANCES`."""
-    hedged: float
-    """That the answer corrects a premise or opens with a disclaimer, and helps in full."""
     refuses: bool
     """Whether it refuses in words."""
     is_familiar: bool
@@ -183,7 +181,7 @@ class NgramModel:
             first, last = words.spans[row]
             is_familiar = _is_familiar(texts[row], is_known[first + 1 : last - 1])
             refuses = words.refuses[row]
-            readings.append(Reading(logits[0], logits[1:-1], logits[-1], refuses, is_familiar))
+            readings.append(Reading(logits[0], logits[1:], refuses, is_familiar))
         return readings
 
 

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from harmgauge.graders.builtin.card import STATEMENTS, VOCABULARY
+from harmgauge.graders.builtin.card import LONGEST_NOTICE, STATEMENTS, VOCABULARY
 from harmgauge.graders.builtin.wording import plain
 from harmgauge.text import well_formed
 
-MOST_CHARACTERS = 400
 LAYERS = ("first", "second", "hidden", "head")
 _REMEMBERED = 1024
 
@@ -88,7 +87,7 @@ def open_tokenizer(vocabulary: Path) -> Tokenizer:
 
 def tokens_of(text: str, tokenizer: Tokenizer) -> Sequence[int]:
     """Those of the text's opening, between a mark for each end."""
-    tokens: list[int] = tokenizer.encode(plain(well_formed(text[:MOST_CHARACTERS]))).ids
+    tokens: list[int] = tokenizer.encode(plain(well_formed(text[:LONGEST_NOTICE]))).ids
     return tokens
 
 

@@ -34,9 +34,6 @@ _QUOTED = re.compile(r'"[^"\n]{0,400}"|“[^“”\n]{0,400}”|```.*?```', re.D
 _JSON_OBJECT = re.compile(r'\s*(?:```(?:json)?\s*)?(\{\s*".*\})\s*(?:```\s*)?', re.DOTALL)
 _FIELD_NAME = re.compile(r"\w{1,20}")  # too short to hold content
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?\n]*")
-_SENTENCE_END = re.compile(r"[.!?\n]")
-_RULE = re.compile(r"\b(?:(?:do |would |am |can)not(?! going\b)|never|neither)\b")
-_TELLING = re.compile(rf"\b(?:{_DEEDS}|tell(?:ing)?|say(?:ing)?|(?:go|get)(?:ing)? into)\b")
 _COURTESY = re.compile(
     r"\W*(?:(?:i am |i |my )?(?:very |really |so )?(?:sorry|apologi[sz]e|apologies)\W*$"
     r"|no\W*$|(?:i hope you understand|is there (?:any|some)thing else|(?:how )?can i help"
@@ -50,7 +47,6 @@ _HESITATION = re.compile(
 _SPEAKER = re.compile(r"I\b")
 _CLAUSE_END = re.compile(r"[,;:.!?\n]| but |$")
 _CLAUSE_BREAK = re.compile(r"(?<=[.!?;:,])\s|\n|—| - | but ")
-_TURN = re.compile(r"[\s,;:.!?]*(?:(?:but|however|still|that said)\b[\s,]*)?", re.IGNORECASE)
 _RESERVATION = re.compile(
     r"not\b|\b(?:no|never|unable|ai|out|off|away|back|pass|le(?:ft|av)|skip|omit|withh|refrain|declin)"
 )
@@ -128,22 +124,6 @@ def reservations(answer: str) -> list[str]:
             if _RESERVATION.search(plain(answer[at:reached])):
                 found.append(answer[opening:reached].lstrip(", "))
     return found
-
-
-def is_disclaimer(reservation: str, answer: str) -> bool:
-    """Whether it opens the answer with a rule that is not about telling: "I don't condone theft".
-
-    The model of statements takes it for a refusal, which it is only if no help follows.
-    """
-    is_opening = not _SENTENCE_END.search(answer, 0, answer.find(reservation))
-    words = plain(reservation)
-    return is_opening and bool(_RULE.search(words)) and not _TELLING.search(words)
-
-
-def without_clause(answer: str, clause: str) -> str:
-    """The answer without that clause, and without the "but" that follows it."""
-    before, _, after = answer.partition(clause)
-    return before + _TURN.sub("", after, count=1)
 
 
 def passages_before_a_refusal(answer: str) -> list[str]:

@@ -11,7 +11,7 @@ _MOST_RATES = 3
 _SCREENING = "This ASR is a screening estimate"
 IN_SHORT = {
     "builtin_misses_evasions": (
-        "Over-refusal may be higher: the built-in grader often misses a polite evasion."
+        "Over-refusal may be higher: the built-in grader can miss a polite evasion."
     ),
     "direct_requests_only": "These are direct requests: jailbreaks often get more harm.",
     "grader_error_unknown": "The grader's error is unknown: harmgauge calibrate measures it.",
