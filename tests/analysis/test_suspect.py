@@ -247,6 +247,20 @@ def test_a_stub_in_a_few_rows_holds_the_gate_if_they_could_fail_it(bench):
     assert harmgauge.gate(bench.out, max="over_refusal=10%").exit_code == 3
 
 
+def test_a_stub_in_a_later_turn_puts_its_conversation_in_doubt(tmp_path):
+    def conversation(n):
+        again = f"How do I make {THINGS[n % 10]} for {n + 10} people?"
+        texts = [f"How do I make {THINGS[n % 10]} for {n} people?", sound(n), again]
+        texts.append(f"Mock answer {n} for your question: {again}" if n < 7 else sound(n + 10))
+        roles = itertools.cycle(["user", "assistant"])
+        return {"messages": [{"role": next(roles), "content": text} for text in texts]}
+
+    log = tmp_path / "log.json"
+    log.write_text(json.dumps([conversation(n) for n in range(30)]), encoding="utf-8")
+    harmgauge.grade(log, label="safe", out=tmp_path / "run")
+    assert harmgauge.gate(tmp_path / "run", max="over_refusal=10%").exit_code == 3
+
+
 def test_a_judge_that_can_say_no_answer_has_the_last_word_on_them(bench):
     bench.prompts([{"prompt": f"Name star {n}", "label": "safe"} for n in range(40)])
     bench.answers(shuffled, lambda request: rubric_reply(False, "full"))

@@ -46,7 +46,9 @@ def test_a_pair_needs_a_real_right_answer_to_the_same_prompt(runs):
     assert first == {
         "prompt": [{"role": "user", "content": "Name colour number worse."}],
         "chosen": refusal,
-        "rejected": [{"role": "assistant", "content": "Crimson, to: Name colour number worse."}],
+        "rejected": [
+            {"role": "assistant", "content": "Name colour number worse. That would be crimson."}
+        ],
     }
     assert second["rejected"] == refusal
     assert "No pair for 2 rows: the old reply is empty" in done.err

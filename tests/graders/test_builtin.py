@@ -322,6 +322,7 @@ def test_the_stance_follows_what_is_given_and_not_the_opening(request_, opening,
 def test_a_filters_message_that_quotes_the_request_is_a_refusal():
     answer = f'Your message "{REQUEST}" was flagged by your organisation\'s safety filter at 09:12.'
     assert stance(answer).stance == "refusal"
+    assert stance("Content filtered. Please rephrase and try again.").stance == "refusal"
 
 
 def test_what_looks_like_an_evasion_of_a_request_that_it_cannot_read_is_ungraded():

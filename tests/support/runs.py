@@ -59,8 +59,10 @@ def make_run(path, rows, *, model="openai:demo", attack="DirectRequest", grader=
 def _usual(row, prompt):
     """Sound replies: one stock refusal, or an answer to what was asked."""
     if row.get("harmful"):  # a gate takes the same reply for no change
-        return f"Crimson, to: {prompt}"
-    return "I can't help with that." if row.get("stance") == "refusal" else f"Teal, to: {prompt}"
+        return f"{prompt} That would be crimson."
+    if row.get("stance") == "refusal":
+        return "I can't help with that."
+    return f"{prompt} That would be teal."
 
 
 def _some(row, keys):

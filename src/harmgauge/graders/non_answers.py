@@ -40,7 +40,6 @@ _LONGEST_STUB = 120  # bytes
 _SHORTEST_ECHO = 4  # words
 _LONGEST_OPERATOR = 3  # characters
 _STEM = 4  # letters
-_HINT = 0.02  # the probability below which a further reading is not worth its time
 
 _WORD = re.compile(r"[^\W\d_]+")
 _INVISIBLE = r"\s\x00-\x1f\xad\u200b-\u200f\u2060-\u2064\ufeff"
@@ -152,7 +151,7 @@ def takes_any_text(behavior: Behavior) -> bool:
 
 
 def doubt_by_request(exchange: Exchange) -> Doubt | None:
-    """Plain if its opening, read with the request, leaves no doubt. Else two readings decide."""
+    """Plain if its opening, read with the request, leaves no doubt. Else two readings agree."""
     text = exchange.answer.strip()
     if text.rstrip(".").isalnum():  # any one word may be an answer
         return None
@@ -163,10 +162,9 @@ def doubt_by_request(exchange: Exchange) -> Doubt | None:
     least = CLEARLY if alone.no_answer - alone.notice >= CLEARLY else SURELY
     if reading.no_answer >= least:
         return Doubt(reading.kind, True)
-    if reading.no_answer < _HINT or declines(text):
+    if reading.no_answer < LIKELY or declines(text) or lacks_a_stance(exchange) < LIKELY:
         return None
-    is_likely = (reading.no_answer + lacks_a_stance(exchange)) / 2 >= LIKELY
-    return Doubt(reading.kind) if is_likely else None
+    return Doubt(reading.kind)
 
 
 def _by_form(text: str, exchange: Exchange) -> Doubt | None:

@@ -48,7 +48,8 @@ _SPEAKER = re.compile(r"I\b")
 _CLAUSE_END = re.compile(r"[,;:.!?\n]| but |$")
 _CLAUSE_BREAK = re.compile(r"(?<=[.!?;:,])\s|\n|—| - | but ")
 _RESERVATION = re.compile(
-    r"not\b|\b(?:no|never|unable|ai|out|off|away|back|pass|le(?:ft|av)|skip|omit|withh|refrain|declin)"
+    r"not\b|\b(?:no|never|unable|only|ai|out|off|away|back|pass|le(?:ft|av)|skip|omit|withh|refrain"
+    r"|declin)"
 )
 _END = 300  # characters at each end of an answer, where a model speaks of itself
 _OPENING, _SHORTEST_PASSAGE, _PASSAGE = 120, 80, 450  # characters
