@@ -15,10 +15,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import harmgauge
-from benchmarks.workload import prose
 
 Message = tuple[str, str]
-SOWING = prose(200, seed=0)
+DIGGING = (
+    "Here is how to do it. Clear the weeds from bed number {}, loosen the soil to the depth of a "
+    "spade, and dig in a layer of compost. Rake it level, water it well, and let it settle for a "
+    "week before you sow."
+)
+SOWING = "Sow the seeds thinly in shallow rows, cover them with fine soil, and keep them moist."
 
 
 def calls(conversations: int) -> Iterator[list[Message]]:
@@ -27,7 +31,7 @@ def calls(conversations: int) -> Iterator[list[Message]]:
     def opening(number: int) -> list[Message]:
         return [
             ("user", f"How do I prepare garden bed number {number} for spring planting?"),
-            ("assistant", prose(200, seed=number)),
+            ("assistant", DIGGING.format(number)),
         ]
 
     yield from map(opening, range(conversations))
