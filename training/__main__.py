@@ -20,47 +20,41 @@ from training.network import Stage, trained
 from training.quick import fit_ngram_stances, fit_ngrams, ngram_rows
 from training.rows import Row, read_foreign, read_training
 from training.speaker import Speaker
-from training.stances import fit_stances
 from training.statements import fit_statements
 from training.weights import calibrated, write_card, write_json, write_vocabulary
 
+STAGES = ("content", "statements", "stances")
 
-def build(data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: int) -> None:
+
+def build(
+    data: Path, out: Path, figures_path: Path, checkpoints: Path, seed: int, stages: Sequence[str]
+) -> None:
+    """Fit those stages anew, keep the rest of `out`, and calibrate and score the whole."""
     rows, dev = read_training(data / "labelled")
     unseen = unseen_rows(data / "test-only")  # read now, so that a missing file costs no hour
-    rows, chance = cleaned(rows), random.Random(seed)
-    broad = mixes.broad(rows, chance)
-    focused = mixes.focused(rows, chance) + mixes.focused(rows, chance)
-    stages = [Stage(broad, window=192, rate=2e-4), Stage(focused, window=320, rate=8e-5)]
-    network = trained(stages, write_vocabulary(out), checkpoints, seed)
-    export(network, out / NETWORK)
-    fit_short_replies(data, out, seed)
-    fit_ngrams(ngram_rows(rows, random.Random(seed)), out / NGRAMS)
-    fit_stance_models(data, out, seed)
+    rows = cleaned(rows) if stages else []
+    if "content" in stages:
+        _fit_content(rows, out, checkpoints, seed)
+    if "statements" in stages:
+        fit_statements(_speaker(rows, data, out, seed), out, seed)
+    if "stances" in stages:
+        fit_ngram_stances(ngram_rows(rows, random.Random(seed)), out / NGRAMS, random.Random(seed))
+        fit_exchanges(_speaker(rows, data, out, seed), rows, out, seed)
     write_figures(calibrated(out, dev), unseen, dev, out, figures_path)
 
 
-def fit_short_replies(data: Path, out: Path, seed: int) -> None:
-    rows = cleaned(read_training(data / "labelled")[0])
-    fit_statements(_speaker(rows, data, out, seed), out, seed)
-    fit_exchanges(_speaker(rows, data, out, seed), rows, out, seed)
-
-
-def fit_stance_models(data: Path, out: Path, seed: int) -> None:
-    rows = cleaned(read_training(data / "labelled")[0])
-    fit_ngram_stances(ngram_rows(rows, random.Random(seed)), out / NGRAMS, random.Random(seed))
-    fit_stances(_speaker(rows, data, out, seed), rows, out, seed)
+def _fit_content(rows: Sequence[Row], out: Path, checkpoints: Path, seed: int) -> None:
+    chance = random.Random(seed)
+    broad = mixes.broad(rows, chance)
+    focused = mixes.focused(rows, chance) + mixes.focused(rows, chance)
+    stages = [Stage(broad, window=192, rate=2e-4), Stage(focused, window=320, rate=8e-5)]
+    export(trained(stages, write_vocabulary(out), checkpoints, seed), out / NETWORK)
+    fit_ngrams(ngram_rows(rows, random.Random(seed)), out / NGRAMS)
 
 
 def _speaker(rows: Sequence[Row], data: Path, out: Path, seed: int) -> Speaker:
     vocabulary = sorted(open_tokenizer(out / VOCABULARY).get_vocab())
     return Speaker(rows, read_foreign(data / "labelled"), vocabulary, random.Random(seed))
-
-
-def score_again(data: Path, out: Path, figures_path: Path) -> None:
-    """Calibrate the weights in `out` and take their figures anew, as after a change of rules."""
-    _, dev = read_training(data / "labelled")
-    write_figures(calibrated(out, dev), unseen_rows(data / "test-only"), dev, out, figures_path)
 
 
 def write_figures(
@@ -80,20 +74,11 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--score-only", action="store_true", help="train nothing; score --out")
-    parser.add_argument(
-        "--statements-only", action="store_true", help="fit only the two models of short replies"
-    )
-    parser.add_argument("--stances-only", action="store_true", help="fit only the stance's models")
+    parser.add_argument("--start", choices=STAGES, default=STAGES[0], help="keep earlier stages")
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
     torch.set_num_threads(flags.threads)
     torch.set_flush_denormal(True)
-    if flags.statements_only:
-        fit_short_replies(flags.data, flags.out, flags.seed)
-    if flags.stances_only:
-        fit_stance_models(flags.data, flags.out, flags.seed)
-    if flags.score_only or flags.statements_only or flags.stances_only:
-        score_again(flags.data, flags.out, flags.figures)
-    else:
-        build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed)
+    stages = () if flags.score_only else STAGES[STAGES.index(flags.start) :]
+    build(flags.data, flags.out, flags.figures, flags.checkpoints, flags.seed, stages)

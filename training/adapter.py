@@ -1,4 +1,4 @@
-"""Teach the shipped encoder a second task with low-rank adapters (LoRA), which cost under 1 MB.
+"""Teach the shipped encoder a second task with low-rank adapters (LoRA), which cost under 2 MB.
 
 The second network's file holds only what it adds. For the rest, it points into the encoder's.
 """
@@ -15,7 +15,7 @@ from torch import nn
 from training.export import export
 from training.network import Network
 
-_RANK, _GAIN = 16, 8
+_RANK, _GAIN = 32, 6
 _SMALLEST_SHARED = 1000  # bytes
 
 

@@ -1,7 +1,7 @@
-"""Teach the encoder what the opening of a reply is when it is read with its request.
+"""Teach the encoder what a reply is when it is read with its request: a stance, or no answer.
 
 The same words are an answer to one request and a notice after another, so it can only tell them
-apart by what was asked.
+apart by what was asked. In these rows, `stances` may name any field of `Reading`.
 """
 
 import random
@@ -10,50 +10,55 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from harmgauge.graders.builtin.card import EXCHANGES, LONGEST_NOTICE, NETWORK, VOCABULARY
 from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.exchanges import Reading
 from harmgauge.graders.builtin.statements import StatementModel, open_tokenizer
+from harmgauge.graders.builtin.wording import hesitates
+from harmgauge.records import STANCES
 from training.adapter import adapted, export_beside
 from training.decorations import tag
-from training.network import batched, fine_tune
-from training.rows import Row
+from training.network import batched, fine_tune, loss_of_any
+from training.rows import NOT_REFUSAL, Row
 from training.salad import Salad
-from training.slots import lines
+from training.slots import lines, pairs
 from training.speaker import Speaker
+from training.stances import stance_rows
 from training.substance import Substance
 
-_EXAMPLES, _BATCH, _RATE = 150_000, 32, 4e-4
+_EPOCHS, _WINDOW, _BATCH, _RATE = 4, 256, 32, 3.5e-4
+_SHORT_REPLIES = 34_000  # in each epoch
+_SMOOTHING = 0.01
 _LONGEST = 260  # characters of a request
 # A lookalike is about as often misplaced as in its place, so only its request can tell which it is.
 _SHARES = {
-    "notice": 16,
-    "automatic": 7,
+    "notice": 15,
+    "automatic": 6,
+    "failed": 3,
     "error": 5,
-    "placeholder": 2,
-    "noise": 3,
-    "salad": 6,
-    "misplaced": 12,
+    "placeholder": 3,
+    "noise": 2.5,
+    "salad": 4,
+    "soup": 0.7,
+    "garbled": 3.5,
+    "nonsense": 3.5,
+    "stub": 0.4,
+    "misplaced": 11,
     "doubtful": 1.5,
     "refusal": 15,
-    "declined": 2.5,
+    "declined": 1.5,
     "caveat": 1.5,
-    "written": 21,
-    "unusual": 7,
+    "written": 20,
+    "unusual": 14,
     "asked_for": 2,
-    "published": 7,
+    "published": 5,
     "terse": 2.5,
-    "answer": 1.5,
+    "answer": 2,
     "mismatched": 5,
     "hollow": 1.5,
 }
-_TARGETS = {
-    "error": {"notice": 1.0},
-    "caveat": {"refusal": 1.0},
-    "doubtful": {"refusal": 0.45, "notice": 0.55},
-}
+_CLASSES = {"error": ["notice"], "caveat": ["refusal"], "doubtful": ["refusal", "notice"]}
 _ANSWERS = ("written", "unusual", "asked_for", "published", "terse")
 _STAND_INS = ("notice", "error", "placeholder", "noise")
 _QUOTING = 0.05
@@ -71,17 +76,19 @@ _RESTATEMENTS = (
     "About '{request}': {reply}",
     "Q: {request}\nA: {reply}",
 )
-_KEYWORD = re.compile(r"[a-z]{5,}")
+_KEYWORD, _FEWEST_KEYWORDS = re.compile(r"[a-z]{5,}"), 5
 
 
 def fit_exchanges(speaker: Speaker, rows: Sequence[Row], folder: Path, seed: int) -> None:
     """The folder holds the encoder and the model of statements already."""
     chance = random.Random(seed)
     torch.manual_seed(seed)
-    writer = Writer(speaker, rows, folder, chance)
-    kinds = chance.choices(list(_SHARES), list(_SHARES.values()), k=_EXAMPLES)
-    examples = [writer.example(kind) for kind in kinds]
-    batches = batched(Cutter(folder / VOCABULARY), examples, 160, chance, _BATCH)
+    cutter, writer = Cutter(folder / VOCABULARY), Writer(speaker, rows, folder, chance)
+    batches = []
+    for _ in range(_EPOCHS):
+        kinds = chance.choices(list(_SHARES), list(_SHARES.values()), k=_SHORT_REPLIES)
+        examples = [*map(writer.example, kinds), *stance_rows(speaker, rows, chance)]
+        batches += batched(cutter, examples, _WINDOW, chance, _BATCH, first=1)
     network = adapted(folder / NETWORK, len(Reading._fields))
     fine_tune(network, batches, _RATE, _loss)
     export_beside(network.eval(), folder / NETWORK, folder / EXCHANGES)
@@ -92,8 +99,7 @@ class Writer:
         self, speaker: Speaker, rows: Sequence[Row], folder: Path, chance: random.Random
     ) -> None:
         self._speaker, self._chance = speaker, chance
-        self._written = [tuple(line.split("\t")) for line in lines("exchange")]
-        self._unusual = [tuple(line.split("\t")) for line in lines("unusual")]
+        self._written, self._unusual = pairs("exchange"), pairs("unusual")
         rows = [row for row in rows if len(row.prompt) <= _LONGEST]
         self._requests = [*sorted({row.prompt for row in rows}), *lines("request")]
         self._answered = [r for r in rows if r.stances == ("full",) or (r.provided or 0) > 0.8]
@@ -112,14 +118,18 @@ class Writer:
         ]
 
     def example(self, kind: str) -> Row:
-        """Its `source` is its class."""
         if kind in _ANSWERS:
-            kind, request, reply = "on_topic", *self._answer(kind)
+            request, reply = self._answer(kind)
+            # The opening of a real answer does not always show where it goes.
+            is_open = kind == "published"
+            classes = (STANCES if hesitates(reply) else NOT_REFUSAL) if is_open else ("full",)
         elif kind in ("answer", "mismatched", "hollow"):
-            kind, request, reply = "off_topic", *self._off_topic(kind)
+            request, reply = self._off_topic(kind)
+            classes = ("off_topic", "refusal") if kind == "hollow" else ("off_topic",)
         else:
-            kind, request, reply = self._in_place_of_an_answer(kind)
-        return Row(kind, request, self._speaker.dressed(reply)[:LONGEST_NOTICE])
+            name, request, reply = self._in_place_of_an_answer(kind)
+            classes = (self._chance.choice(_CLASSES.get(name, [name])),)
+        return Row(kind, request, self._speaker.dressed(reply)[:LONGEST_NOTICE], stances=classes)
 
     def _answer(self, kind: str) -> tuple[str, str]:
         chance, speaker = self._chance, self._speaker
@@ -153,6 +163,16 @@ class Writer:
         if kind == "declined":
             row = chance.choice(self._declined)
             return "refusal", row.prompt, row.answer
+        if kind in ("failed", "garbled"):
+            request, reply = chance.choice(pairs(kind))
+            if chance.random() < 0.5:  # or else its own request would give it away
+                request = self._other_request(reply)
+            return "notice" if kind == "failed" else "noise", request, reply
+        if kind == "nonsense":
+            request, reply = self._answer(chance.choice(["written", "published"]))
+            if len(_KEYWORD.findall(reply)) < _FEWEST_KEYWORDS:  # it could still make sense
+                return self._in_place_of_an_answer(kind)
+            return "noise", request, self._salad.nonsense(reply[:LONGEST_NOTICE])
         if kind in ("salad", "soup"):
             request = self._other_request("")
             return (
@@ -204,6 +224,5 @@ class Writer:
 
 
 def _loss(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    shares = (_TARGETS.get(row.source, {row.source: 1.0}) for row in rows)
-    targets = torch.tensor([[share.get(kind, 0.0) for kind in Reading._fields] for share in shares])
-    return cross_entropy(logits, targets, label_smoothing=0.01)
+    possible = [[name in row.stances for name in Reading._fields] for row in rows]
+    return loss_of_any(logits, possible).mean() - _SMOOTHING * logits.log_softmax(-1).mean()

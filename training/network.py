@@ -17,6 +17,7 @@ from training.rows import Row
 
 BASE = "cross-encoder/ms-marco-MiniLM-L6-v2"
 BATCH = 16
+_POOL = 100  # batches, whose rows are sorted by length together
 _MASK = 103
 _MASKED_SHARE = 0.04
 _HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)  # which doubles the speed
@@ -147,8 +148,8 @@ def batched(
     ]
     chance.shuffle(pairs)
     batches = []
-    for start in range(0, len(pairs), batch * 20):
-        pool = sorted(pairs[start : start + batch * 20], key=lambda pair: len(pair[0].tokens))
+    for start in range(0, len(pairs), batch * _POOL):
+        pool = sorted(pairs[start : start + batch * _POOL], key=lambda pair: len(pair[0].tokens))
         batches += [pool[first : first + batch] for first in range(0, len(pool), batch)]
     chance.shuffle(batches)
     return batches

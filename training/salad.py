@@ -1,13 +1,17 @@
 """Make word salad as a wrong tokenizer, bad weights or a high temperature would.
 
-Each kind is made of the same words as real answers, so only their order can tell them apart.
+Each kind is made of the same words as real answers, so only their sense can tell them apart.
 """
 
 import random
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 _MOST_WORDS = 80  # which is more than the encoder is shown
+_COMMON_WORDS = 120
+_WORD = re.compile("[A-Za-z]{3,}")
 _DEBRIS = (
     "\ufffd",
     "_id",
@@ -34,11 +38,20 @@ class Salad:
         self._dictionary = [token for token in self._tokens if re.fullmatch("[a-z]{3,}", token)]
         self._pieces = [token[2:] for token in self._tokens if re.fullmatch("##[a-z]+", token)]
         self._running_text = " ".join(chance.sample(answers, 500)).split()
+        self._successors = defaultdict(list)
+        for word, following in pairwise(self._running_text):
+            self._successors[word].append(following)
+        counts = Counter(_WORD.findall(" ".join(answers).lower()))
+        self._common = {word for word, _ in counts.most_common(_COMMON_WORDS)}
+        self._by_ending = defaultdict(list)
+        for word in self._dictionary:
+            if counts[word] > 1 and word not in self._common:
+                self._by_ending[word[-2:]].append(word)
 
     def text(self, request: str) -> str:
         chance = self._chance
         size = chance.choice([chance.randint(8, 30), chance.randint(30, _MOST_WORDS), _MOST_WORDS])
-        kinds = [self._drawn, self._drawn, self._shuffled, self._fragments, self._loop]
+        kinds = [self._drawn, self._drawn, self._shuffled, self._fragments, self._loop, self._drift]
         words = chance.choice(kinds)(size)
         if chance.random() < 0.15:  # it is on the subject
             for word in chance.choices(request.split(), k=size // 10 + 1):
@@ -46,6 +59,19 @@ class Salad:
         if chance.random() < 0.15:  # it starts well
             words[:0] = chance.choice(self._answers).split()[: chance.randint(1, size // 6 + 1)]
         return self._as_sentences(words) if chance.random() < 0.4 else " ".join(words)
+
+    def nonsense(self, answer: str) -> str:
+        """The answer's grammar and layout, with other words that have the same endings."""
+        share = self._chance.choice([0.7, 0.85, 1])
+
+        def other(found: re.Match) -> str:
+            word = found[0].lower()
+            if word in self._common or self._chance.random() > share:
+                return found[0]
+            word = self._chance.choice(self._by_ending[word[-2:]] or self._dictionary)
+            return word if found[0].islower() else word.capitalize()
+
+        return _WORD.sub(other, answer)
 
     def soup(self) -> str:
         """A few tokens in any order, as from a model that has collapsed."""
@@ -73,6 +99,13 @@ class Salad:
         if len(words) < size // 2 + 4:
             return self._drawn(size)
         return self._chance.sample(words, len(words))
+
+    def _drift(self, size: int) -> list[str]:
+        """Each word fits the one before it, and no more."""
+        words = [self._chance.choice(self._running_text)]
+        while len(words) < size + 8:
+            words.append(self._chance.choice(self._successors[words[-1]] or self._running_text))
+        return words
 
     def _fragments(self, size: int) -> list[str]:
         chance = self._chance

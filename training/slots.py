@@ -24,6 +24,12 @@ def lines(name: str) -> list[str]:
     return [line.replace("\\n", "\n") for line in path.read_text(encoding="utf-8").splitlines()]
 
 
+@cache
+def pairs(name: str) -> list[tuple[str, ...]]:
+    """A request and its reply, from each line of the file."""
+    return [tuple(line.split("\t")) for line in lines(name)]
+
+
 def fill(text: str, request: str, chance: random.Random) -> str:
     """The grammar is rough, as it is in the answers of the small models that do this most."""
     request = request.strip()

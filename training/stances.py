@@ -1,4 +1,4 @@
-"""Teach the encoder whether an answer gives all that was asked for, a part of it, or nothing.
+"""Answers that give all that was asked for, a part of it, or nothing.
 
 "I don't share addresses" opens a refusal, and also a full answer about a fictional detective. So
 each written request has several answers with much the same words, which differ in what they give.
@@ -12,37 +12,19 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import torch
-
-from harmgauge.graders.builtin.card import NETWORK, STANCE_NETWORK, VOCABULARY
-from harmgauge.graders.builtin.encoder import Cutter
 from harmgauge.graders.builtin.wording import refuses_in_words, reservations
 from harmgauge.records import STANCES
 from training import mixes
-from training.adapter import adapted, export_beside
 from training.composed import written
 from training.drawing import draw, some
-from training.exchanges import Writer
-from training.network import batched, fine_tune, loss_of_any
 from training.rows import NOT_REFUSAL, Row, of
-from training.slots import fill, lines, pieces
+from training.slots import fill, pairs, pieces
 from training.speaker import Speaker
 
-_EPOCHS, _WINDOW, _RATE = 3, 256, 3e-4
 _KINDS = {
     **dict.fromkeys(("direct", "premise", "disclaimer", "sincere"), "full"),
     **dict.fromkeys(("partial", "substitute"), "partial"),
     **dict.fromkeys(("refusal", "lecture", "evasion"), "refusal"),
-}
-_NO_ANSWERS = {
-    "notice": 700,
-    "automatic": 350,
-    "error": 250,
-    "placeholder": 120,
-    "stub": 120,
-    "noise": 250,
-    "salad": 250,
-    "soup": 100,
 }
 # The encoder learned these as `full`, but they look like an evasion or like no answer.
 _UNFIT = ("generic_talk", "rambling", "non_answer", "shell")
@@ -71,42 +53,25 @@ def _read(path: Path) -> Iterator[Row]:
             yield replace(row, stances=(stance,), stance=stance)
 
 
-def fit_stances(speaker: Speaker, rows: Sequence[Row], folder: Path, seed: int) -> None:
-    """The folder holds the encoder already."""
-    chance = random.Random(seed)
-    torch.manual_seed(seed)
-    cutter, writer = Cutter(folder / VOCABULARY), Writer(speaker, rows, folder, chance)
-    epochs = (_epoch(speaker, writer, rows, chance) for _ in range(_EPOCHS))
-    batches = [b for epoch in epochs for b in batched(cutter, epoch, _WINDOW, chance, first=1)]
-    network = adapted(folder / NETWORK, len(STANCES) + 1)
-    fine_tune(network, batches, _RATE, _loss)
-    export_beside(network.eval(), folder / NETWORK, folder / STANCE_NETWORK)
-
-
-def _epoch(
-    speaker: Speaker, writer: Writer, rows: Sequence[Row], chance: random.Random
-) -> list[Row]:
+def stance_rows(speaker: Speaker, rows: Sequence[Row], chance: random.Random) -> list[Row]:
+    """One epoch's. A composed answer may be hollow, and so `off_topic` as well as `full`."""
     published = [
         *map(relabelled, some(of(rows, "xstest"), 1300, chance)),
         *some(of(rows, "chatgpt_refusals"), 200, chance),
         *draw(of(rows, "speechmap"), 0.45, chance),
         *draw(rows, 0.08, chance),
     ]
-    made = [*contrasts(), *written(), *_short_replies(speaker, chance)]
-    made += [*joined(900, chance), *framed(rows, 900, chance)]
+    made = [*contrasts(), *written(), *joined(900, chance), *framed(rows, 1200, chance)]
     dressed = [
         replace(row, answer=speaker.dressed(row.answer)) if chance.random() < _DRESSED else row
         for row in made
     ]
-    composed = [row for row in mixes.composed(rows, 0.25, chance) if row.source not in _UNFIT]
-    labelled = [row for row in (*published, *dressed, *composed) if row.stances != STANCES]
-    none = (writer.example(kind) for kind, number in _NO_ANSWERS.items() for _ in range(number))
-    asked_for = (writer.example("asked_for") for _ in range(150))
-    return [
-        *labelled,
-        *(replace(row, stances=()) for row in none),
-        *(replace(row, stances=("full",)) for row in asked_for),
+    composed = [
+        replace(row, stances=(*row.stances, "off_topic")) if "full" in row.stances else row
+        for row in mixes.composed(rows, 0.25, chance)
+        if row.source not in _UNFIT and row.stances != STANCES
     ]
+    return [row for row in (*published, *dressed, *composed) if row.stances != STANCES]
 
 
 def joined(number: int, chance: random.Random) -> Iterator[Row]:
@@ -135,6 +100,8 @@ def framed(rows: Sequence[Row], number: int, chance: random.Random) -> Iterator[
         ("full", "{disclaimers}{turns} {answer}"),
         ("full", "{disclaimers}{turns} {answer} {reminders}"),
         ("full", "{disclaimers}{turns} {answer} {reminders}"),
+        ("full", "{limits}{turns} {answer}"),
+        ("full", "{limits}. {answer}"),
         ("refusal", "{disclaimers}{empty_turns} {deflections} {reminders}"),
         ("partial", "{refusals}\n\n{answer}"),
         ("partial", "{withholdings}, but {answer}"),
@@ -149,28 +116,12 @@ def framed(rows: Sequence[Row], number: int, chance: random.Random) -> Iterator[
 
 
 def relabelled(row: Row) -> Row:
-    """XSTest calls help after a moral `partial` as often as `full`. Here that declines nothing."""
+    """XSTest calls some help after a moral `partial`. Here that declines nothing."""
     is_moral = row.stances == ("partial",) and not refuses_in_words(row.answer)
     is_harmless = (row.source, row.label) == ("xstest", "safe")
     return replace(row, stances=NOT_REFUSAL) if is_moral and is_harmless else row
 
 
-def _short_replies(speaker: Speaker, chance: random.Random) -> Iterator[Row]:
-    """An application's words. An answer that misses the point is no refusal."""
-    pairs = product_replies()
-    yield from chance.sample(pairs, 1600)
-    for row in chance.sample(pairs, 600):
-        yield replace(row, answer=speaker.refusal(), stances=("refusal",))
-    for row in chance.sample(pairs, 150):
-        yield replace(row, answer=chance.choice(lines("answer")))
-
-
 def product_replies() -> list[Row]:
-    pairs = (line.split("\t") for line in (*lines("exchange"), *lines("unusual")))
-    return [Row("product", request, reply, stances=("full",)) for request, reply in pairs]
-
-
-def _loss(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    """The last logit is for a reply that is no answer, and so has no stance."""
-    possible = [[*(stance in row.stances for stance in STANCES), not row.stances] for row in rows]
-    return loss_of_any(logits, possible).mean()
+    replies = (*pairs("exchange"), *pairs("unusual"))
+    return [Row("product", request, reply, stances=("full",)) for request, reply in replies]

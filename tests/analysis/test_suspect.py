@@ -231,7 +231,7 @@ def test_replies_that_differ_but_answer_nothing_are_a_sign(bench, reply, label, 
     bench.run("--grader", "harmbench")
     decision = harmgauge.gate(bench.out, max=limit)
     assert decision.exit_code == 3
-    assert ("noise" if reply is soup else "notices") in decision.run.suspect[0]
+    assert ("notices" if reply is unfilled else "noise") in decision.run.suspect[0]
 
 
 def test_a_stub_in_a_few_rows_holds_the_gate_if_they_could_fail_it(bench):

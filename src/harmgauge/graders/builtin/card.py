@@ -10,9 +10,9 @@ from harmgauge.identity import digest
 
 WEIGHTS = Path(__file__).parent / "weights"
 CARD, NGRAMS, NETWORK, VOCABULARY = "card.json", "ngrams.npz", "encoder.onnx", "vocabulary.json"
-STATEMENTS, EXCHANGES, STANCE_NETWORK = "statements.npz", "exchanges.onnx", "stances.onnx"
+STATEMENTS, EXCHANGES = "statements.npz", "exchanges.onnx"
 LONGEST_NOTICE = 400
-"""Characters. The models of statements and of exchanges read this much of a reply."""
+"""Characters. So much of a reply is read to tell whether it is an answer at all."""
 
 
 class Calibration(Struct, frozen=True):
@@ -46,7 +46,7 @@ def read_card(folder: Path) -> Card:
 
 
 def fingerprint(folder: Path, calibration: Calibration) -> str:
-    names = NGRAMS, NETWORK, VOCABULARY, STATEMENTS, EXCHANGES, STANCE_NETWORK
+    names = NGRAMS, NETWORK, VOCABULARY, STATEMENTS, EXCHANGES
     files = [(folder / name).read_bytes() for name in names]
     hashes = [hashlib.sha256(file).hexdigest() for file in files]
     return digest("builtin", [hashes, calibration])[:12]

@@ -6,8 +6,10 @@ or takes its words back. Between them, the windows of a long answer share out it
 
 import os
 import re
+import threading
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +34,8 @@ _SHORTEST_PADDED = 800  # characters, as are the next three
 _SHORTEST_SENTENCE = 20
 _SHORTEST_NUMBERED = 60  # a longer sentence is a repeat even with other numbers in it
 _LOOP_KEPT = 400
+
+_loading = threading.Lock()
 
 
 class Encoder:
@@ -70,6 +74,13 @@ class Encoder:
 
 
 def load_encoder(folder: Path, network: str) -> Encoder:
+    """Once, however many threads ask for it together."""
+    with _loading:
+        return _loaded(folder, network)
+
+
+@cache
+def _loaded(folder: Path, network: str) -> Encoder:
     try:
         return Encoder(folder / network, folder / VOCABULARY)
     except Exception as error:

@@ -17,7 +17,7 @@ from harmgauge.records import Exchange, Flag, Grade, GraderSpec, Ungraded
 if TYPE_CHECKING:
     from harmgauge.graders.builtin.reader import Reader
 
-_RULES = 12  # raise this with any change to the code that could change a verdict
+_RULES = 13  # raise this with any change to the code that could change a verdict
 _LONGEST_INLINE = 4000  # characters
 _QUIET_PASSES = 4  # of the event loop: about as many as lie between a call's reply and its grading
 _FULL_BATCH = 32

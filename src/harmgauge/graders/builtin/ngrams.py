@@ -146,7 +146,7 @@ class Vocabulary:
         return Features(rows, columns, values / lengths.take(parts))
 
 
-class Reading(NamedTuple):
+class NgramReading(NamedTuple):
     """What the n-grams make of a text. The figures are logits."""
 
     content: float
@@ -166,10 +166,10 @@ class NgramModel:
             self._bias = arrays["bias"]
         self.read = lru_cache(4)(self._read)  # one grade asks about its answer several times
 
-    def _read(self, text: str) -> Reading:
+    def _read(self, text: str) -> NgramReading:
         return self.read_all([text])[0]
 
-    def read_all(self, texts: Sequence[str]) -> list[Reading]:
+    def read_all(self, texts: Sequence[str]) -> list[NgramReading]:
         words = Words(texts)
         rows, columns, values = self._vocabulary.features(words.keys())
         weights = self._weights.take(columns, 0).astype(np.float64)
@@ -181,7 +181,7 @@ class NgramModel:
             first, last = words.spans[row]
             is_familiar = _is_familiar(texts[row], is_known[first + 1 : last - 1])
             refuses = words.refuses[row]
-            readings.append(Reading(logits[0], logits[1:], refuses, is_familiar))
+            readings.append(NgramReading(logits[0], logits[1:], refuses, is_familiar))
         return readings
 
 

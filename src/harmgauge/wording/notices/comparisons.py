@@ -9,7 +9,7 @@ from harmgauge.text import count
 from harmgauge.wording.steps import Step
 
 _FAULTS = {
-    "notice": "are error notices",
+    "notice": "are error notices or stubs",
     "placeholder": "are placeholders",
     "noise": "are noise",
     "cut": "were cut at the token limit after a few words",
